@@ -1,0 +1,1 @@
+"""Structures, dose grids and DVHs as arrays, in DICOM patient coordinates (mm)."""

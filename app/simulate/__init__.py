@@ -1,0 +1,1 @@
+"""Phantoms and simulated patients. They are no evidence of clinical accuracy."""

@@ -1,0 +1,1 @@
+"""What a tool is: its declaration, its model file and its results."""

@@ -1,0 +1,1 @@
+"""Do two planning methods really differ?"""

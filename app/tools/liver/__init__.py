@@ -1,0 +1,1 @@
+"""What organ dose should a good plan reach?"""

@@ -1,0 +1,1 @@
+"""How will the rectum lie during treatment?"""

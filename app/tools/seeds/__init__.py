@@ -1,0 +1,1 @@
+"""How many I-125 seeds should be ordered?"""

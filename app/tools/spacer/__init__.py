@@ -1,0 +1,1 @@
+"""Will this patient gain from a rectal spacer?"""

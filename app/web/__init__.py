@@ -1,0 +1,1 @@
+"""The application, and the pages and routes that belong to no tool."""
