@@ -1,0 +1,44 @@
+"""Every limit on what is read. Each is checked against a declared size, before the memory is allocated."""
+
+from dataclasses import dataclass
+
+from app.errors import LimitError
+
+MB = 1_000_000
+
+
+@dataclass(frozen=True)
+class Limit:
+    most: int
+    what: str
+    remedy: str
+
+    def check(self, amount: int, file: str | None) -> None:
+        if amount > self.most:
+            cause = f"It has {amount:,} {self.what}, and the limit is {self.most:,}."
+            raise LimitError(cause, self.remedy, file=file)
+
+
+_SPLIT = "Split it into smaller zips, or unpack it and use the folder."
+_FEWER = "Export only the structures that you need."
+
+FILE_BYTES = Limit(500 * MB, "bytes", "Export a coarser dose grid or fewer structures.")
+TEXT_BYTES = Limit(100 * MB, "bytes of text", "Export fewer structures, or use a wider dose step.")
+
+ZIP_MEMBERS = Limit(500_000, "files in it", _SPLIT)
+ZIP_BYTES = Limit(50_000 * MB, "bytes once unpacked", _SPLIT)
+# A dose that is nearly all zeros packs several hundred to one, so the ratio counts only for large archives.
+ZIP_RATIO_FROM_BYTES = 500 * MB
+ZIP_RATIO = Limit(100, "unpacked bytes for each packed byte", _SPLIT)
+ZIP_DEPTH = Limit(3, "levels of zips inside zips", "Unpack the inner zips and pack the files again.")
+
+DICOM_DEPTH = Limit(32, "levels of nested sequences", "Export it again from the planning system.")
+DICOM_ELEMENTS = Limit(5_000_000, "DICOM elements", _FEWER)
+GRID_VOXELS = Limit(100_000_000, "dose voxels", "Export the dose on a coarser or smaller grid.")
+STRUCTURES = Limit(2_000, "structures", _FEWER)
+CONTOURS = Limit(500_000, "contours", _FEWER)
+CONTOUR_POINTS = Limit(10_000_000, "contour points in one structure", "Export it at a lower resolution.")
+
+TABLE_BYTES = Limit(50 * MB, "bytes", "Keep only the rows and columns that you need.")
+WORKBOOK_BYTES = Limit(200 * MB, "bytes once unpacked", "Save the sheet that you need as CSV.")
+TABLE_CELLS = Limit(5_000_000, "cells", "Keep only the rows and columns that you need.")
