@@ -1,0 +1,54 @@
+"""The entry point. It imports only the command that was asked for, and turns errors into messages."""
+
+import os
+import sys
+from importlib import import_module
+
+from app import __version__
+from app.errors import ForedoseError
+from app.tools import TOOL_NAMES
+
+# Each is a function or a Typer application.
+COMMANDS = {
+    **{name: f"app.tools.{name}.commands:app" for name in TOOL_NAMES},
+    "dvh": "app.cli.dvh:dvh",
+    "serve": "app.cli.serve:serve",
+    "demo": "app.cli.demo:demo",
+    "simulate": "app.cli.simulate:simulate",
+    "users": "app.cli.users:app",
+    "worker": "app.cli.worker:worker",
+    "listen": "app.cli.listen:listen",
+    "backup": "app.cli.backup:backup",
+    "restore": "app.cli.backup:restore",
+    "commission": "app.cli.commission:commission",
+}
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments == ["--version"]:
+        print(f"foredose {__version__}")
+        return
+    # The arrays are small and batches use a process a core, so BLAS threads would only contend.
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+
+    import typer
+
+    # A pretty traceback would print local variables, which hold patients' names.
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback(help="Radiotherapy decision support. Not a certified medical device.")(lambda: None)
+    for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
+        module, _, attribute = COMMANDS[name].partition(":")
+        command = getattr(import_module(module), attribute)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, no_args_is_help=True)
+        else:
+            app.command(name)(command)
+    try:
+        app(arguments, prog_name="foredose")
+    except (ForedoseError, OSError) as error:
+        from app.toolkit.terminal import say
+
+        say(f"Error: {error}")
+        sys.exit(1)

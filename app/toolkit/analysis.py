@@ -1,0 +1,102 @@
+"""A question that a tool answers. A page, an API route and a command all go through `Analysis.evaluate`."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from pydantic import JsonValue
+
+from app.toolkit.frozen import Frozen
+from app.toolkit.inputs import Inputs
+from app.toolkit.mapping import CaseInputs, StructureNeed, map_structures
+from app.toolkit.model_file import ModelFile
+from app.toolkit.presentation import Block, Presentation
+from app.toolkit.results import SIMULATED_CASE, SIMULATED_MODEL, Result
+
+if TYPE_CHECKING:
+    from app.formats.case import Case
+
+
+@dataclass(frozen=True)
+class Context:
+    model: ModelFile[Any] | None = None
+    policy: Any = None  # the clinic's limits: an instance of the tool's `policy`
+    case: "Case | None" = None
+    aliases: Mapping[str, str] = field(default_factory=dict)
+
+
+class Observation(Frozen):
+    """A prediction beside what then happened, for monitoring. An open-ended interval has no low or high."""
+
+    quantity: str
+    unit: str
+    predicted: float
+    observed: float
+    low: float | None = None
+    high: float | None = None
+    level: float | None = None  # the share that the interval should cover
+
+
+class Finding(Frozen):
+    """What an outcome means: how it reads on the record, and what monitoring and cohorts take from it."""
+
+    blocks: tuple[Block, ...] = ()
+    observations: tuple[Observation, ...] = ()
+    tallies: dict[str, float] = {}  # averaged by year: {"Leftover seeds": 8}
+    row: dict[str, JsonValue] | None = None  # a row for the tool's trainer
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a user adds to a record afterwards."""
+
+    title: str
+    inputs: type[Inputs]
+    # From the record's inputs and outputs as stored, and the outcome. It raises InputError to refuse one.
+    review: Callable[[Mapping[str, Any], Mapping[str, Any], Any], Finding]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The presentation and the files are made on demand, since `--json` and a preview need less."""
+
+    result: Result
+    present: Callable[[], Presentation]
+    files: Callable[[], Mapping[str, bytes]] = dict  # exports by file name, which holds no patient's name
+    choices: Mapping[str, str] = field(default_factory=dict)  # the decisions open to the clinician, labelled
+    advice: str | None = None  # the choice that is advised; another needs a reason
+    finding: Callable[[], Finding] | None = None  # where the result is itself an outcome
+
+
+@dataclass(frozen=True)
+class Analysis:
+    kind: str  # stored in records: "spacer.assessment"
+    title: str  # "Spacer assessment"
+    page: str  # "/spacer"
+    inputs: type[Inputs]
+    result: type[Result]
+    run: Callable[[Any, Context], Answer]
+    # The parts that it needs from a case, given the model. With these, `inputs` is a CaseInputs.
+    structures: Callable[[ModelFile[Any] | None], Sequence[StructureNeed]] | None = None
+    needs_case: bool = False  # it has no typed form
+    needs_dose: bool = False
+    outcome: Outcome | None = None
+    # A study is about several patients and is filed under none. This gives its name and their IDs.
+    study: Callable[[Any], tuple[str, Iterable[str]]] | None = None
+
+    @property
+    def tool(self) -> str:
+        return self.kind.partition(".")[0]
+
+    def evaluate(self, inputs: Inputs, context: Context) -> tuple[Inputs, Answer]:
+        """The inputs with their structures settled, and the answer, marked if anything is simulated."""
+        if context.case is not None and self.structures and isinstance(inputs, CaseInputs):
+            inputs = map_structures(inputs, context.case, self.structures(context.model), context.aliases)
+        answer = self.run(inputs, context)
+        marks = [SIMULATED_MODEL] if context.model and context.model.origin == "simulated" else []
+        if context.case is not None and context.case.simulated:
+            marks.append(SIMULATED_CASE)
+        if marks:
+            result = answer.result.model_copy(update={"warnings": (*marks, *answer.result.warnings)})
+            answer = replace(answer, result=result)
+        return inputs, answer

@@ -1,0 +1,8 @@
+"""The base of everything that is validated once and then stored or sent."""
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Frozen(BaseModel):
+    # Building a validator takes about a millisecond a class, which a command shouldn't pay for unused ones.
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)

@@ -1,0 +1,132 @@
+"""What a user enters. A field's title, unit and hint label it in forms, the API's reference and errors."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from app.errors import ForedoseError, InputError
+from app.toolkit.frozen import Frozen
+
+
+class Inputs(Frozen):
+    """A validator that compares fields raises InputError, naming the field to correct."""
+
+    model_config = ConfigDict(str_strip_whitespace=True)
+
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+# pydantic would read JSON's `true` as the number 1.
+Number = Annotated[float, BeforeValidator(_not_boolean)]
+Count = Annotated[int, BeforeValidator(_not_boolean)]
+
+
+def entry(
+    title: str,
+    default: Any = ...,
+    *,
+    unit: str = "",
+    hint: str = "",
+    labels: Mapping[Any, str] | None = None,
+    lines: int = 1,
+    **limits: Any,
+) -> Any:
+    """A field. `labels` name the values of a Literal, and more than one of `lines` makes a text area."""
+    extra: dict[str, Any] = {
+        "x-unit": unit,
+        "x-labels": {str(value): label for value, label in (labels or {}).items()},
+        "x-lines": lines if lines > 1 else 0,
+    }
+    return Field(
+        default,
+        title=title,
+        description=hint or None,
+        json_schema_extra={key: value for key, value in extra.items() if value},
+        **limits,
+    )
+
+
+def detail(schema: type[BaseModel], field: str, key: str, default: Any = "") -> Any:
+    """What `entry` was given as a field's "unit", "labels" or "lines"."""
+    extra = schema.model_fields[field].json_schema_extra
+    return extra.get(f"x-{key}", default) if isinstance(extra, dict) else default
+
+
+class InvalidFields(InputError):
+    """Several fields are wrong at once."""
+
+    def __init__(self, problems: Sequence[ForedoseError]) -> None:
+        first = problems[0]
+        super().__init__(first.cause, first.remedy, field=first.field, file=first.file)
+        self.problems = tuple(problems)
+
+    def __str__(self) -> str:
+        return " ".join(str(problem) for problem in self.problems)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.problems,)
+
+
+def problems_of(error: ForedoseError) -> Sequence[ForedoseError]:
+    return error.problems if isinstance(error, InvalidFields) else (error,)
+
+
+_NOT_A_NUMBER = ("is not a number", "Enter a number, such as 12.5.")
+_NOT_WHOLE = ("is not a whole number", "Enter a whole number.")
+_NOT_A_DATE = ("is not a date", "Enter it as year-month-day, such as 2027-03-31.")
+_CHECK = "Check the value and its unit."
+_WORDING = {
+    "missing": ("is missing", "Enter it."),
+    "string_too_short": ("is too short", "Use at least {min_length} characters."),
+    "string_too_long": ("is too long", "Use at most {max_length} characters."),
+    "too_short": ("has too few values", "Give at least {min_length}."),
+    "too_long": ("has too many values", "Give at most {max_length}."),
+    "extra_forbidden": ("is not a known field", "Check its spelling, or leave it out."),
+    "greater_than": ("must be more than {gt}{unit}", _CHECK),
+    "greater_than_equal": ("must be at least {ge}{unit}", _CHECK),
+    "less_than": ("must be less than {lt}{unit}", _CHECK),
+    "less_than_equal": ("must be at most {le}{unit}", _CHECK),
+    "literal_error": ("is not one of the choices", "Choose {expected}."),
+    "finite_number": _NOT_A_NUMBER,
+    "float_parsing": _NOT_A_NUMBER,
+    "float_type": _NOT_A_NUMBER,
+    "int_parsing": _NOT_WHOLE,
+    "int_from_float": _NOT_WHOLE,
+    "int_type": _NOT_WHOLE,
+    "date_from_datetime_parsing": _NOT_A_DATE,
+    "date_parsing": _NOT_A_DATE,
+}
+
+
+def explain(error: Mapping[str, Any], schema: type[BaseModel] | None = None) -> InputError:
+    """One of pydantic's errors, in the user's words. It never repeats the value, which may name a patient."""
+    field, *within = error["loc"] or ("",)
+    title, unit = str(field) or "The input", ""
+    if schema and field in schema.model_fields:
+        title, unit = schema.model_fields[field].title or title, detail(schema, field, "unit")
+    if within:
+        title += f" ({', '.join(f'value {part + 1}' if isinstance(part, int) else part for part in within)})"
+    values = {key: f"{v:g}" if isinstance(v, float) else v for key, v in error.get("ctx", {}).items()}
+    if error["type"] in _WORDING:
+        cause, remedy = (
+            text.format(unit=f" {unit}" if unit else "", **values) for text in _WORDING[error["type"]]
+        )
+    else:
+        cause, remedy = f"is not valid: {str(values.get('error', error['msg'])).rstrip('.')}", "Correct it."
+    return InputError(f"{title} {cause}.", remedy, field=str(field) or None)
+
+
+def validate(schema: type[M], values: Mapping[str, Any]) -> M:
+    """Check `values` against `schema`. A value of None counts as not given."""
+    try:
+        return schema.model_validate({name: value for name, value in values.items() if value is not None})
+    except ValidationError as error:
+        raise InvalidFields([explain(each, schema) for each in error.errors()]) from None

@@ -1,0 +1,22 @@
+"""The tools. Each is a package with `tool.TOOL`, `pages.router`, `api.router` and `commands.app`."""
+
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from app.toolkit.tool import Tool
+
+TOOL_NAMES = ("spacer", "seeds", "liver", "rectum", "compare")
+
+
+def tool_module(name: str, part: str) -> ModuleType:
+    return import_module(f"{__name__}.{name}.{part}")
+
+
+def load_tools() -> dict[str, "Tool"]:
+    from importlib.util import find_spec
+
+    return {
+        name: tool_module(name, "tool").TOOL for name in TOOL_NAMES if find_spec(f"{__name__}.{name}.tool")
+    }
