@@ -1,9 +1,9 @@
 """What a user enters. A field's title, unit and hint label it in forms, the API's reference and errors."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from app.errors import ForedoseError, InputError
 from app.toolkit.frozen import Frozen
@@ -14,19 +14,18 @@ class Inputs(Frozen):
 
     model_config = ConfigDict(str_strip_whitespace=True)
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _not_boolean(cls, value: object, info: ValidationInfo) -> object:
+        # pydantic would read JSON's `true` as the number 1.
+        if isinstance(value, bool):
+            annotation = cls.model_fields[str(info.field_name)].annotation
+            if bool not in (annotation, *get_args(annotation)):
+                raise ValueError("it can't be true or false")
+        return value
+
 
 M = TypeVar("M", bound=BaseModel)
-
-
-def _not_boolean(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("must be a number")
-    return value
-
-
-# pydantic would read JSON's `true` as the number 1.
-Number = Annotated[float, BeforeValidator(_not_boolean)]
-Count = Annotated[int, BeforeValidator(_not_boolean)]
 
 
 def entry(
