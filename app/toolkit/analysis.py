@@ -80,6 +80,7 @@ class Analysis:
     structures: Callable[[ModelFile[Any] | None], Sequence[StructureNeed]] | None = None
     needs_case: bool = False  # it has no typed form
     needs_dose: bool = False
+    earliest_structure_set: bool = False  # of several, the earliest is meant unless another is named
     outcome: Outcome | None = None
     # A study is about several patients and is filed under none. This gives its name and their IDs.
     study: Callable[[Any], tuple[str, Iterable[str]]] | None = None
@@ -91,6 +92,8 @@ class Analysis:
     def evaluate(self, inputs: Inputs, context: Context) -> tuple[Inputs, Answer]:
         """The inputs with their structures settled, and the answer, marked if anything is simulated."""
         if context.case is not None and self.structures and isinstance(inputs, CaseInputs):
+            if self.earliest_structure_set and not inputs.structure_set and context.case.structure_sets:
+                inputs = inputs.model_copy(update={"structure_set": context.case.structure_sets[0].uid})
             inputs = map_structures(inputs, context.case, self.structures(context.model), context.aliases)
         answer = self.run(inputs, context)
         marks = [SIMULATED_MODEL] if context.model and context.model.origin == "simulated" else []
