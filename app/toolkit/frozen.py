@@ -5,4 +5,7 @@ from pydantic import BaseModel, ConfigDict
 
 class Frozen(BaseModel):
     # Building a validator takes about a millisecond a class, which a command shouldn't pay for unused ones.
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    # Errors leave out the values, since they can reach a log.
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True, hide_input_in_errors=True
+    )

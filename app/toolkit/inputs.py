@@ -1,9 +1,18 @@
 """What a user enters. A field's title, unit and hint label it in forms, the API's reference and errors."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    ValidationInfo,
+    WithJsonSchema,
+    field_validator,
+)
 
 from app.errors import ForedoseError, InputError
 from app.toolkit.frozen import Frozen
@@ -16,7 +25,9 @@ class Inputs(Frozen):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _not_boolean(cls, value: object, info: ValidationInfo) -> object:
+    def _storable(cls, value: object, info: ValidationInfo) -> object:
+        if isinstance(value, str) and "\0" in value:  # PostgreSQL's text can't hold it
+            raise ValueError("it holds a NUL character")
         # pydantic would read JSON's `true` as the number 1.
         if isinstance(value, bool):
             annotation = cls.model_fields[str(info.field_name)].annotation
@@ -26,6 +37,10 @@ class Inputs(Frozen):
 
 
 M = TypeVar("M", bound=BaseModel)
+# A form never shows it again, and its spaces count.
+Secret = Annotated[
+    str, StringConstraints(strip_whitespace=False), WithJsonSchema({"type": "string", "format": "password"})
+]
 
 
 def entry(

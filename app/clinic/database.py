@@ -1,0 +1,38 @@
+"""Connections to SQLite or PostgreSQL that behave alike."""
+
+import zlib
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, select
+from sqlalchemy.orm import Session
+
+
+def connect(url: URL) -> Engine:
+    # A statement's parameters name patients, and would otherwise be in the text of its errors.
+    common: dict[str, Any] = {"hide_parameters": True, "pool_size": 10, "max_overflow": 40}
+    if url.get_backend_name() != "sqlite":
+        return create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 10}, **common)
+
+    # The driver begins no transaction by itself here; `begin_writing` does.
+    engine = create_engine(url, connect_args={"timeout": 30, "isolation_level": None}, **common)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        # FULL: what was acknowledged survives a power cut. secure_delete: what was erased is overwritten.
+        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def begin_writing(connection: Connection) -> None:
+    """SQLite fails a reader that turns writer, without waiting, so take its write lock at the start."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+
+def lock(session: Session | Connection, name: str) -> None:
+    """Hold `name` against every other process until this transaction ends. SQLite has one writer anyway."""
+    connection = session.connection() if isinstance(session, Session) else session
+    if connection.dialect.name == "postgresql":
+        connection.execute(select(func.pg_advisory_xact_lock(zlib.crc32(name.encode()))))

@@ -1,0 +1,112 @@
+"""Cases and records: the tables that name patients."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ForeignKey, Index, LargeBinary, Text, text
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from app.clinic.schema import Base, new_id, now
+from app.formats.patient import Patient
+
+
+class OfPatient:
+    patient_id: Mapped[str] = mapped_column(index=True)
+    patient_name: Mapped[str]
+    patient_birth_date: Mapped[str]
+
+    @property
+    def patient(self) -> Patient:
+        return Patient(self.patient_id, self.patient_name, self.patient_birth_date)
+
+
+class StoredCase(OfPatient, Base):
+    """One patient's files. More can be added, and none is ever replaced."""
+
+    __tablename__ = "cases"
+
+    id: Mapped[str] = mapped_column(primary_key=True, default=new_id)
+    origin: Mapped[str]  # "upload" or "received"
+    simulated: Mapped[bool]
+    user_name: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    updated_at: Mapped[datetime] = mapped_column(default=now, index=True)
+    files: Mapped[list["CaseFile"]] = relationship(lazy="selectin", order_by="CaseFile.sha256")
+
+
+class CaseFile(Base):
+    __tablename__ = "case_files"
+
+    case_id: Mapped[str] = mapped_column(ForeignKey("cases.id", ondelete="CASCADE"), primary_key=True)
+    sha256: Mapped[str] = mapped_column(primary_key=True, index=True)
+    name: Mapped[str]
+    kind: Mapped[str]  # "structures", "plan", "dose", "registration" or "dvh"
+    uid: Mapped[str] = mapped_column(index=True)
+    frame_of_reference: Mapped[str]
+    added_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class Alias(Base):
+    """A structure name that a user confirmed for a standard one."""
+
+    __tablename__ = "structure_aliases"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    standard: Mapped[str]
+
+
+class Record(OfPatient, Base):
+    """An immutable result. It holds all that is needed to read it, whatever is activated or released later."""
+
+    __tablename__ = "records"
+    __table_args__ = (Index(None, "tool", "number"),)
+
+    number: Mapped[int] = mapped_column(primary_key=True)  # the order of saving
+    id: Mapped[str] = mapped_column(unique=True)
+    tool: Mapped[str]
+    kind: Mapped[str]
+    title: Mapped[str]
+    study: Mapped[str]  # the name of a record that is about several patients
+    headline: Mapped[str]
+    simulated: Mapped[bool]
+    decidable: Mapped[bool]
+    case_id: Mapped[str | None] = mapped_column(ForeignKey("cases.id"), index=True)
+    model_id: Mapped[str | None] = mapped_column(ForeignKey("model_versions.id"), index=True)
+    user_name: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    inputs: Mapped[dict[str, Any]] = mapped_column(deferred=True, deferred_group="content")
+    outputs: Mapped[dict[str, Any]] = mapped_column(deferred=True, deferred_group="content")
+    # The model, limits, files, mapping, exports, choices, advice and software version.
+    basis: Mapped[dict[str, Any]] = mapped_column(deferred=True, deferred_group="content")
+    presentation: Mapped[bytes] = mapped_column(
+        LargeBinary, deferred=True, deferred_group="content"
+    )  # zlib JSON
+
+
+class RecordTerm(Base):
+    """A word to find a record by. Its index is in the order that a search lists, so a search reads one page."""
+
+    __tablename__ = "record_terms"
+    __table_args__ = (Index("ix_record_terms_search", "term", text("record_number DESC")),)
+
+    record_number: Mapped[int] = mapped_column(
+        ForeignKey("records.number", ondelete="CASCADE"), primary_key=True
+    )
+    # A prefix is a range only where text sorts by its bytes.
+    term: Mapped[str] = mapped_column(
+        Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True
+    )
+
+
+class RecordEntry(Base):
+    """A decision or an outcome, appended to a record. A later one of a kind corrects the earlier."""
+
+    __tablename__ = "record_entries"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    record_id: Mapped[str] = mapped_column(ForeignKey("records.id", ondelete="CASCADE"), index=True)
+    kind: Mapped[str]  # "decision" or "outcome"
+    values: Mapped[dict[str, Any]]
+    finding: Mapped[dict[str, Any]]  # an outcome's toolkit.analysis.Finding
+    user_name: Mapped[str]
+    at: Mapped[datetime] = mapped_column(default=now)

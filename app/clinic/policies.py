@@ -1,0 +1,79 @@
+"""A clinic's own limits and choices. Each change is a new, audited version."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import bindparam, select
+from sqlalchemy.orm import Session
+
+from app.clinic import audit
+from app.clinic.account_tables import PolicyVersion
+from app.clinic.clinic import Clinic
+from app.clinic.database import lock
+from app.clinic.roles import Actor, Permission
+from app.errors import NotFoundError
+from app.toolkit.inputs import Inputs, entry
+
+CLINIC = "clinic"  # the scope that is no tool's
+
+
+class ClinicPolicy(Inputs):
+    name: str = entry("Clinic's name", "", hint="It heads each PDF report.", max_length=200)
+    allow_self_approval: bool = entry(
+        "Let an admin approve their own model",
+        False,
+        hint="For a clinic with one admin. Otherwise a second person activates each model.",
+    )
+
+
+@dataclass(frozen=True)
+class InForce:
+    values: Any  # an instance of the scope's schema
+    number: int  # 0 until the defaults are first changed
+
+
+_NEWEST = (
+    select(PolicyVersion.values, PolicyVersion.number)
+    .where(PolicyVersion.scope == bindparam("scope"))
+    .order_by(PolicyVersion.number.desc())
+    .limit(1)
+)
+
+
+def schemas(clinic: Clinic) -> dict[str, type[Inputs]]:
+    return {name: tool.policy for name, tool in clinic.tools.items() if tool.policy} | {CLINIC: ClinicPolicy}
+
+
+def schema_of(clinic: Clinic, scope: str) -> type[Inputs]:
+    known = schemas(clinic)
+    if scope not in known:
+        raise NotFoundError("There are no such settings.", f"Use one of: {', '.join(known)}.")
+    return known[scope]
+
+
+def in_force(clinic: Clinic, session: Session, scope: str) -> InForce:
+    schema = schema_of(clinic, scope)
+    values, number = session.connection().execute(_NEWEST, {"scope": scope}).first() or ({}, 0)
+    return InForce(schema.model_validate(values), number)
+
+
+def history(session: Session, scope: str) -> Sequence[PolicyVersion]:
+    versions = select(PolicyVersion).where(PolicyVersion.scope == scope)
+    return session.scalars(versions.order_by(PolicyVersion.number.desc())).all()
+
+
+def change(clinic: Clinic, actor: Actor, scope: str, values: Inputs) -> InForce:
+    actor.require(Permission.ADMINISTER)
+    with clinic.transaction() as session:
+        lock(session, f"policy {scope}")
+        current = in_force(clinic, session, scope)
+        before, after = current.values.model_dump(mode="json"), values.model_dump(mode="json")
+        if after == before:
+            return current
+        session.add(PolicyVersion(scope=scope, number=current.number + 1, values=after, user_name=actor.name))
+        changed = {
+            name: {"from": before[name], "to": after[name]} for name in after if after[name] != before[name]
+        }
+        audit.log(session, actor, "settings.change", scope, version=current.number + 1, changed=changed)
+        return InForce(values, current.number + 1)
