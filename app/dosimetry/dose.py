@@ -1,0 +1,199 @@
+"""A dose grid, and trilinear interpolation in it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from app.errors import InputError
+
+_CHUNK = 16_384  # Points at a time, so that the temporaries stay in the processor's cache.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DoseGrid:
+    """values_gy[k, j, i] is the dose at origin_mm + (offsets_mm[0][i], offsets_mm[1][j], offsets_mm[2][k]) @ axes.
+
+    Offsets ascend from zero. Each value is at its voxel's centre, and the grid covers its outer voxels whole.
+    Build one with `regular` or `from_frames`.
+    """
+
+    values_gy: np.ndarray
+    origin_mm: np.ndarray
+    axes: np.ndarray
+    offsets_mm: tuple[np.ndarray, ...]
+
+    @classmethod
+    def regular(cls, values_gy: ArrayLike, origin_mm: ArrayLike, spacing_mm: ArrayLike) -> "DoseGrid":
+        """values_gy[z, y, x] along the patient's axes; origin and spacing are (x, y, z)."""
+        values = np.asarray(values_gy)
+        x_mm, y_mm, z_mm = np.broadcast_to(np.asarray(spacing_mm, float), 3)
+        return cls.from_frames(
+            values, origin_mm, (1, 0, 0, 0, 1, 0), (y_mm, x_mm), np.arange(len(values)) * z_mm
+        )
+
+    @classmethod
+    def from_frames(
+        cls,
+        values_gy: ArrayLike,
+        origin_mm: ArrayLike,
+        orientation: ArrayLike,
+        pixel_spacing_mm: ArrayLike,
+        frame_offsets_mm: ArrayLike,
+    ) -> "DoseGrid":
+        """As an RTDOSE states it: values_gy[frame, row, column], ImagePositionPatient, ImageOrientationPatient,
+        PixelSpacing (between rows first) and GridFrameOffsetVector (relative or absolute, in any order).
+        """
+        values = np.asarray(values_gy, np.float32)
+        origin = np.asarray(origin_mm, float)
+        along_row, along_column = np.asarray(orientation, float).reshape(2, 3)
+        axes = np.array([along_row, along_column, np.cross(along_row, along_column)])
+        row_mm, column_mm = np.asarray(pixel_spacing_mm, float)
+        frames_mm = np.atleast_1d(np.asarray(frame_offsets_mm, float))
+        _check(values.ndim == 3 and values.size > 0, "is not a volume")
+        _check(len(frames_mm) == len(values), "has a different number of frames and of frame positions")
+        _check(np.allclose(axes @ axes.T, np.eye(3), atol=1e-2), "has axes that are not at right angles")
+        _check(
+            np.isfinite([*origin, *frames_mm, row_mm, column_mm]).all(), "has a position that is not a number"
+        )
+        _check(min(row_mm, column_mm) > 0, "has a pixel spacing that is not positive")
+        _check(np.isfinite([values.min(), values.max()]).all(), "holds a dose that is not a number")
+        if frames_mm[0] != 0 and abs(frames_mm[0] - origin[2]) < 0.01:
+            # Absolute offsets are z coordinates, whichever way the normal points.
+            frames_mm = (frames_mm - frames_mm[0]) * (-1 if axes[2, 2] < 0 else 1)
+        if (np.diff(frames_mm) <= 0).any():
+            order = np.argsort(frames_mm)
+            values, frames_mm = values[order], frames_mm[order]
+        _check((np.diff(frames_mm) > 0).all(), "has two frames at one position")
+        offsets = (
+            np.arange(values.shape[2]) * column_mm,
+            np.arange(values.shape[1]) * row_mm,
+            frames_mm - frames_mm[0],
+        )
+        return cls(np.ascontiguousarray(values), origin + frames_mm[0] * axes[2], axes, offsets)
+
+    def __repr__(self) -> str:
+        return f"DoseGrid({self.values_gy.shape} voxels)"
+
+    @cached_property
+    def max_gy(self) -> float:
+        return float(self.values_gy.max())
+
+    @cached_property
+    def _to_grid(self) -> np.ndarray:
+        return np.linalg.inv(self.axes).T
+
+    @cached_property
+    def _reach_mm(self) -> np.ndarray:
+        """The offsets of the grid's outer faces, (low, high) for each axis."""
+        return np.array(
+            [(-o[1] / 2, o[-1] + (o[-1] - o[-2]) / 2) if len(o) > 1 else (0.0, 0.0) for o in self.offsets_mm]
+        ) + [-1e-4, 1e-4]
+
+    @cached_property
+    def _even_steps_mm(self) -> list[float | None]:
+        steps = [o[-1] / (len(o) - 1) if len(o) > 1 else 1.0 for o in self.offsets_mm]
+        return [
+            step if np.abs(o - step * np.arange(len(o))).max() < 1e-4 else None
+            for o, step in zip(self.offsets_mm, steps, strict=True)
+        ]
+
+    @cached_property
+    def bounds_mm(self) -> np.ndarray:
+        """The least and the greatest (x, y, z) of the voxel centres."""
+        corners = self.origin_mm + _lattice([o[[0, -1]] for o in self.offsets_mm]) @ self.axes
+        return np.array([corners.min(axis=0), corners.max(axis=0)])
+
+    def offsets_of(self, points_mm: np.ndarray) -> np.ndarray:
+        """Points (n, 3) as three rows of offsets along the grid's axes."""
+        return self._to_grid @ (points_mm.T - self.origin_mm[:, None])
+
+    def positions_mm(self, frame: np.ndarray, row: np.ndarray, column: np.ndarray) -> np.ndarray:
+        offsets = [o[index] for o, index in zip(self.offsets_mm, (column, row, frame), strict=True)]
+        return self.origin_mm + np.column_stack(offsets) @ self.axes
+
+    def at(self, points_mm: ArrayLike) -> np.ndarray:
+        """The dose in Gy at points (..., 3), and NaN outside the grid."""
+        points = np.asarray(points_mm, float)
+        dose_gy, covered = self.nearest(points.reshape(-1, 3))
+        return np.where(covered, dose_gy, np.nan).astype(float).reshape(points.shape[:-1])
+
+    def nearest(self, points_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The dose at the place in the grid nearest to each point (n, 3), and whether the grid covers the point."""
+        dose_gy = np.empty(len(points_mm), np.float32)
+        covered = np.ones(len(points_mm), bool)
+        for start in range(0, len(points_mm), _CHUNK):
+            part = slice(start, start + _CHUNK)
+            dose_gy[part] = self._interpolate(self.offsets_of(points_mm[part]), covered[part])
+        return dose_gy, covered
+
+    def _interpolate(self, offsets_mm: np.ndarray, covered: np.ndarray) -> np.ndarray:
+        corner = np.zeros(offsets_mm.shape[1], np.intp)
+        fractions, strides, stride = [], [], 1
+        for along, nodes, step, (low, high) in zip(
+            offsets_mm, self.offsets_mm, self._even_steps_mm, self._reach_mm, strict=True
+        ):
+            if not (along.min() >= 0 and along.max() <= nodes[-1]):
+                covered &= (along >= low) & (along <= high)
+                along = np.fmin(np.fmax(along, 0), nodes[-1])
+            index = along / step if step else np.interp(along, nodes, np.arange(len(nodes)))
+            cell = np.minimum(np.floor(index), max(len(nodes) - 2, 0))
+            fractions.append((index - cell).astype(np.float32))
+            corner += cell.astype(np.intp) * stride
+            strides.append(stride if len(nodes) > 1 else 0)
+            stride *= len(nodes)
+        flat = self.values_gy.reshape(-1)
+        dx, dy, dz = strides
+        values = [flat[x + y + z :].take(corner) for z in (0, dz) for y in (0, dy) for x in (0, dx)]
+        for fraction in fractions:
+            for near, far in zip(values[::2], values[1::2], strict=True):
+                far -= near
+                far *= fraction
+                near += far
+            values = values[::2]
+        return values[0]
+
+    def scaled(self, factor: float) -> "DoseGrid":
+        return DoseGrid(self.values_gy * np.float32(factor), self.origin_mm, self.axes, self.offsets_mm)
+
+    def __add__(self, other: "DoseGrid") -> "DoseGrid":
+        """The sum where both are known: on their common grid, or else on the finer spacing of the two."""
+        if self._same_grid(other):
+            return DoseGrid(self.values_gy + other.values_gy, self.origin_mm, self.axes, self.offsets_mm)
+        fine, coarse = sorted(
+            [self, other], key=lambda grid: np.ptp(grid._reach_mm, axis=1).prod() / grid.values_gy.size
+        )
+        if not np.allclose(np.abs(fine.axes @ coarse.axes.T).max(axis=1), 1, atol=1e-6):
+            raise InputError("The dose grids are tilted against each other.", "Export their sum as one dose.")
+        corners = fine.offsets_of(coarse.origin_mm + _lattice(list(coarse._reach_mm)) @ coarse.axes)
+        kept = [
+            o[(o >= reach.min()) & (o <= reach.max())]
+            for o, reach in zip(fine.offsets_mm, corners, strict=True)
+        ]
+        if min(map(len, kept)) < 2:
+            raise InputError(
+                "The dose grids don't overlap.", "Export the doses on one grid, or export their sum."
+            )
+        values = np.empty([len(o) for o in kept[::-1]], np.float32)
+        for frame in range(len(values)):
+            points = fine.origin_mm + _lattice([kept[0], kept[1], kept[2][[frame]]]) @ fine.axes
+            values[frame].flat = fine.nearest(points)[0] + coarse.nearest(points)[0]
+        origin = fine.origin_mm + np.array([o[0] for o in kept]) @ fine.axes
+        return DoseGrid(values, origin, fine.axes, tuple(o - o[0] for o in kept))
+
+    def _same_grid(self, other: "DoseGrid") -> bool:
+        mine, theirs = ((grid.origin_mm, grid.axes * 100, *grid.offsets_mm) for grid in (self, other))
+        return self.values_gy.shape == other.values_gy.shape and all(
+            np.abs(a - b).max() < 1e-3 for a, b in zip(mine, theirs, strict=True)
+        )
+
+
+def _lattice(offsets_mm: list[np.ndarray]) -> np.ndarray:
+    """Every combination as (n, 3), with the first axis changing fastest."""
+    return np.stack(np.meshgrid(*offsets_mm[::-1], indexing="ij")[::-1], axis=-1).reshape(-1, 3)
+
+
+def _check(holds: bool | np.bool_, fault: str) -> None:
+    if not holds:
+        raise InputError(f"The dose grid {fault}.", "Export the dose again from the planning system.")

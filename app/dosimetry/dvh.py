@@ -1,0 +1,157 @@
+"""The cumulative dose-volume histogram, as a curve that is straight between its points."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from app.dosimetry.dose import DoseGrid
+from app.dosimetry.sampling import sample
+from app.dosimetry.structure import Structure
+from app.errors import InputError
+
+# The curve keeps its points by volume, closest together at both ends, so no hot spot costs it resolution.
+_TAIL = np.geomspace(1e-7, 0.02, 120)
+_KEPT_FRACTIONS = np.concatenate([_TAIL, np.linspace(0.02, 0.98, 961)[1:-1], 1 - _TAIL[::-1]])
+MATERIAL_SHARE = 0.01
+MATERIAL_GY = 0.01
+
+
+class MetricUnavailable(InputError):
+    """This DVH can't give that number."""
+
+
+@dataclass(frozen=True, eq=False)
+class Dvh:
+    """volume_fraction[i] of the whole structure is known to receive at least dose_gy[i].
+
+    The curve falls from `covered_fraction` to zero. Where it is vertical, a dose repeats. The rest of the
+    structure is outside the dose grid, and receives anything from nothing to `uncovered_limit_gy`.
+    """
+
+    dose_gy: np.ndarray
+    volume_fraction: np.ndarray
+    volume_cc: float | None
+    covered_mean_gy: float
+    covered_fraction: float = 1.0
+    uncovered_limit_gy: float = np.inf
+
+    @classmethod
+    def from_samples(cls, dose_gy: ArrayLike, weights_cc: ArrayLike) -> "Dvh":
+        """A dose of NaN marks a sample outside the dose grid."""
+        dose, weights = np.asarray(dose_gy), np.asarray(weights_cc, float)
+        volume_cc = float(weights.sum())
+        if not volume_cc > 0:
+            raise MetricUnavailable("The structure is empty, so it has no DVH.", "Choose another structure.")
+        covered = 1.0
+        if (unknown := np.isnan(dose)).any():
+            dose, weights = dose[~unknown], weights[~unknown]
+            covered = float(weights.sum()) / volume_cc
+        if not covered:
+            return cls(np.zeros(1), np.zeros(1), volume_cc, np.nan, 0.0)
+        order = np.argsort(dose)
+        dose, weights = dose[order].astype(float), weights[order] / (volume_cc * covered)
+        colder = np.cumsum(weights) - weights / 2
+        kept = np.minimum(np.searchsorted(colder, _KEPT_FRACTIONS), len(dose) - 1)
+        kept = kept[np.diff(kept, prepend=-1) > 0]
+        return cls(
+            np.concatenate([[min(dose[0], 0), dose[0]], dose[kept], dose[-1:]]),
+            np.concatenate([[1, 1], np.clip(1 - colder[kept], 0, 1), [0]]) * covered,
+            volume_cc,
+            float((dose * weights).sum()),
+            covered,
+        )
+
+    @classmethod
+    def from_cumulative(
+        cls, dose_gy: ArrayLike, volume_fraction: ArrayLike, volume_cc: float | None = None
+    ) -> "Dvh":
+        """From a planning system's table. One that starts below the whole volume at 0 Gy is partly covered."""
+        dose, fraction = np.asarray(dose_gy, float), np.asarray(volume_fraction, float)
+        remedy = "Export the cumulative DVH again, over the whole dose range."
+        if len(dose) < 2 or dose.shape != fraction.shape or not np.isfinite([dose, fraction]).all():
+            raise InputError("The DVH needs at least two rows, each with a dose and a volume.", remedy)
+        order = np.lexsort([-fraction, dose])
+        dose, fraction = dose[order], fraction[order]
+        if dose[0] < 0 or fraction.min() < -1e-3 or fraction.max() > 1.005 or np.diff(fraction).max() > 1e-3:
+            raise InputError(
+                "The DVH is not cumulative: its volume must fall from 100% as the dose rises.", remedy
+            )
+        fraction = np.minimum.accumulate(np.clip(fraction, 0, 1))
+        if fraction[0] > 0.9995:  # Rounding in the export.
+            fraction[fraction == fraction[0]] = 1
+        if dose[0] > 0:
+            dose, fraction = np.append(0, dose), np.append(1, fraction)
+        if fraction[-1] > 0:
+            # The last row of most exports is the last bin that holds any volume.
+            dose, fraction = np.append(dose, 2 * dose[-1] - dose[-2]), np.append(fraction, 0)
+        end = int(np.argmax(fraction == 0)) + 1
+        dose, fraction = dose[:end], fraction[:end]
+        mean_gy = float(np.trapezoid(fraction, dose) / fraction[0]) if fraction[0] else np.nan
+        return cls(dose, fraction, volume_cc, mean_gy, float(fraction[0]))
+
+    @property
+    def mean_gy(self) -> float:
+        return self.settled("The mean dose", lambda whole: whole.covered_mean_gy)
+
+    def differential(self) -> tuple[np.ndarray, np.ndarray]:
+        """Doses, and the fraction of the whole structure at each. They add up to the covered fraction."""
+        fraction = -np.diff(self.volume_fraction)
+        return ((self.dose_gy[1:] + self.dose_gy[:-1]) / 2)[fraction > 0], fraction[fraction > 0]
+
+    def fraction_at(self, dose_gy: ArrayLike) -> np.ndarray:
+        """The fraction that is known to receive at least each dose."""
+        # Doses are stored to seven digits: a plateau at 59.999996 Gy does receive 60 Gy.
+        return np.interp(np.asarray(dose_gy, float) * (1 - 2e-7) - 1e-12, self.dose_gy, self.volume_fraction)
+
+    def dose_at(self, fraction: ArrayLike) -> np.ndarray:
+        """The highest dose that is known to cover each fraction."""
+        wanted = np.clip(np.asarray(fraction, float) - 1e-13, 0, None)
+        return np.interp(wanted, self.volume_fraction[::-1], self.dose_gy[::-1])
+
+    def settled(
+        self, label: str, measure: Callable[["Dvh"], float], negligible: float = MATERIAL_GY
+    ) -> float:
+        """A measure of the whole structure, provided that its uncovered part can't change it materially."""
+        if self.covered_fraction == 1:
+            return float(measure(self))
+        if self.covered_fraction > 0:
+            # Where nothing bounds the unknown dose, twice the highest known one stands in for the bound.
+            limit_gy = (
+                self.uncovered_limit_gy if np.isfinite(self.uncovered_limit_gy) else 2 * self.dose_gy[-1]
+            )
+            one, other = measure(self._completed(0)), measure(self._completed(limit_gy))
+            is_close = abs(one - other) <= max(MATERIAL_SHARE * min(one, other), negligible)
+            if is_close and self.covered_fraction >= 0.5:
+                return float(one + other) / 2
+        outside_pct = 100 * (1 - self.covered_fraction)
+        share = f"{outside_pct:.3g}%" if outside_pct >= 0.1 else "under 0.1%"
+        raise MetricUnavailable(
+            f"{label} is withheld: {share} of the structure is outside the dose grid, which could change it.",
+            "Calculate the dose on a grid that covers the whole structure.",
+        )
+
+    def _completed(self, dose_gy: float) -> "Dvh":
+        """As it would be if the uncovered part received this dose."""
+        rest = 1 - self.covered_fraction
+        split = np.searchsorted(self.dose_gy, dose_gy)
+        there = float(self.fraction_at(dose_gy))
+        return Dvh(
+            np.concatenate([self.dose_gy[:split], [dose_gy, dose_gy], self.dose_gy[split:]]),
+            np.concatenate(
+                [self.volume_fraction[:split] + rest, [there + rest, there], self.volume_fraction[split:]]
+            ),
+            self.volume_cc,
+            self.covered_mean_gy * self.covered_fraction + dose_gy * rest,
+        )
+
+
+def compute_dvh(structure: Structure, dose: DoseGrid) -> Dvh:
+    structure.require_volume()
+    points_mm, weights_cc = sample(structure)
+    dose_gy, covered = dose.nearest(points_mm)
+    dvh = Dvh.from_samples(np.where(covered, dose_gy, np.nan), weights_cc)
+    if covered.all():
+        return dvh
+    return replace(dvh, uncovered_limit_gy=max(2 * float(dose_gy[~covered].max()), 0.1 * dvh.dose_gy[-1]))

@@ -1,0 +1,180 @@
+"""Closed outlines on many planes, held as flat arrays and filled by the even-odd rule along scanlines.
+
+A scanline runs in x, at one y of one plane. All the lines of all planes are cut in one pass.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from app.errors import LimitError
+
+# A position is within ±FARTHEST_MM, so that (plane, y) and (line, x) each sort as one number.
+FARTHEST_MM = 8000.0
+_STRIDE_MM = 16384.0
+MOST_CROSSINGS = 6_000_000
+_PROBES = (np.arange(12) + 0.4871) / 12
+
+
+def ranks(counts: np.ndarray) -> np.ndarray:
+    """0, 1, ... count - 1 for each of the counts in turn."""
+    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+
+
+@dataclass(frozen=True, eq=False)
+class Outlines:
+    """Rings in order of plane. Each ends with its first vertex again, and every plane has a ring."""
+
+    x_mm: np.ndarray
+    y_mm: np.ndarray
+    ring_starts: np.ndarray  # one more than there are rings
+    ring_plane: np.ndarray
+
+    @classmethod
+    def from_rings(cls, rings: Sequence[np.ndarray], planes: Sequence[int] | np.ndarray) -> "Outlines":
+        """`rings` are open: the first vertex is not repeated."""
+        pieces = [piece for ring in rings for piece in (ring, ring[:1])]
+        points = np.concatenate(pieces) if pieces else np.empty((0, 2))
+        starts = np.cumsum([0] + [len(ring) + 1 for ring in rings])
+        return cls(points[:, 0].copy(), points[:, 1].copy(), starts, np.asarray(planes, np.intp))
+
+    @cached_property
+    def plane_rings(self) -> np.ndarray:
+        """Each plane's first ring, and then the number of rings."""
+        return np.append(np.flatnonzero(np.diff(self.ring_plane, prepend=-1)), len(self.ring_plane))
+
+    @cached_property
+    def vertex_plane(self) -> np.ndarray:
+        return np.repeat(self.ring_plane, np.diff(self.ring_starts))
+
+    @cached_property
+    def _vertex_keys(self) -> np.ndarray:
+        return self.vertex_plane * _STRIDE_MM + self.y_mm
+
+    @cached_property
+    def boxes_mm(self) -> np.ndarray:
+        """The least x and y and the greatest x and y of each plane, as four rows."""
+        first = self.ring_starts[self.plane_rings[:-1]]
+        return np.array(
+            [end.reduceat(axis, first) for end in (np.minimum, np.maximum) for axis in (self.x_mm, self.y_mm)]
+        )
+
+    def rings(self, plane: int) -> list[np.ndarray]:
+        starts = self.ring_starts[self.plane_rings[plane] : self.plane_rings[plane + 1] + 1]
+        return [
+            np.column_stack([self.x_mm[start : stop - 1], self.y_mm[start : stop - 1]])
+            for start, stop in zip(starts[:-1], starts[1:], strict=True)
+        ]
+
+    def transposed(self) -> "Outlines":
+        """With x and y exchanged, for scanlines that run in y."""
+        return Outlines(self.y_mm, self.x_mm, self.ring_starts, self.ring_plane)
+
+    def _crossings(self, plane: np.ndarray, y_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """(line, x, edge) wherever an edge crosses a line. The lines come sorted by plane, then y."""
+        first, last = self.ring_starts[self.plane_rings[[plane[0], plane[-1] + 1]]] if len(plane) else (0, 0)
+        keys = plane * _STRIDE_MM + y_mm
+        lines_below = np.searchsorted(keys, self._vertex_keys[first:last])
+        crossed = np.diff(lines_below)
+        joins = self.ring_starts[(self.ring_starts > first) & (self.ring_starts < last)]
+        crossed[joins - first - 1] = 0
+        edge = np.flatnonzero(crossed)
+        counts = np.abs(crossed[edge])
+        if counts.sum() > MOST_CROSSINGS:
+            raise LimitError(
+                f"A structure's outlines are too intricate: they cross the sampling lines over {MOST_CROSSINGS:,} "
+                "times.",
+                "Smooth the structure in the planning system and export it again.",
+            )
+        line = np.repeat(np.minimum(lines_below[edge], lines_below[edge + 1]), counts) + ranks(counts)
+        edge = np.repeat(edge + first, counts)
+        start_key, start_x = self._vertex_keys[edge], self.x_mm[edge]
+        along = (keys[line] - start_key) / (self._vertex_keys[edge + 1] - start_key)
+        return line, start_x + along * (self.x_mm[edge + 1] - start_x), edge
+
+    def spans(self, plane: np.ndarray, y_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """(line, from x, to x) of the stretches that are inside. The lines come sorted by plane, then y."""
+        line, x_mm, _ = self._crossings(plane, y_mm)
+        order = np.argsort(line * _STRIDE_MM + x_mm)
+        return line[order[::2]], x_mm[order[::2]], x_mm[order[1::2]]
+
+    def contains(self, plane: np.ndarray, x_mm: np.ndarray, y_mm: np.ndarray) -> np.ndarray:
+        inside = np.zeros(len(plane), bool)
+        order = np.argsort(plane * _STRIDE_MM + y_mm)
+        for start in range(0, len(order), 50_000):
+            part = order[start : start + 50_000]
+            line, crossing_mm, _ = self._crossings(plane[part], y_mm[part])
+            inside[part] = np.bincount(line[crossing_mm <= x_mm[part][line]], minlength=len(part)) & 1
+        return inside
+
+    def ring_sums(self, per_edge: np.ndarray) -> np.ndarray:
+        per_edge[self.ring_starts[1:-1] - 1] = 0
+        return np.add.reduceat(per_edge, self.ring_starts[:-1])
+
+    def _edge_areas_mm2(self) -> np.ndarray:
+        return (self.x_mm[:-1] * self.y_mm[1:] - self.x_mm[1:] * self.y_mm[:-1]) / 2
+
+    @cached_property
+    def _ring_signs(self) -> tuple[np.ndarray, np.ndarray]:
+        """+1 for a ring with the inside on its left, else -1; and the planes where a ring has it on both sides.
+
+        That happens only where outlines cross, and then the shoelace formula doesn't give the even-odd area.
+        """
+        first = self.ring_starts[:-1]
+        low, high = np.minimum.reduceat(self.y_mm, first), np.maximum.reduceat(self.y_mm, first)
+        plane = np.repeat(self.ring_plane, len(_PROBES))
+        y_mm = (low[:, None] + (high - low)[:, None] * _PROBES).ravel()
+        order = np.argsort(plane * _STRIDE_MM + y_mm)
+        line, x_mm, edge = self._crossings(plane[order], y_mm[order])
+        keys = line * _STRIDE_MM + x_mm
+        order = np.argsort(keys)
+        edge = edge[order]
+        inside_on_left = (self.y_mm[edge + 1] > self.y_mm[edge]) == (np.arange(len(edge)) & 1)
+        # The two sides of a keyhole's channel coincide, so their order says nothing.
+        apart = np.diff(keys[order], prepend=-np.inf, append=np.inf) > 1e-5
+        clear = apart[1:] & apart[:-1]
+        ring = np.searchsorted(self.ring_starts, edge, side="right") - 1
+        left = np.bincount(ring[clear & inside_on_left], minlength=len(first)) > 0
+        right = np.bincount(ring[clear & ~inside_on_left], minlength=len(first)) > 0
+        return np.where(left, 1.0, -1.0), np.flatnonzero(np.bincount(self.ring_plane[left == right]))
+
+    @cached_property
+    def areas_mm2(self) -> np.ndarray:
+        if not len(self.ring_plane):
+            return np.empty(0)
+        signs, tangled = self._ring_signs
+        areas = np.bincount(self.ring_plane, signs * self.ring_sums(self._edge_areas_mm2()))
+        for plane in tangled:
+            areas[plane] = self.polygon(plane).area
+        return np.maximum(areas, 0)
+
+    @cached_property
+    def moments_mm3(self) -> np.ndarray:
+        """Each plane's area times its centroid, as rows for x and y."""
+        signs, tangled = self._ring_signs
+        thirds = self._edge_areas_mm2() / 3
+        moments = np.array(
+            [
+                np.bincount(self.ring_plane, signs * self.ring_sums(thirds * (axis[:-1] + axis[1:])))
+                for axis in (self.x_mm, self.y_mm)
+            ]
+        )
+        for plane in tangled:
+            shape = self.polygon(plane)
+            moments[:, plane] = shape.area * np.array(shape.centroid.coords[0]) if shape.area else 0
+        return moments
+
+    def polygon(self, plane: int) -> Any:
+        """The plane's inside as a valid shapely geometry."""
+        import shapely
+
+        rings = [shapely.linearrings(ring) for ring in self.rings(plane)]
+        if len(rings) == 1 and (simple := shapely.polygons(rings[0])).is_valid:
+            return simple
+        faces = shapely.get_parts(shapely.polygonize([shapely.node(shapely.multilinestrings(rings))]))
+        x_mm, y_mm = shapely.get_coordinates(shapely.point_on_surface(faces)).T
+        inside = faces[self.contains(np.full(len(faces), plane), x_mm, y_mm)]
+        return shapely.union_all(inside) if len(inside) else shapely.Polygon()

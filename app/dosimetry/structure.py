@@ -1,0 +1,207 @@
+"""A structure is a stack of slabs: each plane's outlines, filled even-odd, from the slab's lower face to its upper.
+
+Positions are DICOM patient millimetres: x to the left, y to posterior, z to superior.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from app.dosimetry.outlines import FARTHEST_MM, Outlines
+from app.dosimetry.slices import SAME_PLANE_MM, group_planes, nearest_slice, scan_slices, slab_edges
+from app.errors import InputError
+
+TOUCHING_MM = 1e-6
+_NO_AREA_MM2 = 1e-8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Structure:
+    name: str
+    outlines: Outlines
+    z_mm: np.ndarray
+    lower_mm: np.ndarray
+    upper_mm: np.ndarray
+    slices_mm: np.ndarray  # of the scan, on which `contours` are drawn
+
+    @classmethod
+    def empty(cls, name: str) -> "Structure":
+        return cls(name, Outlines.from_rings([], []), np.empty(0), np.empty(0), np.empty(0), np.empty(0))
+
+    @classmethod
+    def from_contours(
+        cls, name: str, contours: Sequence[np.ndarray], slices_mm: np.ndarray | None = None
+    ) -> "Structure":
+        """From closed axial contours, each (n, 3). `slices_mm` are the planes of the whole structure set."""
+        contours = [np.asarray(contour, float) for contour in contours if len(contour) >= 3]
+        if not contours:
+            return cls.empty(name)
+        planes_mm, plane_of = group_planes(_heights_mm(name, contours))
+        rings = _distinct_rings(contours, plane_of)
+        if not rings:
+            return cls.empty(name)
+        drawn, ring_plane = np.unique([plane for plane, _ in rings], return_inverse=True)
+        slices = scan_slices(name, planes_mm, slices_mm)
+        at = nearest_slice(slices, planes_mm[drawn])
+        edges = slab_edges(slices)
+        outlines = Outlines.from_rings([ring for _, ring in rings], ring_plane)
+        return cls(name, outlines, slices[at], edges[at], edges[at + 1], slices)
+
+    @classmethod
+    def from_polygons(
+        cls, name: str, polygons: ArrayLike, lower_mm: np.ndarray, upper_mm: np.ndarray, slices_mm: np.ndarray
+    ) -> "Structure":
+        """From one valid shapely geometry for each slab, ascending. Lines, points and slivers are dropped."""
+        import shapely
+
+        parts, slab = shapely.get_parts(polygons, return_index=True)
+        solid = (shapely.area(parts) > _NO_AREA_MM2) & ((upper_mm - lower_mm)[slab] > TOUCHING_MM)
+        if not solid.any():
+            return cls.empty(name)
+        rings, part = shapely.get_rings(parts[solid], return_index=True)
+        kept, ring_plane = np.unique(slab[solid][part], return_inverse=True)
+        x_mm, y_mm = shapely.get_coordinates(rings).T.copy()
+        starts = np.append(0, np.cumsum(shapely.get_num_coordinates(rings)))
+        lower_mm, upper_mm = lower_mm[kept], upper_mm[kept]
+        middle_mm = (lower_mm + upper_mm) / 2
+        slice_mm = slices_mm[nearest_slice(slices_mm, middle_mm)]
+        z_mm = np.where((lower_mm <= slice_mm) & (slice_mm < upper_mm), slice_mm, middle_mm)
+        return cls(name, Outlines(x_mm, y_mm, starts, ring_plane), z_mm, lower_mm, upper_mm, slices_mm)
+
+    def __repr__(self) -> str:
+        return f"Structure({self.name!r}, {len(self.z_mm)} planes)"
+
+    @property
+    def is_empty(self) -> bool:
+        return self.volume_cc == 0
+
+    def require_volume(self) -> None:
+        if self.is_empty:
+            raise InputError(
+                f"{self.name} is empty: it has no contours that enclose a volume.",
+                "Choose another structure, or contour it and export the structure set again.",
+            )
+
+    @cached_property
+    def slab_volumes_cc(self) -> np.ndarray:
+        return self.outlines.areas_mm2 * (self.upper_mm - self.lower_mm) / 1000
+
+    @cached_property
+    def volume_cc(self) -> float:
+        return float(self.slab_volumes_cc.sum())
+
+    @cached_property
+    def centroid_mm(self) -> np.ndarray:
+        self.require_volume()
+        in_plane = self.outlines.moments_mm3 @ (self.upper_mm - self.lower_mm) / 1000
+        return (
+            np.append(in_plane, self.slab_volumes_cc @ (self.lower_mm + self.upper_mm) / 2) / self.volume_cc
+        )
+
+    @cached_property
+    def bounds_mm(self) -> np.ndarray:
+        """The least and the greatest (x, y, z), end caps included."""
+        self.require_volume()
+        boxes = self.outlines.boxes_mm
+        return np.array(
+            [[*boxes[:2].min(axis=1), self.lower_mm[0]], [*boxes[2:].max(axis=1), self.upper_mm[-1]]]
+        )
+
+    @property
+    def runs_mm(self) -> np.ndarray:
+        """(lower, upper) of each unbroken run of slabs: more than one means that slices were skipped."""
+        gap = np.flatnonzero(self.lower_mm[1:] - self.upper_mm[:-1] > TOUCHING_MM)
+        return np.column_stack(
+            [
+                np.append(self.lower_mm[:1], self.lower_mm[gap + 1]),
+                np.append(self.upper_mm[gap], self.upper_mm[-1:]),
+            ]
+        )
+
+    @cached_property
+    def polygons(self) -> np.ndarray:
+        """The shapely geometry of every plane."""
+        return np.array([self.outlines.polygon(plane) for plane in range(len(self.z_mm))], object)
+
+    def polygon(self, plane: int) -> Any:
+        return self.polygons[plane]
+
+    def slab_at(self, z_mm: ArrayLike) -> np.ndarray:
+        """The slab that holds each height, or -1."""
+        z_mm = np.asarray(z_mm, float)
+        slab = np.searchsorted(self.lower_mm, z_mm, side="right") - 1
+        return np.where(z_mm < np.append(self.upper_mm, -np.inf)[slab], slab, -1)
+
+    def contains(self, points_mm: np.ndarray) -> np.ndarray:
+        x_mm, y_mm, z_mm = np.asarray(points_mm, float).T
+        slab = self.slab_at(z_mm)
+        inside = (slab >= 0) & (np.abs(y_mm) < FARTHEST_MM)
+        inside[inside] = self.outlines.contains(slab[inside], x_mm[inside], y_mm[inside])
+        return inside
+
+    def outlines_at(self, z_mm: float) -> list[np.ndarray]:
+        """The (x, y) rings of the slab at this height. A ring's first vertex is not repeated."""
+        slab = int(self.slab_at(z_mm))
+        return self.outlines.rings(slab) if slab >= 0 else []
+
+    def contours(self) -> list[np.ndarray]:
+        """The (x, y, z) rings on the slices of the scan, as a structure set holds them."""
+        return [
+            np.column_stack([ring, np.full(len(ring), z_mm)])
+            for z_mm, slab in zip(self.slices_mm, self.slab_at(self.slices_mm), strict=True)
+            if slab >= 0
+            for ring in self.outlines.rings(slab)
+        ]
+
+    def renamed(self, name: str) -> "Structure":
+        return replace(self, name=name)
+
+    def translated(self, offset_mm: ArrayLike) -> "Structure":
+        x, y, z = np.asarray(offset_mm, float)
+        outlines = replace(self.outlines, x_mm=self.outlines.x_mm + x, y_mm=self.outlines.y_mm + y)
+        return Structure(
+            self.name, outlines, self.z_mm + z, self.lower_mm + z, self.upper_mm + z, self.slices_mm + z
+        )
+
+
+def _heights_mm(name: str, contours: list[np.ndarray]) -> np.ndarray:
+    points = np.concatenate(contours)
+    if not -FARTHEST_MM < points.min() <= points.max() < FARTHEST_MM:
+        raise InputError(
+            f"{name} has a contour point that is not a number, or is over {FARTHEST_MM / 1000:g} m from the origin.",
+            "Export the structure set again.",
+        )
+    starts = np.cumsum([0] + [len(contour) for contour in contours[:-1]])
+    low, high = np.minimum.reduceat(points[:, 2], starts), np.maximum.reduceat(points[:, 2], starts)
+    if (high - low).max() > 2 * SAME_PLANE_MM:
+        raise InputError(
+            f"{name} is contoured on oblique planes, not on axial slices.",
+            "Copy it to the axial planning scan in the planning system, and export that structure set.",
+        )
+    return (low + high) / 2
+
+
+def _distinct_rings(contours: list[np.ndarray], plane_of: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    """(plane, open ring), by plane. A repeated contour counts once, wherever it starts and whichever way it runs."""
+    by_plane: dict[int, list[np.ndarray]] = {}
+    for plane, contour in zip(plane_of.tolist(), contours, strict=True):
+        is_closed = contour[0, 0] == contour[-1, 0] and contour[0, 1] == contour[-1, 1]
+        ring = contour[: len(contour) - is_closed, :2]
+        rings = by_plane.setdefault(plane, [])
+        if len(ring) >= 3:
+            rings.append(ring)
+    distinct = []
+    for plane, rings in sorted(by_plane.items()):
+        if len({len(ring) for ring in rings}) < len(rings):
+            rings = list({_edge_set(ring): ring for ring in rings}.values())
+        distinct += [(plane, ring) for ring in rings]
+    return distinct
+
+
+def _edge_set(ring: np.ndarray) -> bytes:
+    vertices = ring[:, 0] + 1j * ring[:, 1]
+    return np.sort(vertices + np.concatenate([vertices[1:], vertices[:1]])).tobytes()
