@@ -12,6 +12,11 @@ from app.errors import InputError
 Dose = TypeVar("Dose", float, np.ndarray)
 
 
+def _require_positive(field: str, value: float) -> None:
+    if not 0 < value < math.inf:
+        raise InputError(f"{field} must be a positive number.", "Correct it and try again.", field=field)
+
+
 @dataclass(frozen=True)
 class Lkb:
     """`td50_gy` is in 2 Gy fractions."""
@@ -66,8 +71,3 @@ def geud(dvh: Dvh, a: float, fractions: float | None = None, alpha_beta_gy: floa
 def ntcp(dvh: Dvh, lkb: Lkb, fractions: float) -> float:
     """The probability of the complication, from 0 to 1."""
     return lkb.probability(geud(dvh, 1 / lkb.n, fractions, lkb.alpha_beta_gy))
-
-
-def _require_positive(field: str, value: float) -> None:
-    if not 0 < value < math.inf:
-        raise InputError(f"{field} must be a positive number.", "Correct it and try again.", field=field)
