@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ForeignKey, Index, LargeBinary, Text, text
+from sqlalchemy import ForeignKey, Index, LargeBinary, Text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.clinic.schema import Base, new_id, now
@@ -56,7 +56,7 @@ class Alias(Base):
 
 
 class Record(OfPatient, Base):
-    """An immutable result. It holds all that is needed to read it, whatever is activated or released later."""
+    """An immutable result, with all that is needed to read it whatever is activated or released later."""
 
     __tablename__ = "records"
     __table_args__ = (Index(None, "tool", "number"),)
@@ -84,10 +84,9 @@ class Record(OfPatient, Base):
 
 
 class RecordTerm(Base):
-    """A word to find a record by. Its index is in the order that a search lists, so a search reads one page."""
+    """A word to find a record by. Its index is in the order of a search's list, so it reads one page."""
 
     __tablename__ = "record_terms"
-    __table_args__ = (Index("ix_record_terms_search", "term", text("record_number DESC")),)
 
     record_number: Mapped[int] = mapped_column(
         ForeignKey("records.number", ondelete="CASCADE"), primary_key=True
@@ -96,6 +95,9 @@ class RecordTerm(Base):
     term: Mapped[str] = mapped_column(
         Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True
     )
+
+
+Index("ix_record_terms_search", RecordTerm.term, RecordTerm.record_number.desc())
 
 
 class RecordEntry(Base):

@@ -189,3 +189,9 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("record_number", "term", name=op.f("pk_record_terms")),
     )
+    op.create_index(
+        "ix_record_terms_search",
+        "record_terms",
+        ["term", sa.literal_column("record_number DESC")],
+        unique=False,
+    )

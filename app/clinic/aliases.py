@@ -1,0 +1,48 @@
+"""The clinic's own structure names, learned from the mappings that users confirm."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.clinic import audit
+from app.clinic.clinic import Clinic
+from app.clinic.database import lock
+from app.clinic.patient_tables import Alias
+from app.clinic.roles import Actor, Permission
+from app.errors import NotFoundError
+
+if TYPE_CHECKING:
+    from app.toolkit.mapping import StructureNeed
+
+
+def known(session: Session) -> dict[str, str]:
+    return {alias.name: alias.standard for alias in session.scalars(select(Alias).order_by(Alias.name))}
+
+
+def learn(
+    session: Session, actor: Actor, needs: Sequence["StructureNeed"], mapping: Mapping[str, Sequence[str]]
+) -> None:
+    """Only names that mean nothing yet: using a CTV as the target once doesn't make it a PTV."""
+    from app.formats.names import candidates
+
+    standards = {"GTV", "CTV", "PTV", *(need.standard for need in needs if need.standard)}
+    for need in needs:
+        for name in mapping.get(need.field, ()):
+            if need.standard and not any(candidates([name], standard) for standard in standards):
+                lock(session, "aliases")
+                if session.get(Alias, name) is None:
+                    session.add(Alias(name=name, standard=need.standard))
+                    # A structure's name can hold a patient's, so the log leaves it out.
+                    audit.log(session, actor, "alias.add", need.standard)
+
+
+def forget(clinic: Clinic, actor: Actor, name: str) -> None:
+    actor.require(Permission.ADMINISTER)
+    with clinic.transaction() as session:
+        alias = session.get(Alias, name)
+        if alias is None:
+            raise NotFoundError("There is no such alias.", "It may have been removed already.")
+        session.delete(alias)
+        audit.log(session, actor, "alias.remove", alias.standard)
