@@ -1,0 +1,43 @@
+"""`foredose seeds`."""
+
+from typing import Annotated
+
+import typer
+
+from app.toolkit.analysis import Context
+from app.toolkit.commands import Json, Model, Paths, PlanChoice, StructureSetChoice, model_from, run_analysis
+from app.toolkit.inputs import validate
+from app.tools.seeds.analysis import ORDER
+from app.tools.seeds.model import KIND
+from app.tools.seeds.schemas import OrderInputs, SeedPolicy
+
+app = typer.Typer(help="Order I-125 seeds for a prostate implant.")
+
+
+@app.command()
+def order(
+    paths: Paths = None,
+    volume_cc: Annotated[float | None, typer.Option(help="The pre-implant volume, with no margin.")] = None,
+    length_cm: Annotated[float | None, typer.Option(help="With width and height, for an ellipsoid.")] = None,
+    width_cm: float | None = None,
+    height_cm: float | None = None,
+    prostate: Annotated[str | None, typer.Option(help="The prostate's name in the files.")] = None,
+    isotope: Annotated[str, typer.Option(help="I-125, Pd-103 or Cs-131.")] = "I-125",
+    prescription_gy: Annotated[float | None, typer.Option(help="By default, the model's.")] = None,
+    strength_u: Annotated[float | None, typer.Option(help="Another strength, on the implant date.")] = None,
+    reference_strength_u: Annotated[float | None, typer.Option(help="Or on the reference date.")] = None,
+    reference_date: Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="The supplier's.")] = None,
+    implant_date: Annotated[str | None, typer.Option(metavar="YYYY-MM-DD")] = None,
+    cartridge_size: Annotated[int | None, typer.Option(help="Round up to whole cartridges.")] = None,
+    assay_seeds: Annotated[int | None, typer.Option(help="Add loose seeds for the assay.")] = None,
+    own_order: Annotated[int | None, typer.Option(help="Also show this many seeds' risk.")] = None,
+    accepted_risk_pct: Annotated[float, typer.Option(help="The accepted risk of running short.")] = 5,
+    structure_set: StructureSetChoice = None,
+    plan: PlanChoice = None,
+    model: Model = None,
+    as_json: Json = False,
+) -> None:
+    """How many seeds to order, from a volume, three axes or a contour."""
+    values = {name: value for name, value in locals().items() if name in OrderInputs.model_fields}
+    policy = validate(SeedPolicy, {"accepted_risk_pct": accepted_risk_pct})
+    run_analysis(ORDER, values, Context(model_from(KIND, model), policy), paths, as_json)

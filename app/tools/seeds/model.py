@@ -1,0 +1,107 @@
+"""The seed model as a model file: the published one, and what check cases go through."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from app.toolkit.inputs import Inputs, entry
+from app.toolkit.model_file import Check, ManualEntry, ModelFile, ModelKind
+from app.toolkit.presentation import Section
+from app.tools.seeds.abacus import ASSUMED_SD_SEEDS, PUBLISHED, margin_order, seed_strength_u
+from app.tools.seeds.demand import Demand
+from app.tools.seeds.schemas import PRESCRIPTION_GY, VOLUME_CC, Abacus
+
+CITATION = "Boussion et al. J Contemp Brachytherapy 2021;13(5):541-548. doi:10.5114/jcb.2021.109789"
+
+
+class TypedAbacus(Inputs):
+    name: str = entry("Name", min_length=1, max_length=200)
+    table: str = entry(
+        "Abacus",
+        hint="Paste a header and a row for each volume: volume_cc, seeds, strength_u. "
+        "A strength holds up to the next row.",
+        lines=10,
+        min_length=1,
+        max_length=20_000,
+    )
+    prescription_gy: float = entry("Prescription", unit="Gy", hint="With I-125 seeds.", **PRESCRIPTION_GY)
+    sd_seeds: float = entry(
+        "SD of the seeds implanted", ASSUMED_SD_SEEDS, unit="seeds", hint="About the table.", ge=0.5, le=30
+    )
+    margin_pct: float = entry("Margin added to the volume", 10, unit="%", ge=0, le=50)
+    largest_cc: float | None = entry(
+        "Largest volume", None, unit="cc", hint="Left empty, it is the last row's.", **VOLUME_CC
+    )
+    patients: int | None = entry("Implants behind it", None, ge=1, le=1_000_000)
+    source: str = entry("Source", "", hint="Who made it, and from what.", max_length=2000)
+
+
+def predict(abacus: Abacus, inputs: Mapping[str, Any]) -> dict[str, float]:
+    volume_cc = float(inputs["volume_cc"])
+    demand = Demand.of(abacus, volume_cc)
+    outputs = {
+        "expected_seeds": demand.expected_seeds,
+        "sd_seeds": demand.sd_seeds,
+        "recommended_order": demand.recommended_order(0.05),
+    }
+    if (strength_u := seed_strength_u(abacus, volume_cc)) is not None:
+        outputs["strength_u"] = strength_u
+    if abacus.margin_pct is not None:
+        outputs["published_order"] = margin_order(abacus, volume_cc)
+    return outputs
+
+
+def scope(abacus: Abacus) -> dict[str, Any]:
+    """A model file's statement of where it applies."""
+    return {
+        "input_ranges": {"volume_cc": (abacus.rows[0].volume_cc, abacus.largest_cc)},
+        "conditions": {"Isotope": "I-125", "Prescription": f"{abacus.prescription_gy:g} Gy"},
+    }
+
+
+def build(abacus: Abacus, **fields: Any) -> ModelFile[Abacus]:
+    low_cc, high_cc = abacus.rows[0].volume_cc, abacus.largest_cc
+    checks = [{"volume_cc": low_cc + (high_cc - low_cc) * step / 16} for step in range(17)]
+    return KIND.build(abacus, checks, **scope(abacus), **fields)
+
+
+@cache
+def published() -> ModelFile[Abacus]:
+    return KIND.schema(
+        kind=KIND.name,
+        name="Boussion 2021 abacus",
+        origin="published",
+        source=CITATION,
+        patients=409,
+        parameters=PUBLISHED,
+        checks=tuple(
+            Check(
+                inputs={"volume_cc": row.volume_cc},
+                outputs={"expected_seeds": row.seeds, "strength_u": row.strength_u},
+            )
+            for row in PUBLISHED.rows
+        ),
+        **scope(PUBLISHED),
+    )
+
+
+def describe(model: ModelFile[Abacus]) -> Sequence[Section]:
+    from app.tools.seeds.card import card
+
+    return card(model)
+
+
+def from_typed(typed: TypedAbacus) -> ModelFile[Abacus]:
+    from app.tools.seeds.typed_abacus import read_abacus
+
+    return build(read_abacus(typed), name=typed.name, source=typed.source, patients=typed.patients)
+
+
+KIND = ModelKind(
+    name="seeds",
+    parameters=Abacus,
+    predict=predict,
+    describe=describe,
+    published=published,
+    manual_entry=ManualEntry("Enter an abacus table", TypedAbacus, from_typed),
+)
