@@ -1,0 +1,64 @@
+"""The spacer's kind of model file."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from app.toolkit.inputs import validate
+from app.toolkit.model_file import Check, ModelFile, ModelKind
+from app.toolkit.presentation import Section
+from app.tools.spacer import published
+from app.tools.spacer.equations import QUANTITIES, SpacerParameters
+from app.tools.spacer.predictors import predictor_values
+from app.tools.spacer.schemas import Measurements
+from app.tools.spacer.service import choose_variant
+
+FIGURE_NAMES = ("r_squared", "predicted_r_squared", "mae", "mae_pct_of_range")
+
+
+def predict(parameters: SpacerParameters, inputs: Mapping[str, Any]) -> dict[str, float]:
+    """A check case's answers, unclipped so that they test every coefficient."""
+    measured = dict(inputs)
+    _, variant = choose_variant(parameters, measured.pop("variant", None))
+    values = predictor_values(validate(Measurements, measured))
+    outputs: dict[str, float] = {}
+    for quantity, equation in variant.equations.items():
+        prediction = equation.predict(values)
+        outputs |= {quantity: prediction.mean, f"{quantity}_half_width": prediction.half_width}
+    return outputs
+
+
+def describe(model: ModelFile[SpacerParameters]) -> Sequence[Section]:
+    from app.tools.spacer.card import card
+
+    return card(model)
+
+
+def file_fields(parameters: SpacerParameters) -> dict[str, Any]:
+    """What a model file repeats from its parameters for readers that know no tool."""
+    return {"input_ranges": parameters.fitted_ranges, "conditions": parameters.treatment.conditions}
+
+
+@cache
+def published_model() -> ModelFile[SpacerParameters]:
+    parameters = published.published_parameters()
+    return ModelFile[SpacerParameters](
+        kind="spacer",
+        name="Paetkau 2020",
+        origin="published",
+        source=published.CITATION,
+        patients=published.PATIENTS,
+        parameters=parameters,
+        validation={
+            variant: {name: dict(zip(FIGURE_NAMES, row, strict=True)) for name, row in rows.items()}
+            for variant, rows in published.FIGURES.items()
+        },
+        checks=tuple(
+            Check(inputs=inputs, outputs=dict(zip(QUANTITIES, outputs, strict=True)), tolerance=0.006)
+            for inputs, outputs in published.CHECKS
+        ),
+        **file_fields(parameters),
+    )
+
+
+KIND = ModelKind("spacer", SpacerParameters, predict, describe, published_model)

@@ -1,0 +1,195 @@
+"""A nomogram as a picture, blank or with a patient marked."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from itertools import pairwise
+
+from app.toolkit.drawings import Dot, Drawing, Label, Lines, Point, Scale, Shape
+from app.tools.spacer.equations import QUANTITIES, Quantity, Range, SpacerParameters, clip_pct
+from app.tools.spacer.nomogram import Nomogram, nomogram_of, round_step
+from app.tools.spacer.predictors import PREDICTORS, PredictorName
+from app.tools.spacer.wording import beside_limit, signed
+
+_LEFT, _RIGHT = 176, 696
+_POINTS_Y, _ROW = 34, 56
+_MEANINGS = {"pre_rv55_pct": "V55Gy without a spacer", "delta_rv55_pct": "fall in V55Gy with a spacer"}
+_OMEGAS = {"pre_rv55_pct": "ω1", "delta_rv55_pct": "ω2"}
+
+
+def nomogram_drawing(
+    parameters: SpacerParameters,
+    number: int,
+    quantity: Quantity,
+    limit_pct: float,
+    values: Mapping[PredictorName, float] | None = None,
+) -> Drawing:
+    equation = parameters.variants[number].equations[quantity]
+    nomogram = nomogram_of(equation, parameters.fitted_ranges, values)
+    ranges = tuple(parameters.fitted_ranges[PREDICTORS[each.predictor].read_as] for each in nomogram.rulers)
+    shapes = _blank(nomogram, ranges, quantity, limit_pct)
+    description = (
+        "Read each predictor's points on the top scale, add them, and read the outcome below the total."
+    )
+    if values:
+        prediction = equation.predict(values)
+        marks, description = _patient(nomogram, values, prediction.half_width, quantity, limit_pct)
+        shapes += marks
+    return Drawing(
+        title=f"{QUANTITIES[quantity]} nomogram: {_MEANINGS[quantity]}",
+        description=description,
+        width=720,
+        height=_rows(nomogram)[2] + 48,
+        shapes=shapes,
+    )
+
+
+def _rows(nomogram: Nomogram) -> tuple[list[float], float, float]:
+    """The heights of the predictors' rulers, the total's and the outcome's."""
+    rulers = [float(_POINTS_Y + _ROW * row) for row in range(1, len(nomogram.rulers) + 1)]
+    return rulers, rulers[-1] + _ROW + 26, rulers[-1] + 2 * _ROW + 26
+
+
+def _x(share: float) -> float:
+    return round(_LEFT + share * (_RIGHT - _LEFT), 1)
+
+
+def _full_total(nomogram: Nomogram) -> int:
+    return math.ceil(nomogram.most_points / 10 - 1e-9) * 10
+
+
+def _outcome_x(nomogram: Nomogram, outcome_pct: float) -> float:
+    return _x(nomogram.total_points(outcome_pct) / _full_total(nomogram))
+
+
+def _scale(y: float, low: float, high: float, place: Callable[[float], float], above: bool = False) -> Scale:
+    """A ruler with as many round numbers as fit. `place` need be neither linear nor rising."""
+
+    def multiples(step: float) -> list[float]:
+        return [k * step for k in range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)]
+
+    def fits(step: float, pixels: float) -> bool:
+        return all(abs(place(a) - place(b)) >= pixels for a, b in pairwise(multiples(step)))
+
+    step = round_step((high - low) / 16)
+    while not fits(step, 26):
+        step = round_step(step * 1.5)
+    numbered = multiples(step)
+    start, end = sorted((place(low), place(high)))
+    ticks = [(place(value), signed(value, "g")) for value in numbered]
+    if len(ticks) < 2:  # so short that only its ends can be named, or only both together
+        ticks = sorted((place(value), signed(value, ".3g")) for value in (low, high))
+        if end - start < 26:
+            ticks = [(round((start + end) / 2, 1), f"{ticks[0][1]} to {ticks[1][1]}")]
+    parts = (10, 2) if f"{step:e}"[0] == "1" else (4, 2) if f"{step:e}"[0] == "2" else (5,)
+    minor = next((multiples(step / part) for part in parts if fits(step / part, 5)), [])
+    minor_ticks = tuple(sorted({place(value) for value in minor} - {x for x, _ in ticks}))
+    return Scale(y=y, start=start, end=end, ticks=tuple(ticks), minor_ticks=minor_ticks, text_above=above)
+
+
+def _name(y: float, title: str, unit: str = "") -> list[Shape]:
+    below = [Label(x=8, y=y + 18, text=unit, size=12, ink="grey")] if unit else []
+    return [Label(x=8, y=y + (2 if unit else 4), text=title, bold=True), *below]
+
+
+@lru_cache(maxsize=32)
+def _blank(
+    nomogram: Nomogram, fitted_ranges: tuple[Range, ...], quantity: Quantity, limit_pct: float
+) -> tuple[Shape, ...]:
+    """It is the same for nearly every patient, and takes far longer to lay out than their marks."""
+    ruler_ys, total_y, outcome_y = _rows(nomogram)
+    shapes = [*_name(_POINTS_Y, "Points"), _scale(_POINTS_Y, 0, 100, lambda p: _x(p / 100), above=True)]
+    bands = []
+    for y, ruler, fitted in zip(ruler_ys, nomogram.rulers, fitted_ranges, strict=True):
+        predictor = PREDICTORS[PREDICTORS[ruler.predictor].read_as]
+        place = lambda reading, ruler=ruler: _x(nomogram.points(ruler, reading) / 100)  # noqa: E731
+        shapes += _name(y, predictor.label, f"{predictor.symbol}, {predictor.unit}")
+        shapes.append(_scale(y, ruler.low, ruler.high, place))
+        bands.append(_band(place(fitted[0]), place(fitted[1]), y))
+    fitted_band = Lines(paths=tuple(bands), closed=True, fill=0.16, width=0, ink="grey", label="Fitted range")
+
+    full = _full_total(nomogram)
+    low, high = nomogram.outcome_pct(0), nomogram.outcome_pct(full)
+    if clip_pct(low) < clip_pct(high):
+        low, high = clip_pct(low), clip_pct(high)
+    shapes += [
+        *_name(total_y, "Total points"),
+        _scale(total_y, 0, full, lambda points: _x(points / full), above=True),
+        *_name(outcome_y, QUANTITIES[quantity], "% of rectum"),
+        _scale(outcome_y, low, high, lambda pct: _outcome_x(nomogram, pct)),
+    ]
+    if low <= limit_pct <= high:
+        x, text = _outcome_x(nomogram, limit_pct), f"{_OMEGAS[quantity]} = {limit_pct:g}%"
+        ticks = (((x, outcome_y - 13), (x, outcome_y + 5)), ((x, outcome_y + 23), (x, outcome_y + 29)))
+        shapes.append(Lines(paths=ticks, ink="orange", width=2))
+        shapes.append(
+            Label(
+                x=min(x, 680), y=outcome_y + 42, text=text, anchor="middle", size=12, bold=True, ink="orange"
+            )
+        )
+    return (fitted_band, *shapes)
+
+
+def _band(start: float, end: float, y: float) -> tuple[Point, ...]:
+    return (start, y - 7), (end, y - 7), (end, y), (start, y)
+
+
+def _patient(
+    nomogram: Nomogram,
+    values: Mapping[PredictorName, float],
+    half_width_pct: float,
+    quantity: Quantity,
+    limit_pct: float,
+) -> tuple[tuple[Shape, ...], str]:
+    ruler_ys, total_y, outcome_y = _rows(nomogram)
+    guides: list[tuple[Point, ...]] = []
+    marks: list[Shape] = []
+    said, total = [], 0.0
+    for y, ruler in zip(ruler_ys, nomogram.rulers, strict=True):
+        read_as = PREDICTORS[ruler.predictor].read_as
+        points = nomogram.points(ruler, values[read_as])
+        total += points
+        x, text = (
+            _x(points / 100),
+            f"{PREDICTORS[read_as].symbol} = {values[read_as]:.3g}: {points:.1f} points",
+        )
+        guides.append(((x, y), (x, _POINTS_Y)))
+        marks += [Dot(x=x, y=y), Dot(x=x, y=_POINTS_Y, radius=3), _note(x, y - 13, text)]
+        said.append(text)
+
+    outcome_pct = nomogram.outcome_pct(total)
+    x = _outcome_x(nomogram, outcome_pct)
+    guides.append(((x, total_y), (x, outcome_y)))
+    ends = [
+        min(max(_outcome_x(nomogram, clip_pct(outcome_pct + side)), _LEFT), _RIGHT)
+        for side in (-half_width_pct, half_width_pct)
+    ]
+    reading = f"{total:.1f} points: {beside_limit(clip_pct(outcome_pct), limit_pct)}%"
+    return (
+        Lines(paths=tuple(guides), ink="blue", stroke="dashed", width=1.25, label="This patient"),
+        Lines(
+            paths=(_band(ends[0], ends[1], outcome_y),),
+            closed=True,
+            fill=0.25,
+            width=0,
+            ink="blue",
+            label="95% prediction interval",
+        ),
+        *marks,
+        Dot(x=x, y=total_y, radius=3),
+        Dot(x=x, y=outcome_y, radius=6),
+        _note(x, outcome_y - 22, reading),
+    ), f"{'; '.join(said)}. {QUANTITIES[quantity]} at {reading}."
+
+
+def _note(x: float, y: float, text: str) -> Label:
+    flip = x > _RIGHT - 140
+    return Label(
+        x=x + (-8 if flip else 8),
+        y=y,
+        text=text,
+        anchor="end" if flip else "start",
+        size=12,
+        bold=True,
+        ink="blue",
+    )

@@ -1,0 +1,160 @@
+"""What is entered for a spacer assessment, the clinic's limits, and the result."""
+
+from typing import Any, Literal, Self
+
+from pydantic import field_validator, model_validator
+
+from app.errors import InputError
+from app.toolkit.inputs import Inputs, entry
+from app.toolkit.mapping import CaseInputs
+from app.toolkit.results import Interval, Result
+from app.tools.spacer.flowchart import Step
+
+# The limits are far outside any patient, and catch a value in the wrong unit.
+_MEASUREMENTS: dict[str, dict[str, Any]] = {
+    "rectum_cc": {
+        "title": "Rectal volume",
+        "unit": "cc",
+        "hint": "The whole organ, from the ischial tuberosities to the rectosigmoid junction.",
+        "ge": 1,
+        "le": 1000,
+    },
+    "ctv_cc": {
+        "title": "CTV volume",
+        "unit": "cc",
+        "hint": "The prostate and 1 cm of the seminal vesicles.",
+        "ge": 1,
+        "le": 1000,
+    },
+    "overlap_cc": {
+        "title": "Overlap volume",
+        "unit": "cc",
+        "hint": "The part of the rectum inside the PTV.",
+        "ge": 0,
+        "le": 1000,
+    },
+    "wall_cc": {
+        "title": "Rectal wall volume",
+        "unit": "cc",
+        "hint": "The inner 3 mm of the whole rectum.",
+        "ge": 1,
+        "le": 1000,
+    },
+    "distance_cm": {
+        "title": "Wall to CTV distance",
+        "unit": "cm",
+        "hint": "The mean distance between their contour points, usually about 2 cm. It is not the gap.",
+        "ge": 0.5,
+        "le": 8,
+    },
+}
+MEASUREMENTS = tuple(_MEASUREMENTS)
+
+
+def measurement(name: str, default: Any = ...) -> Any:
+    return entry(default=default, **_MEASUREMENTS[name])
+
+
+def check_parts_of_rectum(values: Any) -> None:
+    for name in ("overlap_cc", "wall_cc"):
+        part_cc = getattr(values, name)
+        if None not in (part_cc, values.rectum_cc) and part_cc > values.rectum_cc:
+            title = _MEASUREMENTS[name]["title"]
+            cause = f"{title} ({part_cc:g} cc) is larger than the rectum ({values.rectum_cc:g} cc)."
+            raise InputError(cause, "It is a part of the rectum: check both volumes.", field=name)
+
+
+class Measurements(Inputs):
+    rectum_cc: float = measurement("rectum_cc")
+    ctv_cc: float = measurement("ctv_cc")
+    overlap_cc: float = measurement("overlap_cc")
+    wall_cc: float | None = measurement("wall_cc", None)
+    distance_cm: float | None = measurement("distance_cm", None)
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        check_parts_of_rectum(self)
+        return self
+
+
+class StructureChoices(CaseInputs):
+    rectum: str | None = entry("Rectum", None, max_length=200)
+    ctv: str | None = entry("CTV", None, max_length=200)
+    ptv: str | None = entry("PTV", None, max_length=200)
+
+
+class AssessmentInputs(StructureChoices):
+    """Either three volumes, or a case to measure them in."""
+
+    rectum_cc: float | None = measurement("rectum_cc", None)
+    ctv_cc: float | None = measurement("ctv_cc", None)
+    overlap_cc: float | None = measurement("overlap_cc", None)
+    wall_cc: float | None = measurement("wall_cc", None)
+    distance_cm: float | None = measurement("distance_cm", None)
+    variant: Literal[2, 1] | None = entry(
+        "Model variant", None, labels={2: "Model 2: volumes alone", 1: "Model 1: with the wall's distance"}
+    )
+    prescription_gy: float | None = entry("Prescription", None, unit="Gy", gt=0, le=200)
+    fractions: int | None = entry("Fractions", None, ge=1, le=100)
+    margin_mm: float | None = entry("PTV margin", None, unit="mm", ge=0, le=30)
+    posterior_margin_mm: float | None = entry("Posterior margin", None, unit="mm", ge=0, le=30)
+    spacer_present: bool | None = entry(
+        "Spacer already in place", None, labels={False: "No", True: "Yes, it is in place on this scan"}
+    )
+
+    @field_validator("variant", mode="before")
+    @classmethod
+    def _variant_as_text(cls, value: object) -> object:
+        return int(value) if value in ("1", "2") and isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        check_parts_of_rectum(self)
+        return self
+
+
+class Limits(Inputs):
+    """The flowchart's cut-offs. The defaults are the paper's."""
+
+    omega1_pct: float = entry(
+        "ω1: least Pre-RV55",
+        3.0,
+        unit="%",
+        hint="Below this rectal V55Gy without a spacer, none is advised. The paper proposes 3.",
+        ge=0,
+        le=30,
+    )
+    omega2_pct: float = entry(
+        "ω2: least ΔRV55",
+        3.5,
+        unit="%",
+        hint="Below this fall in rectal V55Gy, no spacer is advised. The paper proposes 3.5.",
+        ge=0,
+        le=30,
+    )
+
+
+class Assessment(Result):
+    """Where the model doesn't apply, it predicts nothing, and `reason` says why."""
+
+    decision: Literal["spacer", "no_spacer", "not_applicable"]
+    reason: str
+    stopped_at: Step | None = None
+    extrapolation: bool = False
+    rectum_cc: float
+    ctv_cc: float
+    overlap_cc: float
+    wall_cc: float | None = None
+    distance_cm: float | None = None
+    pre_rv55_pct: Interval | None = None
+    delta_rv55_pct: Interval | None = None
+    target_rv55_pct: float | None = None  # after the implant
+    chance_of_omega1: float | None = None  # that the planned Pre-RV55 reaches its limit, from 0 to 1
+    chance_of_omega2: float | None = None
+    variant: int
+    omega1_pct: float
+    omega2_pct: float
+    prescription_gy: float | None = None  # as entered or as the plan has it; None where it was assumed
+    fractions: int | None = None
+    structures: dict[str, str | None] | None = None  # a PTV of None was built
+    margins_mm: dict[str, float] | None = None  # from CTV to PTV, by side
