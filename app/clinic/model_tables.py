@@ -5,6 +5,7 @@ from datetime import datetime
 from sqlalchemy import ForeignKey, Index, LargeBinary, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
+from app.clinic import cohort_tables  # noqa: F401 (a foreign key needs it)
 from app.clinic.schema import Base, new_id, now
 
 
@@ -20,6 +21,9 @@ class ModelVersion(Base):
     origin: Mapped[str]
     sha256: Mapped[str]
     content: Mapped[bytes] = mapped_column(LargeBinary, deferred=True)
+    cohort_id: Mapped[str | None] = mapped_column(
+        ForeignKey("cohorts.id"), index=True
+    )  # what it was trained on
     user_name: Mapped[str]
     created_at: Mapped[datetime] = mapped_column(default=now)
 
@@ -33,7 +37,19 @@ class Activation(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     tool: Mapped[str]
     slot: Mapped[str]
-    model_id: Mapped[str] = mapped_column(ForeignKey("model_versions.id"))
+    action: Mapped[str]  # "activate" or "roll_back"
+    model_id: Mapped[str | None] = mapped_column(ForeignKey("model_versions.id"))  # None leaves it empty
+    comment: Mapped[str]
+    user_name: Mapped[str]
+    at: Mapped[datetime] = mapped_column(default=now)
+
+
+class Rejection(Base):
+    """A draft that an admin turned down."""
+
+    __tablename__ = "model_rejections"
+
+    model_id: Mapped[str] = mapped_column(ForeignKey("model_versions.id"), primary_key=True)
     comment: Mapped[str]
     user_name: Mapped[str]
     at: Mapped[datetime] = mapped_column(default=now)

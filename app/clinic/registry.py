@@ -12,7 +12,7 @@ from app.clinic.database import lock
 from app.clinic.model_tables import Activation, ModelVersion
 from app.clinic.roles import SYSTEM, Actor
 from app.errors import NotFoundError
-from app.toolkit.model_file import ModelFile, load_model
+from app.toolkit.model_file import ModelFile, ModelKind, load_model
 
 
 @dataclass(frozen=True)
@@ -38,17 +38,26 @@ _KEEP_LOADED = 32
 
 def active_ids(session: Session, tool: str) -> dict[str, str]:
     """The active version's ID in each of the tool's slots."""
-    return {slot: model_id for slot, model_id in session.connection().execute(_ACTIVE, {"tool": tool})}
+    newest = session.connection().execute(_ACTIVE, {"tool": tool})
+    return {slot: model_id for slot, model_id in newest if model_id}
+
+
+def find(session: Session, model_id: str) -> ModelVersion:
+    version = session.get(ModelVersion, model_id)
+    if version is None:
+        raise NotFoundError("There is no such model.", "Choose one from the list of models.")
+    return version
+
+
+def kinds(clinic: Clinic) -> list[ModelKind[Any]]:
+    return [tool.model for tool in clinic.tools.values() if tool.model]
 
 
 def load(clinic: Clinic, session: Session, model_id: str) -> LoadedModel:
     loaded = _LOADED.get(model_id)
     if loaded is None:
-        version = session.get(ModelVersion, model_id)
-        if version is None:
-            raise NotFoundError("There is no such model.", "Choose one from the list of models.")
-        kinds = [tool.model for tool in clinic.tools.values() if tool.model]
-        loaded = LoadedModel(version, load_model(version.content, kinds))
+        version = find(session, model_id)
+        loaded = LoadedModel(version, load_model(version.content, kinds(clinic)))
         session.expunge(version)
         if len(_LOADED) >= _KEEP_LOADED:
             _LOADED.clear()
@@ -56,7 +65,9 @@ def load(clinic: Clinic, session: Session, model_id: str) -> LoadedModel:
     return loaded
 
 
-def add_version(clinic: Clinic, session: Session, actor: Actor, model: ModelFile[Any]) -> ModelVersion:
+def add_version(
+    clinic: Clinic, session: Session, actor: Actor, model: ModelFile[Any], cohort_id: str | None = None
+) -> ModelVersion:
     kind = clinic.tool(model.kind).model
     assert kind is not None
     lock(session, f"models {model.kind}")
@@ -69,6 +80,7 @@ def add_version(clinic: Clinic, session: Session, actor: Actor, model: ModelFile
         origin=model.origin,
         sha256=model.sha256(),
         content=model.to_bytes(),
+        cohort_id=cohort_id,
         user_name=actor.name,
     )
     session.add(version)
@@ -77,14 +89,14 @@ def add_version(clinic: Clinic, session: Session, actor: Actor, model: ModelFile
     return version
 
 
-def set_active(session: Session, actor: Actor, version: ModelVersion, comment: str) -> None:
+def set_active(session: Session, actor: Actor, version: ModelVersion, comment: str, **details: Any) -> None:
+    """With no check of who may; `approval.activate` has those."""
     lock(session, f"models {version.tool}")
+    where = {"tool": version.tool, "slot": version.slot}
     session.add(
-        Activation(
-            tool=version.tool, slot=version.slot, model_id=version.id, comment=comment, user_name=actor.name
-        )
+        Activation(**where, action="activate", model_id=version.id, comment=comment, user_name=actor.name)
     )
-    audit.log(session, actor, "model.activate", version.id, tool=version.tool, comment=comment)
+    audit.log(session, actor, "model.activate", version.id, tool=version.tool, comment=comment, **details)
 
 
 def install_published(clinic: Clinic) -> None:

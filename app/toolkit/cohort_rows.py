@@ -158,6 +158,11 @@ def case_entry(case: "Case", outcome: Row | ForedoseError) -> Entry:
     return replace(entry, row=outcome) if isinstance(outcome, Row) else replace(entry, reason=str(outcome))
 
 
+def error_entry(error: ForedoseError) -> Entry:
+    """For a file that couldn't be read far enough to tell whose it is."""
+    return Entry(error.file or "", reason=f"{error.cause} {error.remedy}")
+
+
 def without_duplicates(entries: Sequence[Entry]) -> list[Entry]:
     """A patient counts once, or validation would test on what it trained on. Rows with no ID all count."""
     by_patient: dict[str, list[int]] = defaultdict(list)

@@ -37,19 +37,31 @@ def upgrade() -> None:
     op.create_index(op.f("ix_cases_patient_id"), "cases", ["patient_id"], unique=False)
     op.create_index(op.f("ix_cases_updated_at"), "cases", ["updated_at"], unique=False)
     op.create_table(
-        "model_versions",
+        "cohort_imports",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("tool", sa.Text(), nullable=False),
-        sa.Column("slot", sa.Text(), nullable=False),
-        sa.Column("number", INTEGER, nullable=False),
+        sa.Column("file_name", sa.Text(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_cohort_imports")),
+    )
+    op.create_table(
+        "cohorts",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("tool", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("origin", sa.Text(), nullable=False),
-        sa.Column("sha256", sa.Text(), nullable=False),
-        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.Column("options", sa.JSON(), nullable=False),
+        sa.Column("notes", sa.JSON(), nullable=False),
         sa.Column("user_name", sa.Text(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_model_versions")),
-        sa.UniqueConstraint("tool", "number", name=op.f("uq_model_versions_tool_number")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_cohorts")),
+    )
+    op.create_table(
+        "job_workers",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_job_workers")),
     )
     op.create_table(
         "policy_versions",
@@ -101,6 +113,28 @@ def upgrade() -> None:
     op.create_index(op.f("ix_case_files_sha256"), "case_files", ["sha256"], unique=False)
     op.create_index(op.f("ix_case_files_uid"), "case_files", ["uid"], unique=False)
     op.create_table(
+        "cohort_members",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("cohort_id", sa.Text(), nullable=False),
+        sa.Column("place", sa.Text(), nullable=False),
+        sa.Column("patient_id", sa.Text(), nullable=False),
+        sa.Column("simulated", sa.Boolean(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("row", sa.JSON(none_as_null=True), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["cohort_id"], ["cohorts.id"], name=op.f("fk_cohort_members_cohort_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_cohort_members")),
+    )
+    op.create_index(
+        op.f("ix_cohort_members_cohort_id_state_id"),
+        "cohort_members",
+        ["cohort_id", "state", "id"],
+        unique=False,
+    )
+    op.create_index(op.f("ix_cohort_members_patient_id"), "cohort_members", ["patient_id"], unique=False)
+    op.create_table(
         "credentials",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("secret_hash", sa.Text(), nullable=False),
@@ -115,11 +149,66 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_credentials_user_name"), "credentials", ["user_name"], unique=False)
     op.create_table(
+        "model_versions",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("tool", sa.Text(), nullable=False),
+        sa.Column("slot", sa.Text(), nullable=False),
+        sa.Column("number", INTEGER, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.Column("cohort_id", sa.Text(), nullable=True),
+        sa.Column("user_name", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(["cohort_id"], ["cohorts.id"], name=op.f("fk_model_versions_cohort_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_model_versions")),
+        sa.UniqueConstraint("tool", "number", name=op.f("uq_model_versions_tool_number")),
+    )
+    op.create_index(op.f("ix_model_versions_cohort_id"), "model_versions", ["cohort_id"], unique=False)
+    op.create_table(
+        "cohort_files",
+        sa.Column("member_id", INTEGER, nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["member_id"], ["cohort_members.id"], name=op.f("fk_cohort_files_member_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("member_id", "sha256", name=op.f("pk_cohort_files")),
+    )
+    op.create_index(op.f("ix_cohort_files_sha256"), "cohort_files", ["sha256"], unique=False)
+    op.create_table(
+        "jobs",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("tool", sa.Text(), nullable=False),
+        sa.Column("cohort_id", sa.Text(), nullable=True),
+        sa.Column("model_id", sa.Text(), nullable=True),
+        sa.Column("options", sa.JSON(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("pieces", INTEGER, nullable=False),
+        sa.Column("progress", sa.Double(), nullable=False),
+        sa.Column("message", sa.Text(), nullable=False),
+        sa.Column("result", sa.JSON(), nullable=False),
+        sa.Column("user_name", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("finished_at", sa.DateTime(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["cohort_id"], ["cohorts.id"], name=op.f("fk_jobs_cohort_id"), ondelete="SET NULL"
+        ),
+        sa.ForeignKeyConstraint(["model_id"], ["model_versions.id"], name=op.f("fk_jobs_model_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_jobs")),
+    )
+    op.create_index(op.f("ix_jobs_cohort_id"), "jobs", ["cohort_id"], unique=False)
+    op.create_index(op.f("ix_jobs_created_at"), "jobs", ["created_at"], unique=False)
+    op.create_index(op.f("ix_jobs_model_id"), "jobs", ["model_id"], unique=False)
+    op.create_table(
         "model_activations",
         sa.Column("id", INTEGER, nullable=False),
         sa.Column("tool", sa.Text(), nullable=False),
         sa.Column("slot", sa.Text(), nullable=False),
-        sa.Column("model_id", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("model_id", sa.Text(), nullable=True),
         sa.Column("comment", sa.Text(), nullable=False),
         sa.Column("user_name", sa.Text(), nullable=False),
         sa.Column("at", sa.DateTime(), nullable=False),
@@ -130,6 +219,17 @@ def upgrade() -> None:
     )
     op.create_index(
         op.f("ix_model_activations_tool_slot_id"), "model_activations", ["tool", "slot", "id"], unique=False
+    )
+    op.create_table(
+        "model_rejections",
+        sa.Column("model_id", sa.Text(), nullable=False),
+        sa.Column("comment", sa.Text(), nullable=False),
+        sa.Column("user_name", sa.Text(), nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["model_id"], ["model_versions.id"], name=op.f("fk_model_rejections_model_id")
+        ),
+        sa.PrimaryKeyConstraint("model_id", name=op.f("pk_model_rejections")),
     )
     op.create_table(
         "records",
@@ -162,6 +262,17 @@ def upgrade() -> None:
     op.create_index(op.f("ix_records_model_id"), "records", ["model_id"], unique=False)
     op.create_index(op.f("ix_records_patient_id"), "records", ["patient_id"], unique=False)
     op.create_index(op.f("ix_records_tool_number"), "records", ["tool", "number"], unique=False)
+    op.create_table(
+        "job_pieces",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("job_id", sa.Text(), nullable=False),
+        sa.Column("number", INTEGER, nullable=False),
+        sa.Column("payload", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_job_pieces_job_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_job_pieces")),
+    )
+    op.create_index(op.f("ix_job_pieces_job_id"), "job_pieces", ["job_id"], unique=False)
+    op.create_index(op.f("ix_job_pieces_number"), "job_pieces", ["number"], unique=False)
     op.create_table(
         "record_entries",
         sa.Column("id", INTEGER, nullable=False),

@@ -1,0 +1,80 @@
+"""`foredose worker`, and the one that `serve` keeps beside itself."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from app.tools import load_tools
+
+if TYPE_CHECKING:
+    from app.clinic.clinic import Clinic
+    from app.clinic.job_processes import LoadTools
+    from app.clinic.settings import Settings
+
+_RESTART_AFTER_S = 2
+
+
+def worker(child: Annotated[bool, typer.Option(hidden=True)] = False) -> None:
+    """Run background jobs on every core. Several workers can share one PostgreSQL database."""
+    from app.clinic.clinic import Clinic
+    from app.clinic.settings import read_settings
+
+    stop = threading.Event()
+    if child:
+        # The parent has migrated the database. Its pipe closes however it ends, even when it is killed.
+        threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()
+        clinic = Clinic(read_settings(), {})
+    else:
+        from app.clinic.startup import open_clinic
+
+        clinic = open_clinic(read_settings(), load_tools())
+        print("The worker is running. Press Ctrl+C to stop it.", file=sys.stderr)
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, lambda *_: stop.set())
+    work_until(stop, clinic, load_tools)
+
+
+def work_until(stop: threading.Event, clinic: "Clinic", tools: "LoadTools") -> None:
+    """This ends the process, without waiting for the piece in hand, which the next worker takes up."""
+    # DBOS would take a cloud service's address from these.
+    for name in [name for name in os.environ if name.startswith("DBOS_")]:
+        del os.environ[name]
+    from app.clinic.job_queue import Worker
+
+    Worker(clinic, tools).run(stop)
+    os._exit(0)
+
+
+@contextmanager
+def worker_process(settings: "Settings") -> Iterator[None]:
+    """Keep a worker running as a child process. Open the clinic first."""
+    # -P: an `app` in the current folder is not ours.
+    command = [sys.executable, "-P", "-m", "app.cli", "worker", "--child"]
+    place = {"FOREDOSE_DATA_DIR": str(settings.data_dir), "FOREDOSE_DATABASE_URL": settings.database_url}
+    stop = threading.Event()
+
+    def keep_running() -> None:
+        while not stop.is_set():
+            # Its own session, so that Ctrl+C reaches it only through us.
+            with subprocess.Popen(
+                command, stdin=subprocess.PIPE, env=os.environ | place, start_new_session=True
+            ) as process:
+                while process.poll() is None and not stop.wait(0.5):
+                    pass
+                process.kill()
+            stop.wait(_RESTART_AFTER_S)
+
+    keeper = threading.Thread(target=keep_running, name="worker", daemon=True)
+    keeper.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        keeper.join()

@@ -1,0 +1,81 @@
+"""The ways to a new version: training, a file, or typed coefficients. Each gives a draft."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from sqlalchemy.orm import Session
+
+from app.clinic import cohorts, comparison, jobs, registry
+from app.clinic.clinic import Clinic
+from app.clinic.cohort_tables import Job
+from app.clinic.model_tables import ModelVersion
+from app.clinic.roles import Actor, Permission
+from app.errors import ConflictError, InputError, NotFoundError
+from app.toolkit.inputs import Inputs
+from app.toolkit.model_file import ManualEntry, ModelFile, load_model
+from app.toolkit.trainer import Progress
+from app.toolkit.training import kind_of, train, trainer_of
+
+
+def start_training(clinic: Clinic, actor: Actor, cohort_id: str, options: Inputs) -> Job:
+    """Once the job is done, its `model_id` is the draft."""
+    actor.require(Permission.TRAIN)
+    with clinic.transaction() as session:
+        cohort = cohorts.hold(session, cohort_id)
+        if any(job.kind == "extraction" for job in jobs.unfinished(session, cohort_id)):
+            raise ConflictError("The cohort's files are still being read.", "Train once that has finished.")
+        if not cohorts.summary(session, cohort_id).used:
+            raise InputError(
+                "The cohort has no usable patient.", "See why each was left out, and correct that."
+            )
+        jobs.require_room(session)
+        given = options.model_dump(mode="json", exclude_unset=True)
+        return jobs.submit(session, actor, "training", cohort.tool, cohort_id=cohort_id, options=given)
+
+
+def fit(clinic: Clinic, job: Job, _: Mapping[str, Any], progress: Progress) -> Callable[[Session, Job], None]:
+    tool = clinic.tool(job.tool)
+    with clinic.reading() as session:
+        rows = cohorts.rows(clinic, session, cohorts.find(session, job.cohort_id or ""))
+    model = train(tool, rows, trainer_of(tool).options.model_validate(job.options), progress)
+
+    def store(session: Session, job: Job) -> None:
+        job.model_id = _add(clinic, session, Actor(job.user_name, ()), model, job.cohort_id).id
+
+    return store
+
+
+def upload(clinic: Clinic, actor: Actor, data: bytes, file_name: str | None = None) -> ModelVersion:
+    actor.require(Permission.ADMINISTER)
+    model = load_model(data, registry.kinds(clinic), file_name)
+    kind = kind_of(clinic.tool(model.kind))
+    # A file can claim anything, and only the paper's own model may be shown as published.
+    if model.origin == "published" and not (kind.published and kind.published().sha256() == model.sha256()):
+        model = model.model_copy(update={"origin": "local"})
+    try:
+        kind.describe(model)
+    except (LookupError, ValueError, TypeError, ArithmeticError):
+        cause = "The model lacks something that its card needs, such as the range of an input."
+        raise InputError(cause, "See the model format in the manual.", file=file_name) from None
+    with clinic.transaction() as session:
+        return _add(clinic, session, actor, model)
+
+
+def manual_entry_of(clinic: Clinic, tool: str) -> ManualEntry:
+    form = kind_of(clinic.tool(tool)).manual_entry
+    if form is None:
+        raise NotFoundError("This kind of model can't be typed in.", "Train one, or upload its file.")
+    return form
+
+
+def enter(clinic: Clinic, actor: Actor, tool: str, inputs: Inputs) -> ModelVersion:
+    actor.require(Permission.ADMINISTER)
+    return upload(clinic, actor, manual_entry_of(clinic, tool).build(inputs).to_bytes())
+
+
+def _add(
+    clinic: Clinic, session: Session, actor: Actor, model: ModelFile[Any], cohort_id: str | None = None
+) -> ModelVersion:
+    version = registry.add_version(clinic, session, actor, model, cohort_id)
+    comparison.submit(session, actor, version, cohort_id)
+    return version
