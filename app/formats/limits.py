@@ -20,6 +20,7 @@ class Limit:
 
 
 _SPLIT = "Split it into smaller zips, or unpack it and use the folder."
+_AGAIN = "Export it again from the planning system."
 _FEWER = "Export only the structures that you need."
 
 FILE_BYTES = Limit(500 * MB, "bytes", "Export a coarser dose grid or fewer structures.")
@@ -32,11 +33,13 @@ ZIP_RATIO_FROM_BYTES = 500 * MB
 ZIP_RATIO = Limit(100, "unpacked bytes for each packed byte", _SPLIT)
 ZIP_DEPTH = Limit(3, "levels of zips inside zips", "Unpack the inner zips and pack the files again.")
 
-DICOM_DEPTH = Limit(32, "levels of nested sequences", "Export it again from the planning system.")
-DICOM_ELEMENTS = Limit(5_000_000, "DICOM elements", _FEWER)
+DICOM_DEPTH = Limit(32, "levels of nested sequences", _AGAIN)
+DICOM_ELEMENTS = Limit(2_000_000, "DICOM elements", _FEWER)
+ITEM_ELEMENTS = Limit(10_000, "elements in one data set", _AGAIN)
+DICOM_VALUES = Limit(100_000, "values in one attribute", _AGAIN)
 GRID_VOXELS = Limit(100_000_000, "dose voxels", "Export the dose on a coarser or smaller grid.")
 STRUCTURES = Limit(2_000, "structures", _FEWER)
-CONTOURS = Limit(500_000, "contours", _FEWER)
+CONTOURS = Limit(200_000, "contours", _FEWER)
 CONTOUR_POINTS = Limit(10_000_000, "contour points in one structure", "Export it at a lower resolution.")
 
 TABLE_BYTES = Limit(50 * MB, "bytes", "Keep only the rows and columns that you need.")

@@ -1,0 +1,1 @@
+"""DICOM RT objects, read from their bytes and written with pydicom."""

@@ -1,0 +1,150 @@
+"""RTDOSE. What it belongs to is read at once, and its voxels only when they are asked for."""
+
+import io
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.dosimetry.dose import DoseGrid
+from app.dosimetry.dvh import Dvh
+from app.errors import AmbiguousError, InputError
+from app.formats import limits
+from app.formats.dicom.decimals import parse_decimals
+from app.formats.dicom.elements import Item
+from app.formats.dicom.files import read_dataset
+from app.formats.dicom.plan import referenced_parts
+from app.formats.dicom.tags import TAGS
+from app.formats.sources import Source
+
+EXPORT_PLAN_DOSE = "Export the plan's total dose as a 3D grid, in Gy."
+_GY_PER_UNIT = {"GY": 1.0, "CGY": 0.01}
+_HIGHEST_GY = 1e9
+
+
+class DoseFile:
+    """`summation` is the Dose Summation Type: PLAN, FRACTION, BEAM and so on."""
+
+    def __init__(self, source: Source) -> None:
+        top = read_dataset(source, until=TAGS["PixelData"], may_end=True)
+        self.source = source
+        self.uid = top.text("SOPInstanceUID")
+        self.frame_of_reference = top.text("FrameOfReferenceUID")
+        self.summation = top.text("DoseSummationType").upper() or "PLAN"
+        self.dose_type = top.text("DoseType").upper()
+        self.plan_uids = top.references("ReferencedRTPlanSequence")
+        self.structure_set_uids = top.references("ReferencedStructureSetSequence")
+        group = top.first("ReferencedRTPlanSequence").first("ReferencedFractionGroupSequence")
+        self.fraction_group = group.integer("ReferencedFractionGroupNumber")
+        self.beam_numbers, self.application_setups = referenced_parts(group)
+        self._shape = (top.integer("NumberOfFrames") or 1, top.unsigned("Rows"), top.unsigned("Columns"))
+        voxels = max(self._shape[0], 0) * self._shape[1] * self._shape[2]
+        limits.GRID_VOXELS.check(voxels, source.name)
+        self.has_grid = voxels > 0
+        if not self.has_grid and "DVHSequence" not in top:
+            raise InputError(
+                "The dose file holds neither a grid nor DVHs, or is cut short.",
+                EXPORT_PLAN_DOSE,
+                file=source.name,
+            )
+
+    def check(self) -> None:
+        """Reads the file to its end."""
+        self._whole()
+
+    def grid(self, times: float = 1.0) -> DoseGrid | None:
+        """The dose, `times` over; None if it is zero everywhere."""
+        if not self.has_grid:
+            raise self._refusal("The dose file holds only DVHs, and no dose grid.")
+        top = self._whole()
+        stored = self._stored_values(top)
+        if not stored.any():
+            return None
+        scaling = top.number("DoseGridScaling") or 0.0
+        scale_gy = scaling * self._gy_per_unit(top) * times
+        if not 0 < scale_gy * float(stored.max()) < _HIGHEST_GY:
+            raise top.stream.damaged("Its DoseGridScaling is missing or isn't valid.")
+        if self.dose_type == "ERROR" or stored.min() < -0.001 * float(stored.max()):
+            raise self._refusal("It holds a difference between doses, not a dose.")
+        if self._shape[0] < 2:
+            raise self._refusal("It holds a single plane of dose, not a volume.")
+        values_gy = np.multiply(stored, np.float32(scale_gy), dtype=np.float32)
+        try:
+            return _placed(top, values_gy if stored.dtype.kind == "u" else values_gy.clip(0))
+        except InputError as error:
+            error.file = self.source.name
+            raise
+
+    def stored_dvhs(self) -> Iterator[tuple[int | None, Dvh]]:
+        """The planning system's own DVH of each single ROI, by ROI number."""
+        for item in self._whole().items("DVHSequence"):
+            rois = list(item.items("DVHReferencedROISequence"))
+            whole_roi = len(rois) == 1 and rois[0].text("DVHROIContributionType") != "EXCLUDED"
+            if whole_roi and item.text("DVHType") != "NATURAL" and (dvh := self._stored_dvh(item)):
+                yield rois[0].integer("ReferencedROINumber"), dvh
+
+    def _stored_dvh(self, item: Item) -> Dvh | None:
+        values = parse_decimals(item.raw("DVHData"))
+        if values is None or len(values) % 2 or (values[::2] < 0).any():
+            raise item.stream.damaged("One of its stored DVHs is damaged.")
+        widths_gy = values[::2] * (item.number("DVHDoseScaling") or 1.0) * self._gy_per_unit(item)
+        edges_gy, volumes = np.append(0.0, np.cumsum(widths_gy)), values[1::2].clip(0)
+        # A cumulative bin holds the volume at its lower edge.
+        is_cumulative = item.text("DVHType") == "CUMULATIVE"
+        volumes = np.append(volumes if is_cumulative else np.cumsum(volumes[::-1])[::-1], 0.0)
+        if volumes[0] <= 0:
+            return None
+        volume_cc = float(volumes[0]) if item.text("DVHVolumeUnits") == "CM3" else None
+        return Dvh.from_cumulative(edges_gy, np.minimum.accumulate(volumes) / volumes[0], volume_cc)
+
+    def _whole(self) -> Item:
+        top = read_dataset(self.source)
+        if self.has_grid and "PixelData" not in top:
+            raise self._refusal("The dose file describes a grid but holds none, so it may be cut short.")
+        return top
+
+    def _stored_values(self, top: Item) -> NDArray[np.integer]:
+        start, stop, _, fragments = top.fields[TAGS["PixelData"]]
+        if fragments is not None:
+            return self._decompressed(top)
+        bits, count = top.unsigned("BitsAllocated"), int(np.prod(self._shape))
+        if bits not in (8, 16, 32) or stop - start not in (count * bits // 8, count * bits // 8 + 1):
+            raise top.stream.damaged("Its voxels don't match the size that it gives for its grid.")
+        order, kind = "<>"[top.stream.big_endian], "i" if top.unsigned("PixelRepresentation") else "u"
+        return np.frombuffer(top.stream.data, f"{order}{kind}{bits // 8}", count, start).reshape(self._shape)
+
+    def _decompressed(self, top: Item) -> NDArray[np.integer]:
+        from pydicom.pixels import pixel_array
+
+        try:
+            return pixel_array(io.BytesIO(top.stream.data)).reshape(self._shape)
+        except Exception:  # Each of pydicom's decoders fails in its own way.
+            raise InputError(
+                "Its voxels are compressed in a way that can't be read.",
+                "Export the dose without compression.",
+                file=self.source.name,
+            ) from None
+
+    def _gy_per_unit(self, item: Item) -> float:
+        unit = item.text("DoseUnits").upper()
+        if unit not in _GY_PER_UNIT:
+            stated = "is in relative units" if unit == "RELATIVE" else "has no known unit"
+            raise AmbiguousError(
+                f"The dose {stated}, and the file doesn't say how many Gy one unit is.",
+                "Set the prescription in the planning system and export absolute dose, in Gy.",
+                file=self.source.name,
+            )
+        return _GY_PER_UNIT[unit]
+
+    def _refusal(self, cause: str) -> InputError:
+        return InputError(cause, EXPORT_PLAN_DOSE, file=self.source.name)
+
+
+def _placed(top: Item, values_gy: NDArray[np.float32]) -> DoseGrid:
+    origin_mm = top.numbers("ImagePositionPatient", 3)
+    offsets_mm = top.numbers("GridFrameOffsetVector", len(values_gy))
+    # PS3.3 C.8.8.3.2 allows these two readings only, and any other would be a guess at where the dose is.
+    if min(abs(offsets_mm[0]), abs(offsets_mm[0] - origin_mm[2])) >= 0.01:
+        raise top.stream.damaged("Its frame offsets start neither at 0 nor at the grid's own position.")
+    orientation, spacing_mm = top.numbers("ImageOrientationPatient", 6), top.numbers("PixelSpacing", 2)
+    return DoseGrid.from_frames(values_gy, origin_mm, orientation, spacing_mm, offsets_mm)

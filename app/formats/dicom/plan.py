@@ -1,0 +1,147 @@
+"""RTPLAN: the prescription, the fractions and the treatment beams. Only a beam's first control point is read."""
+
+from dataclasses import dataclass
+
+from app.formats.dicom.elements import Item
+from app.formats.dicom.files import read_dataset
+from app.formats.dicom.tags import TAGS
+from app.formats.sources import Source
+
+_NOT_TREATMENT = ("SETUP", "OPEN_PORTFILM", "TRMT_PORTFILM")
+
+
+@dataclass(frozen=True)
+class Beam:
+    """`meterset` is for one fraction, in `meterset_unit`: MU, MINUTE or NP, or empty if the plan doesn't say."""
+
+    number: int
+    name: str = ""
+    gantry_deg: float | None = None
+    couch_deg: float | None = None
+    collimator_deg: float | None = None
+    meterset: float | None = None
+    meterset_unit: str = "MU"
+    isocentre_mm: tuple[float, ...] | None = None
+
+
+@dataclass(frozen=True)
+class FractionGroup:
+    number: int
+    fractions: int | None
+    beam_numbers: frozenset[int]
+    application_setups: frozenset[int]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`prescriptions_gy` has each distinct target dose, ascending."""
+
+    source: Source
+    uid: str
+    label: str
+    frame_of_reference: str
+    structure_set_uids: tuple[str, ...]
+    prescriptions_gy: tuple[float, ...]
+    fraction_groups: tuple[FractionGroup, ...]
+    beams: tuple[Beam, ...]
+    setup_beam_numbers: frozenset[int]
+    is_brachy: bool
+
+    @property
+    def prescription_gy(self) -> float | None:
+        return self.prescriptions_gy[0] if len(self.prescriptions_gy) == 1 else None
+
+    @property
+    def fractions(self) -> int | None:
+        """None for several fraction groups: the file doesn't say if they follow each other or share days."""
+        return self.fraction_groups[0].fractions if len(self.fraction_groups) == 1 else None
+
+
+def read_plan(source: Source) -> Plan:
+    top = read_dataset(source)
+    groups = list(top.items("FractionGroupSequence"))
+    _check_complete(top, groups)
+    metersets = {
+        item.integer("ReferencedBeamNumber"): item.number("BeamMeterset")
+        for group in groups
+        for item in group.items("ReferencedBeamSequence")
+    }
+    beams, setup_numbers = [], set()
+    for item in (*top.items("BeamSequence"), *top.items("IonBeamSequence")):
+        number = item.integer("BeamNumber") or 0
+        if item.text("TreatmentDeliveryType") in _NOT_TREATMENT:
+            setup_numbers.add(number)
+        # Older Eclipse calls its setup fields TREATMENT, and gives them no meterset.
+        elif metersets.get(number) or not any(metersets.values()):
+            beams.append(_beam(item, number, metersets.get(number)))
+    treating = {beam.number for beam in beams}
+    if len(treating) < len(beams):
+        raise top.stream.damaged("Two of its beams have the same number.")
+    return Plan(
+        source=source,
+        uid=top.text("SOPInstanceUID"),
+        label=top.text("RTPlanLabel") or source.name,
+        frame_of_reference=top.text("FrameOfReferenceUID"),
+        structure_set_uids=top.references("ReferencedStructureSetSequence"),
+        prescriptions_gy=_prescriptions_gy(top),
+        fraction_groups=tuple(_fraction_group(group, treating) for group in groups),
+        beams=tuple(sorted(beams, key=lambda beam: beam.number)),
+        setup_beam_numbers=frozenset(setup_numbers),
+        is_brachy="ApplicationSetupSequence" in top or bool(top.text("BrachyTreatmentTechnique")),
+    )
+
+
+def referenced_parts(group: Item) -> tuple[frozenset[int], frozenset[int]]:
+    """The numbers of the beams, and of the brachytherapy setups, that a fraction group refers to."""
+    beams, setups = (
+        frozenset(item.integer(f"{part}Number") or 0 for item in group.items(f"{part}Sequence"))
+        for part in ("ReferencedBeam", "ReferencedBrachyApplicationSetup")
+    )
+    return beams, setups
+
+
+def _check_complete(top: Item, groups: list[Item]) -> None:
+    """A file cut between two elements is well formed, so it is told by ending before what it promises."""
+    last = max(top.fields)
+    has_beams = "BeamSequence" in top or "IonBeamSequence" in top
+    lacks_beams = not has_beams and any(group.integer("NumberOfBeams") for group in groups)
+    lacks_setups = any(group.integer("NumberOfBrachyApplicationSetups") for group in groups)
+    if (
+        last < TAGS["FractionGroupSequence"]
+        or (lacks_beams and last < TAGS["IonBeamSequence"])
+        or (lacks_setups and last < TAGS["ApplicationSetupSequence"])
+    ):
+        raise top.stream.damaged("The plan is cut short (truncated).")
+
+
+def _prescriptions_gy(top: Item) -> tuple[float, ...]:
+    """A dose to a site or volume is the prescription. One to a point counts only where there is no other."""
+    to_volumes, to_points = set[float](), set[float]()
+    for item in top.items("DoseReferenceSequence"):
+        dose_gy = item.number("TargetPrescriptionDose")
+        if dose_gy and dose_gy > 0 and item.text("DoseReferenceType") != "ORGAN_AT_RISK":
+            at_point = item.text("DoseReferenceStructureType") in ("POINT", "COORDINATES")
+            (to_points if at_point else to_volumes).add(round(dose_gy, 3))
+    return tuple(sorted(to_volumes or to_points))
+
+
+def _fraction_group(group: Item, treating: set[int]) -> FractionGroup:
+    beams, setups = referenced_parts(group)
+    fractions = max(group.integer("NumberOfFractionsPlanned") or 0, 0) or None
+    return FractionGroup(group.integer("FractionGroupNumber") or 0, fractions, beams & treating, setups)
+
+
+def _beam(item: Item, number: int, meterset: float | None) -> Beam:
+    start = item.first(
+        "ControlPointSequence" if "ControlPointSequence" in item else "IonControlPointSequence"
+    )
+    return Beam(
+        number=number,
+        name=item.text("BeamName"),
+        gantry_deg=start.number("GantryAngle"),
+        couch_deg=start.number("PatientSupportAngle"),
+        collimator_deg=start.number("BeamLimitingDeviceAngle"),
+        meterset=meterset,
+        meterset_unit=item.text("PrimaryDosimeterUnit"),
+        isocentre_mm=tuple(start.numbers("IsocenterPosition", 3)) if start.raw("IsocenterPosition") else None,
+    )

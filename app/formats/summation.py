@@ -1,0 +1,166 @@
+"""Which dose files make up one plan's whole dose, and adding them up."""
+
+import operator
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+from app.dosimetry.dose import DoseGrid
+from app.errors import AmbiguousError, InputError
+from app.formats.dicom.dose import EXPORT_PLAN_DOSE, DoseFile
+from app.formats.dicom.plan import FractionGroup, Plan
+
+_WHOLE = ("PLAN", "MULTI_PLAN")
+# Only the _SESSION types are one fraction. FRACTION is a whole fraction group (PS3.3 C.8.8.3).
+_PARTS = ("FRACTION", "BEAM", "BRACHY", "FRACTION_SESSION", "BEAM_SESSION", "BRACHY_SESSION")
+_ADD_THE_PLAN = "Add its RTPLAN, or export the plan's total dose."
+
+
+@dataclass(frozen=True)
+class PlanDose:
+    """One dose that a user can choose: a single file, or a plan's beams or fraction groups."""
+
+    files: tuple[DoseFile, ...]
+    plan: Plan | None
+
+    @property
+    def has_grid(self) -> bool:
+        return all(file.has_grid for file in self.files)
+
+    @property
+    def label(self) -> str:
+        first = self.files[0]
+        if first.summation == "MULTI_PLAN":
+            return f"Plan sum ({first.source.name})"
+        label = self.plan.label if self.plan else first.source.name
+        return f"{label} (effective dose)" if first.dose_type == "EFFECTIVE" else label
+
+    def grid(self) -> DoseGrid:
+        first = self.files[0]
+        if first.summation not in _WHOLE + _PARTS:
+            cause = f"It holds a dose of the type {first.summation}, which is not a plan's whole dose."
+            raise InputError(cause, EXPORT_PLAN_DOSE, file=first.source.name)
+        with_dose: list[DoseFile] = []
+
+        def grids() -> Iterable[DoseGrid]:
+            for file in self.files:
+                if not self._is_setup(file) and (grid := file.grid(self._fractions(file))) is not None:
+                    with_dose.append(file)
+                    yield grid
+
+        parts = iter(grids())
+        if (start := next(parts, None)) is None:
+            cause = "The dose is zero everywhere."
+            raise InputError(cause, f"Calculate the dose first. {EXPORT_PLAN_DOSE}", file=self._names())
+        total = reduce(operator.add, parts, start)
+        if first.summation not in _WHOLE:
+            self._check_each_part_is_there_once(with_dose)
+        return total
+
+    def _check_each_part_is_there_once(self, files: list[DoseFile]) -> None:
+        level = files[0].summation.removesuffix("_SESSION")
+        if self.plan is None:
+            if level == "FRACTION" and len(self.files) == 1 and (files[0].fraction_group or 0) <= 1:
+                return
+            cause = (
+                "This is the dose of a part of a plan, and only the plan tells whether every part is here."
+            )
+            raise InputError(cause, _ADD_THE_PLAN, file=self._names())
+        noun = {"FRACTION": "fraction group", "BEAM": "beam", "BRACHY": "application setup"}[level]
+        wanted = {(g.number, part) for g in self.plan.fraction_groups for part in _parts(level, g)}
+        present = Counter[tuple[int, int]]()
+        for file in files:
+            group = self._group(file)
+            numbers = {"BEAM": file.beam_numbers, "BRACHY": file.application_setups}.get(
+                level, {group.number}
+            )
+            present.update((group.number, number) for number in numbers or [-1])
+        for parts, fault in (
+            ({part for part, count in present.items() if count > 1}, "is here more than once"),
+            (wanted - set(present), "is missing or zero"),
+            (set(present) - wanted, "is here, but the plan doesn't treat with it"),
+        ):
+            if parts:
+                listed = ", ".join(
+                    str(number) if number >= 0 else "(unnumbered)" for _, number in sorted(parts)
+                )
+                raise InputError(
+                    f"The dose of {noun} {listed} of the plan “{self.plan.label}” {fault}.",
+                    f"Give each {noun}'s dose once, or export the plan's total dose.",
+                    file=self._names(),
+                )
+
+    def _is_setup(self, file: DoseFile) -> bool:
+        setup_beams = self.plan.setup_beam_numbers if self.plan else frozenset()
+        return (
+            file.summation.startswith("BEAM") and bool(file.beam_numbers) and file.beam_numbers <= setup_beams
+        )
+
+    def _group(self, file: DoseFile) -> FractionGroup:
+        groups = [
+            group
+            for group in (self.plan.fraction_groups if self.plan else ())
+            if file.fraction_group == group.number
+            or (file.fraction_group is None and file.beam_numbers <= group.beam_numbers)
+        ]
+        if len(groups) != 1:
+            cause = "The files don't say which of a plan's fraction groups this dose is for."
+            raise AmbiguousError(cause, _ADD_THE_PLAN, file=file.source.name)
+        return groups[0]
+
+    def _fractions(self, file: DoseFile) -> int:
+        if not file.summation.endswith("_SESSION"):
+            return 1
+        if self.plan and (fractions := self._group(file).fractions):
+            return fractions
+        cause = "This is the dose of one fraction, and the files don't give the number of fractions."
+        raise AmbiguousError(cause, _ADD_THE_PLAN, file=file.source.name)
+
+    def _names(self) -> str:
+        return ", ".join(file.source.name for file in self.files)
+
+
+def _parts(level: str, group: FractionGroup) -> frozenset[int]:
+    if level == "FRACTION":
+        return frozenset([group.number])
+    return group.beam_numbers if level == "BEAM" else group.application_setups
+
+
+def plan_doses(doses: Sequence[DoseFile], plans: Sequence[Plan]) -> list[PlanDose]:
+    by_plan: dict[tuple[str, ...], list[DoseFile]] = {}
+    for dose in doses:
+        by_plan.setdefault(dose.plan_uids, []).append(dose)
+    found = []
+    for uids, files in by_plan.items():
+        named = [plan for plan in plans if (plan.uid,) == uids]
+        # An anonymiser can break the reference. One plan beside one plan's dose then leaves no doubt.
+        if not named and len(by_plan) == 1 and len(uids) <= 1:
+            named = [
+                plan for plan in plans if same_frame({plan.frame_of_reference}, files[0].frame_of_reference)
+            ]
+        plan = named[0] if len(named) == 1 and files[0].summation != "MULTI_PLAN" else None
+        found += [PlanDose(tuple(group), plan) for group in _totals(files)]
+    return found
+
+
+def _totals(files: list[DoseFile]) -> list[list[DoseFile]]:
+    """The ways to get one plan's total from its files, using the most complete kind of file there is."""
+    files = [file for file in files if file.has_grid] or files
+    if whole := [[file] for file in files if file.summation in _WHOLE]:
+        return whole
+    summation = next((s for s in _PARTS if any(file.summation == s for file in files)), files[0].summation)
+    totals = []
+    for dose_type in sorted({file.dose_type for file in files if file.summation == summation}):
+        parts = [file for file in files if (file.summation, file.dose_type) == (summation, dose_type)]
+        # Several doses of the same fraction group are recalculations, not parts.
+        rivals = summation.startswith("FRACTION") and len({file.fraction_group for file in parts}) == 1
+        parts.sort(key=lambda file: (file.fraction_group or 0, sorted(file.beam_numbers), file.uid))
+        totals += [[file] for file in parts] if rivals else [parts]
+    return totals
+
+
+def same_frame(frames: Iterable[str], frame: str) -> bool:
+    """A file that names no frame of reference contradicts none."""
+    known = set(frames) - {""}
+    return not frame or not known or frame in known
