@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from app.errors import InputError
 
-_CHUNK = 16_384  # Points at a time, so that the temporaries stay in the processor's cache.
+_CHUNK = 12_000  # Points at a time, so that the temporaries stay in the processor's cache.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,12 +92,29 @@ class DoseGrid:
         ) + [-1e-4, 1e-4]
 
     @cached_property
-    def _even_steps_mm(self) -> list[float | None]:
-        steps = [o[-1] / (len(o) - 1) if len(o) > 1 else 1.0 for o in self.offsets_mm]
+    def spacing_mm(self) -> np.ndarray:
+        """The mean step along each of the grid's axes."""
+        return np.array([o[-1] / (len(o) - 1) if len(o) > 1 else 1.0 for o in self.offsets_mm])
+
+    @cached_property
+    def voxel_cc(self) -> float:
+        return float(self.spacing_mm.prod()) / 1000
+
+    @cached_property
+    def _uneven_axes(self) -> list[int]:
         return [
-            step if np.abs(o - step * np.arange(len(o))).max() < 1e-4 else None
-            for o, step in zip(self.offsets_mm, steps, strict=True)
+            axis
+            for axis, o in enumerate(self.offsets_mm)
+            if np.abs(o - self.spacing_mm[axis] * np.arange(len(o))).max() > 1e-3
         ]
+
+    @cached_property
+    def _indexing(self) -> tuple[np.ndarray, ...]:
+        """The matrix and shift from patient coordinates to voxel steps, the last voxel, and the grid's reach."""
+        matrix = self._to_grid / self.spacing_mm[:, None]
+        last = np.array(self.values_gy.shape[::-1], np.float32)[:, None] - 1
+        reach = (self._reach_mm / self.spacing_mm[:, None]).astype(np.float32)
+        return matrix, (matrix @ self.origin_mm)[:, None], last, reach
 
     @cached_property
     def bounds_mm(self) -> np.ndarray:
@@ -105,13 +122,18 @@ class DoseGrid:
         corners = self.origin_mm + _lattice([o[[0, -1]] for o in self.offsets_mm]) @ self.axes
         return np.array([corners.min(axis=0), corners.max(axis=0)])
 
-    def offsets_of(self, points_mm: np.ndarray) -> np.ndarray:
-        """Points (n, 3) as three rows of offsets along the grid's axes."""
-        return self._to_grid @ (points_mm.T - self.origin_mm[:, None])
-
-    def positions_mm(self, frame: np.ndarray, row: np.ndarray, column: np.ndarray) -> np.ndarray:
-        offsets = [o[index] for o, index in zip(self.offsets_mm, (column, row, frame), strict=True)]
-        return self.origin_mm + np.column_stack(offsets) @ self.axes
+    def voxels_above(self, dose_gy: float, box_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The centres and doses of the voxels that are hotter than a dose, in and round a (2, 3) box."""
+        middle = self._to_grid @ ((box_mm[0] + box_mm[1]) / 2 - self.origin_mm)
+        half = np.abs(self._to_grid) @ ((box_mm[1] - box_mm[0]) / 2)
+        ranges = [
+            slice(*o.searchsorted(reach))
+            for o, reach in zip(self.offsets_mm, np.array([middle - half, middle + half]).T, strict=True)
+        ]
+        values_gy = self.values_gy[ranges[2], ranges[1], ranges[0]]
+        found = np.unravel_index(np.flatnonzero(values_gy > dose_gy), values_gy.shape)
+        offsets = [o[part][at] for o, part, at in zip(self.offsets_mm, ranges, found[::-1], strict=True)]
+        return self.origin_mm + np.array(offsets).T @ self.axes, values_gy[found]
 
     def at(self, points_mm: ArrayLike) -> np.ndarray:
         """The dose in Gy at points (..., 3), and NaN outside the grid."""
@@ -125,33 +147,43 @@ class DoseGrid:
         covered = np.ones(len(points_mm), bool)
         for start in range(0, len(points_mm), _CHUNK):
             part = slice(start, start + _CHUNK)
-            dose_gy[part] = self._interpolate(self.offsets_of(points_mm[part]), covered[part])
+            dose_gy[part] = self._interpolate(self._indices(points_mm[part], covered[part]))
         return dose_gy, covered
 
-    def _interpolate(self, offsets_mm: np.ndarray, covered: np.ndarray) -> np.ndarray:
-        corner = np.zeros(offsets_mm.shape[1], np.intp)
-        fractions, strides, stride = [], [], 1
-        for along, nodes, step, (low, high) in zip(
-            offsets_mm, self.offsets_mm, self._even_steps_mm, self._reach_mm, strict=True
-        ):
-            if not (along.min() >= 0 and along.max() <= nodes[-1]):
-                covered &= (along >= low) & (along <= high)
-                along = np.fmin(np.fmax(along, 0), nodes[-1])
-            index = along / step if step else np.interp(along, nodes, np.arange(len(nodes)))
-            cell = np.minimum(np.floor(index), max(len(nodes) - 2, 0))
-            fractions.append((index - cell).astype(np.float32))
-            corner += cell.astype(np.intp) * stride
-            strides.append(stride if len(nodes) > 1 else 0)
-            stride *= len(nodes)
+    def _indices(self, points_mm: np.ndarray, covered: np.ndarray) -> np.ndarray:
+        """Fractional (column, row, frame) as three rows, held inside the grid. Clears `covered` for points outside."""
+        matrix, shift, last, reach = self._indexing
+        index = matrix @ points_mm.T
+        index -= shift
+        index = index.astype(np.float32)
+        for axis in np.flatnonzero(~((index.min(axis=1) >= 0) & (index.max(axis=1) <= last[:, 0]))):
+            along = index[axis]
+            covered &= (along >= reach[axis, 0]) & (along <= reach[axis, 1])
+            np.fmin(np.fmax(along, 0, out=along), last[axis], out=along)
+        for axis in self._uneven_axes:
+            steps = self.offsets_mm[axis] / self.spacing_mm[axis]
+            index[axis] = np.interp(index[axis], steps, np.arange(len(steps)))
+        return index
+
+    def _interpolate(self, index: np.ndarray) -> np.ndarray:
+        frames, rows, columns = self.values_gy.shape
+        cell = np.floor(index)
+        index -= cell
+        column, row, frame = cell.astype(np.int32)
+        corner = ((frame * rows + row) * columns + column).astype(np.intp)
+        dx, dy, dz = int(columns > 1), columns * (rows > 1), columns * rows * (frames > 1)
         flat = self.values_gy.reshape(-1)
-        dx, dy, dz = strides
-        values = [flat[x + y + z :].take(corner) for z in (0, dz) for y in (0, dy) for x in (0, dx)]
-        for fraction in fractions:
-            for near, far in zip(values[::2], values[1::2], strict=True):
-                far -= near
-                far *= fraction
-                near += far
-            values = values[::2]
+        values = np.empty((8, len(corner)), np.float32)
+        # A neighbour past the last voxel has no weight, so whichever value stands in for it is harmless.
+        for into, step in zip(
+            values, [x + y + z for x in (0, dx) for y in (0, dy) for z in (0, dz)], strict=True
+        ):
+            flat[step:].take(corner, out=into, mode="clip")
+        for fraction in index:
+            values, far = values[: len(values) // 2], values[len(values) // 2 :]
+            far -= values
+            far *= fraction
+            values += far
         return values[0]
 
     def scaled(self, factor: float) -> "DoseGrid":
@@ -161,12 +193,13 @@ class DoseGrid:
         """The sum where both are known: on their common grid, or else on the finer spacing of the two."""
         if self._same_grid(other):
             return DoseGrid(self.values_gy + other.values_gy, self.origin_mm, self.axes, self.offsets_mm)
-        fine, coarse = sorted(
-            [self, other], key=lambda grid: np.ptp(grid._reach_mm, axis=1).prod() / grid.values_gy.size
-        )
+        fine, coarse = sorted([self, other], key=lambda grid: grid.voxel_cc)
         if not np.allclose(np.abs(fine.axes @ coarse.axes.T).max(axis=1), 1, atol=1e-6):
             raise InputError("The dose grids are tilted against each other.", "Export their sum as one dose.")
-        corners = fine.offsets_of(coarse.origin_mm + _lattice(list(coarse._reach_mm)) @ coarse.axes)
+        corners = (
+            fine._to_grid
+            @ (coarse.origin_mm - fine.origin_mm + _lattice(list(coarse._reach_mm)) @ coarse.axes).T
+        )
         kept = [
             o[(o >= reach.min()) & (o <= reach.max())]
             for o, reach in zip(fine.offsets_mm, corners, strict=True)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from app.dosimetry.dose import DoseGrid
-from app.dosimetry.sampling import sample
+from app.dosimetry.exposure import expose
 from app.dosimetry.structure import Structure
 from app.errors import InputError
 
@@ -149,9 +149,12 @@ class Dvh:
 
 def compute_dvh(structure: Structure, dose: DoseGrid) -> Dvh:
     structure.require_volume()
-    points_mm, weights_cc = sample(structure)
-    dose_gy, covered = dose.nearest(points_mm)
+    dose_gy, covered, weights_cc, extremes_gy = expose(structure, dose)
     dvh = Dvh.from_samples(np.where(covered, dose_gy, np.nan), weights_cc)
-    if covered.all():
-        return dvh
-    return replace(dvh, uncovered_limit_gy=max(2 * float(dose_gy[~covered].max()), 0.1 * dvh.dose_gy[-1]))
+    curve_gy = dvh.dose_gy
+    if dvh.covered_fraction:
+        curve_gy[:2] = np.minimum(curve_gy[:2], extremes_gy.min(initial=np.inf))
+        curve_gy[-1] = extremes_gy.max(initial=curve_gy[-1])
+    edge_gy = float(dose_gy[~covered].max(initial=0))
+    limit_gy = max(2 * edge_gy, 0.1 * curve_gy[-1])
+    return replace(dvh, volume_cc=structure.volume_cc, uncovered_limit_gy=limit_gy)

@@ -1,7 +1,7 @@
 """Weighted points that fill a structure evenly, the same ones every time.
 
 Points lie on scanlines that end exactly at the outline. The lines of each slab, the points of each line and their
-heights in the slab are staggered by irrational steps, so that no direction of dose gradient meets rows of points.
+heights in the slab are staggered by irrational steps, so that no dose gradient meets rows of points.
 """
 
 from typing import NamedTuple
@@ -11,11 +11,10 @@ import numpy as np
 from app.dosimetry.outlines import ranks
 from app.dosimetry.structure import Structure
 
-DEFAULT_COUNT = 30_000
+DEFAULT_COUNT = 50_000
 _GOLDEN = (5**0.5 - 1) / 2
-_SILVER = 2**0.5 - 1
-# A line has one y but many x and z, so lines lie closer together than the points on them.
-_POINT_TO_LINE_SPACING = 2.0
+# The inverse of the plastic number, and its square, spread points over a square as the golden ratio does on a line.
+_PLASTIC = 0.7548776662466927
 
 
 class Samples(NamedTuple):
@@ -24,55 +23,95 @@ class Samples(NamedTuple):
 
 
 def sample(structure: Structure, count: int = DEFAULT_COUNT) -> Samples:
-    """About `count` points, whose weights add up to the volume."""
+    """About `count` points. The weights in each slab add up to its volume."""
     if structure.is_empty:
         return Samples(np.empty((0, 3)), np.empty(0))
-    boxes_mm = structure.outlines.boxes_mm
-    (points_mm, weights_cc), slab = sample_windows(structure, boxes_mm, structure.volume_cc / count, count)
-    sampled_cc = np.bincount(slab, weights_cc, len(structure.z_mm))
-    weights_cc *= (structure.slab_volumes_cc / np.maximum(sampled_cc, 1e-300))[slab]
-    return Samples(points_mm, weights_cc * (structure.volume_cc / weights_cc.sum()))
+    return sample_box(structure, None, structure.volume_cc, count)
 
 
-def sample_windows(
-    structure: Structure, windows_mm: np.ndarray, each_cc: float, most_lines: int
-) -> tuple[Samples, np.ndarray]:
-    """Points of about `each_cc` inside a rectangle of each slab, and the slab of each.
+def sample_box(structure: Structure, box_mm: np.ndarray | None, about_cc: float, count: int) -> Samples:
+    """About `count` points in the part of a structure inside a (2, 3) box, which holds roughly `about_cc`."""
+    front_mm, back_mm = structure.outlines.boxes_mm[1::2]
+    lower_mm, upper_mm = structure.lower_mm, structure.upper_mm
+    if box_mm is not None:
+        front_mm, back_mm = np.maximum(front_mm, box_mm[0, 1]), np.minimum(back_mm, box_mm[1, 1])
+        lower_mm, upper_mm = np.maximum(lower_mm, box_mm[0, 2]), np.minimum(upper_mm, box_mm[1, 2])
+    thickness_mm = np.maximum(upper_mm - lower_mm, 0)
+    line_slab, y_mm, spacing_mm = _lines(front_mm, np.maximum(back_mm - front_mm, 0), thickness_mm, count)
 
-    `windows_mm` has the rows of `Outlines.boxes_mm`. A slab whose window has no height is left out.
-    """
-    left, front, right, back = windows_mm
-    thickness_mm = structure.upper_mm - structure.lower_mm
-    height_mm = np.maximum(back - front, 0)
-    each_mm2 = each_cc * 1000 / thickness_mm
-    lines = height_mm / np.sqrt(each_mm2 / _POINT_TO_LINE_SPACING)
-    lines *= min(1, most_lines / max(lines.sum(), 1))
-    line_counts = np.where(height_mm > 0, np.maximum(np.ceil(lines), 3), 0).astype(np.intp)
-    line_mm = height_mm / np.maximum(line_counts, 1)
-
-    line_slab = np.repeat(np.arange(len(line_counts)), line_counts)
-    y_mm = (
-        front[line_slab]
-        + (ranks(line_counts) + _stagger(len(lines), _GOLDEN)[line_slab]) * line_mm[line_slab]
-    )
     line, start_mm, stop_mm = structure.outlines.spans(line_slab, y_mm)
+    if box_mm is not None:
+        start_mm, stop_mm = np.maximum(start_mm, box_mm[0, 0]), np.minimum(stop_mm, box_mm[1, 0])
+    kept = np.flatnonzero(stop_mm > start_mm)
+    line, start_mm, length_mm = line[kept], start_mm[kept], (stop_mm - start_mm)[kept]
     slab = line_slab[line]
-    start_mm = np.maximum(start_mm, left[slab])
-    length_mm = np.maximum(np.minimum(stop_mm, right[slab]) - start_mm, 0)
+    span_cc = length_mm * (spacing_mm * thickness_mm / 1000)[slab]
+    if box_mm is None:
+        if not len(line):  # Specks, too far apart for a line to meet any.
+            return _vertices(structure)
+        span_cc *= structure.slab_volumes_cc[slab] / np.bincount(slab, span_cc)[slab]
+        span_cc *= structure.volume_cc / span_cc.sum()
 
-    counts = np.ceil(length_mm * (line_mm / each_mm2)[slab]).astype(np.intp)
-    step_mm = length_mm / np.maximum(counts, 1)
-    first_mm = start_mm + (_stagger(len(counts), _SILVER) - (np.cumsum(counts) - counts)) * step_mm
-    total = counts.sum()
-    points_mm = np.empty((3, total))
-    points_mm[0] = np.repeat(first_mm, counts) + np.arange(total) * np.repeat(step_mm, counts)
-    points_mm[1] = np.repeat(y_mm[line], counts)
-    point_slab = np.repeat(slab, counts)
-    points_mm[2] = structure.lower_mm[point_slab] + _stagger(total, _GOLDEN) * thickness_mm[point_slab]
-    weights_cc = np.repeat(step_mm * (line_mm * thickness_mm / 1000)[slab], counts)
-    return Samples(points_mm.T, weights_cc), point_slab
+    per_cc = count / about_cc * _extra_for_small(np.bincount(slab, span_cc))
+    counts = np.maximum(span_cc * per_cc[slab] + 0.5, 1).astype(np.intp)
+    step_mm = length_mm / counts
+    span = np.repeat(np.arange(len(counts)), counts)
+    rank = np.arange(len(span), dtype=float) - (np.cumsum(counts, dtype=float) - counts)[span]
+    points_mm = np.empty((3, len(span)))
+    points_mm[0] = (start_mm + _fraction(line * _PLASTIC + 0.5) * step_mm)[span] + rank * step_mm[span]
+    points_mm[1] = y_mm[line][span]
+    height = _fraction((line * _PLASTIC**2 + 0.5)[span] + rank * _GOLDEN)
+    points_mm[2] = lower_mm[slab][span] + height * thickness_mm[slab][span]
+    return Samples(points_mm.T, (span_cc / counts)[span])
 
 
-def _stagger(count: int, step: float) -> np.ndarray:
-    turns = np.arange(count, dtype=float) * step + 0.5
+def _lines(
+    front_mm: np.ndarray, depth_mm: np.ndarray, thickness_mm: np.ndarray, points: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The slab and the y of each line, and the spacing of each slab's lines."""
+    # A line has many x and z but only one y, so even a few points need many lines.
+    wanted = max(min(points / 2.5, 2500), points / 12)
+    side_mm2 = depth_mm * thickness_mm
+    side_mm2 *= _extra_for_small(side_mm2)
+    counts = np.where(side_mm2 > 0, np.maximum(side_mm2 * (wanted / (side_mm2.sum() or 1)), 3), 0).astype(
+        np.intp
+    )
+    spacing_mm = depth_mm / np.maximum(counts, 1)
+    first_mm = front_mm + _fraction(np.arange(len(counts)) * _GOLDEN + 0.5) * spacing_mm
+    slab = np.repeat(np.arange(len(counts)), counts)
+    return slab, first_mm[slab] + ranks(counts) * spacing_mm[slab], spacing_mm
+
+
+def _extra_for_small(sizes: np.ndarray) -> np.ndarray:
+    """How much more densely to sample each slab. The small ones are a structure's tips, where its dose is extreme."""
+    usual = sizes.sum() / max(np.count_nonzero(sizes), 1)
+    return np.clip(0.7 * usual / np.maximum(sizes, 1e-30), 1, 8)
+
+
+def _vertices(structure: Structure) -> Samples:
+    outlines = structure.outlines
+    slab = outlines.vertex_plane
+    weights_cc = (structure.slab_volumes_cc / np.bincount(slab))[slab]
+    return Samples(np.column_stack([outlines.x_mm, outlines.y_mm, structure.z_mm[slab]]), weights_cc)
+
+
+def corners_mm(structure: Structure, count: int, box_mm: np.ndarray) -> np.ndarray:
+    """Vertices on the slabs' upper and lower faces: about `count` from all over, and as many again from a box."""
+    outlines = structure.outlines
+    x_mm, y_mm, slab = outlines.x_mm, outlines.y_mm, outlines.vertex_plane
+    some = np.arange(0, len(slab), 1 + 2 * len(slab) // count)
+    if len(some) < len(slab):
+        (left, front, bottom), (right, back, top) = box_mm
+        level = (structure.upper_mm >= bottom) & (structure.lower_mm <= top)
+        near = (level[slab] & (x_mm >= left) & (x_mm <= right) & (y_mm >= front) & (y_mm <= back)).nonzero()[
+            0
+        ]
+        some = np.concatenate([some, near[:: 1 + 2 * len(near) // count]])
+    points_mm = np.empty((3, 2, len(some)))
+    points_mm[0], points_mm[1] = x_mm[some], y_mm[some]
+    points_mm[2, 0], points_mm[2, 1] = structure.lower_mm[slab[some]], structure.upper_mm[slab[some]]
+    return points_mm.reshape(3, -1).T
+
+
+def _fraction(turns: np.ndarray) -> np.ndarray:
     return turns - np.floor(turns)
