@@ -21,8 +21,8 @@ Ctv = Annotated[str | None, _option("The CTV's name.", _FILES)]
 Ptv = Annotated[str | None, _option("The PTV's name, or '(none)' to build one from the CTV.", _FILES)]
 Prescription = Annotated[float | None, _option("The prescribed dose.", _TREATMENT)]
 Fractions = Annotated[int | None, _option("The number of fractions.", _TREATMENT)]
-Margin = Annotated[float | None, _option("The margin from CTV to PTV.", _TREATMENT)]
-PosteriorMargin = Annotated[float | None, _option("The posterior margin, if it differs.", _TREATMENT)]
+Margin = Annotated[float | None, _option("The margin from CTV to PTV, except posteriorly.", _TREATMENT)]
+PosteriorMargin = Annotated[float | None, _option("The posterior margin.", _TREATMENT)]
 Omega1 = Annotated[float | None, _option("The least Pre-RV55 for a spacer; the paper's is 3.")]
 Omega2 = Annotated[float | None, _option("The least ΔRV55 for a spacer; the paper's is 3.5.")]
 
@@ -100,12 +100,12 @@ def train(
     """
     options = dict(locals())
     from app.toolkit.training import train_command
-    from app.tools.spacer.cohort import TrainingOptions
+    from app.tools.spacer.cohort import ExtractionOptions, TrainingOptions
     from app.tools.spacer.tool import TOOL
 
-    names = {"rectum": rectum, "ctv": ctv, "ptv": ptv}
-    train_command(TOOL, paths, out, _given(options, TrainingOptions), names, as_json)
+    extraction = _given(options, ExtractionOptions)
+    train_command(TOOL, paths, out, _given(options, TrainingOptions), extraction, as_json)
 
 
 def _given(options: dict[str, Any], schema: Any) -> dict[str, Any]:
-    return {name: options[name] for name in schema.model_fields}
+    return {name: options.get(name) for name in schema.model_fields}

@@ -68,13 +68,15 @@ class Equation(Frozen):
         """In one order, however the file had them."""
         return [(name, self.coefficients[name]) for name in PREDICTORS if name in self.coefficients]
 
+    def mean(self, values: Mapping[PredictorName, float]) -> float:
+        return self.intercept + sum(beta * values[name] for name, beta in self.coefficients.items())
+
     def predict(self, values: Mapping[PredictorName, float]) -> Prediction:
-        mean = self.intercept + sum(beta * values[name] for name, beta in self.coefficients.items())
         variance = self.residual_sd**2
         if self.covariance is not None:
             point = [("intercept", 1.0), *((name, values[name]) for name in self.coefficients)]
             variance += sum(u * self.covariance[a][b] * v for a, u in point for b, v in point)
-        return Prediction(mean, math.sqrt(variance), self.degrees_of_freedom)
+        return Prediction(self.mean(values), math.sqrt(variance), self.degrees_of_freedom)
 
 
 def _positive_definite(matrix: list[list[float]]) -> bool:
@@ -151,5 +153,8 @@ class SpacerParameters(Frozen):
 
     @property
     def variants(self) -> dict[int, Variant]:
-        """The default comes first."""
         return {number: each for number, each in ((2, self.model_2), (1, self.model_1)) if each}
+
+    @property
+    def default_variant(self) -> int:
+        return 2 if self.model_2 else 1

@@ -10,7 +10,7 @@ from app.toolkit.presentation import Section
 from app.tools.spacer import published
 from app.tools.spacer.equations import QUANTITIES, SpacerParameters
 from app.tools.spacer.predictors import predictor_values
-from app.tools.spacer.schemas import Measurements
+from app.tools.spacer.schemas import MEASUREMENTS, Measurements
 from app.tools.spacer.service import choose_variant
 
 FIGURE_NAMES = ("r_squared", "predicted_r_squared", "mae", "mae_pct_of_range")
@@ -32,6 +32,16 @@ def describe(model: ModelFile[SpacerParameters]) -> Sequence[Section]:
     from app.tools.spacer.card import card
 
     return card(model)
+
+
+def check_inputs(parameters: SpacerParameters) -> list[dict[str, Any]]:
+    """Made-up patients, since a model file holds no real one's measurements."""
+    anatomies = ((60, 45, 4.5, 30, 1.8), (80, 40, 2.4, 35, 2.2), (120, 30, 1.0, 48, 2.5))
+    return [
+        {"variant": number, **dict(zip(MEASUREMENTS, anatomy, strict=True))}
+        for number in parameters.variants
+        for anatomy in anatomies
+    ]
 
 
 def file_fields(parameters: SpacerParameters) -> dict[str, Any]:

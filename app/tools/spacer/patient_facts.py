@@ -40,9 +40,7 @@ def typed_facts(inputs: AssessmentInputs, variant: Variant) -> PatientFacts:
         fields = Measurements.model_fields
         raise InvalidFields([InputError(f"{fields[n].title} is missing.", remedy, field=n) for n in missing])
 
-    margins_mm = {} if inputs.margin_mm is None else dict.fromkeys(SIDES, inputs.margin_mm)
-    if inputs.posterior_margin_mm is not None:
-        margins_mm["posterior"] = inputs.posterior_margin_mm
+    stated_mm = dict.fromkeys(SIDES, inputs.margin_mm) | {"posterior": inputs.posterior_margin_mm}
     notices = []
     if inputs.distance_cm is not None and "distance_cm" not in variant.reads:
         message = "The distance is kept, but this variant of the model doesn't use it."
@@ -51,6 +49,6 @@ def typed_facts(inputs: AssessmentInputs, variant: Variant) -> PatientFacts:
         measurements=validate(Measurements, values),
         regimen=Regimen(inputs.prescription_gy, inputs.fractions),
         spacer_evidence=SPACER_STATED if inputs.spacer_present else None,
-        margins_mm=margins_mm,
+        margins_mm={side: mm for side, mm in stated_mm.items() if mm is not None},
         notices=tuple(notices),
     )

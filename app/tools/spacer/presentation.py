@@ -104,7 +104,7 @@ def _workings(
     variant = parameters.variants[result.variant]
     lines = []
     for quantity, equation in variant.equations.items():
-        name, mean = QUANTITIES[quantity], signed(equation.predict(values).mean, ".2f")
+        name, mean = QUANTITIES[quantity], signed(equation.mean(values), ".2f")
         lines += [
             f"{name} = {formula(equation)}",
             f"{' ' * len(name)} = {formula(equation, values)} = {mean}%",

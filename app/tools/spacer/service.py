@@ -35,8 +35,7 @@ def structure_needs(model: ModelFile[Any] | None = None) -> Sequence[StructureNe
 
 
 def choose_variant(parameters: SpacerParameters, asked: int | None) -> tuple[int, Variant]:
-    variants = parameters.variants
-    default = next(iter(variants))
+    variants, default = parameters.variants, parameters.default_variant
     number = default if asked is None else asked
     if number not in variants:
         cause = f"The model in use has no Model {number} variant."

@@ -1,7 +1,11 @@
 """The rectal spacer tool."""
 
+from dataclasses import replace
+
 from app.toolkit.tool import Tool
 from app.tools.spacer.assessment import ASSESSMENT
+from app.tools.spacer.cohort import TRAINER
+from app.tools.spacer.manual_entry import MANUAL_ENTRY
 from app.tools.spacer.model import KIND
 from app.tools.spacer.schemas import Limits
 
@@ -11,6 +15,7 @@ TOOL = Tool(
     question="Will a rectal spacer help this patient?",
     summary="From a structure set or three volumes: rectal V55Gy with and without a spacer, and the advice.",
     analyses=(ASSESSMENT,),
-    model=KIND,
+    model=replace(KIND, manual_entry=MANUAL_ENTRY),
+    trainer=TRAINER,
     policy=Limits,
 )

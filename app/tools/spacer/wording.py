@@ -11,12 +11,16 @@ def signed(value: float, spec: str = ".4g") -> str:
     return format(value, "z" + spec).replace("-", "−")
 
 
+def figure(value: float | None, decimals: int) -> str:
+    return "–" if value is None else signed(value, f".{decimals}f")
+
+
 def beside_limit(value_pct: float, limit_pct: float) -> str:
     """One decimal, or as many as it takes for 3.46 not to read as reaching 3.5."""
     decimals = 1
     while decimals < 9 and reaches(round(value_pct, decimals), limit_pct) != reaches(value_pct, limit_pct):
         decimals += 1
-    return f"{value_pct:.{decimals}f}"
+    return figure(value_pct, decimals)
 
 
 def chance(probability: float) -> str:
