@@ -1,0 +1,130 @@
+"""A patient's mean shape and its variation, from J scans and the population (Rørtveit et al.).
+
+`scans` has one scan a row. Covariances are factors, as in `population`; none is ever formed in full.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from app.tools.rectum.population import Population, factor_of, orthonormal, total_variance
+from app.tools.rectum.schemas import Method, Settings
+from app.tools.rectum.surface import Floats
+
+_SETTLED = 1e-6  # the last step of μ*, as a share of the distance from μ0 to the scans
+_MOST_STEPS = 500
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: Floats
+    daily: Floats  # the factor of the covariance from day to day
+    doubt: Floats  # the factor of the covariance of the error in `mean`
+
+    def sample(self, count: int, days: float = 1, seed: int = 0) -> Floats:
+        """Shapes that the patient's average over `days` days could be, in mirrored pairs."""
+        factor = np.concatenate([self.doubt, self.daily / np.sqrt(days)])
+        steps = np.random.default_rng(seed).standard_normal((count // 2, len(factor))) @ factor
+        return self.mean + np.concatenate([steps, -steps])
+
+
+def estimate(method: Method, scans: Floats, population: Population, settings: Settings) -> Estimate:
+    if method == "shrinkage":
+        found = shrinkage(scans[0], population, settings.shrinkage)
+    elif method == "niw":
+        found = normal_inverse_wishart(scans, population, settings.kappa, settings.nu)
+    else:
+        deltas = settings.delta_between_mm2, settings.delta_within_mm2
+        found = Variational.of(scans, population).solve(settings.nu, *deltas).estimate()
+    return replace(found, doubt=found.doubt * settings.widening.get(method, 1))
+
+
+def shrinkage(scan: Floats, population: Population, weight: float) -> Estimate:
+    """(1 − λ)·s + λ·μ0, where λ is `weight`."""
+    mean = (1 - weight) * scan + weight * population.mean
+    return Estimate(mean, population.within, _doubt(weight, 1, population.within, population))
+
+
+def normal_inverse_wishart(scans: Floats, population: Population, kappa: float, nu: float) -> Estimate:
+    count, m = len(scans), scans.mean(axis=0)
+    mean = (kappa * population.mean + count * m) / (kappa + count)
+    # Ψ′ = ν·R0 + Σ(s − m)(s − m)ᵀ + κJ/(κ + J)·(m − μ0)(m − μ0)ᵀ
+    offset = np.sqrt(kappa * count / (kappa + count)) * (m - population.mean)
+    daily = np.vstack([np.sqrt(nu) * population.within, scans - m, offset]) / np.sqrt(nu + count)
+    return Estimate(mean, daily, _doubt(kappa / (kappa + count), count, daily, population))
+
+
+def _doubt(weight: float, count: int, daily: Floats, population: Population) -> Floats:
+    """(1 − λ)²·R/J + λ²·Λ: the scans' own noise, and what is borrowed from other patients."""
+    return np.concatenate([(1 - weight) / np.sqrt(count) * daily, weight * population.between])
+
+
+@dataclass(frozen=True)
+class Variational:
+    """The variational model, in a basis that spans the modes and the scans, with μ0 as the origin.
+
+    Across that basis every matrix is a multiple of I and the scans are zero, so μ* has no part there.
+    """
+
+    origin: Floats
+    basis: Floats
+    scans: Floats
+    within: Floats  # R0
+    between: Floats  # Λ, without its δ·I
+
+    @classmethod
+    def of(cls, scans: Floats, population: Population) -> "Variational":
+        scans = scans - population.mean
+        basis = orthonormal(population.within, population.between, scans)
+        within, between = population.within @ basis.T, population.between @ basis.T
+        return cls(population.mean, basis, scans @ basis.T, within.T @ within, between.T @ between)
+
+    def solve(self, nu: float, delta_between: float, delta_within: float) -> "Solution":
+        count, m, identity = len(self.scans), self.scans.mean(axis=0), np.eye(len(self.basis))
+        prior = self.between + delta_between * identity  # Λ
+        psi = psi_star = nu * self.within + delta_within * identity
+        mu_star = m
+        for _ in range(_MOST_STEPS):
+            # With the gain G = Λ(Λ + Ψ*/(J(ν + J)))⁻¹, the paper's two updates need no other inverse:
+            # Λ* = (Λ⁻¹ + J(ν + J)Ψ*⁻¹)⁻¹ = (I − G)Λ, and μ* = μ0 + G(m − μ0).
+            gain = np.linalg.solve(prior + psi_star / (count * (nu + count)), prior).T
+            lambda_star = prior - gain @ prior
+            mu_star, last = gain @ m, mu_star
+            psi_star = psi + (self.scans - mu_star).T @ (self.scans - mu_star) + count * lambda_star
+            if np.linalg.norm(mu_star - last) <= _SETTLED * np.linalg.norm(m):
+                break
+        return Solution(self, nu, gain, mu_star, lambda_star, psi_star)
+
+
+@dataclass(frozen=True)
+class Solution:
+    problem: Variational
+    nu: float
+    gain: Floats
+    mu_star: Floats
+    lambda_star: Floats
+    psi_star: Floats
+
+    @property
+    def mean(self) -> Floats:
+        return self.problem.origin + self.mu_star @ self.problem.basis
+
+    def estimate(self) -> Estimate:
+        """Ψ*/(ν + J) and Λ*, less what the δ·I terms put in: sampled, those would be noise on each point."""
+        problem, count = self.problem, len(self.problem.scans)
+        residuals, rest = problem.scans - self.mu_star, np.eye(len(self.gain)) - self.gain
+        scatter = self.nu * problem.within + residuals.T @ residuals
+        doubt = borrowed = rest @ problem.between @ rest.T
+        for _ in range(12):  # each round cuts the error by ν + J
+            daily = (scatter + count * doubt) / (self.nu + count)
+            doubt = self.gain @ daily @ self.gain.T / count + borrowed
+        return Estimate(self.mean, factor_of(daily) @ problem.basis, factor_of(doubt) @ problem.basis)
+
+
+def delta_candidates(population: Population, nu: float) -> list[tuple[float, float]]:
+    """Pairs of δ for Λ and for Ψ, as shares of their traces, for cross-validation to choose from."""
+    within = total_variance(population.within)
+    between = max(total_variance(population.between), within / 10)
+    return [
+        (a * share * between, share * nu * within) for share in (0.001, 0.01, 0.1, 1) for a in (0.4, 1, 2.5)
+    ]

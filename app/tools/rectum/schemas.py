@@ -1,0 +1,206 @@
+"""What goes into and comes out of the rectum tool, and what its model holds."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from app.toolkit.arrays import Array
+from app.toolkit.frozen import Frozen
+from app.toolkit.inputs import Inputs, entry
+from app.toolkit.mapping import CaseInputs, StructureNeed
+from app.toolkit.results import Interval, Result
+from app.toolkit.trainer import Row
+
+RINGS = 48
+POINTS = 36
+MAX_MODES = 60
+MAX_SCANS = 100
+MIN_PATIENTS = 4
+PAPER_SHRINKAGE = 0.2
+BAND = 0.9
+MEAN_NAME = "zRectum_Mean"
+
+Method = Literal["shrinkage", "niw", "variational"]
+METHOD_NAMES: dict[Method, str] = {
+    "shrinkage": "Shrinkage",
+    "niw": "Normal-inverse-Wishart",
+    "variational": "Variational",
+}
+Alignment = Literal["planning", "frame_of_reference", "registration", "prostate_centroid"]
+ALIGNMENT_NAMES: dict[Alignment, str] = {
+    "planning": "Planning scan",
+    "frame_of_reference": "Shared frame of reference",
+    "registration": "DICOM rigid registration",
+    "prostate_centroid": "Prostate's centroid",
+}
+
+RECTUM = StructureNeed("rectum", "Rectum", "Rectum")
+PROSTATE = StructureNeed(
+    "prostate", "Prostate", None, without="It is found by its name, if a repeat scan has to be aligned on it."
+)
+
+
+class ScanInputs(CaseInputs):
+    structure_set: str | None = entry(
+        "Planning scan",
+        None,
+        hint="Its structure set's label or UID. The default is the earliest.",
+        max_length=200,
+    )
+    rectum: str | None = entry("Rectum", None, max_length=200)
+    prostate: str | None = entry("Prostate", None, max_length=200)
+    align: Literal["auto", "prostate"] = entry(
+        "Align repeat scans",
+        "auto",
+        labels={
+            "auto": "By frame of reference, else registration, else prostate",
+            "prostate": "On the prostate",
+        },
+    )
+
+
+class EstimateInputs(ScanInputs):
+    method: Literal["auto", "shrinkage", "niw", "variational"] = entry(
+        "Method",
+        "auto",
+        hint="Shrinkage uses the planning scan alone. The other two use every scan.",
+        labels={"auto": "The model's choice", **METHOD_NAMES},
+    )
+    leave_out: tuple[Annotated[str, Field(max_length=200)], ...] = entry(
+        "Scans to leave out", (), hint="Their structure sets' labels or UIDs.", max_length=MAX_SCANS
+    )
+    fractions: int | None = entry(
+        "Fractions", None, hint="For NTCP. The default is the plan's.", ge=1, le=100
+    )
+    coverage_pct: int = entry(
+        "Coverage volume",
+        10,
+        unit="%",
+        hint="It holds every place that the rectum occupies on at least this share of days.",
+        ge=5,
+        le=95,
+    )
+
+
+class TrainingOptions(Inputs):
+    name: str = entry("Name", "Rectum shape", min_length=1, max_length=200)
+    shrinkage: float | None = entry(
+        "Shrinkage λ",
+        None,
+        hint="The papers use 0.2. Left empty, it is chosen by cross-validation.",
+        ge=0,
+        le=1,
+    )
+    kappa: float = entry("κ", 0.25, hint="The population mean's weight, in scans.", gt=0, le=100)
+    nu: float = entry("ν", 6, hint="The population covariance's weight, in scans.", ge=2, le=1000)
+
+
+class DoseBlock(Frozen):
+    """The planned dose around the rectum, as values_gy[z, y, x]."""
+
+    values_gy: Array
+    origin_mm: tuple[float, float, float]
+    spacing_mm: float = Field(gt=0)
+
+
+class ShapeRow(Row):
+    """A patient's aligned shapes, the planning scan first, about the centroid of its caudal half."""
+
+    scans: int = entry("Scans", ge=2, le=MAX_SCANS)
+    planning_cc: float = entry("Planning volume", unit="cc")
+    alignments: tuple[Alignment, ...] = entry("Aligned by")
+    remarks: tuple[str, ...] = entry("Remarks", ())  # the codes of the warnings that reading the scans gave
+    shapes: Array
+    dose: DoseBlock | None = None
+
+    @model_validator(mode="after")
+    def _one_shape_a_scan(self) -> Self:
+        if self.shapes.shape != (self.scans, RINGS, POINTS, 3):
+            raise ValueError(f"each scan needs {RINGS} rings of {POINTS} points")
+        return self
+
+
+class Settings(Frozen):
+    shrinkage: float = Field(PAPER_SHRINKAGE, ge=0, le=1)
+    kappa: float = Field(0.25, gt=0, le=100)
+    nu: float = Field(6, ge=2, le=1000)
+    delta_between_mm2: float = Field(1, gt=0)
+    delta_within_mm2: float = Field(1, gt=0)
+    # What the mean's standard error is multiplied by, to match the errors in cross-validation.
+    widening: dict[Method, Annotated[float, Field(ge=1, le=3)]] = {}
+    several_scans: Literal["niw", "variational"] = "niw"
+
+
+class Distances(Frozen):
+    """Over corresponding points."""
+
+    rms_mm: float = Field(gt=0, le=500)
+    median_mm: float = Field(gt=0, le=500)
+
+
+class ShapeParameters(Frozen):
+    mean_mm: Array
+    within_mm: Array
+    between_mm: Array
+    settings: Settings
+    usual_distance: Distances  # the most that the cohort's planning shapes are from the mean
+
+    @model_validator(mode="after")
+    def _shapes(self) -> Self:
+        shape = (RINGS, POINTS, 3)
+        if self.mean_mm.shape != shape:
+            raise ValueError(f"mean_mm must have the shape {shape}")
+        for name, least in (("within_mm", 1), ("between_mm", 0)):
+            modes = getattr(self, name).shape
+            if modes[1:] != shape or not least <= modes[0] <= MAX_MODES:
+                raise ValueError(f"{name} must hold {least} to {MAX_MODES} modes of the shape {shape}")
+        if any(
+            abs(each.values()).max(initial=0) > 500
+            for each in (self.mean_mm, self.within_mm, self.between_mm)
+        ):
+            raise ValueError("a coordinate is over 500 mm")
+        return self
+
+
+class ScanUsed(Frozen):
+    label: str
+    date: str
+    structure: str
+    alignment: Alignment
+    volume_cc: float
+    fit_dice: float  # of its corresponding points against its contours
+
+
+class DoseFigure(Frozen):
+    """A figure is None where it is withheld, and a warning says why."""
+
+    planned: float | None
+    estimated: Interval | None
+
+
+class DvhBand(Frozen):
+    dose_gy: tuple[float, ...]
+    planned_pct: tuple[float, ...]
+    estimated_pct: tuple[float, ...]
+    low_pct: tuple[float, ...]
+    high_pct: tuple[float, ...]
+    daily_mean_pct: tuple[float, ...]
+    daily_low_pct: tuple[float, ...]
+    daily_high_pct: tuple[float, ...]
+
+
+class EstimateResult(Result):
+    method: Method
+    population_weight: float | None  # None for the variational model, which weights each mode by itself
+    scans: tuple[ScanUsed, ...]
+    planning_cc: float
+    mean_cc: Interval
+    shift_mm: float  # from the planning shape to the estimate, as an RMS over corresponding points
+    population_distance_mm: float
+    coverage_structure: str
+    coverage_cc: float
+    fractions: int | None = None
+    eud_gy: DoseFigure | None = None
+    d5_gy: DoseFigure | None = None
+    ntcp_pct: DoseFigure | None = None
+    dvh: DvhBand | None = None

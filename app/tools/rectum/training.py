@@ -1,0 +1,81 @@
+"""Fitting the population model to a cohort."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from app.errors import InputError
+from app.toolkit.model_file import ModelFile
+from app.toolkit.trainer import Progress
+from app.tools.rectum.cohort import vectors_of
+from app.tools.rectum.estimators import estimate
+from app.tools.rectum.evaluation import compare_shapes, evaluate_folds
+from app.tools.rectum.model import CHECK_INPUTS, parameters_of, population_of, spread_mm
+from app.tools.rectum.population import fit_population
+from app.tools.rectum.report import MEASURES, report, validation
+from app.tools.rectum.schemas import MIN_PATIENTS, Distances, ShapeParameters, ShapeRow, TrainingOptions
+from app.tools.rectum.surface import as_shape, length_mm, median_mm, rms_mm
+from app.tools.rectum.tool import KIND
+from app.tools.rectum.tuning import tune
+
+_LEAST_MOTION_MM = 0.05
+
+
+def fit(rows: Sequence[ShapeRow], options: TrainingOptions, progress: Progress) -> ModelFile[ShapeParameters]:
+    if len(rows) < MIN_PATIENTS:
+        raise InputError(
+            f"A model needs at least {MIN_PATIENTS} patients with repeat scans, and there are {len(rows)}.",
+            "Add patients. The paper used 37, with 8 to 11 scans each.",
+        )
+    progress(0, "Fitting the population")
+    patients = [vectors_of(row) for row in rows]
+    population = fit_population(patients)
+    if spread_mm(population.within) < _LEAST_MOTION_MM:
+        raise InputError(
+            "The rectums don't change from scan to scan, so the contours must be copies.",
+            "Use structure sets in which the rectum was contoured on each scan.",
+        )
+    tuning = tune(patients, population, options, lambda done, doing: progress(0.05 + 0.35 * done, doing))
+    evaluation = evaluate_folds(rows, tuning, lambda done, doing: progress(0.4 + 0.55 * done, doing))
+    progress(0.95, "Writing the report")
+
+    # The factor makes up for the patient's own part in the mean, which a new patient won't have.
+    offsets = [(scans[0] - population.mean) * len(rows) / (len(rows) - 1) for scans in patients]
+    usual = Distances(
+        rms_mm=_usual_limit([rms_mm(each) for each in offsets]),
+        median_mm=_usual_limit([median_mm(each) for each in offsets]),
+    )
+    volumes, lengths = [row.planning_cc for row in rows], [length_mm(as_shape(each[0])) for each in patients]
+    counts = [row.scans for row in rows]
+    figures = validation(rows, tuning, evaluation)
+    return KIND.build(
+        parameters_of(population, tuning.settings, usual),
+        CHECK_INPUTS,
+        name=options.name,
+        source="Fitted by the method of Rørtveit et al. 2021.",
+        patients=len(rows),
+        input_ranges={"planning_cc": _rounded_range(volumes), "length_mm": _rounded_range(lengths)},
+        conditions={"Scans": f"{sum(counts)}, from {min(counts)} to {max(counts)} a patient"},
+        validation=figures,
+        report=report(figures),
+    )
+
+
+def _usual_limit(distances_mm: Sequence[float]) -> float:
+    return float(np.ceil(max(*distances_mm, np.mean(distances_mm) + 3 * np.std(distances_mm, ddof=1))))
+
+
+def _rounded_range(values: Sequence[float]) -> tuple[float, float]:
+    """Outward to a multiple of five, so that neither end is one patient's own measurement."""
+    return float(np.floor(min(values) / 5) * 5), float(np.ceil(max(values) / 5) * 5)
+
+
+def score(model: ModelFile[ShapeParameters], rows: Sequence[ShapeRow]) -> dict[str, float]:
+    """The estimate from each patient's planning scan, against the mean of their later scans."""
+    population = population_of(model.parameters)
+    figures: dict[str, dict[str, list[float]]] = {"estimate": defaultdict(list)}
+    for scans in map(vectors_of, rows):
+        mean = estimate("shrinkage", scans, population, model.parameters.settings).mean
+        compare_shapes({"estimate": mean}, scans[1:], figures)
+    return {MEASURES[key]: float(np.mean(values)) for key, values in figures["estimate"].items()}

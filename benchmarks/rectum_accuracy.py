@@ -1,0 +1,91 @@
+"""The rectum model on real contours, and on simulated patients that it has never seen.
+
+Run it as `python -m benchmarks.rectum_accuracy`. Simulated patients show that the method is implemented
+correctly. They are no evidence of clinical accuracy.
+"""
+
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from app.dosimetry.booleans import intersection
+from app.dosimetry.structure import Structure
+from app.formats.intake import find_cases
+from app.simulate.rectum import write_samples
+from app.simulate.rectum_anatomy import Anatomy
+from app.toolkit.presentation import Presentation
+from app.toolkit.terminal import readable
+from app.toolkit.training import train
+from app.tools.rectum.cohort import extract
+from app.tools.rectum.correspondence import to_tube
+from app.tools.rectum.coverage import voxels_of
+from app.tools.rectum.dose import VoxelDoses, interval, measures
+from app.tools.rectum.estimators import estimate
+from app.tools.rectum.evaluation import coverage_tally
+from app.tools.rectum.model import population_of
+from app.tools.rectum.schemas import ScanInputs, TrainingOptions
+from app.tools.rectum.similarity import shape_dice
+from app.tools.rectum.surface import Lattice, as_shape, to_contours, volume_cc
+from app.tools.rectum.tool import TOOL
+from benchmarks.harness import SHARED_DATA
+
+REAL = {"prostate_eclipse": "Rectum", "prostate_ldr_oncentra": "rectum", "prostate_phantom_eclipse": "Rectum"}
+TRIALS = (("shrinkage", 1), ("variational", 1), ("niw", 3), ("variational", 3))
+DAYS = 20
+
+
+def round_trips():
+    print("| Real rectum | Dice | Volume change |\n|---|---|---|")
+    for folder, name in REAL.items():
+        rectum = find_cases([SHARED_DATA / "dicom" / folder]).cases[0].structure_set().structure(name)
+        contours = to_contours(to_tube(rectum).shape, rectum.slices_mm)
+        back = Structure.from_contours(name, contours, rectum.slices_mm)
+        dice = 2 * intersection(rectum, back).volume_cc / (rectum.volume_cc + back.volume_cc)
+        print(f"| {folder} | {dice:.3f} | {back.volume_cc / rectum.volume_cc - 1:+.1%} |")
+
+
+def trained():
+    with tempfile.TemporaryDirectory() as folder:
+        cases = find_cases(write_samples(Path(folder), 37, 0)).cases
+        return train(TOOL, [extract(case, ScanInputs(), {}) for case in cases], TrainingOptions())
+
+
+def new_patients(model, count, hooked):
+    population, random = population_of(model.parameters), np.random.default_rng(1)
+    figures, tallies = defaultdict(list), defaultdict(float)
+    for _ in range(count):
+        anatomy = Anatomy.draw(random, hooked)
+        tubes = [to_tube(anatomy.scan(random)[0]) for _ in range(3 + DAYS)]
+        scans = np.array([(tube.shape - tubes[0].anchor_mm).ravel() for tube in tubes])
+        truth, dose = scans[3:].mean(axis=0), anatomy.dose(-tubes[0].anchor_mm)
+        for trial in TRIALS:
+            found = estimate(trial[0], scans[: trial[1]], population, model.parameters.settings)
+            shapes = np.vstack([truth, found.mean, found.sample(100, DAYS)])
+            lattice = Lattice.around(shapes.reshape(-1, 3))
+            voxels = voxels_of(lattice, shapes)
+            dvhs = list(map(VoxelDoses(dose, lattice, voxels).dvh, voxels))
+            values = [[volume_cc(as_shape(each)) for each in shapes]]
+            values += [[measure(dvh) for dvh in dvhs] for measure in measures().values()]
+            bands = [(seen, interval(said, sampled)) for seen, said, *sampled in values]
+            dice = [shape_dice(as_shape(truth), as_shape(s)) for s in (scans[: trial[1]].mean(0), found.mean)]
+            figures[trial].append([*dice, *(band.low <= seen <= band.high for seen, band in bands)])
+            tallies[trial] += coverage_tally(found.sample(60), scans[3:])
+    print(f"\n{count} new patients{', each with a hook' * hooked}, against the mean of {DAYS} more scans:\n")
+    print("| Method | Scans | Dice, scans alone | Dice, estimate | In the 90% interval: volume | EUD | D5% "
+          "| Coverage map: worst tenth |\n" + "|---" * 8 + "|")  # fmt: skip
+    for trial, rows in figures.items():
+        before, after, *inside = np.mean(rows, axis=0)
+        voxels, said, seen = tallies[trial]
+        cells = [*map(str, trial), f"{before:.3f}", f"{after:.3f}", *(f"{share:.0%}" for share in inside)]
+        print(f"| {' | '.join(cells)} | {100 * np.abs((said - seen) / voxels).max():.1f} points |")
+
+
+if __name__ == "__main__":
+    round_trips()
+    model = trained()
+    print()
+    print(readable(Presentation(headline=f"λ = {model.validation['lambda']}", sections=model.report)))
+    new_patients(model, 100, hooked=False)
+    new_patients(model, 15, hooked=True)
