@@ -21,10 +21,12 @@ class Limit:
 
 _SPLIT = "Split it into smaller zips, or unpack it and use the folder."
 _AGAIN = "Export it again from the planning system."
+_WIDER = "Export fewer structures, or use a wider dose step."
 _FEWER = "Export only the structures that you need."
 
 FILE_BYTES = Limit(500 * MB, "bytes", "Export a coarser dose grid or fewer structures.")
-TEXT_BYTES = Limit(100 * MB, "bytes of text", "Export fewer structures, or use a wider dose step.")
+TEXT_BYTES = Limit(100 * MB, "bytes of text", _WIDER)
+TEXT_LINES = Limit(1_500_000, "lines", _WIDER)
 
 ZIP_MEMBERS = Limit(500_000, "files in it", _SPLIT)
 ZIP_BYTES = Limit(50_000 * MB, "bytes once unpacked", _SPLIT)

@@ -1,0 +1,111 @@
+"""What every DVH export comes down to, and the steps that their readers share."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.dosimetry.dvh import Dvh
+from app.errors import AmbiguousError, InputError
+from app.formats.dicom.decimals import parse_decimals
+from app.formats.numbers import decimal_marks, read_with
+
+Values = NDArray[np.float64]
+EXPORT_AGAIN = "Export the cumulative DVH again, over the whole dose range."
+GY_PER_UNIT = {"gy": 1.0, "cgy": 0.01}
+_LARGEST = 1e12
+
+
+@dataclass(frozen=True)
+class Curve:
+    """`stated_mean_gy` is the planning system's own figure, where the export has one."""
+
+    structure: str
+    plan: str
+    dvh: Dvh
+    prescription_gy: float | None = None
+    stated_mean_gy: float | None = None
+
+
+@dataclass
+class Contents:
+    """`empty` has the (structure, plan) of each block without a curve, and `notes` what the user should know."""
+
+    curves: list[Curve] = field(default_factory=list)
+    empty: list[tuple[str, str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, structure: str, plan: str, dvh: Dvh | None) -> None:
+        if dvh:
+            self.curves.append(Curve(structure, plan, dvh))
+        else:
+            self.empty.append((structure, plan))
+
+
+def gy_per_unit(unit: str | None, structure: str) -> float:
+    if factor := GY_PER_UNIT.get((unit or "").strip().lower()):
+        return factor
+    stated = "is relative, with no prescription" if unit and "%" in unit else "has no known unit"
+    raise AmbiguousError(
+        f"The dose of “{structure}” {stated}.", "Export it with absolute dose, in Gy or cGy."
+    )
+
+
+def is_cc(unit: str | None) -> bool:
+    """cm³ survives a change of encoding in many forms."""
+    return bool(re.fullmatch(r"cc|ml|cm\D{0,3}3?", (unit or "").strip().lower()))
+
+
+def rows_of_numbers(rows: Sequence[tuple[int, str]], width: int) -> Values:
+    """From (line number, text), where the text is `width` numbers with spaces between."""
+    cells = [text.split() for _, text in rows]
+    flat = [cell for row in cells for cell in row]
+    joined = "\\".join(flat)
+    regular = all(len(row) == width for row in cells)
+    # A planning system groups no thousands, so where it writes no point a comma is the decimal mark.
+    plain = joined if "." in joined else joined.replace(",", ".")
+    values = parse_decimals(plain.encode()) if regular and flat else None
+    if values is None or len(values) != len(flat):
+        mark = "," if decimal_marks(flat) == {","} else "."
+        parsed = [[read_with(cell, mark) for cell in row] for row in cells]
+        for (line, _), row in zip(rows, parsed, strict=True):
+            if len(row) != width or None in row:
+                cause = f"Line {line} isn't a row of {width} numbers, so the file is damaged or cut short."
+                raise InputError(cause, EXPORT_AGAIN)
+        values = np.array(parsed, np.float64)
+    if np.abs(values).max(initial=0) > _LARGEST:
+        raise InputError(f"A number from line {rows[0][0]} on is too large for a DVH.", EXPORT_AGAIN)
+    return values.reshape(-1, width)
+
+
+def cumulative_dvh(
+    structure: str, dose_gy: Values, volume: Values, *, volume_cc: float | None = None, covered: float = 1.0
+) -> Dvh | None:
+    """`volume` is in any unit, and its first value is the covered part. None if there is no volume at all."""
+    if not volume.any():
+        return None
+    try:
+        if not volume[0] > 1e-12 or (np.diff(dose_gy) < 0).any() or np.abs(dose_gy).max() > _LARGEST:
+            raise InputError("The DVH's doses must rise, and its volumes fall.", EXPORT_AGAIN)
+        return Dvh.from_cumulative(dose_gy, volume / volume[0] * covered, volume_cc)
+    except InputError as error:
+        raise InputError(f"“{structure}”: {error.cause}", error.remedy) from None
+
+
+def check_reaches_zero(structure: str, volume: Values, within: float = 0.0) -> None:
+    if len(volume) and volume[-1] > within * volume[0]:
+        raise cut_short(structure)
+
+
+def check_starts_whole(structure: str, volume_pct: Values) -> None:
+    if volume_pct.any() and abs(volume_pct[0] - 100) > 0.5:
+        cause = f"The DVH of “{structure}” starts at {volume_pct[0]:.4g}%, not at its whole volume."
+        raise InputError(cause, EXPORT_AGAIN)
+
+
+def cut_short(structure: str) -> InputError:
+    return InputError(
+        f"The DVH of “{structure}” stops before its highest dose, so it is cut short.", EXPORT_AGAIN
+    )
