@@ -1,3 +1,4 @@
+import functools
 import os
 
 import pytest
@@ -18,3 +19,72 @@ def shared_data():
     """The folder of public files from real planning systems."""
     require(SHARED_DATA.is_dir(), "the public test data (set FOREDOSE_TEST_DATA)")
     return SHARED_DATA
+
+
+@pytest.fixture
+def database_url():
+    """SQLite. A test that must hold on both engines overrides this."""
+    return ""
+
+
+@pytest.fixture
+def clinic(tmp_path, database_url):
+    from app.clinic.settings import Settings
+    from app.clinic.startup import open_clinic
+    from app.tools import load_tools
+    from tests.support.web import add_users
+
+    opened = open_clinic(Settings(data_dir=tmp_path / "data", database_url=database_url), load_tools())
+    add_users(opened)
+    yield opened
+    opened.close()
+
+
+@pytest.fixture
+def application(clinic):
+    from app.web.application import create_app
+
+    return create_app(clinic)
+
+
+@pytest.fixture
+def api(application):
+    """api("planner") is a client with that user's token."""
+    from tests.support.web import api_client
+
+    return functools.cache(lambda name="oncologist": api_client(application, name))
+
+
+@pytest.fixture
+def pages(application):
+    """pages("admin") is a signed-in browser without JavaScript, and pages(None) a stranger's."""
+    from tests.support.web import PageClient
+
+    return functools.cache(lambda name="oncologist": PageClient(application, name))
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    from tests.support import browser
+
+    with browser.chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def browse(chromium, application, clinic):
+    """browse("planner") is a Chromium tab. The test fails if it logs an error or asks another host."""
+    from tests.support.browser import open_page
+    from tests.support.web import serving
+
+    opened = []
+    with serving(application) as url:
+
+        def tab(user="oncologist", **options):
+            opened.append(open_page(chromium, url, clinic, user, **options))
+            return opened[-1]
+
+        yield tab
+        for page in opened:
+            page.context.close()
+    assert not [fault for page in opened for fault in page.faults]

@@ -25,12 +25,11 @@ def learn(
     session: Session, actor: Actor, needs: Sequence["StructureNeed"], mapping: Mapping[str, Sequence[str]]
 ) -> None:
     """Only names that mean nothing yet: using a CTV as the target once doesn't make it a PTV."""
-    from app.formats.names import candidates
+    from app.formats.names import candidates, standard_name
 
-    standards = {"GTV", "CTV", "PTV", *(need.standard for need in needs if need.standard)}
     for need in needs:
         for name in mapping.get(need.field, ()):
-            if need.standard and not any(candidates([name], standard) for standard in standards):
+            if need.standard and not (standard_name(name) or candidates([name], need.standard)):
                 lock(session, "aliases")
                 if session.get(Alias, name) is None:
                     session.add(Alias(name=name, standard=need.standard))

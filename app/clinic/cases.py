@@ -1,7 +1,7 @@
 """Keeping a patient's files, and reading them back as a case."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -63,9 +63,12 @@ forget_loaded = _read.cache_clear
 
 def one_case(sources: Iterable[Source]) -> "Case":
     """The files as one patient's case. Any that is damaged, or is someone else's, refuses them all."""
-    found, _, errors = _sort(sources)
-    if errors:
-        raise InvalidFields(errors)
+    from app.formats.intake import find_cases
+
+    intake = find_cases(sources)
+    if intake.errors:
+        raise InvalidFields(intake.errors)
+    found = intake.cases
     if len(found) > 1:
         first, other = (case.sources[0].name for case in found[:2])
         cause = f"It belongs to another patient than {first}."
@@ -73,21 +76,12 @@ def one_case(sources: Iterable[Source]) -> "Case":
     return found[0]
 
 
-def _sort(sources: Iterable[Source]) -> tuple[list["Case"], list[tuple[str, str]], list[ForedoseError]]:
+def upload(clinic: Clinic, actor: Actor, sources: Iterable[Source]) -> Uploaded:
+    """Any number of patients' files. One patient's bad file doesn't stop the others."""
     from app.formats.intake import find_cases
 
     intake = find_cases(sources)
-    if not intake.cases and not intake.errors:
-        remedy = "Export the RTSTRUCT from the planning system, with its RTPLAN and RTDOSE if needed."
-        name, why = intake.skipped[0] if intake.skipped else (None, "No file was chosen.")
-        raise InputError(why, remedy, file=name)
-    return intake.cases, intake.skipped, intake.errors
-
-
-def upload(clinic: Clinic, actor: Actor, sources: Iterable[Source]) -> Uploaded:
-    """Any number of patients' files. One patient's bad file doesn't stop the others."""
-    found, skipped, errors = _sort(sources)
-    stored = []
+    found, errors, stored = intake.cases, intake.errors, []
     found.reverse()
     while found:  # each is dropped once it is stored, with all that was read of it
         try:
@@ -96,20 +90,31 @@ def upload(clinic: Clinic, actor: Actor, sources: Iterable[Source]) -> Uploaded:
             errors.append(error)
     if not stored:
         raise InvalidFields(errors)
-    return Uploaded(stored, skipped, errors)
+    return Uploaded(stored, intake.skipped, errors)
 
 
 def add_files(clinic: Clinic, actor: Actor, case_id: str, sources: Iterable[Source]) -> StoredCase:
     with clinic.reading() as session:
         stored = get(session, case_id)
-    added = one_case(sources)
-    return store(clinic, actor, one_case([*load(clinic, stored).sources, *added.sources]), into=case_id)
+    held, names = {file.sha256 for file in stored.files}, {file.name for file in stored.files}
+    together = load(clinic, stored).sources
+    for source in one_case(sources).sources:
+        if source.sha256 not in held:
+            # A file's name is what tells an edited copy from the original, when both have one UID.
+            name = f"{source.name} ({source.sha256[:6]})" if source.name in names else source.name
+            together.append(replace(source, name=name))
+    case = one_case(together)
+    # A dose from another scan would otherwise stay in the case, and fail each use of it.
+    if len(case.structure_sets) == 1:
+        case.dose_choices(case.structure_sets[0])
+    return store(clinic, actor, case, into=case_id)
 
 
 def store(
     clinic: Clinic, actor: Actor, case: "Case", *, origin: str = "upload", into: str | None = None
 ) -> StoredCase:
     """Keep a case as a new one, or add its files to `into`. The same files again give the same case."""
+    case.check()
     files = {file.sha256: file for file in _describe(case)}
     for source in case.sources:
         clinic.files.put(source.read())

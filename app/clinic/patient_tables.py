@@ -1,5 +1,6 @@
 """Cases and records: the tables that name patients."""
 
+from collections import Counter
 from datetime import datetime
 from typing import Any
 
@@ -8,6 +9,14 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.clinic.schema import Base, new_id, now
 from app.formats.patient import Patient
+
+KINDS = {
+    "structures": "structure set",
+    "plan": "plan",
+    "dose": "dose",
+    "registration": "registration",
+    "dvh": "DVH export",
+}
 
 
 class OfPatient:
@@ -33,6 +42,13 @@ class StoredCase(OfPatient, Base):
     updated_at: Mapped[datetime] = mapped_column(default=now, index=True)
     files: Mapped[list["CaseFile"]] = relationship(lazy="selectin", order_by="CaseFile.sha256")
 
+    @property
+    def contents(self) -> str:
+        counts = Counter(file.kind for file in self.files)
+        return ", ".join(
+            f"{counts[k]} {name}{'s' * (counts[k] > 1)}" for k, name in KINDS.items() if counts[k]
+        )
+
 
 class CaseFile(Base):
     __tablename__ = "case_files"
@@ -40,7 +56,7 @@ class CaseFile(Base):
     case_id: Mapped[str] = mapped_column(ForeignKey("cases.id", ondelete="CASCADE"), primary_key=True)
     sha256: Mapped[str] = mapped_column(primary_key=True, index=True)
     name: Mapped[str]
-    kind: Mapped[str]  # "structures", "plan", "dose", "registration" or "dvh"
+    kind: Mapped[str]  # one of KINDS
     uid: Mapped[str] = mapped_column(index=True)
     frame_of_reference: Mapped[str]
     added_at: Mapped[datetime] = mapped_column(default=now)

@@ -124,9 +124,8 @@ def export_of(clinic: Clinic, record: Record, name: str) -> bytes:
 
 def newer_contours(session: Session, record: Record) -> str | None:
     """The case that holds contours on the same scan which arrived after the record's own, if any."""
-    used = {
-        file["sha256"] for file in record.basis["files"] if file["uid"] == record.inputs.get("structure_set")
-    }
+    choice = record.inputs.get("structure_set")
+    used = {file["sha256"] for file in record.basis["files"] if choice in (file["uid"], file["name"])}
     own = session.get(CaseFile, (record.case_id, min(used))) if used and record.case_id else None
     if own is None:
         return None

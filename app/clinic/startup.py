@@ -8,12 +8,22 @@ from app.clinic import registry
 from app.clinic.clinic import Clinic
 from app.clinic.migrate import migrate
 from app.clinic.settings import Settings
-from app.errors import UnavailableError
+from app.errors import ConflictError, UnavailableError
 from app.toolkit.tool import Tool
+
+DEMO_MARK = "DEMO"  # a file that tells the demo's data folder from a clinic's
 
 
 def open_clinic(settings: Settings, tools: Mapping[str, Tool], *, demo: bool = False) -> Clinic:
     """Migrated, and with the published models installed."""
+    mark = settings.data_dir / DEMO_MARK
+    if mark.exists() != demo and settings.data_dir.joinpath("files").exists():
+        whose = "a clinic's, so the demo won't use it" if demo else "the demo's, with simulated models"
+        raise ConflictError(f"The data folder is {whose}.", "Set FOREDOSE_DATA_DIR to another.")
+    if demo:
+        settings.data_dir.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        settings.data_dir.mkdir(mode=0o700, exist_ok=True)
+        mark.touch()
     clinic = Clinic(settings, tools, demo=demo)
     try:
         migrate(clinic.engine, settings.data_dir / "backups")

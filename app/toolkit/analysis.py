@@ -8,7 +8,7 @@ from pydantic import JsonValue
 
 from app.toolkit.frozen import Frozen
 from app.toolkit.inputs import Inputs
-from app.toolkit.mapping import CaseInputs, StructureNeed, map_structures
+from app.toolkit.mapping import CaseInputs, StructureNeed, choice_of, map_structures
 from app.toolkit.model_file import ModelFile
 from app.toolkit.presentation import Block, Presentation
 from app.toolkit.results import SIMULATED_CASE, SIMULATED_MODEL, Result
@@ -93,7 +93,8 @@ class Analysis:
         """The inputs with their structures settled, and the answer, marked if anything is simulated."""
         if context.case is not None and self.structures and isinstance(inputs, CaseInputs):
             if self.earliest_structure_set and not inputs.structure_set and context.case.structure_sets:
-                inputs = inputs.model_copy(update={"structure_set": context.case.structure_sets[0].uid})
+                earliest = choice_of(context.case, context.case.structure_sets[0])
+                inputs = inputs.model_copy(update={"structure_set": earliest})
             inputs = map_structures(inputs, context.case, self.structures(context.model), context.aliases)
         answer = self.run(inputs, context)
         marks = [SIMULATED_MODEL] if context.model and context.model.origin == "simulated" else []

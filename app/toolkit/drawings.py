@@ -79,3 +79,7 @@ class Drawing(Frozen):
     height: float
     shapes: tuple[Shape, ...]
     half_width: bool = False
+
+    @property
+    def key(self) -> list[Lines]:
+        return [shape for shape in self.shapes if isinstance(shape, Lines) and shape.label and shape.paths]

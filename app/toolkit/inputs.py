@@ -21,7 +21,8 @@ from app.toolkit.frozen import Frozen
 class Inputs(Frozen):
     """A validator that compares fields raises InputError, naming the field to correct."""
 
-    model_config = ConfigDict(str_strip_whitespace=True)
+    # FastAPI takes these as request bodies, and warns at the first request if one is not yet built.
+    model_config = ConfigDict(str_strip_whitespace=True, defer_build=False)
 
     @field_validator("*", mode="before")
     @classmethod
@@ -123,13 +124,19 @@ _WORDING = {
 def explain(error: Mapping[str, Any], schema: type[BaseModel] | None = None) -> InputError:
     """One of pydantic's errors, in the user's words. It never repeats the value, which may name a patient."""
     field, *within = error["loc"] or ("",)
+    if error["type"] == "json_invalid":
+        return InputError("The request is not valid JSON.", "Check its quotes, commas and brackets.")
     title, unit = str(field) or "The input", ""
     if schema and field in schema.model_fields:
         title, unit = schema.model_fields[field].title or title, detail(schema, field, "unit")
     if within:
-        title += f" ({', '.join(f'value {part + 1}' if isinstance(part, int) else part for part in within)})"
+        title += (
+            f" ({', '.join(f'value {part + 1}' if isinstance(part, int) else str(part) for part in within)})"
+        )
     values = {key: f"{v:g}" if isinstance(v, float) else v for key, v in error.get("ctx", {}).items()}
-    if error["type"] in _WORDING:
+    if error["type"] == "missing" and schema and detail(schema, field, "labels"):
+        cause, remedy = "is missing", "Choose it."
+    elif error["type"] in _WORDING:
         cause, remedy = (
             text.format(unit=f" {unit}" if unit else "", **values) for text in _WORDING[error["type"]]
         )

@@ -51,10 +51,16 @@ def named(value: str | Sequence[str] | None) -> list[str]:
     return [name for name in names if name != NO_STRUCTURE]
 
 
+def choice_of(case: "Case", structure_set: "StructureSet") -> str:
+    """What names it for good: its UID or, where an edited copy shares that, its file."""
+    sharing = sum(other.uid == structure_set.uid for other in case.structure_sets)
+    return structure_set.uid if structure_set.uid and sharing == 1 else structure_set.source.name
+
+
 def map_structures(inputs: C, case: "Case", needs: Sequence[StructureNeed], aliases: Mapping[str, str]) -> C:
     """`inputs` with the structure set and every part settled, or an error that lists the candidates."""
     structure_set = case.structure_set(inputs.structure_set)
-    settled: dict[str, Any] = {"structure_set": structure_set.uid}
+    settled: dict[str, Any] = {"structure_set": choice_of(case, structure_set)}
     problems: list[ForedoseError] = []
     for need in needs:
         try:

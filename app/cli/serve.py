@@ -1,0 +1,61 @@
+"""`foredose serve`."""
+
+import socket
+import threading
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from app.errors import UnavailableError
+
+if TYPE_CHECKING:
+    from app.clinic.clinic import Clinic
+
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Port = 8000,
+    worker: Annotated[bool, typer.Option(help="Also run background jobs.")] = True,
+) -> None:
+    """Run the web application."""
+    from app.cli.installation import installed_clinic
+    from app.clinic import credentials
+
+    listener, url = listen(host, port)
+    clinic = installed_clinic()
+    url = clinic.settings.public_url.rstrip("/") or url
+    print(f"Foredose is at {url}, with its data in {clinic.settings.data_dir}", flush=True)
+    if secret := credentials.setup_secret(clinic):
+        print(f"Create the first admin with this one-time link:\n  {url}/setup?token={secret}", flush=True)
+    run(clinic, listener, worker)
+
+
+def listen(host: str, port: int) -> tuple[socket.socket, str]:
+    """Before anything else, so that a taken port fails at once and no printed link is ever refused."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=512)
+    except OSError as error:
+        cause = f"Foredose can't listen on {host}, port {port} ({error.strerror})."
+        raise UnavailableError(cause, "Choose another --port, or stop what is using this one.") from None
+    name = "localhost" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    return listener, f"http://{name}:{listener.getsockname()[1]}"
+
+
+def run(clinic: "Clinic", listener: socket.socket, with_worker: bool = True) -> None:
+    import uvicorn
+
+    from app.cli.worker import worker_process
+    from app.web.application import create_app, warm_up
+
+    # No access log: the audit log says who did what, and the first admin's link must not be written down.
+    application = create_app(clinic, also_host=listener.getsockname()[0])
+    config = uvicorn.Config(
+        application, access_log=False, log_level="warning", server_header=False, timeout_graceful_shutdown=10
+    )
+    threading.Thread(target=warm_up, daemon=True).start()
+    with worker_process(clinic.settings) if with_worker else nullcontext():
+        uvicorn.Server(config).run([listener])

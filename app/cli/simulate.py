@@ -1,0 +1,32 @@
+"""`foredose simulate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.errors import InputError
+from app.simulate.topics import SIMULATORS, simulator
+
+# The sizes of the papers' cohorts.
+_PATIENTS = {"spacer": 21, "seeds": 409, "liver": 114, "rectum": 37, "compare": 6}
+
+
+def simulate(
+    tool: Annotated[str, typer.Argument(help=f"One of: {', '.join(SIMULATORS)}.")] = "liver",
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="A new or empty folder.")] = Path("simulated"),
+    count: Annotated[
+        int | None,
+        typer.Option("--patients", "--count", min=1, max=100_000, help="As in the paper if not given."),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same files.")] = 0,
+) -> None:
+    """Write a cohort of simulated patients for a tool. They are no evidence of clinical accuracy."""
+    if tool not in SIMULATORS:
+        raise InputError("There is no simulator for that.", f"Name one of: {', '.join(SIMULATORS)}.")
+    if out.exists() and any(out.iterdir()):
+        raise InputError("The folder is not empty.", "Give a new one with --out.", file=str(out))
+    out.mkdir(parents=True, exist_ok=True)
+    count = count or _PATIENTS[tool]
+    simulator(tool).write_samples(out, count, seed)
+    print(f"Wrote {count} simulated patients to {out}")

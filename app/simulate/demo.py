@@ -1,0 +1,93 @@
+"""Filling the demo's clinic: users, sample files, cases, models and a few records.
+
+Each step leaves a mark when it is done, so a demo that was stopped halfway carries on.
+"""
+
+import json
+import logging
+import tempfile
+from pathlib import Path
+
+from app.clinic import accounts, cases, cohort_cases, drafts, jobs, records, registry
+from app.clinic.clinic import Clinic
+from app.clinic.evaluation import Subject, evaluate, prepare
+from app.clinic.job_tables import Job
+from app.clinic.roles import ROLES, SYSTEM, Actor
+from app.errors import ForedoseError
+from app.formats.intake import find_cases
+from app.formats.sources import Source
+from app.simulate.demo_kit import DemoKit
+from app.simulate.topics import simulator
+from app.toolkit.inputs import validate
+from app.toolkit.training import trainer_of
+from app.ui.samples import SAMPLE_INDEX, sample_folder
+
+_PLANNER = Actor("planner", ("planner",))
+
+
+def stock(clinic: Clinic) -> None:
+    """All that is quick."""
+    with clinic.transaction() as session:
+        if not accounts.users(session):
+            for role in ROLES:
+                accounts.add(session, SYSTEM, role, None, [role])
+    for name in reversed(list(clinic.tools)):  # so that the first tool's records are the newest
+        index = sample_folder(clinic, name) / SAMPLE_INDEX
+        if not index.exists():
+            kit: DemoKit = simulator(name).DEMO
+            index.parent.mkdir(parents=True, exist_ok=True)
+            samples = kit.samples(index.parent)
+            for sample in samples:
+                if sample.endswith(".zip"):
+                    cases.upload(clinic, _PLANNER, [Source.from_path(index.parent / sample)])
+            if kit.cohort is None:
+                _save_examples(clinic, kit)
+            index.write_text(json.dumps(dict(samples)))
+
+
+def train_models(clinic: Clinic) -> None:
+    """Where no model is published, train one as a clinic would. This needs a worker."""
+    for name in clinic.tools:
+        done = clinic.folder("trained") / name
+        kit: DemoKit = simulator(name).DEMO
+        if kit.cohort and not done.exists():
+            try:
+                _train(clinic, kit)
+                _save_examples(clinic, kit)
+            except ForedoseError as error:
+                logging.getLogger("foredose").error("The demo has no %s model: %s", name, error)
+            else:
+                done.touch()
+
+
+def _train(clinic: Clinic, kit: DemoKit) -> None:
+    assert kit.cohort is not None
+    with tempfile.TemporaryDirectory(dir=clinic.folder("incoming")) as folder:
+        kit.cohort(Path(folder))
+        intake = find_cases([Path(folder)])
+        reading = validate(cohort_cases.extraction_of(clinic, kit.tool).options, kit.extraction_options)
+        job = cohort_cases.from_cases(clinic, SYSTEM, kit.tool, "Simulated patients", intake, reading)
+    cohort_id = str(_finished(clinic, job).cohort_id)
+    fitting = validate(trainer_of(clinic.tools[kit.tool]).options, kit.training_options)
+    model_id = _finished(clinic, drafts.start_training(clinic, SYSTEM, cohort_id, fitting)).model_id
+    with clinic.transaction() as session:
+        registry.set_active(session, SYSTEM, registry.find(session, str(model_id)), "Trained for the demo.")
+
+
+def _finished(clinic: Clinic, job: Job) -> Job:
+    job = jobs.wait(clinic, job.id)
+    if job.state != "done":
+        raise ForedoseError(f"Its job is {job.state}.", "The Jobs page says why.")
+    return job
+
+
+def _save_examples(clinic: Clinic, kit: DemoKit) -> None:
+    for example in kit.examples:
+        analysis, case_id = clinic.analyses[example.analysis], None
+        if example.sample:
+            sample = Source.from_path(sample_folder(clinic, kit.tool) / example.sample)
+            case_id = cases.upload(clinic, _PLANNER, [sample]).cases[0].id
+        values = dict(example.values)
+        subject = validate(Subject, {name: values.pop(name, None) for name in Subject.model_fields})
+        evaluation = evaluate(prepare(clinic, analysis, case_id), validate(analysis.inputs, values), subject)
+        records.save(clinic, _PLANNER, evaluation, key="demo")

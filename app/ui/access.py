@@ -1,0 +1,68 @@
+"""Who is asking. The gate has already refused strangers; routes take what they need from here."""
+
+import hashlib
+import hmac
+from collections.abc import Awaitable, Callable
+from typing import Annotated
+
+from fastapi import Depends, Request, Response
+from starlette.datastructures import FormData
+
+from app.clinic.clinic import Clinic
+from app.clinic.roles import Actor, Permission
+from app.errors import ForbiddenError
+
+MAX_FORM_FILES = 20_000
+MAX_FIELD_BYTES = 8 * 2**20
+
+
+# These are async only so that FastAPI doesn't hand each of them to a thread.
+async def _clinic(request: Request) -> Clinic:
+    return request.app.state.clinic
+
+
+async def _user(request: Request) -> Actor:
+    return request.state.actor
+
+
+def _permitted(permission: Permission) -> Callable[[Request], Awaitable[Actor]]:
+    async def check(request: Request) -> Actor:
+        request.state.actor.require(permission)
+        return request.state.actor
+
+    return check
+
+
+async def _posted(request: Request) -> FormData:
+    return await request.form(max_files=MAX_FORM_FILES, max_fields=5000, max_part_size=MAX_FIELD_BYTES)
+
+
+TheClinic = Annotated[Clinic, Depends(_clinic)]
+User = Annotated[Actor, Depends(_user)]
+Decider = Annotated[Actor, Depends(_permitted(Permission.DECIDE))]
+ModelBuilder = Annotated[Actor, Depends(_permitted(Permission.TRAIN))]
+Admin = Annotated[Actor, Depends(_permitted(Permission.ADMINISTER))]
+Posted = Annotated[FormData, Depends(_posted)]
+
+
+def cookie_name(clinic: Clinic) -> str:
+    # Cookies ignore ports, so the demo needs a name of its own. __Host- ties a cookie to this host and TLS.
+    return "foredose_demo" if clinic.demo else "__Host-foredose" if clinic.settings.behind_tls else "foredose"
+
+
+def set_secret(response: Response, clinic: Clinic, secret: str) -> None:
+    response.set_cookie(cookie_name(clinic), secret, httponly=True, secure=clinic.settings.behind_tls)
+
+
+def csrf_token(secret: str) -> str:
+    """Only a page that was served to the cookie's holder can know it."""
+    return hashlib.sha256(f"csrf {secret}".encode(errors="replace")).hexdigest()
+
+
+async def check_csrf(request: Request) -> None:
+    """Every page route depends on this."""
+    if request.method not in ("GET", "HEAD"):
+        given = str((await _posted(request)).get("csrf", "")).encode(errors="replace")
+        if not hmac.compare_digest(given, csrf_token(request.state.secret).encode()):
+            remedy = "Go back, reload the page and try again."
+            raise ForbiddenError("This form is out of date, or came from another site.", remedy)

@@ -1,0 +1,112 @@
+"""The step after an upload: the proposed structures, with volumes and pictures, for the user to confirm."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from app.clinic.evaluation import Setting
+from app.errors import InputError
+from app.toolkit.charts import nth_look
+from app.toolkit.mapping import NO_STRUCTURE, StructureNeed, choice_of, matches, named
+from app.toolkit.presentation import Block, Table
+from app.ui.forms import Form
+
+if TYPE_CHECKING:
+    from app.dosimetry.structure import Structure
+    from app.formats.case import Case, StructureSet
+
+
+@dataclass(frozen=True)
+class Part:
+    need: StructureNeed
+    likely: Mapping[str, str]  # by name: the name with its volume
+    others: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class CaseMapping:
+    structure_set: "StructureSet"
+    scans: Sequence["StructureSet"]
+    plans: Mapping[str, str]
+    parts: Sequence[Part]
+
+
+def propose(setting: Setting, form: Form[Any], scan: int | None = None) -> CaseMapping:
+    """Fills in the parts that the form leaves open, where the names settle them."""
+    case, analysis = setting.context.case, setting.analysis
+    assert case is not None and analysis.structures is not None
+    structure_set = _structure_set(case, form, scan, analysis.earliest_structure_set)
+    form.set("structure_set", choice_of(case, structure_set))
+    parts = []
+    for need in analysis.structures(setting.context.model):
+        found = matches(structure_set, need, setting.context.aliases)
+        if not form.texts[need.field]:
+            settled = found if len(found) == 1 or need.all_matches else []
+            form.set(need.field, settled or (NO_STRUCTURE if need.without and not found else None))
+        chosen = named(form.texts[need.field])
+        likely = [name for name in structure_set.names if name in found or name in chosen]
+        others = [name for name in structure_set.names if name not in likely]
+        parts.append(
+            Part(
+                need,
+                {name: f"{name} ({_volume(structure_set, name)})" for name in likely},
+                {name: f"{name} (empty)" if structure_set.is_empty(name) else name for name in others},
+            )
+        )
+    plans = {plan.uid: plan.label or "Unnamed plan" for plan in case.plans_for(structure_set)}
+    return CaseMapping(structure_set, case.structure_sets, plans | case.dose_choices(structure_set), parts)
+
+
+def _structure_set(case: "Case", form: Form[Any], scan: int | None, earliest: bool) -> "StructureSet":
+    scans = case.structure_sets
+    if scan is not None and 0 <= scan < len(scans):
+        return scans[scan]
+    if form["structure_set"].text or not scans:
+        return case.structure_set(form["structure_set"].text or None)
+    return scans[0 if earliest else -1]  # the page shows which, and offers the others
+
+
+def _volume(structure_set: "StructureSet", name: str) -> str:
+    try:
+        structure = structure_set.structure(name)
+    except InputError:
+        return "unreadable"
+    return "empty" if structure.is_empty else f"{structure.volume_cc:.1f} cc"
+
+
+def picture(mapping: CaseMapping, form: Form[Any]) -> list[Block]:
+    """The chosen structures on the slice that shows most of them, and from the side."""
+    from app.dosimetry.sections import section
+    from app.toolkit.slices import Layer, View, slice_drawing
+
+    rows, shown = [], []
+    for part in mapping.parts:
+        names = [name for name in named(form.texts[part.need.field]) if name in mapping.structure_set.names]
+        for name in names:
+            volume = _volume(mapping.structure_set, name)
+            rows.append((part.need.label, name, volume))
+            if volume.endswith("cc"):
+                shown.append(mapping.structure_set.structure(name))
+        if not names:
+            without = part.need.without if NO_STRUCTURE in form.texts[part.need.field] else None
+            rows.append((part.need.label, without or "Not chosen yet", ""))
+    table = Table(title="Chosen structures", columns=("Part", "Structure", "Volume"), rows=tuple(rows))
+    if not shown:
+        return [table]
+
+    def view(name: View, axis: str, position_mm: float) -> Block:
+        layers = [Layer(s.name, section(s, name, position_mm), *nth_look(i)) for i, s in enumerate(shown)]
+        title = f"{name.capitalize()}, {axis} = {position_mm:.1f} mm"
+        return slice_drawing(title, layers, name, half_width=True)
+
+    smallest = min(shown, key=lambda structure: structure.volume_cc)
+    x_mm = float(smallest.centroid_mm[0])
+    return [view("axial", "z", _busiest_slice(shown, smallest)), view("sagittal", "x", x_mm), table]
+
+
+def _busiest_slice(structures: Sequence["Structure"], smallest: "Structure") -> float:
+    def merit(z_mm: float) -> tuple[int, float]:
+        present = sum(bool(((s.lower_mm <= z_mm) & (z_mm < s.upper_mm)).any()) for s in structures)
+        return present, -abs(z_mm - smallest.centroid_mm[2])
+
+    return float(max(smallest.z_mm, key=merit))

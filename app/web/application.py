@@ -1,0 +1,62 @@
+"""The application factory."""
+
+import pkgutil
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from fastapi import APIRouter, Depends, FastAPI
+from fastapi.exceptions import RequestValidationError
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+import app.web
+from app import __version__
+from app.bundled import STATIC
+from app.clinic.clinic import Clinic
+from app.errors import ForedoseError
+from app.tools import tool_module
+from app.ui.access import check_csrf
+from app.web.errors import ErrorJson, respond_to
+from app.web.gate import Gate
+
+
+def create_app(clinic: Clinic, also_host: str = "localhost") -> FastAPI:
+    """`also_host` is the address that it listens on, to which it answers besides the configured names."""
+    application = FastAPI(
+        title="Foredose",
+        version=__version__,
+        docs_url=None,  # FastAPI's own pages load from another host
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    application.state.clinic = clinic
+    application.add_middleware(Gate, clinic=clinic, also_host=also_host)
+    for kind in (ForedoseError, RequestValidationError, HTTPException):
+        application.add_exception_handler(kind, respond_to)
+
+    modules = [import_module(f"app.web.{each.name}") for each in pkgutil.iter_modules(app.web.__path__)]
+    built = [
+        name for name in clinic.tools if all(find_spec(f"app.tools.{name}.{p}") for p in ("api", "pages"))
+    ]
+    application.state.waiting = [module.waiting for module in modules if hasattr(module, "waiting")]
+
+    def routers(part: str) -> list[APIRouter]:
+        own = [
+            getattr(module, part) for module in modules if isinstance(getattr(module, part, None), APIRouter)
+        ]
+        return [tool_module(name, part).router for name in built] + own
+
+    refusals: dict[int | str, dict[str, Any]] = {"4XX": {"model": ErrorJson, "description": "Refused"}}
+    for router in routers("api"):
+        application.include_router(router, prefix="/api/v1", responses=refusals)
+    for router in routers("pages"):
+        application.include_router(router, include_in_schema=False, dependencies=[Depends(check_csrf)])
+    application.mount("/static", StaticFiles(directory=STATIC))
+    return application
+
+
+def warm_up() -> None:
+    """Import what the first upload needs, so that its user doesn't wait for it."""
+    for module in ("app.formats.intake", "app.formats.names", "app.dosimetry.booleans", "app.toolkit.slices"):
+        import_module(module)

@@ -1,0 +1,123 @@
+"""Every error as an HTTP response: JSON for the API, a page for the browser."""
+
+import errno
+import logging
+import traceback
+from urllib.parse import quote
+
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from jinja2 import TemplateError
+from pydantic import BaseModel
+from sqlalchemy import exc
+from starlette.exceptions import HTTPException
+
+from app import errors
+from app.clinic.schema import new_id
+from app.clinic.sign_in import WINDOW
+from app.errors import ForedoseError
+from app.toolkit.inputs import InvalidFields, explain, problems_of
+from app.ui.rendering import is_live, redirect, render
+
+_log = logging.getLogger("foredose")
+
+_STATUSES: dict[type[ForedoseError], tuple[int, str]] = {
+    errors.LimitError: (413, "That is too large"),
+    errors.InputError: (422, "That can’t be used"),
+    errors.NotFoundError: (404, "Not found"),
+    errors.ConflictError: (409, "That can’t be done now"),
+    errors.SignInError: (401, "Sign in first"),
+    errors.ForbiddenError: (403, "Not allowed"),
+    errors.RateLimitError: (429, "Too many attempts"),
+    errors.UnavailableError: (503, "Foredose can’t do that just now"),
+}
+_ABOUT_CODE = (AttributeError, ImportError, NameError, TemplateError, TypeError)
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": str(WINDOW.seconds)},
+    503: {"Retry-After": "5"},
+}
+
+
+class Problem(BaseModel):
+    field: str | None
+    file: str | None
+    cause: str
+    remedy: str
+
+
+class ErrorJson(BaseModel):
+    message: str
+    errors: list[Problem]
+
+
+def is_api(request: Request) -> bool:
+    return request.scope["path"].startswith("/api/")
+
+
+def problem_json(problem: ForedoseError) -> dict[str, str | None]:
+    return {key: getattr(problem, key) for key in Problem.model_fields}
+
+
+def respond_to(request: Request, raised: Exception) -> Response:
+    error = _as_ours(raised)
+    known = (value for kind, value in _STATUSES.items() if isinstance(error, kind))
+    status, title = next(known, (500, "Something went wrong"))
+    headers = _HEADERS.get(status, {})
+    if isinstance(raised, HTTPException):
+        status, headers = raised.status_code, dict(raised.headers or {})
+    if is_api(request) or request.scope["path"] == "/healthz":
+        content = {"message": str(error), "errors": [problem_json(each) for each in problems_of(error)]}
+        return JSONResponse(content, status, headers)
+    if status == 401:
+        return _to_sign_in(request)
+    template = "parts/live_error.html" if is_live(request) else "error.html"
+    response = render(request, template, status, title=title, problems=problems_of(error))
+    response.headers.update(headers)
+    return response
+
+
+def _to_sign_in(request: Request) -> Response:
+    if is_live(request):
+        return Response(status_code=401, headers={"HX-Redirect": "/sign-in"})
+    query = request.scope["query_string"].decode(errors="replace")
+    wanted = request.scope["path"] + (f"?{query}" if query else "")
+    returns = request.method == "GET" and wanted != "/"
+    return redirect(f"/sign-in?next={quote(wanted)}" if returns else "/sign-in")
+
+
+def _as_ours(error: Exception) -> ForedoseError:
+    if isinstance(error, ForedoseError):
+        return error
+    if isinstance(error, RequestValidationError):
+        # The first part of a location is only "body" or "query".
+        return InvalidFields([explain({**each, "loc": each["loc"][1:]}) for each in error.errors()])
+    if isinstance(error, HTTPException):
+        if error.status_code == 404:
+            return errors.NotFoundError("There is nothing at this address.", "Check it for typing mistakes.")
+        return errors.InputError(f"{str(error.detail).rstrip('.')}.", "Check the request and try again.")
+    if isinstance(error, UnicodeEncodeError | exc.DataError):
+        return errors.InputError("It holds a character or a number that can't be stored.", "Remove that.")
+    if _disk_is_full(error):
+        _log.error("The disk is full.")
+        return errors.UnavailableError(
+            "The disk is full, so nothing was stored.", "Ask IT to free some space."
+        )
+    if isinstance(error, exc.OperationalError | exc.InterfaceError | exc.TimeoutError):
+        _log.error("The database is not answering (%s).", type(getattr(error, "orig", error)).__name__)
+        return errors.UnavailableError("The database is not answering.", "Try again in a moment.")
+    # An exception's text can quote a patient's file, unless it is of a kind that speaks only of code.
+    said = error if isinstance(error, _ABOUT_CODE) else ""
+    reference, place = new_id()[:8], "".join(traceback.format_tb(error.__traceback__))
+    _log.error("Fault %s: %s %s\n%s", reference, type(error).__name__, said, place)
+    return ForedoseError("Foredose has a fault here.", f"Please report it, with the reference {reference}.")
+
+
+def _disk_is_full(error: Exception) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    driver_error = getattr(error, "orig", None)
+    return getattr(driver_error, "sqlite_errorname", "") == "SQLITE_FULL" or (
+        getattr(driver_error, "sqlstate", "") == "53100"
+    )

@@ -1,0 +1,175 @@
+"""Finding and reading records, and adding decisions and outcomes to them."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Request, Response
+from fastapi.responses import JSONResponse
+
+from app.clinic import record_entries, record_search, records
+from app.clinic.clinic import Clinic
+from app.clinic.patient_tables import Record, RecordEntry
+from app.clinic.record_entries import Decision
+from app.toolkit.analysis import Finding
+from app.toolkit.inputs import Inputs, entry
+from app.ui import record_facts
+from app.ui.access import Decider, Posted, TheClinic, User
+from app.ui.analysis_api import RecordJson, record_json, summary_json
+from app.ui.forms import Form
+from app.ui.paging import Page, PageNumber, page_of
+from app.ui.rendering import download, is_live, redirect, render
+
+pages = APIRouter(prefix="/records")
+api = APIRouter(prefix="/records", tags=["Records"])
+
+
+class Search(Inputs):
+    query: str = entry("Patient ID or name", "", max_length=200)
+    tool: str = entry("Tool", "", max_length=40)
+
+
+def _found(clinic: Clinic, search: Search, page: int) -> tuple[Page[Record], set[str]]:
+    with clinic.reading() as session:
+        found = page_of(partial(record_search.search, session, search.query, tool=search.tool), page)
+        return found, record_search.decided(session, found.rows)
+
+
+def _list(request: Request, clinic: Clinic, form: Form[Search], page: int) -> Response:
+    search = Search()
+    with form.catching():
+        search = form.parse()
+    found, decided = _found(clinic, search, page)
+    template = "records/found.html" if is_live(request) else "records/list.html"
+    return render(request, template, form=form, page=found, decided=decided, searched=bool(search.query))
+
+
+@pages.get("")
+def list_page(request: Request, clinic: TheClinic, page: PageNumber = 1) -> Response:
+    return _list(request, clinic, Form(Search), page)
+
+
+@pages.post("")
+def search_form(request: Request, clinic: TheClinic, posted: Posted, page: PageNumber = 1) -> Response:
+    """A search is posted, to keep the patient out of the URL."""
+    return _list(request, clinic, Form(Search, posted), page)
+
+
+def _read(clinic: Clinic, record_id: str) -> tuple[Record, Sequence[RecordEntry], str | None]:
+    with clinic.reading() as session:
+        record = records.get(session, record_id)
+        return record, record_entries.of(session, record_id), records.newer_contours(session, record)
+
+
+def _show(
+    request: Request,
+    clinic: Clinic,
+    record_id: str,
+    decision: Form[Decision] | None = None,
+    outcome: Form[Any] | None = None,
+) -> Response:
+    record, entries, newer_case = _read(clinic, record_id)
+    kind = record_entries.outcome_kind(clinic, record)
+    outcomes = [each for each in entries if each.kind == "outcome"]
+    decision = decision or Form(Decision)
+    outcome = outcome or Form(
+        kind.inputs if kind else Inputs, outcomes[-1].values if outcomes else {}, "outcome-"
+    )
+    return render(
+        request,
+        "records/record.html",
+        max(decision.status, outcome.status),
+        record=record,
+        presentation=records.presentation_of(record),
+        warnings=record_facts.warnings_of(record),
+        provenance=record_facts.provenance(clinic, record),
+        newer_case=newer_case,
+        analysis=clinic.analyses.get(record.kind),
+        decisions=[each for each in entries if each.kind == "decision"],
+        outcomes=[(each, Finding.model_validate(each.finding)) for each in outcomes],
+        decision=decision,
+        outcome=outcome,
+        outcome_kind=kind,
+    )
+
+
+@pages.get("/{record_id}")
+def record_page(record_id: str, request: Request, clinic: TheClinic) -> Response:
+    return _show(request, clinic, record_id)
+
+
+@pages.post("/{record_id}/decision")
+def decision_form(
+    record_id: str, request: Request, clinic: TheClinic, actor: Decider, posted: Posted
+) -> Response:
+    form = Form(Decision, posted)
+    with form.catching():
+        record_entries.decide(clinic, actor, record_id, form.parse())
+        return redirect(f"/records/{record_id}", "Your decision is recorded.")
+    return _show(request, clinic, record_id, decision=form)
+
+
+@pages.post("/{record_id}/outcome")
+def outcome_form(
+    record_id: str, request: Request, clinic: TheClinic, actor: User, posted: Posted
+) -> Response:
+    kind = record_entries.outcome_kind(clinic, _read(clinic, record_id)[0])
+    form = Form(kind.inputs if kind else Inputs, posted, "outcome-")
+    with form.catching():
+        record_entries.add_outcome(clinic, actor, record_id, form.parse().model_dump())
+        return redirect(f"/records/{record_id}", "The outcome is recorded.")
+    return _show(request, clinic, record_id, outcome=form)
+
+
+@pages.get("/{record_id}/files/{name}")
+@api.get("/{record_id}/files/{name}")
+def download_an_export(record_id: str, name: str, clinic: TheClinic) -> Response:
+    with clinic.reading() as session:
+        return download(records.export_of(clinic, records.get(session, record_id), name), name)
+
+
+def _list_json(clinic: Clinic, search: Search, page: int) -> dict[str, Any]:
+    found, decided = _found(clinic, search, page)
+    rows = [summary_json(record) | {"decided": record.id in decided} for record in found.rows]
+    return {"records": rows, "page": found.number, "has_next": found.has_next}
+
+
+@api.get("")
+def list_records(clinic: TheClinic, tool: str = "", page: PageNumber = 1) -> dict[str, Any]:
+    """Newest first."""
+    return _list_json(clinic, Search.model_construct(tool=tool), page)
+
+
+@api.post("/search")
+def search_records(search: Search, clinic: TheClinic, page: PageNumber = 1) -> dict[str, Any]:
+    """By the start of any word of a patient's ID or name."""
+    return _list_json(clinic, search, page)
+
+
+@api.get("/{record_id}", response_model=RecordJson)
+def read_a_record(record_id: str, clinic: TheClinic) -> JSONResponse:
+    record, entries, newer_case = _read(clinic, record_id)
+    return JSONResponse(record_json(record, entries) | {"outdated": newer_case is not None})
+
+
+@api.get("/{record_id}/presentation")
+def read_a_records_wording_and_charts(record_id: str, clinic: TheClinic) -> Response:
+    described = records.presentation_of(_read(clinic, record_id)[0]).model_dump_json()
+    return Response(described, media_type="application/json")
+
+
+@api.post("/{record_id}/decision", status_code=201)
+def record_the_decision(
+    record_id: str, decision: Decision, clinic: TheClinic, actor: Decider
+) -> dict[str, Any]:
+    record_entries.decide(clinic, actor, record_id, decision)
+    return record_json(*_read(clinic, record_id)[:2])
+
+
+@api.post("/{record_id}/outcome", status_code=201)
+def record_the_outcome(
+    record_id: str, values: Annotated[dict[str, Any], Body()], clinic: TheClinic, actor: User
+) -> dict[str, Any]:
+    """Its fields depend on the tool: see the method's page in the manual."""
+    record_entries.add_outcome(clinic, actor, record_id, values)
+    return record_json(*_read(clinic, record_id)[:2])

@@ -1,0 +1,87 @@
+// Every page works without this file.
+document.documentElement.classList.add("scripted");
+
+const announce = (text) => (document.getElementById("announcer").textContent = text);
+
+// A result that no longer matches the form is dimmed until its replacement arrives.
+document.addEventListener("input", ({ target }) => {
+  const live = target.closest("[data-live]");
+  if (!live) return;
+  document.getElementById(live.dataset.live).classList.add("stale");
+  const field = target.closest(".field.invalid");
+  if (!field) return;
+  field.classList.remove("invalid");
+  field.querySelector(".error").textContent = "";
+  target.removeAttribute("aria-invalid");
+  if (!document.querySelector(".field.invalid")) document.querySelector(".error-summary")?.remove();
+});
+
+document.addEventListener("htmx:after:swap", ({ detail }) => {
+  const result = detail.ctx.target;
+  result.classList.remove("stale");
+  const headline = result.querySelector(".headline");
+  if (headline) announce(headline.textContent);
+  addCopyButtons();
+});
+
+document.addEventListener("htmx:error", ({ detail }) => {
+  if (detail.error?.name === "AbortError" || !document.querySelector(".stale")) return;
+  const message = Object.assign(document.createElement("p"), { className: "notice caution" });
+  message.textContent = "The server didn’t answer, so there is no result for these values. Try again.";
+  for (const result of document.querySelectorAll(".stale")) result.replaceChildren(message);
+  announce(message.textContent);
+});
+
+document.addEventListener("change", ({ target }) => {
+  if (target.type !== "file" || !target.files.length) return;
+  const megabytes = [...target.files].reduce((sum, file) => sum + file.size, 0) / 1e6;
+  const limit = Number(target.dataset.limitMb);
+  const tooLarge = `These files come to ${Math.ceil(megabytes)} MB, and the limit is ${limit} MB. Leave out the CT images.`;
+  target.setCustomValidity(megabytes > limit ? tooLarge : "");
+  if (target.reportValidity() && "auto" in target.dataset) {
+    target.closest(".drop").classList.add("busy");
+    announce("Uploading");
+    target.form.requestSubmit();
+  }
+});
+
+addEventListener("pageshow", () => document.querySelector(".drop.busy")?.classList.remove("busy"));
+
+for (const drop of document.querySelectorAll(".drop")) {
+  drop.addEventListener("dragover", (event) => {
+    event.preventDefault();
+    drop.classList.add("over");
+  });
+  drop.addEventListener("dragleave", () => drop.classList.remove("over"));
+  drop.addEventListener("drop", (event) => {
+    event.preventDefault();
+    drop.classList.remove("over");
+    const input = drop.querySelector("input");
+    input.files = event.dataTransfer.files;
+    input.dispatchEvent(new Event("change", { bubbles: true }));
+  });
+}
+
+function addCopyButtons() {
+  if (!navigator.clipboard) return;
+  for (const text of document.querySelectorAll("[data-copy]")) {
+    text.removeAttribute("data-copy");
+    const button = Object.assign(document.createElement("button"), { type: "button", className: "link copy" });
+    button.textContent = "Copy";
+    button.addEventListener("click", async () => {
+      await navigator.clipboard.writeText(text.textContent);
+      announce((button.textContent = "Copied"));
+    });
+    text.after(button);
+  }
+}
+addCopyButtons();
+
+document.addEventListener("click", ({ target }) => {
+  if (target.closest("[data-print]")) print();
+});
+
+addEventListener("beforeprint", () => {
+  for (const image of document.images) image.loading = "eager";
+  for (const folded of document.querySelectorAll(".result details.card")) folded.open = true;
+});
