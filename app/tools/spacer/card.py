@@ -1,26 +1,27 @@
 """The model card: equations, uncertainty, where the model applies, and how it reads the paper."""
 
+from collections.abc import Container
+
 from app.toolkit.model_file import ModelFile
 from app.toolkit.presentation import Block, Section, Table, Text
 from app.tools.spacer import published
 from app.tools.spacer.equations import QUANTITIES, Equation, SpacerParameters
-from app.tools.spacer.predictors import PREDICTORS
+from app.tools.spacer.predictors import PREDICTORS, PredictorName
+from app.tools.spacer.schemas import VARIANT_TITLES
 from app.tools.spacer.wording import formula
 
-VARIANT_TITLES = {2: "Model 2: volumes alone", 1: "Model 1: with the wall's distance"}
-
 _DISTANCE = (
-    "The distance d is not the gap between the organs. The wall is the rectum's inner 3 mm, cut 17.5 mm above "
-    "and below the PTV. Each contour point of the wall and of the CTV finds the nearest point of the other in "
-    "3D, and d is the mean of them all. That is the mean Hausdorff distance of RadOnc 1.1.5, which the paper "
-    "used. The paper names no option of it, so this reading is likely but unconfirmed."
+    "The distance d is not the gap between the organs. The wall is the rectum's inner 3 mm, cut 17.5 mm "
+    "above and below the PTV. Each contour point of the wall and of the CTV finds the nearest point of the "
+    "other in 3D, and d is the mean of them all. That is the mean Hausdorff distance of RadOnc 1.1.5, which "
+    "the paper used. The paper names no option of it, so this reading is likely but unconfirmed."
 )
 _DERIVED = Text(
     title="Intervals are derived, not printed in the paper",
     paragraphs=(
         "Model 2's covariance follows from the printed summaries: 21 patients, x 3.4 ± 2.4, c 62.3 ± 51.7, "
-        "their correlation of 0.23 (implied by Table 4), and residual SDs of 1.406 and 1.342. These give back "
-        "the printed standard errors: 0.61, 0.13 and 0.006 for Pre-RV55, and 0.51 and 0.12 for ΔRV55.",
+        "their correlation of 0.23 (implied by Table 4), and residual SDs of 1.406 and 1.342. They give "
+        "back the printed standard errors: 0.61, 0.13 and 0.006 for Pre-RV55, and 0.51 and 0.12 for ΔRV55.",
         "Model 1's covariance can't be recovered. Its errors are taken as normal, with an SD of 1.253 times "
         "its leave-one-out MAE.",
     ),
@@ -28,7 +29,7 @@ _DERIVED = Text(
 _CORRECTIONS = Text(
     title="Corrections to the paper",
     paragraphs=(
-        "Table 5 labels Model 1's distance coefficient, 0.23, per cm. Read so, ΔRV55 at the cohort's means is "
+        "Table 5 labels Model 1's distance coefficient, 0.23, per cm. So read, ΔRV55 at the mean inputs is "
         "−0.12, where the cohort's mean is 4.5. Per mm it is 4.39, so this model uses 2.3 per cm.",
         "Table 7 labels the normalised volumes cc. They are percentages of the rectum.",
         "Section 3.B gives Pre-RV55 Model 2 other predictors and an R² of 0.80. Tables 7 and 8 are followed, "
@@ -57,7 +58,7 @@ def card(model: ModelFile[SpacerParameters]) -> list[Section]:
         ),
     )
     sections = [
-        Section(title="Equations", blocks=(*equations, _symbols(parameters))),
+        Section(title="Equations", blocks=(*equations, input_table(parameters, parameters.fitted_ranges))),
         Section(title="Uncertainty", blocks=(uncertainty,)),
         Section(title="Where it applies", blocks=(_scope(parameters),)),
     ]
@@ -66,7 +67,7 @@ def card(model: ModelFile[SpacerParameters]) -> list[Section]:
     return sections
 
 
-def _symbols(parameters: SpacerParameters) -> Table:
+def input_table(parameters: SpacerParameters, names: Container[PredictorName]) -> Table:
     return Table(
         title="Inputs",
         columns=("Input", "Symbol", "Definition", "Fitted range"),
@@ -78,7 +79,7 @@ def _symbols(parameters: SpacerParameters) -> Table:
                 "{:.4g} to {:.4g}".format(*parameters.fitted_ranges[name]),
             )
             for name, each in PREDICTORS.items()
-            if name in parameters.fitted_ranges
+            if name in names
         ),
         note="Pre-RV55 is the percentage of the rectum that gets 55 Gy or more without a spacer. "
         "ΔRV55 is the number of percentage points by which a spacer lowers it.",
@@ -97,7 +98,7 @@ def _uncertainty(equation: Equation) -> tuple[str, str, str]:
 def _scope(parameters: SpacerParameters) -> Text:
     treatment = parameters.treatment
     paragraphs = [
-        f"It is not applicable to a regimen other than {treatment.regimen}, to a scan with a spacer in place, "
+        f"It does not apply to a regimen other than {treatment.regimen}, to a scan with a spacer in place, "
         "or to a rectum that doesn't overlap the PTV.",
         f"An input outside its fitted range, or a PTV margin other than {treatment.margins}, gives a result "
         "that is marked as an extrapolation.",

@@ -126,7 +126,7 @@ def plan_regimen(plan: Plan, treatment: Treatment) -> Regimen:
 def _regimen(
     inputs: AssessmentInputs, case: Case, structure_set: StructureSet, treatment: Treatment
 ) -> tuple[Regimen, list[Notice]]:
-    """A regimen that is entered in full overrides the plan's, since the patient may be about to be replanned."""
+    """A regimen entered in full overrides the plan's, since the patient may be replanned."""
     typed = Regimen(inputs.prescription_gy, inputs.fractions)
     in_full = None not in (typed.prescription_gy, typed.fractions)
     try:

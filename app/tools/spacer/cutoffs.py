@@ -49,7 +49,7 @@ def predicted_by(variant: Variant, rows: Sequence[CohortRow]) -> list[Patient]:
 
 @dataclass(frozen=True)
 class Pool:
-    """A patient is misjudged where the flowchart, given their measured values, would have gone the other way."""
+    """A patient is misjudged where their measured values would take the flowchart the other way."""
 
     limits: Limits
     rightly_kept: list[Patient]

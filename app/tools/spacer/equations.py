@@ -13,6 +13,7 @@ from app.tools.spacer.student import t_975, t_cdf
 
 Quantity = Literal["pre_rv55_pct", "delta_rv55_pct"]
 QUANTITIES: dict[Quantity, str] = {"pre_rv55_pct": "Pre-RV55", "delta_rv55_pct": "ΔRV55"}
+OMEGAS: dict[Quantity, str] = {"pre_rv55_pct": "ω1", "delta_rv55_pct": "ω2"}  # their limits
 Range = tuple[float, float]
 
 

@@ -59,7 +59,7 @@ def refit(fits: Fits, pools: Sequence[Subset]) -> Fitted | None:
 
 
 def update(prior: Equation, columns: Mapping[PredictorName, Floats], measured: Floats) -> Fitted:
-    """The normal-inverse-gamma posterior. It equals least squares on the paper's patients and these together."""
+    """The normal-inverse-gamma posterior. It equals least squares on the paper's patients and these."""
     assert prior.covariance and prior.degrees_of_freedom
     names = tuple(name for name, _ in prior.terms)
     terms = ("intercept", *names)

@@ -1,6 +1,6 @@
 """A linear equation as a points-scale nomogram (the paper's Figures 3 and 4).
 
-Each predictor earns points in proportion to its term, from none at its least favourable end. The predictor with
+Each predictor earns points in proportion to its term, from none where the term is least. The predictor with
 the widest effect spans 100 points, and the total maps back to the outcome.
 """
 

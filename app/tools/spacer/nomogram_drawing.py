@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from app.toolkit.drawings import Dot, Drawing, Label, Lines, Point, Scale, Shape
-from app.tools.spacer.equations import QUANTITIES, Quantity, Range, SpacerParameters, clip_pct
+from app.tools.spacer.equations import OMEGAS, QUANTITIES, Quantity, Range, SpacerParameters, clip_pct
 from app.tools.spacer.nomogram import Nomogram, nomogram_of, round_step
 from app.tools.spacer.predictors import PREDICTORS, PredictorName
 from app.tools.spacer.wording import beside_limit, signed
@@ -14,7 +14,6 @@ from app.tools.spacer.wording import beside_limit, signed
 _LEFT, _RIGHT = 176, 696
 _POINTS_Y, _ROW = 34, 56
 _MEANINGS = {"pre_rv55_pct": "V55Gy without a spacer", "delta_rv55_pct": "fall in V55Gy with a spacer"}
-_OMEGAS = {"pre_rv55_pct": "ω1", "delta_rv55_pct": "ω2"}
 
 
 def nomogram_drawing(
@@ -119,7 +118,7 @@ def _blank(
         _scale(outcome_y, low, high, lambda pct: _outcome_x(nomogram, pct)),
     ]
     if low <= limit_pct <= high:
-        x, text = _outcome_x(nomogram, limit_pct), f"{_OMEGAS[quantity]} = {limit_pct:g}%"
+        x, text = _outcome_x(nomogram, limit_pct), f"{OMEGAS[quantity]} = {limit_pct:g}%"
         ticks = (((x, outcome_y - 13), (x, outcome_y + 5)), ((x, outcome_y + 23), (x, outcome_y + 29)))
         shapes.append(Lines(paths=ticks, ink="orange", width=2))
         shapes.append(

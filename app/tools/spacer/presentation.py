@@ -10,13 +10,15 @@ from app.tools.spacer.flowchart_drawing import flowchart_drawing
 from app.tools.spacer.nomogram_drawing import nomogram_drawing
 from app.tools.spacer.patient_facts import PatientFacts
 from app.tools.spacer.predictors import ALWAYS_KNOWN, PREDICTORS, PredictorName, predictor_values
-from app.tools.spacer.schemas import Assessment
+from app.tools.spacer.schemas import Assessment, Limits
 from app.tools.spacer.wording import beside_limit, chance, formula, signed
 
 _VERDICTS = {"spacer": "Spacer advised", "no_spacer": "No spacer advised", "not_applicable": "Not applicable"}
 
 
-def present(result: Assessment, facts: PatientFacts, model: ModelFile[SpacerParameters]) -> Presentation:
+def present(
+    result: Assessment, facts: PatientFacts, model: ModelFile[SpacerParameters], limits: Limits
+) -> Presentation:
     verdict = _VERDICTS[result.decision] + (", by extrapolation" if result.extrapolation else "")
     reason = result.reason.partition(". ")[0].rstrip(".")  # any further reasons are among the warnings
     headline = f"{verdict}: {reason[0].lower()}{reason[1:]}."
@@ -26,9 +28,8 @@ def present(result: Assessment, facts: PatientFacts, model: ModelFile[SpacerPara
         return Presentation(headline=headline, tone="caution", sections=(anatomy, scope))
 
     parameters, values = model.parameters, predictor_values(result)
-    nomograms = (
-        nomogram_drawing(parameters, result.variant, "pre_rv55_pct", result.omega1_pct, values),
-        nomogram_drawing(parameters, result.variant, "delta_rv55_pct", result.omega2_pct, values),
+    nomograms = tuple(
+        nomogram_drawing(parameters, result.variant, q, limits.of(q), values) for q in QUANTITIES
     )
     doubtful = result.extrapolation or result.target_rv55_pct is None
     return Presentation(
@@ -36,7 +37,7 @@ def present(result: Assessment, facts: PatientFacts, model: ModelFile[SpacerPara
         tone="caution" if doubtful else "positive" if result.decision == "spacer" else "neutral",
         numbers=_numbers(result),
         sections=(
-            Section(title="Decision", blocks=(flowchart_drawing(result), _chances(result))),
+            Section(title="Decision", blocks=(flowchart_drawing(limits, result), _chances(result))),
             Section(title="Nomograms", blocks=nomograms),
             anatomy,
             Section(title="Basis", blocks=(*_workings(result, parameters, values), _scope(result, model))),

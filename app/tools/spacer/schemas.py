@@ -8,6 +8,7 @@ from app.errors import InputError
 from app.toolkit.inputs import Inputs, entry
 from app.toolkit.mapping import CaseInputs
 from app.toolkit.results import Interval, Result
+from app.tools.spacer.equations import Quantity
 from app.tools.spacer.flowchart import Step
 
 # The limits are far outside any patient, and catch a value in the wrong unit.
@@ -49,6 +50,7 @@ _MEASUREMENTS: dict[str, dict[str, Any]] = {
     },
 }
 MEASUREMENTS = tuple(_MEASUREMENTS)
+VARIANT_TITLES = {2: "Model 2: volumes alone", 1: "Model 1: with the wall's distance"}
 
 
 def measurement(name: str, default: Any = ...) -> Any:
@@ -83,7 +85,16 @@ class StructureChoices(CaseInputs):
     ptv: str | None = entry("PTV", None, max_length=200)
 
 
-class AssessmentInputs(StructureChoices):
+class VariantChoice(Inputs):
+    variant: Literal[2, 1] | None = entry("Model variant", None, labels=VARIANT_TITLES)
+
+    @field_validator("variant", mode="before")
+    @classmethod
+    def _variant_as_text(cls, value: object) -> object:
+        return int(value) if value in ("1", "2") and isinstance(value, str) else value
+
+
+class AssessmentInputs(VariantChoice, StructureChoices):
     """Either three volumes, or a case to measure them in."""
 
     rectum_cc: float | None = measurement("rectum_cc", None)
@@ -91,21 +102,11 @@ class AssessmentInputs(StructureChoices):
     overlap_cc: float | None = measurement("overlap_cc", None)
     wall_cc: float | None = measurement("wall_cc", None)
     distance_cm: float | None = measurement("distance_cm", None)
-    variant: Literal[2, 1] | None = entry(
-        "Model variant", None, labels={2: "Model 2: volumes alone", 1: "Model 1: with the wall's distance"}
-    )
     prescription_gy: float | None = entry("Prescription", None, unit="Gy", gt=0, le=200)
     fractions: int | None = entry("Fractions", None, ge=1, le=100)
     margin_mm: float | None = entry("PTV margin", None, unit="mm", ge=0, le=30)
     posterior_margin_mm: float | None = entry("Posterior margin", None, unit="mm", ge=0, le=30)
-    spacer_present: bool | None = entry(
-        "Spacer already in place", None, labels={False: "No", True: "Yes, it is in place on this scan"}
-    )
-
-    @field_validator("variant", mode="before")
-    @classmethod
-    def _variant_as_text(cls, value: object) -> object:
-        return int(value) if value in ("1", "2") and isinstance(value, str) else value
+    spacer_present: bool | None = entry("Spacer already in place", None)
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -132,6 +133,9 @@ class Limits(Inputs):
         ge=0,
         le=30,
     )
+
+    def of(self, quantity: Quantity) -> float:
+        return self.omega1_pct if quantity == "pre_rv55_pct" else self.omega2_pct
 
 
 class Assessment(Result):

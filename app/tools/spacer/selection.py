@@ -18,7 +18,7 @@ _EXACT = 1e-12  # a share of the variance below which a fit is perfect, and only
 class Fits:
     """Least squares of an outcome on any subset of the columns.
 
-    A `fold` is the patient who is left out, or -1 for none. Leaving out a patient with residual e and leverage h
+    A `fold` is the patient who is left out, or -1 for none. Leaving out one with residual e and leverage h
     lowers the residual sum of squares by e²/(1 − h), so one fit of a subset serves every fold.
     """
 
@@ -27,7 +27,7 @@ class Fits:
         self.fit = cache(self._fit)
 
     def _fit(self, subset: Subset, of: PredictorName | None = None) -> tuple[Floats, Floats]:
-        """Each fold's residual sum of squares, and each patient's error when left out. `of` is for the VIF."""
+        """Each fold's residual sum of squares, and each patient's error when left out. `of` is for VIFs."""
         target = self.outcome if of is None else self.columns[of]
         design = np.column_stack([np.ones(len(target)), *(self.columns[name] for name in subset)])
         vectors, sizes, _ = np.linalg.svd(design / np.linalg.norm(design, axis=0), full_matrices=False)

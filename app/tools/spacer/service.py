@@ -53,9 +53,12 @@ def run(inputs: AssessmentInputs, context: Context) -> Answer:
         from app.tools.spacer.case_facts import case_facts
 
         facts = case_facts(inputs, context.case, parameters.treatment, variant)
-    result = assess(facts, parameters, number, context.policy or Limits())
+    limits = context.policy or Limits()
+    result = assess(facts, parameters, number, limits)
     advice = result.decision if result.decision in CHOICES else None
-    return Answer(result, partial(present, result, facts, context.model), choices=CHOICES, advice=advice)
+    return Answer(
+        result, partial(present, result, facts, context.model, limits), choices=CHOICES, advice=advice
+    )
 
 
 def assess(facts: PatientFacts, parameters: SpacerParameters, number: int, limits: Limits) -> Assessment:

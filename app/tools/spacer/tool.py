@@ -18,4 +18,5 @@ TOOL = Tool(
     model=replace(KIND, manual_entry=MANUAL_ENTRY),
     trainer=TRAINER,
     policy=Limits,
+    cohort_links=(("Explore the cut-offs", "/spacer/cohorts/{cohort_id}/cutoffs"),),
 )

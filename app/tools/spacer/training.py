@@ -67,13 +67,14 @@ def train(
         "cutoffs": pool.figures(),
         "notes": notes,
     }
-    own = f"{len(rows)} local patients"
+    own = f"{len(rows)} {'simulated' if any(row.simulated for row in rows) else 'local'} patients"
+    how = "by the recipe of" if method == "refit" else "pooled with the 21 of"
     return KIND.build(
         parameters,
         check_inputs(parameters),
         name=options.name
         or (f"Refit on {own}" if method == "refit" else f"Paetkau 2020, updated with {own}"),
-        source=f"{own}, {'by the recipe of' if method == 'refit' else 'pooled with the 21 of'} {published.CITATION}",
+        source=f"{own}, {how} {published.CITATION}",
         patients=len(rows),
         validation=validation,
         report=report(validation, variants, measured, pool),
@@ -143,7 +144,8 @@ def _update(
 def _unused_columns(rows: Sequence[CohortRow]) -> Iterator[str]:
     for name in ("wall_cc", "distance_cm"):
         if 0 < (lacking := sum(getattr(row, name) is None for row in rows)) < len(rows):
-            yield f"{CohortRow.model_fields[name].title} was not a candidate: {lacking} of {len(rows)} rows lack it."
+            title = CohortRow.model_fields[name].title
+            yield f"{title} was not a candidate: {lacking} of {len(rows)} rows lack it."
 
 
 def _correlations(columns: Columns, measured: Mapping[Quantity, Floats]) -> dict[str, dict[str, float]]:
