@@ -4,7 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable
 
-from app.tools.seeds.schemas import Abacus, AbacusRow
+from app.tools.seeds.schemas import ASSUMED_SD_SEEDS, Abacus, AbacusRow
 
 # Table 2: pre-implant volume (cc), seed strength (U) and expected seeds.
 TABLE_2 = (
@@ -18,8 +18,6 @@ TABLE_2 = (
     (55, 0.690, 69),
     (60, 0.743, 74),
 )
-# Derived: the upper 95% confidence limit of the SD of 4 seeds in the paper's series of 38.
-ASSUMED_SD_SEEDS = 5
 
 PUBLISHED = Abacus(
     rows=tuple(
@@ -61,7 +59,8 @@ def expected_seeds(abacus: Abacus, volume_cc: float, strength_u: float | None = 
 
 def sd_seeds(abacus: Abacus, volume_cc: float, strength_u: float | None = None) -> float:
     """The spread is one of total strength, so it takes more of weaker seeds to span it."""
-    spread = _between_rows(abacus, min(volume_cc, abacus.rows[-1].volume_cc), lambda row: row.sd_seeds)
+    within_cc = min(max(volume_cc, abacus.rows[0].volume_cc), abacus.rows[-1].volume_cc)
+    spread = _between_rows(abacus, within_cc, lambda row: row.sd_seeds)
     return spread * _divisor_u(abacus, volume_cc, None) / _divisor_u(abacus, volume_cc, strength_u)
 
 

@@ -74,6 +74,8 @@ def _equations(abacus: Abacus) -> tuple[str, ...]:
     spread = f"SD = {first.sd_seeds:.3g} seeds"
     if last.sd_seeds != first.sd_seeds:
         spread += f" at {first.volume_cc:g} cc, and {last.sd_seeds:.3g} at {last.volume_cc:g} cc"
+    if abacus.skewness:
+        normal += f", corrected for a skewness of {abacus.skewness:.2f}"
     if abacus.scores:
         return (
             *shared,

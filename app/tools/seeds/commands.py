@@ -1,5 +1,6 @@
 """`foredose seeds`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -41,3 +42,26 @@ def order(
     values = {name: value for name, value in locals().items() if name in OrderInputs.model_fields}
     policy = validate(SeedPolicy, {"accepted_risk_pct": accepted_risk_pct})
     run_analysis(ORDER, values, Context(model_from(KIND, model), policy), paths, as_json)
+
+
+@app.command()
+def train(
+    tables: Annotated[
+        list[Path], typer.Argument(metavar="TABLE", help="Columns volume_cc and implanted_seeds, at least.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the model.")],
+    name: Annotated[str | None, typer.Option(help="The model's name.")] = None,
+    method: Annotated[str, typer.Option(help="quantile, or paper for the paper's recipe.")] = "quantile",
+    compare_algorithms: Annotated[bool, typer.Option(help="Also run the paper's nine algorithms.")] = True,
+    prescription_gy: Annotated[float | None, typer.Option(help="By default the table's, or 160.")] = None,
+    strength_u: Annotated[float | None, typer.Option(help="For implants with no strength_u.")] = None,
+    accepted_risk_pct: Annotated[float, typer.Option(help="The risk to compare the rules at.")] = 5,
+    as_json: Json = False,
+) -> None:
+    """Fit a model to your own implants, and compare it with the other ways of ordering."""
+    given = dict(locals())
+    from app.toolkit.training import train_command
+    from app.tools.seeds.implant_rows import TrainingOptions
+    from app.tools.seeds.tool import TOOL
+
+    train_command(TOOL, tables, out, {key: given[key] for key in TrainingOptions.model_fields}, None, as_json)

@@ -18,6 +18,7 @@ class Demand:
     expected_seeds: float
     sd_seeds: float
     scores: tuple[float, ...] = ()  # a cohort's held-out errors over their SD, ascending
+    skewness: float = 0
     least_order: int = 1
 
     @classmethod
@@ -27,6 +28,7 @@ class Demand:
             table.expected_seeds(abacus, volume_cc, strength_u),
             table.sd_seeds(abacus, volume_cc, strength_u),
             abacus.scores,
+            abacus.skewness,
             1 if abacus.scores else table.margin_order(abacus, volume_cc, strength_u),
         )
 
@@ -39,18 +41,18 @@ class Demand:
         """The chance of needing more than `order` seeds.
 
         With scores it is the larger of two estimates. The conformal one holds for errors of any shape,
-        but rests on the few largest; the normal one is steadier when a cohort happens to have mild ones.
+        but rests on the few largest; the smooth one is steadier when a cohort happens to have mild ones.
         """
-        return max(self._normal_risk(order), self._conformal_risk(order))
+        return max(self._smooth_risk(order), self._conformal_risk(order))
 
     def recommended_order(self, accepted_risk: float) -> int:
         """The smallest order within the risk, or as near to it as the cohort can vouch for."""
         reachable = max(accepted_risk, self.lowest_risk) + 1e-12
 
         def suffices(order: int) -> bool:
-            return self._normal_risk(order) <= accepted_risk and self._conformal_risk(order) <= reachable
+            return self._smooth_risk(order) <= accepted_risk and self._conformal_risk(order) <= reachable
 
-        ample = math.ceil(self.expected_seeds + self.sd_seeds * max((9, *self.scores[-1:]))) + 1
+        ample = math.ceil(self.expected_seeds + self.sd_seeds * max((12, *self.scores[-1:]))) + 1
         return max(bisect_left(range(ample), True, key=suffices), self.least_order)
 
     def leftovers(self, order: int) -> float:
@@ -69,8 +71,12 @@ class Demand:
             low, high = self.scores[beyond - 1], self.scores[-beyond]
         return max(self.expected_seeds + low * self.sd_seeds, 0), self.expected_seeds + high * self.sd_seeds
 
-    def _normal_risk(self, order: int) -> float:
-        return _normal_tail((order + 0.5 - self.expected_seeds) / self.sd_seeds)
+    def _smooth_risk(self, order: int) -> float:
+        z = (order + 0.5 - self.expected_seeds) / self.sd_seeds
+        if self.skewness:
+            # Wilson and Hilferty's cube root makes a gamma variable of this skewness normal.
+            z = 6 / self.skewness * (math.cbrt(1 + self.skewness * z / 2) - 1) + self.skewness / 6
+        return _normal_tail(z)
 
     def _conformal_risk(self, order: int) -> float:
         if not self.scores:

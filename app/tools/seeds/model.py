@@ -4,36 +4,13 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from app.toolkit.inputs import Inputs, entry
 from app.toolkit.model_file import Check, ManualEntry, ModelFile, ModelKind
 from app.toolkit.presentation import Section
-from app.tools.seeds.abacus import ASSUMED_SD_SEEDS, PUBLISHED, margin_order, seed_strength_u
+from app.tools.seeds.abacus import PUBLISHED, margin_order, seed_strength_u
 from app.tools.seeds.demand import Demand
-from app.tools.seeds.schemas import PRESCRIPTION_GY, VOLUME_CC, Abacus
+from app.tools.seeds.schemas import Abacus, TypedAbacus
 
 CITATION = "Boussion et al. J Contemp Brachytherapy 2021;13(5):541-548. doi:10.5114/jcb.2021.109789"
-
-
-class TypedAbacus(Inputs):
-    name: str = entry("Name", min_length=1, max_length=200)
-    table: str = entry(
-        "Abacus",
-        hint="Paste a header and a row for each volume: volume_cc, seeds, strength_u. "
-        "A strength holds up to the next row.",
-        lines=10,
-        min_length=1,
-        max_length=20_000,
-    )
-    prescription_gy: float = entry("Prescription", unit="Gy", hint="With I-125 seeds.", **PRESCRIPTION_GY)
-    sd_seeds: float = entry(
-        "SD of the seeds implanted", ASSUMED_SD_SEEDS, unit="seeds", hint="About the table.", ge=0.5, le=30
-    )
-    margin_pct: float = entry("Margin added to the volume", 10, unit="%", ge=0, le=50)
-    largest_cc: float | None = entry(
-        "Largest volume", None, unit="cc", hint="Left empty, it is the last row's.", **VOLUME_CC
-    )
-    patients: int | None = entry("Implants behind it", None, ge=1, le=1_000_000)
-    source: str = entry("Source", "", hint="Who made it, and from what.", max_length=2000)
 
 
 def predict(abacus: Abacus, inputs: Mapping[str, Any]) -> dict[str, float]:

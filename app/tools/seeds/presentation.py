@@ -117,7 +117,8 @@ def _basis(inputs: OrderInputs, result: OrderResult, abacus: Abacus) -> tuple[Bl
     normal = f"1 − Φ(({order.seeds} + 0.5 − {result.expected_seeds:.1f}) / {result.sd_seeds:.3g})"
     rule = f"The recommended order is the smallest with a risk of at most {result.accepted_risk_pct:g}%"
     if abacus.scores:
-        normal = f"the larger of {normal} and the conformal risk"
+        skew = f", corrected for a skewness of {abacus.skewness:.2f}," if abacus.skewness else ""
+        normal = f"the larger of {normal}{skew} and the conformal risk"
         rule += (
             f". The conformal risk is the share of {len(abacus.scores)} past implants that ran as far over."
         )

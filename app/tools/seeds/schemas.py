@@ -19,6 +19,8 @@ PRESCRIPTION_GY: dict[str, Any] = {"gt": 0, "le": 300}
 MAX_SEEDS = 400
 MAX_DECAY_DAYS = 120
 FEWEST_CASES = 19  # the largest of 19 scores is a 95% bound
+# Derived: the upper 95% confidence limit of the SD of 4 seeds in the paper's series of 38.
+ASSUMED_SD_SEEDS = 5
 
 
 class AbacusRow(Frozen):
@@ -40,6 +42,7 @@ class Abacus(Frozen):
     margin_pct: float | None = Field(None, ge=0, le=50)
     # Held-out errors over their SD, ascending.
     scores: tuple[Annotated[float, Field(ge=-1000, le=1000)], ...] = Field((), max_length=100_000)
+    skewness: float = Field(0, ge=0, le=2)  # of the scores, as far as it is beyond chance
     strengths_assumed: bool = False  # the cohort had none, but its counts step as the paper's strengths do
 
     @model_validator(mode="after")
@@ -58,6 +61,28 @@ class Abacus(Frozen):
         if 0 < len(self.scores) < FEWEST_CASES or any(a > b for a, b in pairwise(self.scores)):
             raise ValueError(f"the scores must be at least {FEWEST_CASES}, in ascending order")
         return self
+
+
+class TypedAbacus(Inputs):
+    name: str = entry("Name", min_length=1, max_length=200)
+    table: str = entry(
+        "Abacus",
+        hint="Paste a header and a row for each volume: volume_cc, seeds, strength_u. "
+        "A strength holds up to the next row.",
+        lines=10,
+        min_length=1,
+        max_length=20_000,
+    )
+    prescription_gy: float = entry("Prescription", unit="Gy", hint="With I-125 seeds.", **PRESCRIPTION_GY)
+    sd_seeds: float = entry(
+        "SD of the seeds implanted", ASSUMED_SD_SEEDS, unit="seeds", hint="About the table.", ge=0.5, le=30
+    )
+    margin_pct: float = entry("Margin added to the volume", 10, unit="%", ge=0, le=50)
+    largest_cc: float | None = entry(
+        "Largest volume", None, unit="cc", hint="Left empty, it is the last row's.", **VOLUME_CC
+    )
+    patients: int | None = entry("Implants behind it", None, ge=1, le=1_000_000)
+    source: str = entry("Source", "", hint="Who made it, and from what.", max_length=2000)
 
 
 class SeedPolicy(Inputs):

@@ -1,9 +1,27 @@
 """The seed tool's declaration."""
 
+from collections.abc import Mapping, Sequence
+
+from app.toolkit.model_file import ModelFile
 from app.toolkit.tool import Tool
+from app.toolkit.trainer import Progress, Trainer
 from app.tools.seeds.analysis import ORDER
+from app.tools.seeds.implant_rows import ImplantRow, TrainingOptions
 from app.tools.seeds.model import KIND
-from app.tools.seeds.schemas import SeedPolicy
+from app.tools.seeds.schemas import Abacus, SeedPolicy
+
+
+def fit(rows: Sequence[ImplantRow], options: TrainingOptions, progress: Progress) -> ModelFile[Abacus]:
+    from app.tools.seeds import training
+
+    return training.fit(rows, options, progress)
+
+
+def score(model: ModelFile[Abacus], rows: Sequence[ImplantRow]) -> Mapping[str, float]:
+    from app.tools.seeds import scoring
+
+    return scoring.score(model.parameters, rows)
+
 
 TOOL = Tool(
     name="seeds",
@@ -12,5 +30,6 @@ TOOL = Tool(
     summary="From the prostate's volume to an I-125 order, with its risk of running short and its leftovers.",
     analyses=(ORDER,),
     model=KIND,
+    trainer=Trainer(ImplantRow, TrainingOptions, fit, score, table_row=ImplantRow),
     policy=SeedPolicy,
 )

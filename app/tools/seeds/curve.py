@@ -1,0 +1,88 @@
+"""A rising curve through a cohort, and the spread about it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import nnls
+
+Floats = NDArray[np.float64]
+
+KNOT_SPACING_CC = 5
+OUTLIER_SDS = 4  # a larger error counts as this, so that one mistyped count can't bend the curve
+_LEAST_SD_SEEDS = 0.3  # what rounding to whole seeds alone gives
+# On the change of slope at each knot, for each patient. The last leaves a straight line.
+_PENALTIES = (*np.logspace(-3, 1, 9), 1e5)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Both are linear between the knots."""
+
+    knots_cc: Floats
+    totals: Floats  # seeds × strength
+    sds_seeds: Floats
+    degrees_of_freedom: float
+
+    def total(self, volumes_cc: Floats) -> Floats:
+        return np.interp(volumes_cc, self.knots_cc, self.totals)
+
+    def sd_seeds(self, volumes_cc: Floats) -> Floats:
+        return np.interp(volumes_cc, self.knots_cc, self.sds_seeds)
+
+    def scores(self, volumes_cc: Floats, totals: Floats, strengths: Floats) -> Floats:
+        return (totals - self.total(volumes_cc)) / strengths / self.sd_seeds(volumes_cc)
+
+
+def fit_curve(knots_cc: Floats, volumes_cc: Floats, totals: Floats, strengths: Floats) -> Curve:
+    """`strengths` are those that would be ordered, and turn an error of the total into seeds."""
+    design = _ramps(knots_cc, volumes_cc)
+    slope, intercept = np.polyfit(volumes_cc, totals, 1) if np.ptp(volumes_cc) else (0, totals.mean())
+    fitted = intercept + slope * volumes_cc
+    # The median sets the first scale, since the mean would take in the very errors to be clipped.
+    sds = np.full(len(knots_cc), max(1.4826 * np.median(np.abs(totals - fitted) / strengths), 1))
+    for _ in range(3):
+        scale = strengths * np.interp(volumes_cc, knots_cc, sds)
+        clipped = fitted + np.clip(totals - fitted, -OUTLIER_SDS * scale, OUTLIER_SDS * scale)
+        rises, freedom = _smooth_rises(design, clipped, scale)
+        fitted = design @ rises
+        sds = _spread(knots_cc, volumes_cc, np.abs(clipped - fitted) / strengths, scale / strengths)
+    return Curve(knots_cc, np.cumsum(rises), sds, freedom)
+
+
+def _ramps(knots_cc: Floats, volumes_cc: Floats) -> Floats:
+    """The curve is its first value plus a share of each interval's rise, so no negative rise means monotone."""
+    shares = np.clip((volumes_cc[:, None] - knots_cc[:-1]) / np.diff(knots_cc), 0, 1)
+    return np.column_stack([np.ones(len(volumes_cc)), shares])
+
+
+def _smooth_rises(design: Floats, totals: Floats, scale: Floats) -> tuple[Floats, float]:
+    """Weighted least squares, as smooth as generalised cross-validation asks, with no negative rise."""
+    weights = scale.mean() / scale
+    weighted, target, count = design * weights[:, None], totals * weights, len(totals)
+    gram, moment = weighted.T @ weighted, weighted.T @ target
+    bends = np.diff(np.eye(design.shape[1])[1:], axis=0)
+    candidates = []
+    for penalty in _PENALTIES:
+        system = gram + penalty * count * bends.T @ bends + 1e-9 * np.eye(len(gram))
+        solved = np.linalg.solve(system, np.column_stack([moment, gram]))
+        freedom = float(np.trace(solved[:, 1:]))
+        # Plain cross-validation follows noise now and then; the usual remedy charges 1.4 a degree.
+        loss = np.sum((target - weighted @ solved[:, 0]) ** 2) / max(count - 1.4 * freedom, 1e-3) ** 2
+        candidates.append((loss, freedom, system))
+    _, freedom, system = min(candidates, key=lambda candidate: candidate[0])
+    root = np.linalg.cholesky(system)
+    return nnls(root.T, np.linalg.solve(root, moment))[0], freedom
+
+
+def _spread(knots_cc: Floats, volumes_cc: Floats, errors_seeds: Floats, previous_seeds: Floats) -> Floats:
+    """The SD at each knot: a line through the absolute errors, flattened as far as its slope is in doubt."""
+    weights = previous_seeds**-2 / np.sum(previous_seeds**-2)
+    centre_cc, level = weights @ volumes_cc, weights @ errors_seeds
+    offsets_cc = volumes_cc - centre_cc
+    moment = max(weights @ offsets_cc**2, 1e-9)
+    slope = weights @ (offsets_cc * errors_seeds) / moment
+    variance = weights @ (errors_seeds - level - slope * offsets_cc) ** 2 / moment / (len(volumes_cc) - 2)
+    slope *= max(1 - 2 * variance / slope**2, 0) if slope else 0
+    mean_errors = np.maximum(level + slope * (knots_cc - centre_cc), level / 3)
+    return np.maximum(np.sqrt(np.pi / 2) * mean_errors, _LEAST_SD_SEEDS)

@@ -1,0 +1,89 @@
+"""`foredose seeds`."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from app.simulate.implants import DEMO, implants
+from tests.support.commands import foredose
+
+
+def test_order_as_json():
+    (line,) = foredose("seeds", "order", "--volume-cc", 42, "--json").lines
+    keys = "expected_seeds", "strength_u", "published_order", "recommended_order"
+    assert [line[key] for key in keys] == [63.8, 0.633, 70, 72]
+
+
+def test_order_sheet_in_the_terminal():
+    dates = "--reference-date", "2027-01-04", "--implant-date", "2027-01-11"
+    ran = foredose("seeds", "order", "--volume-cc", 42, "--cartridge-size", 15, "--assay-seeds", 5, *dates)
+    assert ran.out.startswith(
+        "Order 80 seeds (5 × 15 in cartridges and 5 for assay) of 0.687 U on 2027-01-04"
+    )
+
+
+def test_the_accepted_risk_sets_the_order():
+    (line,) = foredose("seeds", "order", "--volume-cc", 45, "--accepted-risk-pct", 1, "--json").lines
+    assert line["recommended_order"] == 80  # 68 + 2.326 × 5 − 0.5, rounded up
+
+
+@pytest.mark.parametrize("volume", ["-3", "nan", "inf"])
+def test_a_bad_volume_fails_with_one_message(volume):
+    ran = foredose("seeds", "order", f"--volume-cc={volume}")
+    assert (ran.code, ran.out) == (1, "")
+    assert ran.err.startswith("Error: Prostate volume")
+
+
+def test_ordering_loads_no_numerical_library():
+    script = (
+        "import sys; from app.cli.main import main\n"
+        "try: main(['seeds', 'order', '--volume-cc', '42'])\n"
+        "finally: print(sorted({'numpy', 'scipy', 'sklearn', 'rich', 'pydicom'} & set(sys.modules)))"
+    )
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert ran.stdout.splitlines()[-1] == "[]"
+
+
+def test_order_from_a_real_contour(shared_data):
+    structure_set = next((shared_data / "dicom" / "prostate_ldr_oncentra").glob("RS*"))
+    (line,) = foredose("seeds", "order", structure_set, "--prostate", "target", "--json").lines
+    key = json.loads((shared_data / "keys" / "geometry.json").read_text())
+    assert line["volume_from"] == "contour"
+    assert line["volume_cc"] == pytest.approx(key["prostate_ldr_oncentra"]["volume_cc"]["target"], rel=0.01)
+    typed = foredose("seeds", "order", "--volume-cc", line["volume_cc"], "--json").lines[0]
+    assert line["recommended_order"] == typed["recommended_order"]
+    both = foredose("seeds", "order", structure_set, "--prostate", "target", "--volume-cc", 40)
+    assert "Both a case and a typed size" in both.err
+
+
+def test_train_on_counts_alone_from_a_messy_sheet(tmp_path):
+    rows = [(row["volume_cc"], row["implanted_seeds"]) for row in implants(80, 1)]
+    clean, messy = tmp_path / "clean.csv", tmp_path / "messy.csv"
+    clean.write_text("volume_cc,implanted_seeds\n" + "\n".join(f"{v},{n}" for v, n in rows))
+    lines = [
+        "Our implants",
+        "",
+        "Prostate volume (cm³);Seeds implanted",
+        *(f"{v};{n}" for v, n in rows),
+        "40;n/a",
+    ]
+    messy.write_bytes("\r\n".join(lines).replace(".", ",").encode("cp1252"))
+
+    (report,) = foredose("seeds", "train", clean, "--out", tmp_path / "a.json", "--json").lines
+    assert (report["patients"], report["origin"]) == (80, "local")
+    assert report["paper_recipe"]["features"] == ["volume_cc"]
+    ran = foredose("seeds", "train", messy, "--out", tmp_path / "b.json", "--no-compare-algorithms")
+    assert "Row 84" in ran.out
+    a, b = (json.loads((tmp_path / name).read_text())["parameters"] for name in ("a.json", "b.json"))
+    assert a == b
+    (line,) = foredose("seeds", "order", "--volume-cc", 42, "--model", tmp_path / "a.json", "--json").lines
+    assert line["recommended_order"] == pytest.approx(72, abs=3)
+
+
+def test_the_demos_cohort_trains_a_simulated_model(tmp_path):
+    (name,) = DEMO.samples(tmp_path)
+    words = "--out", tmp_path / "model.json", "--no-compare-algorithms", "--json"
+    (report,) = foredose("seeds", "train", tmp_path / name, *words).lines
+    assert (report["patients"], report["origin"], report["import_notes"]) == (409, "simulated", [])
