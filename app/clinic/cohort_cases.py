@@ -1,29 +1,29 @@
 """A cohort from patients' DICOM files, which workers read in pieces."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
-from app.clinic import audit, cohorts, jobs
+from app.clinic import aliases, audit, cases, cohorts, jobs
 from app.clinic.clinic import Clinic
-from app.clinic.cohort_tables import Cohort, Job, Member, MemberFile
-from app.clinic.patient_tables import Alias
+from app.clinic.cohort_tables import Cohort, Member, MemberFile
+from app.clinic.job_tables import Job
 from app.clinic.roles import Actor, Permission
 from app.errors import ConflictError, InputError
 from app.formats.sources import Source
 from app.toolkit import cohort_rows
 from app.toolkit.batch import attempt
 from app.toolkit.cohort_rows import Entry
-from app.toolkit.inputs import Inputs
+from app.toolkit.inputs import Inputs, InvalidFields
 from app.toolkit.trainer import Extraction, Progress
 from app.toolkit.training import trainer_of
 
-if TYPE_CHECKING:
-    from app.formats.intake import Intake
+Files = Iterable[Path | Source]
 
 # Enough pieces to share out evenly, each long enough that queueing it costs little.
 MOST_IN_A_PIECE = 10
@@ -37,11 +37,11 @@ def extraction_of(clinic: Clinic, tool: str) -> Extraction:
     return extraction
 
 
-def from_cases(clinic: Clinic, actor: Actor, tool: str, name: str, intake: "Intake", options: Inputs) -> Job:
+def from_cases(clinic: Clinic, actor: Actor, tool: str, name: str, files: Files, options: Inputs) -> Job:
     """The job that reads the new cohort, which is its `cohort_id`."""
     actor.require(Permission.TRAIN)
     extraction_of(clinic, tool)
-    add = _store(clinic, intake)
+    add = _store(clinic, files)
     with clinic.transaction() as session:
         given = options.model_dump(mode="json", exclude_unset=True)
         cohort = cohorts.create(session, actor, tool, name, "dicom", options=given)
@@ -49,29 +49,28 @@ def from_cases(clinic: Clinic, actor: Actor, tool: str, name: str, intake: "Inta
         return _read_unread(session, actor, cohort)
 
 
-def add_cases(clinic: Clinic, actor: Actor, cohort_id: str, intake: "Intake") -> Job:
+def add_cases(clinic: Clinic, actor: Actor, cohort_id: str, files: Files) -> Job:
     """More patients, or more files of those it has, for a cohort that is too large for one upload."""
     actor.require(Permission.TRAIN)
-    add = _store(clinic, intake)
+    add = _store(clinic, files)
     with clinic.transaction() as session:
         cohort = _hold(session, cohort_id)
         add(session, cohort)
-        audit.log(session, actor, "cohort.add_cases", cohort.id, patients=len(intake.cases))
+        audit.log(session, actor, "cohort.add_cases", cohort.id)
         return _read_unread(session, actor, cohort)
 
 
-def read_again(clinic: Clinic, actor: Actor, cohort_id: str, options: Inputs) -> Job:
+def read_again(clinic: Clinic, actor: Actor, cohort_id: str, options: Inputs | None) -> Job:
     """With other options every patient is read again, so that all are read alike. Else, those that failed."""
     actor.require(Permission.TRAIN)
     with clinic.transaction() as session:
         cohort = _hold(session, cohort_id)
-        changed = options != type(options).model_validate(cohort.options)
-        cohort.options = options.model_dump(mode="json", exclude_unset=True)
         with_files = (
             Member.cohort_id == cohort.id,
             select(MemberFile).where(MemberFile.member_id == Member.id).exists(),
         )
-        if changed:
+        if options is not None and options != type(options).model_validate(cohort.options):
+            cohort.options = options.model_dump(mode="json", exclude_unset=True)
             session.connection().execute(update(Member).where(*with_files).values(row=None))
         again = Member.row.is_(None), Member.state != "set_aside"
         session.connection().execute(update(Member).where(*with_files, *again).values(cohorts.UNREAD))
@@ -85,16 +84,13 @@ def _hold(session: Session, cohort_id: str) -> Cohort:
     return cohort
 
 
-def _store(clinic: Clinic, intake: "Intake") -> Callable[[Session, Cohort], None]:
+def _store(clinic: Clinic, given: Files) -> Callable[[Session, Cohort], None]:
     """Keep the files now, and return what adds their patients to a cohort."""
+    from app.formats.intake import find_cases
+
+    intake = find_cases(given)
     if not intake.cases:
-        raise (
-            intake.errors[0]
-            if intake.errors
-            else InputError(
-                "No radiotherapy files were found.", "Upload DICOM RT files, or zips of them.", field="files"
-            )
-        )
+        raise InvalidFields(intake.errors[:10])
     cohort_rows.COHORT_ROWS.check(len(intake.cases), None)
     stored = [{clinic.files.put(each.read()): each.name for each in case.sources} for case in intake.cases]
 
@@ -143,26 +139,20 @@ def _read_unread(session: Session, actor: Actor, cohort: Cohort) -> Job:
 def extract(
     clinic: Clinic, job: Job, payload: Mapping[str, Any], progress: Progress
 ) -> Callable[[Session, Job], None]:
-    from app.formats.intake import find_cases
-
     extraction = extraction_of(clinic, job.tool)
     ours = Member.cohort_id == job.cohort_id, Member.id.in_(payload["members"])
     with clinic.reading() as session:
         files = _files(session, *ours)
-        aliases = {alias.name: alias.standard for alias in session.scalars(select(Alias))}
-    work = partial(
-        cohort_rows.extract_row, extraction, extraction.options.model_validate(job.options), aliases
-    )
+        known = aliases.known(session)
+    work = partial(cohort_rows.extract_row, extraction, extraction.options.model_validate(job.options), known)
     entries: dict[int, Entry] = {}
     for member_id, names in files.items():
-        intake = find_cases(
-            Source.from_path(clinic.files.path(sha256), name) for sha256, name in names.items()
-        )
-        if len(intake.cases) == 1 and not intake.errors:
-            entries[member_id] = cohort_rows.case_entry(intake.cases[0], attempt(work, intake.cases[0]))
+        try:
+            case = cases.one_case(Source.from_path(clinic.files.path(each), names[each]) for each in names)
+        except InputError as error:
+            entries[member_id] = Entry("", reason=str(error))
         else:
-            mixed = InputError("The files with this ID aren't of one patient.", "Correct the IDs.")
-            entries[member_id] = Entry("", reason=str(intake.errors[0] if intake.errors else mixed))
+            entries[member_id] = cohort_rows.case_entry(case, attempt(work, case))
 
     def store(session: Session, job: Job) -> None:
         for member_id, entry in entries.items():

@@ -42,7 +42,8 @@ def preview(
     shown = {}
     for field in cohort_columns.fields_of(schema):
         found = cohort_columns.propose(schema, field, table.columns)
-        shown[field] = columns.get(field) or (table.columns[found[0]] if len(found) == 1 else "")
+        nothing = "" if found or schema.model_fields[field].is_required() else cohort_columns.NO_COLUMN
+        shown[field] = columns.get(field) or (table.columns[found[0]] if len(found) == 1 else nothing)
     seen = Preview(list(table.columns), [list(row) for row in table.rows[:5]], shown, [], [])
     try:
         entries, notes = cohort_rows.table_entries(trainer, table, columns, units)

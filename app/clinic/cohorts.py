@@ -70,12 +70,19 @@ def summary(session: Session, cohort_id: str) -> Summary:
 
 
 def members(
-    session: Session, cohort_id: str, used: bool | None = None, offset: int = 0, limit: int | None = None
+    session: Session, cohort_id: str, used: bool | None = None, limit: int | None = None, offset: int = 0
 ) -> Sequence[Member]:
     query = select(Member).where(Member.cohort_id == cohort_id).options(undefer(Member.row))
     if used is not None:
         query = query.where(Member.state == "used" if used else Member.state != "used")
     return session.scalars(query.order_by(Member.id).offset(offset).limit(limit)).all()
+
+
+def member(session: Session, cohort_id: str, member_id: int) -> Member:
+    found = session.get(Member, member_id)
+    if found is None or found.cohort_id != cohort_id:
+        raise NotFoundError("The cohort has no such row.", "Choose one from its page.")
+    return found
 
 
 def rows(clinic: Clinic, session: Session, cohort: Cohort) -> list[Row]:
@@ -149,15 +156,13 @@ def set_aside(clinic: Clinic, actor: Actor, cohort_id: str, member_id: int, reas
     actor.require(Permission.TRAIN)
     with clinic.transaction() as session:
         cohort = hold_to_change(session, cohort_id)
-        member = session.get(Member, member_id)
-        if member is None or member.cohort_id != cohort_id:
-            raise NotFoundError("The cohort has no such row.", "Choose one from its page.")
-        if member.state in ("invalid", "unread"):
+        found = member(session, cohort_id, member_id)
+        if found.state in ("invalid", "unread"):
             raise ConflictError("That row has no usable values.", "Correct it, and import it again.")
         if reason:
-            member.state, member.reason = "set_aside", f"Set aside by {actor.name}: {reason}"
+            found.state, found.reason = "set_aside", f"Set aside by {actor.name}: {reason}"
         else:
-            member.state, member.reason = ("used", "") if member.row else (UNREAD["state"], UNREAD["reason"])
+            found.state, found.reason = ("used", "") if found.row else (UNREAD["state"], UNREAD["reason"])
         settle_duplicates(clinic, session, cohort)
         audit.log(
             session, actor, "cohort.set_aside" if reason else "cohort.take_back", cohort_id, row=member_id

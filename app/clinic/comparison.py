@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from app.clinic import cohorts, jobs, registry
 from app.clinic.clinic import Clinic
-from app.clinic.cohort_tables import Job
+from app.clinic.job_tables import Job
 from app.clinic.model_tables import ModelVersion
 from app.clinic.patient_tables import Record
 from app.clinic.roles import Actor, Permission

@@ -7,12 +7,13 @@ from sqlalchemy.orm import Session
 
 from app.clinic import cohorts, comparison, jobs, registry
 from app.clinic.clinic import Clinic
-from app.clinic.cohort_tables import Job
+from app.clinic.job_tables import Job
 from app.clinic.model_tables import ModelVersion
 from app.clinic.roles import Actor, Permission
 from app.errors import ConflictError, InputError, NotFoundError
+from app.formats.sources import Source
 from app.toolkit.inputs import Inputs
-from app.toolkit.model_file import ManualEntry, ModelFile, load_model
+from app.toolkit.model_file import MAX_MODEL_BYTES, ManualEntry, ModelFile, load_model
 from app.toolkit.trainer import Progress
 from app.toolkit.training import kind_of, train, trainer_of
 
@@ -45,8 +46,12 @@ def fit(clinic: Clinic, job: Job, _: Mapping[str, Any], progress: Progress) -> C
     return store
 
 
-def upload(clinic: Clinic, actor: Actor, data: bytes, file_name: str | None = None) -> ModelVersion:
+def upload(clinic: Clinic, actor: Actor, source: Source) -> ModelVersion:
     actor.require(Permission.ADMINISTER)
+    return _accept(clinic, actor, source.head(MAX_MODEL_BYTES + 1), source.name)
+
+
+def _accept(clinic: Clinic, actor: Actor, data: bytes, file_name: str | None = None) -> ModelVersion:
     model = load_model(data, registry.kinds(clinic), file_name)
     kind = kind_of(clinic.tool(model.kind))
     # A file can claim anything, and only the paper's own model may be shown as published.
@@ -70,7 +75,7 @@ def manual_entry_of(clinic: Clinic, tool: str) -> ManualEntry:
 
 def enter(clinic: Clinic, actor: Actor, tool: str, inputs: Inputs) -> ModelVersion:
     actor.require(Permission.ADMINISTER)
-    return upload(clinic, actor, manual_entry_of(clinic, tool).build(inputs).to_bytes())
+    return _accept(clinic, actor, manual_entry_of(clinic, tool).build(inputs).to_bytes())
 
 
 def _add(

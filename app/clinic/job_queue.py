@@ -11,8 +11,8 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from app.clinic import jobs
 from app.clinic.clinic import Clinic
-from app.clinic.cohort_tables import Heartbeat, Piece
 from app.clinic.job_processes import LoadTools, WorkProcesses
+from app.clinic.job_tables import Heartbeat, Piece
 from app.clinic.schema import new_id, now
 from app.toolkit.batch import core_count
 

@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 
 from app.clinic import cohort_cases, comparison, drafts, jobs
 from app.clinic.clinic import Clinic
-from app.clinic.cohort_tables import Job, Piece
+from app.clinic.job_tables import Job, Piece
 from app.clinic.roles import SYSTEM
 from app.errors import ForedoseError
 from app.toolkit.trainer import Progress

@@ -14,8 +14,8 @@ from sqlalchemy.orm import Session
 
 from app.clinic import audit
 from app.clinic.clinic import Clinic
-from app.clinic.cohort_tables import Heartbeat, Job, Piece
 from app.clinic.database import lock
+from app.clinic.job_tables import Heartbeat, Job, Piece
 from app.clinic.roles import SYSTEM, Actor, Permission
 from app.clinic.schema import now
 from app.errors import ConflictError, NotFoundError, RateLimitError
@@ -64,8 +64,9 @@ def unfinished(session: Session, cohort_id: str | None = None) -> Sequence[Job]:
     return session.scalars(query.where(Job.cohort_id == cohort_id) if cohort_id else query).all()
 
 
-def recent(session: Session, limit: int = 100, **where: Any) -> Sequence[Job]:
-    return session.scalars(select(Job).filter_by(**where).order_by(Job.created_at.desc()).limit(limit)).all()
+def recent(session: Session, limit: int, offset: int = 0, **where: Any) -> Sequence[Job]:
+    newest = select(Job).filter_by(**where).order_by(Job.created_at.desc())
+    return session.scalars(newest.limit(limit).offset(offset)).all()
 
 
 def unattended(session: Session, job: Job) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session, aliased
 
 from app.clinic.patient_tables import Record, RecordEntry
@@ -17,6 +17,11 @@ class Recorded:
     simulated: bool
     predicted_at: datetime
     finding: dict[str, Any]
+
+
+def count(session: Session, tool: str) -> int:
+    with_outcome = select(RecordEntry.record_id).filter_by(kind="outcome")
+    return session.scalar(select(func.count()).where(Record.tool == tool, Record.id.in_(with_outcome))) or 0
 
 
 def newest_first(session: Session, limit: int, **where: Any) -> list[Recorded]:

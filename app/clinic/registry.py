@@ -49,6 +49,12 @@ def find(session: Session, model_id: str) -> ModelVersion:
     return version
 
 
+def trained_on(session: Session, cohort_id: str) -> list[ModelVersion]:
+    return list(
+        session.scalars(select(ModelVersion).filter_by(cohort_id=cohort_id).order_by(ModelVersion.number))
+    )
+
+
 def kinds(clinic: Clinic) -> list[ModelKind[Any]]:
     return [tool.model for tool in clinic.tools.values() if tool.model]
 

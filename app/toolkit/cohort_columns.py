@@ -1,20 +1,17 @@
 """Which column of a table fills each field of a cohort's row, and in what unit."""
 
-import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from app.errors import AmbiguousError, ForedoseError, InputError
+from app.formats.headings import known_unit, matching, split_unit
 from app.toolkit.inputs import InvalidFields, detail
 from app.toolkit.trainer import Row
-from app.toolkit.units import alternatives, factor, known_unit
+from app.toolkit.units import alternatives, factor
 
 NO_COLUMN = "(none)"  # the user's word that an optional field has no column
 
-_OTHER_NAMES = {"patient_id": ("id", "patient", "mrn", "case", "caseid", "patientnumber", "patientno")}
-_BRACKETED = re.compile(r"(.+?)\s*[(\[]([^()\[\]]*)[)\]]\W*")
-_TRAILING = re.compile(r"(.+?)(?:\s+in\s+|[\s_,/-]+|(?=%$))([^\s_,/-]+)")
+_OTHER_NAMES = {"patient_id": ("MRN", "patient number", "patient no", "ID", "case ID", "patient", "case")}
 
 
 @dataclass(frozen=True)
@@ -34,33 +31,13 @@ def fields_of(schema: type[Row]) -> list[str]:
     return sorted(fields, key=lambda f: (f != "patient_id", not fields[f].is_required(), f == "simulated"))
 
 
-def header_of(field: str, columns: Sequence[str], matches: Mapping[str, Match]) -> str:
-    return columns[matches[field].index] if field in matches else NO_COLUMN
-
-
-def _key(text: str) -> str:
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold()))
-
-
-def _split(header: str) -> tuple[str, str]:
-    """A header's name and its unit: `Rectum (mm³)`, `rectum_mm3` and `Rectum in mm3` are the same."""
-    header = header.strip()
-    if found := _BRACKETED.fullmatch(header):
-        return _key(_split(found[1])[0]), found[2].strip().removeprefix("in ")
-    if (found := _TRAILING.fullmatch(header)) and known_unit(found[2]):
-        return _key(found[1]), found[2]
-    return _key(header), ""
-
-
 def propose(schema: type[Row], field: str, columns: Sequence[str]) -> list[int]:
-    """The columns that are named for the field or its title, or failing those, by a usual name for it."""
-    own = {_key(field), _key(title_of(schema, field)), _split(title_of(schema, field))[0]}
-    if detail(schema, field, "unit"):
-        own.add(_split(field)[0])
-    for names in own, _OTHER_NAMES.get(field, ()):
-        if found := [i for i, text in enumerate(columns) if _key(text) in names or _split(text)[0] in names]:
-            return found
-    return []
+    """The columns that are named for the field, or else for its title, or else so but in another unit."""
+    names = [field, title_of(schema, field), *_OTHER_NAMES.get(field, ())]
+    if detail(schema, field, "unit") and "_" in field:
+        names.append(field.rpartition("_")[0])
+    bare = [split_unit(header)[0] for header in columns]
+    return next((found for name in names if (found := matching(columns, name) or matching(bare, name))), [])
 
 
 def match_columns(
@@ -95,22 +72,21 @@ def _index(schema: type[Row], field: str, columns: Sequence[str], choice: str | 
     if not choice:
         found = propose(schema, field, columns)
     else:
-        found = [index for index, header in enumerate(columns) if header == choice]
+        found = [index for index, header in enumerate(columns) if header.split() == choice.split()]
     if len(found) > 1:
         named = " and ".join(f"column {index + 1} (“{columns[index][:40]}”)" for index in found)
         raise AmbiguousError(f"{title} could be {named}.", "Choose one, or rename the other.")
     if not found and (schema.model_fields[field].is_required() or choice not in (None, "", NO_COLUMN)):
-        raise InputError(f"No column was found for {title}.", f"Name its column “{field}”.")
+        raise InputError(f"No column was found for {title}.", f"Choose its column, or head it “{field}”.")
     return found[0] if found else None
 
 
 def _with_unit(schema: type[Row], field: str, index: int, header: str, unit: str | None) -> Match:
     wanted = detail(schema, field, "unit")
-    given = unit or ("" if _key(header) == _key(title_of(schema, field)) else _split(header)[1])
-    if not given or (not wanted and known_unit(given) in (None, "fraction")):
+    given = unit or ("" if header == title_of(schema, field) else split_unit(header)[1])
+    # Brackets after a count or a name hold a remark, such as “(n)”.
+    if not given or (not wanted and known_unit(given) in (None, "fraction", split_unit(field)[1])):
         return Match(index)
-    if not wanted and known_unit(given) == known_unit(_split(field)[1]):
-        return Match(index, given)
     scale = factor(given, wanted or "fraction")
     if scale is None:
         remedy = f"Give it in {' or '.join(alternatives(wanted))}." if wanted else "Give it without a unit."

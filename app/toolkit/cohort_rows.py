@@ -1,5 +1,6 @@
 """A cohort's rows, from a table or from patients' files. Whatever is left out is listed with its reason."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +12,6 @@ from app.formats.limits import Limit
 from app.toolkit.cohort_columns import Match, fields_of, match_columns, title_of
 from app.toolkit.inputs import Inputs, detail, validate
 from app.toolkit.trainer import Extraction, Row, Trainer
-from app.toolkit.units import known_unit
 
 if TYPE_CHECKING:
     from app.formats.case import Case
@@ -54,6 +54,9 @@ def open_table(trainer: Trainer, source: "Source") -> "Table":
 
     schema = table_schema(trainer)
     table = read_table(source, [*schema.model_fields, *(title_of(schema, f) for f in schema.model_fields)])
+    if not table.has_header:
+        remedy = f"Add one, such as: {', '.join(fields_of(schema)[:6])}."
+        raise InputError("The table has no header row.", remedy, file=source.name)
     COHORT_ROWS.check(len(table.rows), source.name)
     return table
 
@@ -77,16 +80,17 @@ def table_entries(
             entries.append(replace(entry, row=trainer.from_table(_row(schema, given, cells))))
         except InputError as error:
             entries.append(replace(entry, reason=str(error)))
-    return entries, list(_notes(schema, table.columns, matches))
+    skipped = [f"Row {number} was skipped. {why}" for number, why in table.skipped]
+    return entries, [*_notes(schema, table.columns, matches), *skipped]
 
 
 def _row(schema: type[Row], given: Mapping[str, Any], cells: Sequence[str]) -> Row:
     label = next((cell for cell in cells if cell.strip()), "")
     if label.strip(" :.").casefold() in _SUMMARIES:
         raise InputError("It is a summary of other rows.", "Only patients are used.")
-    for field, value in given.items():
+    for value in given.values():
         if isinstance(value, ForedoseError):
-            raise InputError(f"{title_of(schema, field)}: {value.cause}", value.remedy)
+            raise InputError(re.sub(r"^Row \d+, c", "C", value.cause), value.remedy)
     return validate(schema, given)
 
 
@@ -120,8 +124,8 @@ def _refuse_fractions(
     values: Mapping[str, Sequence[Any]],
     units: Mapping[str, str],
 ) -> None:
-    """A spreadsheet holds the 5% that it shows as 0.05, which is also a valid percentage."""
-    fields = [field for field in matches if known_unit(detail(schema, field, "unit")) == "%"]
+    """5% is often kept as 0.05, which is also a valid percentage."""
+    fields = [field for field in matches if detail(schema, field, "unit") == "%"]
     if any(units.get(field) or matches[field].factor != 1 for field in fields):
         return
     numbers = [value for field in fields for value in values[field] if isinstance(value, float)]
@@ -137,8 +141,8 @@ def _refuse_fractions(
 def _notes(schema: type[Row], columns: Sequence[str], matches: Mapping[str, Match]) -> Iterator[str]:
     for field, match in matches.items():
         if match.factor != 1:
-            wanted = detail(schema, field, "unit")
-            yield f"{title_of(schema, field)} was converted: 1 {match.unit} = {match.factor:.4g} {wanted}."
+            size = f"{match.factor:.4g} {detail(schema, field, 'unit')}".strip()
+            yield f"{title_of(schema, field)} was converted: 1 {match.unit} = {size}."
     taken = {match.index for match in matches.values()}
     if spare := [
         header[:40] for index, header in enumerate(columns) if index not in taken and header.strip()

@@ -1,36 +1,15 @@
 """The units that a cohort table's columns come in, and how they convert."""
 
-import re
-import unicodedata
+from app.formats.headings import known_unit
 
 # Each unit's size in the first of its family. The activity's is for iodine-125.
 _FAMILIES: tuple[dict[str, float], ...] = (
-    {"cc": 1, "mm³": 0.001, "L": 1000},
+    {"cc": 1, "mm3": 0.001},
     {"mm": 1, "cm": 10},
-    {"cm²": 1, "mm²": 0.01},
     {"Gy": 1, "cGy": 0.01},
     {"%": 1, "fraction": 100},
     {"U": 1, "mCi": 1.27},
 )
-
-
-def _plain(text: str) -> str:
-    return re.sub(r"[\s^.]", "", unicodedata.normalize("NFKC", text)).casefold()
-
-
-_SPELLINGS = {_plain(unit): unit for family in _FAMILIES for unit in family} | {
-    "cm3": "cc",
-    "ccm": "cc",
-    "ml": "cc",
-    "pct": "%",
-    "percent": "%",
-    "gray": "Gy",
-}
-
-
-def known_unit(text: str) -> str | None:
-    """The usual spelling, if `text` is a unit of some family."""
-    return _SPELLINGS.get(_plain(text))
 
 
 def alternatives(unit: str) -> dict[str, float]:
@@ -42,6 +21,6 @@ def alternatives(unit: str) -> dict[str, float]:
 
 def factor(given: str, wanted: str) -> float | None:
     """What a value in `given` is multiplied by to be in `wanted`, or None if they don't convert."""
-    if _plain(given).rstrip("s") == _plain(wanted).rstrip("s"):
+    if given.casefold().rstrip("s") == wanted.casefold().rstrip("s"):
         return 1
     return alternatives(wanted).get(known_unit(given) or given)

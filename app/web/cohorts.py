@@ -1,0 +1,161 @@
+"""The pages of the cohorts that exist: their rows, changing them, and training on them."""
+
+from functools import partial
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from app.clinic import audit, cohort_cases, cohorts, drafts, jobs, registry
+from app.clinic.clinic import Clinic
+from app.clinic.cohorts import SetAside
+from app.toolkit.inputs import Inputs
+from app.toolkit.trainer import Trainer
+from app.toolkit.training import trainer_of
+from app.ui.access import ModelBuilder, Posted, TheClinic
+from app.ui.forms import Form
+from app.ui.paging import PageNumber, page_of
+from app.ui.record_facts import labelled
+from app.ui.rendering import download_csv, redirect, render
+from app.ui.uploads import uploaded
+from app.web.cohort_views import RowNumber, plain_fields, shown_values
+
+pages = APIRouter(prefix="/cohorts")
+
+
+def trainer_for(clinic: Clinic, cohort_id: str) -> Trainer:
+    with clinic.reading() as session:
+        return trainer_of(clinic.tool(cohorts.find(session, cohort_id).tool))
+
+
+def reading_options(clinic: Clinic, cohort_id: str) -> type[Inputs]:
+    extraction = trainer_for(clinic, cohort_id).extraction
+    return extraction.options if extraction else Inputs
+
+
+@pages.get("")
+def list_page(request: Request, clinic: TheClinic, _: ModelBuilder) -> Response:
+    with clinic.reading() as session:
+        return render(request, "cohorts/list.html", summaries=cohorts.summaries(session))
+
+
+def _show(
+    request: Request, clinic: Clinic, cohort_id: str, page: int = 1, left_page: int = 1, **sent: Form[Any]
+) -> Response:
+    with clinic.reading() as session:
+        summary = cohorts.summary(session, cohort_id)
+        cohort, running = summary.cohort, jobs.unfinished(session, cohort_id)
+        used = page_of(partial(cohorts.members, session, cohort_id, True), page)
+        values = {
+            "left_out": page_of(partial(cohorts.members, session, cohort_id, False), left_page),
+            "running": [(job, jobs.unattended(session, job)) for job in running],
+            "past": [job for job in jobs.recent(session, 1, cohort_id=cohort_id) if job.state == "failed"],
+            "versions": registry.trained_on(session, cohort_id),
+        }
+    tool, options = clinic.tool(cohort.tool), reading_options(clinic, cohort_id)
+    trainer = trainer_of(tool)
+    forms = {"training": Form(trainer.options), "reading": Form(options, cohort.options, "reading-")} | sent
+    titles, cells = shown_values(trainer.row, [member.row or {} for member in used.rows])
+    values |= {"titles": titles, "cells": cells, "read_with": labelled(options, cohort.options)}
+    status = max(form.status for form in forms.values())
+    return render(
+        request, "cohorts/cohort.html", status, summary=summary, tool=tool, used=used, **values, **forms
+    )
+
+
+@pages.get("/{cohort_id}")
+def cohort_page(
+    cohort_id: str,
+    request: Request,
+    clinic: TheClinic,
+    _: ModelBuilder,
+    page: PageNumber = 1,
+    left_page: PageNumber = 1,
+) -> Response:
+    return _show(request, clinic, cohort_id, page, left_page)
+
+
+@pages.get("/{cohort_id}/export")
+def export_a_cohort(cohort_id: str, clinic: TheClinic, actor: ModelBuilder) -> Response:
+    """The rows that are used, as CSV."""
+    schema = trainer_for(clinic, cohort_id).row
+    with clinic.reading() as session:
+        rows = [member.row or {} for member in cohorts.members(session, cohort_id, True)]
+    with clinic.transaction() as session:
+        audit.log(session, actor, "cohort.export", cohort_id)
+    header = ["patient_id", *plain_fields(schema, rows), "simulated"]
+    return download_csv(header, ([row.get(field) for field in header] for row in rows), "cohort.csv")
+
+
+@pages.post("/{cohort_id}/training")
+def training_form(
+    cohort_id: str, request: Request, clinic: TheClinic, actor: ModelBuilder, posted: Posted
+) -> Response:
+    form = Form(trainer_for(clinic, cohort_id).options, posted)
+    with form.catching():
+        return redirect(f"/jobs/{drafts.start_training(clinic, actor, cohort_id, form.parse()).id}")
+    return _show(request, clinic, cohort_id, training=form)
+
+
+@pages.post("/{cohort_id}/reading")
+def reading_form(
+    cohort_id: str, request: Request, clinic: TheClinic, actor: ModelBuilder, posted: Posted
+) -> Response:
+    form = Form(reading_options(clinic, cohort_id), posted, "reading-")
+    with form.catching():
+        cohort_cases.read_again(clinic, actor, cohort_id, form.parse())
+        return redirect(f"/cohorts/{cohort_id}")
+    return _show(request, clinic, cohort_id, reading=form)
+
+
+@pages.post("/{cohort_id}/files")
+def more_files_form(cohort_id: str, clinic: TheClinic, actor: ModelBuilder, posted: Posted) -> Response:
+    with uploaded(clinic, posted.getlist("files")) as sources:
+        cohort_cases.add_cases(clinic, actor, cohort_id, sources)
+    return redirect(f"/cohorts/{cohort_id}")
+
+
+def _row(request: Request, clinic: Clinic, cohort_id: str, row_id: int, form: Form[SetAside]) -> Response:
+    with clinic.reading() as session:
+        summary, member = cohorts.summary(session, cohort_id), cohorts.member(session, cohort_id, row_id)
+        row = {field: value for field, value in (member.row or {}).items() if not isinstance(value, dict)}
+    items = labelled(trainer_for(clinic, cohort_id).row, row)
+    return render(
+        request, "cohorts/row.html", form.status, summary=summary, member=member, items=items, form=form
+    )
+
+
+@pages.get("/{cohort_id}/rows/{row_id}")
+def row_page(
+    cohort_id: str, row_id: RowNumber, request: Request, clinic: TheClinic, _: ModelBuilder
+) -> Response:
+    return _row(request, clinic, cohort_id, row_id, Form(SetAside))
+
+
+@pages.post("/{cohort_id}/rows/{row_id}")
+def row_form(
+    cohort_id: str,
+    row_id: RowNumber,
+    request: Request,
+    clinic: TheClinic,
+    actor: ModelBuilder,
+    posted: Posted,
+) -> Response:
+    form = Form(SetAside, posted)
+    with form.catching():
+        reason = None if "take_back" in posted else form.parse().reason
+        cohorts.set_aside(clinic, actor, cohort_id, row_id, reason)
+        return redirect(
+            f"/cohorts/{cohort_id}", "The row is set aside." if reason else "The row is taken back."
+        )
+    return _row(request, clinic, cohort_id, row_id, form)
+
+
+@pages.post("/{cohort_id}/copy")
+def copy_form(cohort_id: str, clinic: TheClinic, actor: ModelBuilder) -> Response:
+    return redirect(f"/cohorts/{cohorts.copy(clinic, actor, cohort_id).id}", "This copy can be changed.")
+
+
+@pages.post("/{cohort_id}/delete")
+def delete_form(cohort_id: str, clinic: TheClinic, actor: ModelBuilder) -> Response:
+    cohorts.remove(clinic, actor, cohort_id)
+    return redirect("/cohorts", "The cohort is deleted.")
