@@ -21,10 +21,24 @@ def shared_data():
     return SHARED_DATA
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.support.postgres import postgres_server
+
+    with postgres_server() as server:
+        yield server
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_engines") and "database_url" in metafunc.fixturenames:
+        metafunc.parametrize("database_url", ["sqlite", "postgresql"], indirect=True)
+
+
 @pytest.fixture
-def database_url():
-    """SQLite. A test that must hold on both engines overrides this."""
-    return ""
+def database_url(request):
+    """Empty, for SQLite. A test marked `both_engines` runs on a new PostgreSQL database too."""
+    on_postgres = getattr(request, "param", "") == "postgresql"
+    return request.getfixturevalue("postgres").new_database() if on_postgres else ""
 
 
 @pytest.fixture
