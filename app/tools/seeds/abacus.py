@@ -38,6 +38,10 @@ def covers(abacus: Abacus, volume_cc: float) -> bool:
     return abacus.rows[0].volume_cc <= volume_cc <= abacus.largest_cc
 
 
+def span(abacus: Abacus) -> str:
+    return f"{abacus.rows[0].volume_cc:g} to {abacus.largest_cc:g} cc"
+
+
 def seed_strength_u(abacus: Abacus, volume_cc: float) -> float | None:
     """It follows the pre-implant volume, with no margin."""
     return abacus.rows[_row_at(abacus, volume_cc)].strength_u

@@ -1,13 +1,10 @@
 """The model card of a seed model."""
 
 from app.toolkit.model_file import ModelFile
-from app.toolkit.presentation import Section, Table, Text
-from app.tools.seeds.abacus import seed_strength_u
+from app.toolkit.presentation import Section, Text
 from app.tools.seeds.charts import abacus_chart
-from app.tools.seeds.demand import Demand
-from app.tools.seeds.order_sheet import percent, strength
+from app.tools.seeds.order_table import order_table
 from app.tools.seeds.schemas import Abacus
-from app.tools.seeds.service import published_order
 
 _DERIVED = (
     "The paper prints nine rows. Between them, total strength is interpolated and not the count: the count "
@@ -45,28 +42,6 @@ def card(model: ModelFile[Abacus]) -> list[Section]:
     return [*sections, Section(title="Limits", blocks=(Text(paragraphs=_LIMITS),))]
 
 
-def order_table(abacus: Abacus, accepted_risk_pct: float) -> Table:
-    low_cc, high_cc = abacus.rows[0].volume_cc, abacus.largest_cc
-    volumes = {row.volume_cc for row in abacus.rows} if not abacus.scores else set(range(5, 201, 5))
-    rows = []
-    for volume_cc in sorted(v for v in {low_cc, high_cc, *volumes} if low_cc <= v <= high_cc):
-        demand, strength_u = Demand.of(abacus, volume_cc), seed_strength_u(abacus, volume_cc)
-        orders = (
-            published_order(abacus, volume_cc, strength_u),
-            demand.recommended_order(accepted_risk_pct / 100),
-        )
-        rows.append(
-            (
-                f"{volume_cc:g}",
-                strength(strength_u) if strength_u else "Not recorded",
-                f"{demand.expected_seeds:.1f}",
-                *(f"{seeds} ({percent(100 * demand.risk(seeds))})" if seeds else "None" for seeds in orders),
-            )
-        )
-    columns = ("Volume (cc)", "Seed strength", "Expected seeds", "Published (risk)", "Recommended (risk)")
-    return Table(title="The abacus as a table", columns=columns, rows=tuple(rows))
-
-
 def _equations(abacus: Abacus) -> tuple[str, ...]:
     shared = ("T(v) = seeds × strength, linear between the rows", "Expected seeds = T(v) / strength")
     normal = "1 − Φ((order + 0.5 − expected) / SD)"
@@ -80,7 +55,7 @@ def _equations(abacus: Abacus) -> tuple[str, ...]:
         return (
             *shared,
             spread,
-            f"Score = (needed − expected) / SD, for each of {len(abacus.scores)} implants while it was held out",
+            f"Score = (needed − expected) / SD, for each of {len(abacus.scores)} implants, held out",
             "Conformal risk = (1 + scores of at least (order + 1 − expected) / SD) / (1 + all scores)",
             f"Risk = the larger of the conformal risk and {normal}",
             "Recommended order = the smallest within the accepted risk",

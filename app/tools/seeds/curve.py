@@ -9,7 +9,7 @@ from scipy.optimize import nnls
 Floats = NDArray[np.float64]
 
 KNOT_SPACING_CC = 5
-OUTLIER_SDS = 4  # a larger error counts as this, so that one mistyped count can't bend the curve
+OUTLIER_SDS = 5  # a count further out is likely mistyped, and shapes neither the curve nor the SD
 _LEAST_SD_SEEDS = 0.3  # what rounding to whole seeds alone gives
 # On the change of slope at each knot, for each patient. The last leaves a straight line.
 _PENALTIES = (*np.logspace(-3, 1, 9), 1e5)
@@ -39,19 +39,20 @@ def fit_curve(knots_cc: Floats, volumes_cc: Floats, totals: Floats, strengths: F
     design = _ramps(knots_cc, volumes_cc)
     slope, intercept = np.polyfit(volumes_cc, totals, 1) if np.ptp(volumes_cc) else (0, totals.mean())
     fitted = intercept + slope * volumes_cc
-    # The median sets the first scale, since the mean would take in the very errors to be clipped.
-    sds = np.full(len(knots_cc), max(1.4826 * np.median(np.abs(totals - fitted) / strengths), 1))
+    # The median sets the first scale, since the mean would take in the very errors to be set aside.
+    sds = np.full(len(knots_cc), max(1.4826 * float(np.median(np.abs(totals - fitted) / strengths)), 1))
     for _ in range(3):
         scale = strengths * np.interp(volumes_cc, knots_cc, sds)
-        clipped = fitted + np.clip(totals - fitted, -OUTLIER_SDS * scale, OUTLIER_SDS * scale)
-        rises, freedom = _smooth_rises(design, clipped, scale)
+        near = np.abs(totals - fitted) <= OUTLIER_SDS * scale
+        rises, freedom = _smooth_rises(design[near], totals[near], scale[near])
         fitted = design @ rises
-        sds = _spread(knots_cc, volumes_cc, np.abs(clipped - fitted) / strengths, scale / strengths)
+        errors_seeds = np.abs(totals - fitted) / strengths
+        sds = _spread(knots_cc, volumes_cc[near], errors_seeds[near], (scale / strengths)[near])
     return Curve(knots_cc, np.cumsum(rises), sds, freedom)
 
 
 def _ramps(knots_cc: Floats, volumes_cc: Floats) -> Floats:
-    """The curve is its first value plus a share of each interval's rise, so no negative rise means monotone."""
+    """The curve is its first value plus a share of each interval's rise."""
     shares = np.clip((volumes_cc[:, None] - knots_cc[:-1]) / np.diff(knots_cc), 0, 1)
     return np.column_stack([np.ones(len(volumes_cc)), shares])
 
@@ -80,9 +81,11 @@ def _spread(knots_cc: Floats, volumes_cc: Floats, errors_seeds: Floats, previous
     weights = previous_seeds**-2 / np.sum(previous_seeds**-2)
     centre_cc, level = weights @ volumes_cc, weights @ errors_seeds
     offsets_cc = volumes_cc - centre_cc
-    moment = max(weights @ offsets_cc**2, 1e-9)
+    moment = max(float(weights @ offsets_cc**2), 1e-9)
     slope = weights @ (offsets_cc * errors_seeds) / moment
-    variance = weights @ (errors_seeds - level - slope * offsets_cc) ** 2 / moment / (len(volumes_cc) - 2)
+    variance = (
+        weights @ (errors_seeds - level - slope * offsets_cc) ** 2 / moment / max(len(volumes_cc) - 2, 1)
+    )
     slope *= max(1 - 2 * variance / slope**2, 0) if slope else 0
     mean_errors = np.maximum(level + slope * (knots_cc - centre_cc), level / 3)
     return np.maximum(np.sqrt(np.pi / 2) * mean_errors, _LEAST_SD_SEEDS)

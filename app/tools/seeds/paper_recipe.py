@@ -42,7 +42,7 @@ class Recipe:
 def follow_recipe(cohort: Cohort, progress: Progress) -> Recipe:
     cohort = cohort.take(np.sort(np.random.default_rng(0).permutation(len(cohort))[:MOST_IMPLANTS]))
     used = np.isfinite(cohort.features).mean(axis=0) >= LEAST_FILLED
-    columns = [index for index in np.flatnonzero(used) if np.nanstd(cohort.features[:, index]) > 1e-9]
+    columns = [int(index) for index in np.flatnonzero(used) if np.nanstd(cohort.features[:, index]) > 1e-9]
     algorithms = installed()
     with warnings.catch_warnings(), config_context(assume_finite=True, skip_parameter_validation=True):
         # Unscaled features converge badly, which is what the comparison is there to show.

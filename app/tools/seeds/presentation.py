@@ -5,7 +5,7 @@ from app.toolkit.charts import Series
 from app.toolkit.drawings import Drawing
 from app.toolkit.mapping import merged
 from app.toolkit.presentation import Block, KeyNumber, Presentation, Section, Text
-from app.tools.seeds.abacus import PUBLISHED, seed_strength_u, total_strength_u
+from app.tools.seeds.abacus import PUBLISHED, seed_strength_u, span, total_strength_u
 from app.tools.seeds.charts import abacus_chart, risk_chart
 from app.tools.seeds.demand import Demand
 from app.tools.seeds.order_sheet import ORDER_NAMES, order_sheet, percent
@@ -111,9 +111,8 @@ def _basis(inputs: OrderInputs, result: OrderResult, abacus: Abacus) -> tuple[Bl
         each_u = result.strength_u or seed_strength_u(source, volume_cc)
         total = f"{total_strength_u(source, enlarged_cc):.2f} U / {each_u:.3f} U"
         whose = "the paper's " if abacus.scores else ""
-        lines.append(
-            f"Published order = {whose}T({enlarged_cc:g}) / strength = {total}, rounded up = {result.published_order}"
-        )
+        enlarged = f"{whose}T({enlarged_cc:g}) / strength"
+        lines.append(f"Published order = {enlarged} = {total}, rounded up = {result.published_order}")
     normal = f"1 − Φ(({order.seeds} + 0.5 − {result.expected_seeds:.1f}) / {result.sd_seeds:.3g})"
     rule = f"The recommended order is the smallest with a risk of at most {result.accepted_risk_pct:g}%"
     if abacus.scores:
@@ -126,9 +125,9 @@ def _basis(inputs: OrderInputs, result: OrderResult, abacus: Abacus) -> tuple[Bl
         rule += f", and never below the published order, which adds {abacus.margin_pct:g}% to the volume."
     lines.append(f"Risk = {normal} = {percent(order.risk_pct)}")
     meaning = (
-        f"T is the model's {'total strength' if abacus.rows[0].strength_u else 'count'} at a volume. It holds "
-        f"for I-125 implants of {abacus.prescription_gy:g} Gy and prostates of {abacus.rows[0].volume_cc:g} to "
-        f"{abacus.largest_cc:g} cc, with the technique of the centre that it comes from."
+        f"T is the model's {'total strength' if abacus.rows[0].strength_u else 'count'} at a volume. "
+        f"It holds for I-125 implants of {abacus.prescription_gy:g} Gy and prostates of {span(abacus)}, "
+        "with the technique of the centre that it comes from."
     )
     return Text(title="Working", paragraphs=tuple(lines), verbatim=True), Text(paragraphs=(rule, meaning))
 

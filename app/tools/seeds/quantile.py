@@ -21,7 +21,8 @@ def fit_quantile_model(cohort: Cohort) -> Abacus:
     for fit, held in cohort.folds(FOLDS):
         scores[held] = _curve(cohort.take(fit)).scores(cohort.volumes_cc[held], totals[held], ordered[held])
     # The SD is to be that of a new patient's error, which is larger than that of the errors fitted.
-    widening = max(float(np.sqrt(np.mean(np.clip(scores, -OUTLIER_SDS, OUTLIER_SDS) ** 2))), 0.5)
+    usual = scores[np.abs(scores) <= max(OUTLIER_SDS, np.quantile(np.abs(scores), 0.95))]
+    widening = max(float(np.sqrt(np.mean(usual**2))), 0.5)
 
     curve, volumes_cc = _curve(cohort), cohort.row_volumes_cc
     seeds = curve.total(volumes_cc) / cohort.bands.at(volumes_cc)
@@ -30,12 +31,11 @@ def fit_quantile_model(cohort: Cohort) -> Abacus:
         raise InputError("The seed counts don't follow the volumes.", "Check the table's columns and units.")
     ascending = np.sort(np.clip(scores / widening, -1000, 1000))
     return cohort.abacus(
-        seeds, sds_seeds, scores=tuple(ascending.round(5).tolist()), skewness=_skewness(ascending)
+        seeds, sds_seeds, scores=tuple(ascending.round(5).tolist()), skewness=_skewness(usual)
     )
 
 
 def _skewness(scores: Floats) -> float:
     """Nothing within two standard errors of zero, and nothing to the left, where it would trim the order."""
-    clipped = np.clip(scores, -OUTLIER_SDS, OUTLIER_SDS)
-    skewness = float(np.mean((clipped - clipped.mean()) ** 3) / max(clipped.std(), 1e-3) ** 3)
+    skewness = float(np.mean((scores - scores.mean()) ** 3) / max(scores.std(), 1e-3) ** 3)
     return min(round(skewness, 3), 2) if skewness > 2 * np.sqrt(6 / len(scores)) else 0

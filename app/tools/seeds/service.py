@@ -11,7 +11,7 @@ from app.toolkit.mapping import merged
 from app.toolkit.presentation import Presentation
 from app.toolkit.results import Notice
 from app.tools.seeds import iodine
-from app.tools.seeds.abacus import PUBLISHED, covers, ellipsoid_cc, margin_order, seed_strength_u
+from app.tools.seeds.abacus import PUBLISHED, covers, ellipsoid_cc, margin_order, seed_strength_u, span
 from app.tools.seeds.demand import Demand
 from app.tools.seeds.schemas import Abacus, Order, OrderInputs, OrderResult, SeedPolicy
 
@@ -88,8 +88,7 @@ def _planned_gy(inputs: OrderInputs, context: Context) -> float | None:
 
 def _obstacles(abacus: Abacus, volume_cc: float, isotope: str, prescription_gy: float) -> Iterator[Notice]:
     if not covers(abacus, volume_cc):
-        span = f"{abacus.rows[0].volume_cc:g} to {abacus.largest_cc:g} cc"
-        message = f"The model covers prostates of {span}, and this one is {volume_cc:g} cc."
+        message = f"The model covers prostates of {span(abacus)}, and this one is {volume_cc:g} cc."
         yield Notice(code="volume_out_of_range", message=message)
     if isotope != "I-125":
         yield Notice(code="other_isotope", message=f"The model is for I-125 seeds, not {isotope}.")
@@ -187,7 +186,7 @@ def _qualifications(
         yield Notice(code="strength_assumed", message=message)
     if demand.lowest_risk > policy.accepted_risk_pct / 100 + 1e-12:
         message = (
-            f"The model's {len(abacus.scores)} implants can't vouch for a risk below {demand.lowest_risk:.1%}. "
+            f"A model of {len(abacus.scores)} implants can't vouch for under {demand.lowest_risk:.1%} risk. "
             f"{policy.accepted_risk_pct:g}% needs {math.ceil(100 / policy.accepted_risk_pct) - 1} implants."
         )
         yield Notice(code="cohort_too_small", message=message)

@@ -1,7 +1,7 @@
 """From a clinic's implants to a model, with the evidence for it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from app.toolkit.model_file import ModelFile
 from app.toolkit.trainer import Progress
 from app.tools.seeds import rules
 from app.tools.seeds.cohort import Cohort, gather
+from app.tools.seeds.curve import OUTLIER_SDS
 from app.tools.seeds.implant_rows import ImplantRow, TrainingOptions
 from app.tools.seeds.model import build
 from app.tools.seeds.quantile import fit_quantile_model
@@ -26,6 +27,9 @@ def fit(rows: Sequence[ImplantRow], options: TrainingOptions, progress: Progress
     progress(0, "Fitting the quantile model")
     cohort, risk = gather(rows, options), options.accepted_risk_pct / 100
     abacus = fit_quantile_model(cohort)
+    if far := sum(abs(score) > OUTLIER_SDS for score in abacus.scores):
+        note = f"Counts more than {OUTLIER_SDS} SD from the curve, which may be mistyped: {far}."
+        cohort = replace(cohort, notes=(*cohort.notes, note))
     held_out = rules.quantile_rule(cohort, risk, lambda done, doing: progress(0.1 * done, doing))
     compared = [held_out] if held_out else []
     compared += [*rules.published_rules(cohort, risk), *rules.recorded_rules(cohort, risk)]

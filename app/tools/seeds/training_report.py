@@ -54,8 +54,8 @@ def _as_ordered(rules: Sequence[Rule], risk_pct: float) -> Table:
             for rule in rules
             if (tally := rule.as_ordered)
         ),
-        note=f"The quantile model orders at {risk_pct:g}% risk, for implants that it wasn't fitted to. The paper "
-        "left 10 ± 4 seeds with its abacus, and 23 ± 4 with the maker's table.",
+        note=f"The quantile model orders at {risk_pct:g}% risk, for implants that it wasn't fitted to. "
+        "The paper left 10 ± 4 seeds with its abacus, and 23 ± 4 with the maker's table.",
     )
 
 

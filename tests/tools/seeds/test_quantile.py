@@ -11,8 +11,10 @@ from app.toolkit.analysis import Context
 from app.toolkit.inputs import validate
 from app.toolkit.training import train
 from app.tools.seeds.abacus import PUBLISHED, expected_seeds, sd_seeds, seed_strength_u, total_strength_u
+from app.tools.seeds.cohort import gather
 from app.tools.seeds.demand import Demand
 from app.tools.seeds.implant_rows import ImplantRow, TrainingOptions
+from app.tools.seeds.quantile import fit_quantile_model
 from app.tools.seeds.schemas import SeedPolicy
 from app.tools.seeds.scoring import at_equal_risk, tally
 from app.tools.seeds.strength_bands import PAPER_BANDS, find_bands
@@ -95,9 +97,6 @@ def test_the_conformal_risk_counts_the_scores():
 
 @given(st.lists(st.tuples(st.integers(10, 120), st.integers(30, 120)), min_size=19, max_size=60))
 def test_any_cohort_gives_a_rising_curve_or_a_reason(pairs):
-    from app.tools.seeds.cohort import gather
-    from app.tools.seeds.quantile import fit_quantile_model
-
     rows = [ImplantRow(volume_cc=volume_cc, implanted_seeds=seeds) for volume_cc, seeds in pairs]
     try:
         abacus = fit_quantile_model(gather(rows, TrainingOptions()))
@@ -142,7 +141,8 @@ def test_a_mistyped_count_or_volume_moves_no_order_by_more_than_a_seed():
     slips = [rows[0] | {"implanted_seeds": 360}, rows[1] | {"volume_cc": 145}]
     clean, messy = trained(rows), trained(rows + slips)
     assert messy.input_ranges == clean.input_ranges == {"volume_cc": (20, 65)}
-    assert "145 cc" in messy.validation["notes"][-1]
+    assert "145 cc" in messy.validation["notes"][-2]
+    assert messy.validation["notes"][-1].endswith("mistyped: 1.")
     for volume_cc in range(20, 66, 5):
         before, after = (order(model, volume_cc=volume_cc)[0].recommended_order for model in (clean, messy))
         assert abs(before - after) <= 1
