@@ -6,8 +6,8 @@ from scipy.spatial import KDTree
 
 from app.dosimetry.structure import Structure
 
-# Walls are found by the middles of short pieces, and then measured exactly. Picking a neighbouring piece costs
-# at most length² / (8 · distance), so distant points can use longer pieces, and fewer.
+# Walls are cut into short pieces, and the two at the nearest joint are measured exactly. Missing the nearest piece
+# costs at most length² / (8 · distance), so distant points can use longer pieces, and fewer.
 _FAR_PIECE_MM, _NEAR_PIECE_MM, _NEAR_MM = 3.0, 0.75, 8.0
 _OTHER_SLAB_MM = 1e5
 
@@ -51,21 +51,28 @@ def _to_walls_mm(
     vertices, ring = shapely.get_coordinates(shapely.segmentize(rings, piece_mm), return_index=True)
     piece = np.flatnonzero(ring[1:] == ring[:-1])
     start, along, slab = vertices[piece], vertices[piece + 1] - vertices[piece], ring_slab[ring[piece]]
-    middle = start + along / 2
+    previous = np.arange(len(piece)) - 1
+    first = np.flatnonzero(np.diff(ring[piece], prepend=-1))
+    previous[first] = np.append(first[1:], len(piece)) - 1
     lower_mm, upper_mm = structure.lower_mm[slab], structure.upper_mm[slab]
 
-    def measure(points: np.ndarray, found: np.ndarray) -> np.ndarray:
-        offset, edge = points[:, :2] - start[found], along[found]
-        share = np.einsum("ij,ij->i", offset, edge) / np.maximum(np.einsum("ij,ij->i", edge, edge), 1e-18)
-        offset -= share.clip(0, 1)[:, None] * edge
-        rise = np.maximum(lower_mm[found] - points[:, 2], points[:, 2] - upper_mm[found]).clip(min=0)
-        return np.sqrt(np.einsum("ij,ij->i", offset, offset) + rise**2)
+    def measure(points: np.ndarray, joint: np.ndarray) -> np.ndarray:
+        offset = points[:, :2] - start[joint]
+        # How much nearer than the joint each of its two pieces comes, in squared distance.
+        gains = []
+        for edge in (along[joint], -along[previous[joint]]):
+            length, towards = np.einsum("ij,ij->i", edge, edge), np.einsum("ij,ij->i", offset, edge)
+            share = (towards / np.maximum(length, 1e-18)).clip(0, 1)
+            gains.append(share * (2 * towards - share * length))
+        level = (np.einsum("ij,ij->i", offset, offset) - np.maximum(*gains)).clip(min=0)
+        rise = np.maximum(lower_mm[joint] - points[:, 2], points[:, 2] - upper_mm[joint]).clip(min=0)
+        return np.sqrt(level + rise**2)
 
-    rims = np.concatenate([np.column_stack([middle, lower_mm]), np.column_stack([middle, upper_mm])])
+    rims = np.concatenate([np.column_stack([start, lower_mm]), np.column_stack([start, upper_mm])])
     distance_mm = measure(points_mm, _tree(rims).query(points_mm)[1] % len(piece))
     own_slab = structure.slab_at(points_mm[:, 2])
     level = np.flatnonzero(own_slab >= 0)
-    walls = _tree(np.column_stack([middle, slab * _OTHER_SLAB_MM]))
+    walls = _tree(np.column_stack([start, slab * _OTHER_SLAB_MM]))
     found = walls.query(np.column_stack([points_mm[level, :2], own_slab[level] * _OTHER_SLAB_MM]))[1]
     distance_mm[level] = np.minimum(distance_mm[level], measure(points_mm[level], found))
     return distance_mm

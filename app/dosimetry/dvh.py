@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.exposure import expose
+from app.dosimetry.outlines import ranks
 from app.dosimetry.structure import Structure
 from app.errors import InputError
 
@@ -35,7 +36,7 @@ class Dvh:
     volume_cc: float | None
     covered_mean_gy: float
     covered_fraction: float = 1.0
-    uncovered_limit_gy: float = np.inf
+    edge_gy: float | None = None  # the highest dose where the structure leaves the grid
 
     @classmethod
     def from_samples(cls, dose_gy: ArrayLike, weights_cc: ArrayLike) -> "Dvh":
@@ -95,10 +96,27 @@ class Dvh:
     def mean_gy(self) -> float:
         return self.settled("The mean dose", lambda whole: whole.covered_mean_gy)
 
+    @property
+    def uncovered_limit_gy(self) -> float:
+        """The most that the uncovered part is taken to receive. Dose can rise outwards, so it is generous."""
+        highest_gy = float(self.dose_gy[-1])
+        return max(2 * (highest_gy if self.edge_gy is None else self.edge_gy), 0.1 * highest_gy, 1.0)
+
+    @property
+    def outside_share(self) -> str:
+        """The uncovered part, in words."""
+        outside_pct = 100 * (1 - self.covered_fraction)
+        return f"{outside_pct:.3g}%" if outside_pct >= 0.1 else "under 0.1%"
+
     def differential(self) -> tuple[np.ndarray, np.ndarray]:
         """Doses, and the fraction of the whole structure at each. They add up to the covered fraction."""
-        fraction = -np.diff(self.volume_fraction)
-        return ((self.dose_gy[1:] + self.dose_gy[:-1]) / 2)[fraction > 0], fraction[fraction > 0]
+        fraction, width_gy = -np.diff(self.volume_fraction), np.diff(self.dose_gy)
+        # A table's wide rows are split, since functions of dose such as gEUD are far from straight across them.
+        parts = np.where(fraction > 0, 1 + 1000 * width_gy / (width_gy.sum() or 1), 0).astype(np.intp)
+        row = np.repeat(np.arange(len(parts)), parts)
+        return self.dose_gy[row] + width_gy[row] * (ranks(parts) + 0.5) / parts[row], fraction[row] / parts[
+            row
+        ]
 
     def fraction_at(self, dose_gy: ArrayLike) -> np.ndarray:
         """The fraction that is known to receive at least each dose."""
@@ -117,18 +135,11 @@ class Dvh:
         if self.covered_fraction == 1:
             return float(measure(self))
         if self.covered_fraction > 0:
-            # Where nothing bounds the unknown dose, twice the highest known one stands in for the bound.
-            limit_gy = (
-                self.uncovered_limit_gy if np.isfinite(self.uncovered_limit_gy) else 2 * self.dose_gy[-1]
-            )
-            one, other = measure(self._completed(0)), measure(self._completed(limit_gy))
-            is_close = abs(one - other) <= max(MATERIAL_SHARE * min(one, other), negligible)
-            if is_close and self.covered_fraction >= 0.5:
+            one, other = measure(self._completed(0)), measure(self._completed(self.uncovered_limit_gy))
+            if abs(one - other) <= max(MATERIAL_SHARE * min(one, other), negligible):
                 return float(one + other) / 2
-        outside_pct = 100 * (1 - self.covered_fraction)
-        share = f"{outside_pct:.3g}%" if outside_pct >= 0.1 else "under 0.1%"
         raise MetricUnavailable(
-            f"{label} is withheld: {share} of the structure is outside the dose grid, which could change it.",
+            f"{label} is withheld: {self.outside_share} of the structure is outside the dose grid, which could change it.",
             "Calculate the dose on a grid that covers the whole structure.",
         )
 
@@ -156,5 +167,4 @@ def compute_dvh(structure: Structure, dose: DoseGrid) -> Dvh:
         curve_gy[:2] = np.minimum(curve_gy[:2], extremes_gy.min(initial=np.inf))
         curve_gy[-1] = extremes_gy.max(initial=curve_gy[-1])
     edge_gy = float(dose_gy[~covered].max(initial=0))
-    limit_gy = max(2 * edge_gy, 0.1 * curve_gy[-1])
-    return replace(dvh, volume_cc=structure.volume_cc, uncovered_limit_gy=limit_gy)
+    return replace(dvh, volume_cc=structure.volume_cc, edge_gy=edge_gy)

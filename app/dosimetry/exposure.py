@@ -10,11 +10,11 @@ from app.dosimetry.structure import Structure
 
 # One sample for each dose voxel, within these limits.
 FEWEST_SAMPLES, MOST_SAMPLES = 6_000, 40_000
-# D0.03cc rests on 30 samples of this size.
-_FINE_ENOUGH_CC = 0.001
+# Sampling gets finer until the doses that rank round D0.03cc agree to this share, or it rests on 100 samples.
+_HOT_SPOT_CC, _AGREEMENT, _FINEST_CC = 0.03, 0.01, 0.0003
+_MOST_PASSES = 4
 _HOTTEST = 32
-_MOST_PASSES = 3
-_MOST_CORNERS = 1_500
+_CORNERS = 1_500
 
 
 class Exposure(NamedTuple):
@@ -26,62 +26,67 @@ class Exposure(NamedTuple):
 
 def expose(structure: Structure, dose: DoseGrid) -> Exposure:
     count = int(min(max(structure.volume_cc / dose.voxel_cc, FEWEST_SAMPLES), MOST_SAMPLES))
+    each_cc = structure.volume_cc / count
     points_mm, weights_cc = sample(structure, count)
     dose_gy, covered = dose.nearest(points_mm)
-    each_cc = structure.volume_cc / count
-    settled: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+    hottest = _hottest(dose_gy, each_cc)
 
-    hottest = _hottest(dose_gy)
-    box_mm = _box_round(points_mm[hottest], each_cc)
     # A hot spot can hide between samples that are larger than the voxels, but not between the voxels.
+    box_mm = _box_round(points_mm[hottest], each_cc)
     search_mm = structure.bounds_mm if each_cc > dose.voxel_cc / 4 else box_mm
-    voxels_mm, voxels_gy = _voxels_inside(structure, dose, search_mm, dose_gy[hottest].min())
-    peaks_mm = voxels_mm[_hottest(voxels_gy)]
+    voxels_mm, voxels_gy = dose.voxels_above(dose_gy[hottest[-1]], search_mm)
+    inside = structure.contains(voxels_mm)
+    voxels_mm, voxels_gy = voxels_mm[inside], voxels_gy[inside]
+    corner_gy, is_known = dose.nearest(corners_mm(structure, _CORNERS, box_mm))
+    extremes_gy = np.concatenate([corner_gy[is_known], voxels_gy])
 
-    for _ in range(_MOST_PASSES):
-        if each_cc <= 1.5 * _FINE_ENOUGH_CC:
+    settled: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+    while len(settled) < _MOST_PASSES and _is_uncertain(dose_gy[hottest], extremes_gy, each_cc):
+        least_gy = dose_gy[hottest[-1]]
+        hot_mm = np.concatenate([points_mm[dose_gy > least_gy], voxels_mm[voxels_gy > least_gy]])
+        if not len(hot_mm):
             break
-        box_mm = _box_round(
-            np.concatenate([points_mm[hottest], peaks_mm]), each_cc, box_mm if settled else None
-        )
-        in_box = ((box_mm[0, :, None] <= points_mm.T) & (box_mm[1, :, None] > points_mm.T)).all(axis=0)
-        box_cc = weights_cc[in_box].sum()
-        finer_cc = max(box_cc / count, min(_FINE_ENOUGH_CC, each_cc / 4))
-        if finer_cc > each_cc / 2:
+        box_mm = _box_round(hot_mm, each_cc).clip(*box_mm) if settled else _box_round(hot_mm, each_cc)
+        rest = ((box_mm[0, :, None] > points_mm.T) | (box_mm[1, :, None] <= points_mm.T)).any(axis=0)
+        rest_cc = weights_cc[rest]
+        box_cc = max(weights_cc.sum() - rest_cc.sum(), each_cc)
+        each_cc = min(max(box_cc / FEWEST_SAMPLES, each_cc / 30), each_cc / 4)
+        if box_cc / each_cc > 4 * MOST_SAMPLES:
             break
-        finer = sample_box(structure, box_mm, box_cc, int(box_cc / finer_cc) + 1)
+        finer = sample_box(structure, box_mm, box_cc, int(box_cc / each_cc))
         if not len(finer.weights_cc):
             break
         # The finer samples know the box's volume better, so the others make up the difference.
-        rest = ~in_box
-        rest_cc = weights_cc[rest]
-        rest_cc *= max(1 + (box_cc - finer.weights_cc.sum()) / rest_cc.sum(), 0)
+        rest_cc *= max(weights_cc.sum() - finer.weights_cc.sum(), 0) / (rest_cc.sum() or 1)
         settled.append((dose_gy[rest], covered[rest], rest_cc))
-        (points_mm, weights_cc), each_cc = finer, finer_cc
+        points_mm, weights_cc = finer
         dose_gy, covered = dose.nearest(points_mm)
-        hottest = _hottest(dose_gy)
+        hottest = _hottest(dose_gy, each_cc)
 
-    corner_gy, is_known = dose.nearest(corners_mm(structure, _MOST_CORNERS, box_mm))
-    dose_gy, covered, weights_cc = map(
-        np.concatenate, zip(*settled, (dose_gy, covered, weights_cc), strict=True)
+    parts = zip(*settled, (dose_gy, covered, weights_cc), strict=True)
+    dose_gy, covered, weights_cc = map(np.concatenate, parts)
+    return Exposure(dose_gy, covered, weights_cc, extremes_gy)
+
+
+def _hottest(dose_gy: np.ndarray, each_cc: float) -> np.ndarray:
+    """The hottest samples, hottest first: enough to hold the hot spot twice over, where that is in doubt."""
+    count = min(max(_HOTTEST, int(2 * _HOT_SPOT_CC / max(each_cc, _FINEST_CC))), len(dose_gy))
+    found = dose_gy.argpartition(-count)[-count:]
+    return found[dose_gy[found].argsort()[::-1]]
+
+
+def _is_uncertain(hottest_gy: np.ndarray, extremes_gy: np.ndarray, each_cc: float) -> bool:
+    if each_cc <= _FINEST_CC:
+        return False
+    rank = _HOT_SPOT_CC / each_cc
+    # Even samples count a volume better than random ones, whose count would vary by its square root.
+    first, last = int(rank - rank**0.5), max(int(rank + rank**0.5), 6)
+    high_gy = (
+        hottest_gy[min(first, len(hottest_gy) - 1)] if first > 0 else extremes_gy.max(initial=hottest_gy[0])
     )
-    return Exposure(dose_gy, covered, weights_cc, np.concatenate([corner_gy[is_known], voxels_gy]))
+    return bool(high_gy - hottest_gy[min(last, len(hottest_gy) - 1)] > _AGREEMENT * high_gy)
 
 
-def _hottest(dose_gy: np.ndarray, count: int = _HOTTEST) -> np.ndarray:
-    return np.argpartition(dose_gy, -count)[-count:] if len(dose_gy) > count else np.arange(len(dose_gy))
-
-
-def _box_round(points_mm: np.ndarray, each_cc: float, within_mm: np.ndarray | None = None) -> np.ndarray:
+def _box_round(points_mm: np.ndarray, each_cc: float) -> np.ndarray:
     spacing_mm = 10 * each_cc ** (1 / 3)
-    box_mm = np.array([points_mm.min(axis=0) - spacing_mm, points_mm.max(axis=0) + spacing_mm])
-    return box_mm if within_mm is None else box_mm.clip(*within_mm)
-
-
-def _voxels_inside(
-    structure: Structure, dose: DoseGrid, box_mm: np.ndarray, above_gy: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The centres and doses of the structure's hot voxels in a box."""
-    centres_mm, dose_gy = dose.voxels_above(above_gy, box_mm)
-    inside = structure.contains(centres_mm)
-    return centres_mm[inside], dose_gy[inside]
+    return np.array([points_mm.min(axis=0) - spacing_mm, points_mm.max(axis=0) + spacing_mm])

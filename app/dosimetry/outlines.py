@@ -118,6 +118,11 @@ class Outlines:
         return (self.x_mm[:-1] * self.y_mm[1:] - self.x_mm[1:] * self.y_mm[:-1]) / 2
 
     @cached_property
+    def ring_areas_mm2(self) -> np.ndarray:
+        """By the shoelace formula: positive for a ring that runs anticlockwise."""
+        return self.ring_sums(self._edge_areas_mm2())
+
+    @cached_property
     def _ring_signs(self) -> tuple[np.ndarray, np.ndarray]:
         """+1 for a ring with the inside on its left, else -1; and the planes where a ring has it on both sides.
 
@@ -146,7 +151,7 @@ class Outlines:
         if not len(self.ring_plane):
             return np.empty(0)
         signs, tangled = self._ring_signs
-        areas = np.bincount(self.ring_plane, signs * self.ring_sums(self._edge_areas_mm2()))
+        areas = np.bincount(self.ring_plane, signs * self.ring_areas_mm2)
         for plane in tangled:
             areas[plane] = self.polygon(plane).area
         return np.maximum(areas, 0)

@@ -37,14 +37,16 @@ def sample_box(structure: Structure, box_mm: np.ndarray | None, about_cc: float,
         front_mm, back_mm = np.maximum(front_mm, box_mm[0, 1]), np.minimum(back_mm, box_mm[1, 1])
         lower_mm, upper_mm = np.maximum(lower_mm, box_mm[0, 2]), np.minimum(upper_mm, box_mm[1, 2])
     thickness_mm = np.maximum(upper_mm - lower_mm, 0)
-    line_slab, y_mm, spacing_mm = _lines(front_mm, np.maximum(back_mm - front_mm, 0), thickness_mm, count)
+    line_slab, line_rank, y_mm, spacing_mm = _lines(
+        front_mm, np.maximum(back_mm - front_mm, 0), thickness_mm, count
+    )
 
     line, start_mm, stop_mm = structure.outlines.spans(line_slab, y_mm)
     if box_mm is not None:
         start_mm, stop_mm = np.maximum(start_mm, box_mm[0, 0]), np.minimum(stop_mm, box_mm[1, 0])
     kept = np.flatnonzero(stop_mm > start_mm)
     line, start_mm, length_mm = line[kept], start_mm[kept], (stop_mm - start_mm)[kept]
-    slab = line_slab[line]
+    slab, row = line_slab[line], line_rank[line].astype(float)
     span_cc = length_mm * (spacing_mm * thickness_mm / 1000)[slab]
     if box_mm is None:
         if not len(line):  # Specks, too far apart for a line to meet any.
@@ -58,17 +60,19 @@ def sample_box(structure: Structure, box_mm: np.ndarray | None, about_cc: float,
     span = np.repeat(np.arange(len(counts)), counts)
     rank = np.arange(len(span), dtype=float) - (np.cumsum(counts, dtype=float) - counts)[span]
     points_mm = np.empty((3, len(span)))
-    points_mm[0] = (start_mm + _fraction(line * _PLASTIC + 0.5) * step_mm)[span] + rank * step_mm[span]
+    points_mm[0] = (start_mm + _fraction(row * _PLASTIC + slab * 2**0.5 + 0.5) * step_mm)[
+        span
+    ] + rank * step_mm[span]
     points_mm[1] = y_mm[line][span]
-    height = _fraction((line * _PLASTIC**2 + 0.5)[span] + rank * _GOLDEN)
+    height = _fraction((row * _PLASTIC**2 + slab * 3**0.5 + 0.5)[span] + rank * _GOLDEN)
     points_mm[2] = lower_mm[slab][span] + height * thickness_mm[slab][span]
     return Samples(points_mm.T, (span_cc / counts)[span])
 
 
 def _lines(
     front_mm: np.ndarray, depth_mm: np.ndarray, thickness_mm: np.ndarray, points: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The slab and the y of each line, and the spacing of each slab's lines."""
+) -> tuple[np.ndarray, ...]:
+    """The slab of each line, its rank there and its y, and the spacing of each slab's lines."""
     # A line has many x and z but only one y, so even a few points need many lines.
     wanted = max(min(points / 2.5, 2500), points / 12)
     side_mm2 = depth_mm * thickness_mm
@@ -79,7 +83,8 @@ def _lines(
     spacing_mm = depth_mm / np.maximum(counts, 1)
     first_mm = front_mm + _fraction(np.arange(len(counts)) * _GOLDEN + 0.5) * spacing_mm
     slab = np.repeat(np.arange(len(counts)), counts)
-    return slab, first_mm[slab] + ranks(counts) * spacing_mm[slab], spacing_mm
+    rank = ranks(counts)
+    return slab, rank, first_mm[slab] + rank * spacing_mm[slab], spacing_mm
 
 
 def _extra_for_small(sizes: np.ndarray) -> np.ndarray:

@@ -41,14 +41,15 @@ class Structure:
         if not contours:
             return cls.empty(name)
         planes_mm, plane_of = group_planes(_heights_mm(name, contours))
-        rings = _distinct_rings(contours, plane_of)
-        if not rings:
+        outlines = _solid_outlines(_distinct_rings(contours, plane_of))
+        if not len(outlines.ring_plane):
             return cls.empty(name)
-        drawn, ring_plane = np.unique([plane for plane, _ in rings], return_inverse=True)
         slices = scan_slices(name, planes_mm, slices_mm)
+        drawn = outlines.ring_plane[outlines.plane_rings[:-1]]
         at = nearest_slice(slices, planes_mm[drawn])
         edges = slab_edges(slices)
-        outlines = Outlines.from_rings([ring for _, ring in rings], ring_plane)
+        if len(drawn) < len(planes_mm):
+            outlines = replace(outlines, ring_plane=drawn.searchsorted(outlines.ring_plane))
         return cls(name, outlines, slices[at], edges[at], edges[at + 1], slices)
 
     @classmethod
@@ -137,7 +138,7 @@ class Structure:
         return np.where(z_mm < np.append(self.upper_mm, -np.inf)[slab], slab, -1)
 
     def contains(self, points_mm: np.ndarray) -> np.ndarray:
-        x_mm, y_mm, z_mm = np.asarray(points_mm, float).T
+        x_mm, y_mm, z_mm = np.asarray(points_mm, float).reshape(-1, 3).T
         slab = self.slab_at(z_mm)
         inside = (slab >= 0) & (np.abs(y_mm) < FARTHEST_MM)
         inside[inside] = self.outlines.contains(slab[inside], x_mm[inside], y_mm[inside])
@@ -200,6 +201,15 @@ def _distinct_rings(contours: list[np.ndarray], plane_of: np.ndarray) -> list[tu
             rings = list({_edge_set(ring): ring for ring in rings}.values())
         distinct += [(plane, ring) for ring in rings]
     return distinct
+
+
+def _solid_outlines(rings: list[tuple[int, np.ndarray]]) -> Outlines:
+    """Without the rings that enclose nothing, which would otherwise count towards bounds and extreme doses."""
+    outlines = Outlines.from_rings([ring for _, ring in rings], [plane for plane, _ in rings])
+    # The two lobes of a figure of eight can cancel, so a ring without signed area gets a closer look.
+    doubtful = (np.abs(outlines.ring_areas_mm2) < _NO_AREA_MM2).nonzero()[0] if rings else []
+    hollow = {i for i in doubtful if Outlines.from_rings([rings[i][1]], [0]).areas_mm2[0] < _NO_AREA_MM2}
+    return _solid_outlines([ring for i, ring in enumerate(rings) if i not in hollow]) if hollow else outlines
 
 
 def _edge_set(ring: np.ndarray) -> bytes:

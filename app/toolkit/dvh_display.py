@@ -1,0 +1,128 @@
+"""A DVH summary as a table, a chart and CSV."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from app.formats.csv_export import write_csv
+from app.toolkit.dvh_summary import Curve, DvhSummary, StructureSummary
+from app.toolkit.presentation import Block, Presentation, Section, Table, Text
+
+MISSING = "–"
+
+
+def shown(value: float | None) -> str:
+    """Two decimals, and more where that would show something as nothing."""
+    if value is None:
+        return MISSING
+    return f"{value:.2f}" if value == 0 or value >= 0.1 else f"{value:.3f}" if value >= 0.0005 else "<0.001"
+
+
+def row_label(summary: DvhSummary, structure: StructureSummary | Curve) -> str:
+    return f"{structure.name} · {structure.plan}" if structure.plan and not summary.plan else structure.name
+
+
+def metric_names(summary: DvhSummary) -> list[str]:
+    return list(summary.structures[0].metrics) if summary.structures else []
+
+
+def headline(summary: DvhSummary) -> str:
+    count = sum(not structure.empty for structure in summary.structures)
+    plans = {structure.plan for structure in summary.structures}
+    if len(plans) > 1:
+        return f"{count} DVHs in {len(plans)} plans."
+    words = f"{count} structure{'' if count == 1 else 's'}"
+    words += f" of “{summary.structure_set}”" if summary.structure_set else ""
+    words += f" in the plan “{summary.plan}”" if summary.plan else ""
+    return words + (f", prescribed {summary.prescription_gy:g} Gy." if summary.prescription_gy else ".")
+
+
+def remarks(summary: DvhSummary) -> list[str]:
+    """Why values are missing, and what else to know. A remark that holds for several structures is made once."""
+    about = defaultdict(list)
+    for structure in summary.structures:
+        # What a partly covered structure withholds is explained by its note.
+        reasons = [why for why in structure.withheld.values() if "outside the dose grid" not in why]
+        note = structure.note
+        if len(reasons) < len(structure.withheld):
+            note = f"{note or 'Part of it is outside the dose grid.'} Metrics that this could change are withheld."
+        for remark in dict.fromkeys(filter(None, [note, *reasons])):
+            about[remark].append(row_label(summary, structure))
+    everything = len(summary.structures)
+    return [
+        remark if len(names) == everything > 1 else f"{', '.join(names)}: {remark}"
+        for remark, names in about.items()
+    ]
+
+
+def present(summary: DvhSummary) -> Presentation:
+    rows = tuple(
+        (
+            row_label(summary, structure),
+            "empty" if structure.empty else shown(structure.volume_cc),
+            *map(shown, structure.metrics.values()),
+        )
+        for structure in summary.structures
+    )
+    blocks: list[Block] = [
+        Table(title="", columns=("Structure", "Volume[cc]", *metric_names(summary)), rows=rows)
+    ]
+    if notes := remarks(summary):
+        blocks.append(Text(title="Notes", paragraphs=tuple(notes)))
+    return Presentation(headline=headline(summary), sections=(Section(blocks=tuple(blocks)),))
+
+
+def metrics_csv(summary: DvhSummary) -> bytes:
+    cautions = [notice.message for notice in summary.warnings if notice.severity == "caution"]
+    rows = [
+        [
+            structure.name,
+            structure.plan or summary.plan,
+            structure.volume_cc,
+            *structure.metrics.values(),
+            " ".join(dict.fromkeys(filter(None, [*cautions, structure.note, *structure.withheld.values()]))),
+        ]
+        for structure in summary.structures
+    ]
+    return write_csv(["Structure", "Plan", "Volume[cc]", *metric_names(summary), "Notes"], rows)
+
+
+def dose_steps_gy(curves: Sequence[Curve], most: int) -> np.ndarray:
+    """Round steps up to the highest dose; beside a source's enormous doses they widen, and keep resolution below."""
+    dvhs = [curve.dvh for curve in curves if curve.dvh]
+    highest_gy = max((float(dvh.dose_gy[-1]) for dvh in dvhs), default=0)
+    even_to_gy = max(min(highest_gy, 1.5 * chart_limit_gy(curves)), 0.01)
+    step_gy = min(
+        s for power in range(-5, 10) for f in (1, 2, 5) if (s := f * 10.0**power) * most >= even_to_gy
+    )
+    steps_gy = np.arange(even_to_gy // step_gy + 2) * step_gy
+    if steps_gy[-1] < highest_gy:
+        steps_gy = np.append(steps_gy, np.geomspace(steps_gy[-1], 1.001 * highest_gy, 41)[1:])
+    return steps_gy.round(5)
+
+
+def chart_limit_gy(curves: Sequence[Curve]) -> float:
+    """The highest dose worth drawing: the maximum, unless a source puts that far beyond everything else."""
+    dvhs = [curve.dvh for curve in curves if curve.dvh and curve.dvh.covered_fraction]
+    highest_gy = max((float(dvh.dose_gy[-1]) for dvh in dvhs), default=0)
+    bulk_gy = max((float(dvh.dose_at(0.05 * dvh.covered_fraction)) for dvh in dvhs), default=0)
+    return bulk_gy if 0 < 5 * bulk_gy < highest_gy else highest_gy
+
+
+def curve_label(summary: DvhSummary, curve: Curve) -> str:
+    partly = curve.dvh is not None and curve.dvh.covered_fraction < 0.9995
+    return row_label(summary, curve) + (" (partly outside the grid)" if partly else "")
+
+
+def curves_csv(summary: DvhSummary, curves: Sequence[Curve]) -> bytes:
+    """The cumulative DVHs, in % of each whole structure."""
+    steps_gy = dose_steps_gy(curves, 1000)
+    mark = ", simulated" if any(notice.code == "simulated_case" for notice in summary.warnings) else ""
+    columns = [
+        (f"{curve_label(summary, curve)}{mark} (%)", (100 * curve.dvh.fraction_at(steps_gy)).round(5))
+        for curve in curves
+        if curve.dvh and curve.dvh.covered_fraction
+    ]
+    table = np.column_stack([steps_gy, *(values for _, values in columns)])
+    return write_csv(["Dose (Gy)", *(title for title, _ in columns)], table.tolist())
