@@ -128,3 +128,16 @@ class RecordEntry(Base):
     finding: Mapped[dict[str, Any]]  # an outcome's toolkit.analysis.Finding
     user_name: Mapped[str]
     at: Mapped[datetime] = mapped_column(default=now)
+
+
+class IssuedReport(Base):
+    """A record's PDF as it was issued. A new decision or outcome calls for a new issue."""
+
+    __tablename__ = "record_reports"
+
+    record_id: Mapped[str] = mapped_column(ForeignKey("records.id", ondelete="CASCADE"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    state: Mapped[str]  # of the record, when this was issued
+    sha256: Mapped[str] = mapped_column(index=True)
+    user_name: Mapped[str]
+    at: Mapped[datetime]

@@ -14,7 +14,6 @@ from app.clinic.evaluation import Subject, evaluate, prepare
 from app.clinic.job_tables import Job
 from app.clinic.roles import ROLES, SYSTEM, Actor
 from app.errors import ForedoseError
-from app.formats.intake import find_cases
 from app.formats.sources import Source
 from app.simulate.demo_kit import DemoKit
 from app.simulate.topics import simulator
@@ -64,9 +63,8 @@ def _train(clinic: Clinic, kit: DemoKit) -> None:
     assert kit.cohort is not None
     with tempfile.TemporaryDirectory(dir=clinic.folder("incoming")) as folder:
         kit.cohort(Path(folder))
-        intake = find_cases([Path(folder)])
         reading = validate(cohort_cases.extraction_of(clinic, kit.tool).options, kit.extraction_options)
-        job = cohort_cases.from_cases(clinic, SYSTEM, kit.tool, "Simulated patients", intake, reading)
+        job = cohort_cases.from_cases(clinic, SYSTEM, kit.tool, "Simulated patients", [Path(folder)], reading)
     cohort_id = str(_finished(clinic, job).cohort_id)
     fitting = validate(trainer_of(clinic.tools[kit.tool]).options, kit.training_options)
     model_id = _finished(clinic, drafts.start_training(clinic, SYSTEM, cohort_id, fitting)).model_id

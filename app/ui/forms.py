@@ -65,7 +65,7 @@ def specs_of(schema: type[Inputs]) -> dict[str, Spec]:
 def _text(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    return f"{value:.12g}" if isinstance(value, float) else str(value)
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def _texts(value: Any) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Request, Response
 from fastapi.responses import JSONResponse
 
-from app.clinic import record_entries, record_search, records
+from app.clinic import record_entries, record_search, records, reports
 from app.clinic.clinic import Clinic
 from app.clinic.patient_tables import Record, RecordEntry
 from app.clinic.record_entries import Decision
@@ -69,6 +69,8 @@ def _show(
     outcome: Form[Any] | None = None,
 ) -> Response:
     record, entries, newer_case = _read(clinic, record_id)
+    with clinic.reading() as session:
+        issued = reports.issues(session, record_id)
     kind = record_entries.outcome_kind(clinic, record)
     outcomes = [each for each in entries if each.kind == "outcome"]
     decision = decision or Form(Decision)
@@ -84,6 +86,7 @@ def _show(
         warnings=record_facts.warnings_of(record),
         provenance=record_facts.provenance(clinic, record),
         newer_case=newer_case,
+        issued=issued,
         analysis=clinic.analyses.get(record.kind),
         decisions=[each for each in entries if each.kind == "decision"],
         outcomes=[(each, Finding.model_validate(each.finding)) for each in outcomes],

@@ -289,6 +289,20 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_record_entries_record_id"), "record_entries", ["record_id"], unique=False)
     op.create_table(
+        "record_reports",
+        sa.Column("record_id", sa.Text(), nullable=False),
+        sa.Column("number", INTEGER, nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("user_name", sa.Text(), nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["record_id"], ["records.id"], name=op.f("fk_record_reports_record_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("record_id", "number", name=op.f("pk_record_reports")),
+    )
+    op.create_index(op.f("ix_record_reports_sha256"), "record_reports", ["sha256"], unique=False)
+    op.create_table(
         "record_terms",
         sa.Column("record_number", INTEGER, nullable=False),
         sa.Column("term", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),

@@ -40,7 +40,9 @@ class Postgres:
 
     def start(self):
         options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c max_connections=300"
-        self._run("pg_ctl", "start", "-D", "data", "-l", "log", "-o", options + ("" if self.durable else " -F"))
+        self._run(
+            "pg_ctl", "start", "-D", "data", "-l", "log", "-o", options + ("" if self.durable else " -F")
+        )
 
     def stop(self):
         """As a crash would."""

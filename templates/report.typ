@@ -1,0 +1,107 @@
+// Every PDF. app/ui/pdf.py describes the data.
+#let r = json(bytes(sys.inputs.report))
+#let (ink, muted, rule, brand) = ("#17212b", "#566170", "#dde2e8", "#12497f").map(rgb)
+#let (warn, warn-tint, tint) = ("#7a4a00", "#fff5e0", "#f1f4f8").map(rgb)
+#let dashes = (solid: "solid", dashed: "dashed", dotted: "dotted", dashdot: "dash-dotted")
+
+#let small(body) = text(size: 7.5pt, fill: muted, body)
+#let bold(body) = text(weight: 600, body)
+#let caption(title) = if title != "" { block(sticky: true, below: 6pt, bold(title)) }
+// A hash or a UID has no spaces, and must still break at the edge of its cell.
+#show regex("[^\s]{40,}"): word => word.text.clusters().map(box).join()
+
+#let identity = {
+  let parts = r.identity.map(((name, value)) => [#small(name) \ #bold(value)])
+  grid(columns: (auto,) * parts.len() + (1fr,), column-gutter: 18pt, ..parts,
+    align(right)[#small(r.clinic) \ #text(fill: brand, bold("Foredose"))])
+  block(above: 6pt, below: 0pt, line(length: 100%, stroke: 0.6pt + rule))
+  if r.banner != "" {
+    block(above: 3pt, width: 100%, fill: warn-tint, inset: 4pt, text(size: 8pt, fill: warn, bold(r.banner)))
+  }
+}
+
+#set document(title: r.title, author: "Foredose")
+#set text(font: "Inter", size: 9pt, fill: ink, lang: "en")
+#set par(leading: 0.55em)
+#show: body => context {
+  // The margin grows with a long name, so that the identifiers are never cut.
+  let head = measure(identity, width: 174mm).height
+  set page(
+    paper: "a4",
+    margin: (x: 18mm, top: head + 17mm, bottom: 21mm),
+    header: identity,
+    header-ascent: 5mm,
+    footer: context small(grid(columns: (1fr, auto), column-gutter: 12pt,
+      [#r.footer \ Decision support, and not a certified medical device.],
+      [Page #counter(page).display("1 of 1", both: true)])),
+  )
+  body
+}
+#show heading.where(level: 1): set text(size: 16pt, weight: 600)
+#show heading.where(level: 2): set text(size: 11pt, weight: 600, fill: brand)
+#show heading.where(level: 2): set block(above: 16pt, below: 8pt)
+
+#let show-block(b) = if b.type == "picture" {
+  block(breakable: false, {
+    caption(b.title)
+    image(bytes(b.svg), format: "svg", width: if b.half { 100% } else { 92% }, alt: b.description)
+    if b.key != () {
+      let sample(k) = line(length: 14pt, stroke: if k.width == 0 {
+        5pt + rgb(k.ink).transparentize(100% - k.fill * 100%)
+      } else {
+        (paint: rgb(k.ink), thickness: 1.4pt, dash: dashes.at(k.stroke))
+      })
+      block(above: 4pt, b.key.map(k => [#box(baseline: -2.5pt, sample(k))~#small(k.label)]).join(h(9pt)))
+    }
+  })
+} else {
+  caption(b.title)
+  if b.type == "table" {
+    set text(size: if b.columns.len() > 6 { 7pt } else { 8.5pt })
+    table(
+      columns: b.columns.len(), stroke: (_, _) => (bottom: 0.4pt + rule), inset: (left: 0pt, right: 10pt, y: 3.5pt),
+      table.header(..b.columns.map(title => text(fill: muted, bold(title)))), ..b.rows.flatten(),
+    )
+    if b.note != "" { block(above: 5pt, small(b.note)) }
+  } else if b.type == "facts" {
+    grid(columns: (26%, 1fr), column-gutter: 10pt, row-gutter: 6pt,
+      ..b.items.map(((name, value)) => (text(fill: muted, name), value)).flatten())
+  } else if b.verbatim {
+    block(width: 100%, fill: tint, inset: 7pt, radius: 3pt, raw(b.paragraphs.join("\n", default: "")))
+  } else {
+    for paragraph in b.paragraphs { par(paragraph) }
+  }
+}
+
+#let show-section(section) = {
+  if section.title != "" { heading(level: 2, section.title) }
+  for row in section.rows {
+    if row.first().at("half", default: false) {
+      grid(columns: (1fr, 1fr), column-gutter: 12pt, ..row.map(show-block))
+    } else {
+      show-block(row.first())
+    }
+  }
+}
+
+#heading(r.title)
+#block(width: 100%, fill: tint, inset: 11pt, radius: 4pt, above: 12pt, {
+  text(size: 12pt, bold(r.headline))
+  if r.numbers != () {
+    grid(columns: (1fr,) * calc.min(r.numbers.len(), 4), gutter: 10pt, ..r.numbers.map(n => [
+      #small(n.label) \ #text(size: 15pt, bold(n.value)) #n.unit \ #small(n.note)
+    ]))
+  }
+})
+#for warning in r.warnings {
+  let is-caution = warning.severity == "caution"
+  block(width: 100%, fill: if is-caution { warn-tint } else { tint }, inset: 6pt, radius: 3pt, above: 5pt, below: 5pt)[
+    #bold(if is-caution [Caution.] else [Note.]) #warning.message
+  ]
+}
+#for section in r.first { show-section(section) }
+#if r.signer != "" {
+  block(above: 30pt, breakable: false, grid(columns: (2fr, 2fr, 1fr), column-gutter: 14pt, row-gutter: 4pt,
+    ..(line(length: 100%, stroke: 0.5pt + muted),) * 3, ..(r.signer, "Signature", "Date").map(small)))
+}
+#for section in r.sections { show-section(section) }
