@@ -1,5 +1,6 @@
 """Simulated seed implants, drawn about the published abacus, whose true risks can be worked out."""
 
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -8,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.formats.csv_export import write_csv
+from app.formats.patient import Patient
 from app.simulate.demo_kit import DemoKit, Example
+from app.simulate.phantoms import Ellipsoid
 from app.tools.seeds.abacus import PUBLISHED, expected_seeds, seed_strength_u
 
 Floats = NDArray[np.float64]
@@ -117,13 +120,28 @@ def write_samples(folder: Path, count: int, seed: int) -> list[Path]:
     return [write_table(folder / "simulated-implants.csv", implants(count, seed, GROWING_SPREAD))]
 
 
+def prostate_file(semi_axes_mm: tuple[float, float, float], slice_mm: float = 1) -> bytes:
+    """An RTSTRUCT as from a volume study, with the prostate as an ellipsoid."""
+    from app.formats.writing import new_uid, structure_set_file
+
+    patient = Patient("SIM-SEEDS-03", "Simulated, Seeds 03", "1958-03-03")
+    prostate = Ellipsoid(semi_axes_mm).structure(slice_mm, "Prostate")
+    frame = new_uid("seeds", semi_axes_mm)
+    return structure_set_file(patient, [prostate], frame, label="Volume study", simulated=True, seed=frame)
+
+
 def _samples(folder: Path) -> dict[str, str]:
     (table,) = write_samples(folder, 409, seed=1)
-    return {table.name: "409 simulated seed implants, to import as a cohort and train on"}
+    with zipfile.ZipFile(folder / "volume-study.zip", "w", zipfile.ZIP_DEFLATED) as packed:
+        packed.writestr("RS.dcm", prostate_file((24, 17, 21)))
+    return {
+        "volume-study.zip": "A prostate of 36 cc, contoured for a seed implant",
+        table.name: "409 simulated implants, to import as a cohort and train on",
+    }
 
 
 def _example(number: int, **values: Any) -> Example:
-    patient = {"patient_id": f"SIM-SEEDS-{number:02d}", "patient_name": f"Simulated^Seeds {number:02d}"}
+    patient = {"patient_id": f"SIM-SEEDS-{number:02d}", "patient_name": f"Simulated, Seeds {number:02d}"}
     return Example("seeds.order", patient | values)
 
 

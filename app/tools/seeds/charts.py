@@ -1,6 +1,7 @@
 """The abacus, and what each size of order risks."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 from app.toolkit.charts import Axis, Chart, Guide, Series
@@ -24,6 +25,18 @@ def abacus_chart(
     abacus: Abacus, accepted_risk_pct: float, marks: Sequence[Series] = (), strength_u: float | None = None
 ) -> Chart:
     """At the model's strengths, or at one strength throughout."""
+    return Chart(
+        title=f"The abacus at {strength_u:.3f} U a seed" if strength_u else "The abacus",
+        description="Expected seeds and the orders against prostate volume. "
+        "The count drops wherever stronger seeds take over.",
+        x=VOLUME_AXIS,
+        y=Axis(label="Seeds"),
+        series=(*_curves(abacus, accepted_risk_pct, strength_u), *marks),
+    )
+
+
+@lru_cache(maxsize=16)  # they are the same for every patient, and most of the work of an order
+def _curves(abacus: Abacus, accepted_risk_pct: float, strength_u: float | None) -> tuple[Series, ...]:
     volumes = chart_volumes_cc(abacus)
     demands = [Demand.of(abacus, volume, strength_u) for volume in volumes]
     low, high = zip(
@@ -49,14 +62,7 @@ def abacus_chart(
     published = tuple(published_order(abacus, volume, strength_u) for volume in volumes)
     if any(published):
         series.append(Series(label="Published order", x=volumes, y=published, ink="orange", stroke="dashed"))
-    return Chart(
-        title=f"The abacus at {strength_u:.3f} U a seed" if strength_u else "The abacus",
-        description="Expected seeds and the orders against prostate volume. "
-        "The count drops wherever stronger seeds take over.",
-        x=VOLUME_AXIS,
-        y=Axis(label="Seeds"),
-        series=(*series, *marks),
-    )
+    return tuple(series)
 
 
 def risk_chart(demand: Demand, result: OrderResult) -> Chart:

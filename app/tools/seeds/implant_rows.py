@@ -1,6 +1,6 @@
 """One past implant, and the options for training on many."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from app.toolkit.inputs import Inputs, entry
 from app.toolkit.trainer import Row
@@ -35,6 +35,18 @@ class ImplantRow(Row):
     rectum_d2cc_gy: float | None = entry("Rectum D2cc", None, **_GY)
     rectum_d01cc_gy: float | None = entry("Rectum D0.1cc", None, **_GY)
     rectum_v100_cc: float | None = entry("Rectum V100", None, **_CC)
+
+    other_names: ClassVar[dict[str, tuple[str, ...]]] = {
+        "volume_cc": ("pre-implant volume", "pre-implant prostate volume", "Vpi"),
+        "implanted_seeds": ("seeds used", "number of seeds", "seed count", "seeds", "St"),
+        "strength_u": ("air kerma strength", "seed activity", "activity per seed", "activity", "As"),
+        "maker_seeds": ("manufacturer seeds", "manufacturer's seeds", "Ns_th"),
+        "maker_strength_u": ("As_th",),
+        "delivered_seeds": ("Sdel",),
+        "measured_volume_cc": ("Vt",),
+        "peripheral_needles": ("Np",),
+        "internal_needles": ("Ni",),
+    }
 
     @property
     def needed_seeds(self) -> int:

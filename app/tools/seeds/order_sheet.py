@@ -28,8 +28,9 @@ def _seed(inputs: OrderInputs, result: OrderResult) -> Facts:
     if result.reference_strength_u:
         items.append(("Strength to order, on the reference date", strength(result.reference_strength_u)))
     if result.decay_days is not None:
-        working = f"2^({-result.decay_days}/{iodine.HALF_LIFE_DAYS}) = {result.decay_factor:.4f}"
-        items.append(("Days to the implant, and decay", f"{result.decay_days}; {working}"))
+        days = f"{result.decay_days} day{'' if abs(result.decay_days) == 1 else 's'}"
+        decay = f"× {result.decay_factor:.4f} over {days}, at a half-life of {iodine.HALF_LIFE_DAYS} days"
+        items.append(("Decay", decay))
     if inputs.implant_date:
         items.append(("Implant date", inputs.implant_date.isoformat()))
     on_the_day = strength(result.strength_u) if result.strength_u else "Your clinic's usual strength"

@@ -38,14 +38,14 @@ def present(inputs: OrderInputs, result: OrderResult, context: Context) -> Prese
     )
     model_u = seed_strength_u(abacus, result.volume_cc)
     chosen_u = result.strength_u if model_u not in (None, result.strength_u) else None
-    charts = (abacus_chart(abacus, result.accepted_risk_pct, [patient], chosen_u), risk_chart(demand, result))
     return Presentation(
         headline=_headline(inputs, result),
         tone="positive",
         numbers=_numbers(result, demand),
         sections=(
             order_sheet(inputs, result),
-            Section(blocks=charts),
+            Section(blocks=(abacus_chart(abacus, result.accepted_risk_pct, [patient], chosen_u),)),
+            Section(title="The risk of other orders", blocks=(risk_chart(demand, result),), folded=True),
             *contour,
             Section(title="Basis", blocks=_basis(inputs, result, abacus)),
         ),
@@ -60,7 +60,7 @@ def _headline(inputs: OrderInputs, result: OrderResult) -> str:
         parts = [parts[0] or f"{order.seeds} for the implant", f"{result.assay_seeds} for assay"]
     made_of = f" ({' and '.join(parts)})" if parts[0] else ""
     if result.reference_strength_u:
-        kind = f"{result.reference_strength_u:.3f} U on {inputs.reference_date}"
+        kind = f"{result.reference_strength_u:.3f} U, as at {inputs.reference_date}"
     else:
         kind = f"{result.strength_u:.3f} U" if result.strength_u else "your usual strength"
     return (
@@ -70,26 +70,26 @@ def _headline(inputs: OrderInputs, result: OrderResult) -> str:
 
 
 def _numbers(result: OrderResult, demand: Demand) -> tuple[KeyNumber, ...]:
-    numbers = [
-        KeyNumber(
-            label=f"{ORDER_NAMES[key]} order",
-            value=str(order.seeds),
-            unit="seeds",
-            note=f"Risk {percent(order.risk_pct)}; about {order.expected_leftovers:.0f} left over",
-        )
-        for key, order in result.orders.items()
-    ]
+    """As the headline, these are what is sent for. The order sheet shows how they come about."""
+    numbers = []
+    for key, order in result.orders.items():
+        note = f"Risk {percent(order.packed_risk_pct)}; about {order.packed_leftovers:.0f} left over"
+        if order.total_seeds != order.seeds:
+            note = f"{order.seeds} before cartridges and assay. {note}"
+        label = f"{ORDER_NAMES[key]} order"
+        numbers.append(KeyNumber(label=label, value=str(order.total_seeds), unit="seeds", note=note))
+    if result.strength_u:
+        note = f"{result.strength_mci:.3f} mCi"
+        if result.reference_strength_u:
+            note = f"{result.reference_strength_mci:.3f} mCi. On the implant date, {result.strength_u:.3f} U"
+        value = f"{result.reference_strength_u or result.strength_u:.3f}"
+        numbers.append(KeyNumber(label="Seed strength", value=value, unit="U", note=note))
     low, high = demand.likely_range()
     note = f"9 in 10 need {low:.0f} to {high:.0f}"
-    numbers.append(KeyNumber(label="Expected", value=f"{demand.expected_seeds:.1f}", unit="seeds", note=note))
-    if result.strength_u:
-        note = f"{result.strength_mci:.3f} mCi, on the implant date"
-        numbers.append(
-            KeyNumber(label="Seed strength", value=f"{result.strength_u:.3f}", unit="U", note=note)
-        )
-        total, note = f"{result.total_activity_mci:.1f}", f"{result.total_strength_u:.1f} U, as expected"
-        numbers.append(KeyNumber(label="Total activity", value=total, unit="mCi", note=note))
-    return tuple(numbers)
+    if result.total_activity_mci:
+        note += f". Total activity {result.total_activity_mci:.1f} mCi ({result.total_strength_u:.1f} U)"
+    expected = KeyNumber(label="Expected", value=f"{demand.expected_seeds:.1f}", unit="seeds", note=note)
+    return (*numbers, expected)
 
 
 def _basis(inputs: OrderInputs, result: OrderResult, abacus: Abacus) -> tuple[Block, ...]:

@@ -91,7 +91,7 @@ def _facts(order: OrderResult, count: SeedCount, strength_u: float | None) -> li
     if strength_u and order.isotope == "I-125":
         for name, seeds in (("implanted", count.implanted_seeds), ("returned", count.returned_seeds)):
             total_u = seeds * strength_u
-            facts.append((f"Strength {name}", f"{total_u:.1f} U ({iodine.to_mci(total_u):.1f} mCi)"))
+            facts.append((name.capitalize(), f"{total_u:.1f} U ({iodine.to_mci(total_u):.1f} mCi)"))
     return facts
 
 

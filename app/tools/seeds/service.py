@@ -203,8 +203,8 @@ def _qualifications(
 
 def _choices(result: OrderResult) -> dict[str, str]:
     names = {"recommended": "the recommended", "published": "the published", "own": "your own"}
-    choices = {
-        str(key): f"Place {names[key]} order: {order.total_seeds} seeds"
-        for key, order in result.orders.items()
-    }
+    totals: dict[int, str] = {}
+    for key, order in result.orders.items():
+        totals.setdefault(order.total_seeds, key)  # the same number of seeds is the same decision
+    choices = {key: f"Place {names[key]} order: {total} seeds" for total, key in totals.items()}
     return choices | {"other": "Order by another method", "no_order": "Order no seeds"}

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import ClassVar
 
 from app.errors import InputError
-from app.formats.sources import Source
 from app.formats.tables import read_table
 from app.toolkit.cohort_columns import match_columns, title_of
 from app.toolkit.inputs import entry, validate
@@ -20,6 +20,12 @@ class Line(Row):
     volume_cc: float = entry("Prostate volume", unit="cc", **VOLUME_CC)
     seeds: float = entry("Expected seeds", ge=10, le=MAX_SEEDS)
     strength_u: float = entry("Seed strength", unit="U", **STRENGTH_U)
+
+    other_names: ClassVar[dict[str, tuple[str, ...]]] = {
+        "volume_cc": ("pre-implant prostate volume",),
+        "seeds": ("expected number of seeds",),
+        "strength_u": ("suggested seed activity", "seed activity", "activity"),
+    }
 
 
 def read_abacus(typed: TypedAbacus) -> Abacus:
@@ -45,7 +51,7 @@ def read_abacus(typed: TypedAbacus) -> Abacus:
 
 
 def _lines(text: str) -> Iterator[Line]:
-    table = read_table(Source.from_bytes("abacus.csv", text.encode()), Line.model_fields)
+    table = read_table(text, Line.model_fields)
     matches = match_columns(Line, table.columns, {}, {})
     columns = {field: table.numbers(matches[field].index) for field in ("volume_cc", "seeds", "strength_u")}
     for position, number in enumerate(table.row_numbers):

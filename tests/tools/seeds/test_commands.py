@@ -20,7 +20,7 @@ def test_order_sheet_in_the_terminal():
     dates = "--reference-date", "2027-01-04", "--implant-date", "2027-01-11"
     ran = foredose("seeds", "order", "--volume-cc", 42, "--cartridge-size", 15, "--assay-seeds", 5, *dates)
     assert ran.out.startswith(
-        "Order 80 seeds (5 × 15 in cartridges and 5 for assay) of 0.687 U on 2027-01-04"
+        "Order 80 seeds (5 × 15 in cartridges and 5 for assay) of 0.687 U, as at 2027-01-04"
     )
 
 
@@ -47,14 +47,14 @@ def test_ordering_loads_no_numerical_library():
 
 
 def test_order_from_a_real_contour(shared_data):
-    structure_set = next((shared_data / "dicom" / "prostate_ldr_oncentra").glob("RS*"))
-    (line,) = foredose("seeds", "order", structure_set, "--prostate", "target", "--json").lines
+    structure_set = next((shared_data / "dicom" / "prostate_eclipse").glob("RS*"))
+    (line,) = foredose("seeds", "order", structure_set, "--prostate", "CTV4600", "--json").lines
     key = json.loads((shared_data / "keys" / "geometry.json").read_text())
     assert line["volume_from"] == "contour"
-    assert line["volume_cc"] == pytest.approx(key["prostate_ldr_oncentra"]["volume_cc"]["target"], rel=0.01)
+    assert line["volume_cc"] == pytest.approx(key["dicom/prostate_eclipse"]["volume_cc"]["CTV4600"], rel=0.01)
     typed = foredose("seeds", "order", "--volume-cc", line["volume_cc"], "--json").lines[0]
     assert line["recommended_order"] == typed["recommended_order"]
-    both = foredose("seeds", "order", structure_set, "--prostate", "target", "--volume-cc", 40)
+    both = foredose("seeds", "order", structure_set, "--prostate", "CTV4600", "--volume-cc", 40)
     assert "Both a case and a typed size" in both.err
 
 
@@ -83,7 +83,7 @@ def test_train_on_counts_alone_from_a_messy_sheet(tmp_path):
 
 
 def test_the_demos_cohort_trains_a_simulated_model(tmp_path):
-    (name,) = DEMO.samples(tmp_path)
+    name = next(name for name in DEMO.samples(tmp_path) if name.endswith(".csv"))
     words = "--out", tmp_path / "model.json", "--no-compare-algorithms", "--json"
     (report,) = foredose("seeds", "train", tmp_path / name, *words).lines
     assert (report["patients"], report["origin"], report["import_notes"]) == (409, "simulated", [])
