@@ -25,6 +25,7 @@ from app.tools.rectum.dose import VoxelDoses, interval, measures
 from app.tools.rectum.estimators import estimate
 from app.tools.rectum.evaluation import coverage_tally
 from app.tools.rectum.model import population_of
+from app.tools.rectum.prior import prior_for
 from app.tools.rectum.schemas import ScanInputs, TrainingOptions
 from app.tools.rectum.similarity import shape_dice
 from app.tools.rectum.surface import Lattice, as_shape, to_contours, volume_cc
@@ -61,7 +62,9 @@ def new_patients(model, count, hooked):
         scans = np.array([(tube.shape - tubes[0].anchor_mm).ravel() for tube in tubes])
         truth, dose = scans[3:].mean(axis=0), anatomy.dose(-tubes[0].anchor_mm)
         for trial in TRIALS:
-            found = estimate(trial[0], scans[: trial[1]], population, model.parameters.settings)
+            found = estimate(
+                trial[0], scans[: trial[1]], prior_for(scans[0], population), model.parameters.settings
+            )
             shapes = np.vstack([truth, found.mean, found.sample(100, DAYS)])
             lattice = Lattice.around(shapes.reshape(-1, 3))
             voxels = voxels_of(lattice, shapes)
@@ -88,4 +91,4 @@ if __name__ == "__main__":
     print()
     print(readable(Presentation(headline=f"λ = {model.validation['lambda']}", sections=model.report)))
     new_patients(model, 100, hooked=False)
-    new_patients(model, 15, hooked=True)
+    new_patients(model, 20, hooked=True)

@@ -5,6 +5,7 @@ import zipfile
 from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydicom import Dataset, uid
@@ -84,7 +85,7 @@ def _set_up(random: np.random.Generator, pitched: bool) -> np.ndarray:
 def registration_file(patient: Patient, fixed_frame: str, moving_frame: str, matrix: np.ndarray) -> bytes:
     """The parts of a spatial registration that say where one frame lies in the other."""
 
-    def item(**attributes: object) -> Dataset:
+    def item(**attributes: Any) -> Dataset:
         made = Dataset()
         made.update(attributes)
         return made

@@ -23,7 +23,7 @@ _RANGES = {"planning_cc": ("volume", "cc"), "length_mm": ("length", "mm")}
 def check(series: Series, model: ModelFile[ShapeParameters], population: Population) -> Iterator[Notice]:
     planning, *repeats = series.vectors()
     offsets, usual = planning - population.mean, model.parameters.usual_distance
-    # The median, so that a hook at the top doesn't rule out an ordinary rectum.
+    # The median, so that an odd bend at one end doesn't rule out an ordinary rectum.
     if (typical_mm := median_mm(offsets)) > max(_REFUSED_FROM_MM, 2 * usual.median_mm):
         raise InputError(
             f"This shape is far outside the model's population: it is typically {typical_mm:.0f} mm from "

@@ -9,7 +9,7 @@ from app.dosimetry.dose import DoseGrid
 from app.dosimetry.dvh import MetricUnavailable, compute_dvh
 from app.errors import InputError
 from app.toolkit.arrays import Array
-from app.toolkit.mapping import map_structures
+from app.toolkit.mapping import choice_of, map_structures
 from app.tools.rectum.dose import measures
 from app.tools.rectum.scans import Series, read_series
 from app.tools.rectum.schemas import PROSTATE, RECTUM, DoseBlock, ScanInputs, ShapeRow
@@ -24,7 +24,7 @@ _DOSE_MARGIN_MM = 10
 
 def extract(case: "Case", options: ScanInputs, aliases: Mapping[str, str]) -> ShapeRow:
     if not options.structure_set and case.structure_sets:
-        options = options.model_copy(update={"structure_set": case.structure_sets[0].uid})
+        options = options.model_copy(update={"structure_set": choice_of(case, case.structure_sets[0])})
     options = map_structures(options, case, (RECTUM, PROSTATE), aliases)
     series = read_series(case, options, aliases, case.structure_sets)
     if len(series.scans) < 2:
@@ -32,7 +32,8 @@ def extract(case: "Case", options: ScanInputs, aliases: Mapping[str, str]) -> Sh
             "There is only one scan with a rectum of its own, so it shows nothing about motion.",
             "Add this patient's repeat structure sets.",
         )
-    planning, dose, remarks = series.planning.structure_set, None, ()
+    planning, dose = series.planning.structure_set, None
+    remarks: tuple[str, ...] = ()
     try:
         plan = case.plan(planning, options.plan)
         dose = None if plan and plan.is_brachy else case.dose(planning, options.plan)

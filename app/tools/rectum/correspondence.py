@@ -14,7 +14,7 @@ import shapely
 from app.errors import InputError
 from app.tools.rectum.rings import ring_of
 from app.tools.rectum.route import Piece, bend_at, slices_of, turning_route
-from app.tools.rectum.schemas import RINGS
+from app.tools.rectum.schemas import RINGS, UPRIGHT_RINGS
 from app.tools.rectum.similarity import dice
 from app.tools.rectum.surface import Floats, Lattice
 
@@ -154,7 +154,7 @@ def _fan(bend: list[Piece], before: Piece, after: Piece, frame: Floats) -> tuple
         lines = contour_generator(across, radii, solid).lines(0.5)
         # Slabs cut at a slant leave crumbs beside the section.
         if lines:
-            outline = np.asarray(max(lines, key=len))[:-1]
+            outline = max((np.asarray(line) for line in lines), key=len)[:-1]
             sections.append(_section([outline @ plane @ turned[:2].T], pivot, turned))
     return sections, frame @ swung(np.pi)
 
@@ -173,7 +173,7 @@ def _spread(sections: list[_Section], height_mm: float) -> Floats:
     upright_mm = along[np.cumprod(normals[:, 2] > 1 - 1e-9).sum() - 1]
 
     wanted = np.linspace(0, height_mm, RINGS)
-    kept = min(int(np.searchsorted(wanted, upright_mm, side="right")) - 1, 2 * RINGS // 3)
+    kept = min(int(np.searchsorted(wanted, upright_mm, side="right")) - 1, UPRIGHT_RINGS)
     wanted[kept:] = np.linspace(wanted[kept], along[-1], RINGS - kept)
     place = np.interp(wanted, along, np.arange(len(along)))
     below = np.minimum(place.astype(int), len(along) - 2)

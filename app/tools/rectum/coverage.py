@@ -38,7 +38,12 @@ class Coverage:
 
 
 def voxels_of(lattice: Lattice, vectors: Floats) -> list[Indices]:
-    return [lattice.inside(as_shape(vector)).astype(np.int32) for vector in vectors]
+    """A sampled shape that has collapsed keeps one voxel, so that it still has a dose."""
+    found = []
+    for shape in map(as_shape, vectors):
+        voxels = lattice.inside(shape)
+        found.append((voxels if len(voxels) else lattice.nearest(shape.mean(axis=(0, 1)))).astype(np.int32))
+    return found
 
 
 def _between(planes: Floats, positions_mm: Floats, position_mm: float) -> Floats:

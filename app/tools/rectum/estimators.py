@@ -3,16 +3,17 @@
 `scans` has one scan a row. Covariances are factors, as in `population`; none is ever formed in full.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from app.tools.rectum.population import Population, factor_of, orthonormal, total_variance
+from app.tools.rectum.population import Population, factor_of, orthonormal, principal_modes, total_variance
 from app.tools.rectum.schemas import Method, Settings
 from app.tools.rectum.surface import Floats
 
-_SETTLED = 1e-6  # the last step of μ*, as a share of the distance from μ0 to the scans
-_MOST_STEPS = 500
+_SETTLED = 1e-6  # the last step, as a share of Ψ*
+_MOST_STEPS = 1000
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,8 @@ class Estimate:
     def sample(self, count: int, days: float = 1, seed: int = 0) -> Floats:
         """Shapes that the patient's average over `days` days could be, in mirrored pairs."""
         factor = np.concatenate([self.doubt, self.daily / np.sqrt(days)])
-        steps = np.random.default_rng(seed).standard_normal((count // 2, len(factor))) @ factor
+        weights = np.random.default_rng(seed).standard_normal((count // 2, len(factor)), np.float32)
+        steps = weights @ factor.astype(np.float32)
         return self.mean + np.concatenate([steps, -steps])
 
 
@@ -42,7 +44,9 @@ def estimate(method: Method, scans: Floats, population: Population, settings: Se
 def shrinkage(scan: Floats, population: Population, weight: float) -> Estimate:
     """(1 − λ)·s + λ·μ0, where λ is `weight`."""
     mean = (1 - weight) * scan + weight * population.mean
-    return Estimate(mean, population.within, _doubt(weight, 1, population.within, population))
+    return Estimate(
+        mean, population.within, _doubt(lambda rows: weight * rows, 1, population.within, population)
+    )
 
 
 def normal_inverse_wishart(scans: Floats, population: Population, kappa: float, nu: float) -> Estimate:
@@ -51,12 +55,25 @@ def normal_inverse_wishart(scans: Floats, population: Population, kappa: float, 
     # Ψ′ = ν·R0 + Σ(s − m)(s − m)ᵀ + κJ/(κ + J)·(m − μ0)(m − μ0)ᵀ
     offset = np.sqrt(kappa * count / (kappa + count)) * (m - population.mean)
     daily = np.vstack([np.sqrt(nu) * population.within, scans - m, offset]) / np.sqrt(nu + count)
-    return Estimate(mean, daily, _doubt(kappa / (kappa + count), count, daily, population))
+    return Estimate(
+        mean, daily, _doubt(lambda rows: kappa / (kappa + count) * rows, count, daily, population)
+    )
 
 
-def _doubt(weight: float, count: int, daily: Floats, population: Population) -> Floats:
-    """(1 − λ)²·R/J + λ²·Λ: the scans' own noise, and what is borrowed from other patients."""
-    return np.concatenate([(1 - weight) / np.sqrt(count) * daily, weight * population.between])
+def _doubt(pull: Callable[[Floats], Floats], count: int, daily: Floats, population: Population) -> Floats:
+    """The error of an estimate m − P(m − μ0), where `pull` applies P. For shrinkage, P is λ.
+
+    It is the scans' own noise, (I − P)·R/J·(I − P)ᵀ, and what is borrowed from others, P·Λ·Pᵀ. But the
+    shapes were centred on the planning scan, so the population can't tell where that day's rectum was
+    displaced to: that translation isn't pulled back, and stays in the error whole.
+    """
+    anchored = population.anchor.of if population.anchor else np.zeros_like
+    displaced = anchored(daily)
+    noise = (daily - pull(daily - displaced)) / np.sqrt(count)
+    borrowed = pull(population.between - anchored(population.between))
+    if count == 1:
+        return np.concatenate([noise, borrowed])
+    return np.concatenate([noise, borrowed, pull(principal_modes(displaced)) * np.sqrt(1 - 1 / count)])
 
 
 @dataclass(frozen=True)
@@ -66,7 +83,7 @@ class Variational:
     Across that basis every matrix is a multiple of I and the scans are zero, so μ* has no part there.
     """
 
-    origin: Floats
+    population: Population
     basis: Floats
     scans: Floats
     within: Floats  # R0
@@ -77,21 +94,22 @@ class Variational:
         scans = scans - population.mean
         basis = orthonormal(population.within, population.between, scans)
         within, between = population.within @ basis.T, population.between @ basis.T
-        return cls(population.mean, basis, scans @ basis.T, within.T @ within, between.T @ between)
+        return cls(population, basis, scans @ basis.T, within.T @ within, between.T @ between)
 
     def solve(self, nu: float, delta_between: float, delta_within: float) -> "Solution":
         count, m, identity = len(self.scans), self.scans.mean(axis=0), np.eye(len(self.basis))
         prior = self.between + delta_between * identity  # Λ
         psi = psi_star = nu * self.within + delta_within * identity
-        mu_star = m
         for _ in range(_MOST_STEPS):
             # With the gain G = Λ(Λ + Ψ*/(J(ν + J)))⁻¹, the paper's two updates need no other inverse:
             # Λ* = (Λ⁻¹ + J(ν + J)Ψ*⁻¹)⁻¹ = (I − G)Λ, and μ* = μ0 + G(m − μ0).
             gain = np.linalg.solve(prior + psi_star / (count * (nu + count)), prior).T
             lambda_star = prior - gain @ prior
-            mu_star, last = gain @ m, mu_star
-            psi_star = psi + (self.scans - mu_star).T @ (self.scans - mu_star) + count * lambda_star
-            if np.linalg.norm(mu_star - last) <= _SETTLED * np.linalg.norm(m):
+            mu_star = gain @ m
+            residuals, last = self.scans - mu_star, psi_star
+            psi_star = psi + residuals.T @ residuals + count * lambda_star
+            # μ* follows from Ψ*, and can pause while Ψ* is still on its way.
+            if np.linalg.norm(psi_star - last) <= _SETTLED * np.linalg.norm(last):
                 break
         return Solution(self, nu, gain, mu_star, lambda_star, psi_star)
 
@@ -107,10 +125,10 @@ class Solution:
 
     @property
     def mean(self) -> Floats:
-        return self.problem.origin + self.mu_star @ self.problem.basis
+        return self.problem.population.mean + self.mu_star @ self.problem.basis
 
     def estimate(self) -> Estimate:
-        """Ψ*/(ν + J) and Λ*, less what the δ·I terms put in: sampled, those would be noise on each point."""
+        """Its covariance is Ψ*/(ν + J), less the δ·I terms, which would sample as noise on each point."""
         problem, count = self.problem, len(self.problem.scans)
         residuals, rest = problem.scans - self.mu_star, np.eye(len(self.gain)) - self.gain
         scatter = self.nu * problem.within + residuals.T @ residuals
@@ -118,7 +136,11 @@ class Solution:
         for _ in range(12):  # each round cuts the error by ν + J
             daily = (scatter + count * doubt) / (self.nu + count)
             doubt = self.gain @ daily @ self.gain.T / count + borrowed
-        return Estimate(self.mean, factor_of(daily) @ problem.basis, factor_of(doubt) @ problem.basis)
+        factor = factor_of(daily) @ problem.basis
+        return Estimate(self.mean, factor, _doubt(self._pull, count, factor, problem.population))
+
+    def _pull(self, rows: Floats) -> Floats:
+        return rows - rows @ self.problem.basis.T @ self.gain.T @ self.problem.basis
 
 
 def delta_candidates(population: Population, nu: float) -> list[tuple[float, float]]:

@@ -37,28 +37,29 @@ def _by_measure() -> dict[str, list[float]]:
     return defaultdict(list)
 
 
-def evaluate_folds(rows: Sequence[ShapeRow], tuning: Tuning, progress: Progress) -> Evaluation:
+def evaluate_folds(
+    rows: Sequence[ShapeRow], turns: Sequence[Floats], tuning: Tuning, progress: Progress
+) -> Evaluation:
+    """`turns` is what was taken off each patient's shapes before tuning, and is put back here."""
     found = Evaluation()
     for index, (row, fold, settings) in enumerate(zip(rows, tuning.folds, tuning.fold_settings, strict=True)):
         progress(index / len(rows), f"Comparing shapes for patient {index + 1} of {len(rows)}")
-        scans, used = vectors_of(row), tuning.several
+        scans, used, origin = vectors_of(row), tuning.several, tuning.origin + turns[index]
         shrunk = estimate("shrinkage", fold.scans, fold.population, settings)
         reduced = {
             "shrinkage": shrunk.mean,
             "paper_shrinkage": shrinkage(fold.scans[0], fold.population, PAPER_SHRINKAGE).mean,
             "variational": estimate("variational", fold.scans[:1], fold.population, settings).mean,
         }
-        candidates = {"planning": scans[0]} | {
-            k: tuning.origin + v @ tuning.basis for k, v in reduced.items()
-        }
+        candidates = {"planning": scans[0]} | {k: origin + v @ tuning.basis for k, v in reduced.items()}
         compare_shapes(candidates, scans[1:], found.one_scan)
         _compare_doses(row, {key: candidates[key] for key in ("planning", "shrinkage")}, scans[1:], found)
-        found.coverage += coverage_tally(tuning.origin + shrunk.sample(_SAMPLES) @ tuning.basis, scans[1:])
+        found.coverage += coverage_tally(origin + shrunk.sample(_SAMPLES) @ tuning.basis, scans[1:])
         if 1 < used < len(scans):
             candidates = {"average": scans[:used].mean(axis=0)}
             for method in ("niw", "variational"):
                 mean = estimate(method, fold.scans[:used], fold.population, settings).mean
-                candidates[method] = tuning.origin + mean @ tuning.basis
+                candidates[method] = origin + mean @ tuning.basis
             compare_shapes(candidates, scans[used:], found.several_scans)
     return found
 

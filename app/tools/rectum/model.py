@@ -8,6 +8,7 @@ import numpy as np
 from app.toolkit.arrays import Array
 from app.tools.rectum.estimators import estimate
 from app.tools.rectum.population import Population, total_variance
+from app.tools.rectum.prior import caudal_anchor
 from app.tools.rectum.schemas import METHOD_NAMES, POINTS, RINGS, Distances, Settings, ShapeParameters
 from app.tools.rectum.surface import Floats, as_shape, volume_cc
 
@@ -28,7 +29,7 @@ def parameters_of(population: Population, settings: Settings, usual: Distances) 
 def population_of(parameters: ShapeParameters) -> Population:
     arrays = parameters.mean_mm, parameters.within_mm, parameters.between_mm
     mean, within, between = (each.values().reshape(-1, RINGS * POINTS * 3).astype(float) for each in arrays)
-    return Population(mean[0], within, between)
+    return Population(mean[0], within, between, caudal_anchor())
 
 
 def spread_mm(factor: Floats) -> float:

@@ -13,13 +13,25 @@ from app.tools.rectum.surface import Floats
 
 
 @dataclass(frozen=True)
+class Anchor:
+    """T, the linear map from a shape to the translation by which a patient's shapes were all moved."""
+
+    reads: Floats
+    moves: Floats
+
+    def of(self, rows: Floats) -> Floats:
+        return rows @ self.reads.T @ self.moves
+
+
+@dataclass(frozen=True)
 class Population:
     mean: Floats  # μ0
     within: Floats  # the factor of R0
     between: Floats  # the factor of Λ
+    anchor: Anchor | None = None
 
 
-def fit_population(patients: Sequence[Floats]) -> Population:
+def fit_population(patients: Sequence[Floats], anchor: Anchor | None = None) -> Population:
     """Each patient is an array with one scan a row."""
     counts = np.array([len(scans) for scans in patients])
     means = np.array([scans.mean(axis=0) for scans in patients])
@@ -31,7 +43,7 @@ def fit_population(patients: Sequence[Floats]) -> Population:
     basis = orthonormal(spread, within)
     of_means, of_days = spread @ basis.T, within @ basis.T
     between = factor_of(of_means.T @ of_means - np.mean(1 / counts) * of_days.T @ of_days)[:MAX_MODES]
-    return Population(means.mean(axis=0), within, between @ basis)
+    return Population(means.mean(axis=0), within, between @ basis, anchor)
 
 
 def factor_of(symmetric: Floats) -> Floats:

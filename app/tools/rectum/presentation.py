@@ -65,10 +65,10 @@ def _headline(result: EstimateResult) -> str:
 
 def _numbers(result: EstimateResult) -> tuple[KeyNumber, ...]:
     def number(label: str, unit: str, planned: float | None, found: Interval | None) -> KeyNumber:
-        before = "" if planned is None else f"Planned {planned:.1f}. "
+        before = "" if planned is None else f" (planned {planned:.1f})"
         if found is None:
-            return KeyNumber(label=label, value="Withheld", note=f"{before}See the warnings.")
-        note = f"{before}{BAND:.0%} interval {found.low:.1f} to {found.high:.1f}"
+            return KeyNumber(label=label, value="Withheld", note=f"See the warnings{before}")
+        note = f"{BAND:.0%} interval {found.low:.1f} to {found.high:.1f}{before}"
         return KeyNumber(label=label, value=f"{found.value:.1f}", unit=unit, note=note)
 
     doses: list[tuple[str, str, DoseFigure | None]] = [
@@ -114,7 +114,7 @@ def _exported(result: EstimateResult) -> Facts:
         f"{result.coverage_cc:.1f} cc: every place that the rectum occupies on at least {share}% of days"
     )
     mean = f"{result.mean_cc.value:.1f} cc: the estimated mean shape"
-    title = "In the new structure set, which replaces no contour"
+    title = "In the exported structure set, which replaces no contour"
     return Facts(title=title, items=((MEAN_NAME, mean), (result.coverage_structure, covered)))
 
 

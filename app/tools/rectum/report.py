@@ -153,7 +153,7 @@ def report(figures: Mapping[str, Any]) -> tuple[Section, ...]:
 
 
 def _p_text(p: float | None) -> str:
-    return "" if p is None else " (p < 0.001)" if p < 0.001 else f" (p = {p:.3f})"
+    return "" if p is None else " (p<0.001)" if p < 0.001 else f" (p={p:.3f})"
 
 
 def _shape_table(title: str, candidates: Mapping[str, Any]) -> Table:

@@ -59,7 +59,7 @@ def slices_of(rectum: "Structure") -> list[list[Piece]]:
         if not 0 < len(parts) <= MAX_PIECES_A_SLICE:
             cause = f"The rectum is in {len(parts)} pieces at z = {slab[1]:.1f} mm."
             raise InputError(cause, "Tidy the contour on that slice and export it again.")
-        slices.append([Piece(level, part, *map(float, slab)) for part in parts])
+        slices.append([Piece(level, part, *slab) for part in parts])
     for below, above in pairwise(slices):
         gaps = {(a, b): a.polygon.distance(b.polygon) for a, b in product(below, above)}
         if (least := min(gaps.values())) > _MAX_JUMP_MM:

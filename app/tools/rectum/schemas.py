@@ -13,6 +13,7 @@ from app.toolkit.trainer import Row
 
 RINGS = 48
 POINTS = 36
+UPRIGHT_RINGS = 32  # these stand at fixed fractions of the height, even where the rectum turns above them
 MAX_MODES = 60
 MAX_SCANS = 100
 MIN_PATIENTS = 4
@@ -35,9 +36,7 @@ ALIGNMENT_NAMES: dict[Alignment, str] = {
 }
 
 RECTUM = StructureNeed("rectum", "Rectum", "Rectum")
-PROSTATE = StructureNeed(
-    "prostate", "Prostate", None, without="It is found by its name, if a repeat scan has to be aligned on it."
-)
+PROSTATE = StructureNeed("prostate", "Prostate, to align scans on", None, without="found by name if needed")
 
 
 class ScanInputs(CaseInputs):

@@ -16,6 +16,7 @@ from app.tools.rectum.follow_up import finding
 from app.tools.rectum.forecast import Forecast, Treatment, forecast
 from app.tools.rectum.model import population_of
 from app.tools.rectum.presentation import present
+from app.tools.rectum.prior import prior_for
 from app.tools.rectum.scans import Scan, read_series
 from app.tools.rectum.schemas import EstimateInputs, EstimateResult, Method, ScanUsed, Settings
 from app.tools.rectum.surface import as_shape, rms_mm, volume_cc
@@ -39,13 +40,20 @@ def run(inputs: EstimateInputs, context: Context) -> Answer:
         raise InputError(cause, "Choose another planning scan first.", field="leave_out")
     repeats = [each for each in case.structure_sets if each not in left_out]
     series = read_series(case, inputs, context.aliases, () if inputs.method == "shrinkage" else repeats)
-    notices = [*applicability.check(series, model, population), *series.notices]
     vectors = series.vectors()
-    by_default = settings.several_scans if len(vectors) > 1 else "shrinkage"
+    prior = prior_for(vectors[0], population)
+    notices = [*applicability.check(series, model, prior), *series.notices]
+    by_default: Method = settings.several_scans if len(vectors) > 1 else "shrinkage"
     method: Method = by_default if inputs.method == "auto" else inputs.method
 
+    if (prior.mean != population.mean).any():
+        message = (
+            "Either this rectum or the population's mean turns back at the top, and the other doesn't. "
+            "Beyond that turn the estimate keeps the patient's own shape."
+        )
+        notices.append(Notice(code="own_shape_kept", message=message, severity="note"))
     treatment = _treatment(case, inputs, notices)
-    worked = forecast(series, estimate(method, vectors, population, settings), treatment, inputs.coverage_pct)
+    worked = forecast(series, estimate(method, vectors, prior, settings), treatment, inputs.coverage_pct)
     if worked.coverage_volume.is_empty:
         message = f"No place is covered on {inputs.coverage_pct}% of days, so the coverage volume is empty."
         notices.append(Notice(code="empty_coverage", message=message))
@@ -57,7 +65,7 @@ def run(inputs: EstimateInputs, context: Context) -> Answer:
         planning_cc=series.planning.rectum.volume_cc,
         mean_cc=interval(worked.mean.volume_cc, [volume_cc(as_shape(each)) for each in worked.courses]),
         shift_mm=rms_mm(as_shape(worked.estimate.mean) - series.planning.shape),
-        population_distance_mm=rms_mm(vectors[0] - population.mean),
+        population_distance_mm=rms_mm(vectors[0] - prior.mean),
         coverage_structure=worked.coverage_volume.name,
         coverage_cc=worked.coverage_volume.volume_cc,
         fractions=treatment.fractions,
@@ -68,7 +76,7 @@ def run(inputs: EstimateInputs, context: Context) -> Answer:
         result,
         present=partial(present, result, worked, model),
         files=partial(export, case, worked, model),
-        finding=partial(finding, case, worked, population, settings) if len(vectors) > 1 else None,
+        finding=partial(finding, case, worked, prior, settings) if len(vectors) > 1 else None,
     )
 
 
@@ -106,7 +114,11 @@ def _treatment(case: "Case", inputs: EstimateInputs, notices: list[Notice]) -> T
     elif not (inputs.fractions or planned):
         message = "NTCP needs the number of fractions, which no plan states. Enter it, or add the RTPLAN."
         notices.append(Notice(code="no_fractions", message=message, severity="note"))
-    dose = chosen.grid() if chosen else None
+    dose = None
+    try:
+        dose = chosen.grid() if chosen else None
+    except InputError as error:
+        notices.append(Notice(code="dose_unusable", message=f"Only the shape is estimated. {error}"))
     return Treatment(dose, plan.prescription_gy if plan else None, inputs.fractions or planned)
 
 

@@ -12,12 +12,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from app.errors import LimitError
 from app.tools.rectum.schemas import POINTS, RINGS
 
-Floats = NDArray[np.floating[Any]]
+Floats = NDArray[Any]
 Indices = NDArray[np.intp]
 
 _VOXEL_MM = (1.5, 1.5, 2.0)
+_MOST_VOXELS = 50_000_000
 _SLIVER_MM = 0.3
 
 
@@ -92,6 +94,9 @@ class Lattice:
     def around(cls, *shapes: Floats) -> Self:
         """Each of `shapes` may be a stack of shapes."""
         low, high = bounds_mm(*shapes)
+        if np.prod((high - low) / _VOXEL_MM) > _MOST_VOXELS:
+            cause = f"The shapes are spread over {np.max(high - low):.0f} mm, which is more than a pelvis."
+            raise LimitError(cause, "Check the contours, and the model's card.")
         # The odd offset keeps the planes off the flat ends, which lie at round numbers.
         axes = zip(low, high, _VOXEL_MM, strict=True)
         return cls(*(np.arange(a - 1.47 * step, b + 2 * step, step) for a, b, step in axes))
@@ -111,6 +116,10 @@ class Lattice:
     def points_mm(self, voxels: Indices) -> Floats:
         z, y, x = np.unravel_index(voxels, self.counts)
         return np.column_stack([self.x_mm[x], self.y_mm[y], self.z_mm[z]])
+
+    def nearest(self, point_mm: Floats) -> Indices:
+        axes = zip((self.z_mm, self.y_mm, self.x_mm), point_mm[::-1], strict=True)
+        return np.ravel_multi_index([[np.abs(axis - at).argmin()] for axis, at in axes], self.counts)
 
     def inside(self, shape: Floats) -> Indices:
         """The voxels in the shape, ascending. The lattice must reach around it in x and y."""

@@ -13,9 +13,10 @@ from app.tools.rectum.estimators import estimate
 from app.tools.rectum.evaluation import compare_shapes, evaluate_folds
 from app.tools.rectum.model import CHECK_INPUTS, parameters_of, population_of, spread_mm
 from app.tools.rectum.population import fit_population
+from app.tools.rectum.prior import caudal_anchor, comparable_mean, prior_for
 from app.tools.rectum.report import MEASURES, report, validation
 from app.tools.rectum.schemas import MIN_PATIENTS, Distances, ShapeParameters, ShapeRow, TrainingOptions
-from app.tools.rectum.surface import as_shape, length_mm, median_mm, rms_mm
+from app.tools.rectum.surface import length_mm, median_mm, rms_mm
 from app.tools.rectum.tool import KIND
 from app.tools.rectum.tuning import tune
 
@@ -30,14 +31,19 @@ def fit(rows: Sequence[ShapeRow], options: TrainingOptions, progress: Progress) 
         )
     progress(0, "Fitting the population")
     patients = [vectors_of(row) for row in rows]
-    population = fit_population(patients)
+    # A turn that the cohort's mean lacks is the patient's own, and no part of what is learned.
+    rough_mean = np.mean([scans.mean(axis=0) for scans in patients], axis=0)
+    turns = [comparable_mean(scans[0], rough_mean) - rough_mean for scans in patients]
+    for scans, turn in zip(patients, turns, strict=True):
+        scans -= turn
+    population = fit_population(patients, caudal_anchor())
     if spread_mm(population.within) < _LEAST_MOTION_MM:
         raise InputError(
             "The rectums don't change from scan to scan, so the contours must be copies.",
             "Use structure sets in which the rectum was contoured on each scan.",
         )
     tuning = tune(patients, population, options, lambda done, doing: progress(0.05 + 0.35 * done, doing))
-    evaluation = evaluate_folds(rows, tuning, lambda done, doing: progress(0.4 + 0.55 * done, doing))
+    evaluation = evaluate_folds(rows, turns, tuning, lambda done, doing: progress(0.4 + 0.55 * done, doing))
     progress(0.95, "Writing the report")
 
     # The factor makes up for the patient's own part in the mean, which a new patient won't have.
@@ -46,7 +52,7 @@ def fit(rows: Sequence[ShapeRow], options: TrainingOptions, progress: Progress) 
         rms_mm=_usual_limit([rms_mm(each) for each in offsets]),
         median_mm=_usual_limit([median_mm(each) for each in offsets]),
     )
-    volumes, lengths = [row.planning_cc for row in rows], [length_mm(as_shape(each[0])) for each in patients]
+    volumes, lengths = [row.planning_cc for row in rows], [length_mm(row.shapes.values()[0]) for row in rows]
     counts = [row.scans for row in rows]
     figures = validation(rows, tuning, evaluation)
     return KIND.build(
@@ -76,6 +82,6 @@ def score(model: ModelFile[ShapeParameters], rows: Sequence[ShapeRow]) -> dict[s
     population = population_of(model.parameters)
     figures: dict[str, dict[str, list[float]]] = {"estimate": defaultdict(list)}
     for scans in map(vectors_of, rows):
-        mean = estimate("shrinkage", scans, population, model.parameters.settings).mean
+        mean = estimate("shrinkage", scans, prior_for(scans[0], population), model.parameters.settings).mean
         compare_shapes({"estimate": mean}, scans[1:], figures)
     return {MEASURES[key]: float(np.mean(values)) for key, values in figures["estimate"].items()}

@@ -10,7 +10,7 @@ import numpy as np
 
 from app.toolkit.trainer import Progress
 from app.tools.rectum.estimators import Variational, delta_candidates, estimate
-from app.tools.rectum.population import Population, fit_population, orthonormal, total_variance
+from app.tools.rectum.population import Anchor, Population, fit_population, orthonormal, total_variance
 from app.tools.rectum.schemas import METHOD_NAMES, Method, Settings, TrainingOptions
 from app.tools.rectum.surface import Floats
 
@@ -45,17 +45,23 @@ class Tuning:
 
 
 def tune(
-    patients: Sequence[Floats], population: Population, options: TrainingOptions, progress: Progress
+    patients: Sequence[Floats],
+    population: Population,
+    options: TrainingOptions,
+    progress: Progress,
 ) -> Tuning:
     # There are far fewer scans than coordinates, so the folds are fitted in the space that the scans span.
     basis = orthonormal(np.concatenate(patients) - population.mean, most=_MOST_DIRECTIONS)
     reduced = [(scans - population.mean) @ basis.T for scans in patients]
+    anchor = population.anchor and Anchor(
+        population.anchor.reads @ basis.T, population.anchor.moves @ basis.T
+    )
     several = int(np.clip(np.median([len(scans) for scans in patients]) - 1, 1, _SEVERAL))
     candidates = delta_candidates(population, options.nu)
     folds, misses = [], np.zeros((len(patients), len(candidates)))
     for index, scans in enumerate(reduced):
         progress(index / len(patients), f"Leaving out patient {index + 1} of {len(patients)}")
-        folds.append(fold := Fold(scans, fit_population(reduced[:index] + reduced[index + 1 :])))
+        folds.append(fold := Fold(scans, fit_population(reduced[:index] + reduced[index + 1 :], anchor)))
         for used in {1, min(several, len(scans) - 1)}:
             problem = Variational.of(scans[:used], fold.population)
             misses[index] += [fold.miss(problem.solve(options.nu, *pair).mean, used) for pair in candidates]

@@ -1,0 +1,23 @@
+"""The rectum tool's page."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fastapi import APIRouter
+
+from app.clinic.evaluation import Setting
+from app.toolkit.mapping import choice_of
+from app.tools.rectum.tool import ESTIMATE
+from app.ui.analysis_pages import AnalysisPage
+
+
+def _scans(setting: Setting) -> Mapping[str, Any]:
+    case = setting.context.case
+    found = (
+        {choice_of(case, each): f"{each.label} {each.date}" for each in case.structure_sets} if case else {}
+    )
+    return {"scans": found}
+
+
+router = APIRouter()
+AnalysisPage(ESTIMATE, "rectum/estimate.html", extras=_scans).add_to(router)

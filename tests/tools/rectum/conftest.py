@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+from app.dosimetry.structure import Structure
+from app.formats.intake import find_cases
+from app.formats.sources import Source
+from app.simulate.rectum import patient_files
+from app.toolkit.analysis import Context
+from app.toolkit.training import train
+from app.tools.rectum.cohort import extract
+from app.tools.rectum.schemas import EstimateInputs, ScanInputs, TrainingOptions
+from app.tools.rectum.tool import ESTIMATE, TOOL
+
+
+@pytest.fixture(scope="session")
+def case_of():
+    def read(files):
+        (case,) = find_cases(Source.from_bytes(name, data) for name, data in files.items()).cases
+        return case
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def rectum_rows(case_of):
+    return [extract(case_of(patient_files(number, scans=5)), ScanInputs(), {}) for number in range(1, 21)]
+
+
+@pytest.fixture(scope="session")
+def rectum_model(rectum_rows):
+    return train(TOOL, rectum_rows, TrainingOptions())
+
+
+@pytest.fixture(scope="session")
+def rectum_model_file(rectum_model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("rectum") / "model.json"
+    path.write_bytes(rectum_model.to_bytes())
+    return path
+
+
+@pytest.fixture(scope="session")
+def estimated(case_of, rectum_model):
+    """The answer for some files, by name."""
+
+    def answer(files, model=rectum_model, **values):
+        return ESTIMATE.evaluate(EstimateInputs(**values), Context(model, case=case_of(files)))[1]
+
+    return answer
+
+
+@pytest.fixture(scope="session")
+def cylinder():
+    """An upright rectum of 360-sided contours."""
+
+    def make(radius_mm=15, planes_mm=range(0, 91, 3), centre_mm=(0, 0), name="Rectum"):
+        angles = np.radians(np.arange(360))
+        circle = centre_mm + radius_mm * np.column_stack([np.cos(angles), np.sin(angles)])
+        contours = [np.insert(circle, 2, z_mm, axis=1) for z_mm in planes_mm]
+        return Structure.from_contours(name, contours, np.arange(-30.0, 150, 3))
+
+    return make
