@@ -1,0 +1,81 @@
+"""From contours to what the models take: the rings, and where each part of the organ lies from the targets."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from app.dosimetry.distances import signed_distance_mm
+from app.dosimetry.sampling import Samples, sample
+from app.dosimetry.structure import Structure
+from app.tools.liver.curves import Floats
+from app.tools.liver.geometry import POINT_COUNT, Geometry
+from app.tools.liver.rings import Rings, count_rings
+
+_TARGET_POINTS = 1500
+
+
+@dataclass(frozen=True, eq=False)
+class Anatomy:
+    organ: Structure  # with the GTVs already taken away
+    target: Structure
+    high_target: Structure | None = None
+
+    @cached_property
+    def _samples(self) -> Samples:
+        return sample(self.organ)
+
+    @cached_property
+    def _distance_mm(self) -> Floats:
+        return signed_distance_mm(self._samples.points_mm, self.target)
+
+    @cached_property
+    def rings(self) -> Rings:
+        return count_rings(self._distance_mm, self._samples.weights_cc)
+
+    @cached_property
+    def _chosen(self) -> Floats:
+        """Samples that stand for equal volumes, evenly from the nearest to the farthest."""
+        order = np.argsort(self._distance_mm)
+        so_far = np.cumsum(self._samples.weights_cc[order])
+        return order[np.searchsorted(so_far, (np.arange(POINT_COUNT) + 0.5) / POINT_COUNT * so_far[-1])]
+
+    @property
+    def points_mm(self) -> Floats:
+        return self._samples.points_mm[self._chosen]
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        points_mm, high = self.points_mm, self.high_target
+        to_target = _relation(points_mm, self._distance_mm[self._chosen], self.target)
+        to_high = _relation(points_mm, signed_distance_mm(points_mm, high), high) if high else to_target
+        return Geometry.of(
+            np.hstack([to_target, to_high, (points_mm - self.organ.centroid_mm) / 20]),
+            (self.target.volume_cc, (high or self.target).volume_cc, self.organ.volume_cc),
+        )
+
+
+def _relation(points_mm: Floats, distance_mm: Floats, target: Structure) -> Floats:
+    """Nine numbers for each point, in the order of `geometry.RELATIONS`."""
+    target_mm, weights_cc = (part.astype(np.float32) for part in sample(target, _TARGET_POINTS))
+    x, y, z = points_mm.T.astype(np.float32)[:, :, None] - target_mm.T[:, None, :]
+    in_plane, along = x**2 + y**2, z**2
+    squared = in_plane + along
+    lower_mm, upper_mm = target.runs_mm.T
+    past_slices_mm = np.maximum(lower_mm - points_mm[:, 2:], points_mm[:, 2:] - upper_mm).min(axis=1)
+
+    def gaussian(squared_mm: Floats, width_mm: float) -> Floats:
+        return np.exp(np.maximum(squared_mm / (-2 * width_mm**2), -40))
+
+    # Coplanar beams that cross a piece of the target thin out as 1/r within its slice.
+    fan = 1 / np.sqrt(in_plane + 100)
+    crossfire = [np.sqrt((gaussian(along, mm) * fan) @ weights_cc / mm) for mm in (4, 12)]
+    around = [
+        np.sqrt(gaussian(squared, mm) @ weights_cc * 1000 / (2 * np.pi * mm**2) ** 1.5) for mm in (10, 25)
+    ]
+    pull = weights_cc / (squared + 25) ** 2
+    pull /= pull.sum(axis=1, keepdims=True) * np.sqrt(squared + 1)
+    sideways, backward, upward = ((pull * axis).sum(axis=1) for axis in (x, y, z))
+    # Dose changes fastest at the target's edge, so distances are stretched there.
+    distances = np.arcsinh(np.array([distance_mm, past_slices_mm]) / 4)
+    return np.column_stack([*distances, *crossfire, *around, np.abs(sideways), backward, upward])

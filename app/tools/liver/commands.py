@@ -1,0 +1,167 @@
+"""`foredose liver`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from app.toolkit.commands import Json, Model, Paths, PlanChoice, StructureSetChoice, model_from, run_analysis
+
+if TYPE_CHECKING:
+    from app.toolkit.analysis import Analysis
+
+app = typer.Typer(help="Predict an organ's achievable DVH from contours, check a plan, or train a model.")
+
+Organ = Annotated[str | None, typer.Option(metavar="N", help="The organ. Named alone, it is taken as it is.")]
+Minus = Annotated[
+    list[str] | None, typer.Option(metavar="N", help="Taken away from the organ; the GTVs by default.")
+]
+Target = Annotated[list[str] | None, typer.Option(metavar="N", help="A target. Several are merged.")]
+HighTarget = Annotated[
+    str | None, typer.Option(metavar="N", help="The top dose level, where there are several.")
+]
+Prescription = Annotated[float | None, typer.Option(metavar="G", help="In Gy. By default, the RTPLAN's.")]
+Fractions = Annotated[int | None, typer.Option(metavar="F", help="The number of fractions.")]
+ChildPugh = Annotated[str | None, typer.Option(metavar="A|B|C", help="Liver function, which the goals need.")]
+Goals = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--goal", help="In place of the default goals: 'Liver, 5 fractions, Child-Pugh A: Mean[Gy] <= 15'."
+    ),
+]
+
+
+def _run(analysis: "Analysis", given: dict[str, Any]) -> None:
+    """`given` is a command's own arguments."""
+    from app.toolkit.analysis import Context
+    from app.toolkit.inputs import validate
+    from app.tools.liver.kind import KIND
+    from app.tools.liver.schemas import Policy
+
+    values = {name: value for name, value in given.items() if name in analysis.inputs.model_fields}
+    model = (
+        model_from(KIND, given["model"])
+        if given.get("model") or analysis.kind == "liver.prediction"
+        else None
+    )
+    if model:
+        # A single name is found by matching. Several can only be taken as they are.
+        wanted = model.parameters.definition
+        if len(wanted.target) > 1:
+            values["target"] = values["target"] or wanted.target
+        if len(wanted.minus) > 1 and not values["organ"]:
+            values["minus"] = values["minus"] or wanted.minus
+    policy = validate(Policy, {"goals": "\n".join(given.get("goals") or ()) or None})
+    run_analysis(analysis, values, Context(model, policy), given["paths"], given["as_json"])
+
+
+@app.command()
+def rings(
+    paths: Paths,
+    organ: Organ = None,
+    minus: Minus = None,
+    target: Target = None,
+    high_target: HighTarget = None,
+    structure_set: StructureSetChoice = None,
+    as_json: Json = False,
+) -> None:
+    """The organ's share in each of twenty 5 mm rings around the targets."""
+    from app.tools.liver.tool import RINGS
+
+    _run(RINGS, locals())
+
+
+@app.command()
+def predict(
+    paths: Paths,
+    model: Model = None,
+    prescription_gy: Prescription = None,
+    fractions: Fractions = None,
+    child_pugh: ChildPugh = None,
+    organ: Organ = None,
+    minus: Minus = None,
+    target: Target = None,
+    high_target: HighTarget = None,
+    structure_set: StructureSetChoice = None,
+    plan: PlanChoice = None,
+    goals: Goals = None,
+    as_json: Json = False,
+) -> None:
+    """The DVH that a good plan should reach, with its 90% band. The model names the default structures."""
+    from app.tools.liver.tool import PREDICTION
+
+    _run(PREDICTION, locals())
+
+
+@app.command()
+def check(
+    paths: Paths,
+    model: Model = None,
+    prescription_gy: Prescription = None,
+    fractions: Fractions = None,
+    child_pugh: ChildPugh = None,
+    organ: Organ = None,
+    minus: Minus = None,
+    target: Target = None,
+    high_target: HighTarget = None,
+    structure_set: StructureSetChoice = None,
+    plan: PlanChoice = None,
+    dvh_structure: Annotated[str | None, typer.Option(metavar="N", help="The curve in a DVH export.")] = None,
+    threshold_gy: Annotated[
+        float | None, typer.Option(help="The least difference to flag; 1 by default.")
+    ] = None,
+    goals: Goals = None,
+    as_json: Json = False,
+) -> None:
+    """A plan's DVH against the prediction and the goals. Without a model, against the goals alone."""
+    from app.tools.liver.tool import CHECK
+
+    _run(CHECK, locals())
+
+
+@app.command()
+def train(
+    paths: Paths,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the model.")],
+    prescription_gy: Prescription = None,
+    fractions: Fractions = None,
+    organ: Organ = None,
+    minus: Minus = None,
+    target: Target = None,
+    high_target: HighTarget = None,
+    all_targets: Annotated[bool, typer.Option("--all-targets", help="Merge every PTV of a patient.")] = False,
+    structure_set: StructureSetChoice = None,
+    plan: PlanChoice = None,
+    name: Annotated[str | None, typer.Option(help="The model's name.")] = None,
+    protocol: Annotated[
+        str | None, typer.Option(help="Such as VMAT, where an organ has several models.")
+    ] = None,
+    starts: Annotated[int | None, typer.Option(help="Starts of each network; 100 by default.")] = None,
+    seed: Annotated[int | None, typer.Option(help="For the folds and the starts.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Train and validate a model on past plans: their DICOM files, or a table of rings and doses."""
+    given = dict(locals())
+    from app.toolkit.terminal import say
+    from app.toolkit.training import train_command, trainer_of
+    from app.tools.liver.cohort import ExtractionOptions, TrainingOptions
+    from app.tools.liver.tool import TOOL
+
+    trainer = trainer_of(TOOL)
+
+    def fit_and_name(rows: Sequence[Any], *rest: Any) -> Any:
+        # A model file knows its cases only by number, so only here can the user learn whose they are.
+        model: Any = trainer.fit(rows, *rest)
+        for plan in (*model.validation["outliers"], *model.validation["left_out"]):
+            if patient_id := rows[plan["case"] - 1].patient_id:
+                say(f"Case {plan['case']} is patient {patient_id}: {plan['reason']}")
+        return model
+
+    options, extraction = (
+        {f: given[f] for f in own.model_fields} for own in (TrainingOptions, ExtractionOptions)
+    )
+    train_command(
+        replace(TOOL, trainer=replace(trainer, fit=fit_and_name)), paths, out, options, extraction, as_json
+    )

@@ -1,0 +1,99 @@
+"""What a plan achieved, for monitoring and for the next cohort."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import create_model
+
+from app.errors import InputError
+from app.toolkit.analysis import Finding, Observation
+from app.toolkit.inputs import Inputs
+from app.toolkit.presentation import Table, Text
+from app.toolkit.results import SIMULATED_CASE
+from app.tools.liver.band import LEVEL
+from app.tools.liver.cohort import DOSE_FIELDS, PlanRow, dose_entries, require_a_dvh, row_of
+from app.tools.liver.curves import MEAN, from_metrics, short_name
+from app.tools.liver.planned import Planned
+from app.tools.liver.schemas import PlanCheck, Prediction
+from app.tools.liver.structures import Contoured, generalised
+from app.tools.liver.wording import band_words, gy_words
+
+MONITORED = (MEAN, "D20%[Gy]", "D50%[Gy]")
+
+AchievedDvh: type[Inputs] = create_model(
+    "AchievedDvh", __base__=Inputs, __module__=__name__, **dose_entries(None)
+)
+
+
+def _observations(result: Prediction, doses_gy: Mapping[str, float | None]) -> tuple[Observation, ...]:
+    return tuple(
+        Observation(
+            quantity="Mean dose" if metric == MEAN else short_name(metric),
+            unit="Gy",
+            predicted=band.value,
+            observed=gy,
+            low=band.low,
+            high=band.high,
+            level=LEVEL,
+        )
+        for metric in MONITORED
+        if (band := (result.predicted or {}).get(metric)) and (gy := doses_gy[metric]) is not None
+    )
+
+
+def of_check(result: PlanCheck, found: Contoured, planned: Planned, simulated: bool) -> Finding:
+    assert result.prescription_gy
+    row = None
+    if planned.doses_gy()[1] is None:
+        row = row_of(
+            found,
+            planned,
+            generalised(found.definition, found.organ),
+            result.prescription_gy,
+            result.fractions,
+        )
+        row = row.model_copy(update={"simulated": simulated})
+    words = "can be collected into a cohort" if row else "can't join a cohort, since part of it is unknown"
+    return Finding(
+        blocks=(Text(paragraphs=(f"This plan's DVH {words}.",)),),
+        observations=_observations(result, result.planned),
+        row=row.model_dump(mode="json") if row else None,
+    )
+
+
+def review(inputs: Mapping[str, Any], outputs: Mapping[str, Any], achieved: Inputs) -> Finding:
+    result = Prediction.model_validate(outputs)
+    if result.prescription_gy is None:
+        cause = "This record has no prescription, so its doses can't be compared with any other."
+        raise InputError(cause, "Save a new record with the prescription, or check the plan from its files.")
+    typed = achieved.model_dump()
+    require_a_dvh(typed, result.prescription_gy)
+    doses_gy = {metric: typed[field] for field, metric in DOSE_FIELDS.items()}
+    rows = []
+    for metric, gy in doses_gy.items():
+        if gy is not None:
+            band = (result.predicted or {}).get(metric)
+            place = "" if not band else "Above" if gy > band.high else "Below" if gy < band.low else "Inside"
+            rows.append((short_name(metric), gy_words(gy), band_words(band) if band else "None", place))
+    row = None
+    if None not in doses_gy.values():
+        row = PlanRow(
+            simulated=SIMULATED_CASE in result.warnings,
+            prescription_gy=result.prescription_gy,
+            fractions=result.fractions,
+            organ_cc=result.organ_cc,
+            ring_fractions=result.ring_fractions,
+            doses_gy=tuple(from_metrics([typed[field] for field in DOSE_FIELDS]).tolist()),
+            definition=generalised(result.definition, result.organ),
+        )
+    table = Table(
+        title="Achieved doses",
+        columns=("Metric", "Achieved (Gy)", "Predicted (Gy)", "Against the band"),
+        rows=tuple(rows),
+        note="" if row else "With all twelve doses, the plan could also join a cohort.",
+    )
+    return Finding(
+        blocks=(table,),
+        observations=_observations(result, doses_gy),
+        row=row.model_dump(mode="json") if row else None,
+    )

@@ -1,0 +1,236 @@
+"""What the liver tool takes and gives."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from app.errors import InputError
+from app.toolkit.frozen import Frozen
+from app.toolkit.inputs import Inputs, entry
+from app.toolkit.mapping import CaseInputs
+from app.toolkit.results import Interval, Result
+from app.tools.liver.goals import DEFAULT_GOALS, parse_goals
+from app.tools.liver.model import Definition
+from app.tools.liver.rings import RING_COUNT, Rings
+
+LEAST_PRESCRIPTION_GY, MOST_PRESCRIPTION_GY = 5, 150
+_ROUNDING = 0.02  # by which typed rings may add up to more than the organ
+
+StructureName = Annotated[str, Field(max_length=200)]
+MetricVerdict = Literal["as_expected", "improvable", "better", "withheld"]
+Verdict = Literal["as_expected", "improvable", "goals_met", "goals_not_met", "incomplete", "not_judged"]
+
+
+class Policy(Inputs):
+    goals: str = entry(
+        "Dose goals",
+        DEFAULT_GOALS,
+        hint="One a line: whom it covers, a colon, and the limit. What follows a # is its source.",
+        lines=8,
+        max_length=20_000,
+    )
+    threshold_gy: float = entry(
+        "Plan-check threshold",
+        1.0,
+        unit="Gy",
+        hint="A metric is flagged when it is above the 90% band and more than this above the prediction.",
+        ge=0,
+        le=20,
+    )
+
+    @field_validator("goals")
+    @classmethod
+    def _readable(cls, text: str) -> str:
+        parse_goals(text)
+        return text
+
+
+def plausible_prescription(gy: float | None) -> float | None:
+    if gy is not None and not LEAST_PRESCRIPTION_GY <= gy <= MOST_PRESCRIPTION_GY:
+        in_cgy = LEAST_PRESCRIPTION_GY <= gy / 100 <= MOST_PRESCRIPTION_GY
+        whole = (
+            f"Enter the dose of the whole course, from {LEAST_PRESCRIPTION_GY} to {MOST_PRESCRIPTION_GY} Gy."
+        )
+        remedy = f"If it is in cGy, enter {gy / 100:g}." if in_cgy else whole
+        raise InputError(f"A prescription of {gy:g} Gy is not plausible.", remedy, field="prescription_gy")
+    return gy
+
+
+def require_within_organ(share: float, field: str) -> None:
+    if share > 1 + _ROUNDING:
+        raise InputError(
+            f"The rings add up to {share:.0%} of the organ.",
+            "Give each ring's own overlap with the organ, not a running total, and check the unit.",
+            field=field,
+        )
+
+
+class Structures(CaseInputs):
+    organ: str | None = entry("Organ", None, hint="Named alone, it is taken as it is.", max_length=200)
+    minus: tuple[StructureName, ...] | None = entry("Taken away from the organ", None, max_length=50)
+    target: tuple[StructureName, ...] | None = entry("Targets", None, hint="They are merged.", max_length=50)
+    high_target: str | None = entry(
+        "High-dose target", None, hint="The top dose level, where there are several.", max_length=200
+    )
+
+
+class Regimen(Inputs):
+    prescription_gy: float | None = entry(
+        "Prescription", None, unit="Gy", hint="The whole course. Leave it empty to use the RTPLAN's."
+    )
+    fractions: int | None = entry("Fractions", None, ge=1, le=100)
+
+    _plausible = field_validator("prescription_gy")(plausible_prescription)
+
+
+class PatientInputs(Regimen, Structures):
+    child_pugh: Literal["A", "B", "C"] | None = entry(
+        "Liver function",
+        None,
+        hint="Goals are judged only for the patients that they cover.",
+        labels={grade: f"Child-Pugh {grade}" for grade in "ABC"},
+    )
+
+    @field_validator("child_pugh", mode="before")
+    @classmethod
+    def _any_case(cls, grade: Any) -> Any:
+        return grade.strip().upper() if isinstance(grade, str) else grade
+
+
+class PredictionInputs(PatientInputs):
+    organ_cc: float | None = entry("Organ volume", None, unit="cc", hint="Without the GTVs.", gt=0, le=20_000)
+    ring_volumes_cc: tuple[float, ...] | None = entry(
+        "Ring volumes",
+        None,
+        unit="cc",
+        hint="The organ's overlap with each 5 mm ring, from the PTV outwards: twenty values, typed or pasted.",
+        lines=5,
+    )
+    inside_target_cc: float | None = entry("Organ inside the PTV", None, unit="cc", ge=0, le=20_000)
+    ring_fractions: tuple[float, ...] | None = entry(
+        "Ring fractions", None, hint="In place of the volumes: each over the organ's volume.", lines=5
+    )
+    inside_target_fraction: float | None = entry("Fraction inside the PTV", None, ge=0, le=1)
+
+    @field_validator("ring_volumes_cc", "ring_fractions", mode="before")
+    @classmethod
+    def _numbers(cls, value: Any) -> Any:
+        if isinstance(value, list | tuple) and any(isinstance(each, bool) for each in value):
+            raise ValueError("it can't hold true or false")
+        return value
+
+    @field_validator("ring_volumes_cc", "ring_fractions")
+    @classmethod
+    def _twenty(cls, values: tuple[float, ...] | None, info: ValidationInfo) -> tuple[float, ...] | None:
+        if values is not None and len(values) != RING_COUNT:
+            remedy = "Give one for each ring, with 0 for a ring that misses the organ."
+            cause = f"There are {len(values)} ring values, not {RING_COUNT}."
+            raise InputError(cause, remedy, field=info.field_name)
+        if values and min(values) < 0:
+            raise InputError("A ring's volume is negative.", "Check the values.", field=info.field_name)
+        return values
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        self.typed_rings()
+        return self
+
+    @property
+    def typed_fields(self) -> list[str]:
+        names = PredictionInputs.model_fields.keys() - PatientInputs.model_fields.keys()
+        return sorted(name for name in names if getattr(self, name) is not None)
+
+    def typed_rings(self) -> Rings | None:
+        fractions, inside, organ_cc = self.ring_fractions, self.inside_target_fraction, self.organ_cc
+        field = "ring_fractions" if fractions else "ring_volumes_cc"
+        if (fractions and self.ring_volumes_cc) or None not in (inside, self.inside_target_cc):
+            raise InputError("Both volumes and fractions were given.", "Give one or the other.", field=field)
+        if self.ring_volumes_cc or self.inside_target_cc is not None:
+            if organ_cc is None:
+                raise InputError("Organ volume is missing.", "Enter it with the rings.", field="organ_cc")
+            if self.ring_volumes_cc:
+                if 0 < sum(self.ring_volumes_cc) <= 1 + _ROUNDING and organ_cc > 100:
+                    cause = "The ring volumes add up to 1 cc at most, so they look like fractions."
+                    raise InputError(cause, "Multiply them by the organ's volume.", field=field)
+                fractions = tuple(cc / organ_cc for cc in self.ring_volumes_cc)
+            if self.inside_target_cc is not None:
+                inside = self.inside_target_cc / organ_cc
+        if fractions is None:
+            return None
+        require_within_organ(sum(fractions) + (inside or 0), field)
+        return Rings(fractions, organ_cc, inside)
+
+
+class CheckInputs(PatientInputs):
+    dvh_structure: str | None = entry(
+        "Curve in the DVH export", None, hint="Its name, if it isn't found by itself.", max_length=200
+    )
+    dvh_plan: str | None = entry("Plan in the DVH export", None, max_length=400)
+    threshold_gy: float | None = entry(
+        "Threshold", None, unit="Gy", hint="Leave it empty to use the clinic's.", ge=0, le=20
+    )
+
+
+class RingsResult(Result):
+    organ: str
+    definition: Definition  # the structures that were used
+    organ_cc: float | None
+    inside_target_fraction: float | None
+    ring_fractions: tuple[float, ...]
+    beyond_rings_fraction: float | None
+    target_cc: float | None = None
+    high_target_cc: float | None = None
+
+
+class GoalResult(Frozen):
+    goal: str
+    unit: str
+    source: str = ""
+    predicted: Interval | None = None
+    chance: float | None = None
+    planned: float | None = None
+    met: bool | None = None
+    withheld: str = ""  # why a figure is missing
+
+
+class Objective(Frozen):
+    """An upper objective for the optimiser."""
+
+    metric: str
+    volume_cc: float | None
+    dose_gy: float  # what earlier plans reached
+    ambitious_gy: float  # the band's lower edge
+
+
+class SimilarCase(Frozen):
+    number: int  # its place in the training cohort
+    ring_difference: float
+    organ_cc: float | None
+    prescription_gy: float
+    scaled_mean_gy: float  # at this patient's prescription
+
+
+class Prediction(RingsResult):
+    """`predicted` is None without a model, and where the model doesn't apply."""
+
+    prescription_gy: float | None = None
+    fractions: int | None = None
+    child_pugh: str | None = None
+    applicable: bool = False
+    extrapolation: bool = False
+    unusual_anatomy: bool = False
+    method: str | None = None
+    predicted: dict[str, Interval] | None = None
+    goals: tuple[GoalResult, ...] = ()
+    highest_prescription_gy: float | None = None
+    objectives: tuple[Objective, ...] = ()
+    similar_cases: tuple[SimilarCase, ...] = ()
+
+
+class PlanCheck(Prediction):
+    planned: dict[str, float | None]
+    planned_from: str
+    threshold_gy: float
+    verdict: Verdict
+    metric_verdicts: dict[str, MetricVerdict] = {}
+    savings_gy: dict[str, Interval] = {}  # for each metric that is flagged

@@ -1,0 +1,98 @@
+"""The three questions: what are the rings, what dose is achievable, and is this plan that good?"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from app.errors import InputError
+from app.toolkit.analysis import Answer, Context
+from app.toolkit.results import Notice
+from app.tools.liver import exports, outcome, presentation
+from app.tools.liver.checking import check
+from app.tools.liver.planned import differs, read_planned, require_same_fractions, required_prescription
+from app.tools.liver.prediction import Question, policy_of, predict, ring_fields, wanted_structures
+from app.tools.liver.schemas import CheckInputs, PredictionInputs, RingsResult, Structures
+from app.tools.liver.structures import Contoured, contoured
+
+
+def _contoured(inputs: Structures, context: Context) -> Contoured:
+    if context.case is None:
+        raise InputError("No files were given.", "Give the patient's DICOM RT files.")
+    return contoured(context.case, inputs, wanted_structures(context), context.aliases)
+
+
+def run_rings(inputs: Structures, context: Context) -> Answer:
+    found = _contoured(inputs, context)
+    result = RingsResult(**ring_fields(found.anatomy.rings, found, found.definition), warnings=found.notices)
+    return Answer(result, partial(presentation.of_rings, result, found))
+
+
+def run_prediction(inputs: PredictionInputs, context: Context) -> Answer:
+    gy, fractions = inputs.prescription_gy, inputs.fractions
+    notices: list[Notice] = []
+    if context.case is None:
+        found, rings = None, inputs.typed_rings()
+        if rings is None:
+            remedy = "Give the patient's contours, or the twenty ring volumes."
+            raise InputError("Ring volumes are missing.", remedy, field="ring_volumes_cc")
+    else:
+        for field in inputs.typed_fields:
+            remedy = "Leave it out, or leave out the files."
+            raise InputError(f"{field} is typed, but the contours give it.", remedy, field=field)
+        found = _contoured(inputs, context)
+        rings = found.anatomy.rings
+        # With a typed prescription the question is about a new plan, so several old ones need no choosing.
+        plans = context.case.plans_for(found.structure_set)
+        matters = inputs.plan or len(plans) == 1 or (gy is None and context.model)
+        if plan := context.case.plan(found.structure_set, inputs.plan) if matters else None:
+            if gy is None and plan.prescription_gy:
+                gy, fractions = required_prescription(None, plan.prescription_gy), fractions or plan.fractions
+                message = f"The prescription, {gy:g} Gy, is that of the plan “{plan.label}”."
+                notices.append(Notice(code="prescription_from_plan", message=message, severity="note"))
+            notices += _other_prescription(gy, plan.prescription_gy)
+            if plan.fractions and not differs(gy, plan.prescription_gy) and plan.prescription_gy:
+                fractions = fractions or plan.fractions
+            used = fractions or (context.model.parameters.fractions if context.model else None)
+            if used and plan.fractions not in (None, used):
+                message = f"This is for {used} fractions, but the plan in the files has {plan.fractions}."
+                notices.append(Notice(code="fractions_differ", message=message))
+    if context.model:
+        gy = required_prescription(gy, None)
+    predicted = predict(Question(rings, found, gy, fractions, inputs.child_pugh), context, notices)
+    return Answer(
+        predicted.result,
+        partial(presentation.of_prediction, predicted, found),
+        partial(exports.files, predicted, _is_simulated(context)),
+    )
+
+
+def run_check(inputs: CheckInputs, context: Context) -> Answer:
+    found = _contoured(inputs, context)
+    found.require_sound()
+    assert context.case is not None
+    planned = read_planned(context.case, found, inputs.plan, inputs.dvh_structure, inputs.dvh_plan)
+    gy = planned.require_prescription(inputs.prescription_gy, found)
+    fractions = require_same_fractions(inputs.fractions, planned.stated_fractions)
+    notices = [*_other_prescription(gy, planned.stated_gy)]
+    notices += [Notice(code="export_note", message=note, severity="note") for note in planned.notes]
+    predicted = predict(
+        Question(found.anatomy.rings, found, gy, fractions, inputs.child_pugh), context, notices
+    )
+    threshold_gy = policy_of(context).threshold_gy if inputs.threshold_gy is None else inputs.threshold_gy
+    result = check(predicted, planned, threshold_gy, context.model)
+    return Answer(
+        result,
+        partial(presentation.of_check, result, predicted, found, planned),
+        partial(exports.files, predicted, _is_simulated(context), planned),
+        finding=partial(outcome.of_check, result, found, planned, context.case.simulated),
+    )
+
+
+def _other_prescription(gy: float | None, stated_gy: float | None) -> Iterator[Notice]:
+    if differs(gy, stated_gy):
+        message = f"This is for {gy:g} Gy, but the plan in the files prescribes {stated_gy:g} Gy."
+        yield Notice(code="prescription_differs", message=message)
+
+
+def _is_simulated(context: Context) -> bool:
+    model, case = context.model, context.case
+    return bool((model and model.origin == "simulated") or (case and case.simulated))

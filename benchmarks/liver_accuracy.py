@@ -1,0 +1,115 @@
+"""Dose prediction on real plans: trained on OpenKBP's training patients and scored on its validation patients.
+
+They are head-and-neck plans, so this is evidence for the method and not for the liver.
+"""
+
+from functools import partial
+
+import numpy as np
+from sklearn.linear_model import RidgeCV
+
+from app.formats.intake import find_cases
+from app.toolkit.batch import map_cases
+from app.toolkit.results import Interval
+from app.toolkit.training import train
+from app.tools.liver.checking import metric_verdict
+from app.tools.liver.cohort import ExtractionOptions, PlanRow, TrainingOptions, extract, patients_of
+from app.tools.liver.curves import SCORED_COLUMNS
+from app.tools.liver.geometry import RELATIONS
+from app.tools.liver.model import forecast
+from app.tools.liver.network import STARTS, stratified_split
+from app.tools.liver.regressions import Networks
+from app.tools.liver.rings import EDGES_MM
+from app.tools.liver.tool import TOOL
+from benchmarks.harness import SHARED_DATA
+
+ORGANS = ("Parotid_L", "Parotid_R", "Bone_Mandible", "Brainstem")
+PRESCRIPTION_GY = 70
+
+
+def cohort(part, organ, high_target):
+    options = ExtractionOptions(
+        organ=organ, target=("PTV_All",), high_target=high_target, prescription_gy=PRESCRIPTION_GY
+    )
+    cases = find_cases([SHARED_DATA / "openkbp" / part]).cases
+    rows = []
+    for case, row in map_cases(partial(extract, options=options, aliases={}), cases):
+        if isinstance(row, PlanRow):
+            rows.append(row)
+        elif row.field != "organ":  # not every patient has every organ
+            print(f"Left out, {case.sources[0].name}: {row}")
+    return rows
+
+
+def cumulative_rings(patients, with_high_target):
+    """The share of the organ within each distance of the target, and of the high-dose target if there is one."""
+    distances_mm = 4 * np.sinh(patients.points[..., [0, len(RELATIONS)]])
+    within = (distances_mm[..., None] <= EDGES_MM).mean(axis=1)
+    rings = np.cumsum(np.column_stack([within[:, 0, 0], patients.rings]), axis=1)
+    return np.hstack([rings, within[:, 1]]) if with_high_target else rings
+
+
+def score(organ, high_target):
+    """Each figure, for each validation patient."""
+    training, unseen = (cohort(part, organ, high_target) for part in ("train", "validation"))
+    known, new = patients_of(training), patients_of(unseen)
+    parameters = train(TOOL, training, TrainingOptions()).parameters
+    found = [forecast(parameters, row.ring_fractions, row.geometry) for row in unseen]
+    expected, low, high = (
+        np.array([getattr(f, part) for f in found]) for part in ("expected", "low", "high")
+    )
+    random = np.random.default_rng(0)
+    networks = Networks.fit(known, stratified_split(known.curves[:, -1], random), random, STARTS)
+    ridge = RidgeCV(np.geomspace(1e-4, 100, 25)).fit(cumulative_rings(known, high_target), known.curves)
+
+    def mse(predicted):
+        return ((predicted - new.curves)[:, SCORED_COLUMNS] ** 2).mean(axis=1)
+
+    def is_flagged(*curves):
+        doses_gy = PRESCRIPTION_GY * np.array(curves).T[SCORED_COLUMNS]
+        return any(
+            metric_verdict(a, Interval(value=b, low=c, high=d), 1) == "improvable" for a, b, c, d in doses_gy
+        )
+
+    return np.column_stack(
+        [
+            mse(networks.predict(new)),
+            mse(ridge.predict(cumulative_rings(new, high_target))),
+            mse(parameters.from_rings.predict(new)),
+            mse(expected),
+            ((low <= new.curves) & (new.curves <= high))[:, SCORED_COLUMNS].mean(axis=1),
+            PRESCRIPTION_GY * np.abs(expected - new.curves)[:, -1],
+            list(map(is_flagged, new.curves, expected, low, high)),
+        ]
+    )
+
+
+def line(name, figures):
+    network, ridge, rings, chosen, covered, error_gy, flagged = figures.mean(axis=0)
+    cells = [name, len(figures), *(f"{mse:.4f}" for mse in (network, ridge, rings, chosen))]
+    cells += [
+        f"{chosen / network:.2f}",
+        f"{chosen / ridge:.2f}",
+        f"{covered:.1%}",
+        f"{error_gy:.1f}",
+        f"{flagged:.0%}",
+    ]
+    return "| " + " | ".join(map(str, cells)) + " |"
+
+
+def main():
+    for high_target in "PTV_7000", None:
+        print(f"\nHigh-dose target: {high_target}\n")
+        print(
+            "| Organ | Patients | Network | Ridge | Typed rings | Chosen | Over network | Over ridge "
+            "| In the band | Mean dose error (Gy) | Flagged |\n" + "|---" * 11 + "|"
+        )
+        scored = []
+        for organ in ORGANS:
+            scored.append(score(organ, high_target))
+            print(line(organ, scored[-1]), flush=True)
+        print(line("Pooled", np.concatenate(scored)), flush=True)
+
+
+if __name__ == "__main__":
+    main()
