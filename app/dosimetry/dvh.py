@@ -51,16 +51,18 @@ class Dvh:
             covered = float(weights.sum()) / volume_cc
         if not covered:
             return cls(np.zeros(1), np.zeros(1), volume_cc, np.nan, 0.0)
-        order = np.argsort(dose)
-        dose, weights = dose[order].astype(float), weights[order] / (volume_cc * covered)
-        colder = np.cumsum(weights) - weights / 2
-        kept = np.minimum(np.searchsorted(colder, _KEPT_FRACTIONS), len(dose) - 1)
-        kept = kept[np.diff(kept, prepend=-1) > 0]
+        order = dose.argsort()
+        weights = weights[order]
+        colder_cc = weights.cumsum()
+        kept = np.minimum(colder_cc.searchsorted(_KEPT_FRACTIONS * colder_cc[-1]), len(dose) - 1)
+        kept = np.concatenate([kept[:1], kept[1:][kept[1:] > kept[:-1]]])
+        colder = (colder_cc[kept] - weights[kept] / 2) / colder_cc[-1]
+        dose = dose[order].astype(float)
         return cls(
             np.concatenate([[min(dose[0], 0), dose[0]], dose[kept], dose[-1:]]),
-            np.concatenate([[1, 1], np.clip(1 - colder[kept], 0, 1), [0]]) * covered,
+            np.concatenate([[1, 1], 1 - colder, [0]]) * covered,
             volume_cc,
-            float((dose * weights).sum()),
+            float((dose * weights).sum() / colder_cc[-1]),
             covered,
         )
 

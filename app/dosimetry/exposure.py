@@ -8,8 +8,9 @@ from app.dosimetry.dose import DoseGrid
 from app.dosimetry.sampling import corners_mm, sample, sample_box
 from app.dosimetry.structure import Structure
 
-# One sample for each dose voxel, within these limits.
+# One sample for each dose voxel, within these limits. Below a few cc, fewer are as close together.
 FEWEST_SAMPLES, MOST_SAMPLES = 6_000, 40_000
+_SMALL_CC, _FEWEST_IF_SMALL = 3.0, 2_000
 # Sampling gets finer until the doses that rank round D0.03cc agree to this share, or it rests on 100 samples.
 _HOT_SPOT_CC, _AGREEMENT, _FINEST_CC = 0.03, 0.01, 0.0003
 _MOST_PASSES = 4
@@ -25,20 +26,25 @@ class Exposure(NamedTuple):
 
 
 def expose(structure: Structure, dose: DoseGrid) -> Exposure:
-    count = int(min(max(structure.volume_cc / dose.voxel_cc, FEWEST_SAMPLES), MOST_SAMPLES))
+    fewest = max(FEWEST_SAMPLES * min(structure.volume_cc / _SMALL_CC, 1) ** 0.5, _FEWEST_IF_SMALL)
+    count = int(min(max(structure.volume_cc / dose.voxel_cc, fewest), MOST_SAMPLES))
     each_cc = structure.volume_cc / count
     points_mm, weights_cc = sample(structure, count)
     dose_gy, covered = dose.nearest(points_mm)
     hottest = _hottest(dose_gy, each_cc)
 
-    # A hot spot can hide between samples that are larger than the voxels, but not between the voxels.
     box_mm = _box_round(points_mm[hottest], each_cc)
-    search_mm = structure.bounds_mm if each_cc > dose.voxel_cc / 4 else box_mm
-    voxels_mm, voxels_gy = dose.voxels_above(dose_gy[hottest[-1]], search_mm)
-    inside = structure.contains(voxels_mm)
-    voxels_mm, voxels_gy = voxels_mm[inside], voxels_gy[inside]
     corner_gy, is_known = dose.nearest(corners_mm(structure, _CORNERS, box_mm))
-    extremes_gy = np.concatenate([corner_gy[is_known], voxels_gy])
+    extremes_gy = corner_gy[is_known]
+    if each_cc > dose.voxel_cc / 4:
+        # A hot spot can hide between samples this large, but not between the voxels.
+        voxels_mm, voxels_gy = dose.voxels_above(dose_gy[hottest[-1]], structure.bounds_mm)
+    else:
+        voxels_mm, voxels_gy = dose.voxels_above(extremes_gy.max(initial=dose_gy[hottest[0]]), box_mm)
+    if len(voxels_gy):
+        inside = structure.contains(voxels_mm)
+        voxels_mm, voxels_gy = voxels_mm[inside], voxels_gy[inside]
+        extremes_gy = np.concatenate([extremes_gy, voxels_gy])
 
     settled: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
     while len(settled) < _MOST_PASSES and _is_uncertain(dose_gy[hottest], extremes_gy, each_cc):

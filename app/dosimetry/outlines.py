@@ -6,6 +6,7 @@ A scanline runs in x, at one y of one plane. All the lines of all planes are cut
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,12 @@ from app.errors import LimitError
 FARTHEST_MM = 8000.0
 _STRIDE_MM = 16384.0
 MOST_CROSSINGS = 6_000_000
-_PROBES = (np.arange(12) + 0.4871) / 12
+_PROBES = (np.arange(8) + 0.4871) / 8
 
 
 def ranks(counts: np.ndarray) -> np.ndarray:
     """0, 1, ... count - 1 for each of the counts in turn."""
-    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+    return np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +45,19 @@ class Outlines:
     @cached_property
     def plane_rings(self) -> np.ndarray:
         """Each plane's first ring, and then the number of rings."""
-        return np.append(np.flatnonzero(np.diff(self.ring_plane, prepend=-1)), len(self.ring_plane))
+        bounded = np.concatenate([[-1], self.ring_plane, [-2]])
+        return (bounded[1:] != bounded[:-1]).nonzero()[0]
 
     @cached_property
     def vertex_plane(self) -> np.ndarray:
         return np.repeat(self.ring_plane, np.diff(self.ring_starts))
+
+    @cached_property
+    def _is_edge(self) -> np.ndarray:
+        """Whether each vertex is joined to the next one."""
+        is_edge = np.ones(len(self.x_mm), bool)
+        is_edge[self.ring_starts[1:] - 1] = False
+        return is_edge
 
     @cached_property
     def _vertex_keys(self) -> np.ndarray:
@@ -66,7 +75,7 @@ class Outlines:
         starts = self.ring_starts[self.plane_rings[plane] : self.plane_rings[plane + 1] + 1]
         return [
             np.column_stack([self.x_mm[start : stop - 1], self.y_mm[start : stop - 1]])
-            for start, stop in zip(starts[:-1], starts[1:], strict=True)
+            for start, stop in pairwise(starts)
         ]
 
     def transposed(self) -> "Outlines":
@@ -77,20 +86,19 @@ class Outlines:
         """(line, x, edge) wherever an edge crosses a line. The lines come sorted by plane, then y."""
         first, last = self.ring_starts[self.plane_rings[[plane[0], plane[-1] + 1]]] if len(plane) else (0, 0)
         keys = plane * _STRIDE_MM + y_mm
-        lines_below = np.searchsorted(keys, self._vertex_keys[first:last])
-        crossed = np.diff(lines_below)
-        joins = self.ring_starts[(self.ring_starts > first) & (self.ring_starts < last)]
-        crossed[joins - first - 1] = 0
-        edge = np.flatnonzero(crossed)
-        counts = np.abs(crossed[edge])
-        if counts.sum() > MOST_CROSSINGS:
+        lines_below = keys.searchsorted(self._vertex_keys[first:last])
+        is_crossed = lines_below[1:] != lines_below[:-1]
+        is_crossed &= self._is_edge[first : first + len(is_crossed)]
+        edge = is_crossed.nonzero()[0]
+        at_start, at_end = lines_below[edge], lines_below[edge + 1]
+        counts = np.abs(at_end - at_start)
+        if (total := counts.sum()) > MOST_CROSSINGS:
             raise LimitError(
-                f"A structure's outlines are too intricate: they cross the sampling lines over {MOST_CROSSINGS:,} "
-                "times.",
+                f"A structure's outlines are too intricate: over {MOST_CROSSINGS:,} edges meet its scanlines.",
                 "Smooth the structure in the planning system and export it again.",
             )
-        line = np.repeat(np.minimum(lines_below[edge], lines_below[edge + 1]), counts) + ranks(counts)
-        edge = np.repeat(edge + first, counts)
+        line = (np.maximum(at_start, at_end) - counts.cumsum()).repeat(counts) + np.arange(total)
+        edge = (edge + first).repeat(counts)
         start_key, start_x = self._vertex_keys[edge], self.x_mm[edge]
         along = (keys[line] - start_key) / (self._vertex_keys[edge + 1] - start_key)
         return line, start_x + along * (self.x_mm[edge + 1] - start_x), edge
@@ -111,8 +119,7 @@ class Outlines:
         return inside
 
     def ring_sums(self, per_edge: np.ndarray) -> np.ndarray:
-        per_edge[self.ring_starts[1:-1] - 1] = 0
-        return np.add.reduceat(per_edge, self.ring_starts[:-1])
+        return np.add.reduceat(per_edge * self._is_edge[:-1], self.ring_starts[:-1])
 
     def _edge_areas_mm2(self) -> np.ndarray:
         return (self.x_mm[:-1] * self.y_mm[1:] - self.x_mm[1:] * self.y_mm[:-1]) / 2
@@ -139,7 +146,8 @@ class Outlines:
         edge = edge[order]
         inside_on_left = (self.y_mm[edge + 1] > self.y_mm[edge]) == (np.arange(len(edge)) & 1)
         # The two sides of a keyhole's channel coincide, so their order says nothing.
-        apart = np.diff(keys[order], prepend=-np.inf, append=np.inf) > 1e-5
+        bounded = np.concatenate([[-np.inf], keys[order], [np.inf]])
+        apart = bounded[1:] - bounded[:-1] > 1e-5
         clear = apart[1:] & apart[:-1]
         ring = np.searchsorted(self.ring_starts, edge, side="right") - 1
         left = np.bincount(ring[clear & inside_on_left], minlength=len(first)) > 0

@@ -44,7 +44,7 @@ def sample_box(structure: Structure, box_mm: np.ndarray | None, about_cc: float,
     line, start_mm, stop_mm = structure.outlines.spans(line_slab, y_mm)
     if box_mm is not None:
         start_mm, stop_mm = np.maximum(start_mm, box_mm[0, 0]), np.minimum(stop_mm, box_mm[1, 0])
-    kept = np.flatnonzero(stop_mm > start_mm)
+    kept = (stop_mm > start_mm).nonzero()[0]
     line, start_mm, length_mm = line[kept], start_mm[kept], (stop_mm - start_mm)[kept]
     slab, row = line_slab[line], line_rank[line].astype(float)
     span_cc = length_mm * (spacing_mm * thickness_mm / 1000)[slab]
@@ -57,8 +57,8 @@ def sample_box(structure: Structure, box_mm: np.ndarray | None, about_cc: float,
     per_cc = count / about_cc * _extra_for_small(np.bincount(slab, span_cc))
     counts = np.maximum(span_cc * per_cc[slab] + 0.5, 1).astype(np.intp)
     step_mm = length_mm / counts
-    span = np.repeat(np.arange(len(counts)), counts)
-    rank = np.arange(len(span), dtype=float) - (np.cumsum(counts, dtype=float) - counts)[span]
+    span = np.arange(len(counts)).repeat(counts)
+    rank = np.arange(len(span), dtype=float) - (counts.cumsum() - counts).astype(float)[span]
     points_mm = np.empty((3, len(span)))
     points_mm[0] = (start_mm + _fraction(row * _PLASTIC + slab * 2**0.5 + 0.5) * step_mm)[
         span
@@ -82,7 +82,7 @@ def _lines(
     )
     spacing_mm = depth_mm / np.maximum(counts, 1)
     first_mm = front_mm + _fraction(np.arange(len(counts)) * _GOLDEN + 0.5) * spacing_mm
-    slab = np.repeat(np.arange(len(counts)), counts)
+    slab = np.arange(len(counts)).repeat(counts)
     rank = ranks(counts)
     return slab, rank, first_mm[slab] + rank * spacing_mm[slab], spacing_mm
 
@@ -90,7 +90,7 @@ def _lines(
 def _extra_for_small(sizes: np.ndarray) -> np.ndarray:
     """How much more densely to sample each slab. The small ones are a structure's tips, where its dose is extreme."""
     usual = sizes.sum() / max(np.count_nonzero(sizes), 1)
-    return np.clip(0.7 * usual / np.maximum(sizes, 1e-30), 1, 8)
+    return np.maximum(0.7 * usual / np.maximum(sizes, 0.7 * usual / 8 or 1), 1)
 
 
 def _vertices(structure: Structure) -> Samples:

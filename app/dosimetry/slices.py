@@ -14,13 +14,14 @@ THICKEST_SLICE_MM = 10.1
 
 def group_planes(z_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct planes, ascending, and the plane that each height belongs to."""
-    order = np.argsort(z_mm, kind="stable")
+    order = z_mm.argsort(kind="stable")
     ascending = z_mm[order]
-    opens_plane = np.diff(ascending, prepend=-np.inf) > SAME_PLANE_MM
-    first = np.flatnonzero(opens_plane)
+    is_boundary = np.ones(len(z_mm) + 1, bool)
+    is_boundary[1:-1] = ascending[1:] - ascending[:-1] > SAME_PLANE_MM
+    first = is_boundary.nonzero()[0]
     plane = np.empty(len(z_mm), np.intp)
-    plane[order] = np.cumsum(opens_plane) - 1
-    return ascending[(first + np.append(first[1:], len(z_mm))) // 2], plane
+    plane[order] = is_boundary[:-1].cumsum() - 1
+    return ascending[(first[:-1] + first[1:]) // 2], plane
 
 
 def slab_edges(slices_mm: np.ndarray) -> np.ndarray:
@@ -64,12 +65,14 @@ def _has_slices_of_its_own(planes_mm: np.ndarray, shared_mm: np.ndarray) -> bool
     """Whether other structures' planes fall irregularly between this one's, as those of another scan do."""
     if len(planes_mm) < 3:
         return False
+    at = nearest_slice(shared_mm, planes_mm)
+    if at[-1] - at[0] < len(at):
+        return False
     steps = np.diff(planes_mm)
     spacing = steps.min()
     is_single_step = steps < spacing + SAME_PLANE_MM
     if spacing > THICKEST_USUAL_SLICE_MM or is_single_step.mean() <= 0.5:
         return False
-    at = nearest_slice(shared_mm, planes_mm)
     if (np.diff(at)[is_single_step] == 1).all():
         return False
     return bool(np.ptp(np.diff(shared_mm[at[0] : at[-1] + 1])) > SAME_PLANE_MM)

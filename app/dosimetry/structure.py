@@ -208,8 +208,14 @@ def _solid_outlines(rings: list[tuple[int, np.ndarray]]) -> Outlines:
     outlines = Outlines.from_rings([ring for _, ring in rings], [plane for plane, _ in rings])
     # The two lobes of a figure of eight can cancel, so a ring without signed area gets a closer look.
     doubtful = (np.abs(outlines.ring_areas_mm2) < _NO_AREA_MM2).nonzero()[0] if rings else []
-    hollow = {i for i in doubtful if Outlines.from_rings([rings[i][1]], [0]).areas_mm2[0] < _NO_AREA_MM2}
+    hollow = {i for i in doubtful if _is_hollow(rings[i][1])}
     return _solid_outlines([ring for i, ring in enumerate(rings) if i not in hollow]) if hollow else outlines
+
+
+def _is_hollow(ring: np.ndarray) -> bool:
+    x, y = (ring - ring[0]).T
+    is_straight = np.abs(x[:-1] * y[1:] - x[1:] * y[:-1]).sum() < _NO_AREA_MM2
+    return is_straight or Outlines.from_rings([ring], [0]).areas_mm2[0] < _NO_AREA_MM2
 
 
 def _edge_set(ring: np.ndarray) -> bytes:

@@ -8,6 +8,7 @@ from app.dosimetry.dose import DoseGrid
 from app.dosimetry.dvh import Dvh, compute_dvh
 from app.dosimetry.metrics import Metric, MetricUnavailable, evaluate, parse_metric
 from app.errors import InputError, LimitError
+from app.formats.dicom.files import Kind
 from app.toolkit.frozen import Frozen
 from app.toolkit.inputs import Inputs, entry
 from app.toolkit.results import SIMULATED_CASE, Notice, Result
@@ -102,8 +103,8 @@ def summarise(case: "Case", request: DvhRequest) -> DvhSummary:
 
 def case_dvhs(case: "Case", request: DvhRequest) -> CaseDvhs:
     """From the DICOM dose if there is one, and otherwise from the text exports."""
-    has_dicom_dose = case.doses and case.structure_sets
-    if case.dvh_exports and (not has_dicom_dose or request.plan in export_plans(case)):
+    has_dicom_dose = case.sources_of(Kind.DOSE) and case.sources_of(Kind.STRUCTURE_SET)
+    if case.sources_of(Kind.DVH_TEXT) and (not has_dicom_dose or request.plan in export_plans(case)):
         found = _from_exports(case, request)
     else:
         found = _from_dicom(case, request)
