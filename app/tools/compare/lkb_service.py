@@ -1,0 +1,155 @@
+"""Fitting LKB parameters to a clinic's outcomes, or saying why these outcomes can't give any."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.dosimetry.radiobiology import eqd2
+from app.errors import InputError
+from app.formats.csv_export import write_csv
+from app.toolkit.analysis import Answer, Context
+from app.toolkit.inputs import validate
+from app.toolkit.presentation import Presentation
+from app.toolkit.results import Interval, Notice
+from app.tools.compare.bootstrap import RESAMPLES, percentile_interval
+from app.tools.compare.distribution import Values
+from app.tools.compare.exports import left_out_csv
+from app.tools.compare.lkb_fit import N_GRID, Fits, best_fit, bootstrap_fits, geud_table
+from app.tools.compare.lkb_presentation import present
+from app.tools.compare.lkb_schemas import LkbResult, LkbStudy
+from app.tools.compare.provenance import joined, provenance_notices
+from app.tools.compare.wording import counted
+
+EVENTS_PER_PARAMETER = 5
+_USABLE_SHARE = 0.975  # with more failures than one tail holds, an end of the interval is unknown
+
+
+def run(study: LkbStudy, context: Context) -> Answer:
+    events = np.array([each.event for each in study.patients], dtype=bool)
+    _require_events(study, events)
+    ns = N_GRID if study.fixed_n is None else np.array([study.fixed_n])
+    histograms = [
+        (eqd2(np.array(each.dose_gy), each.fractions, study.alpha_beta_gy), np.array(each.volume_fraction))
+        for each in study.patients
+    ]
+    table = geud_table(histograms, ns)
+    fit = best_fit(table, events)
+    rung = int(fit.rung[0])
+    geud_gy = table[rung]
+    resampled = bootstrap_fits(table, events, study.seed, None if study.fixed_n is None else rung)
+    _require_response(fit, resampled, geud_gy, events)
+
+    n = _interval(ns[rung], ns[resampled.rung[resampled.rising]])
+    result = LkbResult(
+        patients=len(events),
+        events=int(events.sum()),
+        n=n,
+        m=_interval(fit.m[0], resampled.m),
+        td50_gy=_interval(fit.td50_gy[0], resampled.td50_gy),
+        eud_a=Interval(value=1 / n.value, low=1 / n.high, high=1 / n.low),
+        log_likelihood=float(fit.log_likelihood[0]),
+        usable_resamples=int(resampled.rising.sum()),
+        seed=study.seed,
+    )
+    result = result.model_copy(
+        update={"warnings": (*provenance_notices(study), *_notices(study, result, geud_gy))}
+    )
+
+    def presentation() -> Presentation:
+        # The chart's doses are gEUDs at the fitted n, so its band must be of curves at that n.
+        held = bootstrap_fits(table, events, study.seed, rung) if study.fixed_n is None else resampled
+        return present(study, result, geud_gy, fit, held)
+
+    return Answer(result, presentation, partial(_exports, study, result, geud_gy, fit))
+
+
+def extend(earlier: LkbStudy, earlier_id: str, added: LkbStudy) -> LkbStudy:
+    """Both sets of patients, under the settings of `added`."""
+    if added.structure.casefold() != earlier.structure.casefold():
+        raise InputError("The study is of another organ.", f"Give {earlier.structure}.", field="structure")
+    patients = {"patients": earlier.patients + added.patients}
+    return validate(LkbStudy, joined(earlier, earlier_id, added) | added.settings() | patients)
+
+
+def _interval(value: float, resampled: Values) -> Interval:
+    low, high = percentile_interval(resampled)
+    return Interval(value=value, low=low, high=high)
+
+
+def _parameters(study: LkbStudy) -> int:
+    return 3 if study.fixed_n is None else 2
+
+
+def _require_events(study: LkbStudy, events: NDArray[np.bool_]) -> None:
+    needed, had = EVENTS_PER_PARAMETER * _parameters(study), int(events.sum())
+    if min(had, len(events) - had) >= needed:
+        return
+    cause = (
+        f"There are too few {'events' if had < needed else 'patients without the event'}: {had} of "
+        f"{counted(len(events), 'patient')} had it, and a fit needs at least {needed} with it "
+        f"and {needed} without."
+    )
+    if study.left_out:
+        first = study.left_out[0]
+        cause += f" {len(study.left_out):,} more couldn't be used. {first.where}: {first.why}"
+    holding = f", or hold n at a published value, which needs {2 * EVENTS_PER_PARAMETER}"
+    raise InputError(cause, f"Add patients{holding if study.fixed_n is None else ''}.")
+
+
+def _require_response(fit: Fits, resampled: Fits, geud_gy: Values, events: NDArray[np.bool_]) -> None:
+    if not fit.rising[0] or resampled.rising.mean() < _USABLE_SHARE:
+        cause = "These outcomes show no clear rise in risk with dose, so the LKB parameters have no bounds."
+        raise InputError(
+            cause, "Check the organ and the outcomes, or add patients with a wider range of doses."
+        )
+    if geud_gy[events].min() >= geud_gy[~events].max():
+        cause = (
+            "One dose separates all the patients with the event from all those without, so m "
+            "can't be estimated."
+        )
+        raise InputError(cause, "Add patients near that dose.")
+
+
+def _notices(study: LkbStudy, result: LkbResult, geud_gy: Values) -> Iterator[Notice]:
+    wanted = 2 * EVENTS_PER_PARAMETER * _parameters(study)
+    if min(result.events, result.patients - result.events) < wanted:
+        message = (
+            f"With fewer than {wanted} patients of each outcome, the parameters are only a first estimate."
+        )
+        yield Notice(code="few_events", message=message)
+    if study.fixed_n is None and (result.n.low <= N_GRID[1] or result.n.high >= N_GRID[-2]):
+        message = (
+            "The interval of n reaches an end of the range searched, 0.01 to 1: these DVHs don't bound it."
+        )
+        yield Notice(code="n_unbounded", message=message)
+    if not geud_gy.min() <= result.td50_gy.value <= geud_gy.max():
+        message = (
+            f"TD50 is an extrapolation: these patients' gEUD is {geud_gy.min():.1f} to "
+            f"{geud_gy.max():.1f} Gy."
+        )
+        yield Notice(code="td50_extrapolated", message=message)
+    if failed := RESAMPLES - result.usable_resamples:
+        message = (
+            f"{counted(failed, 'resample')} showed no rise in risk with dose. The intervals leave them out."
+        )
+        yield Notice(code="resamples_left_out", message=message, severity="note")
+
+
+def _exports(study: LkbStudy, result: LkbResult, geud_gy: Values, fit: Fits) -> dict[str, bytes]:
+    parameters = (
+        [name, *dict(getattr(result, name)).values(), study.seed, study.simulated]
+        for name in ("n", "m", "td50_gy", "eud_a")
+    )
+    patients = (
+        [each.patient, int(each.event), each.fractions, float(dose_gy), float(risk), study.simulated]
+        for each, dose_gy, risk in zip(study.patients, geud_gy, fit.probability(geud_gy)[:, 0], strict=True)
+    )
+    return {
+        "parameters.csv": write_csv(["parameter", "value", "low", "high", "seed", "simulated"], parameters),
+        "patients.csv": write_csv(
+            ["patient", "outcome", "fractions", "geud_gy", "ntcp", "simulated"], patients
+        ),
+        **left_out_csv(study),
+    }

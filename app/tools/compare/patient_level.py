@@ -1,0 +1,103 @@
+"""What the verdict rests on: Student's t on each patient's mean difference.
+
+One patient's beams share an anatomy, so they are not independent, and a bootstrap of six patients is too
+narrow. This interval holds its coverage in both cases.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import nctdtr, stdtr, stdtrit
+
+from app.tools.compare.distribution import Values, is_constant
+
+ALPHA = 0.05
+WANTED_POWER = 0.8
+FEWEST_PATIENTS = 3
+MOST_PATIENTS = 1000  # past this, "how many are needed" has no practical answer
+
+
+def patient_means(values: Values, patients: NDArray[np.intp]) -> Values:
+    """In order of the patients' numbers. Each patient counts once, however many rows they have."""
+    counts = np.bincount(patients)
+    return np.bincount(patients, values)[counts > 0] / counts[counts > 0]
+
+
+@dataclass(frozen=True)
+class MeanDifference:
+    """Of at least two patients."""
+
+    patients: int
+    mean: float
+    sd: float  # 0 when every patient has the same difference
+
+    @classmethod
+    def of(cls, means: Values) -> "MeanDifference":
+        return cls(len(means), float(means.mean()), 0.0 if is_constant(means) else float(means.std(ddof=1)))
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        reach = _critical_t(self.patients, ALPHA) * self.sd / math.sqrt(self.patients)
+        return self.mean - reach, self.mean + reach
+
+    @property
+    def p(self) -> float:
+        """With no spread t would claim certainty from three rounded values, so the sign test stands in."""
+        if not self.sd:
+            return _unanimous_p(self.patients) if self.mean else 1.0
+        return float(2 * stdtr(self.patients - 1, -abs(self.mean) / self.sd * math.sqrt(self.patients)))
+
+    def is_within(self, margin: float) -> bool:
+        """Two one-sided tests at 2.5% each, so that the verdict agrees with the interval that is shown."""
+        low, high = self.interval
+        return -margin < low and high < margin and (self.sd > 0 or _unanimous_p(self.patients) < ALPHA)
+
+    def power_to_differ(self, patients: int, alpha: float = ALPHA) -> float:
+        """The chance that a study of this size finds a difference, if this mean and SD are the true ones."""
+        if not self.sd:
+            return float(self.mean != 0 and _unanimous_p(patients) < alpha)
+        shift = self.mean / self.sd * math.sqrt(patients)
+        return min(1.0, _above_critical(patients, shift, alpha) + _above_critical(patients, -shift, alpha))
+
+    def power_to_agree(self, patients: int, margin: float) -> float:
+        """The same for equivalence. It is a lower bound, and a close one wherever the power is useful."""
+        if not self.sd:
+            return float(abs(self.mean) < margin and _unanimous_p(patients) < ALPHA)
+        shifts = [(margin + side * self.mean) / self.sd * math.sqrt(patients) for side in (-1, 1)]
+        return max(0.0, sum(_above_critical(patients, shift, ALPHA) for shift in shifts) - 1)
+
+    def patients_needed(self, power: Callable[[int], float]) -> int | None:
+        """The size, above the present one, at which `power` reaches 80%."""
+        sizes = range(self.patients + 1, MOST_PATIENTS + 1)
+        index = bisect_left(sizes, True, key=lambda size: power(size) >= WANTED_POWER)
+        return sizes[index] if index < len(sizes) else None
+
+
+def _unanimous_p(patients: int) -> float:
+    return 0.5 ** (patients - 1)
+
+
+def _critical_t(patients: int, alpha: float) -> float:
+    return -float(stdtrit(patients - 1, alpha / 2))
+
+
+def _above_critical(patients: int, shift: float, alpha: float) -> float:
+    critical = _critical_t(patients, alpha)
+    below = float(nctdtr(patients - 1, min(max(shift, -1e3), 1e3), critical))
+    # SciPy gives NaN far out in either tail.
+    return float(shift > critical) if math.isnan(below) else 1 - below
+
+
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """Adjusted p-values. A group that had no test is not counted, as in R's `p.adjust`."""
+    tested = sorted((p, index) for index, p in enumerate(p_values) if p is not None)
+    adjusted: list[float | None] = [None] * len(p_values)
+    highest = 0.0
+    for rank, (p, index) in enumerate(tested):
+        highest = max(highest, min(1.0, p * (len(tested) - rank)))
+        adjusted[index] = highest
+    return adjusted

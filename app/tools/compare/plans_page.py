@@ -1,0 +1,53 @@
+"""The page that pairs plans. Once the user confirms, their rows go on to the study's page."""
+
+from fastapi import Request, Response
+from starlette.datastructures import FormData
+
+from app.errors import InputError
+from app.tools.compare import stored, study_page
+from app.tools.compare.page_inputs import ChosenCases
+from app.tools.compare.schemas import PlanOptions, Study
+from app.ui.access import Posted, TheClinic, User
+from app.ui.forms import Form
+from app.ui.rendering import render
+
+
+def start(request: Request, clinic: TheClinic, actor: User) -> Response:
+    """`?case=` starts with stored cases, and `?from=` adds the patients to a saved study."""
+    query = request.query_params
+    values = [("case", case_id) for case_id in query.getlist("case")]
+    if earlier_id := query.get("from"):
+        earlier = stored.saved(clinic, earlier_id, Study)
+        values.append(("from", earlier_id))
+        if (earlier.a_label, earlier.b_label) != ("A", "B"):
+            values += [("a", earlier.a_label), ("b", earlier.b_label)]
+        values += _same_quantities(earlier)
+    return submit(request, clinic, actor, FormData([*values]))
+
+
+def _same_quantities(earlier: Study) -> list[tuple[str, str]]:
+    if earlier.group_columns != ("structure", "metric"):
+        return []
+    wanted = [f"{structure}: {metric}" for structure, metric in earlier.group_keys() if structure != "Plan"]
+    return [("metrics", text) for text in wanted]
+
+
+def submit(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
+    form, earlier_id = Form(PlanOptions, posted), str(posted.get("from", ""))
+    cases = ChosenCases.of(clinic, actor, posted, form)
+    # New words for A and B replace each patient's own choice.
+    words = f"{form['a'].text}|{form['b'].text}"
+    kept = posted if posted.get("words") == words else FormData()
+    choices = {each: (str(kept.get(f"a-{each}", "")), str(kept.get(f"b-{each}", ""))) for each in cases.ids}
+    options = PlanOptions()
+    with form.catching():
+        options = form.parse()
+        if posted.get("action") == "confirm" and not form.problems:
+            if posted.get("words") != words or not set(cases.ids) <= set(posted.getlist("shown")):
+                raise InputError(
+                    "The pairing has changed since it was shown.", "Check it, and confirm again."
+                )
+            rows = stored.rows_from_cases(clinic, options, choices).model_dump_json(exclude_defaults=True)
+            return study_page.submit(request, clinic, actor, FormData({"rows": rows, "from": earlier_id}))
+    values = {"proposals": stored.propose(clinic, options, choices), "words": words, "earlier_id": earlier_id}
+    return render(request, "compare/plans.html", form.status, form=form, cases=cases, **values)

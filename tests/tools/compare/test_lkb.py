@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+from app.dosimetry.dvh import Dvh
+from app.dosimetry.radiobiology import geud
+from app.errors import InputError
+from app.simulate.paired import followed
+from app.toolkit.analysis import Context
+from app.toolkit.inputs import validate
+from app.tools.compare.bootstrap import draw
+from app.tools.compare.lkb_fit import N_GRID, best_fit, bootstrap_fits, geud_table
+from app.tools.compare.lkb_schemas import LkbStudy
+from app.tools.compare.lkb_service import run
+from tests.support.commands import foredose
+
+PATIENTS = list(followed(150, seed=1))
+
+
+def fit(patients, **more):
+    return run(validate(LkbStudy, {"structure": "Rectum", "patients": patients, **more}), Context())
+
+
+def test_the_table_of_geuds_is_geud():
+    dvh = Dvh.from_cumulative([0, 20, 60, 75], [1, 0.8, 0.1, 0])
+    table = geud_table([dvh.differential()], np.array([0.01, 0.09, 1]))
+    assert table[:, 0] == pytest.approx([geud(dvh, a) for a in (100, 1 / 0.09, 1)])
+
+
+def test_the_fit_is_the_peak_that_a_general_optimiser_finds_and_covers_the_truth():
+    dose_gy, volume = (
+        np.array([np.pad(each[key], (0, 70 - len(each[key]))) for each in PATIENTS])
+        for key in ("dose_gy", "volume_fraction")
+    )
+    eqd2_gy, events = dose_gy * (dose_gy / 39 + 3) / 5, np.array([each["event"] for each in PATIENTS])
+
+    def cost(parameters):
+        n, m, td50_gy = parameters
+        t = ((volume * eqd2_gy ** (1 / n)).sum(axis=1) ** n - td50_gy) / (m * td50_gy)
+        return -stats.norm.logcdf(np.where(events, t, -t)).sum()
+
+    peak = optimize.minimize(cost, [0.09, 0.13, 76.9], method="Nelder-Mead").x
+    answer = fit(PATIENTS)
+    found = [answer.result.n, answer.result.m, answer.result.td50_gy]
+    assert [each.value for each in found] == pytest.approx(peak, rel=0.005)
+    assert all(each.low < true < each.high for each, true in zip(found, (0.09, 0.13, 76.9), strict=True))
+    assert "SIM-LKB" not in answer.present().model_dump_json()
+
+
+def test_each_resamples_shortcut_reaches_the_full_searchs_peak():
+    patients = PATIENTS[:60]
+    table = geud_table([(np.array(p["dose_gy"]), np.array(p["volume_fraction"])) for p in patients], N_GRID)
+    events = np.array([each["event"] for each in patients])
+    quick = bootstrap_fits(table, events, seed=1).log_likelihood[:8]
+    full = [best_fit(table[:, rows], events[rows]).log_likelihood[0] for rows in draw(60, 60, 1)[:8]]
+    assert quick == pytest.approx(full, abs=0.01)
+
+
+def test_too_few_events_are_refused_and_holding_n_needs_fewer():
+    with_event, without = ([each for each in PATIENTS if each["event"] is had] for had in (True, False))
+    with pytest.raises(InputError, match="too few events: 12 of"):
+        fit(with_event[:12] + without)
+    assert dict(fit(with_event[:12] + without, fixed_n=0.09).result.n) == {
+        "value": 0.09,
+        "low": 0.09,
+        "high": 0.09,
+    }
+    with pytest.raises(InputError, match="too few patients without"):
+        fit(with_event + without[:3])
+
+
+@pytest.mark.parametrize(
+    ("dose_of", "event_of", "message"),
+    [
+        (lambda i: 40 + i, lambda i: i % 2 == 0, "no clear rise"),
+        (lambda i: 40 + i, lambda i: i < 20, "no clear rise"),
+        (lambda i: 60, lambda i: i < 20, "no clear rise"),
+        (lambda i: 0, lambda i: i < 20, "no clear rise"),
+        (lambda i: 40 + i, lambda i: i >= 20, "One dose separates"),
+    ],
+)
+def test_outcomes_that_bound_nothing_are_refused(dose_of, event_of, message):
+    patients = [
+        {"event": event_of(i), "fractions": 30, "dose_gy": [dose_of(i)], "volume_fraction": [1]}
+        for i in range(40)
+    ]
+    with pytest.raises(InputError, match=message):
+        fit(patients, fixed_n=0.1)
+
+
+def test_the_command_fits_dvh_exports(cohort_files, tmp_path):
+    folder, outcomes, patients = cohort_files
+    table = tmp_path / "outcomes.csv"
+    table.write_text(outcomes + "elsewhere,no,39\n")
+    words = ("compare", folder, "--outcomes", table, "--structure", "Rectum", "--fixed-n", "0.09", "--json")
+    ran = foredose(*words)
+    (line,) = ran.lines
+    assert line["td50_gy"] == pytest.approx(dict(fit(patients, fixed_n=0.09).result.td50_gy), rel=0.005)
+    assert "Row 52. There is no usable DVH" in ran.err
+    table.write_text(outcomes.replace("yes", "2"))
+    assert "not a grade" in foredose(*words).err

@@ -1,0 +1,167 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from app.errors import ConflictError, InputError
+from app.simulate.paired import DEMO, correlated_beams
+from app.toolkit.analysis import Context
+from app.toolkit.inputs import validate
+from app.tools.compare import bootstrap
+from app.tools.compare.groups import split
+from app.tools.compare.patient_level import MeanDifference, holm
+from app.tools.compare.resampling import resample
+from app.tools.compare.schemas import Study
+from app.tools.compare.service import extend, run
+
+
+def study(a, b, patients=None, **more):
+    patients = range(len(a)) if patients is None else patients
+    pairs = [
+        {"a": float(x), "b": float(y), "patient": f"P{p}"} for x, y, p in zip(a, b, patients, strict=True)
+    ]
+    return validate(Study, {"pairs": pairs, **more})
+
+
+def only(*values, **more):
+    return run(study(*values, **more), Context()).result.groups[0]
+
+
+def of_percents(percents, **more):
+    return only([100 - each for each in percents], [100] * len(percents), **more)
+
+
+def codes(group):
+    return {notice.code for notice in group.warnings}
+
+
+def test_each_patient_counts_once_however_many_beams():
+    group = of_percents([1, 1, 1, 1, 2, 6], patients=[1, 1, 1, 1, 2, 3])
+    reach = 4.302653 * np.sqrt(7 / 3)  # t at 2 degrees of freedom; the means 1, 2 and 6 have variance 7
+    assert dict(group.difference_pct) == pytest.approx({"value": 3, "low": 3 - reach, "high": 3 + reach})
+    assert (group.patients, group.pairs, group.verdict) == (3, 6, "too_few")
+    assert group.agreement_pct.high == pytest.approx(2 + 1.96 * 2)
+    assert group.skewness == pytest.approx(stats.skew([1, 1, 1, 1, 2, 6], bias=False))
+
+
+def test_the_interval_covers_and_the_verdict_raises_few_false_alarms():
+    rng, patients = np.random.default_rng(7), np.repeat(range(6), 6)
+    groups = [of_percents(correlated_beams(rng, 6, 6).ravel(), patients=patients) for _ in range(1500)]
+    assert 0.93 <= np.mean([g.difference_pct.low < 0 < g.difference_pct.high for g in groups]) <= 0.97
+    assert np.mean([g.verdict == "differs" for g in groups]) <= 0.06
+    assert np.mean([g.wilcoxon_p < 0.05 for g in groups]) > 0.25
+
+
+@pytest.mark.parametrize(
+    ("percents", "margin_pct", "verdict", "words"),
+    [
+        ([4, 5, 6, 5], None, "differs", "5.00% higher"),
+        ([-4, -5, -6, -5], 2, "differs", "beyond your margin"),
+        ([1, 2, 3, 2], 2, "differs", "may or may not exceed"),
+        ([0.4, 0.5, 0.6, 0.5], 2, "equivalent", "consistently but only 0.500% higher"),
+        ([-0.2, 0.1, 0.3, -0.1], 2, "equivalent", "within your margin of ±2%"),
+        ([-0.2, 0.1, 0.3, -0.1], None, "too_few", "set a margin"),
+        ([-2, 2, 1, -1], 2, "too_few", "needed to show equivalence"),
+        ([0, 0, 0], 2, "identical", "identical in all 3 patients"),
+        ([5, 6], 2, "too_few", "at least 3"),
+        ([2] * 5, None, "too_few", "About 6 patients"),
+        ([2] * 5, 3, "too_few", "About 6 patients"),
+        ([2] * 6, None, "differs", "2.00% higher"),
+    ],
+)
+def test_sentences(percents, margin_pct, verdict, words):
+    group = of_percents(percents, margin_pct=margin_pct)
+    assert group.verdict == verdict
+    assert words in group.sentence
+
+
+def test_the_power_to_show_equivalence_matches_a_simulation():
+    summary = MeanDifference(patients=4, mean=0.5, sd=1.5)
+    needed = summary.patients_needed(lambda size: summary.power_to_agree(size, 2))
+    samples = np.random.default_rng(0).normal(0.5, 1.5, (3000, needed))
+    shown = np.mean([MeanDifference.of(sample).is_within(2) for sample in samples])
+    assert shown == pytest.approx(summary.power_to_agree(needed, 2), abs=0.02)
+    assert summary.power_to_agree(needed - 1, 2) < 0.8 <= summary.power_to_agree(needed, 2)
+
+
+def test_holm():
+    assert holm([0.01, None, 0.04, 0.03]) == pytest.approx([0.03, None, 0.06, 0.06])
+
+
+def test_a_fall_to_zero_is_judged_in_its_own_unit():
+    group = only([10, 10, 10, 50, 60], [10.01, 9.99, 10, 0, 0], margin_pct=2)
+    assert (group.basis, group.verdict) == ("unit", "too_few")
+    assert group.difference.value == pytest.approx(-22)
+    assert "zero_reference" in codes(group)
+
+
+def test_negative_values_dont_turn_the_direction():
+    group = only([-10, -11, -12, -13], [-8, -9.1, -10.2, -10.9])
+    assert group.basis == "unit"
+    assert "higher" in group.sentence
+
+
+def test_a_scaled_copy_is_constant_despite_rounding():
+    a = np.array([101.3, 57.9, 230.1, 88.8, 140.7, 99.1])
+    group = only(a, a * 1.03)
+    assert (group.shapiro_p, group.p) == (None, 2 / 64)
+    assert "constant_difference" in codes(group)
+
+
+def test_too_few_pairs_for_wilcoxon_is_said():
+    assert "wilcoxon_too_few" in codes(of_percents([1, 2, 3, 4, 5]))
+    assert "too_few_pairs" in codes(of_percents([1, 2]))
+
+
+VALUES = st.one_of(st.sampled_from([0, 1, 1, 2, -1, 1e-300, 1e-25, 1e12]), st.floats(-1e6, 1e6))
+
+
+@given(st.lists(st.tuples(VALUES, VALUES, st.integers(0, 5)), min_size=1, max_size=12), st.booleans())
+def test_no_values_give_nan(rows, with_margin):
+    answer = run(study(*zip(*rows, strict=True), margin_pct=2 if with_margin else None), Context())
+    json.dumps(answer.result.model_dump(), allow_nan=False)
+    shown = answer.present().model_dump_json() + b"".join(answer.files().values()).decode()
+    assert not {"nan", "inf"} & set("".join(c if c.isalpha() else " " for c in shown.lower()).split())
+
+
+def test_the_bootstrap_repeats_with_its_seed_and_narrows_as_theory_says():
+    percents = np.random.default_rng(2).normal(1, 1, 38)
+    (group,) = split(study(100 - percents, [100] * 38))
+    first = resample(group, 5)
+    assert first == resample(group, 5) != resample(group, 6)
+    assert [step.pairs for step in first.by_size] == list(range(5, 39))
+    for step in first.by_size:
+        assert step.high - step.low == pytest.approx(3.92 * percents.std() / np.sqrt(step.pairs), rel=0.12)
+    assert first.by_patients[-1].value == pytest.approx(percents.mean())
+
+
+def test_the_sufficient_size_is_the_first_that_stays_below():
+    sizes = [5, 6, 7, 8]
+    assert bootstrap.PValueCurve(sizes, [0.04, 0.06, 0.04, 0.03], []).sufficient_size == 7
+    assert bootstrap.PValueCurve(sizes, [0.04, 0.04, 0.04, 0.06], []).sufficient_size is None
+    assert bootstrap.sample_sizes(50_000)[-1] == 1000
+
+
+def test_extending_equals_analysing_all_at_once():
+    values = dict(DEMO.examples[0].values)
+    pairs = values.pop("pairs")
+    earlier, whole = (validate(Study, values | {"pairs": part}) for part in (pairs[:90], pairs))
+    later = [pair | {"group": ["BRAIN"]} for pair in pairs[90:]]
+    added = validate(Study, {"pairs": later, "group_columns": ["site"]})
+    extended = extend(earlier, "abc", added)
+    assert extended.extends == "abc"
+    assert run(extended, Context()).result.groups == run(whole, Context()).result.groups
+    with pytest.raises(ConflictError, match="already in the study"):
+        extend(extended, "def", added)
+    with pytest.raises(InputError, match="A is Old"):
+        extend(earlier, "abc", added.model_copy(update={"a_label": "New", "b_label": "Old"}))
+
+
+def test_unnamed_rows_cant_be_added_twice():
+    pairs = [{"a": 1, "b": 2}, {"a": 3, "b": 5}]
+    earlier, again = (validate(Study, {"pairs": each}) for each in (pairs, [*pairs, {"a": 4, "b": 7}]))
+    with pytest.raises(ConflictError):
+        extend(earlier, "abc", again)
