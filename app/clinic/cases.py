@@ -15,6 +15,7 @@ from app.clinic.database import lock
 from app.clinic.patient_tables import CaseFile, StoredCase
 from app.clinic.roles import Actor
 from app.clinic.schema import now
+from app.clinic.stored_files import require_files
 from app.errors import ForedoseError, InputError, NotFoundError
 from app.formats.sources import Source
 from app.toolkit.inputs import InvalidFields
@@ -120,6 +121,7 @@ def store(
         clinic.files.put(source.read())
     with clinic.transaction() as session:
         lock(session, f"case {into or min(files)}")
+        require_files(clinic, session, files)
         stored = get(session, into) if into else _with_exactly(session, set(files))
         if stored is None:
             patient = case.patient

@@ -31,8 +31,13 @@ def begin_writing(connection: Connection) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
 
-def lock(session: Session | Connection, name: str) -> None:
+def connection_of(session: Session | Connection) -> Connection:
+    return session.connection() if isinstance(session, Session) else session
+
+
+def lock(session: Session | Connection, name: str, *, shared: bool = False) -> None:
     """Hold `name` against every other process until this transaction ends. SQLite has one writer anyway."""
-    connection = session.connection() if isinstance(session, Session) else session
+    connection = connection_of(session)
     if connection.dialect.name == "postgresql":
-        connection.execute(select(func.pg_advisory_xact_lock(zlib.crc32(name.encode()))))
+        take = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
+        connection.execute(select(take(zlib.crc32(name.encode()))))

@@ -24,11 +24,15 @@ def _words(text: str) -> list[str]:
     return [word[:_MAX_TERM] for word in re.findall(r"[^\W_]+", fold(text))]
 
 
+def id_term(patient_id: str) -> str:
+    return fold(patient_id)[:_MAX_TERM]
+
+
 def terms_for(ids: Iterable[str], names: Iterable[str]) -> set[str]:
     """Each ID whole, and each word of the IDs and names, with and without leading zeros."""
     ids = list(ids)
     words = {word for text in (*ids, *names) for word in _words(text)}
-    return (words | {word.lstrip("0") for word in words} | {fold(each)[:_MAX_TERM] for each in ids}) - {""}
+    return (words | {word.lstrip("0") for word in words} | set(map(id_term, ids))) - {""}
 
 
 def newest(session: Session, count: int, offset: int = 0, *, tool: str = "") -> Sequence[Record]:
@@ -48,7 +52,7 @@ def search(session: Session, query: str, count: int, offset: int = 0, *, tool: s
     if not words:
         return [] if query.strip() else newest(session, count, offset, tool=tool)
     # The whole text is an ID, more often than not, and its words alone ("RT", "2027") could match everyone.
-    whole = fold(query)[:_MAX_TERM]
+    whole = id_term(query)
     if len(words) > 1 and session.scalar(select(exists().where(_starts(RecordTerm, whole)))):
         words = [whole]
 

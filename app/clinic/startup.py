@@ -16,6 +16,14 @@ DEMO_MARK = "DEMO"  # a file that tells the demo's data folder from a clinic's
 
 def open_clinic(settings: Settings, tools: Mapping[str, Tool], *, demo: bool = False) -> Clinic:
     """Migrated, and with the published models installed."""
+    clinic = reach_clinic(settings, tools, demo=demo)
+    migrate(clinic.engine, settings.data_dir / "backups")
+    registry.install_published(clinic)
+    return clinic
+
+
+def reach_clinic(settings: Settings, tools: Mapping[str, Tool], *, demo: bool = False) -> Clinic:
+    """With its database answering, and as it was found."""
     mark = settings.data_dir / DEMO_MARK
     if mark.exists() != demo and settings.data_dir.joinpath("files").exists():
         whose = "a clinic's, so the demo won't use it" if demo else "the demo's, with simulated models"
@@ -26,10 +34,9 @@ def open_clinic(settings: Settings, tools: Mapping[str, Tool], *, demo: bool = F
         mark.touch()
     clinic = Clinic(settings, tools, demo=demo)
     try:
-        migrate(clinic.engine, settings.data_dir / "backups")
+        clinic.engine.connect().close()
     except DatabaseError as error:
         reason = str(error.orig).strip().splitlines()[0]
         remedy = "Check that it is running and that FOREDOSE_DATABASE_URL is right."
         raise UnavailableError(f"The database can't be opened ({reason}).", remedy) from None
-    registry.install_published(clinic)
     return clinic

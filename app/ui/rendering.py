@@ -50,7 +50,7 @@ def templates() -> Environment:
     environment.filters.update(when=when, path_data=path_data, arrowheads=arrowheads)
     environment.globals.update(
         static=_static,
-        version=__version__,
+        software_version=__version__,
         Permission=Permission,
         INKS=INKS,
         DASHES=DASHES,

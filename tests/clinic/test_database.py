@@ -12,7 +12,7 @@ from sqlalchemy.exc import IntegrityError
 from app.clinic import audit
 from app.clinic.account_tables import AuditEntry
 from app.clinic.clinic import Clinic
-from app.clinic.migrate import migrate
+from app.clinic.migrate import changing_schema, upgrade
 from app.clinic.roles import SYSTEM
 from app.clinic.settings import Settings, read_settings
 from app.clinic.startup import open_clinic
@@ -78,7 +78,8 @@ def test_a_newer_database_is_refused(clinic):
 
 def test_sqlite_is_copied_before_an_upgrade(tmp_path):
     with closing(Clinic(Settings(data_dir=tmp_path, database_url=""), {})) as old:
-        migrate(old.engine, tmp_path / "backups", "0001")
+        with changing_schema(old.engine) as connection:
+            upgrade(connection, "0001")
         with old.transaction() as session:
             audit.log(session, SYSTEM, "test.before_upgrade")
     open_clinic(old.settings, {}).close()

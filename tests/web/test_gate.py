@@ -15,7 +15,7 @@ RESTRICTED = [
     (r"POST /records/x/decision", ONCOLOGIST),
     (r"\w+ (/admin)?/commissioning.*|GET /admin", BUILDERS),
     (r"\w+ /(admin/.*|users.*|audit.*|erasure.*)|PUT /settings/x|POST /aliases/forget", ADMIN),
-    (r"POST /models(/upload|/x/activate|/x/roll.*|/roll.*)?|\w+ /models/(new|enter|manual).*", ADMIN),
+    (r"POST /models(/x/(activation|rejection|rollback))?|\w+ /models/entry/x", ADMIN),
     (r"\w+ (/\w+)?/(cohort|job).*|\w+ /models/x/(review|compar).*", BUILDERS),
 ]
 
