@@ -58,9 +58,13 @@ def keep_table(clinic: Clinic, actor: Actor, tool: str, source: Source) -> Table
     cohort_rows.open_table(trainer_of(clinic.tool(tool)), source)
     kept = TableImport(tool=tool, file_name=source.name, content=source.read(TABLE_BYTES))
     with clinic.transaction() as session:
-        session.execute(delete(TableImport).where(TableImport.created_at < now() - KEPT_FOR))
         session.add(kept)
     return kept
+
+
+def forget_abandoned_tables(clinic: Clinic) -> None:
+    with clinic.transaction() as session:
+        session.execute(delete(TableImport).where(TableImport.created_at < now() - KEPT_FOR))
 
 
 def kept_table(clinic: Clinic, import_id: str) -> tuple[str, Source]:

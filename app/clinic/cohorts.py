@@ -48,15 +48,13 @@ def find(session: Session, cohort_id: str) -> Cohort:
 
 def summaries(session: Session, **where: Any) -> list[Summary]:
     """Newest first."""
-    used = Member.state == "used"
+    own, used = Member.cohort_id == Cohort.id, Member.state == "used"
     query = (
         select(
             Cohort,
-            *(
-                select(func.count()).where(Member.cohort_id == Cohort.id, condition).scalar_subquery()
-                for condition in (used, ~used)
-            ),
-            select(Member.id).where(Member.cohort_id == Cohort.id, used, Member.simulated).exists(),
+            select(func.count()).where(own, used).scalar_subquery(),
+            select(func.count()).where(own, ~used).scalar_subquery(),
+            select(Member.id).where(own, used, Member.simulated).exists(),
             select(ModelVersion.id).where(ModelVersion.cohort_id == Cohort.id).exists(),
         )
         .where(*(getattr(Cohort, name) == value for name, value in where.items()))

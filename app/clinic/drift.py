@@ -67,7 +67,7 @@ def drift(observations: Sequence[Observation]) -> list[str]:
     signs = []
     quantity, unit, average = observations[-1].quantity, observations[-1].unit, chart.averages[-1]
     if abs(average) > max(chart.limits[-1], 1e-9):
-        amount = f"{abs(average):.3g} {unit}".strip()
+        amount = f"{abs(average):.3g} {'percentage points' if unit == '%' else unit}".strip()
         signs.append(
             f"{quantity} has lately been {amount} {'above' if average > 0 else 'below'} its prediction."
         )

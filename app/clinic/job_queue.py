@@ -9,7 +9,7 @@ from dbos import DBOS, DBOSPortableJSONSerializer, SetEnqueueOptions, SetWorkflo
 from sqlalchemy import delete, select
 from sqlalchemy.exc import SQLAlchemyError
 
-from app.clinic import jobs
+from app.clinic import cohort_imports, jobs
 from app.clinic.clinic import Clinic
 from app.clinic.job_processes import LoadTools, WorkProcesses
 from app.clinic.job_tables import Heartbeat, Piece
@@ -24,6 +24,7 @@ BEAT_S = 1.5
 DEAD_AFTER_S = 6
 MOST_CRASHES = 3
 _QUEUED_AHEAD = 200
+_TIDY_EVERY_S = 3600
 
 _log = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ class Worker:
         self._processes = WorkProcesses(clinic.settings, load_tools, core_count())
         self._offered: set[str] = set()
         self._heard: dict[str, tuple[datetime | None, float]] = {}  # a worker's last beat, and when we saw it
-        self._beat_due = 0.0
+        self._beat_due = self._tidy_due = 0.0
 
         @DBOS.workflow(name="piece", max_recovery_attempts=None)
         def workflow(piece_id: str) -> None:
@@ -80,6 +81,9 @@ class Worker:
 
     def _tick(self) -> None:
         self._processes.end_idle()
+        if time.monotonic() >= self._tidy_due:
+            self._tidy_due = time.monotonic() + _TIDY_EVERY_S
+            cohort_imports.forget_abandoned_tables(self.clinic)
         with self.clinic.reading() as session:
             # By number, so that a short job doesn't wait for the whole of a long one.
             first = select(Piece.id, Piece.number).order_by(Piece.number, Piece.id).limit(_QUEUED_AHEAD)

@@ -33,7 +33,8 @@ def fields_of(schema: type[Row]) -> list[str]:
 
 def propose(schema: type[Row], field: str, columns: Sequence[str]) -> list[int]:
     """The columns that are named for the field, or else for its title, or else so but in another unit."""
-    names = [field, title_of(schema, field), *_OTHER_NAMES.get(field, ())]
+    usual = _OTHER_NAMES | getattr(schema, "other_names", {})  # a row can list its own, by field
+    names = [field, title_of(schema, field), *usual.get(field, ())]
     if detail(schema, field, "unit") and "_" in field:
         names.append(field.rpartition("_")[0])
     bare = [split_unit(header)[0] for header in columns]

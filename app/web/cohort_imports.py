@@ -43,7 +43,8 @@ def _new(request: Request, clinic: Clinic, name: str, **sent: Form[Any]) -> Resp
         "naming": _naming("Past patients"),
         "options": Form(trainer.extraction.options if trainer.extraction else Inputs),
         "collecting": _naming("Outcomes", "outcomes-"),
-    } | sent
+        **sent,
+    }
     with clinic.reading() as session:
         recorded = outcomes.count(session, tool.name)
     row = trainer.table_row
@@ -141,9 +142,7 @@ def _import(
             {
                 "field": field,
                 "columns": headers if required else {NO_COLUMN: "No column"} | headers,
-                "units": {"": f"As headed, or {unit}"} | {each: each for each in others}
-                if len(others) > 1
-                else {},
+                "units": {"": "Auto"} | {each: each for each in others} if len(others) > 1 else {},
                 "spare": seen.columns[field] == NO_COLUMN and field != "patient_id" and not required,
             }
         )

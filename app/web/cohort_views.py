@@ -16,16 +16,29 @@ RowNumber = Annotated[int, Path(ge=1, le=2**62)]
 _MOST_SHOWN = 8
 
 
-def plain_fields(schema: type[Row], rows: Sequence[Mapping[str, Any]]) -> list[str]:
+def _plain_fields(schema: type[Row], rows: Sequence[Mapping[str, Any]]) -> list[str]:
     """The tool's fields that hold a single value in some row. Shapes and curves don't fit in a cell."""
     own = (field for field in schema.model_fields if field not in Row.model_fields)
     return [field for field in own if any(isinstance(row.get(field), int | float | str) for row in rows)]
 
 
+def flattened(row: Mapping[str, Any]) -> dict[str, Any]:
+    """A row for a spreadsheet: a list of values gets a numbered column for each, and shapes are left out."""
+    cells: dict[str, Any] = {}
+    for field, value in row.items():
+        each = (
+            {f"{field}_{n}": one for n, one in enumerate(value, 1)}
+            if isinstance(value, list)
+            else {field: value}
+        )
+        cells |= {name: one for name, one in each.items() if isinstance(one, int | float | str)}
+    return cells
+
+
 def shown_values(schema: type[Row], rows: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[list[str]]]:
     """Column titles with units, and each row's cells. A column that only holds its default is left out."""
     fields = schema.model_fields
-    shown = [f for f in plain_fields(schema, rows) if any(row.get(f) != fields[f].default for row in rows)]
+    shown = [f for f in _plain_fields(schema, rows) if any(row.get(f) != fields[f].default for row in rows)]
     shown = shown[:_MOST_SHOWN]
     units = {field: detail(schema, field, "unit") for field in shown}
     titles = [title_of(schema, field) + (f" ({unit})" if unit else "") for field, unit in units.items()]

@@ -17,7 +17,7 @@ from app.ui.paging import PageNumber, page_of
 from app.ui.record_facts import labelled
 from app.ui.rendering import download_csv, redirect, render
 from app.ui.uploads import uploaded
-from app.web.cohort_views import RowNumber, plain_fields, shown_values
+from app.web.cohort_views import RowNumber, flattened, shown_values
 
 pages = APIRouter(prefix="/cohorts")
 
@@ -77,12 +77,12 @@ def cohort_page(
 @pages.get("/{cohort_id}/export")
 def export_a_cohort(cohort_id: str, clinic: TheClinic, actor: ModelBuilder) -> Response:
     """The rows that are used, as CSV."""
-    schema = trainer_for(clinic, cohort_id).row
     with clinic.reading() as session:
-        rows = [member.row or {} for member in cohorts.members(session, cohort_id, True)]
+        used = cohorts.members(session, cohorts.find(session, cohort_id).id, True)
+        rows = [flattened(member.row or {}) for member in used]
     with clinic.transaction() as session:
         audit.log(session, actor, "cohort.export", cohort_id)
-    header = ["patient_id", *plain_fields(schema, rows), "simulated"]
+    header = list(dict.fromkeys(["patient_id", *(field for row in rows for field in row)]))
     return download_csv(header, ([row.get(field) for field in header] for row in rows), "cohort.csv")
 
 

@@ -50,7 +50,6 @@ def facts(loaded: LoadedModel) -> list[tuple[str, str]]:
     version, model = loaded.version, loaded.file
     items = [
         ("Origin", _ORIGINS[version.origin]),
-        ("Source", model.source),
         ("Patients", f"{model.patients:,}" if model.patients else ""),
         ("For", version.slot),
         ("Added", f"{when(version.created_at)} by {version.user_name}"),

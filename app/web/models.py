@@ -104,6 +104,7 @@ def _show(
             "tool": tool,
             "status": approval.status(session, version),
             "facts": model_views.facts(loaded),
+            "source": loaded.file.source,
             "sections": [*kind_of(tool).describe(loaded.file), *loaded.file.report],
             "active": registry.find(session, active_id) if active_id else None,
             "rejection": session.get(Rejection, model_id),
