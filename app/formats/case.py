@@ -98,7 +98,7 @@ class Case:
         """`choice` may also be one of `dose_choices`, for the plan of that dose."""
         plans = self.plans_for(structure_set)
         if not plans and self.plans and len(self.structure_sets) == 1:
-            raise _other_frame("plan", self.plans[0].source, structure_set)
+            raise _other_frame("plan", self.plans[0].source)
         options = _options(plans)
         if choice and not _matching(options, choice) and self.doses:
             doses = _matching(self._dose_options(structure_set), choice)
@@ -130,7 +130,9 @@ class Case:
         if file.summation not in ("PLAN", "MULTI_PLAN"):
             raise InputError("Its DVHs are for a part of a plan.", EXPORT_PLAN_DOSE, file=file.source.name)
         # The DVHs name their structures by number, which means nothing in another structure set.
-        if structure_set.uid not in file.structure_set_uids:
+        if structure_set.uid not in (
+            file.structure_set_uids or _structure_set_uids(chosen) or [structure_set.uid]
+        ):
             cause = "Its DVHs were calculated on another structure set."
             raise InputError(cause, EXPORT_PLAN_DOSE, file=file.source.name)
         return {name: dvh for number, dvh in file.stored_dvhs() if (name := structure_set.name_of(number))}
@@ -150,10 +152,15 @@ class Case:
             for file in total.files
             if not same_frame(structure_set.frames, file.frame_of_reference)
         }
-        usable = referring or [total for total in totals if total not in misfits]
+        # A dose whose plan is absent refers to nothing, and may be for this structure set as much as any.
+        usable = referring + [
+            total
+            for total in totals
+            if total not in misfits and not (referring and _structure_set_uids(total))
+        ]
         for total in usable or totals:
             if total in misfits:
-                raise _other_frame("dose", misfits[total].source, structure_set)
+                raise _other_frame("dose", misfits[total].source)
         per_plan = Counter(total.plan.uid for total in usable if total.plan)
         options = []
         for total in usable:
@@ -214,9 +221,9 @@ def _structure_set_uids(total: PlanDose) -> tuple[str, ...]:
     return total.files[0].structure_set_uids + (total.plan.structure_set_uids if total.plan else ())
 
 
-def _other_frame(what: str, source: Source, structure_set: StructureSet) -> InputError:
+def _other_frame(what: str, source: Source) -> InputError:
     return InputError(
-        f"This {what} is in another frame of reference than the structure set {structure_set.source.name}, "
+        f"This {what} is in another frame of reference than the structure set, "
         "so it belongs to another scan or another patient.",
         f"Export the {what} together with the structure set that it was made on.",
         file=source.name,

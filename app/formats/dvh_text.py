@@ -86,7 +86,13 @@ def _check_one_patient(text: str) -> None:
 
 
 def _one_line_ending(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\ufeff", "").rstrip("\x1a")
+    return (
+        text.replace("\r\n", "\n")
+        .replace("\r", "\n")
+        .replace("\ufeff", "")
+        .replace("\xa0", " ")
+        .rstrip("\x1a")
+    )
 
 
 def _told_apart(curves: list[Curve]) -> list[Curve]:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 _UNITS = {
     **dict.fromkeys(("cc", "cm3", "cm^3", "ccm", "ml"), "cc"),
@@ -18,6 +19,7 @@ def known_unit(text: str) -> str | None:
     return _UNITS.get(unicodedata.normalize("NFKC", text).strip(" ()[]").lower().removeprefix("in "))
 
 
+@lru_cache(maxsize=4096)
 def split_unit(heading: str) -> tuple[str, str | None]:
     """("Rectum", "cc") from `Rectum (cm³)` or `Rectum_cc`. Anything in closing brackets counts as a unit."""
     heading = heading.strip()[:200]
@@ -29,7 +31,7 @@ def split_unit(heading: str) -> tuple[str, str | None]:
 
 
 def matching(headings: Sequence[str], name: str) -> list[int]:
-    """The columns that `name` fits best: as written, in other case and spacing, or with one side's unit left out."""
+    """The columns that `name` fits best: as written, in other case and spacing, or less a unit."""
     stem, unit = split_unit(name)
     parts = [split_unit(heading) for heading in headings]
     alike = [index for index, part in enumerate(parts) if _key(part[0]) == _key(stem)]
@@ -41,5 +43,6 @@ def matching(headings: Sequence[str], name: str) -> list[int]:
     )
 
 
+@lru_cache(maxsize=4096)
 def _key(text: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold().replace("%", "pct")) or text

@@ -108,11 +108,19 @@ def _content(header: Header) -> str:
 
 def _by_patient(headers: list[Header]) -> list[Case]:
     groups: dict[tuple[str, str], list[tuple[Patient, list[Header]]]] = defaultdict(list)
+    ids_in_study = defaultdict(set)
+    for header in headers:
+        if header.patient.id and header.study_uid:
+            ids_in_study[header.study_uid].add(header.patient.id)
     # The fullest identities go first, so that they are what the others are compared with.
-    for header in sorted(headers, key=lambda h: (h.kind is Kind.DVH_TEXT, not h.patient.name)):
-        patient = header.patient
+    for header in sorted(
+        headers, key=lambda h: (h.kind is Kind.DVH_TEXT, not h.patient.id, not h.patient.name)
+    ):
+        patient, ids = header.patient, ids_in_study[header.study_uid]
+        # A file whose ID was blanked still belongs to its study.
+        patient_id = patient.id or (next(iter(ids)) if len(ids) == 1 else "")
         people = groups[
-            patient.id, "" if patient.id else patient.name or header.study_uid or header.source.name
+            patient_id, "" if patient_id else patient.name or header.study_uid or header.source.name
         ]
         for index, (known, members) in enumerate(people):
             if _may_be_one_person(known, patient):

@@ -21,14 +21,18 @@ class Limit:
 
 _SPLIT = "Split it into smaller zips, or unpack it and use the folder."
 _AGAIN = "Export it again from the planning system."
+_ONLY_NEEDED = "Keep only the rows and columns that you need."
 _WIDER = "Export fewer structures, or use a wider dose step."
 _FEWER = "Export only the structures that you need."
 
 FILE_BYTES = Limit(500 * MB, "bytes", "Export a coarser dose grid or fewer structures.")
 TEXT_BYTES = Limit(100 * MB, "bytes of text", _WIDER)
+TEXT_PLANS = Limit(500, "plans", "Export fewer plans.")
+TEXT_CURVES = Limit(5_000, "curves", _FEWER)
 TEXT_LINES = Limit(1_500_000, "lines", _WIDER)
 
-ZIP_MEMBERS = Limit(500_000, "files in it", _SPLIT)
+ZIP_MEMBERS = Limit(300_000, "files in it", _SPLIT)
+ZIP_DIRECTORY_BYTES = Limit(100 * MB, "bytes of file names", _SPLIT)
 ZIP_BYTES = Limit(50_000 * MB, "bytes once unpacked", _SPLIT)
 # A dose that is nearly all zeros packs several hundred to one, so the ratio counts only for large archives.
 ZIP_RATIO_FROM_BYTES = 500 * MB
@@ -44,6 +48,7 @@ STRUCTURES = Limit(2_000, "structures", _FEWER)
 CONTOURS = Limit(200_000, "contours", _FEWER)
 CONTOUR_POINTS = Limit(10_000_000, "contour points in one structure", "Export it at a lower resolution.")
 
-TABLE_BYTES = Limit(50 * MB, "bytes", "Keep only the rows and columns that you need.")
+TABLE_BYTES = Limit(50 * MB, "bytes", _ONLY_NEEDED)
 WORKBOOK_BYTES = Limit(200 * MB, "bytes once unpacked", "Save the sheet that you need as CSV.")
-TABLE_CELLS = Limit(5_000_000, "cells", "Keep only the rows and columns that you need.")
+TABLE_COLUMNS = Limit(2_000, "columns", _ONLY_NEEDED)
+TABLE_CELLS = Limit(5_000_000, "cells", _ONLY_NEEDED)

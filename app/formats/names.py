@@ -27,6 +27,7 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_A-Za-z]+|[-+~!&<>âˆ
 _MINUS_TARGET = re.compile(rf"[\s_]*(?:-|minus|sub)[\s_]*(?=(?:{_CLASS}))", re.IGNORECASE)
 # TG-263 puts a clinic's own remark after ^, and a repeated name is given its ROI number on reading.
 _REMARK = re.compile(r"\^.*| \(ROI \d+\)$")
+# The orders and forms of a longer name are too many to list.
 _MOST_WORDS = 5
 
 
@@ -71,10 +72,14 @@ def _readings(name: str) -> frozenset[str]:
     if name.startswith("_") or (remark and not set(_words(remark[0])).isdisjoint(AIDS)):
         return frozenset()
     organ, *subtracted = _MINUS_TARGET.split(_REMARK.sub("", name))
-    minus = "".join("-" + "".join(_words(target)) for target in subtracted)
+    minus = _run_together(subtracted)
     # A sign before a number is a margin. Elsewhere it only joins words.
     words = _words(re.sub(r"[-+&](?!\s*\d)", " ", organ))
     return frozenset("".join(kept) + minus for kept in _without_tags(words))
+
+
+def _run_together(subtracted: list[str]) -> str:
+    return "".join("-" + "".join(_words(target)) for target in subtracted)
 
 
 def _without_tags(words: list[str]) -> Iterator[list[str]]:
@@ -88,7 +93,7 @@ def _without_tags(words: list[str]) -> Iterator[list[str]]:
 
 def _is_ending(words: list[str], at: int) -> bool:
     # After a lone letter, or with a leading zero, a number is a part of the name: VB_L1, Rib01.
-    copy_number = re.fullmatch(r"[1-9]", words[at]) and at > 0 and words[at - 1] not in ("c", "s", "t")
+    copy_number = re.fullmatch(r"[1-9]", words[at]) and at > 0 and len(words[at - 1]) > 1
     return bool(copy_number) or words[at] in TAGS
 
 
@@ -96,8 +101,10 @@ def _is_ending(words: list[str], at: int) -> bool:
 def _spellings(standard: str) -> frozenset[str]:
     """Every way to run the standard name together: its parts in any order, each word in any of its forms."""
     organ, *subtracted = _MINUS_TARGET.split(standard)
-    minus = "".join(f"-{target.lower()}" for target in subtracted)
-    parts = [part for part in organ.split("_") if part][:_MOST_WORDS]
+    minus = _run_together(subtracted)
+    parts = list(dict.fromkeys(filter(None, organ.split("_"))))
+    if len(_words(organ)) > _MOST_WORDS:
+        return frozenset(["".join(_words(organ)) + minus])
     choices = [[_forms(part) for part in parts]]
     stem = "_".join(part for part in parts if part not in ("L", "R"))
     sides = [_forms(part) for part in parts if part in ("L", "R")]
@@ -113,7 +120,7 @@ def _spellings(standard: str) -> frozenset[str]:
 
 
 def _forms(part: str) -> list[str]:
-    words = _words(part)[:_MOST_WORDS]
+    words = _words(part)
     # In L1 or T04 the letter is a level, not a side.
     expand = not any(word.isdigit() for word in words)
     each = [[word, *(WORDS.get(word, "").split() if expand else ())] for word in words]

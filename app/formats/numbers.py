@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from app.errors import AmbiguousError, InputError
 
-_SIGNS = str.maketrans({"−": "-", "–": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "’": "'"})
+_SIGNS = str.maketrans("−–－＋．，０１２３４５６７８９\xa0\u202f\u2009’", "---+.,0123456789   '")
 
 
 class Exact(str):

@@ -6,7 +6,7 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +16,15 @@ from app.errors import InputError
 from app.formats import limits
 
 # What zipfile raises for damaged data, and for features that it lacks.
-ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, struct.error)
+ZIP_FAULTS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    NotImplementedError,
+    struct.error,
+    ValueError,
+    OverflowError,
+)
 _LOCAL_HEADER = struct.Struct("<26xHH")
 
 
@@ -47,11 +55,11 @@ class Source:
     @cached_property
     def sha256(self) -> str:
         with self.open() as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
 
-    def read(self, limit: limits.Limit = limits.FILE_BYTES) -> bytes:
+    def read(self, limit: limits.Limit | None = None) -> bytes:
         size = self.size
-        limit.check(size, self.name)
+        (limit or limits.FILE_BYTES).check(size, self.name)
         return self.head(size)
 
     def head(self, count: int) -> bytes:
@@ -61,21 +69,22 @@ class Source:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        try:
-            if self.member:
-                container, entry = self.member
-                with container.open() as packed:
-                    yield _unpacking(packed, entry)
-            elif self.path:
-                with self.path.open("rb") as stream:
-                    yield stream
-            else:
-                yield io.BytesIO(self.data or b"")
-        except OSError as error:
-            cause = f"The file can't be read ({error.strerror or 'its data is damaged'})."
-            raise InputError(cause, "Check the path and its permissions.", file=self.name) from None
-        except ZIP_FAULTS:
-            raise InputError("The zip is damaged or cut short.", "Pack it again.", file=self.name) from None
+        with ExitStack() as opened:
+            try:
+                if self.member:
+                    container, entry = self.member
+                    yield _unpacking(opened.enter_context(container.open()), entry)
+                else:
+                    yield opened.enter_context(
+                        self.path.open("rb") if self.path else io.BytesIO(self.data or b"")
+                    )
+            except OSError as error:
+                cause = f"The file can't be read ({error.strerror or 'its data is damaged'})."
+                raise InputError(cause, "Check the path and its permissions.", file=self.name) from None
+            except ZIP_FAULTS:
+                raise InputError(
+                    "The zip is damaged or cut short.", "Pack it again.", file=self.name
+                ) from None
 
 
 def _unpacking(packed: IO[bytes], entry: zipfile.ZipInfo) -> IO[bytes]:

@@ -16,7 +16,9 @@ from app.formats.sources import Source
 
 _DELIMITERS = [",", ";", "\t", "|"]
 _HEADER_WITHIN_ROWS = 50
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\x1a"))
+_INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\ufeff\u200b\u200e\u200f\x1a")
+_RULED_LINE = re.compile(r"```\w*|[-=:]{3,}|")
+_SPACES = re.compile(r"(?<! ) ++(?![(\[])")
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 Record = tuple[int, list[str]]
@@ -24,7 +26,7 @@ Record = tuple[int, list[str]]
 
 @dataclass(frozen=True)
 class Table:
-    """`row_numbers` are as a spreadsheet shows them. `skipped` has (row number, why) for each row left out."""
+    """`row_numbers` are as a spreadsheet shows them. `skipped` has (row number, why) for rows left out."""
 
     name: str
     columns: list[str]
@@ -87,7 +89,7 @@ class Table:
         return decimal_marks(cell for row in self.rows for cell in row if not isinstance(cell, Exact))
 
     def _point_is_decimal(self, texts: list[str]) -> bool:
-        """Where nothing else tells, 1.234 is thousands only in a semicolon file or among numbers such as 987."""
+        """With no other sign, 1.234 is in doubt only in a semicolon file or beside numbers such as 987."""
         if any("," in text for text in texts):
             return False
         in_hundreds = any(len(text) == 3 and text.isdigit() for text in texts)
@@ -119,6 +121,8 @@ def read_table(source: Source | str, expected: Iterable[str] = (), *, sheet: str
 def _from_text(name: str, text: str, expected: list[str]) -> Table:
     delimiter = _delimiter(text)
     limits.TABLE_CELLS.check(text.count(delimiter) + max(text.count("\n"), text.count("\r")), name)
+    if delimiter == " ":
+        return _table(name, [_SPACES.split(line.strip()) for line in text.splitlines()], expected, delimiter)
     rows: list[list[str]] = []
     try:
         rows.extend(
@@ -135,13 +139,23 @@ def _from_text(name: str, text: str, expected: list[str]) -> Table:
 
 
 def _delimiter(text: str) -> str:
+    lines = [line.strip(" ")[:500] for line in text[:200_000].splitlines() if line.strip()][:100]
+    if not any(sign in line for line in lines for sign in "\t;|"):
+        # Only numbers tell these two layouts from ordinary cells, and CleverCSV doesn't look at them.
+        words = [_SPACES.split(line) for line in lines]
+        spaced = all(len(row) == len(words[0]) > 1 and not row[0].endswith(",") for row in words)
+        if (
+            spaced
+            and all(_is_number(row[-1]) for row in words[1:])
+            and not re.search(r"\D,|,\D", "".join(lines))
+        ):
+            return " "
+        if not lines or ("," not in lines[0] and all(map(_is_number, lines[1:]))):
+            return "\t"
     from clevercsv import Detector
 
-    lines = [line for line in text[:200_000].splitlines() if line.strip()][:100]
-    dialect = (
-        Detector().detect("\n".join(line[:500] for line in lines), delimiters=_DELIMITERS) if lines else None
-    )
-    return (dialect and dialect.delimiter) or "\t"
+    dialect = Detector().detect("\n".join(lines), delimiters=_DELIMITERS)
+    return dialect.delimiter if dialect and dialect.delimiter in _DELIMITERS else "\t"
 
 
 def _from_workbook(name: str, data: bytes, expected: list[str], sheet: str | None) -> Table:
@@ -170,8 +184,10 @@ def _table(name: str, rows: list[list[str]], expected: list[str], delimiter: str
     records = [
         (number, cells) for number, row in enumerate(rows, 1) if any(cells := [_clean(c) for c in row])
     ]
+    records = [record for record in records if not all(map(_RULED_LINE.fullmatch, record[1]))]
     if not records:
         raise InputError("The table is empty.", "Give a header row, and a row for each case.", file=name)
+    limits.TABLE_COLUMNS.check(max(len(cells) for _, cells in records), name)
     at, has_header = _header_position(records, expected)
     skipped = [(number, "It is above the header.") for number, _ in records[:at]]
     header, body = records[at][1], records[at + has_header :]
@@ -179,7 +195,10 @@ def _table(name: str, rows: list[list[str]], expected: list[str], delimiter: str
         header = [""] * max(len(cells) for _, cells in body)
     elif body and _is_units(body[0][1]):
         units = body.pop(0)[1] + [""] * len(header)
-        header = [f"{h} ({known_unit(unit)})" if unit else h for h, unit in zip(header, units, strict=False)]
+        header = [
+            f"{h} ({known_unit(unit)})" if known_unit(unit) else h
+            for h, unit in zip(header, units, strict=False)
+        ]
     limits.TABLE_CELLS.check(len(header) * len(body), name)
     skipped += [
         (number, "It repeats the header.") for number, cells in body if cells == records[at][1] and has_header
@@ -196,7 +215,7 @@ def _table(name: str, rows: list[list[str]], expected: list[str], delimiter: str
     kept = [i for i, heading in enumerate(header) if heading or any(cells[i] for _, cells in body)]
     return Table(
         name,
-        [" ".join(header[index].split()) or f"Column {index + 1}" for index in kept],
+        [" ".join(header[index][:200].split()) or f"Column {index + 1}" for index in kept],
         [[cells[index] for index in kept] for _, cells in body],
         [number for number, _ in body],
         skipped,
@@ -221,6 +240,10 @@ def _header_position(records: list[Record], expected: list[str]) -> tuple[int, b
     headers = [i for i in range(first_data) if not _has_number(top[i]) and not _is_units(top[i])]
     # A table's first heading is often left blank.
     headers = [i for i in headers if filled[i] >= max(usual - 1, min(usual, 2))]
+    # A header that is narrower than its rows is a fault to report, not a title to pass over.
+    above = first_data - 1
+    if not headers and above >= 0 and filled[above] > 1 and not _has_number(top[above]):
+        return above, True
     if not headers:
         return next((i for i, count in enumerate(filled) if count >= min(usual, 2)), 0), False
     # Of equally wide rows of text, the first is the header and the others are rows without values.
@@ -228,7 +251,9 @@ def _header_position(records: list[Record], expected: list[str]) -> tuple[int, b
 
 
 def _fit(cells: list[str], expected: list[str]) -> int:
-    texts = [cell for cell in cells[:500] if cell] if expected and sum(map(_is_number, cells)) < 3 else []
+    texts = (
+        [cell[:200] for cell in cells[:500] if cell] if expected and sum(map(_is_number, cells)) < 3 else []
+    )
     return len({index for name in expected for index in matching(texts, name)}) if texts else 0
 
 
@@ -241,7 +266,8 @@ def _has_number(cells: list[str]) -> bool:
 
 
 def _is_units(cells: list[str]) -> bool:
-    return all(known_unit(cell) for cell in cells if cell)
+    units = [known_unit(cell) for cell in cells if cell.strip("-–[]()")]
+    return bool(units) and all(units)
 
 
 def _clean(cell: str) -> str:

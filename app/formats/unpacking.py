@@ -6,11 +6,12 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import IO
 
 from app.errors import InputError, LimitError
 from app.formats import limits
 from app.formats.dicom.files import HEAD_BYTES
-from app.formats.sources import ZIP_FAULTS, Source
+from app.formats.sources import Source
 
 _UNSAFE_PATH = re.compile(r"^[/\\]|^[A-Za-z]:|(^|[/\\])\.\.([/\\]|$)")
 # What operating systems leave beside files. `._RS.dcm` is macOS's note about RS.dcm.
@@ -20,7 +21,7 @@ _ENCRYPTED = 0x1
 
 @dataclass(frozen=True)
 class Found:
-    """A file with its first bytes. `error` is why it, or the folder or zip of that name, couldn't be opened."""
+    """A file with its first bytes. `error` is why the file, folder or zip couldn't be opened."""
 
     source: Source
     head: bytes = b""
@@ -34,6 +35,20 @@ class _Unpacked:
     packed_bytes: int
     members: int = 0
     size: int = 0
+
+
+class _Counting:
+    """Counts the entries of a zip's directory as it is read, before zipfile builds an object for each."""
+
+    def __init__(self, stream: IO[bytes], name: str) -> None:
+        self._stream, self._name = stream, name
+        self.seek, self.tell = stream.seek, stream.tell
+
+    def read(self, size: int = -1) -> bytes:
+        limits.ZIP_DIRECTORY_BYTES.check(size, self._name)
+        data = self._stream.read(size)
+        limits.ZIP_MEMBERS.check(data.count(b"PK\x01\x02"), self._name)
+        return data
 
 
 def unpack(given: Path | Source) -> Iterator[Found]:
@@ -52,13 +67,9 @@ def is_zip(head: bytes) -> bool:
     return head[:4] in (b"PK\x03\x04", b"PK\x05\x06")
 
 
-def zip_entries(source: Source) -> list[zipfile.ZipInfo]:
-    with source.open() as stream:
-        try:
-            with zipfile.ZipFile(stream) as archive:
-                return archive.infolist()
-        except (*ZIP_FAULTS, ValueError):
-            raise InputError("The zip is damaged or cut short.", "Pack it again.", file=source.name) from None
+def _entries(source: Source) -> list[zipfile.ZipInfo]:
+    with source.open() as stream, zipfile.ZipFile(_Counting(stream, source.name)) as archive:
+        return archive.infolist()
 
 
 def _folder(top: Path) -> Iterator[Found]:
@@ -103,7 +114,7 @@ def _zip(source: Source, reader: Source, depth: int, total: _Unpacked) -> Iterat
     limits.ZIP_DEPTH.check(depth, source.name)
     if reader.member:
         reader = Source.from_bytes(source.name, reader.read())
-    entries = [entry for entry in zip_entries(reader) if not entry.filename.endswith("/")]
+    entries = [entry for entry in _entries(reader) if not entry.filename.endswith("/")]
     _check_entries(source.name, entries, total)
     for entry in sorted(entries, key=lambda entry: entry.filename):
         inner = "".join(c if c.isprintable() else "?" for c in entry.filename.replace("\\", "/"))

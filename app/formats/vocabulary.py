@@ -34,11 +34,11 @@ IMPLIED_WORDS = ("glnd", "bone", "musc")
 
 # Standard names, each with whole other names for it. One that has sides is listed without them.
 ORGANS = {
+    "Bag_Bowel": "",
     "Bladder": "urinarybladder blad blase harnblase vessie vejiga vescica bexiga blaas bufeta",
     "Bladder_Wall": "",
     "Body": "external skinsurface patientoutline outercontour",
     "Bone_Mandible": "",
-    "Bowel_Bag": "",
     "Bowel_Large": "",
     "Bowel_Small": "smbowel smallintestine",
     "Brain": "wholebrain",
@@ -102,8 +102,9 @@ CTV_STAND_INS = ("Prostate", "Prostate_SeminalVes", "Pros_SV", "Prostate_SV", "P
 TAGS = "oar or org organ o ai dl auto mv ct mr mri md final new copy whole total".split()  # noqa: SIM905
 # Words that turn a target into a planning aid.
 AIDS = (  # noqa: SIM905
-    "z zz x opt opti optim optimization optimisation eval ev e ring rind wall shell push avoid help helper dummy "
-    "crop cropped minus sub not no non in out outside overlap ovl prv hot cold iso isocenter isocentre margin exp"
+    "z zz x opt opti optim optimization optimisation eval ev e ring rind wall shell push avoid help helper "
+    "dummy crop cropped minus sub not no non in out outside overlap ovl prv hot cold iso isocenter isocentre "
+    "margin exp"
 ).split()
 # Beside a target's name, these mean an overlap or a subtraction.
 NEVER_TARGETS = "rectum rect bladder bowel body external normal urethra oar oars".split()  # noqa: SIM905

@@ -30,21 +30,19 @@ def read_sheets(name: str, data: bytes) -> dict[str, list[list[str]]]:
             formats = _number_formats(archive)
             shown = {sheet: _survey(name, archive, path, formats) for sheet, path in _visible_sheets(archive)}
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as workbook:
-            return {
-                sheet: [
-                    [_text(value, formatted.get((row, column), "")) for column, value in enumerate(values)]
-                    for row, values in enumerate(
-                        workbook.get_sheet_by_name(sheet).to_python(
-                            skip_empty_area=False, preserve_errors=True
-                        )
-                    )
-                ]
-                for sheet, formatted in shown.items()
-            }
-    except (*ZIP_FAULTS, CalamineError, ElementTree.ParseError, LookupError, ValueError, RuntimeError):
+            return {sheet: _rows(workbook, sheet, formatted) for sheet, formatted in shown.items()}
+    except (*ZIP_FAULTS, CalamineError, ElementTree.ParseError, LookupError, RuntimeError):
         raise InputError(
             "It can't be read as an XLSX workbook.", "Save it as XLSX or CSV.", file=name
         ) from None
+
+
+def _rows(workbook: CalamineWorkbook, name: str, formatted: dict[Place, str]) -> list[list[str]]:
+    sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+    return [
+        [_text(value, formatted.get((row, column), "")) for column, value in enumerate(values)]
+        for row, values in enumerate(sheet.to_python(skip_empty_area=False, preserve_errors=True))
+    ]
 
 
 def _visible_sheets(archive: zipfile.ZipFile) -> Iterator[tuple[str, str]]:
@@ -57,7 +55,7 @@ def _visible_sheets(archive: zipfile.ZipFile) -> Iterator[tuple[str, str]]:
 
 
 def _number_formats(archive: zipfile.ZipFile) -> dict[str | None, str]:
-    """By style number, the formats that change what a number means: percentages, and IDs padded with zeros."""
+    """By style number, the formats that change what a number means: percentages and zero-padded IDs."""
     if "xl/styles.xml" not in archive.namelist():
         return {}
     styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
@@ -72,7 +70,7 @@ def _number_formats(archive: zipfile.ZipFile) -> dict[str | None, str]:
 def _survey(
     name: str, archive: zipfile.ZipFile, path: str, formats: dict[str | None, str]
 ) -> dict[Place, str]:
-    """The cells that have one of `formats`. Also bounds the sheet, whose whole rectangle calamine allocates."""
+    """The cells with one of `formats`. It also bounds the sheet, which calamine allocates whole."""
     formatted, row, rows, columns = {}, 0, 0, 0
     with archive.open(path) as stream:
         for _, element in ElementTree.iterparse(stream):

@@ -3,14 +3,23 @@
 import numpy as np
 from numpy.typing import NDArray
 
+# loadtxt is NumPy's quickest and strictest parser, but it holds a line at several times its size.
+_PIECE_BYTES = 1 << 16
+
 
 def parse_decimals(raw: bytes) -> NDArray[np.float64] | None:
     """None unless every backslash-separated value is a finite number."""
-    try:
-        values = np.fromstring(raw, sep="\\")
-    except ValueError:
-        return None
-    # NumPy reads a blank value as -1.
-    blank = b" " in raw and b"\\\\" in b"\\" + raw.replace(b" ", b"") + b"\\"
-    whole = len(values) == raw.count(b"\\") + 1 and not blank
-    return values if whole and np.isfinite(values).all() else None
+    pieces, start = [], 0
+    while start <= len(raw):
+        stop = raw.find(b"\\", start + _PIECE_BYTES)
+        stop = len(raw) if stop < 0 else stop
+        piece = raw[start:stop].decode("latin-1")
+        if not piece.strip():
+            return None
+        try:
+            pieces.append(np.loadtxt([piece], delimiter="\\", comments=None, ndmin=1))
+        except ValueError:
+            return None
+        start = stop + 1
+    values = np.concatenate(pieces)
+    return values if np.isfinite(values).all() else None

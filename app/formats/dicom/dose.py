@@ -57,20 +57,21 @@ class DoseFile:
         if not self.has_grid:
             raise self._refusal("The dose file holds only DVHs, and no dose grid.")
         top = self._whole()
-        stored = self._stored_values(top)
-        if not stored.any():
+        values_gy = self._stored_values(top).astype(np.float32)
+        highest = float(values_gy.max())
+        lowest = float(values_gy.min()) if top.unsigned("PixelRepresentation") else 0.0
+        if not highest and not lowest:
             return None
-        scaling = top.number("DoseGridScaling") or 0.0
-        scale_gy = scaling * self._gy_per_unit(top) * times
-        if not 0 < scale_gy * float(stored.max()) < _HIGHEST_GY:
-            raise top.stream.damaged("Its DoseGridScaling is missing or isn't valid.")
-        if self.dose_type == "ERROR" or stored.min() < -0.001 * float(stored.max()):
+        if self.dose_type == "ERROR" or lowest < -0.001 * highest:
             raise self._refusal("It holds a difference between doses, not a dose.")
+        scale_gy = (top.number("DoseGridScaling") or 0.0) * self._gy_per_unit(top) * times
+        if not 0 < scale_gy * highest < _HIGHEST_GY:
+            raise top.stream.damaged("Its DoseGridScaling is missing or isn't valid.")
         if self._shape[0] < 2:
             raise self._refusal("It holds a single plane of dose, not a volume.")
-        values_gy = np.multiply(stored, np.float32(scale_gy), dtype=np.float32)
+        values_gy *= np.float32(scale_gy)
         try:
-            return _placed(top, values_gy if stored.dtype.kind == "u" else values_gy.clip(0))
+            return _placed(top, values_gy.clip(0) if lowest else values_gy)
         except InputError as error:
             error.file = self.source.name
             raise

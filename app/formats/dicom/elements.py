@@ -26,7 +26,7 @@ _LAYOUTS = {
 }
 _CODECS = {"": "latin-1", "ISO_IR 100": "latin-1", "ISO_IR 192": "utf-8"}
 
-# Where a value starts and stops, whether items in it may have explicit VRs, and its items if they were walked.
+# Where a value starts and stops, whether its items may have explicit VRs, and those items once walked.
 Field = tuple[int, int, bool, "list[Fields] | None"]
 Fields = dict[int, Field]
 
@@ -57,7 +57,8 @@ class Stream:
         delimited: bool = False,
     ) -> tuple[Fields, int]:
         """The elements from `at` to `stop`, the item's delimiter or the tag `until`; and where they end."""
-        data, fields = self.data, {}
+        data = self.data
+        fields: Fields = {}
         tag_and_length, vr_and_length, long_length = _LAYOUTS[self.big_endian]
         # Some writers declare explicit VRs and then leave them out.
         explicit = explicit and data[at + 4 : at + 6] in VRS

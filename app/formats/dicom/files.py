@@ -77,7 +77,7 @@ def read_header(source: Source, head: bytes | None = None) -> Header | None:
 def read_dataset(
     source: Source, *, until: int = NO_END, head: bytes | None = None, may_end: bool = False
 ) -> Item:
-    """The whole data set, or its elements before the tag `until`. Unless `may_end`, more has to follow them."""
+    """The whole data set, or its elements before the tag `until`. More must follow, unless `may_end`."""
     if until == NO_END:
         data, may_end = source.read(), True
     else:

@@ -1,4 +1,4 @@
-"""RTPLAN: the prescription, the fractions and the treatment beams. Only a beam's first control point is read."""
+"""RTPLAN: the prescription, the fractions and the treatment beams."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ _NOT_TREATMENT = ("SETUP", "OPEN_PORTFILM", "TRMT_PORTFILM")
 
 @dataclass(frozen=True)
 class Beam:
-    """`meterset` is for one fraction, in `meterset_unit`: MU, MINUTE or NP, or empty if the plan doesn't say."""
+    """`meterset` is for one fraction, in `meterset_unit`: MU, MINUTE or NP, or empty if unstated."""
 
     number: int
     name: str = ""

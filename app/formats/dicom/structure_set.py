@@ -1,6 +1,7 @@
 """RTSTRUCT. Names are read at once, and a structure's points only when it is asked for."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -117,12 +118,14 @@ class StructureSet:
             for start, stop, _ in roi.contours if not roi.frame or roi.frame in self.frames else ():
                 first = data[start : min(stop, start + 200)].split(b"\\", 6)
                 found.add((*first[2:6:3], data[data.rfind(b"\\", start, stop) + 1 : stop]))
-        parsed = [parse_decimals(b"\\".join(texts)) for texts in found if len(set(texts)) > 1]
-        z_mm = [z[0] for z in parsed if z is not None and z.max() - z.min() <= _SAME_PLANE_MM]
+        z_mm = set()
         for texts in found:
-            if len(set(texts)) == 1 and (z := parse_decimals(texts[0])) is not None:
-                z_mm.append(z[0])
-        return np.array(sorted({z for z in z_mm if abs(z) <= _FARTHEST_MM}), dtype=np.float64)
+            # A damaged contour is reported when its own structure is asked for.
+            with suppress(ValueError):
+                heights = [float(text) for text in texts]
+                if max(heights) - min(heights) <= _SAME_PLANE_MM and abs(heights[0]) <= _FARTHEST_MM:
+                    z_mm.add(heights[0])
+        return np.array(sorted(z_mm), dtype=np.float64)
 
 
 def _read_rois(top: Item) -> list[_Roi]:

@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 
 from app.dosimetry.dvh import Dvh
 from app.errors import AmbiguousError, InputError
+from app.formats import limits
 from app.formats.dicom.decimals import parse_decimals
 from app.formats.numbers import decimal_marks, read_with
 
 Values = NDArray[np.float64]
 EXPORT_AGAIN = "Export the cumulative DVH again, over the whole dose range."
 GY_PER_UNIT = {"gy": 1.0, "cgy": 0.01}
-_LARGEST = 1e12
+LARGEST = 1e12
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,14 @@ class Curve:
 
 @dataclass
 class Contents:
-    """`empty` has the (structure, plan) of each block without a curve, and `notes` what the user should know."""
+    """`empty` has the (structure, plan) of each block without a curve. `notes` are for the user."""
 
     curves: list[Curve] = field(default_factory=list)
     empty: list[tuple[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def add(self, structure: str, plan: str, dvh: Dvh | None) -> None:
+        limits.TEXT_CURVES.check(len(self.curves) + len(self.empty) + 1, None)
         if dvh:
             self.curves.append(Curve(structure, plan, dvh))
         else:
@@ -75,7 +77,7 @@ def rows_of_numbers(rows: Sequence[tuple[int, str]], width: int) -> Values:
                 cause = f"Line {line} isn't a row of {width} numbers, so the file is damaged or cut short."
                 raise InputError(cause, EXPORT_AGAIN)
         values = np.array(parsed, np.float64)
-    if np.abs(values).max(initial=0) > _LARGEST:
+    if np.abs(values).max(initial=0) > LARGEST:
         raise InputError(f"A number from line {rows[0][0]} on is too large for a DVH.", EXPORT_AGAIN)
     return values.reshape(-1, width)
 
@@ -87,7 +89,7 @@ def cumulative_dvh(
     if not volume.any():
         return None
     try:
-        if not volume[0] > 1e-12 or (np.diff(dose_gy) < 0).any() or np.abs(dose_gy).max() > _LARGEST:
+        if not volume[0] > 1e-12 or (np.diff(dose_gy) < 0).any() or np.abs(dose_gy).max() > LARGEST:
             raise InputError("The DVH's doses must rise, and its volumes fall.", EXPORT_AGAIN)
         return Dvh.from_cumulative(dose_gy, volume / volume[0] * covered, volume_cc)
     except InputError as error:

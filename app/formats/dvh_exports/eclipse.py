@@ -7,9 +7,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from app.errors import InputError
+from app.formats import limits
 from app.formats.dvh_exports.curves import (
     EXPORT_AGAIN,
     GY_PER_UNIT,
+    LARGEST,
     Contents,
     Curve,
     Values,
@@ -42,7 +44,7 @@ class _Block:
     def number(self, key: str) -> float | None:
         text = self.text(key)
         value = read_with(text, "," if text.rfind(",") > text.rfind(".") else ".")
-        return value if value is not None and 0 <= value < 1e12 else None
+        return value if value is not None and 0 <= value < LARGEST else None
 
     def dose_gy(self, key: str, gy_per_pct: float | None = None) -> tuple[float, float] | None:
         """The dose, and how far its rounding can have moved it."""
@@ -103,8 +105,10 @@ def _blocks(lines: list[str]) -> tuple[list[_Block], list[_Block]]:
                 key == "structure" and not (in_structure and key not in block.fields)
             ):
                 blocks.append(block := _Block())
+                limits.TEXT_CURVES.check(len(blocks), None)
             elif key in _PLAN_KEYS and not in_structure:
                 plans.append(block := _Block())
+                limits.TEXT_PLANS.check(len(plans), None)
             if not block.titles:
                 block.fields.setdefault(key, (found[3].strip(), (found[2] or "").strip()))
         elif "structure" in block.fields and "[" in line:
@@ -151,8 +155,10 @@ def _curve(block: _Block, plan: str, declared: _Block) -> Curve | None:
     step_gy = float(np.abs(np.diff(dose_gy)).max(initial=0))
     dose_gy, volume = _to_stated_extremes(block, dose_gy, volume, step_gy, gy_per_pct)
     dvh = cumulative_dvh(structure, dose_gy, volume, volume_cc=volume_cc, covered=covered)
-    if not dvh or not (mean := block.dose_gy("mean dose", gy_per_pct)):
-        return dvh and Curve(structure, plan, dvh, prescription_gy)
+    if not dvh:
+        return None
+    if not (mean := block.dose_gy("mean dose", gy_per_pct)):
+        return Curve(structure, plan, dvh, prescription_gy)
     mean_gy, rounding_gy = mean
     # Between two rows the dose is unknown, which can move the mean by half a step.
     if abs(dvh.covered_mean_gy - mean_gy) > rounding_gy + step_gy / 2 + 0.01 * mean_gy:
@@ -202,7 +208,7 @@ def _volume_cc(stated_cc: float | None, tabled_cc: float | None) -> float | None
 def _to_stated_extremes(
     block: _Block, dose_gy: Values, volume: Values, step_gy: float, gy_per_pct: float | None
 ) -> tuple[Values, Values]:
-    """The header places the lowest and the highest dose within their bins, and shows a table that stops early."""
+    """The header places the extreme doses within their bins, and exposes a table that stops early."""
     lowest, highest = block.dose_gy("min dose", gy_per_pct), block.dose_gy("max dose", gy_per_pct)
     last = int(np.flatnonzero(volume)[-1])
     if highest:

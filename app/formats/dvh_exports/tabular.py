@@ -5,12 +5,14 @@ writes; or the three columns structure, dose and volume.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from app.errors import AmbiguousError, InputError
 from app.formats.dvh_exports.curves import (
     EXPORT_AGAIN,
+    LARGEST,
     Contents,
     Values,
     check_reaches_zero,
@@ -33,6 +35,7 @@ _SURELY_CGY_FROM = 1000
 @dataclass(frozen=True)
 class _Columns:
     structure: str
+    plan: str
     dose: int
     volume: int
     rows: Sequence[int]
@@ -44,8 +47,10 @@ def is_tomotherapy(table: Table) -> bool:
 
 def holds_dvhs(table: Table) -> bool:
     """Whether dose runs one way down a column and volume the other, which a table of patients doesn't do."""
-    if not (first := next(_columns(table), None)):
-        return False
+    return any(_runs_as_a_dvh(table, each) for each in islice(_columns(table), 3))
+
+
+def _runs_as_a_dvh(table: Table, first: _Columns) -> bool:
     doses, volumes = table.numbers(first.dose), table.numbers(first.volume)
     pairs = [(doses[row], volumes[row]) for row in first.rows]
     values = np.array([pair for pair in pairs if all(isinstance(value, float) for value in pair)])
@@ -60,48 +65,72 @@ def read(table: Table) -> Contents:
     numbers = {index: table.numbers(index) for index in {i for c in found for i in (c.dose, c.volume)}}
     curves = [(each, *_values(table, each, numbers[each.dose], numbers[each.volume])) for each in found]
     contents = Contents()
+    dose_units = {each.dose: _unit(table, each.dose) for each in found}
+    if unstated := [index for index, unit in dose_units.items() if not unit]:
+        _check_is_surely_cgy(table.columns[unstated[0]], [c for c in curves if c[0].dose in unstated])
+        contents.notes.append(
+            "The dose column has no unit. It was read as cGy, since no other unit is possible."
+        )
     for each, dose, volume in curves:
-        if not (dose_unit := _unit(table, each.dose)):
-            dose_unit = _evident_unit(table.columns[each.dose], curves)
-            contents.notes = [
-                "The dose column has no unit. It was read as cGy, since no other unit is possible."
-            ]
         unit = _unit(table, each.volume) or ""
-        absolute = is_cc(unit)
-        # A spreadsheet may hold 100% as 1.
-        if not absolute and len(volume) and (dose[0] > 0 or "%" in unit) and volume[0] != 1:
-            check_starts_whole(each.structure, volume)
+        if not is_tomotherapy(table):
+            _check_start(each.structure, dose, volume, unit)
         check_reaches_zero(each.structure, volume, within=0 if is_tomotherapy(table) else 0.001)
         stated = re.fullmatch(r"% of (\d{1,9}(?:\.\d+)?) cc", unit)
-        volume_cc = float(volume[0]) if absolute and len(volume) else float(stated[1]) if stated else None
-        dose_gy = dose * gy_per_unit(dose_unit, each.structure)
-        contents.add(each.structure, "", cumulative_dvh(each.structure, dose_gy, volume, volume_cc=volume_cc))
+        volume_cc = float(volume[0]) if is_cc(unit) and len(volume) else float(stated[1]) if stated else None
+        dose_gy = dose * gy_per_unit(dose_units[each.dose] or "cGy", each.structure)
+        dvh = cumulative_dvh(each.structure, dose_gy, volume, volume_cc=volume_cc or None)
+        contents.add(each.structure, each.plan, dvh)
     return contents
+
+
+def _check_start(structure: str, dose: Values, volume: Values, unit: str) -> None:
+    """The first row has to be the whole structure, since every volume is taken as a part of it."""
+    if len(volume) < 2 or ("%" not in unit and (dose[0] == 0 or volume[0] == volume[1])):
+        return
+    if is_cc(unit):
+        raise InputError(
+            f"The DVH of “{structure}” doesn't start at 0 Gy, so its volume is unknown.", EXPORT_AGAIN
+        )
+    # A spreadsheet may hold 100% as 1.
+    check_starts_whole(structure, volume * 100 if volume[0] == 1 else volume)
 
 
 def _columns(table: Table) -> Iterator[_Columns]:
     stems = [split_unit(heading)[0] for heading in table.columns]
     doses = [index for index, stem in enumerate(stems) if _DOSE_HEADING.fullmatch(stem)]
+    # Beside an absolute dose, the same dose in percent adds nothing.
+    usable = [index for index in doses if table.unit(index) != "%"] or doses
     names = [index for word in ("structure", "roi", "name") for index in matching(table.columns, word)]
     volumes = [index for index, stem in enumerate(stems) if _VOLUME_WORDS.search(stem)]
-    if doses and names and volumes:
-        rows: dict[str, list[int]] = {}
-        for row, cells in enumerate(table.rows):
-            rows.setdefault(cells[names[0]], []).append(row)
-        volume = next((index for index in volumes if is_cc(table.unit(index))), volumes[0])
-        yield from (_Columns(name, doses[0], volume, own) for name, own in rows.items())
+    if not doses:
         return
-    dose = None
+    if names and volumes:
+        plans, rows = matching(table.columns, "plan"), dict[tuple[str, str], list[int]]()
+        for row, cells in enumerate(table.rows):
+            rows.setdefault((cells[names[0]], cells[plans[0]] if plans else ""), []).append(row)
+        volume = next((index for index in volumes if is_cc(table.unit(index))), volumes[0])
+        yield from (_Columns(name, plan, usable[0], volume, own) for (name, plan), own in rows.items())
+        return
+    dose = usable[0]
     for index, heading in enumerate(table.columns):
         if index in doses:
-            # Of two dose columns side by side, the absolute one is used.
-            dose = dose if dose == index - 1 and table.unit(index) == "%" else index
-        elif dose is not None and not _TOMOTHERAPY_NAME.search(heading):
+            dose = index if index in usable else dose
+        elif _is_volumes(table, index):
             has_unit = is_cc(table.unit(index)) or re.search("%|fraction", table.unit(index) or "")
             name = _VOLUME_WORDS.sub("", stems[index] if has_unit else heading)
             if is_tomotherapy(table):
                 name = _TOMOTHERAPY_NAME.sub("", table.columns[dose - 1])
-            yield _Columns(name.strip() or stems[index], dose, index, range(len(table.rows)))
+            yield _Columns(name.strip() or stems[index], "", dose, index, range(len(table.rows)))
+
+
+def _is_volumes(table: Table, index: int) -> bool:
+    """Not a column of remarks, of TomoTherapy's names, or of row numbers without a heading."""
+    heading = table.columns[index]
+    if _TOMOTHERAPY_NAME.search(heading) or heading == "Column 1":
+        return False
+    cells = [row[index] for row in table.rows[:100] if row[index]]
+    return not cells or any(cell[0].isdigit() or cell[0] in ".," for cell in cells)
 
 
 def _unit(table: Table, index: int) -> str | None:
@@ -115,29 +144,30 @@ def _values(
     doses: list[float | InputError | None],
     volumes: list[float | InputError | None],
 ) -> tuple[Values, Values]:
-    pairs = []
+    rows = []
     for row in columns.rows:
         dose, volume = doses[row], volumes[row]
         for value in (dose, volume):
             if isinstance(value, InputError):
                 raise value
-        if volume is not None and (not isinstance(dose, float) or max(abs(dose), abs(volume)) > 1e12):  # type: ignore[arg-type]
+        if not isinstance(volume, float):
+            continue
+        if not isinstance(dose, float) or max(abs(dose), abs(volume)) > LARGEST:
             raise InputError(f"Row {table.row_numbers[row]} has no valid dose and volume.", EXPORT_AGAIN)
-        if volume is not None:
-            pairs.append((dose, volume))
-    values = np.array(pairs, np.float64).reshape(-1, 2)
-    # Rows may have been sorted the other way.
-    values = values[np.lexsort([-values[:, 1], values[:, 0]])]
-    return values[:, 0], values[:, 1]
+        rows.append((dose, -volume, table.row_numbers[row]))
+    # The rows may have been sorted the other way.
+    dose_column, negated, row_numbers = np.array(sorted(rows), np.float64).reshape(-1, 3).T
+    if len(rises := np.flatnonzero(-np.diff(negated) > 0.001 * np.abs(negated).max(initial=0))):
+        first, second = sorted(int(number) for number in row_numbers[rises[0] : rises[0] + 2])
+        cause = f"In rows {first} and {second}, the volume of “{columns.structure}” rises with the dose."
+        raise InputError(cause, "Correct the rows, or export a cumulative DVH.")
+    return dose_column, -negated
 
 
-def _evident_unit(heading: str, curves: list[tuple[_Columns, Values, Values]]) -> str:
-    if any(
-        volume.any() and dose[volume >= volume[0] / 2].max(initial=0) > _SURELY_CGY_FROM
-        for _, dose, volume in curves
-    ):
-        return "cGy"
-    raise AmbiguousError(
-        f"The column “{heading}” has no unit, and could be in Gy, cGy or percent.",
-        f"Put the unit in its heading, as in “{heading} (Gy)”.",
-    )
+def _check_is_surely_cgy(heading: str, curves: list[tuple[_Columns, Values, Values]]) -> None:
+    medians = (dose[volume >= volume[0] / 2].max(initial=0) for _, dose, volume in curves if volume.any())
+    if max(medians, default=0) <= _SURELY_CGY_FROM:
+        raise AmbiguousError(
+            f"The column “{heading}” has no unit, and could be in Gy, cGy or percent.",
+            f"Put the unit in its heading, as in “{heading} (Gy)”.",
+        )
