@@ -113,7 +113,9 @@ def draw_cohort(count: int, seed: int, practice: Practice = AS_PUBLISHED) -> dic
     rng = np.random.default_rng(seed)
     rectum_cc = rng.lognormal(4.3, 0.36, count).clip(30, 170)
     ctv_cc = rng.lognormal(3.62, 0.33, count).clip(20, 100)
-    overlap_cc = (rng.gamma(3, 0.8, count) * (ctv_cc / 40) ** 0.3).clip(0.1, 6.5)
+    overlap_cc = (rng.gamma(3, 0.8, count) * (ctv_cc / 40) ** 0.3).clip(
+        0.1, np.minimum(6.5, 0.11 * rectum_cc)
+    )
     wall_cc = 1.9 * rectum_cc ** (2 / 3) * rng.lognormal(0, 0.06, count)
     distance_cm = (
         2.18 + 0.003 * (rectum_cc - 79) - 0.07 * (overlap_cc - 2.4) + rng.normal(0, 0.2, count)

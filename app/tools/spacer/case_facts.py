@@ -17,9 +17,9 @@ from app.tools.spacer.equations import Treatment, Variant
 from app.tools.spacer.patient_facts import SPACER_STATED, PatientFacts
 from app.tools.spacer.schemas import MEASUREMENTS, AssessmentInputs, Measurements, StructureChoices
 
-_SPACER_NAME = re.compile(
-    r"spacer|space[\W_]?oar|hydrogel|barrigel|(?<![a-z])(gel|soh)(?![a-z])", re.IGNORECASE
-)
+_SPACER_NAME = re.compile(r"spacer|space[\W_]?oar|hydrogel|barrigel|bioprotect|(?<![a-z])(gel|soh)(?![a-z])")
+# As in "Rectum_preSpacer", which is a contour from before the implant.
+_NOT_IMPLANTED = re.compile(r"(no|pre|before|without|virtual)[\W_]?(spac|hydrogel|gel|soh)")
 _PARTS = {"rectum_cc": "rectum", "wall_cc": "rectum", "ctv_cc": "ctv", "distance_cm": "ctv"}
 
 
@@ -93,8 +93,15 @@ def measure(contours: Contours, with_wall: bool) -> Measurements:
 
 
 def spacer_name(structure_set: StructureSet) -> str | None:
-    names = filter(_SPACER_NAME.search, structure_set.names)
-    return next((name for name in names if not structure_set.is_empty(name)), None)
+    for name in structure_set.names:
+        plain = name.casefold()
+        if (
+            _SPACER_NAME.search(plain)
+            and not _NOT_IMPLANTED.search(plain)
+            and not structure_set.is_empty(name)
+        ):
+            return name
+    return None
 
 
 def _contour_doubts(contours: Contours) -> Iterator[Notice]:

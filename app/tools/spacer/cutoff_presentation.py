@@ -11,7 +11,8 @@ from app.tools.spacer.schemas import Limits
 from app.tools.spacer.wording import beside_limit, figure
 
 _MOST_LISTED = 200
-_SWEEP_STEPS = 40
+_SWEEP_STEPS = 48
+SWEEP_TO_PCT = 12  # few patients are above it
 
 
 def explore(cohort: Sequence[Patient], pool: Pool) -> Presentation:
@@ -94,9 +95,9 @@ def scatters(pool: Pool) -> tuple[Chart, ...]:
 
 
 def _sweep(cohort: Sequence[Patient], limits: Limits, step: int) -> Chart:
-    """One limit moves over all that is predicted, while the other stays."""
+    """One limit moves, while the other stays."""
     field, omega = f"omega{step + 1}_pct", f"ω{step + 1}"
-    top_pct = max(getattr(limits, field), *(each.predicted[step] for each in cohort)) + 0.5
+    top_pct = max(getattr(limits, field), SWEEP_TO_PCT)
     grid = {round(top_pct * k / _SWEEP_STEPS, 2) for k in range(_SWEEP_STEPS + 1)} | {getattr(limits, field)}
     x = tuple(sorted(grid))
     pools = [cutoffs.pool(cohort, limits.model_copy(update={field: value})) for value in x]
@@ -104,7 +105,7 @@ def _sweep(cohort: Sequence[Patient], limits: Limits, step: int) -> Chart:
         title=f"Moving {omega}",
         description=f"The shares implanted and misjudged, and the sparing gained, at each {omega}.",
         x=Axis(label=f"{omega} (% of rectum)", low=0),
-        y=Axis(label="Share (%)", low=0),
+        y=Axis(label="Share (%)", low=0, high=110),
         series=(
             Series(label="Sparing gained", x=x, y=tuple(each.sparing_pct for each in pools), ink="green"),
             Series(label="Implanted", x=x, y=tuple(each.implanted_pct for each in pools), stroke="dashed"),
@@ -127,29 +128,18 @@ def _misjudged(pool: Pool) -> Table | Text:
     wrong += [(each, "Implanted needlessly") for each in pool.wrongly_kept]
     if not wrong:
         return Text(paragraphs=("No one: the measured values give the same answer for every patient.",))
+
+    def pair(patient: Patient, step: int) -> str:
+        values = patient.predicted[step], patient.measured[step]
+        return " / ".join(beside_limit(value, limits_pct[step]) for value in values)
+
     rows = tuple(
-        (
-            each.label,
-            verdict,
-            *(
-                beside_limit(pair[step], limits_pct[step])
-                for step in (0, 1)
-                for pair in (each.predicted, each.measured)
-            ),
-        )
-        for each, verdict in wrong[:_MOST_LISTED]
+        (each.label, verdict, pair(each, 0), pair(each, 1)) for each, verdict in wrong[:_MOST_LISTED]
     )
+    shown = f" The first {len(rows)} of {len(wrong)} are shown." if len(wrong) > len(rows) else ""
     return Table(
         title="Patients whose measured values give the other answer",
-        columns=(
-            "Patient",
-            "Verdict",
-            "Pre-RV55 predicted",
-            "Pre-RV55 measured",
-            "ΔRV55 predicted",
-            "ΔRV55 measured",
-        ),
+        columns=("Patient", "Verdict", *QUANTITIES.values()),
         rows=rows,
-        note="In % of the rectum."
-        + (f" The first {len(rows)} of {len(wrong)}." if len(wrong) > len(rows) else ""),
+        note=f"Predicted / measured, in % of the rectum.{shown}",
     )

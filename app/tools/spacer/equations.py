@@ -42,7 +42,7 @@ class Prediction(NamedTuple):
 
 
 class Equation(Frozen):
-    intercept: float
+    intercept: float = Field(ge=-1e4, le=1e4)
     coefficients: dict[PredictorName, float] = Field(min_length=1)
     # Without a covariance, this is the SD of a new patient's error as a whole.
     residual_sd: float = Field(gt=0, le=100)
@@ -150,7 +150,15 @@ class SpacerParameters(Frozen):
         for name, (low, high) in self.fitted_ranges.items():
             if not (0.1 if name == "distance_cm" else 0) <= low < high - 1e-6 < 1e6:
                 raise ValueError(f"the fitted range of {name} must rise from a possible value")
+        for equation in (each for variant in self.variants.values() for each in variant.equations.values()):
+            if all(self._effect_pct(name, beta) < 1e-4 for name, beta in equation.terms):
+                raise ValueError("an equation gives every patient in the fitted ranges the same answer")
         return self
+
+    def _effect_pct(self, name: PredictorName, beta: float) -> float:
+        predictor = PREDICTORS[name]
+        low, high = map(predictor.transform, self.fitted_ranges[predictor.read_as])
+        return abs(beta * (high - low))
 
     @property
     def variants(self) -> dict[int, Variant]:

@@ -68,7 +68,7 @@ def update(prior: Equation, columns: Mapping[PredictorName, Floats], measured: F
     covariance = np.array([[prior.covariance[a][b] for b in terms] for a in terms])
     prior_precision = prior.residual_sd**2 * np.linalg.inv(covariance)  # the paper's XᵀX
 
-    unscaled = np.linalg.inv(prior_precision + design.T @ design)
+    unscaled: Floats = np.linalg.inv(prior_precision + design.T @ design).astype(float)
     mean = unscaled @ (prior_precision @ prior_mean + design.T @ measured)
     residuals, shift = measured - design @ mean, mean - prior_mean
     squares = (

@@ -11,7 +11,7 @@ _WIDE, _NARROW, _END_X = 216, 144, 644
 # Each step's name, question, way out, centre, and the edge that its "Yes" leads to.
 _STEPS = (
     ("omega1", "Is the rectal dose high?", "The dose is already low", 112, 288),
-    ("omega2", "Would a spacer spare enough?", "The gain is too small", 396, 572),
+    ("omega2", "Would a spacer gain enough?", "The gain is too small", 396, 572),
 )
 
 

@@ -42,11 +42,14 @@ def _fields() -> dict[str, Any]:
         for end, word in (("low", "lowest"), ("high", "highest")):
             title = f"{each.label}: {word} in the cohort"
             fields[f"{key}_{end}"] = (optional, entry(title, None, unit=each.unit, ge=0, le=1e5))
-    for key in MEASUREMENTS:
-        info = Measurements.model_fields[key]
+    for measured in MEASUREMENTS:
+        info = Measurements.model_fields[measured]
         default = ... if info.is_required() else None
         title = f"Check patient: {info.title}"
-        fields[f"check_{key}"] = (info.annotation, entry(title, default, unit=key.rpartition("_")[2]))
+        fields[f"check_{measured}"] = (
+            info.annotation,
+            entry(title, default, unit=measured.rpartition("_")[2]),
+        )
     for quantity, name in QUANTITIES.items():
         hint = "As your own software predicts it. It guards against a slip of typing or of units."
         fields[f"check_{quantity}"] = (float, entry(f"Check patient: predicted {name}", unit="%", hint=hint))

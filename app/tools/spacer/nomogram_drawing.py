@@ -11,8 +11,8 @@ from app.tools.spacer.nomogram import Nomogram, nomogram_of, round_step
 from app.tools.spacer.predictors import PREDICTORS, PredictorName
 from app.tools.spacer.wording import beside_limit, signed
 
-_LEFT, _RIGHT = 176, 696
-_POINTS_Y, _ROW = 34, 56
+_LEFT, _RIGHT, _READINGS = 140, 616, 718
+_POINTS_Y, _ROW = 30, 46
 _MEANINGS = {"pre_rv55_pct": "V55Gy without a spacer", "delta_rv55_pct": "fall in V55Gy with a spacer"}
 
 
@@ -34,6 +34,12 @@ def nomogram_drawing(
         prediction = equation.predict(values)
         marks, description = _patient(nomogram, values, prediction.half_width, quantity, limit_pct)
         shapes += marks
+    else:
+        ruler_ys, total_y, outcome_y = _rows(nomogram)
+        to_write_on = tuple(
+            ((_RIGHT + 34, y + 6), (_READINGS, y + 6)) for y in (*ruler_ys, total_y, outcome_y)
+        )
+        shapes += (Lines(paths=to_write_on, ink="grey", stroke="dotted", width=1),)
     return Drawing(
         title=f"{QUANTITIES[quantity]} nomogram: {_MEANINGS[quantity]}",
         description=description,
@@ -46,7 +52,7 @@ def nomogram_drawing(
 def _rows(nomogram: Nomogram) -> tuple[list[float], float, float]:
     """The heights of the predictors' rulers, the total's and the outcome's."""
     rulers = [float(_POINTS_Y + _ROW * row) for row in range(1, len(nomogram.rulers) + 1)]
-    return rulers, rulers[-1] + _ROW + 26, rulers[-1] + 2 * _ROW + 26
+    return rulers, rulers[-1] + 64, rulers[-1] + 102
 
 
 def _x(share: float) -> float:
@@ -81,14 +87,14 @@ def _scale(y: float, low: float, high: float, place: Callable[[float], float], a
         if end - start < 26:
             ticks = [(round((start + end) / 2, 1), f"{ticks[0][1]} to {ticks[1][1]}")]
     parts = (10, 2) if f"{step:e}"[0] == "1" else (4, 2) if f"{step:e}"[0] == "2" else (5,)
-    minor = next((multiples(step / part) for part in parts if fits(step / part, 5)), [])
+    minor = next((multiples(step / part) for part in parts if fits(step / part, 4)), [])
     minor_ticks = tuple(sorted({place(value) for value in minor} - {x for x, _ in ticks}))
     return Scale(y=y, start=start, end=end, ticks=tuple(ticks), minor_ticks=minor_ticks, text_above=above)
 
 
 def _name(y: float, title: str, unit: str = "") -> list[Shape]:
-    below = [Label(x=8, y=y + 18, text=unit, size=12, ink="grey")] if unit else []
-    return [Label(x=8, y=y + (2 if unit else 4), text=title, bold=True), *below]
+    below = [Label(x=1, y=y + 18, text=unit, size=12, ink="grey")] if unit else []
+    return [Label(x=1, y=y + (2 if unit else 4), text=title, bold=True), *below]
 
 
 @lru_cache(maxsize=32)
@@ -122,9 +128,7 @@ def _blank(
         ticks = (((x, outcome_y - 13), (x, outcome_y + 5)), ((x, outcome_y + 23), (x, outcome_y + 29)))
         shapes.append(Lines(paths=ticks, ink="orange", width=2))
         shapes.append(
-            Label(
-                x=min(x, 680), y=outcome_y + 42, text=text, anchor="middle", size=12, bold=True, ink="orange"
-            )
+            Label(x=x, y=outcome_y + 42, text=text, anchor="middle", size=12, bold=True, ink="orange")
         )
     return (fitted_band, *shapes)
 
@@ -140,55 +144,41 @@ def _patient(
     quantity: Quantity,
     limit_pct: float,
 ) -> tuple[tuple[Shape, ...], str]:
+    """The readings stand in a column of their own, where no guide can cross them."""
     ruler_ys, total_y, outcome_y = _rows(nomogram)
     guides: list[tuple[Point, ...]] = []
     marks: list[Shape] = []
-    said, total = [], 0.0
+    said, earned = [], []
     for y, ruler in zip(ruler_ys, nomogram.rulers, strict=True):
         read_as = PREDICTORS[ruler.predictor].read_as
-        points = nomogram.points(ruler, values[read_as])
-        total += points
-        x, text = (
-            _x(points / 100),
-            f"{PREDICTORS[read_as].symbol} = {values[read_as]:.3g}: {points:.1f} points",
-        )
+        earned.append(nomogram.points(ruler, values[read_as]))
+        x, points = _x(earned[-1] / 100), f"{earned[-1]:.1f} points"
+        reading = f"{PREDICTORS[read_as].symbol} = {values[read_as]:.4g}"
         guides.append(((x, y), (x, _POINTS_Y)))
-        marks += [Dot(x=x, y=y), Dot(x=x, y=_POINTS_Y, radius=3), _note(x, y - 13, text)]
-        said.append(text)
+        marks += [Dot(x=x, y=y), Dot(x=x, y=_POINTS_Y, radius=3), *_reading(y, points, reading)]
+        said.append(f"{reading} earns {points}")
 
-    outcome_pct = nomogram.outcome_pct(total)
+    outcome_pct = nomogram.outcome_pct(sum(earned))
     x = _outcome_x(nomogram, outcome_pct)
     guides.append(((x, total_y), (x, outcome_y)))
-    ends = [
-        min(max(_outcome_x(nomogram, clip_pct(outcome_pct + side)), _LEFT), _RIGHT)
-        for side in (-half_width_pct, half_width_pct)
-    ]
-    reading = f"{total:.1f} points: {beside_limit(clip_pct(outcome_pct), limit_pct)}%"
+    low_pct, high_pct = clip_pct(outcome_pct - half_width_pct), clip_pct(outcome_pct + half_width_pct)
+    start, end = (min(max(_outcome_x(nomogram, pct), _LEFT), _RIGHT) for pct in (low_pct, high_pct))
+    total = f"{sum(round(points, 1) for points in earned):.1f} points"  # as the column adds up
+    answer = f"{beside_limit(clip_pct(outcome_pct), limit_pct)}%"
+    band = (_band(start, end, outcome_y),)
     return (
+        Lines(paths=band, closed=True, fill=0.25, width=0, ink="blue", label="95% prediction interval"),
         Lines(paths=tuple(guides), ink="blue", stroke="dashed", width=1.25, label="This patient"),
-        Lines(
-            paths=(_band(ends[0], ends[1], outcome_y),),
-            closed=True,
-            fill=0.25,
-            width=0,
-            ink="blue",
-            label="95% prediction interval",
-        ),
         *marks,
         Dot(x=x, y=total_y, radius=3),
         Dot(x=x, y=outcome_y, radius=6),
-        _note(x, outcome_y - 22, reading),
-    ), f"{'; '.join(said)}. {QUANTITIES[quantity]} at {reading}."
+        *_reading(total_y, total),
+        *_reading(outcome_y, answer, f"{low_pct:.1f} to {high_pct:.1f}", size=17),
+    ), f"{'; '.join(said)}. The total of {total} gives a {QUANTITIES[quantity]} of {answer}."
 
 
-def _note(x: float, y: float, text: str) -> Label:
-    flip = x > _RIGHT - 140
-    return Label(
-        x=x + (-8 if flip else 8),
-        y=y,
-        text=text,
-        anchor="end" if flip else "start",
-        size=12,
-        bold=True,
-        ink="blue",
-    )
+def _reading(y: float, text: str, below: str = "", size: float = 13) -> list[Label]:
+    labels = [Label(x=_READINGS, y=y + 2, text=text, anchor="end", size=size, bold=True, ink="blue")]
+    if below:
+        labels.append(Label(x=_READINGS, y=y + 18, text=below, anchor="end", size=12, ink="grey"))
+    return labels

@@ -13,6 +13,7 @@ from app.tools.spacer.assessment import ASSESSMENT
 from app.tools.spacer.card import input_table
 from app.tools.spacer.equations import QUANTITIES, Quantity
 from app.tools.spacer.flowchart_drawing import flowchart_drawing
+from app.tools.spacer.nomogram_drawing import nomogram_drawing
 from app.tools.spacer.schemas import VARIANT_TITLES, VariantChoice
 from app.ui.access import ModelBuilder, TheClinic
 from app.ui.analysis_pages import AnalysisPage
@@ -32,11 +33,16 @@ def _extras(setting: Setting) -> dict[str, Any]:
     """The form asks for what the active model reads, and nothing else."""
     assert setting.model is not None
     parameters = setting.model.file.parameters
-    always = parameters.variants[parameters.default_variant].reads
+    number, limits = parameters.default_variant, setting.context.policy
+    always = parameters.variants[number].reads
     ever = set().union(*(variant.reads for variant in parameters.variants.values()))
     wall = ("wall_cc", "distance_cm")
     return {
         "parameters": parameters,
+        "preview": (
+            flowchart_drawing(limits),
+            *(nomogram_drawing(parameters, number, each, limits.of(each)) for each in QUANTITIES),
+        ),
         "asked_always": [name for name in wall if name in always],
         "asked_for_model_1": [name for name in wall if name in ever - always],
     }
@@ -90,4 +96,5 @@ def cutoff_explorer(cohort_id: str, request: Request, clinic: TheClinic, _: Mode
             version.id: f"Version {version.number} ({status}): {version.name}"
             for version, status in approval.statuses(session, ASSESSMENT.tool)
         }
-    return render(request, "spacer/cutoffs.html", form.status, live=False, models=models, **values)
+    values |= {"models": models, "sweep_to_pct": cutoff_presentation.SWEEP_TO_PCT}
+    return render(request, "spacer/cutoffs.html", form.status, live=False, **values)

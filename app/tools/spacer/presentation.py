@@ -20,12 +20,16 @@ def present(
     result: Assessment, facts: PatientFacts, model: ModelFile[SpacerParameters], limits: Limits
 ) -> Presentation:
     verdict = _VERDICTS[result.decision] + (", by extrapolation" if result.extrapolation else "")
-    reason = result.reason.partition(". ")[0].rstrip(".")  # any further reasons are among the warnings
-    headline = f"{verdict}: {reason[0].lower()}{reason[1:]}."
-    anatomy = Section(title="Anatomy", blocks=(*facts.pictures(), _measured(result)))
+    headline = f"{verdict}: {result.reason[0].lower()}{result.reason[1:]}"
+    anatomy: list[Section] = []
+    basis: list[Block] = []
+    if result.structures:
+        anatomy.append(Section(title="Anatomy", blocks=(*facts.pictures(), _measured(result))))
+    else:
+        basis.append(_measured(result))
     if result.decision == "not_applicable":
-        scope = Section(title="Basis", blocks=(_scope(result, model),))
-        return Presentation(headline=headline, tone="caution", sections=(anatomy, scope))
+        scope = Section(title="Basis", blocks=(*basis, _scope(result, model)))
+        return Presentation(headline=headline, tone="caution", sections=(*anatomy, scope))
 
     parameters, values = model.parameters, predictor_values(result)
     nomograms = tuple(
@@ -39,8 +43,10 @@ def present(
         sections=(
             Section(title="Decision", blocks=(flowchart_drawing(limits, result), _chances(result))),
             Section(title="Nomograms", blocks=nomograms),
-            anatomy,
-            Section(title="Basis", blocks=(*_workings(result, parameters, values), _scope(result, model))),
+            *anatomy,
+            Section(
+                title="Basis", blocks=(*basis, *_workings(result, parameters, values), _scope(result, model))
+            ),
         ),
     )
 
@@ -85,7 +91,7 @@ def _measured(result: Assessment) -> Facts:
     items = [
         ("Rectum", f"{result.rectum_cc:.1f} cc{named('rectum')}"),
         ("CTV", f"{result.ctv_cc:.1f} cc{named('ctv')}"),
-        ("Rectum in PTV", f"{result.overlap_cc:.2f} cc"),
+        ("Overlap with the PTV", f"{result.overlap_cc:.{2 if result.overlap_cc >= 0.01 else 3}f} cc"),
     ]
     if result.structures:
         items.append(("PTV", result.structures["ptv"] or "Built from the CTV"))

@@ -77,8 +77,8 @@ def assess(facts: PatientFacts, parameters: SpacerParameters, number: int, limit
     if obstacles := list(
         applicability.obstacles(treatment, facts.regimen, overlap_cc, facts.spacer_evidence)
     ):
-        reason = " ".join(each.message for each in obstacles)
-        return given(decision="not_applicable", reason=reason, warnings=(*obstacles, *facts.notices))
+        warnings = (*obstacles, *facts.notices)
+        return given(decision="not_applicable", reason=obstacles[0].message, warnings=warnings)
 
     values = predictor_values(facts.measurements)
     pre, delta = variant.pre_rv55_pct.predict(values), variant.delta_rv55_pct.predict(values)

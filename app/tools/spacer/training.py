@@ -133,7 +133,7 @@ def _update(
 ) -> tuple[Variants, dict[PredictorName, Range]]:
     prior = published.published_parameters()
     pair = {q: fitting.update(each, columns, measured[q]) for q, each in prior.variants[2].equations.items()}
-    ranges = {
+    ranges: dict[PredictorName, Range] = {
         name: (min(low, float(columns[name].min())), max(high, float(columns[name].max())))
         for name, (low, high) in prior.fitted_ranges.items()
         if name != "distance_cm"

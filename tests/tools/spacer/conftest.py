@@ -1,0 +1,39 @@
+import pytest
+
+from app.simulate.prostate import draw_cohort
+from app.toolkit.analysis import Context
+from app.toolkit.inputs import validate
+from app.toolkit.training import train
+from app.tools.spacer.assessment import ASSESSMENT
+from app.tools.spacer.cohort import TrainingOptions
+from app.tools.spacer.model import published_model
+from app.tools.spacer.schemas import Limits
+from app.tools.spacer.tool import TOOL
+from tests.support.spacer_r import cohort_rows
+
+
+@pytest.fixture(scope="session")
+def assess():
+    """The answer for typed volumes (rectum, CTV, overlap), or for a `case`."""
+
+    def answer(*volumes_cc, model=None, limits=(), case=None, **values):
+        values |= dict(zip(("rectum_cc", "ctv_cc", "overlap_cc"), volumes_cc, strict=False))
+        context = Context(model or published_model(), validate(Limits, dict(limits)), case)
+        return ASSESSMENT.evaluate(validate(ASSESSMENT.inputs, values), context)[1]
+
+    return answer
+
+
+@pytest.fixture(scope="session")
+def fit():
+    """A model from a table's columns."""
+    return lambda columns, **options: train(TOOL, cohort_rows(columns), validate(TrainingOptions, options))
+
+
+@pytest.fixture(scope="session")
+def wall_model(fit):
+    """A local model that needs the wall's volume, which the published one never asks for."""
+    columns = draw_cohort(80, 2)
+    del columns["distance_cm"]
+    columns["pre_rv55_pct"] += 0.3 * columns["wall_cc"]
+    return fit(columns)
