@@ -11,6 +11,8 @@ Floats = NDArray[np.float64]
 KNOT_SPACING_CC = 5
 OUTLIER_SDS = 5  # a count further out is likely mistyped, and shapes neither the curve nor the SD
 _LEAST_SD_SEEDS = 0.3  # what rounding to whole seeds alone gives
+# With fewer implants, a bend in the curve or a trend in the spread is more often noise than not.
+_FEWEST_FOR_A_TREND = 30
 # On the change of slope at each knot, for each patient. The last leaves a straight line.
 _PENALTIES = (*np.logspace(-3, 1, 9), 1e5)
 
@@ -64,7 +66,7 @@ def _smooth_rises(design: Floats, totals: Floats, scale: Floats) -> tuple[Floats
     gram, moment = weighted.T @ weighted, weighted.T @ target
     bends = np.diff(np.eye(design.shape[1])[1:], axis=0)
     candidates = []
-    for penalty in _PENALTIES:
+    for penalty in _PENALTIES if count >= _FEWEST_FOR_A_TREND else _PENALTIES[-1:]:
         system = gram + penalty * count * bends.T @ bends + 1e-9 * np.eye(len(gram))
         solved = np.linalg.solve(system, np.column_stack([moment, gram]))
         freedom = float(np.trace(solved[:, 1:]))
@@ -78,14 +80,12 @@ def _smooth_rises(design: Floats, totals: Floats, scale: Floats) -> tuple[Floats
 
 def _spread(knots_cc: Floats, volumes_cc: Floats, errors_seeds: Floats, previous_seeds: Floats) -> Floats:
     """The SD at each knot: a line through the absolute errors, flattened as far as its slope is in doubt."""
-    weights = previous_seeds**-2 / np.sum(previous_seeds**-2)
-    centre_cc, level = weights @ volumes_cc, weights @ errors_seeds
-    offsets_cc = volumes_cc - centre_cc
+    weights, count = previous_seeds**-2 / np.sum(previous_seeds**-2), len(volumes_cc)
+    offsets_cc, level = volumes_cc - weights @ volumes_cc, float(weights @ errors_seeds)
     moment = max(float(weights @ offsets_cc**2), 1e-9)
-    slope = weights @ (offsets_cc * errors_seeds) / moment
-    variance = (
-        weights @ (errors_seeds - level - slope * offsets_cc) ** 2 / moment / max(len(volumes_cc) - 2, 1)
-    )
-    slope *= max(1 - 2 * variance / slope**2, 0) if slope else 0
-    mean_errors = np.maximum(level + slope * (knots_cc - centre_cc), level / 3)
+    slope = float(weights @ (offsets_cc * errors_seeds)) / moment if count >= _FEWEST_FOR_A_TREND else 0
+    if slope:
+        variance = float(weights @ (errors_seeds - level - slope * offsets_cc) ** 2) / moment / (count - 2)
+        slope *= max(1 - 2 * variance / slope**2, 0)
+    mean_errors = np.maximum(level + slope * (knots_cc - weights @ volumes_cc), level / 3)
     return np.maximum(np.sqrt(np.pi / 2) * mean_errors, _LEAST_SD_SEEDS)

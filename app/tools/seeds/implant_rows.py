@@ -1,9 +1,12 @@
 """One past implant, and the options for training on many."""
 
+import math
 from typing import Any, ClassVar, Literal
 
+from app.errors import InputError
 from app.toolkit.inputs import Inputs, entry
 from app.toolkit.trainer import Row
+from app.tools.seeds.iodine import U_PER_MCI
 from app.tools.seeds.schemas import MAX_SEEDS, PRESCRIPTION_GY, STRENGTH_U, VOLUME_CC
 
 _COUNT: dict[str, Any] = {"ge": 0, "le": MAX_SEEDS}
@@ -16,7 +19,7 @@ class ImplantRow(Row):
 
     volume_cc: float = entry("Prostate volume", unit="cc", hint="Vpi: as known when ordering.", **VOLUME_CC)
     implanted_seeds: int = entry("Seeds implanted", hint="St", ge=10, le=MAX_SEEDS)
-    strength_u: float | None = entry("Seed strength", None, unit="U", hint="As: on the day.", **STRENGTH_U)
+    strength_u: float | None = entry("Seed strength", None, unit="U", hint="On the day.", **STRENGTH_U)
     seeds_short: int = entry("Seeds short", 0, hint="Needed beyond those implanted.", ge=0, le=100)
     prescription_gy: float | None = entry("Prescription", None, unit="Gy", **PRESCRIPTION_GY)
     maker_seeds: int | None = entry("Maker's seeds", None, hint="Ns_th: by the maker's table.", **_COUNT)
@@ -39,9 +42,9 @@ class ImplantRow(Row):
     other_names: ClassVar[dict[str, tuple[str, ...]]] = {
         "volume_cc": ("pre-implant volume", "pre-implant prostate volume", "Vpi"),
         "implanted_seeds": ("seeds used", "number of seeds", "seed count", "seeds", "St"),
-        "strength_u": ("air kerma strength", "seed activity", "activity per seed", "activity", "As"),
+        "strength_u": ("air kerma strength",),
+        "activity_mci": ("activity per seed", "As"),
         "maker_seeds": ("manufacturer seeds", "manufacturer's seeds", "Ns_th"),
-        "maker_strength_u": ("As_th",),
         "delivered_seeds": ("Sdel",),
         "measured_volume_cc": ("Vt",),
         "peripheral_needles": ("Np",),
@@ -59,6 +62,27 @@ PAPER_FEATURES = tuple(
     for name in ImplantRow.model_fields
     if name not in {*Row.model_fields, "implanted_seeds", "seeds_short", "prescription_gy"}
 )
+
+
+class TableRow(ImplantRow):
+    """A column headed only "activity" is in mCi, and read as U would make every order's seeds 21% weak."""
+
+    activity_mci: float | None = entry(
+        "Seed activity", None, unit="mCi", hint="As: in place of the strength.", ge=0.08, le=1.57
+    )
+
+
+def from_table(row: TableRow) -> ImplantRow:
+    values = row.model_dump(exclude={"activity_mci"})
+    if row.activity_mci:
+        strength_u = round(row.activity_mci * U_PER_MCI, 6)
+        if row.strength_u and not math.isclose(row.strength_u, strength_u, rel_tol=0.02):
+            cause = (
+                f"{row.activity_mci:g} mCi is {strength_u:.3f} U, but the strength is {row.strength_u:g} U."
+            )
+            raise InputError(cause, "Correct one of them.", field="activity_mci")
+        values["strength_u"] = row.strength_u or strength_u
+    return ImplantRow(**values)
 
 
 class TrainingOptions(Inputs):

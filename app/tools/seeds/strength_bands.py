@@ -11,6 +11,7 @@ from app.tools.seeds.curve import Floats, fit_curve
 
 _MOST_BANDS = 8
 _FEWEST_IN_A_BAND = 2
+_FEWEST_TO_SEE_STEPS = 100
 
 
 @dataclass(frozen=True)
@@ -75,4 +76,4 @@ def steps_like_the_paper(knots_cc: Floats, volumes_cc: Floats, seeds: Floats) ->
         return float(deviance + 2 * curve.degrees_of_freedom)
 
     # A difference of 6 is a likelihood ratio of 20.
-    return criterion(PAPER_BANDS) < criterion(ONE_STRENGTH) - 6
+    return len(seeds) >= _FEWEST_TO_SEE_STEPS and criterion(PAPER_BANDS) < criterion(ONE_STRENGTH) - 6

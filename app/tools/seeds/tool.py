@@ -6,7 +6,7 @@ from app.toolkit.model_file import ModelFile
 from app.toolkit.tool import Tool
 from app.toolkit.trainer import Progress, Trainer
 from app.tools.seeds.analysis import ORDER
-from app.tools.seeds.implant_rows import ImplantRow, TrainingOptions
+from app.tools.seeds.implant_rows import ImplantRow, TableRow, TrainingOptions, from_table
 from app.tools.seeds.model import KIND
 from app.tools.seeds.schemas import Abacus, SeedPolicy
 
@@ -30,6 +30,6 @@ TOOL = Tool(
     summary="From the prostate's volume to an I-125 order, with its risk of running short and its leftovers.",
     analyses=(ORDER,),
     model=KIND,
-    trainer=Trainer(ImplantRow, TrainingOptions, fit, score, table_row=ImplantRow),
+    trainer=Trainer(ImplantRow, TrainingOptions, fit, score, table_row=TableRow, from_table=from_table),
     policy=SeedPolicy,
 )

@@ -24,7 +24,7 @@ class Line(Row):
     other_names: ClassVar[dict[str, tuple[str, ...]]] = {
         "volume_cc": ("pre-implant prostate volume",),
         "seeds": ("expected number of seeds",),
-        "strength_u": ("suggested seed activity", "seed activity", "activity"),
+        "strength_u": ("suggested seed activity",),
     }
 
 

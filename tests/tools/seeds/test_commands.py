@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import pydicom
 import pytest
 
 from app.simulate.implants import DEMO, implants
@@ -58,6 +59,19 @@ def test_order_from_a_real_contour(shared_data):
     assert "Both a case and a typed size" in both.err
 
 
+def test_an_implant_plan_supplies_the_prescription(shared_data, tmp_path):
+    folder = shared_data / "dicom" / "prostate_ldr_oncentra"
+    plan, reference = pydicom.dcmread(folder / "RP.dcm"), pydicom.Dataset()
+    reference.DoseReferenceNumber, reference.DoseReferenceType = 1, "TARGET"
+    reference.DoseReferenceStructureType, reference.TargetPrescriptionDose = "SITE", 145
+    plan.DoseReferenceSequence = [reference]
+    plan.save_as(tmp_path / "RP.dcm")
+    words = "seeds", "order", folder / "RS.dcm", tmp_path / "RP.dcm", "--prostate", "target", "--json"
+    (line,) = foredose(*words).lines
+    assert (line["prescription_gy"], line["recommended_order"]) == (145, None)
+    assert foredose(*words, "--prescription-gy", 160).lines[0]["recommended_order"] == 62
+
+
 def test_train_on_counts_alone_from_a_messy_sheet(tmp_path):
     rows = [(row["volume_cc"], row["implanted_seeds"]) for row in implants(80, 1)]
     clean, messy = tmp_path / "clean.csv", tmp_path / "messy.csv"
@@ -80,6 +94,18 @@ def test_train_on_counts_alone_from_a_messy_sheet(tmp_path):
     assert a == b
     (line,) = foredose("seeds", "order", "--volume-cc", 42, "--model", tmp_path / "a.json", "--json").lines
     assert line["recommended_order"] == pytest.approx(72, abs=3)
+
+
+@pytest.mark.parametrize(
+    ("header", "value"),
+    [("strength_u", 0.635), ("Strength (mCi)", 0.5), ("Activity", 0.5), ("As", 0.5), ("Activity (U)", 0.635)],
+)
+def test_a_strength_or_an_activity_gives_the_same_seeds(tmp_path, header, value):
+    table, out = tmp_path / "implants.csv", tmp_path / "model.json"
+    table.write_text(f"Vpi,St,{header}\n" + "\n".join(f"{v},{v + 25 + v % 3},{value}" for v in range(30, 49)))
+    assert foredose("seeds", "train", table, "--out", out, "--no-compare-algorithms").code == 0
+    (line,) = foredose("seeds", "order", "--volume-cc", 40, "--model", out, "--json").lines
+    assert (line["strength_u"], round(line["expected_seeds"])) == (0.635, 66)
 
 
 def test_the_demos_cohort_trains_a_simulated_model(tmp_path):

@@ -23,6 +23,8 @@ def typed(table, **values):
     "table",
     [
         HEADER + "\n".join(f"{v},{u},{n}" for v, u, n in TABLE_2),
+        "Pre-implant prostate volume (cm3)\tSuggested seed activity (U)\tExpected number of seeds\n"
+        + "\n".join(f"{v}\t{u}\t{n}" for v, u, n in TABLE_2),
         "Volume (cm³)\tStrength (U)\tSeeds\r\n"
         + "\r\n".join(f"{v}\t{u}\t{n}".replace(".", ",") for v, u, n in reversed(TABLE_2)),
     ],
