@@ -25,7 +25,8 @@ from app.dosimetry.structure import Structure
 from app.formats.intake import find_cases
 from app.simulate.phantoms import Ellipsoid
 from app.toolkit.batch import core_count
-from app.toolkit.dvh_summary import DvhRequest, summarise
+from app.toolkit.dvh_schemas import DvhRequest
+from app.toolkit.dvh_summary import summarise
 from benchmarks.harness import FOREDOSE, SHARED_DATA, Row, best_of, command_seconds, main
 
 CASES = [SHARED_DATA / "dicom" / name for name in ("breast", "brain_pinnacle", "head_neck_pinnacle")]

@@ -1,18 +1,19 @@
 """`foredose dvh`: volumes and DVH metrics for each patient."""
 
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from app.errors import InputError
 from app.toolkit.commands import Json, Paths, PlanChoice, StructureSetChoice, for_each_case
+from app.toolkit.dvh_schemas import DvhRequest
 from app.toolkit.inputs import validate
 from app.toolkit.terminal import json_line, readable
 
 if TYPE_CHECKING:
     from app.formats.case import Case
-    from app.toolkit.dvh_summary import DvhRequest
 
 
 def dvh(
@@ -32,7 +33,6 @@ def dvh(
 ) -> None:
     """Volumes and DVH metrics, from DICOM RT files or a planning system's DVH export."""
     from app.formats.numbers import parse_number
-    from app.toolkit.dvh_summary import DvhRequest
 
     if not paths:
         raise InputError("No files were given.", "Name the files, folders or zips to read.")
@@ -45,10 +45,11 @@ def dvh(
     }
     request = validate(DvhRequest, values)
     request.parsed_metrics()  # A mistyped metric is reported once, before any patient is read.
+    import_module("app.toolkit.dvh_summary")  # Once, before a batch forks its workers.
     for_each_case(paths, partial(_summary_text, request, as_json))
 
 
-def _summary_text(request: "DvhRequest", as_json: bool, case: "Case") -> str:
+def _summary_text(request: DvhRequest, as_json: bool, case: "Case") -> str:
     from app.toolkit.dvh_summary import summarise
 
     summary, patient_id = summarise(case, request), case.patient.id

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from app.formats.csv_export import write_csv
-from app.toolkit.dvh_summary import Curve, DvhSummary, StructureSummary
+from app.toolkit.charts import Axis, Chart, Ink, Series, Stroke
+from app.toolkit.dvh_schemas import DvhSummary, StructureSummary
+from app.toolkit.dvh_summary import Curve
 from app.toolkit.presentation import Block, Presentation, Section, Table, Text
 
 MISSING = "–"
@@ -113,6 +115,32 @@ def chart_limit_gy(curves: Sequence[Curve]) -> float:
 def curve_label(summary: DvhSummary, curve: Curve) -> str:
     partly = curve.dvh is not None and curve.dvh.covered_fraction < 0.9995
     return row_label(summary, curve) + (" (partly outside the grid)" if partly else "")
+
+
+def dvh_chart(summary: DvhSummary, curves: Sequence[tuple[Curve, Ink, Stroke]]) -> Chart | None:
+    drawn = [curve for curve, _, _ in curves]
+    steps_gy, limit_gy = dose_steps_gy(drawn, 400), chart_limit_gy(drawn)
+    series = tuple(
+        Series(
+            label=curve_label(summary, curve),
+            x=steps_gy[:count].tolist(),
+            y=(100 * curve.dvh.fraction_at(steps_gy[:count])).round(3).tolist(),
+            ink=ink,
+            stroke=stroke,
+        )
+        for curve, ink, stroke in curves
+        if curve.dvh and curve.dvh.covered_fraction
+        for count in [steps_gy.searchsorted(curve.dvh.dose_gy[-1], side="right") + 1]
+    )
+    if not series:
+        return None
+    return Chart(
+        title="Cumulative DVH",
+        description=f"Volume against dose for {', '.join(each.label for each in series)}.",
+        x=Axis(label="Dose (Gy)", low=0, high=1.04 * limit_gy or 1),
+        y=Axis(label="Volume (%)", low=0, high=102),
+        series=series,
+    )
 
 
 def curves_csv(summary: DvhSummary, curves: Sequence[Curve]) -> bytes:

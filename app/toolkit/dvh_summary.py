@@ -9,6 +9,7 @@ from app.dosimetry.dvh import Dvh, compute_dvh
 from app.dosimetry.metrics import Metric, MetricUnavailable, evaluate, parse_metric
 from app.errors import InputError, LimitError
 from app.formats.dicom.files import Kind
+from app.toolkit.dvh_schemas import DoseSource, DvhRequest, DvhSummary, StructureSummary
 from app.toolkit.frozen import Frozen
 from app.toolkit.inputs import Inputs, entry
 from app.toolkit.results import SIMULATED_CASE, Notice, Result
@@ -16,10 +17,6 @@ from app.toolkit.results import SIMULATED_CASE, Notice, Result
 if TYPE_CHECKING:
     from app.formats.case import Case
     from app.formats.dicom.structure_set import StructureSet
-
-DEFAULT_METRICS = ("Min[Gy]", "Mean[Gy]", "Max[Gy]", "D95%[Gy]", "D0.03cc[Gy]")
-MOST_METRICS = 200
-DoseSource = Literal["grid", "stored", "export", "none"]
 
 _SOURCE_NOTICES = {
     "stored": Notice(
@@ -37,41 +34,6 @@ _SOURCE_NOTICES = {
         severity="note",
     ),
 }
-
-
-class DvhRequest(Inputs):
-    structure: tuple[str, ...] = entry("Structures", (), hint="All of them, unless some are named.")
-    metric: tuple[str, ...] = entry(
-        "Metrics", (), hint="Such as D95%[Gy] or V20Gy[cc].", max_length=MOST_METRICS
-    )
-    structure_set: str | None = entry("Structure set", None, hint="Its label or UID, if there are several.")
-    plan: str | None = entry("Plan", None, hint="Its label or UID, if there are several.")
-    prescription_gy: float | None = entry(
-        "Prescription", None, unit="Gy", hint="For doses in %. It defaults to the plan's.", gt=0, le=500
-    )
-
-    def parsed_metrics(self) -> dict[str, Metric]:
-        """Under their names as they were typed."""
-        return {text: parse_metric(text) for text in self.metric or DEFAULT_METRICS}
-
-
-class StructureSummary(Frozen):
-    name: str
-    volume_cc: float | None  # None where an export doesn't state it, or the contours can't be read
-    metrics: dict[str, float | None]
-    withheld: dict[str, str]  # why each metric that is None is missing
-    empty: bool
-    covered_fraction: float | None
-    plan: str | None  # an export can hold one structure in several plans
-    note: str | None
-
-
-class DvhSummary(Result):
-    dose_source: DoseSource
-    structure_set: str | None
-    plan: str | None
-    prescription_gy: float | None
-    structures: tuple[StructureSummary, ...]
 
 
 @dataclass(frozen=True)
@@ -111,6 +73,13 @@ def case_dvhs(case: "Case", request: DvhRequest) -> CaseDvhs:
     marks = [SIMULATED_CASE] if case.simulated else []
     marks += [_SOURCE_NOTICES[found.source]] if found.source in _SOURCE_NOTICES else []
     return replace(found, warnings=(*marks, *found.warnings))
+
+
+def volumes_only(case: "Case", structure_set: str | None) -> CaseDvhs:
+    """The contours, whatever is wrong with the dose."""
+    chosen = case.structure_set(structure_set)
+    curves = [_contoured_or_why_not(chosen, name, None, None) for name in chosen.names]
+    return CaseDvhs("none", curves, (SIMULATED_CASE,) if case.simulated else (), chosen)
 
 
 def tabulate(found: CaseDvhs, request: DvhRequest) -> DvhSummary:
@@ -155,18 +124,25 @@ def _from_dicom(case: "Case", request: DvhRequest) -> CaseDvhs:
     dose = chosen.grid() if chosen and chosen.has_grid else None
     stored = case.stored_dvhs(structure_set, request.plan) if chosen and not dose else None
     prescription_gy = chosen.plan.prescription_gy if chosen and chosen.plan else None
-    curves = []
-    for name in names:
-        try:
-            curve = _contoured(structure_set, name, dose, stored)
-        except InputError as error:
-            # One structure that can't be measured mustn't hide the others.
-            if request.structure or isinstance(error, LimitError):
-                raise
-            curve = Curve(name, None, note=f"{error.cause} {error.remedy}")
-        curves.append(replace(curve, prescription_gy=prescription_gy))
+    measure = _contoured if request.structure else _contoured_or_why_not
+    curves = [
+        replace(measure(structure_set, name, dose, stored), prescription_gy=prescription_gy) for name in names
+    ]
     source: DoseSource = "grid" if dose else "stored" if chosen else "none"
     return CaseDvhs(source, curves, (), structure_set, dose, chosen and chosen.label, prescription_gy)
+
+
+def _contoured_or_why_not(
+    structure_set: "StructureSet", name: str, dose: DoseGrid | None, stored: dict[str, Dvh] | None
+) -> Curve:
+    """One structure that can't be measured doesn't hide the others."""
+    try:
+        return _contoured(structure_set, name, dose, stored)
+    except LimitError as error:
+        error.file = structure_set.source.name
+        raise
+    except InputError as error:
+        return Curve(name, None, note=f"{error.cause} {error.remedy}")
 
 
 def _contoured(
