@@ -18,8 +18,8 @@ from app.tools.spacer.tool import TOOL
 from tests.support.spacer_r import RECIPE, cohort_rows, figures_like_r, read_figures
 
 CLINICS = {"Like the paper": AS_PUBLISHED, "Doses a third lower": Practice(0.9, 0.006, sd_pct=0.8)}
-PLANS = (("update", 5), ("update", 12), ("refit", 12), ("update", 20), ("refit", 20), ("refit", 60))
-COHORTS, NEW_PATIENTS, R_COHORTS = 100, 300, 12
+PLANS = (("update", 5), ("update", 12), ("refit", 12), ("auto", 12), ("refit", 20), ("refit", 60))
+COHORTS, NEW_PATIENTS, R_COHORTS = 100, 300, 8
 FIGURES = ("Pre-RV55: mean absolute error (points)", "Pre-RV55: within the 95% interval (%)")
 
 

@@ -21,7 +21,8 @@ _DERIVED = Text(
     paragraphs=(
         "Model 2's covariance follows from the printed summaries: 21 patients, x 3.4 ± 2.4, c 62.3 ± 51.7, "
         "their correlation of 0.23 (implied by Table 4), and residual SDs of 1.406 and 1.342. They give "
-        "back the printed standard errors: 0.61, 0.13 and 0.006 for Pre-RV55, and 0.51 and 0.12 for ΔRV55.",
+        "back the printed standard errors: 0.61, 0.13 and 0.006 for Pre-RV55, and 0.51 and 0.12 for ΔRV55, "
+        "to within the rounding of the summaries.",
         "Model 1's covariance can't be recovered. Its errors are taken as normal, with an SD of 1.253 times "
         "its leave-one-out MAE.",
     ),

@@ -9,8 +9,6 @@ from app.toolkit.trainer import Extraction, Progress, Row, Trainer
 from app.tools.spacer.equations import Quantity, Treatment
 from app.tools.spacer.schemas import Limits, Measurements, StructureChoices
 
-REFIT_FROM = 20  # patients; the paper had 21
-
 
 class CohortRow(Row, Measurements):
     pre_rv55_pct: float = entry("V55Gy before the spacer", unit="%", ge=0, le=100)
@@ -45,7 +43,7 @@ class TrainingOptions(Limits, TreatmentInputs):
         "Method",
         "auto",
         labels={
-            "auto": f"Update below {REFIT_FROM} patients, else refit",
+            "auto": "Automatic: update for a small cohort, else refit",
             "refit": "Refit afresh, by the paper's recipe",
             "update": "Update the published model",
         },

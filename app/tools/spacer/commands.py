@@ -79,7 +79,8 @@ def train(
     ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the model.")],
     method: Annotated[
-        str | None, _option("refit, update (of the published model), or auto: update below 20 patients.")
+        str | None,
+        _option("refit, update (of the published model), or auto, which updates for few patients."),
     ] = None,
     name: Annotated[str | None, _option("The model's name.")] = None,
     prescription_gy: Prescription = None,

@@ -19,29 +19,36 @@ _RANGED = [name for name, predictor in PREDICTORS.items() if predictor.read_as =
 _CHECK_TOLERANCE_PCT = 0.06  # an answer may be typed to one decimal
 
 
+def _equation_fields(quantity: Quantity) -> dict[str, Any]:
+    name, prefix = QUANTITIES[quantity], _PREFIXES[quantity]
+    fields: dict[str, Any] = {
+        f"{prefix}_intercept": (float, entry(f"{name}: constant", unit="%", ge=-1000, le=1000))
+    }
+    for key, each in PREDICTORS.items():
+        title, hint = f"{name}: coefficient of {each.symbol}", f"{each.title}. Leave it empty if unused."
+        fields[f"{prefix}_{key}"] = (float | None, entry(title, None, hint=hint, ge=-1e4, le=1e4))
+    hint = "R's residual standard error, or a spreadsheet's standard error of the estimate."
+    fields[f"{prefix}_residual_sd"] = (float, entry(f"{name}: residual SD", unit="%", hint=hint, gt=0, le=30))
+    return fields
+
+
 def _fields() -> dict[str, Any]:
-    optional = float | None
+    """In pairs, so that a form of two columns has the equations side by side."""
     fields: dict[str, Any] = {
         "name": (str, entry("Model's name", min_length=1, max_length=200)),
         "source": (str, entry("Who fitted it, and how", "", max_length=2000)),
-        "patients": (int, entry("Patients in the fit", ge=5, le=100_000)),
     }
-    for quantity, prefix in _PREFIXES.items():
-        name = QUANTITIES[quantity]
-        fields[f"{prefix}_intercept"] = (float, entry(f"{name}: constant", unit="%", ge=-1000, le=1000))
-        for key, each in PREDICTORS.items():
-            title = f"{name}: coefficient of {each.symbol}"
-            fields[f"{prefix}_{key}"] = (optional, entry(title, None, hint=each.title, ge=-1e4, le=1e4))
-        hint = "R's residual standard error, or a spreadsheet's standard error of the estimate."
-        fields[f"{prefix}_residual_sd"] = (
-            float,
-            entry(f"{name}: residual SD", unit="%", hint=hint, gt=0, le=30),
-        )
+    for pair in zip(*(_equation_fields(quantity).items() for quantity in QUANTITIES), strict=True):
+        fields.update(pair)
     for key in _RANGED:
         each = PREDICTORS[key]
         for end, word in (("low", "lowest"), ("high", "highest")):
-            title = f"{each.label}: {word} in the cohort"
-            fields[f"{key}_{end}"] = (optional, entry(title, None, unit=each.unit, ge=0, le=1e5))
+            title, hint = f"{each.label}: {word} in the cohort", f"Needed if an equation uses {each.symbol}."
+            fields[f"{key}_{end}"] = (
+                float | None,
+                entry(title, None, hint=hint, unit=each.unit, ge=0, le=1e5),
+            )
+    fields["patients"] = (int, entry("Patients in the cohort", ge=5, le=100_000))
     for measured in MEASUREMENTS:
         info = Measurements.model_fields[measured]
         default = ... if info.is_required() else None

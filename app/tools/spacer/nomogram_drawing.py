@@ -13,6 +13,7 @@ from app.tools.spacer.wording import beside_limit, signed
 
 _LEFT, _RIGHT, _READINGS = 140, 616, 718
 _POINTS_Y, _ROW = 30, 46
+_NUMBERS_APART, _TICKS_APART = 26, 4  # the least, in pixels
 _MEANINGS = {"pre_rv55_pct": "V55Gy without a spacer", "delta_rv55_pct": "fall in V55Gy with a spacer"}
 
 
@@ -73,21 +74,19 @@ def _scale(y: float, low: float, high: float, place: Callable[[float], float], a
     def multiples(step: float) -> list[float]:
         return [k * step for k in range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)]
 
-    def fits(step: float, pixels: float) -> bool:
-        return all(abs(place(a) - place(b)) >= pixels for a, b in pairwise(multiples(step)))
-
     step = round_step((high - low) / 16)
-    while not fits(step, 26):
+    while any(abs(place(a) - place(b)) < _NUMBERS_APART for a, b in pairwise(multiples(step))):
         step = round_step(step * 1.5)
     numbered = multiples(step)
     start, end = sorted((place(low), place(high)))
     ticks = [(place(value), signed(value, "g")) for value in numbered]
     if len(ticks) < 2:  # so short that only its ends can be named, or only both together
         ticks = sorted((place(value), signed(value, ".3g")) for value in (low, high))
-        if end - start < 26:
+        if end - start < _NUMBERS_APART:
             ticks = [(round((start + end) / 2, 1), f"{ticks[0][1]} to {ticks[1][1]}")]
     parts = (10, 2) if f"{step:e}"[0] == "1" else (4, 2) if f"{step:e}"[0] == "2" else (5,)
-    minor = next((multiples(step / part) for part in parts if fits(step / part, 4)), [])
+    per_step = (end - start) * step / (high - low)
+    minor = next((multiples(step / part) for part in parts if per_step / part >= _TICKS_APART), [])
     minor_ticks = tuple(sorted({place(value) for value in minor} - {x for x, _ in ticks}))
     return Scale(y=y, start=start, end=end, ticks=tuple(ticks), minor_ticks=minor_ticks, text_above=above)
 

@@ -9,16 +9,18 @@ from app.errors import InputError
 from app.toolkit.model_file import ModelFile
 from app.toolkit.trainer import Progress
 from app.tools.spacer import cutoffs, fitting, published
-from app.tools.spacer.cohort import REFIT_FROM, CohortRow, TrainingOptions
+from app.tools.spacer.cohort import CohortRow, TrainingOptions
 from app.tools.spacer.equations import QUANTITIES, Quantity, Range, SpacerParameters, Variant
 from app.tools.spacer.fitting import Fitted
 from app.tools.spacer.model import KIND, check_inputs, file_fields
 from app.tools.spacer.predictors import PREDICTORS, PredictorName, predictor_values
 from app.tools.spacer.selection import Fits, Floats, candidate_pools
+from app.tools.spacer.student import t_975
 from app.tools.spacer.training_report import report
 
 # The first fit of a refit has up to eight terms, and must keep some freedom with a patient left out.
 LEAST_PATIENTS = {"refit": 12, "update": 3}
+REFIT_FROM = 20  # patients, where the method is left open; the paper had 21
 Columns = Mapping[PredictorName, Floats]
 Variants = dict[int, dict[Quantity, Fitted]]
 
@@ -26,7 +28,8 @@ Variants = dict[int, dict[Quantity, Fitted]]
 def train(
     rows: Sequence[CohortRow], options: TrainingOptions, progress: Progress
 ) -> ModelFile[SpacerParameters]:
-    method = _method(len(rows), options)
+    unlike_paper = _unlike_paper(rows)
+    method = _method(len(rows), options, unlike_paper)
     measured = {quantity: np.array([row.measured(quantity) for row in rows]) for quantity in QUANTITIES}
     if measured["delta_rv55_pct"].mean() <= 0:
         cause = "On average, V55Gy is no lower after the spacer than before it."
@@ -48,6 +51,11 @@ def train(
     else:
         variants, ranges = _update(columns, measured)
         notes.append("Model 1 is left out: the paper doesn't give enough of it to update.")
+        if unlike_paper:
+            notes.append(
+                "The published model is biased in these patients, and an update removes only part of that. "
+                f"Refit once there are {LEAST_PATIENTS['refit']} or more."
+            )
 
     progress(0.9, "Writing the report")
     fitted = {
@@ -82,11 +90,24 @@ def train(
     )
 
 
-def _method(count: int, options: TrainingOptions) -> str:
+def _unlike_paper(rows: Sequence[CohortRow]) -> bool:
+    """Whether the published model is biased in these patients, by a t test of either equation's errors."""
+    if len(rows) < LEAST_PATIENTS["update"]:
+        return False
+    for quantity, equation in published.published_parameters().variants[2].equations.items():
+        errors = np.array([row.measured(quantity) - equation.mean(predictor_values(row)) for row in rows])
+        if abs(errors.mean()) > t_975(len(rows) - 1) * errors.std(ddof=1) / len(rows) ** 0.5:
+            return True
+    return False
+
+
+def _method(count: int, options: TrainingOptions, unlike_paper: bool) -> str:
     paper = published.published_parameters().treatment
     method: str = options.method
     if method == "auto":
-        method = "update" if count < REFIT_FROM and options.treatment == paper else "refit"
+        # An update keeps the weight of the paper's 21 patients, which only helps if they are like these.
+        few = count < (LEAST_PATIENTS["refit"] if unlike_paper else REFIT_FROM)
+        method = "update" if few and options.treatment == paper else "refit"
     if method == "update" and options.treatment != paper:
         cause = (
             f"The published model is for {paper.regimen} with margins of {paper.margins}, unlike this cohort."

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.errors import InputError
-from app.simulate.prostate import STEEPER_FALL_OFF, draw_cohort
+from app.simulate.prostate import STEEPER_FALL_OFF, Practice, draw_cohort
 from app.toolkit.inputs import validate
 from app.toolkit.model_file import load_model
 from app.tools.spacer import cutoffs
@@ -93,6 +93,13 @@ def test_the_update_is_least_squares_on_the_papers_patients_and_the_local_ones(f
     variances = np.diag(np.linalg.inv(design.T @ design)) * squares / 25
     assert list(figures["standard_errors"].values()) == pytest.approx(np.sqrt(variances))
     assert figures["mae"] == pytest.approx(np.abs(errors).mean())
+
+
+def test_a_small_cohort_updates_the_paper_unless_it_is_clearly_unlike_it(fit):
+    lower_doses = Practice(0.9, 0.006, sd_pct=0.8)
+    assert fit(draw_cohort(15, 1)).validation["method"] == "update"
+    assert fit(draw_cohort(15, 1, lower_doses)).validation["method"] == "refit"
+    assert "biased in these patients" in fit(draw_cohort(9, 1, lower_doses)).validation["notes"][-1]
 
 
 def test_cohorts_that_cannot_give_a_sound_model_are_refused(fit):
