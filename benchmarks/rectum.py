@@ -1,4 +1,4 @@
-"""The rectum tool's speed. No other program makes this estimate, so it stands beside the plain ways to do it."""
+"""The rectum tool's speed. With no peer program to run, it stands beside the plain ways to do the work."""
 
 import tempfile
 from functools import partial

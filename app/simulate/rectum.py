@@ -1,19 +1,16 @@
 """Simulated prostate patients with repeat scans, as DICOM files."""
 
-import io
 import zipfile
 from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pydicom import Dataset, uid
-from pydicom.dataset import FileMetaDataset
 
-from app.formats.dicom.files import SIMULATED_MODEL_NAME
+from app.formats.dicom.new_files import decimal_string, encoded, new_file, new_item, new_uid
 from app.formats.patient import Patient
-from app.formats.writing import dose_file, new_uid, plan_file, structure_set_file
+from app.formats.writing import dose_file, plan_file, structure_set_file
 from app.simulate.demo_kit import DemoKit, Example
 from app.simulate.rectum_anatomy import FRACTIONS, PRESCRIPTION_GY, Anatomy
 from app.tools.rectum.schemas import Alignment
@@ -85,34 +82,18 @@ def _set_up(random: np.random.Generator, pitched: bool) -> np.ndarray:
 def registration_file(patient: Patient, fixed_frame: str, moving_frame: str, matrix: np.ndarray) -> bytes:
     """The parts of a spatial registration that say where one frame lies in the other."""
 
-    def item(**attributes: Any) -> Dataset:
-        made = Dataset()
-        made.update(attributes)
-        return made
-
     def frame(frame_uid: str, values: np.ndarray) -> Dataset:
-        step = item(
+        step = new_item(
             FrameOfReferenceTransformationMatrixType="RIGID",
-            FrameOfReferenceTransformationMatrix=[f"{value:.9g}" for value in values.ravel()],
+            FrameOfReferenceTransformationMatrix=[decimal_string(value) for value in values.ravel()],
         )
-        return item(FrameOfReferenceUID=frame_uid, MatrixRegistrationSequence=[item(MatrixSequence=[step])])
+        return new_item(
+            FrameOfReferenceUID=frame_uid, MatrixRegistrationSequence=[new_item(MatrixSequence=[step])]
+        )
 
-    file = item(
-        SOPClassUID=uid.SpatialRegistrationStorage,
-        SOPInstanceUID=new_uid("registration", fixed_frame, moving_frame),
-        Modality="REG",
-        ManufacturerModelName=SIMULATED_MODEL_NAME,
-        PatientName=patient.name.replace(", ", "^"),
-        PatientID=patient.id,
-        PatientBirthDate=patient.birth_date.replace("-", ""),
-        FrameOfReferenceUID=fixed_frame,
-        RegistrationSequence=[frame(fixed_frame, np.eye(4)), frame(moving_frame, matrix)],
-    )
-    file.file_meta = FileMetaDataset()
-    file.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
-    written = io.BytesIO()
-    file.save_as(written, enforce_file_format=True)
-    return written.getvalue()
+    file = new_file(uid.SpatialRegistrationStorage, "REG", patient, fixed_frame, _FIRST_DAY, True)
+    file.RegistrationSequence = [frame(fixed_frame, np.eye(4)), frame(moving_frame, matrix)]
+    return encoded(file, moving_frame, [matrix.tobytes()])
 
 
 def write_samples(folder: Path, count: int = 37, seed: int = 0, scans: int | None = None) -> list[Path]:

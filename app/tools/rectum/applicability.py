@@ -17,34 +17,36 @@ _REFUSED_FROM_MM = 20
 _RANGE_SLACK = 1.15
 # Two scans of one patient differ by √2 times the day-to-day spread, on average.
 _UNLIKE_SPREADS = 3 * 2**0.5
-_RANGES = {"planning_cc": ("volume", "cc"), "length_mm": ("length", "mm")}
+# Each range's name and unit, and the factor beyond it at which a shape is refused.
+_RANGES = {"planning_cc": ("volume", "cc", 5), "length_mm": ("length", "mm", 2)}
 
 
 def check(series: Series, model: ModelFile[ShapeParameters], population: Population) -> Iterator[Notice]:
     planning, *repeats = series.vectors()
     offsets, usual = planning - population.mean, model.parameters.usual_distance
-    # The median, so that an odd bend at one end doesn't rule out an ordinary rectum.
-    if (typical_mm := median_mm(offsets)) > max(_REFUSED_FROM_MM, 2 * usual.median_mm):
-        raise InputError(
-            f"This shape is far outside the model's population: it is typically {typical_mm:.0f} mm from "
-            f"their mean shape, and they were within {usual.median_mm:g} mm.",
-            "Check that the structure is the rectum, contoured as the model's patients were.",
-            field="rectum",
-        )
-
-    distances = {"median": (typical_mm, usual.median_mm), "RMS": (rms_mm(offsets), usual.rms_mm)}
-    reasons = [
-        f"its {kind} distance from their mean shape is {own:.1f} mm, and theirs at most {limit:g} mm"
-        for kind, (own, limit) in distances.items()
-        if own > limit
-    ][:1]
-    values = {"planning_cc": series.planning.rectum.volume_cc, "length_mm": length_mm(series.planning.shape)}
-    for key, (what, unit) in _RANGES.items():
-        low, high = model.input_ranges.get(key, (0, np.inf))
-        if not low / _RANGE_SLACK <= values[key] <= high * _RANGE_SLACK:
+    reasons: list[str] = []
+    far = False
+    for kind, own, limit in (
+        ("median", median_mm(offsets), usual.median_mm),
+        ("RMS", rms_mm(offsets), usual.rms_mm),
+    ):
+        if own > limit and not reasons:
             reasons.append(
-                f"its {what} is {values[key]:.0f} {unit}, and theirs {low:.0f} to {high:.0f} {unit}"
+                f"it is {own:.1f} mm ({kind}) from their mean shape, and they were within {limit:g}"
             )
+            # Only the median refuses, so that an odd bend at one end doesn't rule out an ordinary rectum.
+            far = kind == "median" and own > max(_REFUSED_FROM_MM, 2 * limit)
+    values = {"planning_cc": series.planning.rectum.volume_cc, "length_mm": length_mm(series.planning.shape)}
+    for key, (what, unit, refused_from) in _RANGES.items():
+        low, high = model.input_ranges.get(key, (0, np.inf))
+        beyond = low / values[key] if values[key] < low else values[key] / max(high, 1)
+        if beyond > _RANGE_SLACK:
+            reasons.append(f"its {what} is {values[key]:.0f} {unit}, and theirs {low:.0f} to {high:.0f}")
+            far = far or beyond > refused_from
+    if far:
+        cause = f"This shape is far outside the model's population: {'; '.join(reasons)}."
+        remedy = "Check that the structure is the rectum, contoured as the model's patients were."
+        raise InputError(cause, remedy, field="rectum")
     if reasons:
         message = f"This rectum is outside the population of the model's patients: {'; '.join(reasons)}."
         yield Notice(code="outside_population", message=f"{message} The estimate is an extrapolation.")

@@ -1,10 +1,11 @@
 """How often the rectum occupies each place, from sampled shapes."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from contourpy import contour_generator
+from numpy.typing import NDArray
 
 from app.tools.rectum.surface import Floats, Indices, Lattice, as_shape
 
@@ -39,7 +40,7 @@ class Coverage:
 
 def voxels_of(lattice: Lattice, vectors: Floats) -> list[Indices]:
     """A sampled shape that has collapsed keeps one voxel, so that it still has a dose."""
-    found = []
+    found: list[NDArray[Any]] = []
     for shape in map(as_shape, vectors):
         voxels = lattice.inside(shape)
         found.append((voxels if len(voxels) else lattice.nearest(shape.mean(axis=(0, 1)))).astype(np.int32))

@@ -12,7 +12,7 @@ from app.tools.rectum.population import Population, factor_of, orthonormal, prin
 from app.tools.rectum.schemas import Method, Settings
 from app.tools.rectum.surface import Floats
 
-_SETTLED = 1e-6  # the last step, as a share of Ψ*
+_MOST_SAMPLED_MODES = 100
 _MOST_STEPS = 1000
 
 
@@ -24,9 +24,13 @@ class Estimate:
 
     def sample(self, count: int, days: float = 1, seed: int = 0) -> Floats:
         """Shapes that the patient's average over `days` days could be, in mirrored pairs."""
-        factor = np.concatenate([self.doubt, self.daily / np.sqrt(days)])
-        weights = np.random.default_rng(seed).standard_normal((count // 2, len(factor)), np.float32)
-        steps = weights @ factor.astype(np.float32)
+        pairs = count // 2
+        factor = principal_modes(
+            np.concatenate([self.doubt, self.daily / np.sqrt(days)]), _MOST_SAMPLED_MODES
+        )
+        # Orthogonal weights give the samples the right variance in every direction, with no luck in it.
+        left, _, right = np.linalg.svd(np.random.default_rng(seed).normal(size=(pairs, len(factor))), False)
+        steps = np.sqrt(max(pairs, len(factor))) * left @ right @ factor
         return self.mean + np.concatenate([steps, -steps])
 
 
@@ -96,7 +100,10 @@ class Variational:
         within, between = population.within @ basis.T, population.between @ basis.T
         return cls(population, basis, scans @ basis.T, within.T @ within, between.T @ between)
 
-    def solve(self, nu: float, delta_between: float, delta_within: float) -> "Solution":
+    def solve(
+        self, nu: float, delta_between: float, delta_within: float, settled: float = 1e-9
+    ) -> "Solution":
+        """It stops when a step changes Ψ* by the share `settled`."""
         count, m, identity = len(self.scans), self.scans.mean(axis=0), np.eye(len(self.basis))
         prior = self.between + delta_between * identity  # Λ
         psi = psi_star = nu * self.within + delta_within * identity
@@ -109,7 +116,7 @@ class Variational:
             residuals, last = self.scans - mu_star, psi_star
             psi_star = psi + residuals.T @ residuals + count * lambda_star
             # μ* follows from Ψ*, and can pause while Ψ* is still on its way.
-            if np.linalg.norm(psi_star - last) <= _SETTLED * np.linalg.norm(last):
+            if np.linalg.norm(psi_star - last) <= settled * np.linalg.norm(last):
                 break
         return Solution(self, nu, gain, mu_star, lambda_star, psi_star)
 

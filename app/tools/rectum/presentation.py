@@ -63,13 +63,18 @@ def _headline(result: EstimateResult) -> str:
     )
 
 
+def _figure(value: float) -> str:
+    """A small risk isn't none."""
+    return "<0.1" if value < 0.05 else f"{value:.1f}"
+
+
 def _numbers(result: EstimateResult) -> tuple[KeyNumber, ...]:
     def number(label: str, unit: str, planned: float | None, found: Interval | None) -> KeyNumber:
-        before = "" if planned is None else f" (planned {planned:.1f})"
+        before = "" if planned is None else f" (planned {_figure(planned)})"
         if found is None:
             return KeyNumber(label=label, value="Withheld", note=f"See the warnings{before}")
-        note = f"{BAND:.0%} interval {found.low:.1f} to {found.high:.1f}{before}"
-        return KeyNumber(label=label, value=f"{found.value:.1f}", unit=unit, note=note)
+        note = f"{BAND:.0%} interval {_figure(found.low)} to {_figure(found.high)}{before}"
+        return KeyNumber(label=label, value=_figure(found.value), unit=unit, note=note)
 
     doses: list[tuple[str, str, DoseFigure | None]] = [
         ("EUD", "Gy", result.eud_gy),

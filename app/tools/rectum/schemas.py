@@ -36,7 +36,7 @@ ALIGNMENT_NAMES: dict[Alignment, str] = {
 }
 
 RECTUM = StructureNeed("rectum", "Rectum", "Rectum")
-PROSTATE = StructureNeed("prostate", "Prostate, to align scans on", None, without="found by name if needed")
+PROSTATE = StructureNeed("prostate", "Prostate, to align scans on", None, without="Found by name if needed")
 
 
 class ScanInputs(CaseInputs):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from app.errors import InputError
+from app.formats.limits import Limit
 from app.toolkit.model_file import ModelFile
 from app.toolkit.trainer import Progress
 from app.tools.rectum.cohort import vectors_of
@@ -21,6 +22,7 @@ from app.tools.rectum.tool import KIND
 from app.tools.rectum.tuning import tune
 
 _LEAST_MOTION_MM = 0.05
+_COHORT_SCANS = Limit(10_000, "scans in the cohort", "Keep the most recent patients.")
 
 
 def fit(rows: Sequence[ShapeRow], options: TrainingOptions, progress: Progress) -> ModelFile[ShapeParameters]:
@@ -29,6 +31,7 @@ def fit(rows: Sequence[ShapeRow], options: TrainingOptions, progress: Progress) 
             f"A model needs at least {MIN_PATIENTS} patients with repeat scans, and there are {len(rows)}.",
             "Add patients. The paper used 37, with 8 to 11 scans each.",
         )
+    _COHORT_SCANS.check(sum(row.scans for row in rows), None)
     progress(0, "Fitting the population")
     patients = [vectors_of(row) for row in rows]
     # A turn that the cohort's mean lacks is the patient's own, and no part of what is learned.

@@ -64,7 +64,9 @@ def tune(
         folds.append(fold := Fold(scans, fit_population(reduced[:index] + reduced[index + 1 :], anchor)))
         for used in {1, min(several, len(scans) - 1)}:
             problem = Variational.of(scans[:used], fold.population)
-            misses[index] += [fold.miss(problem.solve(options.nu, *pair).mean, used) for pair in candidates]
+            misses[index] += [
+                fold.miss(problem.solve(options.nu, *pair, settled=1e-4).mean, used) for pair in candidates
+            ]
 
     def chosen(parabola: Floats, miss: Floats) -> Settings:
         between, within = candidates[int(miss.argmin())]

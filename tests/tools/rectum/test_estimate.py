@@ -90,6 +90,10 @@ def test_figures_that_can_not_be_known_are_withheld(answer, cylinder):
     assert cut_off.result.dvh.high_pct[0] == pytest.approx(100 * 62.5 / 93, abs=2)
     assert cut_off.present().numbers[1].value == "Withheld"
 
+    blank = dose_file(PATIENT, DoseGrid.regular(np.zeros((9, 9, 9)), (-40, -40, 0), 12), FRAME)
+    shape_only = answer(scan(cylinder()) | {"RD.dcm": blank})
+    assert shape_only.result.eud_gy is None and "dose_unusable" in codes(shape_only)
+
     files = sloping_dose(scan(cylinder()), fractions=None)
     assert answer(files).result.ntcp_pct is None and "no_fractions" in codes(answer(files))
     assert answer(files, fractions=5).result.ntcp_pct.planned > 50
@@ -165,6 +169,8 @@ def test_shapes_outside_the_population(answer, cylinder):
     assert thin.present().tone == "caution" and thin.present().headline.startswith("By extrapolation")
     with pytest.raises(InputError, match="far outside the model's population"):
         answer(scan(cylinder(50)))
+    with pytest.raises(InputError, match=r"far outside.*its volume is 7 cc"):
+        answer(scan(cylinder(5)))
     assert "unlike_planning_scan" in codes(answer(scan(cylinder()) | scan(cylinder(30), day=2)))
 
 

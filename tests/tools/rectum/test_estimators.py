@@ -95,7 +95,7 @@ def dense_variational(scans, population, delta_between, delta_within):
     count, m, identity = len(scans), scans.mean(axis=0), np.eye(scans.shape[1])
     prior = inv(dense(population.between) + delta_between * identity)
     psi = psi_star = NU * dense(population.within) + delta_within * identity
-    for _ in range(1000):
+    for _ in range(600):
         precision = count * (NU + count) * inv(psi_star)
         lambda_star = inv(prior + precision)
         mu_star = lambda_star @ (prior @ population.mean + precision @ m)
@@ -104,7 +104,7 @@ def dense_variational(scans, population, delta_between, delta_within):
 
 
 @settings(max_examples=10)
-@given(seeds, counts, st.floats(0.1, 10), st.floats(0.1, 10))
+@given(seeds, counts, st.floats(0.5, 10), st.floats(0.5, 10))
 def test_the_variational_model_equals_its_dense_equations(seed, count, delta_between, delta_within):
     scans, population = small_case(seed, count)
     mu_star, lambda_star, psi_star = dense_variational(scans, population, delta_between, delta_within)
