@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 from app.clinic import audit
 from app.clinic.clinic import Clinic
 from app.clinic.database import lock
-from app.clinic.patient_tables import CaseFile, StoredCase
+from app.clinic.patient_tables import CaseFile, StoredCase, patient_columns
 from app.clinic.roles import Actor
 from app.clinic.schema import now
 from app.clinic.stored_files import require_files
@@ -124,11 +124,8 @@ def store(
         require_files(clinic, session, files)
         stored = get(session, into) if into else _with_exactly(session, set(files))
         if stored is None:
-            patient = case.patient
             stored = StoredCase(
-                patient_id=patient.id,
-                patient_name=patient.name,
-                patient_birth_date=patient.birth_date,
+                **patient_columns(case.patient),
                 origin=origin,
                 simulated=case.simulated,
                 user_name=actor.name,

@@ -12,7 +12,7 @@ from app.clinic import audit, cases, cohorts
 from app.clinic.clinic import Clinic
 from app.clinic.cohort_tables import Member
 from app.clinic.database import lock
-from app.clinic.patient_tables import IssuedReport, Record, RecordTerm, StoredCase
+from app.clinic.patient_tables import IssuedReport, Record, RecordTerm, SetAside, StoredCase
 from app.clinic.record_search import id_term
 from app.clinic.roles import Actor, Permission
 from app.clinic.stored_files import remove_unnamed
@@ -44,6 +44,7 @@ class Holdings:
     cases: Sequence[StoredCase]
     records: Sequence[Record]
     studies: Sequence[Record]  # a record can't be changed, so a study that holds their values goes whole
+    set_aside: Sequence[SetAside]
     cohort_rows: int
 
     @property
@@ -52,7 +53,12 @@ class Holdings:
 
     @property
     def counts(self) -> dict[str, int]:
-        lists = {"cases": self.cases, "records": self.records, "studies": self.studies}
+        lists = {
+            "cases": self.cases,
+            "records": self.records,
+            "studies": self.studies,
+            "set_aside": self.set_aside,
+        }
         return {name: len(found) for name, found in lists.items()} | {"cohort_rows": self.cohort_rows}
 
 
@@ -68,10 +74,12 @@ def holdings(session: Session, patient_id: str) -> Holdings:
     records = select(Record).options(undefer(Record.basis))
     own = (Record.patient_id == patient_id) | Record.case_id.in_([case.id for case in stored])
     studies = records.join(RecordTerm).where(RecordTerm.term == id_term(patient_id), ~own)
+    theirs_aside = (SetAside.patient_id == patient_id) | SetAside.case_id.in_([case.id for case in stored])
     return Holdings(
         stored,
         session.scalars(records.where(own)).all(),
         [study for study in session.scalars(studies) if patient_id in study.basis["study_patients"]],
+        session.scalars(select(SetAside).where(theirs_aside)).all(),
         session.scalar(select(func.count()).where(Member.patient_id == patient_id)) or 0,
     )
 
@@ -94,8 +102,10 @@ def erase(clinic: Clinic, actor: Actor, asked: Erasure) -> dict[str, int]:
             *(file.sha256 for case in held.cases for file in case.files),
             *(sha256 for record in records for sha256 in record.basis["exports"].values()),
             *session.scalars(select(IssuedReport.sha256).where(IssuedReport.record_id.in_(record_ids))),
+            *(aside.sha256 for aside in held.set_aside),
             *cohorts.erase_patient(session, actor, asked.patient_id),
         }
+        session.execute(delete(SetAside).where(SetAside.sha256.in_([each.sha256 for each in held.set_aside])))
         session.execute(delete(Record).where(Record.id.in_(record_ids)))
         session.execute(delete(StoredCase).where(StoredCase.id.in_(case_ids)))
         details = {"records": record_ids, "cases": case_ids, "cohort_rows": held.cohort_rows}

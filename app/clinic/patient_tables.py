@@ -19,6 +19,10 @@ KINDS = {
 }
 
 
+def patient_columns(patient: Patient) -> dict[str, str]:
+    return {f"patient_{part}": value for part, value in vars(patient).items()}
+
+
 class OfPatient:
     patient_id: Mapped[str] = mapped_column(index=True)
     patient_name: Mapped[str]
@@ -141,3 +145,15 @@ class IssuedReport(Base):
     sha256: Mapped[str] = mapped_column(index=True)
     user_name: Mapped[str]
     at: Mapped[datetime]
+
+
+class SetAside(OfPatient, Base):
+    """A received object that has the UID of one in `case_id`, and other content. A person decides on it."""
+
+    __tablename__ = "set_aside_files"
+
+    sha256: Mapped[str] = mapped_column(primary_key=True)
+    case_id: Mapped[str] = mapped_column(ForeignKey("cases.id", ondelete="CASCADE"), index=True)
+    name: Mapped[str]
+    sender: Mapped[str]
+    at: Mapped[datetime] = mapped_column(default=now)

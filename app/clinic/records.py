@@ -12,7 +12,7 @@ from app.clinic import aliases, audit
 from app.clinic.clinic import Clinic
 from app.clinic.database import lock
 from app.clinic.evaluation import Evaluation
-from app.clinic.patient_tables import CaseFile, Record, RecordEntry, RecordTerm, StoredCase
+from app.clinic.patient_tables import CaseFile, Record, RecordEntry, RecordTerm, StoredCase, patient_columns
 from app.clinic.record_search import terms_for
 from app.clinic.roles import Actor
 from app.clinic.schema import new_id, now
@@ -47,9 +47,7 @@ def save(clinic: Clinic, actor: Actor, evaluation: Evaluation, key: str | None =
         "decidable": bool(answer.choices),
         "case_id": setting.stored_case.id if setting.stored_case else None,
         "model_id": setting.model.version.id if setting.model else None,
-        "patient_id": patient.id,
-        "patient_name": patient.name,
-        "patient_birth_date": patient.birth_date,
+        **patient_columns(patient),
         "user_name": actor.name,
         "created_at": now(),
         "inputs": evaluation.inputs.model_dump(mode="json"),

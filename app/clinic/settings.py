@@ -21,6 +21,7 @@ class Settings(BaseSettings):
     database_url: str = Field("", repr=False)
     public_url: str = Field("", pattern=r"^(https?://[^/\s]+/?)?$")
     allowed_hosts: str = ""
+    dicom_senders: str = ""
     idle_minutes: int = Field(30, ge=1)
     sign_in_hours: int = Field(12, ge=1)
     max_upload_mb: int = Field(2000, ge=1)

@@ -36,7 +36,9 @@ def require_files(clinic: Clinic, session: Session, hashes: Iterable[str]) -> No
 
 
 def remove_unnamed(clinic: Clinic, session: Session, released: Collection[str]) -> None:
-    """The files just `released`, and any that an interrupted upload left. The caller holds the files' lock."""
+    """The files just `released`, and any that an interrupted upload left."""
+    lock(session, "files")
+    session.flush()
     named = named_files(session.connection())
     for path in clinic.files.folder.glob("*/*"):
         if path.name not in named:

@@ -14,6 +14,7 @@ from app.clinic.evaluation import Subject, evaluate, prepare
 from app.clinic.job_tables import Job
 from app.clinic.roles import ROLES, SYSTEM, Actor
 from app.errors import ForedoseError
+from app.formats.intake import find_cases
 from app.formats.sources import Source
 from app.simulate.demo_kit import DemoKit
 from app.simulate.topics import simulator
@@ -37,8 +38,9 @@ def stock(clinic: Clinic) -> None:
             index.parent.mkdir(parents=True, exist_ok=True)
             samples = kit.samples(index.parent)
             for sample in samples:
-                if sample.endswith(".zip"):
-                    cases.upload(clinic, _PLANNER, [Source.from_path(index.parent / sample)])
+                found = find_cases([index.parent / sample]).cases if sample.endswith(".zip") else []
+                if len(found) == 1:
+                    cases.store(clinic, _PLANNER, found[0])
             if kit.cohort is None:
                 _save_examples(clinic, kit)
             index.write_text(json.dumps(dict(samples)))

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, create_model
 from app.clinic import records
 from app.clinic.clinic import Clinic
 from app.clinic.evaluation import Evaluation, Subject, evaluate, prepare
-from app.clinic.patient_tables import Record, RecordEntry
+from app.clinic.patient_tables import OfPatient, Record, RecordEntry, patient_columns
 from app.toolkit.analysis import Analysis
 from app.toolkit.inputs import Inputs
 from app.ui.access import TheClinic, User
@@ -48,12 +48,16 @@ class RecordJson(RecordSummary):
     outcomes: list[dict[str, Any]]
 
 
+def patient_json(row: OfPatient) -> dict[str, str | None]:
+    return {name: value or None for name, value in patient_columns(row.patient).items()}
+
+
 def summary_json(record: Record) -> dict[str, Any]:
     return {
         "id": record.id,
         "kind": record.kind,
         "headline": record.headline,
-        **{f"patient_{part}": value or None for part, value in vars(record.patient).items()},
+        **patient_json(record),
         "case_id": record.case_id,
         "simulated": record.simulated,
         "user": record.user_name,

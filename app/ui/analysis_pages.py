@@ -10,6 +10,7 @@ from starlette.datastructures import FormData
 from app.clinic import cases, records
 from app.clinic.clinic import Clinic
 from app.clinic.evaluation import Evaluation, Setting, Subject, evaluate, prepare
+from app.clinic.patient_tables import patient_columns
 from app.clinic.roles import Actor
 from app.clinic.schema import new_id
 from app.errors import InputError
@@ -56,7 +57,7 @@ class AnalysisPage:
             who["case_id"] = who["case_id"] or record.case_id
             who["slot"] = who["slot"] or (record.basis["model"] or {}).get("slot")
             if not moved:
-                who |= {f"patient_{part}": value for part, value in vars(record.patient).items()}
+                who |= patient_columns(record.patient)
         setting = self._prepare(clinic, who)
         given = {name: value for name, value in values.items() if value is not None}
         form = Form(self.analysis.inputs, {**self.initial(setting), **given})

@@ -14,7 +14,6 @@ from app.dosimetry.structure import Structure
 from app.errors import InputError
 from app.formats.case import Case
 from app.formats.dicom.files import Kind
-from app.formats.numbers import parse_number
 from app.toolkit import dvh_display
 from app.toolkit.charts import Chart, Ink, Stroke, nth_look
 from app.toolkit.drawings import Drawing

@@ -13,6 +13,7 @@ from app.toolkit.analysis import Analysis
 from app.toolkit.inputs import Inputs, entry
 from app.toolkit.mapping import matches
 from app.ui.access import Posted, TheClinic, User
+from app.ui.analysis_api import patient_json
 from app.ui.forms import Form
 from app.ui.paging import PageNumber, page_of
 from app.ui.rendering import redirect, render
@@ -125,7 +126,7 @@ def more_files_form(
 def case_json(stored: StoredCase) -> dict[str, Any]:
     return {
         "id": stored.id,
-        **{f"patient_{part}": value or None for part, value in vars(stored.patient).items()},
+        **patient_json(stored),
         "origin": stored.origin,
         "simulated": stored.simulated,
         "updated_at": stored.updated_at,

@@ -167,6 +167,23 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_model_versions_cohort_id"), "model_versions", ["cohort_id"], unique=False)
     op.create_table(
+        "set_aside_files",
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("case_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("sender", sa.Text(), nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.Column("patient_id", sa.Text(), nullable=False),
+        sa.Column("patient_name", sa.Text(), nullable=False),
+        sa.Column("patient_birth_date", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["case_id"], ["cases.id"], name=op.f("fk_set_aside_files_case_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("sha256", name=op.f("pk_set_aside_files")),
+    )
+    op.create_index(op.f("ix_set_aside_files_case_id"), "set_aside_files", ["case_id"], unique=False)
+    op.create_index(op.f("ix_set_aside_files_patient_id"), "set_aside_files", ["patient_id"], unique=False)
+    op.create_table(
         "cohort_files",
         sa.Column("member_id", INTEGER, nullable=False),
         sa.Column("sha256", sa.Text(), nullable=False),

@@ -22,7 +22,7 @@ def started(*words, command=COMMAND, cwd=None, **variables):
         whole, cwd=cwd, env=os.environ | variables, stdout=subprocess.PIPE, text=True
     ) as server:
         try:
-            server.url = re.search(r"https?://[\w.:]+", server.stdout.readline())[0]
+            server.url = re.search(r"\w+://[\w.:]+", server.stdout.readline())[0]
             yield server
         finally:
             server.terminate()

@@ -29,7 +29,7 @@ def test_erasure_leaves_no_trace_of_one_patient_and_all_of_another(api, pages, c
     assert "Erasable Phantom" in text_of(pages("admin").submit("/admin/erasure", {"patient_id": "GONE-4711"}))
 
     counts = api("admin").post("/api/v1/erasure", json=ERASE).json()
-    assert counts == {"cases": 1, "records": 2, "studies": 0, "cohort_rows": 1}
+    assert counts == {"cases": 1, "records": 2, "studies": 0, "set_aside": 0, "cohort_rows": 1}
     assert [api().get(f"/api/v1/records/{each}").status_code for each in (gone, gone_too, kept)] == [
         404,
         404,
