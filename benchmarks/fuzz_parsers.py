@@ -2,12 +2,15 @@
 
     python -m benchmarks.fuzz_parsers dvh-text --seconds 600
     python -m benchmarks.fuzz_parsers contours --seconds 600
+    python -m benchmarks.fuzz_parsers dose-plan-zip --seconds 600
 
 It needs `pip install atheris`. It exits non-zero on a finding, and says where it saved the input.
 """
 
 import argparse
 import os
+import random
+import re
 import resource
 import sys
 import tempfile
@@ -21,6 +24,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 with atheris.instrument_imports(include=["app.formats"], enable_loader_override=False):
     from app.errors import ForedoseError
+    from app.formats.dicom.files import is_dicom
     from app.formats.dvh_text import read_dvh_text
     from app.formats.intake import find_cases
     from app.formats.names import standard_name
@@ -28,6 +32,7 @@ with atheris.instrument_imports(include=["app.formats"], enable_loader_override=
 
 MEMORY_MB = 1000
 SECONDS_PER_INPUT = 10
+ODD_NUMBERS = b"0 -1 1 0.06 7 100 99999 1e11 1e-11 1e308 -1e308 1e-320 nan inf . 1,5 1.000".split()
 
 
 def read_text(data):
@@ -52,6 +57,29 @@ def read_dicom(data):
                     standard_name(name)
                     with suppress(ForedoseError):
                         assert structure_set.structure(name).volume_cc >= 0
+
+
+def mutate(data, most_bytes, seed):
+    """Random bytes seldom make a valid number or line, so half of the changes are to one of those."""
+    chance = random.Random(seed)
+    numbers = list(re.finditer(rb"-?\d[\d.,]*", data))
+    if chance.random() < 0.5 or not numbers:
+        return atheris.Mutate(data, most_bytes)
+    if chance.random() < 0.3 and not is_dicom(data):
+        lines = data.split(b"\n")
+        start, count = chance.randrange(len(lines)), chance.choice([1, 2, 20])
+        lines[start : start + count] = chance.choice(
+            [[], lines[start : start + count] * 2, [chance.choice(lines)]]
+        )
+        return b"\n".join(lines)[:most_bytes]
+    old, new = chance.choice(numbers), chance.choice(ODD_NUMBERS)
+    if is_dicom(data):
+        # Every element keeps its length.
+        new = new.rjust(len(old[0]))[: len(old[0])]
+    everywhere = chance.random() < 0.2
+    return (data.replace(old[0], new) if everywhere else data[: old.start()] + new + data[old.end() :])[
+        :most_bytes
+    ]
 
 
 def text_seeds():
@@ -87,7 +115,11 @@ def _encodings(*datasets):
 def contour_seeds():
     from tests.formats.dicom_samples import box, structure_set
 
-    rois = [("PTV_1", box() + box(4)), ("Blase ü", box(3.5, [0])), ("", [("POINT", [(0, 0, 0)])])]
+    rois = [
+        ("PTV_1", box() + box(4.12345, (-2.00001, 0.00001))),
+        ("Blase ü", box(3.5, [0])),
+        ("", [("POINT", [(0, 0, 0)])]),
+    ]
     return _encodings(structure_set(rois, SpecificCharacterSet="ISO_IR 101"))
 
 
@@ -117,6 +149,7 @@ def main():
     (folder / "corpus").mkdir()
     for number, seed in enumerate(seeds()):
         (folder / "corpus" / str(number)).write_bytes(seed)
+    warnings.simplefilter("ignore", UserWarning)
     # Overflow and invalid arithmetic mean that a bad number got past the checks.
     warnings.simplefilter("error", RuntimeWarning)
     # Address space is more than what is resident, and this cap stops an allocation before it is made.
@@ -128,7 +161,8 @@ def main():
         "max_len": 16384,
         "artifact_prefix": f"{folder}/",
     }
-    atheris.Setup([sys.argv[0], str(folder / "corpus"), *(f"-{k}={v}" for k, v in flags.items())], read)
+    words = [sys.argv[0], str(folder / "corpus"), *(f"-{flag}={value}" for flag, value in flags.items())]
+    atheris.Setup(words, read, custom_mutator=mutate)
     atheris.Fuzz()
 
 

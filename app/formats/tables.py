@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,15 +12,19 @@ from app.formats import limits
 from app.formats.headings import known_unit, matching, split_unit
 from app.formats.numbers import Exact, ambiguous_number, decimal_marks, read_with
 from app.formats.sources import Source
+from app.formats.table_layout import (
+    HEADER_WITHIN_ROWS,
+    SPACES,
+    find_delimiter,
+    fit,
+    has_number,
+    header_position,
+    is_units,
+)
 
-_DELIMITERS = [",", ";", "\t", "|"]
-_HEADER_WITHIN_ROWS = 50
 _INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\ufeff\u200b\u200e\u200f\x1a")
-_RULED_LINE = re.compile(r"```\w*|[-=:]{3,}|")
-_SPACES = re.compile(r"(?<! ) ++(?![(\[])")
+_RULED_LINE = re.compile(r"```\w*|[-=:–]*")
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
-
-Record = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
@@ -119,10 +122,10 @@ def read_table(source: Source | str, expected: Iterable[str] = (), *, sheet: str
 
 
 def _from_text(name: str, text: str, expected: list[str]) -> Table:
-    delimiter = _delimiter(text)
+    delimiter = find_delimiter(text)
     limits.TABLE_CELLS.check(text.count(delimiter) + max(text.count("\n"), text.count("\r")), name)
     if delimiter == " ":
-        return _table(name, [_SPACES.split(line.strip()) for line in text.splitlines()], expected, delimiter)
+        return _table(name, [SPACES.split(line.strip()) for line in text.splitlines()], expected, delimiter)
     rows: list[list[str]] = []
     try:
         rows.extend(
@@ -131,31 +134,12 @@ def _from_text(name: str, text: str, expected: list[str]) -> Table:
             )
         )
     except csv.Error:
-        rows.append(['"\n' * 2])
+        cause = f"Row {len(rows) + 1} has a cell far too long for a table, or a quotation mark left open."
+        raise InputError(cause, "Correct it.", file=name) from None
     if rows and text.count('"') % 2 and any("\n" in cell for cell in rows[-1]):
         cause = f"Row {len(rows)} opens a quotation mark that is never closed."
         raise InputError(cause, "Close it or remove it.", file=name)
     return _table(name, rows, expected, delimiter)
-
-
-def _delimiter(text: str) -> str:
-    lines = [line.strip(" ")[:500] for line in text[:200_000].splitlines() if line.strip()][:100]
-    if not any(sign in line for line in lines for sign in "\t;|"):
-        # Only numbers tell these two layouts from ordinary cells, and CleverCSV doesn't look at them.
-        words = [_SPACES.split(line) for line in lines]
-        spaced = all(len(row) == len(words[0]) > 1 and not row[0].endswith(",") for row in words)
-        if (
-            spaced
-            and all(_is_number(row[-1]) for row in words[1:])
-            and not re.search(r"\D,|,\D", "".join(lines))
-        ):
-            return " "
-        if not lines or ("," not in lines[0] and all(map(_is_number, lines[1:]))):
-            return "\t"
-    from clevercsv import Detector
-
-    dialect = Detector().detect("\n".join(lines), delimiters=_DELIMITERS)
-    return dialect.delimiter if dialect and dialect.delimiter in _DELIMITERS else "\t"
 
 
 def _from_workbook(name: str, data: bytes, expected: list[str], sheet: str | None) -> Table:
@@ -164,16 +148,16 @@ def _from_workbook(name: str, data: bytes, expected: list[str], sheet: str | Non
     sheets = read_sheets(name, data)
     if sheet is not None and sheet not in sheets:
         raise InputError(f"There is no sheet “{sheet}”.", f"Choose one of: {', '.join(sheets)}.", file=name)
-    fit = {
+    rank = {
         title: (
-            max((_fit(row, expected) for row in rows[:_HEADER_WITHIN_ROWS]), default=0),
-            sum(map(_has_number, rows)) > 1,
+            max((fit(row, expected) for row in rows[:HEADER_WITHIN_ROWS]), default=0),
+            sum(map(has_number, rows)) > 1,
             any(map(any, rows)),
         )
         for title, rows in sheets.items()
         if sheet in (None, title)
     }
-    best = [title for title in fit if fit[title] == max(fit.values()) and any(fit[title])]
+    best = [title for title in rank if rank[title] == max(rank.values()) and any(rank[title])]
     if len(best) > 1:
         cause = f"The sheets {', '.join(f'“{title}”' for title in best)} could each be the table."
         raise AmbiguousError(cause, "Hide the others, or save the one that you need as CSV.", file=name)
@@ -184,21 +168,20 @@ def _table(name: str, rows: list[list[str]], expected: list[str], delimiter: str
     records = [
         (number, cells) for number, row in enumerate(rows, 1) if any(cells := [_clean(c) for c in row])
     ]
-    records = [record for record in records if not all(map(_RULED_LINE.fullmatch, record[1]))]
+    ruled = {number for number, cells in records if all(map(_RULED_LINE.fullmatch, cells))}
+    records = [record for record in records if record[0] not in ruled]
     if not records:
         raise InputError("The table is empty.", "Give a header row, and a row for each case.", file=name)
     limits.TABLE_COLUMNS.check(max(len(cells) for _, cells in records), name)
-    at, has_header = _header_position(records, expected)
+    at, has_header = header_position(records, expected)
     skipped = [(number, "It is above the header.") for number, _ in records[:at]]
+    skipped += [(number, "It is only a ruled line.") for number in ruled]
     header, body = records[at][1], records[at + has_header :]
     if not has_header:
         header = [""] * max(len(cells) for _, cells in body)
-    elif body and _is_units(body[0][1]):
+    elif body and is_units(body[0][1]):
         units = body.pop(0)[1] + [""] * len(header)
-        header = [
-            f"{h} ({known_unit(unit)})" if known_unit(unit) else h
-            for h, unit in zip(header, units, strict=False)
-        ]
+        header = [_with_unit(heading, known_unit(unit)) for heading, unit in zip(header, units, strict=False)]
     limits.TABLE_CELLS.check(len(header) * len(body), name)
     skipped += [
         (number, "It repeats the header.") for number, cells in body if cells == records[at][1] and has_header
@@ -218,56 +201,14 @@ def _table(name: str, rows: list[list[str]], expected: list[str], delimiter: str
         [" ".join(header[index][:200].split()) or f"Column {index + 1}" for index in kept],
         [[cells[index] for index in kept] for _, cells in body],
         [number for number, _ in body],
-        skipped,
+        sorted(skipped),
         has_header,
         delimiter,
     )
 
 
-def _header_position(records: list[Record], expected: list[str]) -> tuple[int, bool]:
-    """Where the table starts, and whether that row is a header."""
-    top = [cells for _, cells in records[:_HEADER_WITHIN_ROWS]]
-    filled = [sum(map(bool, cells)) for cells in top]
-    usual = max(Counter(filled).items(), key=lambda pair: pair[0] * pair[1])[0]
-    fits = [(_fit(cells, expected), count) for cells, count in zip(top, filled, strict=True)]
-    at = fits.index(max(fits))
-    # A title such as "Patient: all" can hold an expected word too.
-    if fits[at][0] > 1 or (fits[at][0] and filled[at] >= usual):
-        return at, True
-    first_data = next(
-        (i for i, cells in enumerate(top) if _has_number(cells) and filled[i] >= usual), len(top)
-    )
-    headers = [i for i in range(first_data) if not _has_number(top[i]) and not _is_units(top[i])]
-    # A table's first heading is often left blank.
-    headers = [i for i in headers if filled[i] >= max(usual - 1, min(usual, 2))]
-    # A header that is narrower than its rows is a fault to report, not a title to pass over.
-    above = first_data - 1
-    if not headers and above >= 0 and filled[above] > 1 and not _has_number(top[above]):
-        return above, True
-    if not headers:
-        return next((i for i, count in enumerate(filled) if count >= min(usual, 2)), 0), False
-    # Of equally wide rows of text, the first is the header and the others are rows without values.
-    return max(headers, key=lambda i: (filled[i], i if usual == 1 else -i)), True
-
-
-def _fit(cells: list[str], expected: list[str]) -> int:
-    texts = (
-        [cell[:200] for cell in cells[:500] if cell] if expected and sum(map(_is_number, cells)) < 3 else []
-    )
-    return len({index for name in expected for index in matching(texts, name)}) if texts else 0
-
-
-def _is_number(cell: str) -> bool:
-    return any(read_with(cell.removesuffix("%"), mark) is not None for mark in ".,")
-
-
-def _has_number(cells: list[str]) -> bool:
-    return any(map(_is_number, cells))
-
-
-def _is_units(cells: list[str]) -> bool:
-    units = [known_unit(cell) for cell in cells if cell.strip("-–[]()")]
-    return bool(units) and all(units)
+def _with_unit(heading: str, unit: str | None) -> str:
+    return heading if unit in (None, split_unit(heading)[1]) else f"{heading} ({unit})"
 
 
 def _clean(cell: str) -> str:

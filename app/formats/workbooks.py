@@ -6,6 +6,7 @@ import posixpath
 import re
 import zipfile
 from collections.abc import Iterator
+from typing import Any
 from xml.etree import ElementTree
 
 from python_calamine import CalamineError, CalamineWorkbook, CellError
@@ -39,9 +40,10 @@ def read_sheets(name: str, data: bytes) -> dict[str, list[list[str]]]:
 
 def _rows(workbook: CalamineWorkbook, name: str, formatted: dict[Place, str]) -> list[list[str]]:
     sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+    rows: list[Any] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     return [
         [_text(value, formatted.get((row, column), "")) for column, value in enumerate(values)]
-        for row, values in enumerate(sheet.to_python(skip_empty_area=False, preserve_errors=True))
+        for row, values in enumerate(rows)
     ]
 
 

@@ -53,6 +53,7 @@ FORMS = {
     "blank rows": CLEAN.replace("\n", "\n,,\n\n"),
     "case, spaces and units": CLEAN.replace("patient_id,rectum_cc", " Patient ID , RECTUM [cm³]"),
     "row of units": CLEAN.replace("rectum_cc,note\n", "Rectum,note\n-,cc,\n"),
+    "row of dashes": CLEAN.replace("note\n", "note\n-,-,-\n"),
     "unit in a cell": CLEAN.replace("79.2", "79.2 cc"),
     "repeated header": CLEAN.replace("00125", "patient_id,rectum_cc,note\n00125"),
     "IDs kept as formulas": CLEAN.replace("00123", '="00123"'),
@@ -124,12 +125,13 @@ def test_a_doubtful_cell_names_its_row_column_and_cause(data, kind, why):
         ("", "empty"),
         ("a,b\n1,5,2,5\n3,5,4,5", "Row 2 has more cells"),
         ('a,b\n1,"x\n2,y\n3,z\n', "never closed"),
+        ("a,b\n1,2\n3," + "4" * 200_000, "Row 3 has a cell far too long"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "neither a CSV file nor a workbook"),
         (b"\xd0\xcf\x11\xe0" + bytes(100), "Save it as XLSX"),
         (workbook()[:-100], "can't be read as an XLSX"),
         (workbook(lambda sheet: sheet.parent.copy_worksheet(sheet)), "could each be the table"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_table_that_cant_be_read_says_why(data, why):
     with pytest.raises(InputError, match=why):
