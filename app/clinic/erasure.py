@@ -4,6 +4,7 @@ import shutil
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session, undefer
@@ -108,7 +109,7 @@ def erase(clinic: Clinic, actor: Actor, asked: Erasure) -> dict[str, int]:
         session.execute(delete(SetAside).where(SetAside.sha256.in_([each.sha256 for each in held.set_aside])))
         session.execute(delete(Record).where(Record.id.in_(record_ids)))
         session.execute(delete(StoredCase).where(StoredCase.id.in_(case_ids)))
-        details = {"records": record_ids, "cases": case_ids, "cohort_rows": held.cohort_rows}
+        details: dict[str, Any] = {"records": record_ids, "cases": case_ids, "cohort_rows": held.cohort_rows}
         audit.log(session, actor, "patient.erase", reason=asked.reason, **details)
         # Before the commit: if this is interrupted, the rows remain and the erasure can be run again.
         remove_unnamed(clinic, session, released)

@@ -31,7 +31,7 @@ def save(clinic: Clinic, actor: Actor, evaluation: Evaluation, key: str | None =
     study, study_patients = analysis.study(evaluation.inputs) if analysis.study else ("", ())
     needs = analysis.structures(setting.context.model) if analysis.structures and setting.stored_case else ()
     mapping = {need.field: named(getattr(evaluation.inputs, need.field)) for need in needs}
-    basis = _basis(evaluation) | {
+    basis: dict[str, Any] = _basis(evaluation) | {
         "mapping": mapping,
         "exports": {name: clinic.files.put(data) for name, data in answer.files().items()},
         "study_patients": sorted(set(study_patients)),

@@ -1,13 +1,14 @@
 """A chart as data, so that one description gives the picture on the page, in the PDF, and its CSV."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from app.toolkit.frozen import Frozen
 
 Ink = Literal["blue", "orange", "green", "purple", "red", "teal", "brown", "pink", "grey", "black"]
 Stroke = Literal["solid", "dashed", "dotted", "dashdot"]
+Pixels = Annotated[int, Field(ge=200, le=2000)]
 
 INKS: dict[Ink, str] = {
     "blue": "#1d5fa8",
@@ -81,3 +82,4 @@ class Chart(Frozen):
     series: tuple[Series, ...]
     guides: tuple[Guide, ...] = ()
     half_width: bool = False  # two such blocks stand side by side
+    size_px: tuple[Pixels, Pixels] | None = None  # where the usual width and height don't suit

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
@@ -84,7 +84,7 @@ def add_analysis_api(router: APIRouter, analysis: Analysis, path: str) -> None:
     body: Any = create_model(f"{name}Request", __base__=(Subject, analysis.inputs))
     saved = create_model(f"{name}Record", __base__=(RecordJson, analysis.result))
 
-    def answer(clinic: Clinic, given: Inputs) -> Evaluation:
+    def answer(clinic: Clinic, given: Any) -> Evaluation:
         subject = _part(Subject, given)
         setting = prepare(clinic, analysis, subject.case_id, subject.slot)
         return evaluate(setting, _part(analysis.inputs, given), subject)
@@ -105,4 +105,4 @@ def add_analysis_api(router: APIRouter, analysis: Analysis, path: str) -> None:
 def _part(schema: type[S], whole: Inputs) -> S:
     """Those fields of a validated request that belong to `schema`."""
     values = {name: getattr(whole, name) for name in schema.model_fields}
-    return schema.model_construct(whole.model_fields_set & values.keys(), **values)
+    return cast(S, schema.model_construct(whole.model_fields_set & values.keys(), **values))

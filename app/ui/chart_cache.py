@@ -21,6 +21,8 @@ _SWEEP_EVERY_SECONDS = 3600
 
 
 def size_px(chart: Chart) -> tuple[int, int]:
+    if chart.size_px:
+        return chart.size_px
     height = 300 if chart.half_width else 360
     return 380 if chart.half_width else 720, max(height, 110 + 20 * len(chart.y.categories))
 

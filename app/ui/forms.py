@@ -177,7 +177,7 @@ def _value(spec: Spec, texts: Sequence[str]) -> Any:
 
 def _pasted_numbers(text: str) -> list[str]:
     """Cells from a spreadsheet, or a typed list. A lone comma inside a number is its decimal mark."""
-    numbers = []
+    numbers: list[str] = []
     for word in re.split(r"[\s;]+", text):
         word = word.strip(",[]")
         numbers += word.split(",") if "." in word or word.count(",") > 1 else [word]

@@ -50,4 +50,4 @@ def _field(name: str, schema: dict[str, Any], required: bool, where: str) -> tup
         has_default and f"default {schema['default']}",
     ]
     meaning = f"{schema.get('title', '')}. {schema.get('description', '')}".strip(". ")
-    return name, ", ".join(filter(None, notes)), meaning
+    return name, ", ".join(note for note in notes if note), meaning
