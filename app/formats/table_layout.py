@@ -26,9 +26,13 @@ def find_delimiter(text: str) -> str:
             return " "
         if not lines or ("," not in lines[0] and all(map(_is_number, lines[1:]))):
             return "\t"
+    present = [sign for sign in _DELIMITERS if any(sign in line for line in lines)]
+    if len(present) < 2:
+        # There is nothing to choose between, and CleverCSV is slow to import.
+        return present[0] if present else "\t"
     from clevercsv import Detector
 
-    dialect = Detector().detect("\n".join(lines), delimiters=_DELIMITERS)
+    dialect = Detector().detect("\n".join(lines), delimiters=present)
     return dialect.delimiter if dialect and dialect.delimiter in _DELIMITERS else "\t"
 
 
