@@ -15,8 +15,4 @@ def tool_module(name: str, part: str) -> ModuleType:
 
 
 def load_tools() -> dict[str, "Tool"]:
-    from importlib.util import find_spec
-
-    return {
-        name: tool_module(name, "tool").TOOL for name in TOOL_NAMES if find_spec(f"{__name__}.{name}.tool")
-    }
+    return {name: tool_module(name, "tool").TOOL for name in TOOL_NAMES}

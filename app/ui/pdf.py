@@ -14,7 +14,7 @@ from app.toolkit.frozen import Frozen
 from app.toolkit.presentation import Block, Presentation, Section
 from app.toolkit.results import Notice
 from app.ui.chart_drawing import chart_svg
-from app.ui.rendering import drawing_svg
+from app.ui.drawing_svg import drawing_svg
 
 
 class Report(Frozen):

@@ -17,11 +17,10 @@ from app.bundled import STATIC, TEMPLATES
 from app.clinic.roles import Permission
 from app.formats.csv_export import write_csv
 from app.toolkit.charts import INKS
-from app.toolkit.drawings import Drawing
 from app.ui.access import csrf_token
 from app.ui.chart_cache import publish, size_px
+from app.ui.drawing_svg import DASHES, drawing_svg
 from app.ui.samples import samples_of
-from app.ui.svg_paths import DASHES, arrowheads, path_data
 
 _NOTE_COOKIE = "foredose_note"
 
@@ -47,7 +46,7 @@ def templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(when=when, path_data=path_data, arrowheads=arrowheads)
+    environment.filters.update(when=when)
     environment.globals.update(
         static=_static,
         software_version=__version__,
@@ -58,10 +57,6 @@ def templates() -> Environment:
         drawing_svg=drawing_svg,
     )
     return environment
-
-
-def drawing_svg(drawing: Drawing) -> Markup:
-    return Markup(templates().get_template("parts/drawing.svg").render(drawing=drawing))
 
 
 def is_live(request: Request) -> bool:

@@ -1,16 +1,14 @@
 """The application factory."""
 
-import pkgutil
+import gc
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
-from fastapi import APIRouter, Depends, FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-import app.web
 from app import __version__
 from app.bundled import STATIC
 from app.clinic.clinic import Clinic
@@ -19,6 +17,7 @@ from app.tools import tool_module
 from app.ui.access import check_csrf
 from app.web.errors import ErrorJson, respond_to
 from app.web.gate import Gate
+from app.web.routers import API_ROUTERS, PAGE_ROUTERS
 
 
 def create_app(clinic: Clinic, also_host: str = "localhost") -> FastAPI:
@@ -35,22 +34,10 @@ def create_app(clinic: Clinic, also_host: str = "localhost") -> FastAPI:
     for kind in (ForedoseError, RequestValidationError, HTTPException):
         application.add_exception_handler(kind, respond_to)
 
-    modules = [import_module(f"app.web.{each.name}") for each in pkgutil.iter_modules(app.web.__path__)]
-    built = [
-        name for name in clinic.tools if all(find_spec(f"app.tools.{name}.{p}") for p in ("api", "pages"))
-    ]
-    application.state.waiting = [module.waiting for module in modules if hasattr(module, "waiting")]
-
-    def routers(part: str) -> list[APIRouter]:
-        own = [
-            getattr(module, part) for module in modules if isinstance(getattr(module, part, None), APIRouter)
-        ]
-        return [tool_module(name, part).router for name in built] + own
-
     refusals: dict[int | str, dict[str, Any]] = {"4XX": {"model": ErrorJson, "description": "Refused"}}
-    for router in routers("api"):
+    for router in (*(tool_module(name, "api").router for name in clinic.tools), *API_ROUTERS):
         application.include_router(router, prefix="/api/v1", responses=refusals)
-    for router in routers("pages"):
+    for router in (*(tool_module(name, "pages").router for name in clinic.tools), *PAGE_ROUTERS):
         application.include_router(router, include_in_schema=False, dependencies=[Depends(check_csrf)])
     application.mount("/static", StaticFiles(directory=STATIC))
     return application
@@ -60,3 +47,4 @@ def warm_up() -> None:
     """Import what the first upload needs, so that its user doesn't wait for it."""
     for module in ("app.formats.intake", "app.formats.names", "app.dosimetry.booleans", "app.toolkit.slices"):
         import_module(module)
+    gc.freeze()  # or each full collection walks every module, in the middle of someone's request

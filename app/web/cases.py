@@ -18,6 +18,7 @@ from app.ui.forms import Form
 from app.ui.paging import PageNumber, page_of
 from app.ui.rendering import redirect, render
 from app.ui.uploads import uploaded
+from app.web import case_viewer
 from app.web.errors import problem_json
 
 pages = APIRouter(prefix="/cases")
@@ -86,8 +87,6 @@ def upload_form(request: Request, clinic: TheClinic, actor: User, posted: Posted
 
 
 def _show(request: Request, clinic: Clinic, case_id: str, form: Form[Inputs]) -> Response:
-    from app.web import case_viewer
-
     with clinic.reading() as session:
         stored = cases.get(session, case_id)
         saved = record_search.of_case(session, case_id)

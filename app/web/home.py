@@ -8,6 +8,7 @@ from app.clinic import record_search
 from app.clinic.roles import Permission
 from app.ui.access import ModelBuilder, TheClinic, User
 from app.ui.rendering import render
+from app.web import inbox, models, monitoring
 
 pages = APIRouter()
 
@@ -20,7 +21,11 @@ def home(request: Request, clinic: TheClinic, actor: User) -> Response:
         recent = record_search.newest(session, _SHOWN)
         undecided = record_search.awaiting_decision(session, _SHOWN) if actor.may(Permission.DECIDE) else []
         decided = record_search.decided(session, recent)
-    tasks = [task for waiting in request.app.state.waiting for task in waiting(clinic, actor)]
+    tasks = [
+        task
+        for waiting in (monitoring.waiting, models.waiting, inbox.waiting)
+        for task in waiting(clinic, actor)
+    ]
     return render(request, "home.html", recent=recent, decided=decided, undecided=undecided, tasks=tasks)
 
 

@@ -6,7 +6,7 @@ import pytest
 from app.toolkit.charts import Axis, Chart, Guide, Series
 from app.toolkit.drawings import Box, Drawing, Label, Lines
 from app.ui.chart_cache import publish
-from app.ui.rendering import drawing_svg
+from app.ui.drawing_svg import drawing_svg
 
 AWKWARD = r"=$\frac{a$ <b>&"
 

@@ -9,7 +9,7 @@ from app.tools.spacer.assessment import ASSESSMENT
 from app.tools.spacer.schemas import VariantChoice
 from app.ui.access import ModelBuilder, TheClinic
 from app.ui.analysis_api import add_analysis_api
-from app.ui.rendering import drawing_svg
+from app.ui.drawing_svg import drawing_svg
 
 router = APIRouter(tags=["Spacer"])
 add_analysis_api(router, ASSESSMENT, "/spacer/assessments")
