@@ -53,7 +53,7 @@ def verdicts():
 
 def lkb_fits():
     print("\n| Patients | Cohorts fitted | n | m | TD50 |\n" + "|---" * 5 + "|")
-    for patients in 50, 150:
+    for patients in 60, 150:
         covered = []
         for seed in range(COHORTS):
             cohort = validate(LkbStudy, {"structure": "Rectum", "patients": list(followed(patients, seed))})

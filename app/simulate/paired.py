@@ -17,6 +17,7 @@ from app.formats.csv_export import write_csv
 from app.formats.dicom.plan import Beam
 from app.formats.patient import Patient
 from app.simulate.demo_kit import DemoKit, Example
+from app.tools.compare.lkb_rows import binned
 
 # Each site's true mean change in monitor units, and the SD of one beam's, in percent.
 SITES = {"Lung": (4.0, 2.0), "Head and neck": (1.2, 2.2), "Brain": (0.0, 0.6)}
@@ -129,16 +130,14 @@ def followed(count: int, seed: int, truth: Lkb = RECTUM_LKB) -> Iterator[dict[st
     """Patients whose outcomes are drawn from `truth`. Dose and volume vary apart, so that n shows."""
     rng, volume = np.random.default_rng(seed), np.linspace(1, 0, 61)
     for number in range(1, count + 1):
-        top_gy, hot_share = rng.uniform(65, 100), np.exp(rng.uniform(np.log(0.02), np.log(0.7)))
+        top_gy, hot_share = rng.uniform(70, 105), np.exp(rng.uniform(np.log(0.02), np.log(0.7)))
         dose_gy = top_gy / (1 + (volume / hot_share) ** 3)
         dvh = Dvh.from_cumulative(dose_gy, volume)
-        doses_gy, fractions = dvh.differential()
         yield {
             "patient": f"SIM-LKB-{number:03d}",
             "event": bool(rng.random() < ntcp(dvh, truth, FRACTIONS)),
             "fractions": FRACTIONS,
-            "dose_gy": doses_gy.round(3).tolist(),
-            "volume_fraction": fractions.round(6).tolist(),
+            **binned(dvh),
         }
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr, ndtri
 
 from app.tools.compare.distribution import Values
 from app.tools.compare.patient_level import ALPHA
@@ -38,6 +39,13 @@ def resampled_means(values: Values, sizes: Sequence[int], seed: int) -> Values:
 def percentile_interval(estimates: Values) -> Values:
     """The low and the high end, over the last axis."""
     return np.quantile(estimates, [ALPHA / 2, 1 - ALPHA / 2], axis=-1)
+
+
+def bias_corrected_interval(estimate: float, resampled: Values) -> Values:
+    """Percentiles, moved by how far the resamples lean to one side of the estimate."""
+    below = np.mean(resampled < estimate) + np.mean(resampled == estimate) / 2
+    bias = ndtri(np.clip(below, ALPHA, 1 - ALPHA))
+    return np.quantile(resampled, ndtr(2 * bias + ndtri([ALPHA / 2, 1 - ALPHA / 2])))
 
 
 def interval_of_mean(values: Values, seed: int) -> tuple[float, float]:

@@ -233,12 +233,12 @@ def _power(group: Group, study: Study) -> Iterator[Block]:
 def _by_patient(resampled: Resampling, label: str) -> Iterator[Block]:
     if len(steps := resampled.by_patients) < 2:
         return
-    counts = tuple(step.patients for step in steps)
+    counts = tuple(range(len(steps)))
     high, low = _short(step.bootstrap_high for step in steps), _short(step.bootstrap_low for step in steps)
     yield Chart(
         title="The interval as each patient is added",
         description="Patients in the order given. An interval that still moves with each one isn't settled.",
-        x=Axis(label="Patients"),
+        x=Axis(label="Patients", categories=tuple(str(step.patients) for step in steps)),
         y=Axis(label=label),
         series=(
             _band("Mean of patients", counts, steps, "95% interval"),

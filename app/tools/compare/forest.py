@@ -9,7 +9,8 @@ from app.tools.compare.schemas import GroupResult, Study, Verdict
 from app.tools.compare.wording import VERDICTS, p_value, shortened
 
 ROWS = 36  # as many as fit a printed page
-_WIDTH, _LEFT, _RIGHT, _TOP, _STEP = 720, 232, 532, 30, 21
+_WIDTH, _RIGHT, _TOP, _STEP = 720, 532, 30, 21
+_LONGEST_LABEL, _LETTER = 38, 7
 _INKS: dict[Verdict, Ink] = {
     "differs": "orange",
     "equivalent": "green",
@@ -20,10 +21,11 @@ _INKS: dict[Verdict, Ink] = {
 
 def forest(title: str, groups: Sequence[GroupResult], study: Study) -> Drawing:
     ticks = _ticks(groups, study.margin_pct or 0)
+    left = 30 + _LETTER * min(_LONGEST_LABEL, max(len(group.label) for group in groups))
 
     def x(percent: float) -> float:
         share = (percent - ticks[0]) / (ticks[-1] - ticks[0])
-        return round(_LEFT + (_RIGHT - _LEFT) * min(max(share, 0), 1), 1)
+        return round(left + (_RIGHT - left) * min(max(share, 0), 1), 1)
 
     bottom = _TOP + _STEP * len(groups)
     shapes: list[Shape] = []
@@ -40,15 +42,15 @@ def forest(title: str, groups: Sequence[GroupResult], study: Study) -> Drawing:
     )
     shapes += [
         Lines(paths=(((x(0), _TOP), (x(0), bottom + 4)),), ink="grey", stroke="dashed", width=1),
-        Scale(y=bottom + 4, start=_LEFT, end=_RIGHT, ticks=marks),
-        Label(x=(_LEFT + _RIGHT) / 2, y=bottom + 46, text=axis, anchor="middle"),
+        Scale(y=bottom + 4, start=left, end=_RIGHT, ticks=marks),
+        Label(x=(left + _RIGHT) / 2, y=bottom + 46, text=axis, anchor="middle"),
         Label(x=_RIGHT + 76, y=18, text="Holm p", anchor="end", bold=True),
         Label(x=_RIGHT + 90, y=18, text="Verdict", bold=True),
     ]
     for row, group in enumerate(groups):
         y, ink = _TOP + _STEP * (row + 0.5), _INKS[group.verdict]
         shapes += [
-            Label(x=_LEFT - 12, y=y + 4, text=shortened(group.label, 31), anchor="end", size=12),
+            Label(x=left - 12, y=y + 4, text=shortened(group.label, _LONGEST_LABEL), anchor="end", size=12),
             Label(x=_RIGHT + 76, y=y + 4, text=p_value(group.holm_p), anchor="end", size=12),
             Label(x=_RIGHT + 90, y=y + 4, text=VERDICTS[group.verdict], size=12, ink=ink),
         ]

@@ -37,7 +37,11 @@ def present(study: LkbStudy, result: LkbResult, geud_gy: Values, fit: Fits, resa
         ),
         ("gEUD", f"(Σ vᵢ·Dᵢ^(1/n))^n, of doses in 2 Gy fractions with α/β {study.alpha_beta_gy:g} Gy"),
         ("Fit", f"Maximum likelihood; the log-likelihood is {number(result.log_likelihood)}"),
-        ("Intervals", f"Percentiles of {RESAMPLES:,} resamples of patients, with random seed {study.seed}"),
+        (
+            "Intervals",
+            f"Bias-corrected percentiles of {RESAMPLES:,} resamples of patients, with random "
+            f"seed {study.seed}",
+        ),
         (
             "Limits",
             "The three parameters belong together. The fit ignores follow-up time, and isn't "

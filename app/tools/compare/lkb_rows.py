@@ -109,11 +109,11 @@ def patient_dvh(
         raise InputError(
             "The organ's dose passes 1,000 Gy.", "The fit is for external-beam plans: check the files."
         )
-    followed = Followed(patient=case.patient.id, event=outcome.event, fractions=fractions, **_binned(dvh))
+    followed = Followed(patient=case.patient.id, event=outcome.event, fractions=fractions, **binned(dvh))
     return PatientDvh(followed, origins_of(case.sources), case.simulated)
 
 
-def _binned(dvh: Dvh) -> dict[str, Any]:
+def binned(dvh: Dvh) -> dict[str, Any]:
     """For a small record. Each bin stands at the mean dose of what it holds, so gEUD barely moves."""
     dose_gy, fraction = dvh.differential()
     dose_gy = np.maximum(dose_gy, 0)

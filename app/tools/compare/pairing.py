@@ -1,5 +1,6 @@
 """One patient's two plans: which is A and which B, and what of them can be compared."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -53,7 +54,7 @@ class Pairing:
 
 
 def choose(plans: list[Candidate], a: str | None, b: str | None) -> tuple[Candidate, Candidate]:
-    """What isn't named is proposed only where there is one possibility, and then in order of label."""
+    """What isn't named is proposed where there is one possibility: by label, with any “new” one as B."""
     if len(plans) < 2:
         cause = "There is only one plan for this patient." if plans else "There is no plan for this patient."
         raise InputError(cause, "Add both plans, with the same patient ID.")
@@ -61,6 +62,7 @@ def choose(plans: list[Candidate], a: str | None, b: str | None) -> tuple[Candid
     if first is not None and first is second:
         raise InputError(f"A and B are both the plan “{first.label}”.", "Choose two different plans.")
     rest = [plan for plan in plans if plan is not first and plan is not second]
+    rest.sort(key=lambda plan: bool(re.search(r"(?<![a-z])new", plan.label.casefold())))
     wanted = (first is None) + (second is None)
     if wanted and len(rest) > wanted:
         raise AmbiguousError(f"There are {len(plans)} plans.", f"Choose A and B from: {listed(plans)}.")
@@ -75,7 +77,7 @@ def pair(a: Candidate, b: Candidate, same_target: bool = False) -> Pairing:
             f"The plans “{a.label}” and “{b.label}” seem to treat different lesions, so they are "
             f"not paired: {why}."
         )
-        raise InputError(cause, "Give two plans for the same target, or confirm that these are.")
+        raise InputError(cause, "Give two plans for the same target, or set the option that says these are.")
     unit, why_not = _meterset_unit(a, b)
     if not unit and not (a.structures and b.structures):
         cause = (

@@ -128,11 +128,11 @@ def plans_of(case: Case) -> list[Candidate]:
         )
     found = _with_text(case, found)
     names = Counter(each.name for each in found)
-    files = [each.files[0].lstrip("/") for each in found]
-    folder = f"{commonpath(files)}/" if files else ""
+    paths = [each.files[0].lstrip("/") for each in found]
+    folder = f"{commonpath(paths)}/" if paths else ""
     labels = [
         each.name if names[each.name] == 1 else f"{each.name} ({file.removeprefix(folder)})"
-        for each, file in zip(found, files, strict=True)
+        for each, file in zip(found, paths, strict=True)
     ]
     counts = Counter(labels)
     labelled = (

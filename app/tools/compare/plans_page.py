@@ -32,13 +32,21 @@ def _same_quantities(earlier: Study) -> list[tuple[str, str]]:
     return [("metrics", text) for text in wanted]
 
 
+def _words(form: Form[PlanOptions]) -> str:
+    return f"{form['a'].text}|{form['b'].text}"
+
+
 def submit(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
     form, earlier_id = Form(PlanOptions, posted), str(posted.get("from", ""))
     cases = ChosenCases.of(clinic, actor, posted, form)
     # New words for A and B replace each patient's own choice.
-    words = f"{form['a'].text}|{form['b'].text}"
+    words = _words(form)
     kept = posted if posted.get("words") == words else FormData()
     choices = {each: (str(kept.get(f"a-{each}", "")), str(kept.get(f"b-{each}", ""))) for each in cases.ids}
+    if posted.get("action") == "swap":
+        choices = {case_id: (b, a) for case_id, (a, b) in choices.items()}
+        form.texts["a"], form.texts["b"] = form.texts["b"], form.texts["a"]
+        words = _words(form)
     options = PlanOptions()
     with form.catching():
         options = form.parse()

@@ -3,29 +3,33 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from app.toolkit.presentation import Block, Facts, KeyNumber, Presentation, Section, Table, Text
+from app.toolkit.presentation import Block, Facts, KeyNumber, Presentation, Section, Text
 from app.tools.compare.bootstrap import RESAMPLES
 from app.tools.compare.detail import detail_sections
 from app.tools.compare.forest import ROWS, forest
+from app.tools.compare.group_tables import (
+    MOST_SENTENCES,
+    notes_by_group,
+    sentences,
+    tests_table,
+    verdict_table,
+)
 from app.tools.compare.groups import Group
-from app.tools.compare.patient_level import MOST_PATIENTS
+from app.tools.compare.patient_level import ALPHA
 from app.tools.compare.provenance import provenance_sections
 from app.tools.compare.schemas import GroupResult, Study, StudyResult, Verdict
 from app.tools.compare.verdict import clearest_first
 from app.tools.compare.wording import (
-    ABSENT,
     VERDICTS,
     counted,
     number,
     own_unit,
     p_value,
     span,
-    with_interval,
 )
 
 DETAIL = "In detail: "
 _MOST_DRAWN = 6 * ROWS
-_MOST_SENTENCES = 12
 _PAPER = "Chaikh, Bresciani, Balosso. Int J Cancer Ther Oncol 2017;5(1):512."
 
 
@@ -47,11 +51,11 @@ def present(study: Study, groups: list[Group], result: StudyResult) -> Presentat
 
 def summary(study: Study, result: StudyResult) -> Presentation:
     """For the terminal: every group, with no resampling."""
-    blocks: list[Block] = [verdict_table(result.groups), _tests_table(result.groups)]
+    blocks: list[Block] = [verdict_table(result.groups), tests_table(result.groups)]
     if len(result.groups) == 1:
         del blocks[0]
     else:
-        blocks += [*_sentences(result.groups), *_notes(result.groups)]
+        blocks += [*sentences(result.groups), *notes_by_group(result.groups)]
     return _opening(study, result.groups).model_copy(update={"sections": (Section(blocks=tuple(blocks)),)})
 
 
@@ -78,6 +82,8 @@ def _headline(study: Study, tally: Counter[Verdict]) -> str:
         "equivalent": f"is equivalent to {a} (±{study.margin_pct or 0:g}%)",
         "identical": f"is identical to {a}",
     }
+    if len(tally) == 1:
+        return f"{b} {phrases[next(iter(tally))]} in each of the {groups}."
     *first, last = (
         f"{phrase} in {tally[verdict]:,}" for verdict, phrase in phrases.items() if tally[verdict]
     )
@@ -101,20 +107,29 @@ def _key_numbers(group: GroupResult) -> Iterator[KeyNumber]:
 
 def _as_facts(numbers: Iterator[KeyNumber]) -> Iterator[tuple[str, str]]:
     for each in numbers:
-        yield each.label, f"{each.value} {each.unit}".strip() + (f" ({each.note})" if each.note else "")
+        yield (
+            each.label,
+            f"{each.value} {each.unit}".strip().replace(" %", "%") + (f" ({each.note})" if each.note else ""),
+        )
 
 
 def _overview(study: Study, groups: Sequence[GroupResult]) -> Iterator[Section]:
-    if len(groups) <= ROWS:
-        blocks = (forest("Difference by group", groups, study), *_sentences(groups), verdict_table(groups))
-        yield Section(blocks=blocks)
-    else:
-        clearest = sorted(clearest_first(groups)[: ROWS // 2])
-        yield Section(
-            blocks=(
-                forest(f"The {len(clearest)} clearest differences", [groups[i] for i in clearest], study),
-            )
+    tested = sum(group.p is not None for group in groups)
+    explained: tuple[Block, ...] = ()
+    if any(group.verdict == "too_few" and group.p is not None and group.p < ALPHA for group in groups):
+        why = (
+            f"Some intervals exclude zero and yet give no verdict: among {tested:,} groups, that "
+            "happens by chance too."
         )
+        explained = (Text(paragraphs=(why,)),)
+    if len(groups) <= ROWS:
+        plot = forest("Difference by group", groups, study)
+        yield Section(blocks=(plot, *explained, *sentences(groups), verdict_table(groups)))
+    else:
+        clearest = [groups[index] for index in clearest_first(groups)[: ROWS // 2]]
+        plot = forest(f"The {len(clearest)} clearest differences", clearest, study)
+        differing = [group for group in groups if group.verdict == "differs"]
+        yield Section(blocks=(plot, *explained, *sentences(differing)))
         drawn = [groups[index] for index in sorted(clearest_first(groups)[:_MOST_DRAWN])]
         plots = tuple(
             forest(
@@ -127,84 +142,9 @@ def _overview(study: Study, groups: Sequence[GroupResult]) -> Iterator[Section]:
         yield Section(
             title=f"Table of all {len(groups):,} groups", blocks=(verdict_table(groups),), folded=True
         )
-    yield Section(title="The paper's tests for every group", blocks=(_tests_table(groups),), folded=True)
-    if notes := tuple(_notes(groups)):
-        yield Section(title="Notes on single groups", blocks=notes, folded=len(groups) > _MOST_SENTENCES)
-
-
-def _sentences(groups: Sequence[GroupResult]) -> Iterator[Block]:
-    if len(groups) <= _MOST_SENTENCES:
-        yield Facts(title="In words", items=tuple((group.label, group.sentence) for group in groups))
-
-
-def _notes(groups: Sequence[GroupResult]) -> Iterator[Block]:
-    labels: dict[str, list[str]] = {}
-    for group in groups:
-        for notice in group.warnings:
-            labels.setdefault(notice.message, []).append(group.label)
-    if labels:
-        yield Text(paragraphs=tuple(f"{', '.join(names)}: {message}" for message, names in labels.items()))
-
-
-def verdict_table(groups: Sequence[GroupResult]) -> Table:
-    def needed(group: GroupResult) -> str:
-        if group.verdict != "too_few" or group.p is None:
-            return ABSENT
-        return f"{group.patients_needed:,}" if group.patients_needed else f"> {MOST_PATIENTS:,}"
-
-    return Table(
-        title="Verdicts",
-        columns=(
-            "Group",
-            "Patients",
-            "Difference (%)",
-            "In its own unit",
-            "Holm p",
-            "Verdict",
-            "Patients needed",
-        ),
-        rows=tuple(
-            (
-                group.label + (" *" if any(each.severity == "caution" for each in group.warnings) else ""),
-                f"{group.patients:,}",
-                with_interval(group.difference_pct),
-                with_interval(group.difference, own_unit(group.unit)),
-                p_value(group.holm_p),
-                VERDICTS[group.verdict],
-                needed(group),
-            )
-            for group in groups
-        ),
-        note="Means over patients, with 95% intervals. A star marks a group with a caution in the notes.",
-    )
-
-
-def _tests_table(groups: Sequence[GroupResult]) -> Table:
-    return Table(
-        title="The paper's tests, pair by pair",
-        columns=(
-            "Group",
-            "Pairs",
-            "Wilcoxon p",
-            "Shapiro-Wilk p",
-            "Skewness",
-            "Spearman r",
-            "Limits of agreement (%)",
-        ),
-        rows=tuple(
-            (
-                group.label,
-                f"{group.pairs:,}",
-                p_value(group.wilcoxon_p),
-                p_value(group.shapiro_p),
-                number(group.skewness),
-                number(group.spearman_r),
-                span(group.agreement_pct.low, group.agreement_pct.high),
-            )
-            for group in groups
-        ),
-        note="They take every pair as independent, and are not corrected for the number of groups.",
-    )
+    yield Section(title="The paper's tests for every group", blocks=(tests_table(groups),), folded=True)
+    if notes := tuple(notes_by_group(groups)):
+        yield Section(title="Notes on single groups", blocks=notes, folded=len(groups) > MOST_SENTENCES)
 
 
 def _basis(study: Study) -> Section:

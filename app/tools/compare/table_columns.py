@@ -86,5 +86,9 @@ def lay_out(table: Table, chosen: Columns) -> Layout:
         raise InputError(
             "A method's column is also given as the patient or a group.", "Give each its own column."
         )
+    if patient in by:
+        raise InputError(
+            "The patient's column can't also be a group.", "Group by site or metric.", field="by"
+        )
     item, unit = (next(iter(named_like(table, pattern)), None) for pattern in (_ITEM, "units?"))
     return Layout(a, b, patient, by, item, unit)

@@ -1,6 +1,7 @@
 """From a table, pasted or saved, to a study's rows. A row that can't be used is listed with why."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 
 from app.errors import AmbiguousError, InputError
@@ -71,7 +72,7 @@ def table_rows(source: Source, table: Table, chosen: Columns) -> PairedRows:
 
 
 def _tidy(text: str) -> str:
-    return shortened(" ".join(text.split()), LONGEST_NAME)
+    return shortened(" ".join(unicodedata.normalize("NFKC", text).split()), LONGEST_NAME)
 
 
 def _label(table: Table, index: int) -> str:

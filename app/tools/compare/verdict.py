@@ -132,7 +132,7 @@ def _notices(group: Group, study: Study) -> Iterator[Notice]:
     if not pairs:
         return
     own = "The verdict rests on the difference in its own unit, and no margin is applied."
-    changed = np.count_nonzero(group.own.values)
+    changed = int(np.count_nonzero(group.own.values))
     if zeros := pairs - len(group.percent.values):
         message = (
             f"{study.b_label} is zero in {zeros:,} of {counted(pairs, 'pair')}. A zero reference "

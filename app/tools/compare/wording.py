@@ -43,11 +43,13 @@ def span(low: float | None, high: float | None, unit: str = "") -> str:
 
 def with_interval(estimate: Estimate, unit: str = "") -> str:
     value = amount(estimate.value, unit, signed=True)
-    return value if estimate.low is None else f"{value} ({span(estimate.low, estimate.high)})"
+    # In a narrow cell the interval then moves to the next line whole.
+    interval = span(estimate.low, estimate.high).replace(" ", "\N{NO-BREAK SPACE}")
+    return value if estimate.low is None else f"{value} ({interval})"
 
 
 def p_value(p: float | None) -> str:
-    return ABSENT if p is None else "< 0.0001" if p < 1e-4 else f"{p:.4f}" if p < 0.1 else f"{p:.2f}"
+    return ABSENT if p is None else "<0.0001" if p < 1e-4 else f"{p:.4f}" if p < 0.1 else f"{p:.2f}"
 
 
 def counted(count: int, noun: str) -> str:

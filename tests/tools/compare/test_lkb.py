@@ -10,6 +10,7 @@ from app.toolkit.analysis import Context
 from app.toolkit.inputs import validate
 from app.tools.compare.bootstrap import draw
 from app.tools.compare.lkb_fit import N_GRID, best_fit, bootstrap_fits, geud_table
+from app.tools.compare.lkb_rows import binned
 from app.tools.compare.lkb_schemas import LkbStudy
 from app.tools.compare.lkb_service import run
 from tests.support.commands import foredose
@@ -21,15 +22,15 @@ def fit(patients, **more):
     return run(validate(LkbStudy, {"structure": "Rectum", "patients": patients, **more}), Context())
 
 
-def test_the_table_of_geuds_is_geud():
+def test_stored_bins_keep_the_geud():
     dvh = Dvh.from_cumulative([0, 20, 60, 75], [1, 0.8, 0.1, 0])
-    table = geud_table([dvh.differential()], np.array([0.01, 0.09, 1]))
-    assert table[:, 0] == pytest.approx([geud(dvh, a) for a in (100, 1 / 0.09, 1)])
+    table = geud_table([tuple(map(np.array, binned(dvh).values()))], np.array([0.01, 0.09, 1]))
+    assert table[:, 0] == pytest.approx([geud(dvh, a) for a in (100, 1 / 0.09, 1)], rel=5e-4)
 
 
 def test_the_fit_is_the_peak_that_a_general_optimiser_finds_and_covers_the_truth():
     dose_gy, volume = (
-        np.array([np.pad(each[key], (0, 70 - len(each[key]))) for each in PATIENTS])
+        np.array([np.pad(each[key], (0, 201 - len(each[key]))) for each in PATIENTS])
         for key in ("dose_gy", "volume_fraction")
     )
     eqd2_gy, events = dose_gy * (dose_gy / 39 + 3) / 5, np.array([each["event"] for each in PATIENTS])

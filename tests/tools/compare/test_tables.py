@@ -83,6 +83,11 @@ def test_bad_rows_are_listed_and_bad_groups_dont_stop_the_rest(compare):
         assert words in ran.err
 
 
+def test_one_name_in_two_unicode_forms_is_one_group(compare):
+    (line,) = compare("Site,Old,New\nC\u00f4lon,1,2\nCo\u0302lon,3,4\n", "--by", "Site").lines
+    assert (line["group"], line["pairs"]) == ({"Site": "Côlon"}, 2)
+
+
 def test_pooling_different_metrics_is_pointed_out(compare):
     (line,) = compare("Case,Metric,Old,New\n1,Mean,1,2\n1,Max,50,51\n").lines
     assert line["pairs"] == 2

@@ -120,6 +120,8 @@ def test_plans_are_confirmed_saved_and_extended(pages, clinic):
     shown = client.submit("/compare/plans", fields_of(both) | words | {"action": "confirm"})
     assert "has changed since it was shown" in text_of(shown)
     assert "3 of 3 patients paired" in text_of(shown)
+    swapped = fields_of(client.submit("/compare/plans", fields_of(shown) | words | {"action": "swap"}))
+    assert [swapped[f"a-{case_id}"] for case_id in swapped["case"]] == [["New"]] * 3
     result = client.submit("/compare/plans", fields_of(shown) | words | {"action": "confirm"})
     record = saved(clinic, client.submit("/compare", fields_of(result) | {"action": "save"}))
     assert record.outputs["groups"][0]["difference_pct"]["value"] == pytest.approx(2.9, abs=1)
