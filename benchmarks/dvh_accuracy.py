@@ -5,6 +5,7 @@ import csv
 import numpy as np
 
 from app.dosimetry.dvh import Dvh, compute_dvh
+from app.dosimetry.margins import crop
 from app.dosimetry.metrics import evaluate
 from app.dosimetry.sampling import sample
 from app.formats.dicom.dose import DoseFile
@@ -64,7 +65,7 @@ def sampling_errors_pct():
             if structure.is_empty or (dvh := compute_dvh(structure, dose)).covered_fraction < 1:
                 continue
             points_mm, weights_cc = sample(structure, int(np.clip(3000 * structure.volume_cc, 3e5, 4e6)))
-            dense = Dvh.from_samples(dose.at(points_mm), weights_cc)
+            dense = Dvh.from_samples(dose.nearest(points_mm)[0], weights_cc)
             for metric, found in errors.items():
                 if not metric.endswith("cc") or structure.volume_cc > 2 * float(metric[1:-2]):
                     found.append(100 * (evaluate(dvh, metric) - evaluate(dense, metric)) / dense.dose_gy[-1])
@@ -83,17 +84,18 @@ def main():
 
     print("\n| Structure | Volume against Eclipse | Mean dose against Eclipse |\n|---|---|---|")
     structures, dose = load("prostate_phantom_eclipse")
-    for name, theirs in eclipse_dvhs().items():
-        ours = compute_dvh(structures.structure(name), dose)
-        print(
-            f"| {name} | {ours.volume_cc / theirs.volume_cc - 1:+.2%} | {ours.mean_gy / theirs.mean_gy - 1:+.2%} |"
-        )
+    body, references = structures.structure("BODY"), eclipse_dvhs()
+    uncapped = crop(body, body.z_mm[0], body.z_mm[-1]).renamed("BODY without end caps")
+    pairs = [(structures.structure(name), dvh) for name, dvh in references.items()]
+    for structure, theirs in [*pairs, (uncapped, references["BODY"])]:
+        name, ours = structure.name, compute_dvh(structure, dose)
+        volume, mean = ours.volume_cc / theirs.volume_cc - 1, ours.mean_gy / theirs.mean_gy - 1
+        print(f"| {name} | {volume:+.2%} | {mean:+.2%} |")
 
     print("\n| Metric | Structures | RMS sampling error | Largest |\n|---|---|---|---|")
     for metric, errors in sampling_errors_pct().items():
-        print(
-            f"| {metric} | {len(errors)} | {np.sqrt(np.mean(np.square(errors))):.2f}% | {np.abs(errors).max():.2f}% |"
-        )
+        rms, largest = np.sqrt(np.mean(np.square(errors))), np.abs(errors).max()
+        print(f"| {metric} | {len(errors)} | {rms:.2f}% | {largest:.2f}% |")
 
 
 if __name__ == "__main__":

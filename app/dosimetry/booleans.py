@@ -1,4 +1,4 @@
-"""Union, intersection and difference. They are exact: slabs are split wherever either structure's slabs meet."""
+"""Union, intersection and difference. They are exact, since slabs are split at both structures' faces."""
 
 from collections.abc import Callable, Sequence
 

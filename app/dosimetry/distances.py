@@ -6,14 +6,14 @@ from scipy.spatial import KDTree
 
 from app.dosimetry.structure import Structure
 
-# Walls are cut into short pieces, and the two at the nearest joint are measured exactly. Missing the nearest piece
-# costs at most length² / (8 · distance), so distant points can use longer pieces, and fewer.
+# Walls are cut into short pieces, and the two at the nearest joint are measured exactly. Missing the
+# nearest piece costs at most length² / (8 · distance), so distant points can use longer pieces, and fewer.
 _FAR_PIECE_MM, _NEAR_PIECE_MM, _NEAR_MM = 3.0, 0.75, 8.0
 _OTHER_SLAB_MM = 1e5
 
 
 def mean_vertex_distance_mm(a: Structure, b: Structure) -> float:
-    """From every contour vertex of each structure to the nearest vertex of the other, averaged over both pooled."""
+    """From every contour vertex of each structure to the other's nearest, averaged over both pooled."""
     a.require_volume()
     b.require_volume()
     first, second = np.concatenate(a.contours()), np.concatenate(b.contours())

@@ -8,12 +8,13 @@ from numpy.typing import ArrayLike
 
 from app.errors import InputError
 
+_ROUNDING_MM = 0.05  # A structure that ends with the grid is covered, however its positions were rounded.
 _CHUNK = 12_000  # Points at a time, so that the temporaries stay in the processor's cache.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DoseGrid:
-    """values_gy[k, j, i] is the dose at origin_mm + (offsets_mm[0][i], offsets_mm[1][j], offsets_mm[2][k]) @ axes.
+    """values_gy[k, j, i] is the dose at origin_mm + (u[i], v[j], w[k]) @ axes, where u, v, w = offsets_mm.
 
     Offsets ascend from zero. Each value is at its voxel's centre, and the grid covers its outer voxels whole.
     Build one with `regular` or `from_frames`.
@@ -42,7 +43,7 @@ class DoseGrid:
         pixel_spacing_mm: ArrayLike,
         frame_offsets_mm: ArrayLike,
     ) -> "DoseGrid":
-        """As an RTDOSE states it: values_gy[frame, row, column], ImagePositionPatient, ImageOrientationPatient,
+        """As in an RTDOSE: values_gy[frame, row, column], ImagePositionPatient, ImageOrientationPatient,
         PixelSpacing (between rows first) and GridFrameOffsetVector (relative or absolute, in any order).
         """
         values = np.asarray(values_gy, np.float32)
@@ -89,7 +90,7 @@ class DoseGrid:
         """The offsets of the grid's outer faces, (low, high) for each axis."""
         return np.array(
             [(-o[1] / 2, o[-1] + (o[-1] - o[-2]) / 2) if len(o) > 1 else (0.0, 0.0) for o in self.offsets_mm]
-        ) + [-1e-4, 1e-4]
+        ) + np.array([-_ROUNDING_MM, _ROUNDING_MM])
 
     @cached_property
     def spacing_mm(self) -> np.ndarray:
@@ -110,7 +111,7 @@ class DoseGrid:
 
     @cached_property
     def _indexing(self) -> tuple[np.ndarray, ...]:
-        """The matrix and shift from patient coordinates to voxel steps, the last voxel, and the grid's reach."""
+        """The matrix and shift from millimetres to voxel steps, the last voxel, and the grid's reach."""
         matrix = self._to_grid / self.spacing_mm[:, None]
         last = np.array(self.values_gy.shape[::-1], np.float32)[:, None] - 1
         reach = (self._reach_mm / self.spacing_mm[:, None]).astype(np.float32)
@@ -142,7 +143,7 @@ class DoseGrid:
         return np.where(covered, dose_gy, np.nan).astype(float).reshape(points.shape[:-1])
 
     def nearest(self, points_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The dose at the place in the grid nearest to each point (n, 3), and whether the grid covers the point."""
+        """The dose at the grid's nearest place to each point (n, 3), and whether the grid covers it."""
         dose_gy = np.empty(len(points_mm), np.float32)
         covered = np.ones(len(points_mm), bool)
         for start in range(0, len(points_mm), _CHUNK):
@@ -151,12 +152,12 @@ class DoseGrid:
         return dose_gy, covered
 
     def _indices(self, points_mm: np.ndarray, covered: np.ndarray) -> np.ndarray:
-        """Fractional (column, row, frame) as three rows, held inside the grid. Clears `covered` for points outside."""
+        """Fractional (column, row, frame) rows, held inside the grid. Clears `covered` where outside."""
         matrix, shift, last, reach = self._indexing
         index = matrix @ points_mm.T
         index -= shift
         index = index.astype(np.float32)
-        for axis in np.flatnonzero(~((index.min(axis=1) >= 0) & (index.max(axis=1) <= last[:, 0]))):
+        for axis in np.flatnonzero(~((index.min(axis=1) >= 0) & (index.max(axis=1) <= last[:, 0]))).tolist():
             along = index[axis]
             covered &= (along >= reach[axis, 0]) & (along <= reach[axis, 1])
             np.fmin(np.fmax(along, 0, out=along), last[axis], out=along)

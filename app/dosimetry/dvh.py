@@ -70,7 +70,7 @@ class Dvh:
     def from_cumulative(
         cls, dose_gy: ArrayLike, volume_fraction: ArrayLike, volume_cc: float | None = None
     ) -> "Dvh":
-        """From a planning system's table. One that starts below the whole volume at 0 Gy is partly covered."""
+        """From a planning system's table. One that starts below 100% at 0 Gy is partly covered."""
         dose, fraction = np.asarray(dose_gy, float), np.asarray(volume_fraction, float)
         remedy = "Export the cumulative DVH again, over the whole dose range."
         if len(dose) < 2 or dose.shape != fraction.shape or not np.isfinite([dose, fraction]).all():
@@ -113,7 +113,7 @@ class Dvh:
     def differential(self) -> tuple[np.ndarray, np.ndarray]:
         """Doses, and the fraction of the whole structure at each. They add up to the covered fraction."""
         fraction, width_gy = -np.diff(self.volume_fraction), np.diff(self.dose_gy)
-        # A table's wide rows are split, since functions of dose such as gEUD are far from straight across them.
+        # A table's wide rows are split, since powers of dose are far from straight across them.
         parts = np.where(fraction > 0, 1 + 1000 * width_gy / (width_gy.sum() or 1), 0).astype(np.intp)
         row = np.repeat(np.arange(len(parts)), parts)
         return self.dose_gy[row] + width_gy[row] * (ranks(parts) + 0.5) / parts[row], fraction[row] / parts[
@@ -141,7 +141,8 @@ class Dvh:
             if abs(one - other) <= max(MATERIAL_SHARE * min(one, other), negligible):
                 return float(one + other) / 2
         raise MetricUnavailable(
-            f"{label} is withheld: {self.outside_share} of the structure is outside the dose grid, which could change it.",
+            f"{label} is withheld: {self.outside_share} of the structure is outside the dose grid, "
+            "which could change it.",
             "Calculate the dose on a grid that covers the whole structure.",
         )
 

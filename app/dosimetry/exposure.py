@@ -69,6 +69,11 @@ def expose(structure: Structure, dose: DoseGrid) -> Exposure:
         dose_gy, covered = dose.nearest(points_mm)
         hottest = _hottest(dose_gy, each_cc)
 
+    if not is_known.all():
+        # A tip that leaves the grid between the samples has next to no volume, but its dose is still unknown.
+        settled.append(
+            (corner_gy[~is_known].max(keepdims=True), np.zeros(1, bool), np.full(1, each_cc / 100))
+        )
     parts = zip(*settled, (dose_gy, covered, weights_cc), strict=True)
     dose_gy, covered, weights_cc = map(np.concatenate, parts)
     return Exposure(dose_gy, covered, weights_cc, extremes_gy)

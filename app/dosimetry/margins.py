@@ -45,7 +45,7 @@ def expand(structure: Structure, margins: Margins) -> Structure:
     _check_margins(*astuple(margins))
     if structure.is_empty:
         return structure
-    reach_mm = structure.runs_mm + [-margins.inferior_mm, margins.superior_mm]
+    reach_mm = structure.runs_mm + np.array([-margins.inferior_mm, margins.superior_mm])
     slices_mm = extended(structure.slices_mm, reach_mm[0, 0], reach_mm[-1, 1])
     lower_mm, upper_mm = _layers(slices_mm, reach_mm)
     middle_mm = (lower_mm + upper_mm)[:, None] / 2
@@ -74,7 +74,7 @@ def shrink(structure: Structure, margin_mm: float) -> Structure:
     _check_margins(margin_mm)
     if structure.is_empty or margin_mm == 0:
         return structure
-    lower_mm, upper_mm = _layers(structure.slices_mm, structure.runs_mm + [margin_mm, -margin_mm])
+    lower_mm, upper_mm = _layers(structure.slices_mm, structure.runs_mm + np.array([margin_mm, -margin_mm]))
     cores = []
     for middle_mm in (lower_mm + upper_mm) / 2:
         away_mm = np.maximum(middle_mm - structure.upper_mm, structure.lower_mm - middle_mm).clip(min=0)
@@ -119,10 +119,10 @@ def _layers(slices_mm: np.ndarray, ranges_mm: np.ndarray) -> tuple[np.ndarray, n
 def _offset_path(polygon: shapely.Geometry, margins: Margins) -> tuple[np.ndarray, np.ndarray]:
     """Vertices and offsets, whose sum is one closed path round the polygon and all that its edges sweep.
 
-    Each edge moves out to where the ellipse touches it. A convex corner gets an arc; at a concave one the path
-    returns to the corner, so that nothing is ever wound backwards. Rings are joined by paths there and back.
+    Each edge moves out to where the ellipse touches it. A convex corner gets an arc; at a concave one the
+    path returns to the corner, so that nothing is wound backwards. Rings are joined by paths there and back.
     """
-    paths = []
+    paths: list[np.ndarray] = []
     for ring in shapely.get_rings(shapely.get_parts(shapely.orient_polygons(polygon))):
         closed = shapely.get_coordinates(ring)
         dx, dy = np.diff(closed, axis=0).T

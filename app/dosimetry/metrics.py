@@ -53,9 +53,10 @@ def parse_metric(text: str) -> Metric:
         takes, gives = (_VOLUME_UNITS, _DOSE_UNITS) if kind[0] == "D" else (_DOSE_UNITS, _VOLUME_UNITS)
         if not match["of"] or re.fullmatch(r"[1-9][0-9]*,[0-9]{3}", match["amount"]):
             number = match["amount"].replace(",", "" if match["of"] else ".")
+            readings = [kind + number + each for each in takes]
             raise InputError(
                 f"The number in “{shown}” can be read in more than one way.",
-                f"Write it with its unit and no separator of thousands: {' or '.join(kind + number + u for u in takes)}.",
+                f"Write it with its unit and no separator of thousands: {' or '.join(readings)}.",
                 field="metric",
             )
         metric = Metric(kind, unit or gives[0], float(match["amount"].replace(",", ".")), _UNITS[match["of"]])
@@ -68,7 +69,7 @@ def parse_metric(text: str) -> Metric:
 
 
 def evaluate(dvh: Dvh, metric: str | Metric, prescription_gy: float | None = None) -> float:
-    """The metric in its own unit. Raises MetricUnavailable, saying why, rather than give a doubtful number."""
+    """The metric in its own unit. It raises MetricUnavailable rather than give a doubtful number."""
     if isinstance(metric, str):
         metric = parse_metric(metric)
     if metric.kind == "Volume":

@@ -94,7 +94,7 @@ class Outlines:
         counts = np.abs(at_end - at_start)
         if (total := counts.sum()) > MOST_CROSSINGS:
             raise LimitError(
-                f"A structure's outlines are too intricate: over {MOST_CROSSINGS:,} edges meet its scanlines.",
+                f"A structure is too intricate to measure: it has over {MOST_CROSSINGS:,} edge crossings.",
                 "Smooth the structure in the planning system and export it again.",
             )
         line = (np.maximum(at_start, at_end) - counts.cumsum()).repeat(counts) + np.arange(total)
@@ -131,7 +131,7 @@ class Outlines:
 
     @cached_property
     def _ring_signs(self) -> tuple[np.ndarray, np.ndarray]:
-        """+1 for a ring with the inside on its left, else -1; and the planes where a ring has it on both sides.
+        """+1 for a ring with the inside on its left, else -1; and the planes where one has it on both.
 
         That happens only where outlines cross, and then the shoelace formula doesn't give the even-odd area.
         """

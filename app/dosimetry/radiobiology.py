@@ -34,7 +34,8 @@ class Lkb:
         return math.erfc((self.td50_gy - geud_gy) / (self.m * self.td50_gy * math.sqrt(2))) / 2
 
 
-# Late rectal toxicity: Michalski et al. 2010, doi:10.1016/j.ijrobp.2009.03.078, with α/β from Paetkau et al. 2020.
+# Late rectal toxicity: Michalski et al. 2010, doi:10.1016/j.ijrobp.2009.03.078.
+# α/β is that of Paetkau et al. 2020, doi:10.1002/acm2.12860.
 RECTUM_LKB = Lkb(n=0.09, m=0.13, td50_gy=76.9, alpha_beta_gy=3.0)
 
 

@@ -1,7 +1,7 @@
 """Weighted points that fill a structure evenly, the same ones every time.
 
-Points lie on scanlines that end exactly at the outline. The lines of each slab, the points of each line and their
-heights in the slab are staggered by irrational steps, so that no dose gradient meets rows of points.
+Points lie on scanlines that end exactly at the outline. The lines of each slab, the points of each line and
+their heights in the slab are staggered by irrational steps, so that no dose gradient meets rows of points.
 """
 
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from app.dosimetry.structure import Structure
 
 DEFAULT_COUNT = 50_000
 _GOLDEN = (5**0.5 - 1) / 2
-# The inverse of the plastic number, and its square, spread points over a square as the golden ratio does on a line.
+# One over the plastic number, and its square, fill a square as evenly as the golden ratio fills a line.
 _PLASTIC = 0.7548776662466927
 
 
@@ -88,7 +88,7 @@ def _lines(
 
 
 def _extra_for_small(sizes: np.ndarray) -> np.ndarray:
-    """How much more densely to sample each slab. The small ones are a structure's tips, where its dose is extreme."""
+    """How much more densely to sample each slab. Small ones are the tips, where the dose is extreme."""
     usual = sizes.sum() / max(np.count_nonzero(sizes), 1)
     return np.maximum(0.7 * usual / np.maximum(sizes, 0.7 * usual / 8 or 1), 1)
 
@@ -101,7 +101,7 @@ def _vertices(structure: Structure) -> Samples:
 
 
 def corners_mm(structure: Structure, count: int, box_mm: np.ndarray) -> np.ndarray:
-    """Vertices on the slabs' upper and lower faces: about `count` from all over, and as many again from a box."""
+    """Vertices on both faces of the slabs: about `count` from all over, and as many again from a box."""
     outlines = structure.outlines
     x_mm, y_mm, slab = outlines.x_mm, outlines.y_mm, outlines.vertex_plane
     some = np.arange(0, len(slab), 1 + 2 * len(slab) // count)

@@ -1,4 +1,4 @@
-"""From the heights at which contours were drawn to the slices of the scan, and the slab that each stands for."""
+"""From the heights of contours to the slices of the scan, and the slab that each slice stands for."""
 
 from functools import lru_cache
 

@@ -1,4 +1,4 @@
-"""A structure is a stack of slabs: each plane's outlines, filled even-odd, from the slab's lower face to its upper.
+"""A structure is a stack of slabs: each plane's outlines, filled even-odd, between the slab's two faces.
 
 Positions are DICOM patient millimetres: x to the left, y to posterior, z to superior.
 """
@@ -173,7 +173,7 @@ def _heights_mm(name: str, contours: list[np.ndarray]) -> np.ndarray:
     points = np.concatenate(contours)
     if not -FARTHEST_MM < points.min() <= points.max() < FARTHEST_MM:
         raise InputError(
-            f"{name} has a contour point that is not a number, or is over {FARTHEST_MM / 1000:g} m from the origin.",
+            f"{name} has a contour point that is not a number, or is over {FARTHEST_MM / 1000:g} m away.",
             "Export the structure set again.",
         )
     starts = np.cumsum([0] + [len(contour) for contour in contours[:-1]])
@@ -187,7 +187,7 @@ def _heights_mm(name: str, contours: list[np.ndarray]) -> np.ndarray:
 
 
 def _distinct_rings(contours: list[np.ndarray], plane_of: np.ndarray) -> list[tuple[int, np.ndarray]]:
-    """(plane, open ring), by plane. A repeated contour counts once, wherever it starts and whichever way it runs."""
+    """(plane, open ring), by plane. A repeated contour counts once, whatever its start and direction."""
     by_plane: dict[int, list[np.ndarray]] = {}
     for plane, contour in zip(plane_of.tolist(), contours, strict=True):
         is_closed = contour[0, 0] == contour[-1, 0] and contour[0, 1] == contour[-1, 1]
@@ -204,7 +204,7 @@ def _distinct_rings(contours: list[np.ndarray], plane_of: np.ndarray) -> list[tu
 
 
 def _solid_outlines(rings: list[tuple[int, np.ndarray]]) -> Outlines:
-    """Without the rings that enclose nothing, which would otherwise count towards bounds and extreme doses."""
+    """Without the rings that enclose nothing, which would count towards bounds and extreme doses."""
     outlines = Outlines.from_rings([ring for _, ring in rings], [plane for plane, _ in rings])
     # The two lobes of a figure of eight can cancel, so a ring without signed area gets a closer look.
     doubtful = (np.abs(outlines.ring_areas_mm2) < _NO_AREA_MM2).nonzero()[0] if rings else []

@@ -14,7 +14,7 @@ ORIGIN: Vector = (0.0, 0.0, 0.0)
 
 
 class Solid(ABC):
-    """A solid whose axial sections are ellipses about one vertical axis. It is centred in its bounding box."""
+    """A solid whose axial sections are ellipses about one vertical axis. `centre_mm` is its box's."""
 
     centre_mm: Vector
 
@@ -39,7 +39,7 @@ class Solid(ABC):
         return np.array(self.centre_mm)
 
     def contours(self, slices_mm: np.ndarray, vertices: int = 120) -> list[np.ndarray]:
-        """Its outline on each slice that cuts it. Each polygon has the area of the ellipse that it stands for."""
+        """Its outline on each slice that cuts it. Each polygon has the area of its ellipse."""
         angle = np.arange(vertices) * math.tau / vertices
         equal_area = math.sqrt(math.tau / vertices / math.sin(math.tau / vertices))
         widest_mm = equal_area * np.column_stack([np.cos(angle), np.sin(angle)]) * self.half_size_mm[:2]

@@ -31,7 +31,7 @@ def metric_names(summary: DvhSummary) -> list[str]:
 
 def headline(summary: DvhSummary) -> str:
     count = sum(not structure.empty for structure in summary.structures)
-    plans = {structure.plan for structure in summary.structures}
+    plans = {structure.plan for structure in summary.structures if not structure.empty}
     if len(plans) > 1:
         return f"{count} DVHs in {len(plans)} plans."
     words = f"{count} structure{'' if count == 1 else 's'}"
@@ -41,14 +41,15 @@ def headline(summary: DvhSummary) -> str:
 
 
 def remarks(summary: DvhSummary) -> list[str]:
-    """Why values are missing, and what else to know. A remark that holds for several structures is made once."""
+    """Why values are missing, and what else to know. Structures with the same remark share it."""
     about = defaultdict(list)
     for structure in summary.structures:
         # What a partly covered structure withholds is explained by its note.
         reasons = [why for why in structure.withheld.values() if "outside the dose grid" not in why]
         note = structure.note
         if len(reasons) < len(structure.withheld):
-            note = f"{note or 'Part of it is outside the dose grid.'} Metrics that this could change are withheld."
+            note = note or "Part of it is outside the dose grid."
+            note += " Metrics that this could change are withheld."
         for remark in dict.fromkeys(filter(None, [note, *reasons])):
             about[remark].append(row_label(summary, structure))
     everything = len(summary.structures)
@@ -91,7 +92,7 @@ def metrics_csv(summary: DvhSummary) -> bytes:
 
 
 def dose_steps_gy(curves: Sequence[Curve], most: int) -> np.ndarray:
-    """Round steps up to the highest dose; beside a source's enormous doses they widen, and keep resolution below."""
+    """Round steps up to the highest dose. They widen only in the enormous doses beside a seed."""
     dvhs = [curve.dvh for curve in curves if curve.dvh]
     highest_gy = max((float(dvh.dose_gy[-1]) for dvh in dvhs), default=0)
     even_to_gy = max(min(highest_gy, 1.5 * chart_limit_gy(curves)), 0.01)
@@ -117,7 +118,9 @@ def curve_label(summary: DvhSummary, curve: Curve) -> str:
     return row_label(summary, curve) + (" (partly outside the grid)" if partly else "")
 
 
-def dvh_chart(summary: DvhSummary, curves: Sequence[tuple[Curve, Ink, Stroke]]) -> Chart | None:
+def dvh_chart(
+    summary: DvhSummary, curves: Sequence[tuple[Curve, Ink, Stroke]], is_beside_slices: bool
+) -> Chart | None:
     drawn = [curve for curve, _, _ in curves]
     steps_gy, limit_gy = dose_steps_gy(drawn, 400), chart_limit_gy(drawn)
     series = tuple(
@@ -140,6 +143,7 @@ def dvh_chart(summary: DvhSummary, curves: Sequence[tuple[Curve, Ink, Stroke]]) 
         x=Axis(label="Dose (Gy)", low=0, high=1.04 * limit_gy or 1),
         y=Axis(label="Volume (%)", low=0, high=102),
         series=series,
+        size_px=(560, 470) if is_beside_slices else (900, 460),
     )
 
 

@@ -1,18 +1,16 @@
-"""A case's structures, volumes and DVH metrics. The command, the case page and the API all show this one summary."""
+"""A case's structures, volumes and DVH metrics. The command, the page and the API all show this summary."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.dvh import Dvh, compute_dvh
-from app.dosimetry.metrics import Metric, MetricUnavailable, evaluate, parse_metric
+from app.dosimetry.metrics import MetricUnavailable, evaluate
 from app.errors import InputError, LimitError
 from app.formats.dicom.files import Kind
 from app.toolkit.dvh_schemas import DoseSource, DvhRequest, DvhSummary, StructureSummary
-from app.toolkit.frozen import Frozen
-from app.toolkit.inputs import Inputs, entry
-from app.toolkit.results import SIMULATED_CASE, Notice, Result
+from app.toolkit.results import SIMULATED_CASE, Notice
 
 if TYPE_CHECKING:
     from app.formats.case import Case
@@ -21,7 +19,7 @@ if TYPE_CHECKING:
 _SOURCE_NOTICES = {
     "stored": Notice(
         code="stored_dvh",
-        message="The dose file has no grid. These are the planning system's own DVHs, as stored in that file.",
+        message="The dose file has no grid. These are the planning system's own DVHs, stored in it.",
     ),
     "export": Notice(
         code="exported_dvh",
@@ -46,6 +44,7 @@ class Curve:
     note: str | None = None
     plan: str | None = None
     prescription_gy: float | None = None
+    is_empty: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,9 @@ def tabulate(found: CaseDvhs, request: DvhRequest) -> DvhSummary:
     for curve in found.curves:
         values: dict[str, float | None] = dict.fromkeys(metrics)
         withheld = {} if curve.dvh else dict.fromkeys(metrics, curve.note or "")
-        for text, metric in metrics.items() if curve.dvh else ():
+        for text, metric in metrics.items():
+            if curve.dvh is None:
+                break
             try:
                 values[text] = _tidy(
                     evaluate(curve.dvh, metric, request.prescription_gy or curve.prescription_gy)
@@ -101,7 +102,7 @@ def tabulate(found: CaseDvhs, request: DvhRequest) -> DvhSummary:
                 volume_cc=None if curve.volume_cc is None else _tidy(curve.volume_cc),
                 metrics=values,
                 withheld=withheld,
-                empty=curve.volume_cc == 0,
+                empty=curve.is_empty,
                 covered_fraction=curve.dvh and _tidy(curve.dvh.covered_fraction),
                 plan=curve.plan,
                 note=curve.note,
@@ -129,7 +130,9 @@ def _from_dicom(case: "Case", request: DvhRequest) -> CaseDvhs:
         replace(measure(structure_set, name, dose, stored), prescription_gy=prescription_gy) for name in names
     ]
     source: DoseSource = "grid" if dose else "stored" if chosen else "none"
-    return CaseDvhs(source, curves, (), structure_set, dose, chosen and chosen.label, prescription_gy)
+    return CaseDvhs(
+        source, curves, (), structure_set, dose, chosen.label if chosen else None, prescription_gy
+    )
 
 
 def _contoured_or_why_not(
@@ -151,7 +154,7 @@ def _contoured(
     structure = structure_set.structure(name)
     dvh = stored.get(name) if stored else None
     if structure.is_empty and not dvh:
-        return Curve(name, 0, note="Empty: it has no contours that enclose a volume.")
+        return Curve(name, 0, note="Empty, since no contour encloses a volume.", is_empty=True)
     notes = []
     if len(structure.runs_mm) > 1:
         notes.append("It skips slices, and those gaps are not counted as volume.")
@@ -175,7 +178,7 @@ def _exported_curves(case: "Case") -> Iterator[Curve]:
             Curve(c.structure, c.dvh.volume_cc, c.dvh, None, c.plan, c.prescription_gy) for c in export.curves
         ]
         curves += [
-            Curve(name, None, None, "Empty: the export has no DVH for it.", plan)
+            Curve(name, None, None, "Empty, since the export has no DVH for it.", plan, is_empty=True)
             for name, plan in export.empty
         ]
         for curve in curves:

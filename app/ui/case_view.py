@@ -1,4 +1,4 @@
-"""What the case page shows for the choices in its form. Choices are positions in lists, so no name is in a URL."""
+"""What the case page shows for the choices in its form. They are positions, so no name is in a URL."""
 
 import re
 from dataclasses import dataclass
@@ -55,7 +55,7 @@ class Tab:
 
 
 class CaseView:
-    """Raises InputError only if the case has nothing to show. A dose that can't be used leaves the contours."""
+    """Raises InputError only if the case has nothing to show. An unusable dose leaves the contours."""
 
     def __init__(self, case: Case, query: ImmutableMultiDict[str, str]) -> None:
         self.case, self.query = case, query
@@ -147,9 +147,8 @@ class CaseView:
 
     @property
     def chart(self) -> Chart | None:
-        return dvh_display.dvh_chart(
-            self.summary, [(self.found.curves[i], *self.looks[i]) for i in self.shown]
-        )
+        curves = [(self.found.curves[index], *self.looks[index]) for index in self.shown]
+        return dvh_display.dvh_chart(self.summary, curves, self.stack is not None)
 
     @cached_property
     def _structures(self) -> dict[int, Structure]:

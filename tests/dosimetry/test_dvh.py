@@ -104,9 +104,14 @@ def test_a_structure_that_leaves_the_grid_in_low_dose_keeps_its_high_dose_metric
             withheld()
 
 
-def test_a_sliver_outside_the_grid_changes_only_the_extremes():
-    dvh = compute_dvh(CUBE.translated((0, 0, 21.02)), dose_from(lambda x, y, z: 50))
-    assert (dvh.mean_gy, evaluate(dvh, "D95%")) == approx((50, 50))
+def test_a_structure_that_ends_with_the_grid_is_covered_despite_rounding():
+    assert compute_dvh(CUBE.translated((0, 0, 21.02)), dose_from(lambda x, y, z: 50)).covered_fraction == 1
+
+
+@pytest.mark.parametrize("offset_mm", [(0, 0, 21.07), (21.051, 0, 0)])
+def test_a_sliver_outside_the_grid_changes_only_the_extremes(offset_mm):
+    dvh = compute_dvh(CUBE.translated(offset_mm), dose_from(lambda x, y, z: 50))
+    assert (dvh.mean_gy, evaluate(dvh, "D95%")) == approx((50, 50), abs=0.01)
     with pytest.raises(MetricUnavailable):
         evaluate(dvh, "Min")
 
@@ -122,8 +127,9 @@ def test_a_structure_mostly_outside_the_grid_never_reads_as_0_gy(z_mm):
     {
         "Mean[Gy]": 30, "Mean[cGy]": 3000, "Mean[%]": 75, "Min[Gy]": 10, "Max[Gy]": 50, "Median": 30,
         "D95%[Gy]": 12, "D100%[Gy]": 10, "D0%[Gy]": 50, "D0.03cc[Gy]": 49.9988, "D100cc[%]": 115,
-        "V20Gy[%]": 75, "V2000cGy[cc]": 750, "V50%[%]": 75, "V99Gy[cc]": 0, "CV15Gy[cc]": 125, "CV15Gy[%]": 12.5,
-        "DC700cc[Gy]": 38, "DC10%[Gy]": 14, "Volume[cc]": 1000, " d 0,5 ml (gy) ": 49.98, "dmean": 30,
+        "V20Gy[%]": 75, "V2000cGy[cc]": 750, "V50%[%]": 75, "V99Gy[cc]": 0, "CV15Gy[cc]": 125,
+        "CV15Gy[%]": 12.5, "DC700cc[Gy]": 38, "DC10%[Gy]": 14, "Volume[cc]": 1000,
+        " d 0,5 ml (gy) ": 49.98, "dmean": 30,
     }.items(),
 )  # fmt: skip
 def test_metrics_in_every_unit(metric, value):

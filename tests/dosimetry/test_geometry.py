@@ -157,3 +157,17 @@ def test_isodose_lines_of_a_spherical_dose_are_circles(view, centre):
     (line,) = isodose_lines(dose, view, 6 - sum(centre) + 12, 60)
     assert np.linalg.norm(line - centre, axis=1) == approx(16, abs=0.1)
     assert isodose_lines(dose, view, 100, 60) == []
+
+
+@pytest.mark.parametrize("turn", range(4))
+@pytest.mark.parametrize(
+    "margins", [Margins(2, 2, 2, 2, 0, 0), Margins(2, 2, 2, 0, 0, 0), Margins(0, 0, 0, 0, 0, 0)]
+)
+def test_islands_and_holes_expand_wherever_their_outlines_start(turn, margins):
+    squares = [square(10, 0), square(5, 0), square(4, 0, 40, 6), square(3, 0, -40, -30)]
+    structure = Structure.from_contours("A", [np.roll(each, turn, axis=0) for each in squares], [0, 1])
+    x, y = margins.left_mm + margins.right_mm, margins.anterior_mm + margins.posterior_mm
+    exact_mm2 = sum(side**2 + side * (x + y) + math.pi / 4 * x * y for side in (20, 8, 6)) - (10 - x) * (
+        10 - y
+    )
+    assert expand(structure, margins).volume_cc == approx(exact_mm2 / 1000, rel=0.001)
