@@ -1,5 +1,7 @@
 """The entry point. It imports only the command that was asked for, and turns errors into messages."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -24,15 +26,23 @@ COMMANDS = {
 }
 
 
+def _tune_process() -> None:
+    # The arrays are small and batches use a process a core, so BLAS threads would only contend.
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+    # A pydantic plugin would see every patient's values, and looking for one takes 10 ms.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    # Collecting garbage among the modules, as they load and again at exit, was a third of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     if arguments == ["--version"]:
         print(f"foredose {__version__}")
         return
-    # The arrays are small and batches use a process a core, so BLAS threads would only contend.
-    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-        os.environ.setdefault(variable, "1")
-
+    _tune_process()
     import typer
 
     # A pretty traceback would print local variables, which hold patients' names.
