@@ -1,4 +1,4 @@
-"""Dose prediction on real plans: trained on OpenKBP's training patients and scored on its validation patients.
+"""Dose prediction on real plans: trained on OpenKBP's training patients, scored on its validation set.
 
 They are head-and-neck plans, so this is evidence for the method and not for the liver.
 """
@@ -42,7 +42,7 @@ def cohort(part, organ, high_target):
 
 
 def cumulative_rings(patients, with_high_target):
-    """The share of the organ within each distance of the target, and of the high-dose target if there is one."""
+    """The share of the organ within each distance of the target, and of any high-dose target."""
     distances_mm = 4 * np.sinh(patients.points[..., [0, len(RELATIONS)]])
     within = (distances_mm[..., None] <= EDGES_MM).mean(axis=1)
     rings = np.cumsum(np.column_stack([within[:, 0, 0], patients.rings]), axis=1)

@@ -81,7 +81,7 @@ class LiverPatient:
 
     def poorly_planned(self) -> "LiverPatient":
         """The same patient, with open fields, a wide margin and no thought for the liver."""
-        return replace(self, technique=replace(self.technique, optimised=False, field_margin_mm=10))
+        return replace(self, technique=replace(self.technique, optimised=False, field_margin_mm=6))
 
 
 def simulate_patient(random: np.random.Generator, lesion_count: int | None = None) -> LiverPatient:

@@ -1,9 +1,10 @@
-"""From contours to what the models take: the rings, and where each part of the organ lies from the targets."""
+"""From contours to what the models take: the rings, and where the organ lies from the targets."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 
 from app.dosimetry.distances import signed_distance_mm
 from app.dosimetry.sampling import Samples, sample
@@ -12,6 +13,10 @@ from app.tools.liver.curves import Floats
 from app.tools.liver.geometry import POINT_COUNT, Geometry
 from app.tools.liver.rings import Rings, count_rings
 
+# Counting noise in a ring stays near 0.0005 with this many samples.
+_ORGAN_POINTS = 120_000
+_ORGAN_CELLS, _MOST_GRID_CELLS = 11_000, 1_000_000
+_CELL_SHAPE = np.array([1.2, 1.2, 1 / 1.2**2])  # thinner in z, where a target steps from slice to slice
 _TARGET_POINTS = 1500
 
 
@@ -23,18 +28,18 @@ class Anatomy:
 
     @cached_property
     def _samples(self) -> Samples:
-        return sample(self.organ)
+        return sample(self.organ, _ORGAN_POINTS)
 
     @cached_property
     def _distance_mm(self) -> Floats:
-        return signed_distance_mm(self._samples.points_mm, self.target)
+        return _interpolated_distance_mm(self._samples.points_mm, self.organ.volume_cc, self.target)
 
     @cached_property
     def rings(self) -> Rings:
         return count_rings(self._distance_mm, self._samples.weights_cc)
 
     @cached_property
-    def _chosen(self) -> Floats:
+    def _chosen(self) -> np.ndarray:
         """Samples that stand for equal volumes, evenly from the nearest to the farthest."""
         order = np.argsort(self._distance_mm)
         so_far = np.cumsum(self._samples.weights_cc[order])
@@ -47,15 +52,33 @@ class Anatomy:
     @cached_property
     def geometry(self) -> Geometry:
         points_mm, high = self.points_mm, self.high_target
-        to_target = _relation(points_mm, self._distance_mm[self._chosen], self.target)
-        to_high = _relation(points_mm, signed_distance_mm(points_mm, high), high) if high else to_target
+        to_target = _relation(points_mm, self.target)
+        to_high = _relation(points_mm, high) if high else to_target
         return Geometry.of(
             np.hstack([to_target, to_high, (points_mm - self.organ.centroid_mm) / 20]),
             (self.target.volume_cc, (high or self.target).volume_cc, self.organ.volume_cc),
         )
 
 
-def _relation(points_mm: Floats, distance_mm: Floats, target: Structure) -> Floats:
+def _interpolated_distance_mm(points_mm: Floats, volume_cc: float, target: Structure) -> Floats:
+    """Exact on a grid around the points, and interpolated to them, since exact distances are slow."""
+    low_mm, span_mm = points_mm.min(axis=0), np.ptp(points_mm, axis=0)
+    step_mm = _CELL_SHAPE * np.cbrt(
+        max(1000 * volume_cc / _ORGAN_CELLS, (span_mm + 10).prod() / _MOST_GRID_CELLS)
+    )
+    place = ((points_mm - low_mm) / step_mm).T + 1
+    needed = np.zeros((span_mm / step_mm).astype(int) + 4, dtype=bool)
+    needed[tuple(place.astype(np.intp))] = True
+    for axis in range(3):
+        needed |= np.roll(needed, 1, axis)
+    needed = ndimage.binary_dilation(needed)
+    grid_mm = np.zeros(needed.shape)
+    grid_mm[needed] = signed_distance_mm(low_mm + (np.argwhere(needed) - 1) * step_mm, target)
+    # Straight lines between nodes overstate a curved field by a twelfth of its second differences.
+    return ndimage.map_coordinates(grid_mm - ndimage.laplace(grid_mm) / 12, place, order=1)
+
+
+def _relation(points_mm: Floats, target: Structure) -> Floats:
     """Nine numbers for each point, in the order of `geometry.RELATIONS`."""
     target_mm, weights_cc = (part.astype(np.float32) for part in sample(target, _TARGET_POINTS))
     x, y, z = points_mm.T.astype(np.float32)[:, :, None] - target_mm.T[:, None, :]
@@ -77,5 +100,5 @@ def _relation(points_mm: Floats, distance_mm: Floats, target: Structure) -> Floa
     pull /= pull.sum(axis=1, keepdims=True) * np.sqrt(squared + 1)
     sideways, backward, upward = ((pull * axis).sum(axis=1) for axis in (x, y, z))
     # Dose changes fastest at the target's edge, so distances are stretched there.
-    distances = np.arcsinh(np.array([distance_mm, past_slices_mm]) / 4)
+    distances = np.arcsinh(np.array([signed_distance_mm(points_mm, target), past_slices_mm]) / 4)
     return np.column_stack([*distances, *crossfire, *around, np.abs(sideways), backward, upward])

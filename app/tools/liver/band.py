@@ -19,7 +19,7 @@ LEVEL = 0.90
 FEWEST_PATIENTS = 19  # a new patient is past the most extreme of n with a chance of 1 / (n + 1)
 
 _KNOTS = np.linspace(0, 1.2, 13)  # square roots of the predicted dose over the prescription
-_SMOOTHING = 0.12
+_SMOOTHING, _TREND_FLOOR = 0.12, 0.03
 _OWN_LEVEL_PATIENTS = 10
 
 
@@ -84,13 +84,14 @@ def _edges(predicted: Floats, usual: Floats, scores: Floats) -> tuple[Floats, Fl
 
 def _usual_error(predicted: Floats, achieved: Floats) -> Floats:
     """The mean absolute error near each knot: each output's own, steadied by that of all the outputs."""
-    error = np.abs(achieved - predicted)
+    # Smoothing works on what is left after this trend, so that it doesn't flatten the fall toward zero dose.
+    error = np.abs(achieved - predicted) / (np.sqrt(predicted) + _TREND_FLOOR)
     near = np.exp(-0.5 * ((np.sqrt(predicted)[..., None] - _KNOTS) / _SMOOTHING) ** 2)
     total, weight = np.einsum("po,pok->ok", error, near), near.sum(axis=0)
     shared = (total.sum(axis=0) + error.mean()) / (weight.sum(axis=0) + 1)
     size = (error.sum(axis=0) + 1e-9) / (_at(np.tile(shared, (len(total), 1)), predicted).sum(axis=0) + 1e-9)
     usual = (total + _OWN_LEVEL_PATIENTS * size[:, None] * shared) / (weight + _OWN_LEVEL_PATIENTS)
-    return np.maximum(usual, 1e-4)
+    return np.maximum(usual * (_KNOTS + _TREND_FLOOR), 1e-4)
 
 
 def _at(usual: Floats, predicted: Floats) -> Floats:

@@ -42,7 +42,8 @@ class Comparison:
     patients: Mask
     held_out: dict[str, Floats]
     chosen: str
-    # Each fold's predictions by the candidate that did best on the other folds, so the choice is held out too.
+    # Each fold's predictions by the candidate that did best on the other folds, so that the choice
+    # is held out too.
     nested: Floats
 
 

@@ -85,7 +85,7 @@ def _undercovered(planned: Planned, prescription_gy: float, model: ModelFile[Any
         cover_pct = 100 * planned.target_cover_gy / prescription_gy
         if cover_pct < min(least_pct, _USUAL_COVER_PCT):
             message = (
-                f"The target's D95% is only {cover_pct:.0f}% of the prescription, so the organ may be spared at "
-                "the target's cost. Check the coverage, the prescription, and that the plan treats every target."
+                f"The target's D95% is only {cover_pct:.0f}% of the prescription, so the organ may be "
+                "spared at its cost. Check the prescription, and that the plan covers every target."
             )
             yield Notice(code="target_undercovered", message=message)

@@ -66,13 +66,21 @@ def dose_entries(default: Any = ...) -> dict[str, Any]:
     }
 
 
+_RING_ENTRIES: dict[str, Any] = {
+    field: (float, entry(f"Ring {number}", unit="fraction", ge=0, le=1))
+    for number, field in enumerate(_RING_FIELDS, 1)
+}
 TableRow: type[PlanFacts] = create_model(
-    "TableRow",
-    __base__=PlanFacts,
-    __module__=__name__,
-    **{f: (float, entry(f"Ring {n}", unit="fraction", ge=0, le=1)) for n, f in enumerate(_RING_FIELDS, 1)},
-    **dose_entries(),
+    "TableRow", __base__=PlanFacts, __module__=__name__, **_RING_ENTRIES, **dose_entries()
 )
+
+
+def table_row_at(prescription_gy: float | None) -> type[PlanFacts]:
+    """The columns of a table that can leave out the prescription, since it is given for all its plans."""
+    if prescription_gy is None:
+        return TableRow
+    given = entry("Prescription", plausible_prescription(prescription_gy), unit="Gy")
+    return create_model("TableRow", __base__=TableRow, prescription_gy=(float, given))
 
 
 class ExtractionOptions(Regimen, Structures):

@@ -46,15 +46,19 @@ def _run(analysis: "Analysis", given: dict[str, Any]) -> None:
         if given.get("model") or analysis.kind == "liver.prediction"
         else None
     )
+    aliases = {}
     if model:
         # A single name is found by matching. Several can only be taken as they are.
         wanted = model.parameters.definition
+        aliases = {
+            name: name for name in (wanted.organ, *wanted.minus, *wanted.target, wanted.high_target) if name
+        }
         if len(wanted.target) > 1:
             values["target"] = values["target"] or wanted.target
         if len(wanted.minus) > 1 and not values["organ"]:
             values["minus"] = values["minus"] or wanted.minus
     policy = validate(Policy, {"goals": "\n".join(given.get("goals") or ()) or None})
-    run_analysis(analysis, values, Context(model, policy), given["paths"], given["as_json"])
+    run_analysis(analysis, values, Context(model, policy, aliases=aliases), given["paths"], given["as_json"])
 
 
 @app.command()
@@ -109,6 +113,7 @@ def check(
     structure_set: StructureSetChoice = None,
     plan: PlanChoice = None,
     dvh_structure: Annotated[str | None, typer.Option(metavar="N", help="The curve in a DVH export.")] = None,
+    dvh_plan: Annotated[str | None, typer.Option(metavar="N", help="The plan in a DVH export.")] = None,
     threshold_gy: Annotated[
         float | None, typer.Option(help="The least difference to flag; 1 by default.")
     ] = None,
@@ -146,7 +151,7 @@ def train(
     given = dict(locals())
     from app.toolkit.terminal import say
     from app.toolkit.training import train_command, trainer_of
-    from app.tools.liver.cohort import ExtractionOptions, TrainingOptions
+    from app.tools.liver.cohort import ExtractionOptions, TrainingOptions, table_row_at
     from app.tools.liver.tool import TOOL
 
     trainer = trainer_of(TOOL)
@@ -162,6 +167,5 @@ def train(
     options, extraction = (
         {f: given[f] for f in own.model_fields} for own in (TrainingOptions, ExtractionOptions)
     )
-    train_command(
-        replace(TOOL, trainer=replace(trainer, fit=fit_and_name)), paths, out, options, extraction, as_json
-    )
+    own_trainer = replace(trainer, fit=fit_and_name, table_row=table_row_at(prescription_gy))
+    train_command(replace(TOOL, trainer=own_trainer), paths, out, options, extraction, as_json)

@@ -9,9 +9,9 @@ from app.tools.liver.prediction import Predicted
 from app.tools.liver.rings import EDGES_MM
 
 
-def files(predicted: Predicted, simulated: bool, planned: Planned | None = None) -> dict[str, bytes]:
+def files(predicted: Predicted, planned: Planned | None = None) -> dict[str, bytes]:
     result, outlook = predicted.result, predicted.forecast
-    marks = ["SIMULATED: not for treating anyone"] * simulated + ["Extrapolation"] * result.extrapolation
+    marks = predicted.marks
 
     def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
         note = ["; ".join(marks)] if marks else []

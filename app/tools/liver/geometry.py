@@ -76,7 +76,7 @@ class Patients:
 
 
 def standardiser(values: Floats) -> Floats:
-    """Each column's mean and spread. The floor keeps a column that never varied from exploding when it does."""
+    """Each column's mean and spread. The floor is for a column that is constant only in training."""
     return np.array([values.mean(axis=0, dtype=float), np.maximum(values.std(axis=0, dtype=float), 0.02)])
 
 

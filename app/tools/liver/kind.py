@@ -6,9 +6,9 @@ from app.tools.liver.linear_entry import LinearEntry, linear_parameters
 from app.tools.liver.model import Parameters, check_outputs, conditions, slot
 
 LIMITS = (
-    "The prediction is what this model's own plans reached on similar anatomy, with their technique and their "
-    "trade-offs. It is not the best possible plan, and it doesn't know of other organs that limit this one.",
-    "The band holds 90% of new plans for each metric separately, provided that they are like the training plans.",
+    "The prediction is what this model's own plans reached on similar anatomy, with their technique and "
+    "their trade-offs. It is not the best possible plan, and knows of no other organ that limits this one.",
+    "The band holds 90% of new plans for each metric separately, if they are like the training plans.",
     "Doses are taken to scale with the prescription.",
 )
 

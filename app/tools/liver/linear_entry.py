@@ -41,8 +41,8 @@ class LinearEntry(Inputs):
     most_near_pct: float = entry("Greatest share of the organ in rings 1 to 4", **_NEAR)
     coefficients: str = entry(
         "Coefficients",
-        hint="A line for each of D0, D10, … D100 and Mean: its name, the intercept, the coefficients of the twenty "
-        "ring fractions, and the cross-validated RMS error. Doses are over the prescription.",
+        hint="A line for each of D0, D10, … D100 and Mean: its name, the intercept, the coefficients of "
+        "the twenty ring fractions, and the cross-validated RMS error. Doses are over the prescription.",
         lines=12,
         max_length=20_000,
     )
@@ -85,8 +85,8 @@ def linear_parameters(entered: LinearEntry) -> tuple[Parameters, dict[str, Any]]
     mean_gy = check_outputs(parameters, example)[MEAN]
     if abs(mean_gy - entered.example_mean_gy) > _AGREEMENT_GY:
         raise InputError(
-            f"The coefficients give the example a mean of {mean_gy:.2f} Gy, not {entered.example_mean_gy:g} Gy.",
-            "Check their order and decimals, and that they take fractions and give dose over the prescription.",
+            f"The example gets a mean of {mean_gy:.2f} Gy, not {entered.example_mean_gy:g} Gy.",
+            "Check the coefficients' order and decimals, and that they give dose over the prescription.",
             field="example_mean_gy",
         )
     return parameters, example

@@ -123,9 +123,9 @@ def ring_slice(found: Contoured) -> Drawing:
     distance_mm = signed_distance_mm(points_mm, anatomy.target).reshape(points_mm.shape[:2])
     tracer = contourpy.contour_generator(x_mm, y_mm, distance_mm, fill_type="OuterOffset")
 
-    def ring(index: int) -> list[Floats]:
+    def ring(index: int) -> list[np.ndarray]:
         traced = zip(*tracer.filled(EDGES_MM[index], EDGES_MM[index + 1]), strict=True)
-        parts = [np.split(points, offsets[1:-1]) for points, offsets in traced]  # type: ignore[arg-type, index]
+        parts = [np.split(points, offsets[1:-1]) for points, offsets in traced]
         pieces = shapely.intersection(
             [shapely.Polygon(outer, holes).buffer(0) for outer, *holes in parts], organ
         )

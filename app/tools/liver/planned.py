@@ -173,9 +173,10 @@ def _curve_name(names: list[str], found: Contoured, wanted: str | None) -> str:
             names, standard_name(used.organ) or used.organ
         )
     if len(fitting) != 1:
+        how_many = "several curves" if fitting else "no curve"
         raise InputError(
-            f"The DVHs have {'several curves' if fitting else 'no curve'} for “{wanted or used.organ_words}”.",
-            f"Export that structure's DVH, or name its curve. There are: {', '.join(fitting or names)}.",
+            f"The DVHs have {how_many} for “{wanted or used.organ_words}”.",
+            f"Export its DVH, or name its curve. There are: {', '.join(fitting or names)}.",
             field="dvh_structure",
         )
     return fitting[0]

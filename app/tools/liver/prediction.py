@@ -39,6 +39,14 @@ class Predicted:
     forecast: Forecast | None
     goals: Sequence[Goal]  # those that cover this patient, in the order of `result.goals`
     parameters: Parameters | None
+    simulated: bool
+
+    @property
+    def marks(self) -> list[str]:
+        """What must stay with any figure that is copied or downloaded."""
+        return ["SIMULATED: not for treating anyone"] * self.simulated + [
+            "Extrapolation"
+        ] * self.result.extrapolation
 
 
 def policy_of(context: Context) -> Policy:
@@ -85,6 +93,7 @@ def predict(question: Question, context: Context, notices: Sequence[Notice]) -> 
         warnings.append(Notice(code="other_fractionation", message=message))
     else:
         assert gy
+        warnings += _unstated_fractions(question.fractions, parameters.fractions)
         geometry = None
         if found:
             found.require_sound()
@@ -103,7 +112,17 @@ def predict(question: Question, context: Context, notices: Sequence[Notice]) -> 
         fields |= {"goals": judged, "extrapolation": extrapolation, "unusual_anatomy": bool(unusual)}
     if not goals:
         warnings.append(_no_goals(organ, written, fractions, question.child_pugh))
-    return Predicted(Prediction(**fields, warnings=tuple(warnings)), outlook, goals, parameters)
+    simulated = bool((model and model.origin == "simulated") or (context.case and context.case.simulated))
+    return Predicted(Prediction(**fields, warnings=tuple(warnings)), outlook, goals, parameters, simulated)
+
+
+def _unstated_fractions(given: int | None, trained: int | None) -> Iterator[Notice]:
+    if trained and not given:
+        message = f"The model's own {trained} fractions are assumed."
+        yield Notice(code="fractions_assumed", message=message, severity="note")
+    if given and not trained:
+        message = f"The model doesn't state its number of fractions. Check that its plans had {given}."
+        yield Notice(code="model_fractions_unknown", message=message)
 
 
 def _other_structures(found: Contoured, wanted: Definition) -> Iterator[Notice]:
@@ -114,9 +133,6 @@ def _other_structures(found: Contoured, wanted: Definition) -> Iterator[Notice]:
     if wanted.high_target and not used.high_target:
         remedy = "Name it. With one dose level, name the target itself."
         raise InputError("The model needs the high-dose target.", remedy, field="high_target")
-    if used.high_target and not wanted.high_target:
-        cause = "The model was trained without a high-dose target."
-        raise InputError(cause, "Leave it out, or train a model with one.", field="high_target")
     if used.leaves_out != wanted.leaves_out:
         message = (
             f"The model is of {wanted.organ_words}, but this is {used.organ_words}. The doses may differ."

@@ -61,8 +61,8 @@ def of_prediction(predicted: Predicted, found: Contoured | None) -> Presentation
         else ", and may miss a goal"
     )
     headline = (
-        f"a good plan at {result.prescription_gy:g} Gy should give the {organ_words(result)} a mean dose of about "
-        f"{gy_words(mean.value)} Gy{goals}."
+        f"a good plan at {result.prescription_gy:g} Gy should give the {organ_words(result)} "
+        f"a mean dose of about {gy_words(mean.value)} Gy{goals}."
     )
     doubtful = result.extrapolation or (least is not None and least < _LIKELY)
     return Presentation(
@@ -87,7 +87,7 @@ def of_check(result: PlanCheck, predicted: Predicted, found: Contoured, planned:
         numbers.append(_predicted_mean(result))
     if metric := _largest_saving(result):
         saving = result.savings_gy[metric]
-        label = f"Could probably be saved: {short_name(metric)}"
+        label = f"Likely saving: {short_name(metric)}"
         numbers.append(
             KeyNumber(
                 label=label, value=gy_words(saving.value), unit="Gy", note=f"90% band {range_words(saving)}"
@@ -131,13 +131,13 @@ def _verdict_words(result: PlanCheck) -> str:
     missed = " and ".join(goal.goal for goal in result.goals if goal.met is False)
     if metric := _largest_saving(result):
         what = "mean dose" if metric == MEAN else short_name(metric)
-        return (
-            f"this plan can probably be improved: about {gy_words(result.savings_gy[metric].value)} Gy could be "
-            f"taken off the {what} of the {organ}{f', and it misses {missed}' if missed else ''}."
-        )
+        gain = f"about {gy_words(result.savings_gy[metric].value)} Gy could come off the {organ}'s {what}"
+        also = f", and it misses {missed}" if missed else ""
+        return f"this plan can probably be improved: {gain}{also}."
     if result.verdict == "goals_not_met":
         usual = result.metric_verdicts.get(MEAN) in ("as_expected", "better")
-        return f"this plan misses {missed}{', though its mean dose is no worse than predicted' if usual else ''}."
+        but = ", though its mean dose is not flagged against the prediction" if usual else ""
+        return f"this plan misses {missed}{but}."
     if result.verdict == "as_expected":
         how = "better than" if result.metric_verdicts[MEAN] == "better" else "as well as"
         goals = ", and meets every goal" if result.goals else ""
@@ -189,7 +189,9 @@ def _detail(predicted: Predicted, dose_source: str = "") -> Iterator[Section]:
     result, used = predicted.result, predicted.result.definition
     if result.objectives:
         yield Section(
-            title="Optimisation objectives", blocks=(tables.objectives(result),), folded=bool(dose_source)
+            title="Optimisation objectives",
+            blocks=(tables.objectives(result, predicted.marks),),
+            folded=bool(dose_source),
         )
     if result.similar_cases:
         yield Section(

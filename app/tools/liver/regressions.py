@@ -163,7 +163,9 @@ class Networks(Frozen):
         return network.outputs(self.weights.values(), x).T * outputs[1] + outputs[0]
 
     def predict(self, patients: Patients) -> Floats:
-        return from_metrics(self.metrics(patients))
+        # A ring that was nearly constant in training can send a ReLU network to any dose at all.
+        centre, half_range = self.output_scaling.values()
+        return from_metrics(np.clip(self.metrics(patients), centre - half_range, centre + half_range))
 
 
 def _features(patients: Patients, features: Features) -> Floats:

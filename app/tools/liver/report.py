@@ -105,7 +105,7 @@ def _by_metric(figures: Mapping[str, Any]) -> Table:
             )
             for metric, own in figures["metrics"].items()
         ),
-        note="The choice of candidate and the band were both made without the patients that they are scored on.",
+        note="Both the choice of candidate and the band are scored on patients that they didn't see.",
     )
 
 
@@ -124,8 +124,8 @@ def _review(figures: Mapping[str, Any]) -> Iterator[Block]:
                 )
                 for own in figures["outliers"]
             ),
-            note="They were kept. A case's number is its place among the cohort's usable rows. Review each, and "
-            "train again without any that is wrong.",
+            note="They were kept. A case's number is its place among the cohort's usable rows. "
+            "Review each, and train again without any that is wrong.",
         )
     else:
         yield Text(paragraphs=("No plan is an outlier.",))

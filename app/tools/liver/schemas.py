@@ -45,13 +45,16 @@ class Policy(Inputs):
         return text
 
 
+def is_plausible(prescription_gy: float) -> bool:
+    return LEAST_PRESCRIPTION_GY <= prescription_gy <= MOST_PRESCRIPTION_GY
+
+
 def plausible_prescription(gy: float | None) -> float | None:
-    if gy is not None and not LEAST_PRESCRIPTION_GY <= gy <= MOST_PRESCRIPTION_GY:
-        in_cgy = LEAST_PRESCRIPTION_GY <= gy / 100 <= MOST_PRESCRIPTION_GY
+    if gy is not None and not is_plausible(gy):
         whole = (
             f"Enter the dose of the whole course, from {LEAST_PRESCRIPTION_GY} to {MOST_PRESCRIPTION_GY} Gy."
         )
-        remedy = f"If it is in cGy, enter {gy / 100:g}." if in_cgy else whole
+        remedy = f"If it is in cGy, enter {gy / 100:g}." if is_plausible(gy / 100) else whole
         raise InputError(f"A prescription of {gy:g} Gy is not plausible.", remedy, field="prescription_gy")
     return gy
 
@@ -103,7 +106,7 @@ class PredictionInputs(PatientInputs):
         "Ring volumes",
         None,
         unit="cc",
-        hint="The organ's overlap with each 5 mm ring, from the PTV outwards: twenty values, typed or pasted.",
+        hint="The organ's overlap with each 5 mm ring, from the PTV outwards. Type or paste all twenty.",
         lines=5,
     )
     inside_target_cc: float | None = entry("Organ inside the PTV", None, unit="cc", ge=0, le=20_000)

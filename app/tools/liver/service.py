@@ -5,19 +5,24 @@ from functools import partial
 
 from app.errors import InputError
 from app.toolkit.analysis import Answer, Context
+from app.toolkit.mapping import named
 from app.toolkit.results import Notice
 from app.tools.liver import exports, outcome, presentation
 from app.tools.liver.checking import check
 from app.tools.liver.planned import differs, read_planned, require_same_fractions, required_prescription
 from app.tools.liver.prediction import Question, policy_of, predict, ring_fields, wanted_structures
-from app.tools.liver.schemas import CheckInputs, PredictionInputs, RingsResult, Structures
+from app.tools.liver.schemas import CheckInputs, PredictionInputs, RingsResult, Structures, is_plausible
 from app.tools.liver.structures import Contoured, contoured
 
 
 def _contoured(inputs: Structures, context: Context) -> Contoured:
     if context.case is None:
         raise InputError("No files were given.", "Give the patient's DICOM RT files.")
-    return contoured(context.case, inputs, wanted_structures(context), context.aliases)
+    wanted = wanted_structures(context)
+    if context.model and named(inputs.high_target) and not wanted.high_target:
+        cause = "The model was trained without a high-dose target."
+        raise InputError(cause, "Leave it out, or train a model with one.", field="high_target")
+    return contoured(context.case, inputs, wanted, context.aliases)
 
 
 def run_rings(inputs: Structures, context: Context) -> Answer:
@@ -40,29 +45,41 @@ def run_prediction(inputs: PredictionInputs, context: Context) -> Answer:
             raise InputError(f"{field} is typed, but the contours give it.", remedy, field=field)
         found = _contoured(inputs, context)
         rings = found.anatomy.rings
-        # With a typed prescription the question is about a new plan, so several old ones need no choosing.
-        plans = context.case.plans_for(found.structure_set)
-        matters = inputs.plan or len(plans) == 1 or (gy is None and context.model)
-        if plan := context.case.plan(found.structure_set, inputs.plan) if matters else None:
-            if gy is None and plan.prescription_gy:
-                gy, fractions = required_prescription(None, plan.prescription_gy), fractions or plan.fractions
-                message = f"The prescription, {gy:g} Gy, is that of the plan “{plan.label}”."
-                notices.append(Notice(code="prescription_from_plan", message=message, severity="note"))
-            notices += _other_prescription(gy, plan.prescription_gy)
-            if plan.fractions and not differs(gy, plan.prescription_gy) and plan.prescription_gy:
-                fractions = fractions or plan.fractions
-            used = fractions or (context.model.parameters.fractions if context.model else None)
-            if used and plan.fractions not in (None, used):
-                message = f"This is for {used} fractions, but the plan in the files has {plan.fractions}."
-                notices.append(Notice(code="fractions_differ", message=message))
+        gy, fractions, notices = _regimen(inputs, context, found)
     if context.model:
         gy = required_prescription(gy, None)
     predicted = predict(Question(rings, found, gy, fractions, inputs.child_pugh), context, notices)
     return Answer(
         predicted.result,
         partial(presentation.of_prediction, predicted, found),
-        partial(exports.files, predicted, _is_simulated(context)),
+        partial(exports.files, predicted),
     )
+
+
+def _regimen(
+    inputs: PredictionInputs, context: Context, found: Contoured
+) -> tuple[float | None, int | None, list[Notice]]:
+    """An RTPLAN fills in what wasn't typed. Another prescription than its own asks about another plan."""
+    assert context.case is not None
+    gy, fractions, model = inputs.prescription_gy, inputs.fractions, context.model
+    must_choose = inputs.plan or (gy is None and model)
+    if not must_choose and len(context.case.plans_for(found.structure_set)) != 1:
+        return gy, fractions, []
+    plan = context.case.plan(found.structure_set, inputs.plan)
+    if plan is None:
+        return gy, fractions, []
+    notices = list(_other_prescription(gy, plan.prescription_gy))
+    if gy is None and plan.prescription_gy and (model or is_plausible(plan.prescription_gy)):
+        gy = required_prescription(None, plan.prescription_gy)
+        message = f"The prescription, {gy:g} Gy, is that of the plan “{plan.label}”."
+        notices.append(Notice(code="prescription_from_plan", message=message, severity="note"))
+    if plan.prescription_gy and not differs(gy, plan.prescription_gy):
+        fractions = fractions or plan.fractions
+    used = fractions or (model.parameters.fractions if model else None)
+    if used and plan.fractions not in (None, used):
+        message = f"This is for {used} fractions, but the plan in the files has {plan.fractions}."
+        notices.append(Notice(code="fractions_differ", message=message))
+    return gy, fractions, notices
 
 
 def run_check(inputs: CheckInputs, context: Context) -> Answer:
@@ -82,7 +99,7 @@ def run_check(inputs: CheckInputs, context: Context) -> Answer:
     return Answer(
         result,
         partial(presentation.of_check, result, predicted, found, planned),
-        partial(exports.files, predicted, _is_simulated(context), planned),
+        partial(exports.files, predicted, planned),
         finding=partial(outcome.of_check, result, found, planned, context.case.simulated),
     )
 
@@ -91,8 +108,3 @@ def _other_prescription(gy: float | None, stated_gy: float | None) -> Iterator[N
     if differs(gy, stated_gy):
         message = f"This is for {gy:g} Gy, but the plan in the files prescribes {stated_gy:g} Gy."
         yield Notice(code="prescription_differs", message=message)
-
-
-def _is_simulated(context: Context) -> bool:
-    model, case = context.model, context.case
-    return bool((model and model.origin == "simulated") or (case and case.simulated))

@@ -22,7 +22,10 @@ _OUTSIDE, _MOSTLY_INSIDE = 0.05, 0.8  # shares of a GTV that lie in the organ or
 
 
 def needs(model: ModelFile[Any] | None) -> list[StructureNeed]:
-    return needs_of(model.parameters.definition if model else Definition())
+    if model is None:
+        return needs_of(Definition())
+    definition = model.parameters.definition
+    return [need for need in needs_of(definition) if need.field != "high_target" or definition.high_target]
 
 
 def needs_of(definition: Definition) -> list[StructureNeed]:
@@ -34,7 +37,7 @@ def needs_of(definition: Definition) -> list[StructureNeed]:
             "minus",
             f"{minus}s to take away" if minus in ("GTV", "ITV", "CTV", "PTV") else "Structures to take away",
             minus,
-            without="The organ is taken whole.",
+            without="the organ is taken whole.",
             several=True,
             all_matches=True,
             unless_named="organ",
@@ -46,7 +49,7 @@ def needs_of(definition: Definition) -> list[StructureNeed]:
             several=True,
             all_matches=definition.all_targets,
         ),
-        StructureNeed("high_target", "High-dose target", high, None if high else "There is one dose level."),
+        StructureNeed("high_target", "High-dose target", high, None if high else "one dose level"),
     ]
 
 
@@ -144,8 +147,8 @@ def _lesion_problems(
         if inside < _OUTSIDE:
             yield InputError(
                 f"“{name}” lies outside “{organ.name}”.",
-                "Check the contours, and take away only the tumours in this organ. If its contour already leaves "
-                "them out, take nothing away.",
+                "Check the contours, and take away only the tumours in this organ. If its contour "
+                "already leaves them out, take nothing away.",
                 field="minus",
             )
             continue

@@ -1,8 +1,9 @@
 """The tables of a result."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from app.toolkit.presentation import Table, Text
+from app.toolkit.results import Interval
 from app.tools.liver.curves import SCORED, short_name
 from app.tools.liver.rings import EDGES_MM
 from app.tools.liver.schemas import GoalResult, PlanCheck, Prediction, RingsResult
@@ -55,7 +56,7 @@ def checked(result: PlanCheck) -> Table:
                 short_name(metric) + ("" if metric in SCORED else "*"),
                 gy_words(result.planned[metric]),
                 band_words(band),
-                _VERDICTS[result.metric_verdicts[metric]],
+                _verdict_words(result.metric_verdicts[metric], result.planned[metric], band),
                 gy_words(result.savings_gy[metric].value) if metric in result.savings_gy else "",
             )
             for metric, band in result.predicted.items()
@@ -63,6 +64,11 @@ def checked(result: PlanCheck) -> Table:
         note=f"Too high: above the band, and more than {result.threshold_gy:g} Gy above the prediction. "
         "* A single point, which doesn't decide the plan's verdict.",
     )
+
+
+def _verdict_words(verdict: str, planned_gy: float | None, band: Interval) -> str:
+    is_outside = planned_gy is not None and not band.low <= planned_gy <= band.high
+    return "Within the threshold" if verdict == "as_expected" and is_outside else _VERDICTS[verdict]
 
 
 def goals(result: Prediction) -> Iterator[Table]:
@@ -87,13 +93,14 @@ def goals(result: Prediction) -> Iterator[Table]:
         )
 
 
-def objectives(result: Prediction) -> Text:
+def objectives(result: Prediction, marks: Sequence[str]) -> Text:
     lines = [
-        f"Upper  {short_name(own.metric):<4} ≤ {gy_words(own.dose_gy):>4} Gy   ambitious {gy_words(own.ambitious_gy):>4} Gy"
+        f"Upper  {short_name(own.metric):<4} ≤ {gy_words(own.dose_gy):>4} Gy"
+        f"   ambitious {gy_words(own.ambitious_gy):>4} Gy"
         + (f"   ({amount_words(own.volume_cc, 'cc')} cc)" if own.volume_cc else "")
         for own in result.objectives
     ]
-    return Text(paragraphs=(result.definition.organ_words, *lines), verbatim=True)
+    return Text(paragraphs=(*marks, result.definition.organ_words, *lines), verbatim=True)
 
 
 def similar(result: Prediction) -> Table:
@@ -116,5 +123,5 @@ def similar(result: Prediction) -> Table:
             )
             for case in result.similar_cases
         ),
-        note="A case's number is its place in the training cohort. The difference is of the cumulative rings.",
+        note="A case's number is its place in the training cohort. Rings are compared as running totals.",
     )
