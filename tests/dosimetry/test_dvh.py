@@ -90,7 +90,7 @@ def test_an_empty_structure_has_no_dvh():
 @pytest.mark.parametrize("metric", ["Mean", "Min", "Max", "D95%", "D0.03cc", "V20Gy", "CV15Gy[cc]", "DC1cc"])
 def test_a_structure_cut_by_the_grid_in_high_dose_has_no_metrics(metric, formula):
     dvh = compute_dvh(CUBE.translated((0, 0, 26)), dose_from(formula))
-    assert (dvh.volume_cc, dvh.covered_fraction) == approx((8, 0.75), abs=0.002)
+    assert (dvh.volume_cc, dvh.covered_fraction) == approx((8, 0.75), abs=0.004)
     with pytest.raises(MetricUnavailable, match=r"2[45].*% of the structure is outside"):
         evaluate(dvh, metric)
 

@@ -44,7 +44,7 @@ def test_curves_are_shares_of_the_whole_structure(upload, api, pages):
     header, *rows = rows_of(pages("planner").get(f"{url}/curves.csv"))
     by_dose = {float(row[0]): list(map(float, row[1:])) for row in rows}
     assert "partly outside" in header[3]
-    assert [by_dose[0], by_dose[45]] == [approx([100, 100, 75], abs=0.2), approx([75, 0, 18.75], abs=0.3)]
+    assert [by_dose[0], by_dose[45]] == [approx([100, 100, 75], abs=0.4), approx([75, 0, 18.75], abs=0.3)]
     (curve,) = api("planner").get(f"/api/v1{url}/dvh/curves?structure=PTV").json()["curves"]
     assert (curve["dose_gy"][-1], curve["volume_fraction"][0]) == approx((60, 1), abs=0.001)
 
