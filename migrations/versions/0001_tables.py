@@ -58,6 +58,19 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_cohorts")),
     )
     op.create_table(
+        "commissioning_runs",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.Column("user_name", sa.Text(), nullable=False),
+        sa.Column("software_version", sa.Text(), nullable=False),
+        sa.Column("checks", INTEGER, nullable=False),
+        sa.Column("misses", INTEGER, nullable=False),
+        sa.Column("result", sa.JSON(), nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_commissioning_runs")),
+    )
+    op.create_index(op.f("ix_commissioning_runs_at"), "commissioning_runs", ["at"], unique=False)
+    op.create_table(
         "job_workers",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("at", sa.DateTime(), nullable=False),

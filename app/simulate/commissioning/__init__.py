@@ -1,0 +1,1 @@
+"""Known answers, run through this installation for a physicist to sign."""
