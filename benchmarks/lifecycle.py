@@ -51,7 +51,10 @@ def imports(client):
 def training(client):
     cohort_id = import_table(client, "spacer", prostate.cohort_csv(prostate.draw_cohort(60, 1)))
     for note in "the first: it starts a process", "the next":
-        seconds = best_of(lambda: wait(client, client.post(f"/api/v1/cohorts/{cohort_id}/training", {})), 1)
+        start = time.perf_counter()
+        job = wait(client, client.post(f"/api/v1/cohorts/{cohort_id}/training", {}))
+        seconds = time.perf_counter() - start
+        wait(client, client.get(f"/api/v1/models/{job['model_id']}/comparison"))
         yield Row("Spacer refit, from request to draft", "job", "60 patients", seconds, note=note)
 
 

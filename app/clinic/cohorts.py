@@ -13,6 +13,7 @@ from app.clinic.cohort_tables import Cohort, Member, MemberFile, TableImport
 from app.clinic.database import lock
 from app.clinic.model_tables import ModelVersion
 from app.clinic.roles import Actor, Permission
+from app.clinic.schema import now
 from app.errors import ConflictError, NotFoundError
 from app.toolkit.cohort_rows import Entry, without_duplicates
 from app.toolkit.inputs import Inputs, entry
@@ -203,7 +204,14 @@ def erase_patient(session: Session, actor: Actor, patient_id: str) -> set[str]:
     hashes = set(session.scalars(select(MemberFile.sha256).join(Member).where(theirs)))
     for cohort_id in sorted(set(session.scalars(select(Member.cohort_id).where(theirs)))):
         cohort = hold(session, cohort_id)
-        cohort.notes = [*cohort.notes, "A patient's data was erased from this cohort."]
+        used = select(Member.patient_id).filter_by(cohort_id=cohort_id, state="used").order_by(Member.id)
+        note, cases = f"A patient was erased on {now().astimezone():%Y-%m-%d}.", list(session.scalars(used))
+        if patient_id in cases:
+            number = cases.index(patient_id) + 1
+            note += (
+                f" They were case {number}, so in a model trained before then, later cases are one higher."
+            )
+        cohort.notes = [*cohort.notes, note]
         audit.log(session, actor, "cohort.erase_patient", cohort_id)
     session.execute(delete(Member).where(theirs))
     session.execute(delete(TableImport))  # any of them may hold the patient

@@ -57,6 +57,8 @@ def open_table(trainer: Trainer, source: "Source") -> "Table":
     if not table.has_header:
         remedy = f"Add one, such as: {', '.join(fields_of(schema)[:6])}."
         raise InputError("The table has no header row.", remedy, file=source.name)
+    if not table.rows:
+        raise InputError("The table has only its header.", "Add a row for each patient.", file=source.name)
     COHORT_ROWS.check(len(table.rows), source.name)
     return table
 

@@ -13,7 +13,7 @@ from app.toolkit.trainer import Trainer
 from app.toolkit.training import trainer_of
 from app.ui.access import ModelBuilder, Posted, TheClinic
 from app.ui.forms import Form
-from app.ui.paging import PageNumber, page_of
+from app.ui.paging import PAGE_SIZE, PageNumber, page_of
 from app.ui.record_facts import labelled
 from app.ui.rendering import download_csv, redirect, render
 from app.ui.uploads import uploaded
@@ -47,6 +47,7 @@ def _show(
         used = page_of(partial(cohorts.members, session, cohort_id, True), page)
         values = {
             "left_out": page_of(partial(cohorts.members, session, cohort_id, False), left_page),
+            "first_case": (page - 1) * PAGE_SIZE + 1,
             "running": [(job, jobs.unattended(session, job)) for job in running],
             "past": [job for job in jobs.recent(session, 1, cohort_id=cohort_id) if job.state == "failed"],
             "versions": registry.trained_on(session, cohort_id),
@@ -79,10 +80,10 @@ def export_a_cohort(cohort_id: str, clinic: TheClinic, actor: ModelBuilder) -> R
     """The rows that are used, as CSV."""
     with clinic.reading() as session:
         used = cohorts.members(session, cohorts.find(session, cohort_id).id, True)
-        rows = [flattened(member.row or {}) for member in used]
+        rows = [{"case_number": n} | flattened(member.row or {}) for n, member in enumerate(used, 1)]
     with clinic.transaction() as session:
         audit.log(session, actor, "cohort.export", cohort_id)
-    header = list(dict.fromkeys(["patient_id", *(field for row in rows for field in row)]))
+    header = list(dict.fromkeys(["case_number", "patient_id", *(field for row in rows for field in row)]))
     return download_csv(header, ([row.get(field) for field in header] for row in rows), "cohort.csv")
 
 

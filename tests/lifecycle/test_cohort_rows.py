@@ -49,6 +49,7 @@ def test_headers_and_units_as_people_write_them(text):
         ("size,dose_pct\n40,8\n50,9", "No column was found for Gland volume"),
         ("volume_cc,volume_cc,dose_pct\n40,41,8\n50,51,9", "column 1 .* and column 2"),
         ("40,8\n50,9", "no header row"),
+        ("volume_cc,dose_pct\n", "only its header"),
         ("volume_cc,dose_pct\n" + "40,0.08\n" * 6, "may be fractions"),
     ],
 )

@@ -86,7 +86,8 @@ def test_dicom_is_read_in_pieces_and_again_with_other_names(clinic, api):
         hashes = cohorts.erase_patient(session, actor("admin"), prostate.patient(2).id)
     assert len(hashes) == 2 and all(clinic.files.path(each).exists() for each in hashes)
     assert prostate.patient(2).id not in planner.get(f"{url}/rows").text
-    assert planner.get(url).json()["used"] == 2
+    cohort = planner.get(url).json()
+    assert cohort["used"] == 2 and "They were case 2" in cohort["notes"][0]
 
 
 @pytest.mark.both_engines
@@ -102,9 +103,9 @@ def test_outcomes_give_each_patients_latest(clinic, api):
     ]
     exported = api("planner").get(f"{API}/{cohort['id']}/export").content.decode("utf-8-sig")
     assert exported.split() == [
-        "patient_id,volume_cc,dose_pct,simulated",
-        "A,42.0,9.0,False",
-        ",50.0,10.0,False",
+        "case_number,patient_id,volume_cc,dose_pct,simulated",
+        "1,A,42.0,9.0,False",
+        "2,,50.0,10.0,False",
     ]
 
 
