@@ -14,6 +14,7 @@ from app.clinic.database import lock
 from app.clinic.model_tables import ModelVersion
 from app.clinic.roles import Actor, Permission
 from app.clinic.schema import now
+from app.clinic.stored_files import remove_unnamed
 from app.errors import ConflictError, NotFoundError
 from app.toolkit.cohort_rows import Entry, without_duplicates
 from app.toolkit.inputs import Inputs, entry
@@ -191,6 +192,9 @@ def remove(clinic: Clinic, actor: Actor, cohort_id: str) -> None:
     with clinic.transaction() as session:
         session.delete(hold_to_change(session, cohort_id))
         audit.log(session, actor, "cohort.delete", cohort_id)
+    with clinic.transaction() as session:
+        # None is named as released, since an upload under way may be about to use a recent file again.
+        remove_unnamed(clinic, session, ())
 
 
 def erase_patient(session: Session, actor: Actor, patient_id: str) -> set[str]:

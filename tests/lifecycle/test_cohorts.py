@@ -1,5 +1,7 @@
 """Cohorts and training through the API, with the jobs run in this process."""
 
+import os
+
 import pytest
 
 from app.clinic import cohorts, job_work, record_entries
@@ -49,6 +51,20 @@ def test_a_table_is_previewed_imported_trained_on_and_then_frozen(clinic, api):
     copy = planner.post(f"{url}/copy").json()
     assert (copy["used"], copy["left_out"], copy["frozen"]) == (3, 1, False)
     assert planner.delete(f"{API}/{copy['id']}").status_code == 204
+
+
+def test_deleting_a_cohort_frees_the_files_that_no_other_holds(clinic, api):
+    planner, form = api("planner"), {"tool": "toy", "name": "Plans"}
+    first, _ = (
+        finished(clinic, planner, planner.post(f"{API}/dicom", data=form, files=dicom(*n)))
+        for n in ((1, 2), (2,))
+    )
+    for path in clinic.files.folder.glob("*/*"):
+        os.utime(path, (0, 0))
+    planner.delete(f"{API}/{first['cohort_id']}")
+    assert {path.read_bytes() for path in clinic.files.folder.glob("*/*")} == {
+        data for _, (_, data) in dicom(2)
+    }
 
 
 def test_setting_one_of_two_rows_aside_lets_the_other_in(clinic, api):
