@@ -14,6 +14,7 @@ from app.clinic.clinic import Clinic
 from app.clinic.cohort_tables import Cohort, Member, MemberFile
 from app.clinic.job_tables import Job
 from app.clinic.roles import Actor, Permission
+from app.clinic.stored_files import require_files
 from app.errors import ConflictError, InputError
 from app.formats.sources import Source
 from app.toolkit import cohort_rows
@@ -95,6 +96,7 @@ def _store(clinic: Clinic, given: Files) -> Callable[[Session, Cohort], None]:
     stored = [{clinic.files.put(each.read()): each.name for each in case.sources} for case in intake.cases]
 
     def add(session: Session, cohort: Cohort) -> None:
+        require_files(clinic, session, (sha256 for files in stored for sha256 in files))
         known = {m.patient_id: m for m in session.scalars(select(Member).filter_by(cohort_id=cohort.id))}
         members = []
         for case in intake.cases:

@@ -190,11 +190,14 @@ def copy(clinic: Clinic, actor: Actor, cohort_id: str) -> Cohort:
 def remove(clinic: Clinic, actor: Actor, cohort_id: str) -> None:
     actor.require(Permission.TRAIN)
     with clinic.transaction() as session:
-        session.delete(hold_to_change(session, cohort_id))
+        cohort = hold_to_change(session, cohort_id)
+        held = set(
+            session.scalars(select(MemberFile.sha256).join(Member).where(Member.cohort_id == cohort_id))
+        )
+        session.delete(cohort)
         audit.log(session, actor, "cohort.delete", cohort_id)
     with clinic.transaction() as session:
-        # None is named as released, since an upload under way may be about to use a recent file again.
-        remove_unnamed(clinic, session, ())
+        remove_unnamed(clinic, session, held)
 
 
 def erase_patient(session: Session, actor: Actor, patient_id: str) -> set[str]:

@@ -1,7 +1,5 @@
 """Cohorts and training through the API, with the jobs run in this process."""
 
-import os
-
 import pytest
 
 from app.clinic import cohorts, job_work, record_entries
@@ -59,8 +57,6 @@ def test_deleting_a_cohort_frees_the_files_that_no_other_holds(clinic, api):
         finished(clinic, planner, planner.post(f"{API}/dicom", data=form, files=dicom(*n)))
         for n in ((1, 2), (2,))
     )
-    for path in clinic.files.folder.glob("*/*"):
-        os.utime(path, (0, 0))
     planner.delete(f"{API}/{first['cohort_id']}")
     assert {path.read_bytes() for path in clinic.files.folder.glob("*/*")} == {
         data for _, (_, data) in dicom(2)
