@@ -55,7 +55,7 @@ def lkb_fits():
     print("\n| Patients | Cohorts fitted | n | m | TD50 |\n" + "|---" * 5 + "|")
     for patients in 60, 150:
         covered = []
-        for seed in range(COHORTS):
+        for seed in range(1000, 1000 + COHORTS):
             cohort = validate(LkbStudy, {"structure": "Rectum", "patients": list(followed(patients, seed))})
             try:
                 result = LKB.evaluate(cohort, Context())[1].result

@@ -41,11 +41,13 @@ def percentile_interval(estimates: Values) -> Values:
     return np.quantile(estimates, [ALPHA / 2, 1 - ALPHA / 2], axis=-1)
 
 
-def bias_corrected_interval(estimate: float, resampled: Values) -> Values:
-    """Percentiles, moved by how far the resamples lean to one side of the estimate."""
+def cautious_interval(estimate: float, resampled: Values) -> tuple[float, float]:
+    """The outer ends of the percentile and the bias-corrected intervals, as each alone is too narrow."""
     below = np.mean(resampled < estimate) + np.mean(resampled == estimate) / 2
     bias = ndtri(np.clip(below, ALPHA, 1 - ALPHA))
-    return np.quantile(resampled, ndtr(2 * bias + ndtri([ALPHA / 2, 1 - ALPHA / 2])))
+    corrected = np.quantile(resampled, ndtr(2 * bias + ndtri([ALPHA / 2, 1 - ALPHA / 2])))
+    plain = percentile_interval(resampled)
+    return float(min(plain[0], corrected[0])), float(max(plain[1], corrected[1]))
 
 
 def interval_of_mean(values: Values, seed: int) -> tuple[float, float]:

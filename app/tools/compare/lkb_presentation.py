@@ -39,8 +39,7 @@ def present(study: LkbStudy, result: LkbResult, geud_gy: Values, fit: Fits, resa
         ("Fit", f"Maximum likelihood; the log-likelihood is {number(result.log_likelihood)}"),
         (
             "Intervals",
-            f"Bias-corrected percentiles of {RESAMPLES:,} resamples of patients, with random "
-            f"seed {study.seed}",
+            f"From {RESAMPLES:,} resamples of patients, with random seed {study.seed}",
         ),
         (
             "Limits",

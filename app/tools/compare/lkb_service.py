@@ -13,7 +13,7 @@ from app.toolkit.analysis import Answer, Context
 from app.toolkit.inputs import validate
 from app.toolkit.presentation import Presentation
 from app.toolkit.results import Interval, Notice
-from app.tools.compare.bootstrap import RESAMPLES, bias_corrected_interval
+from app.tools.compare.bootstrap import RESAMPLES, cautious_interval
 from app.tools.compare.distribution import Values
 from app.tools.compare.exports import left_out_csv
 from app.tools.compare.lkb_fit import N_GRID, Fits, best_fit, bootstrap_fits, geud_table
@@ -74,7 +74,7 @@ def extend(earlier: LkbStudy, earlier_id: str, added: LkbStudy) -> LkbStudy:
 
 
 def _interval(value: float, resampled: Values) -> Interval:
-    low, high = bias_corrected_interval(value, resampled)
+    low, high = cautious_interval(value, resampled)
     return Interval(value=value, low=low, high=high)
 
 
