@@ -22,7 +22,8 @@ def dvh(
         list[str] | None, typer.Option(metavar="NAME", help="Only this structure. Repeat it for more.")
     ] = None,
     metric: Annotated[
-        list[str] | None, typer.Option(help="A TG-263 metric, such as 'D95%\\[Gy]'. Repeat it for more.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A TG-263 metric, such as 'D95%\\[Gy]'. Repeat it for more."),
     ] = None,
     structure_set: StructureSetChoice = None,
     plan: PlanChoice = None,

@@ -6,6 +6,7 @@ from pytest import approx
 
 from tests.support.browser import assert_accessible
 from tests.support.commands import foredose
+from tests.support.pelvis import pelvis_file
 from tests.support.planned_case import planned_files, write_files
 from tests.support.web import text_of
 
@@ -117,3 +118,35 @@ def test_looking_through_a_case(upload, browse, javascript):
     assert "V10Gy[cc]" in download.value.path().read_text()
     if javascript:
         assert_accessible(page)
+
+
+def test_contours_and_an_export_each_have_a_tab(upload, pages):
+    export = "\n".join(
+        [
+            "Patient Name         : Test Phantom",
+            "Patient ID           : T-1",
+            "Type                 : Cumulative Dose Volume Histogram",
+            "",
+            "Structure: Liver",
+            "Plan: Old",
+            "Volume [cm³]: 1000.0",
+            "",
+            "Dose [Gy] Ratio of Total Structure Volume [%]",
+            "0 100",
+            "10 100",
+            "30 0",
+        ]
+    )
+    files, client = planned_files(), pages("planner")
+    url = upload({"RS.dcm": files["RS.dcm"], "dvh.txt": export.encode()})
+    assert "Liver 1000.00 10.00 20.00" in text_of(client.get(url))
+    assert "PTV 8.00" in text_of(client.get(f"{url}?plan=1"))
+    url = upload(files | {"dvh.txt": export.encode()})
+    assert "PTV 8.00 40.00" in text_of(client.get(url))
+    assert "Liver 1000.00 10.00 20.00" in text_of(client.get(f"{url}?plan=1"))
+
+
+def test_each_structure_set_has_its_tab(upload, pages):
+    url = upload({"first.dcm": pelvis_file(), "second.dcm": pelvis_file(rectum="Bowel")})
+    texts = [text_of(pages("planner").get(f"{url}?scan={scan}")) for scan in (0, 1)]
+    assert sorted("Bowel" in text for text in texts) == [False, True]
