@@ -10,7 +10,7 @@ from app.toolkit.arrays import Array
 from app.toolkit.frozen import Frozen
 from app.tools.liver.curves import Floats
 
-POINT_COUNT = 256
+POINT_COUNT = 512
 RELATIONS = (
     "signed distance",
     "distance past the target's slices",

@@ -22,7 +22,7 @@ from app.tools.liver.geometry import (
     standardiser,
 )
 
-_LANDMARKS = 300
+_LANDMARKS, _SCALING_POINTS = 300, 10_000
 _LENGTH = 1.4
 _PENALTIES = (1e-6, 1e-5, 5e-5, 2e-4, 1e-3)
 _INNER_FOLDS = 5
@@ -54,10 +54,12 @@ class Pointwise(Frozen):
     def fit(cls, patients: Patients, random: np.random.Generator) -> Self:
         """The penalty and the correction come from an inner cross-validation by patient."""
         x = _features(patients)
-        centre, spread = standardiser(x.reshape(-1, x.shape[-1]))
+        some = random.choice(x.reshape(-1, x.shape[-1]), _SCALING_POINTS).astype(float)
+        centre, spread = standardiser(some)
         spread *= np.linalg.norm(_IMPORTANCE) / _IMPORTANCE
-        x = (x - centre) / spread
-        landmarks = random.choice(x.reshape(-1, x.shape[-1]), _LANDMARKS, replace=False)
+        x -= centre
+        x /= spread
+        landmarks = (some[:_LANDMARKS] - centre) / spread
         smoothness = matern(landmarks, landmarks, _LENGTH) + 1e-6 * np.eye(_LANDMARKS)
 
         fold = np.arange(len(x)) % _INNER_FOLDS
@@ -106,8 +108,10 @@ class Pointwise(Frozen):
 
 
 def _features(patients: Patients) -> Floats:
-    points = patients.points.astype(float)
-    shared = np.hstack([patients.log_volumes, points[..., _CONTEXT].mean(axis=1)])
+    """In single precision, since a large cohort has a million points."""
+    points = patients.points
+    context = points[..., _CONTEXT].mean(axis=1, dtype=float)
+    shared = np.hstack([patients.log_volumes, context]).astype(np.float32)
     return np.concatenate([points, np.repeat(shared[:, None], POINT_COUNT, axis=1)], axis=-1)
 
 

@@ -145,7 +145,8 @@ def _no_goals(organ: str, written: Sequence[Goal], fractions: int | None, child_
         return Notice(code="no_goals", message=f"The clinic has no goals for {organ}.", severity="note")
     whom = "; ".join(dict.fromkeys(goal.whom for goal in written))
     missing = ["the number of fractions"] * (fractions is None)
-    missing += ["the liver function"] * (child_pugh is None and any(goal.child_pugh for goal in written))
+    could_cover = any(goal.child_pugh and fractions in (None, goal.fractions) for goal in written)
+    missing += ["the liver function"] * (child_pugh is None and could_cover)
     then = f"Give {' and '.join(missing)}." if missing else "An admin can add goals that cover this patient."
     return Notice(
         code="goals_not_judged", message=f"No goal is judged: the clinic's goals are for {whom}. {then}"

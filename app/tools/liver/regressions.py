@@ -172,8 +172,10 @@ def _features(patients: Patients, features: Features) -> Floats:
     profile = ring_profile(patients.rings)
     if features == "rings":
         return np.hstack([profile, np.sqrt(profile)])
-    spread = np.quantile(patients.points[..., :-3].astype(float), [0.1, 0.5, 0.9], axis=1)
-    return np.hstack([patients.log_volumes, *spread, profile[:, [0, 1, 3, -1]]])
+    spread = [
+        np.quantile(own[:, :-3].astype(float), [0.1, 0.5, 0.9], axis=0).ravel() for own in patients.points
+    ]
+    return np.hstack([patients.log_volumes, spread, profile[:, [0, 1, 3, -1]]])
 
 
 def _kernel(a: Floats, b: Floats, amplitude: float, length: float) -> Floats:

@@ -29,7 +29,7 @@ from app.tools.liver.model import (
 )
 from app.tools.liver.ranges import measures
 
-MOST_PATIENTS = 3000
+MOST_PATIENTS = 2000
 
 
 def fit(rows: Sequence[PlanRow], options: TrainingOptions, progress: Progress) -> ModelFile[Parameters]:

@@ -74,20 +74,18 @@ def test_a_saved_check_feeds_monitoring_and_cohorts(api, active_model, good_plan
     assert "the contours give it" in api().post(PREDICTIONS, json=case | TYPED).text
 
 
-def test_uploaded_plans_and_checked_plans_become_cohorts(api, pages, clinic, active_model, good_plan):
+def test_an_uploaded_plan_and_a_checked_one_give_the_same_row(api, pages, clinic, good_plan):
     planner = api("planner")
-    planner.post("/api/v1/liver/checks", json={"case_id": upload(planner, good_plan)})
-    checked = planner.post("/api/v1/cohorts/outcomes", json={"tool": "liver", "name": "Checked"}).json()["id"]
+    record = planner.post("/api/v1/liver/checks", json={"case_id": upload(planner, good_plan)}).json()
+    (outcome,) = planner.get(f"/api/v1/records/{record['id']}").json()["outcomes"]
     naming = {"tool": "liver", "name": "Uploaded"}
-    uploaded = planner.post("/api/v1/cohorts/dicom", data=naming, files=files_in(good_plan)).json()[
-        "cohort_id"
-    ]
+    job = planner.post("/api/v1/cohorts/dicom", data=naming, files=files_in(good_plan)).json()
     job_work.run_all(clinic)
 
     with clinic.reading() as session:
-        rows = [cohorts.rows(clinic, session, cohorts.find(session, each)) for each in (checked, uploaded)]
-    assert len(rows[0]) == 1 and rows[0] == rows[1]
-    assert "SIM-LIVER-N" in text_of(pages("planner").get(f"/cohorts/{uploaded}"))
+        (row,) = cohorts.rows(clinic, session, cohorts.find(session, job["cohort_id"]))
+    assert row == PlanRow.model_validate(outcome["row"] | {"patient_id": "SIM-LIVER-N"})
+    assert "SIM-LIVER-N" in text_of(pages("planner").get(f"/cohorts/{job['cohort_id']}"))
 
 
 def test_a_typed_dvh_is_an_outcome_and_a_cohort_row_once_it_is_whole(api, active_model):
