@@ -4,9 +4,13 @@ document.documentElement.classList.add("scripted");
 const announce = (text) => (document.getElementById("announcer").textContent = text);
 
 // A result that no longer matches the form is dimmed until its replacement arrives.
+let typedSinceRequest = false;
+document.addEventListener("htmx:before:request", () => (typedSinceRequest = false));
+
 document.addEventListener("input", ({ target }) => {
   const live = target.closest("[data-live]");
   if (!live) return;
+  typedSinceRequest = true;
   document.getElementById(live.dataset.live).classList.add("stale");
   const field = target.closest(".field.invalid");
   if (!field) return;
@@ -18,7 +22,7 @@ document.addEventListener("input", ({ target }) => {
 
 document.addEventListener("htmx:after:swap", ({ detail }) => {
   const result = detail.ctx.target;
-  result.classList.remove("stale");
+  if (!typedSinceRequest) result.classList.remove("stale");
   const headline = result.querySelector(".headline");
   if (headline) announce(headline.textContent);
   addCopyButtons();
@@ -44,6 +48,18 @@ document.addEventListener("change", ({ target }) => {
     target.form.requestSubmit();
   }
 });
+
+document.addEventListener("change", ({ target }) => {
+  if ("switch" in target.dataset) target.form.requestSubmit(target.nextElementSibling);
+});
+
+// An upload takes along what was typed beside it.
+for (const upload of document.querySelectorAll("[data-carry]")) {
+  upload.addEventListener("formdata", ({ formData }) => {
+    const typed = document.getElementById(upload.dataset.carry);
+    for (const [name, value] of typed ? new FormData(typed) : []) formData.set(name, value);
+  });
+}
 
 addEventListener("pageshow", () => document.querySelector(".drop.busy")?.classList.remove("busy"));
 

@@ -1,5 +1,6 @@
 """Answering a question with the clinic's active model, its limits and its stored case. Nothing is saved."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
@@ -47,6 +48,13 @@ class Setting:
     slots: tuple[str, ...]  # those with an active model
     policy_number: int
     stored_case: StoredCase | None
+
+    @property
+    def fingerprint(self) -> str:
+        """It changes when the same inputs could give another result."""
+        files = sorted(file.sha256 for file in self.stored_case.files) if self.stored_case else []
+        parts = (self.model and self.model.version.id, self.policy_number, files)
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

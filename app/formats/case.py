@@ -106,6 +106,9 @@ class Case:
                 return doses[0].value.plan
         return _choose("plan", options, choice) if plans or choice else None
 
+    def plan_choices(self, structure_set: StructureSet) -> dict[str, str]:
+        return {option.key: option.label for option in _options(self.plans_for(structure_set))}
+
     def dose_choices(self, structure_set: StructureSet) -> dict[str, str]:
         return {option.key: option.label for option in self._dose_options(structure_set)}
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Request, Response
 from starlette.datastructures import FormData
@@ -13,11 +14,11 @@ from app.clinic.evaluation import Evaluation, Setting, Subject, evaluate, prepar
 from app.clinic.patient_tables import patient_columns
 from app.clinic.roles import Actor
 from app.clinic.schema import new_id
-from app.errors import InputError
+from app.errors import ConflictError, InputError
 from app.toolkit.analysis import Analysis
 from app.ui import case_mapping
 from app.ui.access import Posted, TheClinic, User
-from app.ui.forms import Form
+from app.ui.forms import Form, specs_of
 from app.ui.rendering import is_live, redirect, render
 from app.ui.uploads import uploaded
 
@@ -44,7 +45,7 @@ class AnalysisPage:
     def open(self, request: Request, clinic: TheClinic) -> Response:
         """`?case=` works on a stored case, and `?from=` starts from a record's inputs."""
         query = request.query_params
-        values: dict[str, Any] = {}
+        values = self._carried(query)
         who: dict[str, Any] = {"case_id": query.get("case"), "slot": query.get("slot")}
         if "from" in query:
             with clinic.reading() as session:
@@ -61,15 +62,17 @@ class AnalysisPage:
         setting = self._prepare(clinic, who)
         given = {name: value for name, value in values.items() if value is not None}
         form = Form(self.analysis.inputs, {**self.initial(setting), **given})
-        scan = int(query["scan"][:4]) if query.get("scan", "").isdecimal() else None
-        return self._show(request, setting, form, Form(Subject, who), scan=scan)
+        return self._show(request, setting, form, Form(Subject, who))
 
     def submit(self, request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
         form, subject = Form(self.analysis.inputs, posted), Form(Subject, posted)
         setting = self._prepare(clinic, subject.values())
         action = posted.get("action", "" if is_live(request) else "calculate")
+        if setting.stored_case and case_mapping.reset_if_moved(setting, form, posted.get("proposed_for")):
+            return self._show(request, setting, form, subject)
         evaluation = None
-        if action or "confirmed" in posted or not setting.stored_case:
+        begun = "confirmed" in posted if setting.stored_case else not action or form.touched([*form.specs])
+        if begun or action in ("calculate", "save"):
             evaluation = _evaluate(setting, form, subject, saving=action == "save")
         if evaluation and action == "save":
             with form.catching():
@@ -77,8 +80,8 @@ class AnalysisPage:
         return self._show(request, setting, form, subject, evaluation, confirmed="confirmed" in posted)
 
     def upload(self, request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
+        carried, case_id, slot = self._carried(posted), str(posted.get("case_id", "")), posted.get("slot")
         form = Form(self.analysis.inputs)
-        case_id = str(posted.get("case_id", ""))
         with form.catching(), uploaded(clinic, posted.getlist("files")) as sources:
             if case_id:
                 stored = cases.add_files(clinic, actor, case_id, sources)
@@ -87,9 +90,24 @@ class AnalysisPage:
                 if not case.structure_sets:
                     raise InputError("There is no structure set among these files.", "Add the RTSTRUCT.")
                 stored = cases.store(clinic, actor, case)
-            return redirect(f"{self.analysis.page}?case={stored.id}")
-        who = {"case_id": case_id or None}
-        return self._show(request, self._prepare(clinic, who), form, Form(Subject, who))
+            query = {"case": stored.id, **({"slot": slot} if slot else {}), **carried}
+            return redirect(f"{self.analysis.page}?{urlencode(query)}")
+        who = {"case_id": case_id or None, "slot": slot}
+        setting = self._prepare(clinic, who)
+        for name, value in {**self.initial(setting), **carried}.items():
+            form.set(name, value)
+        return self._show(request, setting, form, Form(Subject, who))
+
+    def _carried(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The typed values that outlast an upload, by way of the URL: no text, which could name a patient."""
+        carried = {}
+        for name, spec in specs_of(self.analysis.inputs).items():
+            text = given.get(name)
+            plain = spec.choices or spec.type in ("number", "integer", "boolean")
+            # A box that was merely left unticked must not overrule what the files say.
+            if plain and text and not spec.several and not (spec.optional and text == "false"):
+                carried[name] = text
+        return carried
 
     def _prepare(self, clinic: Clinic, who: Mapping[str, Any]) -> Setting:
         case_id = who.get("case_id") if self.analysis.structures else None
@@ -103,13 +121,12 @@ class AnalysisPage:
         subject: Form[Subject],
         evaluation: Evaluation | None = None,
         *,
-        scan: int | None = None,
         confirmed: bool = False,
     ) -> Response:
         mapping = presentation = None
         picture: list[Any] = []
         with form.catching():
-            mapping = case_mapping.propose(setting, form, scan) if setting.stored_case else None
+            mapping = case_mapping.propose(setting, form) if setting.stored_case else None
             if evaluation:
                 presentation = evaluation.answer.present()
             elif mapping:
@@ -153,5 +170,8 @@ def _evaluate(setting: Setting, form: Form[Any], subject: Form[Subject], saving:
 
 
 def _save(clinic: Clinic, actor: Actor, evaluation: Evaluation, posted: FormData) -> Response:
+    if posted.get("seen_with", evaluation.setting.fingerprint) != evaluation.setting.fingerprint:
+        cause = "Nothing was saved: the model, the clinic's limits or the case's files have just changed."
+        raise ConflictError(cause, "Check the new result, and save again.")
     record = records.save(clinic, actor, evaluation, str(posted.get("save_key", "")))
     return redirect(f"/records/{record.id}", "The record is saved.")

@@ -1,5 +1,6 @@
 """The step after an upload: the proposed structures, with volumes and pictures, for the user to confirm."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -26,21 +27,22 @@ class Part:
 @dataclass(frozen=True)
 class CaseMapping:
     structure_set: "StructureSet"
-    scans: Sequence["StructureSet"]
+    scans: Mapping[str, str]  # labels, by what names each
     plans: Mapping[str, str]
     parts: Sequence[Part]
+    proposed_for: str
 
 
-def propose(setting: Setting, form: Form[Any], scan: int | None = None) -> CaseMapping:
+def propose(setting: Setting, form: Form[Any]) -> CaseMapping:
     """Fills in the parts that the form leaves open, where the names settle them."""
     case, analysis = setting.context.case, setting.analysis
-    assert case is not None and analysis.structures is not None
-    structure_set = _structure_set(case, form, scan, analysis.earliest_structure_set)
+    assert case is not None
+    structure_set = _structure_set(case, form, analysis.earliest_structure_set)
     form.set("structure_set", choice_of(case, structure_set))
     parts = []
-    for need in analysis.structures(setting.context.model):
+    for need in _needs(setting):
         found = matches(structure_set, need, setting.context.aliases)
-        if not form.texts[need.field]:
+        if not any(form.texts[need.field]):
             settled = found if len(found) == 1 or need.all_matches else []
             form.set(need.field, settled or (NO_STRUCTURE if need.without and not found else None))
         chosen = named(form.texts[need.field])
@@ -53,14 +55,40 @@ def propose(setting: Setting, form: Form[Any], scan: int | None = None) -> CaseM
                 {name: f"{name} (empty)" if structure_set.is_empty(name) else name for name in others},
             )
         )
-    plans = {plan.uid: plan.label or "Unnamed plan" for plan in case.plans_for(structure_set)}
-    return CaseMapping(structure_set, case.structure_sets, plans | case.dose_choices(structure_set), parts)
+    plans = case.plan_choices(structure_set) | case.dose_choices(structure_set)
+    return CaseMapping(structure_set, _scans(case), plans, parts, _proposed_for(setting, form))
 
 
-def _structure_set(case: "Case", form: Form[Any], scan: int | None, earliest: bool) -> "StructureSet":
+def reset_if_moved(setting: Setting, form: Form[Any], proposed_for: object) -> bool:
+    """Choices among one structure set's names, or for one model's parts, mean nothing for another."""
+    if proposed_for in (None, _proposed_for(setting, form)):
+        return False
+    for name in ("plan", *(need.field for need in _needs(setting))):
+        form.set(name, None)
+    return True
+
+
+def _needs(setting: Setting) -> Sequence[StructureNeed]:
+    assert setting.analysis.structures is not None
+    return setting.analysis.structures(setting.context.model)
+
+
+def _proposed_for(setting: Setting, form: Form[Any]) -> str:
+    return "|".join([form["structure_set"].text, *(need.standard or "" for need in _needs(setting))])
+
+
+def _scans(case: "Case") -> dict[str, str]:
+    """An edited copy has the original's label and date, so only its file tells it apart."""
+    labels = [f"{scan.label or 'Unnamed'} {scan.date}".strip() for scan in case.structure_sets]
+    counts = Counter(labels)
+    return {
+        choice_of(case, scan): label if counts[label] == 1 else f"{label} ({scan.source.name})"
+        for scan, label in zip(case.structure_sets, labels, strict=True)
+    }
+
+
+def _structure_set(case: "Case", form: Form[Any], earliest: bool) -> "StructureSet":
     scans = case.structure_sets
-    if scan is not None and 0 <= scan < len(scans):
-        return scans[scan]
     if form["structure_set"].text or not scans:
         return case.structure_set(form["structure_set"].text or None)
     return scans[0 if earliest else -1]  # the page shows which, and offers the others
