@@ -111,8 +111,8 @@ TRIALS = (
     ),
     Trial(
         "Holes, overlaps and margins",
-        "Spheres, by their radii, on 1 mm slices. Expected: the closed form. Margins start from the corners of "
-        "the slices' slabs, which stand out from the sphere, so their tolerance is half a slice.",
+        "Spheres, by their radii, on 1 mm slices. Expected: the closed form. Margins start from the corners "
+        "of the slices' slabs, which stand out from the sphere, so their tolerance is half a slice.",
         _geometry,
     ),
     Trial(
@@ -122,8 +122,8 @@ TRIALS = (
     ),
     Trial(
         "Radiobiology",
-        "A cylinder in a gradient along its axis, and in a uniform dose. Expected: the closed form, with TD50 "
-        "76.9 Gy and m 0.13 (Michalski et al. 2010).",
+        "A cylinder in a gradient along its axis, and in a uniform dose. Expected: the closed form, with "
+        "TD50 76.9 Gy and m 0.13 (Michalski et al. 2010).",
         _radiobiology,
     ),
 )

@@ -76,8 +76,8 @@ def _training() -> Iterator[Check]:
 TRIALS = (
     Trial(
         "Rings",
-        "The twenty rings of Zhang et al. 2024, for spheres on 1 mm slices: a liver of radius 72 mm and, 56 mm "
-        "from its centre, a PTV of 20 mm and a GTV of 14 mm. Expected: the closed form.",
+        "The twenty rings of Zhang et al. 2024, for spheres on 1 mm slices: a liver of radius 72 mm and, 56 "
+        "mm from its centre, a PTV of 20 mm and a GTV of 14 mm. Expected: the closed form.",
         _rings,
     ),
     Trial(
@@ -88,13 +88,14 @@ TRIALS = (
     ),
     Trial(
         "Plan check",
-        "The same liver, whole, in 15.5 Gy at its centre and 0.2 Gy/mm. Expected: the closed form, against the "
-        "default goals.",
+        "The same liver, whole, in 15.5 Gy at its centre and 0.2 Gy/mm. Expected: the closed form, against "
+        "the default goals.",
         _plan_check,
     ),
     Trial(
         "Training the paper's network",
-        "60 cases of y = |x|, which the network can represent exactly. The best straight line has an error of 0.29.",
+        "60 cases of y = |x|, which the network can represent exactly. The best straight line has an error "
+        "of 0.29.",
         _training,
     ),
 )

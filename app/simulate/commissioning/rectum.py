@@ -77,8 +77,8 @@ def _variational() -> Iterator[Check]:
 TRIALS = (
     Trial(
         "Cylinders",
-        "By their radii, 80 mm long on 2 mm slices, with a population mean of 20 mm. Expected: the closed form, "
-        "with λ 0.2 and κ 0.25 (Rørtveit et al.).",
+        "By their radii, 80 mm long on 2 mm slices, with a population mean of 20 mm. Expected: the closed "
+        "form, with λ 0.2 and κ 0.25 (Rørtveit et al.).",
         _cylinders,
     ),
     Trial(
@@ -89,8 +89,8 @@ TRIALS = (
     ),
     Trial(
         "The variational model",
-        "One coordinate, scanned at 3 and 5 mm, with μ0 0, Λ 4, R0 1 and ν 6. Expected: the authors' updates, "
-        "iterated on plain numbers.",
+        "One coordinate, scanned at 3 and 5 mm, with μ0 0, Λ 4, R0 1 and ν 6. Expected: the authors' "
+        "updates, iterated on plain numbers.",
         _variational,
     ),
 )

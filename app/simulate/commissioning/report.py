@@ -66,14 +66,15 @@ def _details(run: Run, folded: bool) -> list[Section]:
 
 def headline(run: Run) -> str:
     if run.misses:
-        return f"Failed: {len(run.misses)} of {run.count} checks missed. Don't use this installation for patients."
+        return f"Failed: {len(run.misses)} of {run.count} checks missed. Don't use this installation."
     return f"Passed: all {run.count} checks are within tolerance."
 
 
 def as_text(run: Run) -> str:
     """The verdict comes last, where a terminal stops scrolling."""
     details = Section(blocks=tuple(_table(trial, f"{trial.part}: ") for trial in run.trials))
-    return f"{readable(Presentation(headline='Commissioning', sections=(details, *_summary(run))))}\n{headline(run)}"
+    whole = Presentation(headline="Commissioning", sections=(details, *_summary(run)))
+    return f"{readable(whole)}\n{headline(run)}"
 
 
 def present(run: Run) -> Presentation:

@@ -60,8 +60,8 @@ TRIALS = (
     Trial("The paper's abacus", "Boussion et al. 2021, as printed.", _abacus),
     Trial(
         "Orders",
-        "Expected: total strength interpolated between the paper's rows, with its 10% added to the volume for "
-        "the published order, and an SD of 5 seeds for the risk and the recommended order.",
+        "Expected: total strength interpolated between the paper's rows, with its 10% added to the volume "
+        "for the published order, and an SD of 5 seeds for the risk and the recommended order.",
         _orders,
     ),
     Trial(
