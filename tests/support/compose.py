@@ -1,0 +1,85 @@
+"""The compose file's own commands and variables, as plain processes on loopback."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import yaml
+
+from tests.support.environment import ROOT, program
+
+
+def configure(folder, **variables):
+    """What `docker-compose config` says, with these as the only variables."""
+    (folder / "env").write_text("".join(f"{name}='{value}'\n" for name, value in variables.items()))
+    command = [program("docker-compose"), "--env-file", folder / "env", "-f", ROOT / "docker-compose.yml"]
+    return subprocess.run([*command, "config"], env={"PATH": os.defpath}, capture_output=True, text=True)
+
+
+def _free_ports(count):
+    with ExitStack() as stack:
+        return [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
+        ]
+
+
+class Deployment(ExitStack):
+    """Only places are changed: ports, addresses and paths. `postgres` stands in for the db service."""
+
+    def __init__(self, folder, postgres, **variables):
+        super().__init__()
+        self.folder, self.postgres = folder, postgres
+        configured = configure(folder, DATABASE_PASSWORD=postgres.password, **variables)
+        assert configured.returncode == 0, configured.stderr
+        self.services = yaml.safe_load(configured.stdout)["services"]
+        self.ports = dict(zip((8000, 8080, 8443, 11112), _free_ports(4), strict=True)) | {5432: postgres.port}
+        self.places = {
+            **{rf"\b{port}\b": str(ours) for port, ours in self.ports.items()},
+            r"0\.0\.0\.0|(?<=@)db\b": "127.0.0.1",
+            r"(?<=dynamic a )web": "localhost",
+            r"(?<=\d/)foredose$": postgres.new_database().rpartition("/")[2],
+            r"^/data$": str(folder / "data"),
+            r"^/etc/caddy": str(folder),
+        }
+        (folder / "Caddyfile").write_text(self._placed((ROOT / "deploy" / "Caddyfile").read_text()))
+
+    def _placed(self, text):
+        pattern = "|".join(f"({each})" for each in self.places)
+        return re.sub(pattern, lambda found: [*self.places.values()][found.lastindex - 1], str(text))
+
+    def _process(self, service, words):
+        variables = {
+            name: self._placed(value) for name, value in self.services[service]["environment"].items()
+        }
+        path = os.pathsep.join(
+            [str(Path(sys.executable).parent), str(self.postgres.programs), os.environ["PATH"]]
+        )
+        environment = {"PATH": path, "HOME": str(self.folder), **variables}
+        return {"args": [*map(self._placed, words)], "env": environment, "cwd": self.folder, "text": True}
+
+    def start(self, service, *more):
+        log = self.enter_context((self.folder / f"{service}.log").open("a"))
+        described = self._process(service, [*self.services[service]["command"], *more])
+        process = self.enter_context(subprocess.Popen(**described, stdout=log, stderr=log))
+        self.callback(process.terminate)
+        return process
+
+    def execute(self, service, *words, input=None):
+        return subprocess.run(**self._process(service, words), input=input, capture_output=True)
+
+    def is_healthy(self, service):
+        return self.execute(service, *self.services[service]["healthcheck"]["test"][1:]).returncode == 0
+
+    def log(self, service):
+        return (self.folder / f"{service}.log").read_text()
+
+    def wait_for(self, service, words, times=1):
+        deadline = time.monotonic() + 120
+        while self.log(service).count(words) < times:
+            assert time.monotonic() < deadline and "Error" not in self.log(service), self.log(service)
+            time.sleep(0.1)
