@@ -101,7 +101,11 @@ def change(clinic: Clinic, actor: Actor, name: str, wanted: UserChange) -> User:
         lock(session, "users")
         user = get(session, name)
         was_admin = user.active and "admin" in user.roles
-        user.roles, user.active = [role for role in ROLES if role in wanted.roles], wanted.active
+        user.roles = [role for role in ROLES if role in wanted.roles]
+        if (
+            "active" in wanted.model_fields_set
+        ):  # a change of roles alone must not let a disabled user back in
+            user.active = wanted.active
         user.password_hash = password_hash or user.password_hash
         if was_admin and not has_admin(session):
             raise ConflictError(

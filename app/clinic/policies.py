@@ -12,7 +12,7 @@ from app.clinic.account_tables import PolicyVersion
 from app.clinic.clinic import Clinic
 from app.clinic.database import lock
 from app.clinic.roles import Actor, Permission
-from app.errors import NotFoundError
+from app.errors import ConflictError, NotFoundError
 from app.toolkit.inputs import Inputs, entry
 
 CLINIC = "clinic"  # the scope that is no tool's
@@ -63,7 +63,8 @@ def history(session: Session, scope: str) -> Sequence[PolicyVersion]:
     return session.scalars(versions.order_by(PolicyVersion.number.desc())).all()
 
 
-def change(clinic: Clinic, actor: Actor, scope: str, values: Inputs) -> InForce:
+def change(clinic: Clinic, actor: Actor, scope: str, values: Inputs, based_on: int | None = None) -> InForce:
+    """`based_on` is the version that the admin was looking at."""
     actor.require(Permission.ADMINISTER)
     with clinic.transaction() as session:
         lock(session, f"policy {scope}")
@@ -71,6 +72,9 @@ def change(clinic: Clinic, actor: Actor, scope: str, values: Inputs) -> InForce:
         before, after = current.values.model_dump(mode="json"), values.model_dump(mode="json")
         if after == before:
             return current
+        if based_on not in (None, current.number):
+            cause = "Nothing was saved: these settings were changed after you opened them."
+            raise ConflictError(cause, "Compare yours with the newest saved version, and save again.")
         session.add(PolicyVersion(scope=scope, number=current.number + 1, values=after, user_name=actor.name))
         changed = {
             name: {"from": before[name], "to": after[name]} for name in after if after[name] != before[name]

@@ -70,8 +70,9 @@ def save(clinic: Clinic, actor: Actor, evaluation: Evaluation, key: str | None =
         if finding:
             outcome = {"kind": "outcome", "values": {}, "finding": finding}
             session.add(RecordEntry(record_id=row["id"], user_name=actor.name, **outcome))
-        if needs:
-            aliases.learn(session, actor, needs, mapping)
+        if needs and setting.context.case:
+            names = setting.context.case.structure_set(row["inputs"]["structure_set"]).names
+            aliases.learn(session, actor, needs, mapping, names, patient)
         audit.log(session, actor, "record.save", row["id"], kind=analysis.kind, model=row["model_id"])
     return Record(number=number, **row)
 

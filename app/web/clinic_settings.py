@@ -22,7 +22,7 @@ def _show(request: Request, clinic: Clinic, scope: str, form: Form[Any] | None =
         history = [
             (each, labelled(type(current.values), each.values)) for each in policies.history(session, scope)
         ]
-        values = {"history": history, "aliases": aliases.known(session)}
+        values = {"version": current.number, "history": history, "aliases": aliases.known(session)}
     form = form or Form(type(current.values), current.values.model_dump(mode="json"))
     scopes = {
         name: clinic.tools[name].title if name in clinic.tools else "Clinic"
@@ -42,7 +42,8 @@ def settings_page(scope: str, request: Request, clinic: TheClinic, _: Admin) -> 
 def settings_form(scope: str, request: Request, clinic: TheClinic, actor: Admin, posted: Posted) -> Response:
     form = Form(policies.schema_of(clinic, scope), posted)
     with form.catching():
-        policies.change(clinic, actor, scope, form.parse())
+        version = str(posted.get("version", ""))[:9]
+        policies.change(clinic, actor, scope, form.parse(), int(version) if version.isdecimal() else None)
         return redirect(
             f"/admin/settings/{scope}", "These settings apply from now on. Saved records keep theirs."
         )
@@ -76,9 +77,9 @@ def change_settings(
 ) -> dict[str, Any]:
     """What is left out keeps its value."""
     with clinic.reading() as session:
-        current = policies.in_force(clinic, session, scope).values
-    wanted = validate(type(current), current.model_dump() | values)
-    return _policy_json(policies.change(clinic, actor, scope, wanted))
+        current = policies.in_force(clinic, session, scope)
+    wanted = validate(type(current.values), current.values.model_dump() | values)
+    return _policy_json(policies.change(clinic, actor, scope, wanted, current.number))
 
 
 @api.get("/aliases")

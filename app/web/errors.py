@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import re
 import traceback
 from urllib.parse import quote
 
@@ -79,12 +80,18 @@ def respond_to(request: Request, raised: Exception) -> Response:
 
 
 def _to_sign_in(request: Request) -> Response:
+    """Signing in leads back to the page that was asked for, or else to the one that was in use."""
+    opening = request.method in ("GET", "HEAD") and not is_live(request)
+    if opening:
+        path, query = request.scope["path"], request.scope["query_string"].decode(errors="replace")
+    else:
+        path, _, query = re.sub(r"^\w+://[^/]*", "", request.headers.get("referer", "")).partition("?")
+    wanted = path + (f"?{query}" if query else "")
+    url = "/sign-in" if wanted in ("", "/") else f"/sign-in?next={quote(wanted)}"
     if is_live(request):
-        return Response(status_code=401, headers={"HX-Redirect": "/sign-in"})
-    query = request.scope["query_string"].decode(errors="replace")
-    wanted = request.scope["path"] + (f"?{query}" if query else "")
-    returns = request.method == "GET" and wanted != "/"
-    return redirect(f"/sign-in?next={quote(wanted)}" if returns else "/sign-in")
+        return Response(status_code=401, headers={"HX-Redirect": url})
+    lost = not opening and request.scope["path"] != "/sign-out"
+    return redirect(url, "Your sign-in had ended, so nothing was saved. Sign in and repeat it." * lost)
 
 
 def _as_ours(error: Exception) -> ForedoseError:

@@ -96,3 +96,21 @@ def test_an_answer_to_earlier_typing_stays_dimmed(browse):
     held[1].continue_()
     page.clock.resume()
     page.locator("#result:not(.stale)").wait_for()
+
+
+def test_an_ended_sign_in_says_that_nothing_was_saved_and_leads_back(pages):
+    came_from = {"Referer": "http://localhost/spacer?case=abc"}
+    page = pages(None).post("/spacer", data={"action": "save"}, headers=came_from)
+    assert "nothing was saved" in text_of(page) and hidden(page)["next"] == "/spacer?case=abc"
+    live = pages(None).post("/spacer", headers=came_from | {"HX-Request": "true"})
+    assert live.headers["HX-Redirect"] == "/sign-in?next=/spacer%3Fcase%3Dabc"
+
+
+def test_an_old_settings_page_does_not_undo_a_colleagues_change(api, pages):
+    path, typed = "/admin/settings/spacer", {"omega1_pct": "2", "omega2_pct": "3.5"}
+    opened = hidden(pages("admin").get(path))
+    api("admin2").put("/api/v1/settings/spacer", json={"omega2_pct": 4.5})
+    refused = pages("admin").submit(path, opened | typed)
+    assert "changed after you opened" in text_of(refused)
+    assert api().get("/api/v1/settings/spacer").json()["values"] == {"omega1_pct": 3, "omega2_pct": 4.5}
+    assert pages("admin").submit(path, hidden(refused) | typed).is_success

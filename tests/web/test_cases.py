@@ -94,6 +94,18 @@ def test_another_organs_name_never_becomes_an_alias(api):
     assert api().get("/api/v1/aliases").json() == {}
 
 
+def test_a_structure_chosen_over_the_real_one_never_becomes_an_alias(api):
+    case = case_id(api(), pelvis_file(rectum="Zone 7"))
+    assert assess(api(), case_id=case, rectum="CTV", ctv="Zone 7").is_success
+    assert api().get("/api/v1/aliases").json() == {}
+
+
+@pytest.mark.parametrize("name", ["Zone t-1", "PHANTOM_zone"])
+def test_a_name_that_holds_the_patients_never_becomes_an_alias(api, name):
+    assert assess(api(), case_id=case_id(api(), pelvis_file(rectum=name)), rectum=name).is_success
+    assert api().get("/api/v1/aliases").json() == {}
+
+
 def test_names_in_files_stay_text(api, pages):
     hostile = '<script>alert("x")</script>'
     case = case_id(api(), pelvis_file(hostile, rectum=hostile, name=hostile))

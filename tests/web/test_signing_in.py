@@ -85,3 +85,8 @@ def test_a_token_is_shown_once_and_works_until_it_is_revoked(pages):
     assert pages().get("/api/v1/account", headers=bearer).json()["name"] == "oncologist"
     pages().submit(re.search(r"/tokens/\w+/revoke", page)[0])
     assert pages().get("/api/v1/account", headers=bearer).status_code == 401
+
+
+def test_changing_roles_leaves_a_disabled_user_disabled(api):
+    api("admin").put("/api/v1/users/planner", json={"roles": ["planner"], "active": False})
+    assert api("admin").put("/api/v1/users/planner", json={"roles": ["oncologist"]}).json()["active"] is False
