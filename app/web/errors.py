@@ -1,6 +1,5 @@
 """Every error as an HTTP response: JSON for the API, a page for the browser."""
 
-import errno
 import logging
 import re
 import traceback
@@ -15,6 +14,7 @@ from sqlalchemy import exc
 from starlette.exceptions import HTTPException
 
 from app import errors
+from app.clinic.outages import outage_of
 from app.clinic.schema import new_id
 from app.clinic.sign_in import WINDOW
 from app.errors import ForedoseError
@@ -106,25 +106,11 @@ def _as_ours(error: Exception) -> ForedoseError:
         return errors.InputError(f"{str(error.detail).rstrip('.')}.", "Check the request and try again.")
     if isinstance(error, UnicodeEncodeError | exc.DataError):
         return errors.InputError("It holds a character or a number that can't be stored.", "Remove that.")
-    if _disk_is_full(error):
-        _log.error("The disk is full.")
-        return errors.UnavailableError(
-            "The disk is full, so nothing was stored.", "Ask IT to free some space."
-        )
-    if isinstance(error, exc.OperationalError | exc.InterfaceError | exc.TimeoutError):
-        _log.error("The database is not answering (%s).", type(getattr(error, "orig", error)).__name__)
-        return errors.UnavailableError("The database is not answering.", "Try again in a moment.")
+    if outage := outage_of(error):
+        _log.error("%s (%s)", outage.cause, type(getattr(error, "orig", error)).__name__)
+        return outage
     # An exception's text can quote a patient's file, unless it is of a kind that speaks only of code.
     said = error if isinstance(error, _ABOUT_CODE) else ""
     reference, place = new_id()[:8], "".join(traceback.format_tb(error.__traceback__))
     _log.error("Fault %s: %s %s\n%s", reference, type(error).__name__, said, place)
     return ForedoseError("Foredose has a fault here.", f"Please report it, with the reference {reference}.")
-
-
-def _disk_is_full(error: Exception) -> bool:
-    if isinstance(error, OSError):
-        return error.errno in (errno.ENOSPC, errno.EDQUOT)
-    driver_error = getattr(error, "orig", None)
-    return getattr(driver_error, "sqlite_errorname", "") == "SQLITE_FULL" or (
-        getattr(driver_error, "sqlstate", "") == "53100"
-    )
