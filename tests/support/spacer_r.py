@@ -36,9 +36,14 @@ def figures_like_r(model):
         for outcome, equation in variant.equations.items():
             prediction = equation.predict(predictor_values(NEW_PATIENT))
             new = {"mean": prediction.mean, "half_width": prediction.half_width}
-            for name, value in (model.validation[f"model_{number}"][outcome] | {"new": new}).items():
-                if isinstance(value, dict):
-                    flat |= {(number, outcome, f"{name}.{part}"): each for part, each in value.items()}
-                elif isinstance(value, float):
-                    flat[number, outcome, name] = value
+            figures = model.validation[f"model_{number}"][outcome] | {"new": new}
+            flat |= {(number, outcome, name): value for name, value in _numbers(figures)}
     return flat
+
+
+def _numbers(figures, prefix=""):
+    for name, value in figures.items():
+        if isinstance(value, dict):
+            yield from _numbers(value, f"{prefix}{name}.")
+        elif isinstance(value, float):
+            yield prefix + name, value

@@ -4,9 +4,11 @@ suppressMessages({ library(MASS); library(car) })
 
 fit <- function(y, names, data) lm(reformulate(c("1", names), y), data)
 names_of <- function(model) attr(terms(model), "term.labels")
+vifs <- function(model) if (length(names_of(model)) > 1) vif(model) else setNames(1, names_of(model))
 
 choose <- function(y, names, data) {
   model <- stepAIC(lm(reformulate(names, y), data), direction = "backward", trace = 0)
+  stepwise <- model
   without_least_missed <- function(model, among) {
     aic <- drop1(model)[among, "AIC"]
     fit(y, setdiff(names_of(model), among[which.min(aic)]), data)
@@ -14,6 +16,7 @@ choose <- function(y, names, data) {
   while (length(names_of(model)) > 1 && any(vif(model) >= 5))
     model <- without_least_missed(model, names(which(vif(model) >= 5)))
   while (length(names_of(model)) > 3) model <- without_least_missed(model, names_of(model))
+  model$stepwise <- stepwise
   model
 }
 
@@ -47,7 +50,7 @@ for (path in commandArgs(TRUE)) {
     interval <- predict(model, new, interval = "prediction")
     figures <- c(
       coefficients = table$coefficients[, 1], standard_errors = table$coefficients[, 2],
-      vif = if (length(kept) > 1) vif(model) else setNames(1, kept),
+      vif = vifs(model), stepwise.vif = vifs(model$stepwise), stepwise.aic = extractAIC(model$stepwise)[2],
       squared_structure_coefficients = sapply(kept, function(name) cor(data[[name]], fitted(model))^2),
       residual_sd = table$sigma, r_squared = table$r.squared, aic = extractAIC(model)[2],
       p_value = pf(f[1], f[2], f[3], lower.tail = FALSE),

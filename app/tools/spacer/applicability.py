@@ -11,7 +11,8 @@ SIDES = ("left", "right", "anterior", "posterior", "superior", "inferior")
 # A plan's stated dose is often a reference point's, a little off the round prescription.
 PRESCRIPTION_TOLERANCE = 0.01
 # Planning systems expand on a grid, so a measured margin is never quite the one that was asked for.
-MARGIN_TOLERANCE_MM = 1.0
+# A whole millimetre is another protocol, though.
+MARGIN_TOLERANCE_MM = 0.9
 
 
 class Regimen(NamedTuple):
@@ -65,8 +66,11 @@ def outside_ranges(
     for name, (low, high) in fitted_ranges.items():
         if name in checked and not low - 1e-9 <= values[name] <= high + 1e-9:
             predictor = PREDICTORS[name]
+            amount = predictor.amount(values[name])
+            if f"{values[name]:.4g}" in (f"{low:.4g}", f"{high:.4g}"):
+                amount = f"just {'under' if values[name] < low else 'over'} {amount}"
             message = (
-                f"{predictor.label} is {predictor.amount(values[name])}, outside the {low:.4g} to {high:.4g} "
+                f"{predictor.label} is {amount}, outside the {low:.4g} to {high:.4g} "
                 "that the model was fitted on. The result is an extrapolation."
             )
             yield Notice(code="extrapolation", message=message)

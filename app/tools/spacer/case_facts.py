@@ -14,7 +14,7 @@ from app.toolkit.results import Notice
 from app.tools.spacer.applicability import Regimen, model_margins_mm
 from app.tools.spacer.contours import Contours, build_ptv
 from app.tools.spacer.equations import Treatment, Variant
-from app.tools.spacer.patient_facts import SPACER_STATED, PatientFacts
+from app.tools.spacer.patient_facts import DISTANCE_UNUSED, SPACER_STATED, PatientFacts
 from app.tools.spacer.schemas import MEASUREMENTS, AssessmentInputs, Measurements, StructureChoices
 
 _SPACER_NAME = re.compile(r"spacer|space[\W_]?oar|hydrogel|barrigel|bioprotect|(?<![a-z])(gel|soh)(?![a-z])")
@@ -25,13 +25,13 @@ _PARTS = {"rectum_cc": "rectum", "wall_cc": "rectum", "ctv_cc": "ctv", "distance
 
 def case_facts(inputs: AssessmentInputs, case: Case, treatment: Treatment, variant: Variant) -> PatientFacts:
     for name in (*MEASUREMENTS, "margin_mm", "posterior_margin_mm"):
-        if getattr(inputs, name) is not None:
+        if getattr(inputs, name) is not None and name != "distance_cm":
             cause = f"{AssessmentInputs.model_fields[name].title} was typed, but is measured from the files."
             raise InputError(cause, "Leave it out, or type all the volumes without files.", field=name)
     structure_set = case.structure_set(inputs.structure_set)
     contours = read_contours(structure_set, inputs, treatment)
     built = not named(inputs.ptv)
-    regimen, notices = _regimen(inputs, case, structure_set, treatment)
+    regimen, notices = _regimen(inputs, case, structure_set)
     if built:
         message = f"The PTV was built from the CTV, with the model's margins ({treatment.margins})."
         notices.append(Notice(code="ptv_built", message=message, severity="note"))
@@ -47,8 +47,16 @@ def case_facts(inputs: AssessmentInputs, case: Case, treatment: Treatment, varia
         notices.append(Notice(code="spacer_contour", message=message))
 
     with_wall = not variant.reads.isdisjoint(("wall_cc", "distance_cm"))
+    measurements = measure(contours, with_wall)
+    if inputs.distance_cm is not None and "distance_cm" not in variant.reads:
+        notices.append(DISTANCE_UNUSED)
+    elif inputs.distance_cm is not None:
+        drawn = f" The contours give {measurements.distance_cm:.2f} cm." if measurements.distance_cm else ""
+        message = f"The wall's distance was entered as {inputs.distance_cm:g} cm, and that is used.{drawn}"
+        notices.append(Notice(code="distance_entered", message=message))
+        measurements = measurements.model_copy(update={"distance_cm": inputs.distance_cm})
     return PatientFacts(
-        measurements=measure(contours, with_wall),
+        measurements=measurements,
         regimen=regimen,
         spacer_evidence=evidence,
         margins_mm=model_margins_mm(treatment) if built else contours.margins_mm(),
@@ -118,47 +126,50 @@ def _contour_doubts(contours: Contours) -> Iterator[Notice]:
         yield Notice(code="ptv_within_ctv", message=message)
 
 
-def plan_regimen(plan: Plan, treatment: Treatment) -> Regimen:
-    """Of several dose levels, the highest is the prostate's.
+def plan_regimen(plan: Plan) -> Regimen:
+    """Of several dose levels, the highest is the prostate's. Fraction groups follow each other."""
+    return Regimen(max(plan.prescriptions_gy, default=None), sum(_counts(plan)) or None, plan.is_brachy)
 
-    Several fraction groups may follow each other or share days, so their count is open if either way fits.
-    """
-    counts = [group.fractions for group in plan.fraction_groups if group.fractions]
-    fractions = plan.fractions
-    if len(counts) > 1 and treatment.fractions not in (sum(counts), max(counts)):
-        fractions = sum(counts)
-    return Regimen(max(plan.prescriptions_gy, default=None), fractions, plan.is_brachy)
+
+def _counts(plan: Plan) -> list[int]:
+    """A group of setup fields alone adds no fractions."""
+    treating = [group for group in plan.fraction_groups if group.beam_numbers or group.application_setups]
+    return [group.fractions for group in treating or plan.fraction_groups if group.fractions]
+
+
+def _described(plan: Plan) -> str:
+    levels = ", at its highest dose level" if len(plan.prescriptions_gy) > 1 else ""
+    groups = f" (fraction groups of {' + '.join(map(str, _counts(plan)))})" if len(_counts(plan)) > 1 else ""
+    return f"The plan “{plan.label}” is {plan_regimen(plan)}{groups}{levels}."
 
 
 def _regimen(
-    inputs: AssessmentInputs, case: Case, structure_set: StructureSet, treatment: Treatment
+    inputs: AssessmentInputs, case: Case, structure_set: StructureSet
 ) -> tuple[Regimen, list[Notice]]:
     """A regimen entered in full overrides the plan's, since the patient may be replanned."""
     typed = Regimen(inputs.prescription_gy, inputs.fractions)
     in_full = None not in (typed.prescription_gy, typed.fractions)
     try:
-        plan = case.plan(structure_set, inputs.plan)
+        plans = list(filter(None, [case.plan(structure_set, inputs.plan)]))
     except AmbiguousError as error:
         plans = case.plans_for(structure_set)
-        if in_full:
-            return typed, []
-        if len({plan_regimen(each, treatment) for each in plans}) > 1:
+        if not in_full and len(set(map(plan_regimen, plans))) > 1:
             raise AmbiguousError(
                 f"{error.cause} Their regimens differ.", error.remedy, field="plan"
             ) from None
-        plan = plans[0]
-    planned = plan_regimen(plan, treatment) if plan else Regimen()
-    if plan is None or not str(planned):
+    plans = [plan for plan in plans if str(plan_regimen(plan))]
+    if not plans:
         return typed, []
-    if str(typed) and planned.differs_from(typed):
-        conflict = f"The plan “{plan.label}” is {planned}, but {typed} was entered."
+    if str(typed) and (other := [plan for plan in plans if plan_regimen(plan).differs_from(typed)]):
+        conflict = f"{' '.join(map(_described, other))} But {typed} was entered."
         if not in_full:
             remedy = "Enter both the prescription and the fractions to override the plan, or neither."
             raise InputError(conflict, remedy, field="prescription_gy" if typed.fractions else "fractions")
         return typed, [Notice(code="plan_overridden", message=f"{conflict} The entry is used.")]
+    planned = plan_regimen(plans[0])
     regimen = Regimen(
-        typed.prescription_gy or planned.prescription_gy, typed.fractions or planned.fractions, plan.is_brachy
+        typed.prescription_gy or planned.prescription_gy,
+        typed.fractions or planned.fractions,
+        planned.brachytherapy,
     )
-    levels = ", at its highest dose level" if len(plan.prescriptions_gy) > 1 else ""
-    message = f"The plan “{plan.label}” is {planned}{levels}."
-    return regimen, [Notice(code="regimen_from_plan", message=message, severity="note")]
+    return regimen, [Notice(code="regimen_from_plan", message=_described(plans[0]), severity="note")]

@@ -39,7 +39,7 @@ def assess(
     ctv_cc: Annotated[float | None, _option("The CTV's volume.", _TYPED)] = None,
     overlap_cc: Annotated[float | None, _option("The volume of rectum inside the PTV.", _TYPED)] = None,
     distance_cm: Annotated[
-        float | None, _option("Mean distance from wall to CTV, for Model 1.", _TYPED)
+        float | None, _option("Mean distance from wall to CTV, for Model 1. With files, it is measured.")
     ] = None,
     wall_cc: Annotated[
         float | None, _option("The rectal wall's volume, if the model uses it.", _TYPED)

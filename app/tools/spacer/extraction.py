@@ -59,7 +59,7 @@ def _v55_pct(
     if dose is None:
         raise InputError("A structure set has no dose.", _EXPORT)
     plan = case.plan(structure_set, choice)
-    if plan and (regimen := plan_regimen(plan, treatment)).differs_from(treatment):
+    if plan and (regimen := plan_regimen(plan)).differs_from(treatment):
         cause = f"A plan is {regimen}, and the cohort is of {treatment.regimen}."
         raise InputError(cause, "Train each regimen on its own.")
     return evaluate(compute_dvh(structure_set.structure(rectum), dose), "V55Gy[%]")

@@ -43,7 +43,16 @@ def refit(fits: Fits, pools: Sequence[Subset]) -> Fitted | None:
     sd = max(float(np.sqrt(ols.scale)), _LEAST_SD_PCT)
     equation = _equation(names, ols.params, sd, round(ols.df_resid), ols.normalized_cov_params)
     nested_errors = fits.nested_errors(pools)
+    gone = dict(dropped)
+    candidates = tuple(name for name in fits.columns if name in names or name in gone)
+    stepwise = tuple(name for name in candidates if gone.get(name) != "AIC")
     figures = {
+        "candidates": list(candidates),
+        "stepwise": {
+            "predictors": list(stepwise),
+            "aic": fits.aic(stepwise),
+            "vif": {name: fits.vif(name, stepwise) for name in stepwise},
+        },
         "r_squared": float(ols.rsquared),
         "p_value": float(np.nan_to_num(ols.f_pvalue)),
         "aic": fits.aic(names),

@@ -12,6 +12,11 @@ from app.tools.spacer.equations import Variant
 from app.tools.spacer.schemas import MEASUREMENTS, AssessmentInputs, Measurements, StructureChoices
 
 SPACER_STATED = "A spacer is already in place"
+DISTANCE_UNUSED = Notice(
+    code="distance_unused",
+    message="A distance was entered, but this variant of the model doesn't use it.",
+    severity="note",
+)
 
 
 @dataclass(frozen=True)
@@ -41,14 +46,11 @@ def typed_facts(inputs: AssessmentInputs, variant: Variant) -> PatientFacts:
         raise InvalidFields([InputError(f"{fields[n].title} is missing.", remedy, field=n) for n in missing])
 
     stated_mm = dict.fromkeys(SIDES, inputs.margin_mm) | {"posterior": inputs.posterior_margin_mm}
-    notices = []
-    if inputs.distance_cm is not None and "distance_cm" not in variant.reads:
-        message = "The distance is kept, but this variant of the model doesn't use it."
-        notices.append(Notice(code="distance_unused", message=message, severity="note"))
+    unused = inputs.distance_cm is not None and "distance_cm" not in variant.reads
     return PatientFacts(
         measurements=validate(Measurements, values),
         regimen=Regimen(inputs.prescription_gy, inputs.fractions),
         spacer_evidence=SPACER_STATED if inputs.spacer_present else None,
         margins_mm={side: mm for side, mm in stated_mm.items() if mm is not None},
-        notices=tuple(notices),
+        notices=(DISTANCE_UNUSED,) if unused else (),
     )

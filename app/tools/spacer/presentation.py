@@ -101,7 +101,8 @@ def _measured(result: Assessment) -> Facts:
     if result.wall_cc is not None:
         items.append(("Rectal wall", f"{result.wall_cc:.1f} cc"))
     if result.distance_cm is not None:
-        items.append(("Wall to CTV", f"{result.distance_cm:.2f} cm"))
+        entered = any(notice.code == "distance_entered" for notice in result.warnings)
+        items.append(("Wall to CTV", f"{result.distance_cm:.2f} cm{' (entered)' * entered}"))
     return Facts(title="Measured" if result.structures else "Entered", items=tuple(items))
 
 

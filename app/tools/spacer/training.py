@@ -50,6 +50,10 @@ def train(
         notes += _unused_columns(rows)
     else:
         variants, ranges = _update(columns, measured)
+        notes.append(
+            "The published model was updated, so no predictors were selected. "
+            f"The method “refit” follows the paper's recipe, from {LEAST_PATIENTS['refit']} patients."
+        )
         notes.append("Model 1 is left out: the paper doesn't give enough of it to update.")
         if unlike_paper:
             notes.append(

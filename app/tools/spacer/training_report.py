@@ -37,23 +37,20 @@ def report(
     accuracy += [_scatter(title, outcome, fitted.held_out) for title, (fitted, outcome) in fits.items()]
     if validation["notes"]:
         accuracy.append(Text(title="Notes on the fit", paragraphs=tuple(validation["notes"])))
-    selection: list[Block] = [
-        _correlations(validation["pearson_r"]),
-        *([_dropped(figures)] if refitted else []),
-    ]
+    coefficients = [_coefficients(*each) for each in figures.items()]
     return (
         Section(title="Accuracy", blocks=tuple(accuracy)),
-        Section(title="Coefficients", blocks=tuple(_coefficients(*each) for each in figures.items())),
+        Section(title="Coefficients", blocks=(*([_selection(figures)] if refitted else []), *coefficients)),
         Section(
             title="Cut-offs, with each patient held out",
             blocks=(cutoff_presentation.summary(pool), *cutoff_presentation.scatters(pool)),
         ),
-        Section(title="Candidate predictors", blocks=tuple(selection), folded=True),
+        Section(title="Candidate predictors", blocks=(_correlations(validation["pearson_r"]),)),
     )
 
 
 def _errors(figures: Mapping[str, Any]) -> list[str]:
-    return [figure(figures[name], 2) for name in _ERRORS]
+    return [figure(figures[name], 3) for name in _ERRORS]
 
 
 def _refit_accuracy(figures: Mapping[str, Mapping[str, Any]]) -> tuple[Table, Table]:
@@ -71,7 +68,7 @@ def _refit_accuracy(figures: Mapping[str, Mapping[str, Any]]) -> tuple[Table, Ta
             title="Leave-one-out as in the paper, with the predictors fixed",
             columns=("Equation", "p", "R²", *_ERRORS.values()),
             rows=tuple(
-                (title, p_value(each["p_value"]), figure(each["r_squared"], 2), *_errors(each))
+                (title, p_value(each["p_value"]), figure(each["r_squared"], 3), *_errors(each))
                 for title, each in figures.items()
             ),
             note="It is optimistic, since every patient helped to choose the predictors.",
@@ -84,7 +81,7 @@ def _update_accuracy(figures: Mapping[str, Mapping[str, Any]]) -> Table:
         title="Leave-one-out on the local patients",
         columns=("Equation", *_ERRORS.values(), "Published model's MAE", "Its bias"),
         rows=tuple(
-            (title, *_errors(each), figure(each["published"]["mae"], 2), figure(each["published"]["bias"], 2))
+            (title, *_errors(each), figure(each["published"]["mae"], 3), figure(each["published"]["bias"], 3))
             for title, each in figures.items()
         ),
         note="The paper's 21 patients and these count equally. Bias is measured minus predicted. "
@@ -101,8 +98,8 @@ def _coefficients(title: str, figures: Mapping[str, Any]) -> Table:
         rows=tuple(
             (
                 "Constant" if name == "intercept" else PREDICTORS[name].title,
-                f"{signed(beta)} ± {figures['standard_errors'][name]:.2g}",
-                *(figure(figures[key].get(name), 2) for key in extras.values()),
+                f"{signed(beta)} ± {figures['standard_errors'][name]:.3g}",
+                *(figure(figures[key].get(name), 3) for key in extras.values()),
             )
             for name, beta in figures["coefficients"].items()
         ),
@@ -139,13 +136,21 @@ def _correlations(pearson_r: Mapping[str, Mapping[str, float]]) -> Table:
     )
 
 
-def _dropped(figures: Mapping[str, Mapping[str, Any]]) -> Table:
+def _selection(figures: Mapping[str, Mapping[str, Any]]) -> Table:
+    def fate(name: str, each: Mapping[str, Any]) -> str:
+        for number, step in enumerate(each["dropped"], 1):
+            if step["predictor"] == name:
+                vif = f" ({each['stepwise']['vif'][name]:.2f})" if step["by"] == "VIF" else ""
+                return f"{number}. {step['by']}{vif}"
+        return "Kept" if name in each["predictors"] else "–"
+
     return Table(
-        title="Predictors dropped, in order",
-        columns=("Equation", "Predictor", "Dropped by"),
+        title="Selected predictors",
+        columns=("Candidate", "Key", *figures),
         rows=tuple(
-            (title, PREDICTORS[step["predictor"]].title, step["by"])
-            for title, each in figures.items()
-            for step in each["dropped"]
+            (predictor.title, name, *(fate(name, each) for each in figures.values()))
+            for name, predictor in PREDICTORS.items()
+            if any(name in each["candidates"] for each in figures.values())
         ),
+        note="The others were dropped in the order shown. Backward stepwise AIC comes first.",
     )

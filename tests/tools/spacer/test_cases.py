@@ -1,8 +1,11 @@
 """Assessments and cohort rows from DICOM files."""
 
+import copy
+import io
 import math
 
 import numpy as np
+import pydicom
 import pytest
 
 from app.dosimetry.distances import mean_vertex_distance_mm
@@ -92,10 +95,12 @@ def test_a_built_ptv_has_the_models_margins(assess):
     assert "ptv_built" in messages(answer)
 
 
-def test_other_margins_make_an_extrapolation(assess):
-    answer = assess(case=case_of(drawn(CTV, box("PTV", (-27, 27), (-22, 22), (-22, 22)), RECTUM)))
+@pytest.mark.parametrize("margin_mm", [6, 7])
+def test_other_margins_make_an_extrapolation(assess, margin_mm):
+    ptv = box("PTV", (-27, 27), (-22, 15 + margin_mm), (-22, 22))
+    answer = assess(case=case_of(drawn(CTV, ptv, RECTUM)))
     assert answer.result.extrapolation
-    assert "(7 mm posterior)" in messages(answer)["extrapolation_margins"]
+    assert f"({margin_mm} mm posterior)" in messages(answer)["extrapolation_margins"]
 
 
 def test_a_rectum_that_only_touches_the_ptv_is_not_applicable(assess):
@@ -126,7 +131,7 @@ def test_a_linked_plan_supplies_the_regimen(assess, boxes, regimen, typed, decis
 
 
 def test_half_a_regimen_cannot_overrule_the_plan(assess, boxes):
-    with pytest.raises(InputError, match="78 Gy in 39 fractions, but 20 fractions was entered"):
+    with pytest.raises(InputError, match=r"78 Gy in 39 fractions\. But 20 fractions was entered"):
         assess(case=case_of(boxes, planned(boxes, 78, 39)), fractions=20)
 
 
@@ -136,6 +141,33 @@ def test_plans_that_differ_must_be_chosen_between(assess, boxes):
         assess(case=case)
     assert assess(case=case, plan="78-39").result.decision == "not_applicable"
     assert assess(case=case_of(boxes, planned(boxes, 60, 20), planned(boxes, 60, 20))).result.fractions == 20
+
+
+def test_an_entered_regimen_is_cautioned_against_each_of_several_plans(assess, boxes):
+    case = case_of(boxes, planned(boxes, 36.25, 5), planned(boxes, 78, 39))
+    caution = messages(assess(case=case, prescription_gy=60, fractions=20))["plan_overridden"]
+    assert "36.25 Gy in 5" in caution and "78 Gy in 39" in caution
+
+
+@pytest.mark.parametrize(
+    ("dose_gy", "counts", "decision"),
+    [(60, (15, 5), "spacer"), (60, (20, 5), "not_applicable"), (None, (20, 19), "not_applicable")],
+)
+def test_fraction_groups_add_up(assess, boxes, dose_gy, counts, decision):
+    plan, file = pydicom.dcmread(io.BytesIO(planned(boxes, dose_gy, counts[0]))), io.BytesIO()
+    boost = copy.deepcopy(plan.FractionGroupSequence[0])
+    boost.FractionGroupNumber, boost.NumberOfFractionsPlanned = 2, counts[1]
+    plan.FractionGroupSequence.append(boost)
+    plan.save_as(file)
+    result = assess(case=case_of(boxes, file.getvalue())).result
+    assert (result.decision, result.fractions) == (decision, sum(counts))
+
+
+def test_an_entered_distance_replaces_the_measured_one(assess, boxes):
+    answer = assess(case=case_of(boxes), variant=1, distance_cm=2)
+    assert answer.result.delta_rv55_pct.value == pytest.approx(-4.26 + 1.25 * 4.4 + 0.23 * 20 - 0.0077 * 90)
+    assert "The contours give" in messages(answer)["distance_entered"]
+    assert "distance_unused" in messages(assess(case=case_of(boxes), distance_cm=2))
 
 
 def test_a_contoured_spacer_counts_unless_it_is_denied(assess):
