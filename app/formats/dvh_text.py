@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from app.errors import InputError
 from app.formats import limits
 from app.formats.dicom.files import HEAD_BYTES
-from app.formats.dvh_exports import eclipse, monaco, raystation, tabular
-from app.formats.dvh_exports.curves import EXPORT_AGAIN, Contents, Curve
+from app.formats.dvh_exports import eclipse, monaco, raystation, resaved, tabular
+from app.formats.dvh_exports.curves import EXPORT_AGAIN, Contents, Curve, check_one_patient
 from app.formats.patient import Patient
 from app.formats.sources import Source
 from app.formats.tables import read_table
@@ -37,12 +37,14 @@ class DvhExport:
 
 def identify(source: Source, head: bytes) -> Patient | None:
     """Whose DVHs these are, from the file's first bytes; None if it isn't a DVH export."""
-    is_workbook = source.name.lower().endswith((".xlsx", ".xlsm"))
-    text = "" if is_workbook else _one_line_ending(decode(head))
-    if found := _system_of(text):
-        return found[1]
-    if is_workbook or tabular.DOSE_WORD.search(text):
-        with suppress(InputError):
+    is_workbook = _is_workbook(source)
+    with suppress(InputError):
+        text = _text(source, source.read(limits.TABLE_BYTES) if is_workbook else head)[:HEAD_BYTES]
+        if found := _system_of(text):
+            return found[1]
+        if eclipse.is_translated(text):
+            return Patient()
+        if is_workbook or tabular.DOSE_WORD.search(text):
             return Patient() if tabular.holds_dvhs(read_table(source, _HEADINGS)) else None
     return None
 
@@ -59,13 +61,15 @@ def read_dvh_text(source: Source) -> DvhExport:
 
 
 def _read(source: Source) -> tuple[str, Patient, Contents]:
-    data = source.read(limits.TEXT_BYTES)
-    text = _one_line_ending(decode(data))
+    text = _text(source, source.read(limits.TEXT_BYTES))
     if found := _system_of(text[:HEAD_BYTES]):
         limits.TEXT_LINES.check(text.count("\n"), source.name)
         system, patient = found
-        _check_one_patient(text)
+        check_one_patient(re.findall(r"(?im)^[ \t]*#?patient ?id[ \t]*:([^|\n]*)", text))
         return system, patient, _SYSTEMS[system].read([line.strip() for line in text.split("\n")])
+    if eclipse.is_translated(text[:HEAD_BYTES]):
+        cause = "It looks like an Eclipse DVH export in another language than English."
+        raise InputError(cause, "Export it with Eclipse set to English, or give the DICOM files.")
     table = read_table(source, _HEADINGS)
     return "TomoTherapy" if tabular.is_tomotherapy(table) else "Table", Patient(), tabular.read(table)
 
@@ -76,13 +80,16 @@ def _system_of(text: str) -> tuple[str, Patient] | None:
     )
 
 
-def _check_one_patient(text: str) -> None:
-    """Exports are sometimes appended to one file."""
-    lines = re.findall(r"(?im)^[ \t]*#?patient ?id[ \t]*:([^|\n]*)", text)
-    if len({line.strip() for line in lines}) > 1:
-        raise InputError(
-            "It holds the DVHs of several patients.", "Save each patient's in a file of its own."
-        )
+def _is_workbook(source: Source) -> bool:
+    return source.name.lower().endswith((".xlsx", ".xlsm"))
+
+
+def _text(source: Source, data: bytes) -> str:
+    if not _is_workbook(source):
+        return resaved.as_exported(_one_line_ending(decode(data)))
+    from app.formats.workbooks import read_sheets
+
+    return "\n".join(map(resaved.from_rows, read_sheets(source.name, data).values()))
 
 
 def _one_line_ending(text: str) -> str:

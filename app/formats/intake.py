@@ -10,11 +10,13 @@ from app.errors import ForedoseError, InputError
 from app.formats.case import Case
 from app.formats.dicom.elements import EXPORT_AGAIN
 from app.formats.dicom.files import Header, Kind, is_dicom, read_header
-from app.formats.patient import Patient
+from app.formats.grouping import by_patient, folder_of
 from app.formats.sources import Source
 from app.formats.unpacking import Found, is_zip, unpack
 
 _NOT_RT = "It is DICOM, but not a structure set, dose, plan or rigid registration."
+# RS.dcm, RTDOSE, IM0001 or 1.2.840.5, but not an empty README.
+_NAMED_AS_DICOM = re.compile(r"(?i)(\.dcm|\.\d+|(^|/)(r[sdpt]|dose|plan|struct|[^./\d]*\d)[^./]*)$")
 _UNKNOWN = "It is neither DICOM nor a DVH export."
 _WHAT_TO_GIVE = "Give the RTSTRUCT, RTDOSE and RTPLAN files, or a DVH export, from the planning system."
 
@@ -34,8 +36,8 @@ def find_cases(inputs: Iterable[Path | Source]) -> Intake:
         found_here, unreadable_here = _read_headers(given, intake)
         headers += found_here
         unreadable += unreadable_here
-    intake.cases = _by_patient(_without_copies(headers))
-    _refuse_cases_that_may_lack_a_file(intake, headers, sorted(unreadable, key=str))
+    intake.cases = [Case(patient, tuple(own)) for patient, own in by_patient(_without_copies(headers))]
+    _refuse_cases_that_may_lack_a_file(intake, sorted(unreadable, key=str))
     _refuse_stray_doses(intake)
     intake.skipped = sorted(set(intake.skipped))
     if not intake.cases and not intake.errors:
@@ -77,8 +79,7 @@ def _identify(found: Found) -> Header | str:
     if is_dicom(head):
         return read_header(source, head) or _NOT_RT
     # What is left of a DICOM file that was cut within its preamble.
-    named_as_dicom = re.search(r"(\.dcm|(^|/)[^./]*|\.\d+)$", source.name, re.IGNORECASE)
-    if named_as_dicom and not head[:128].strip(b"\0") and not head[131:].strip(b"\0"):
+    if _NAMED_AS_DICOM.search(source.name) and not head[:128].strip(b"\0") and not head[131:].strip(b"\0"):
         raise InputError("The file is empty or cut short.", EXPORT_AGAIN, file=source.name)
     from app.formats.dvh_text import identify
 
@@ -106,52 +107,14 @@ def _content(header: Header) -> str:
         return header.source.name
 
 
-def _by_patient(headers: list[Header]) -> list[Case]:
-    groups: dict[tuple[str, str], list[tuple[Patient, list[Header]]]] = defaultdict(list)
-    ids_in_study = defaultdict(set)
-    for header in headers:
-        if header.patient.id and header.study_uid:
-            ids_in_study[header.study_uid].add(header.patient.id)
-    # The fullest identities go first, so that they are what the others are compared with.
-    for header in sorted(
-        headers, key=lambda h: (h.kind is Kind.DVH_TEXT, not h.patient.id, not h.patient.name)
-    ):
-        patient, ids = header.patient, ids_in_study[header.study_uid]
-        # A file whose ID was blanked still belongs to its study.
-        patient_id = patient.id or (next(iter(ids)) if len(ids) == 1 else "")
-        people = groups[
-            patient_id, "" if patient_id else patient.name or header.study_uid or header.source.name
-        ]
-        for index, (known, members) in enumerate(people):
-            if _may_be_one_person(known, patient):
-                merged = Patient(known.id, known.name or patient.name, known.birth_date or patient.birth_date)
-                members.append(header)
-                people[index] = (merged, members)
-                break
-        else:
-            people.append((patient, [header]))
-    return [Case(patient, tuple(members)) for key in sorted(groups) for patient, members in groups[key]]
-
-
-def _may_be_one_person(a: Patient, b: Patient) -> bool:
-    """With one ID. Names change on marriage and lose their middle parts, so birth dates decide first."""
-    if a.birth_date and b.birth_date:
-        return a.birth_date == b.birth_date
-    words_a, words_b = (set(re.findall(r"[^\W_]+", patient.name.casefold())) for patient in (a, b))
-    return words_a <= words_b or words_b <= words_a
-
-
-def _refuse_cases_that_may_lack_a_file(
-    intake: Intake, headers: list[Header], faults: list[InputError]
-) -> None:
+def _refuse_cases_that_may_lack_a_file(intake: Intake, faults: list[InputError]) -> None:
     """A file too damaged to name its patient is taken as theirs if it lies among one patient's files."""
-    patients_in = defaultdict(set)
-    for header in headers:
-        patients_in[header.source.name.rpartition("/")[0]].add(header.patient)
-    cases = intake.cases
+    cases_in = defaultdict(list)
+    for case in intake.cases:
+        for folder in {folder_of(source.name) for source in case.sources}:
+            cases_in[folder].append(case)
     for fault in faults:
-        beside = patients_in[(fault.file or "").rpartition("/")[0]]
-        owners = [case for case in cases if any(header.patient in beside for header in case.headers)]
+        owners = cases_in[folder_of(fault.file or "")]
         if len(owners) == 1:
             intake.cases = [case for case in intake.cases if case is not owners[0]]
             remedy = f"{fault.remedy} The files beside it were not used, since it may belong with them."

@@ -57,8 +57,7 @@ class Table:
         """For each row its number, None if the cell is blank, or the error that says why it isn't one."""
         texts = [self._bare(row[index], self.unit(index)) for row in self.rows]
         marks = decimal_marks(text for text in texts if not isinstance(text, Exact)) or self._decimal_marks
-        if not marks and self._point_is_decimal(texts):
-            marks = {"."}
+        marks = marks or self._usual_mark(texts)
         mark = next(iter(marks)) if len(marks) == 1 else None
         return [self._number(text, mark, row, index) if text else None for row, text in enumerate(texts)]
 
@@ -91,12 +90,13 @@ class Table:
     def _decimal_marks(self) -> set[str]:
         return decimal_marks(cell for row in self.rows for cell in row if not isinstance(cell, Exact))
 
-    def _point_is_decimal(self, texts: list[str]) -> bool:
-        """With no other sign, 1.234 is in doubt only in a semicolon file or beside numbers such as 987."""
-        if any("," in text for text in texts):
-            return False
+    def _usual_mark(self, texts: list[str]) -> set[str]:
+        """With no other sign, semicolons go with decimal commas. Numbers such as 987 cast doubt on either."""
+        commas = sum("," in text for text in texts)
         in_hundreds = any(len(text) == 3 and text.isdigit() for text in texts)
-        return self.delimiter == "," or not (self.delimiter == ";" or in_hundreds)
+        if self.delimiter == ";":
+            return {","} if commas > 2 and not in_hundreds and "." not in "".join(texts) else set()
+        return {"."} if not commas and (self.delimiter == "," or not in_hundreds) else set()
 
 
 def read_table(source: Source | str, expected: Iterable[str] = (), *, sheet: str | None = None) -> Table:
@@ -126,20 +126,23 @@ def _from_text(name: str, text: str, expected: list[str]) -> Table:
     limits.TABLE_CELLS.check(text.count(delimiter) + max(text.count("\n"), text.count("\r")), name)
     if delimiter == " ":
         return _table(name, [SPACES.split(line.strip()) for line in text.splitlines()], expected, delimiter)
-    rows: list[list[str]] = []
-    try:
-        rows.extend(
-            csv.reader(
-                io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=delimiter != "\t"
-            )
-        )
-    except csv.Error:
-        cause = f"Row {len(rows) + 1} has a cell far too long for a table, or a quotation mark left open."
-        raise InputError(cause, "Correct it.", file=name) from None
-    if rows and text.count('"') % 2 and any("\n" in cell for cell in rows[-1]):
-        cause = f"Row {len(rows)} opens a quotation mark that is never closed."
-        raise InputError(cause, "Close it or remove it.", file=name)
+    rows = _cells(name, text, delimiter, strict=False)
+    # A stray quotation mark makes one cell of all the rows up to the next.
+    if any("\n" in cell for row in rows for cell in row):
+        _cells(name, text, delimiter, strict=True)
     return _table(name, rows, expected, delimiter)
+
+
+def _cells(name: str, text: str, delimiter: str, *, strict: bool) -> list[list[str]]:
+    rows: list[list[str]] = []
+    lines = io.StringIO(text, newline=None)
+    try:
+        rows.extend(csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=strict))
+    except csv.Error:
+        fault = "" if strict else "has a cell far too long for a table, or "
+        cause = f"Row {len(rows) + 1} {fault}opens a quotation mark that is never closed."
+        raise InputError(cause, "Correct it.", file=name) from None
+    return rows
 
 
 def _from_workbook(name: str, data: bytes, expected: list[str], sheet: str | None) -> Table:

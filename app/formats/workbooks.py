@@ -17,7 +17,7 @@ from app.formats.numbers import Exact
 from app.formats.sources import ZIP_FAULTS
 
 _BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
-_LITERALS = re.compile(r'"[^"]*"|\\.')
+_LITERALS = re.compile(r'"[^"]*"|[\\_*].')
 _REFERENCE = re.compile(r"([A-Z]{1,7})(\d{1,9})")
 
 Place = tuple[int, int]

@@ -1,5 +1,8 @@
+import csv
+import io
 import re
 
+import openpyxl
 import pytest
 
 from app.dosimetry.metrics import MetricUnavailable, evaluate
@@ -26,6 +29,14 @@ def source(text):
 def read(text):
     (case,) = find_cases([source(text)]).cases
     return case.dvh_exports[0]
+
+
+def resaved(text, delimiter):
+    """As a spreadsheet saves it: padded rows, quotation marks, and decimal commas beside semicolons."""
+    rows = [[line] if ":" in line else re.split(r"\t| {2,}", line.strip()) for line in text.split("\n")]
+    saved = io.StringIO()
+    csv.writer(saved, delimiter=delimiter).writerows(row + [""] * (3 - len(row)) for row in rows)
+    return re.sub(r"(\d)\.(\d)", r"\1,\2", saved.getvalue()) if delimiter == ";" else saved.getvalue()
 
 
 NO_MEAN = "Volume [cc]: 50.0\n"
@@ -57,6 +68,14 @@ EXPORTS = {
     "RayStation": (raystation(), None),
     "Monaco": (monaco(), None),
     "Monaco, hard spaces": (monaco().replace(" ", "\xa0"), None),
+    "Monaco, naming its locale": (monaco().replace("\n\n", "\nEnglish (Canada) Format In-use\n", 1), None),
+    **{f"Eclipse saved with {sign}": (resaved(eclipse(), sign), 50) for sign in ",;"},
+    **{f"RayStation saved with {sign}": (resaved(raystation(), sign), None) for sign in ",;"},
+    **{f"Monaco saved with {sign}": (resaved(monaco(), sign), None) for sign in ",;"},
+    "table, numbered and in two units": (
+        table("Bin,Dose (Gy),Leber (%),Leber (cc)", lambda d: f"{d},{d},{volume_pct(d)},{volume_pct(d) / 2}"),
+        50,
+    ),
     "TomoTherapy": (tomotherapy(), None),
     "table": (table(), None),
     "table in cc": (table("Leber [cc],Note,Dose [cGy]", lambda d: f"{volume_pct(d) / 2},ok,{100 * d}"), 50),
@@ -165,3 +184,42 @@ def test_an_export_cut_anywhere_is_refused_or_loses_nothing(text):
 def test_a_table_of_patients_is_no_dvh():
     intake = find_cases([source("id,dose (Gy),volume (cc)\nA,50,30\nB,45,80\nC,60,95\nD,40,20\n")])
     assert (intake.cases, len(intake.skipped)) == ([], 1)
+
+
+def test_an_export_saved_as_a_workbook_keeps_its_names_and_volumes():
+    workbook, saved = openpyxl.Workbook(), io.BytesIO()
+    for row in csv.reader(resaved(eclipse(), ",").splitlines()):
+        workbook.active.append(row)
+    workbook.save(saved)
+    (case,) = find_cases([Source.from_bytes("export.xlsx", saved.getvalue())]).cases
+    (curve,) = case.dvh_exports[0].curves
+    assert (case.patient.id, curve.structure, curve.dvh.volume_cc) == ("P1", "Leber", 50)
+
+
+def test_a_structure_named_for_its_dose_is_no_dose_column():
+    text = table("Dose (Gy),PTV high dose,Leber", lambda d: f"{d},{volume_pct(d)},{volume_pct(d)}")
+    means_gy = {curve.structure: curve.dvh.mean_gy for curve in read(text).curves}
+    assert means_gy == pytest.approx({"PTV high dose": 30, "Leber": 30})
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        (re.sub(r"(?m)^ +(\d{1,3}|1\d00|2[024]00) .*\n", "", eclipse(statistics="")), "starts at 70%"),
+        (
+            table("Dose (Gy),A,Dose (%),B", lambda d: f"{d},{volume_pct(d)},{3 * d},{volume_pct(d)}"),
+            "“B” is relative",
+        ),
+        (
+            table(
+                "Patient,ROI,Dose (Gy),Volume", lambda d: f"1,A,{d},{volume_pct(d)}\n2,B,{d},{volume_pct(d)}"
+            ),
+            "several patients",
+        ),
+        (eclipse().replace("Structure", "Struktur").replace("Dose", "Dosis"), "another language"),
+    ],
+    ids=lambda value: value if len(value) < 20 else "",
+)
+def test_a_curve_is_not_made_up_from_the_wrong_rows_or_columns(text, why):
+    with pytest.raises(InputError, match=why):
+        read(text)

@@ -85,6 +85,20 @@ def test_one_patient_written_differently_is_one_case(identity):
     assert len(case_of(structure_set(PatientBirthDate="19500102"), dose(**identity)).doses) == 1
 
 
+@pytest.mark.parametrize(
+    ("patient_id", "name"), [("", ""), ("", "Anonymous"), ("ANON", "Anon^Anon"), ("000", "")]
+)
+@pytest.mark.parametrize("dose_study", ["1.9.{}", "1.8.{}", ""])
+def test_anonymised_patients_stay_apart_and_keep_their_doses(tmp_path, patient_id, name, dose_study):
+    files, who = {"1/README": b""}, {"PatientID": patient_id, "PatientName": name}
+    for number in (1, 2):
+        files[f"{number}/RS.dcm"] = structure_set(StudyInstanceUID=f"1.9.{number}", **who)
+        files[f"{number}/RD.dcm"] = dose(uniform_gy=number, StudyInstanceUID=dose_study.format(number), **who)
+    intake = find_cases([write(tmp_path, files)])
+    assert [case.dose(case.structure_set()).max_gy for case in intake.cases] == pytest.approx([1, 2])
+    assert intake.errors == []
+
+
 def _result(case):
     case.check()
     if case.doses:

@@ -178,3 +178,12 @@ def test_no_exported_cell_starts_a_formula():
         ["'=a"],
         ["'=1+1", "' @x", "'-2+3", "'\tx", "-2.5", "-2.5", "", "", "é,"],
     ]
+
+
+def test_two_stray_quotation_marks_swallow_no_rows():
+    with pytest.raises(InputError, match="Row 2 opens a quotation mark"):
+        read_table('cc,note\n42,"big\n31,\n33,"small\n35,\n')
+
+
+def test_three_decimals_after_a_comma_are_decimals_in_a_semicolon_file():
+    assert read_table("cc;n\n42,512;61\n31,500;62\n28,125;55\n").numbers(0) == [42.512, 31.5, 28.125]

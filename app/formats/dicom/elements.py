@@ -6,6 +6,7 @@ value is only a pair of offsets until it is asked for, and every length has to f
 
 import math
 import struct
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -24,7 +25,8 @@ _LAYOUTS = {
     big: tuple(struct.Struct(order + layout).unpack_from for layout in ("HHL", "2sH", "L"))
     for big, order in ((False, "<"), (True, ">"))
 }
-_CODECS = {"": "latin-1", "ISO_IR 100": "latin-1", "ISO_IR 192": "utf-8"}
+# The usual values of Specific Character Set. The others are pydicom's to decode.
+_CODECS = {"": "latin-1", "ISO_IR 6": "latin-1", "ISO_IR 100": "latin-1", "ISO_IR 192": "utf-8"}
 
 # Where a value starts and stops, whether its items may have explicit VRs, and those items once walked.
 Field = tuple[int, int, bool, "list[Fields] | None"]
@@ -150,17 +152,16 @@ class Item:
 
     def text(self, keyword: str) -> str:
         raw, character_set = self.raw(keyword)[:1024], self.stream.character_set
-        if character_set in _CODECS or (raw.isascii() and b"\x1b" not in raw):
-            text = raw.decode(_CODECS.get(character_set, "ascii"), "replace")
-        else:
-            text = self._in_other_script(raw)
+        text = raw.decode(_CODECS[character_set], "replace") if character_set in _CODECS else self._other(raw)
         return "".join(letter if letter.isprintable() else " " for letter in text).strip()
 
-    def _in_other_script(self, raw: bytes) -> str:
+    def _other(self, raw: bytes) -> str:
         from pydicom.charset import convert_encodings, decode_bytes
 
         try:
-            return decode_bytes(raw, convert_encodings(self.stream.character_set.split("\\")), set(b"^=\\"))
+            with warnings.catch_warnings(action="ignore"):
+                encodings = convert_encodings(self.stream.character_set.split("\\"))
+                return decode_bytes(raw, encodings, set(b"^=\\"))
         except (LookupError, ValueError):
             raise self.stream.damaged("Its character set is not one that DICOM defines.") from None
 

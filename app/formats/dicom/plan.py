@@ -1,12 +1,14 @@
 """RTPLAN: the prescription, the fractions and the treatment beams."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from app.formats.dicom.elements import Item
 from app.formats.dicom.files import read_dataset
 from app.formats.dicom.tags import TAGS
 from app.formats.sources import Source
 
+_TURNS = {"CW": 1, "CC": -1, "NONE": 0}
 _NOT_TREATMENT = ("SETUP", "OPEN_PORTFILM", "TRMT_PORTFILM")
 
 
@@ -22,6 +24,7 @@ class Beam:
     meterset: float | None = None
     meterset_unit: str = "MU"
     isocentre_mm: tuple[float, ...] | None = None
+    sweep_deg: float = 0  # how far the gantry turns; negative is counter-clockwise
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,13 @@ def read_plan(source: Source) -> Plan:
     treating = {beam.number for beam in beams}
     if len(treating) < len(beams):
         raise top.stream.damaged("Two of its beams have the same number.")
+    if not beams and not setup_numbers:
+        treating = {number or 0 for number, mu in metersets.items() if mu or not any(metersets.values())}
+    fraction_groups = [_fraction_group(group, treating) for group in groups]
+    # Both the fraction scheme and its list of beams are optional. With one group, every beam is in it.
+    if len(groups) < 2 and not metersets:
+        only = _fraction_group(top.first("FractionGroupSequence"), treating)
+        fraction_groups = [replace(only, beam_numbers=frozenset(treating))]
     return Plan(
         source=source,
         uid=top.text("SOPInstanceUID"),
@@ -84,7 +94,7 @@ def read_plan(source: Source) -> Plan:
         frame_of_reference=top.text("FrameOfReferenceUID"),
         structure_set_uids=top.references("ReferencedStructureSetSequence"),
         prescriptions_gy=_prescriptions_gy(top),
-        fraction_groups=tuple(_fraction_group(group, treating) for group in groups),
+        fraction_groups=tuple(fraction_groups),
         beams=tuple(sorted(beams, key=lambda beam: beam.number)),
         setup_beam_numbers=frozenset(setup_numbers),
         is_brachy="ApplicationSetupSequence" in top or bool(top.text("BrachyTreatmentTechnique")),
@@ -128,13 +138,13 @@ def _prescriptions_gy(top: Item) -> tuple[float, ...]:
 def _fraction_group(group: Item, treating: set[int]) -> FractionGroup:
     beams, setups = referenced_parts(group)
     fractions = max(group.integer("NumberOfFractionsPlanned") or 0, 0) or None
-    return FractionGroup(group.integer("FractionGroupNumber") or 0, fractions, beams & treating, setups)
+    number = group.integer("FractionGroupNumber")
+    return FractionGroup(1 if number is None else number, fractions, beams & treating, setups)
 
 
 def _beam(item: Item, number: int, meterset: float | None) -> Beam:
-    start = item.first(
-        "ControlPointSequence" if "ControlPointSequence" in item else "IonControlPointSequence"
-    )
+    points = "ControlPointSequence" if "ControlPointSequence" in item else "IonControlPointSequence"
+    start = item.first(points)
     return Beam(
         number=number,
         name=item.text("BeamName"),
@@ -144,4 +154,19 @@ def _beam(item: Item, number: int, meterset: float | None) -> Beam:
         meterset=meterset,
         meterset_unit=item.text("PrimaryDosimeterUnit"),
         isocentre_mm=tuple(start.numbers("IsocenterPosition", 3)) if start.raw("IsocenterPosition") else None,
+        sweep_deg=_sweep_deg(item.items(points)),
     )
+
+
+def _sweep_deg(points: Iterator[Item]) -> float:
+    """A direction holds from its control point on, and a point may omit what hasn't changed."""
+    sweep_deg, last_deg, sign = 0.0, None, 0
+    for point in points:
+        if (angle_deg := point.number("GantryAngle")) is not None:
+            if last_deg is not None:
+                sweep_deg += sign * (sign * (angle_deg - last_deg) % 360)
+            last_deg = angle_deg
+        sign = _TURNS.get(point.text("GantryRotationDirection"), sign)
+        if not sign and not sweep_deg:
+            break
+    return round(sweep_deg, 3)

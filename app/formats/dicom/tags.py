@@ -78,6 +78,7 @@ TAGS = {
     "TreatmentDeliveryType": 0x300A_00CE,
     "ControlPointSequence": 0x300A_0111,
     "GantryAngle": 0x300A_011E,
+    "GantryRotationDirection": 0x300A_011F,
     "BeamLimitingDeviceAngle": 0x300A_0120,
     "PatientSupportAngle": 0x300A_0122,
     "IsocenterPosition": 0x300A_012C,

@@ -1,7 +1,7 @@
 """What every DVH export comes down to, and the steps that their readers share."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -96,6 +96,14 @@ def cumulative_dvh(
         raise InputError(f"“{structure}”: {error.cause}", error.remedy) from None
 
 
+def check_one_patient(patient_ids: Iterable[str]) -> None:
+    """Exports are sometimes appended to one file."""
+    if len({text.strip() for text in patient_ids} - {""}) > 1:
+        raise InputError(
+            "It holds the DVHs of several patients.", "Save each patient's in a file of its own."
+        )
+
+
 def check_reaches_zero(structure: str, volume: Values, within: float = 0.0) -> None:
     if len(volume) and volume[-1] > within * volume[0]:
         raise cut_short(structure)
@@ -105,6 +113,18 @@ def check_starts_whole(structure: str, volume_pct: Values) -> None:
     if volume_pct.any() and abs(volume_pct[0] - 100) > 0.5:
         cause = f"The DVH of “{structure}” starts at {volume_pct[0]:.4g}%, not at its whole volume."
         raise InputError(cause, EXPORT_AGAIN)
+
+
+def check_start(structure: str, dose: Values, volume: Values, unit: str) -> None:
+    """The first row has to be the whole structure, since every volume is taken as a part of it."""
+    if len(volume) < 2 or ("%" not in unit and (dose[0] == 0 or volume[0] == volume[1])):
+        return
+    if is_cc(unit):
+        raise InputError(
+            f"The DVH of “{structure}” doesn't start at 0 Gy, so its volume is unknown.", EXPORT_AGAIN
+        )
+    # A spreadsheet may hold 100% as 1.
+    check_starts_whole(structure, volume * 100 if volume[0] == 1 else volume)
 
 
 def cut_short(structure: str) -> InputError:

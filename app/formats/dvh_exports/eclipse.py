@@ -15,6 +15,7 @@ from app.formats.dvh_exports.curves import (
     Contents,
     Curve,
     Values,
+    check_start,
     cumulative_dvh,
     cut_short,
     gy_per_unit,
@@ -66,6 +67,14 @@ def patient_of(text: str) -> Patient | None:
     )
     # Older versions put the IDs after the name.
     return Patient(patient_id, name.partition(" (")[0])
+
+
+def is_translated(text: str) -> bool:
+    """Laid out as Eclipse's, with a header of `key : value` and titled columns, but under other words."""
+    lines = [line[:500] for line in text.split("\n")]
+    fields = [line for line in lines if ":" in line and re.search(r"\[(c?Gy|%|cm.{1,2})\]\s*:", line)]
+    titles = [line for line in lines if ":" not in line and re.search(r"\[(c?Gy|%)\].*\[.*\]\s*$", line)]
+    return len(fields) > 2 and bool(titles)
 
 
 def read(lines: list[str]) -> Contents:
@@ -147,6 +156,8 @@ def _curve(block: _Block, plan: str, declared: _Block) -> Curve | None:
         unit, _, per = unit.partition("/")
         unit_gy = gy_per_pct if "%" in per and gy_per_pct else gy_per_unit(per, structure)
         dose_gy, volume = _accumulated(structure, dose_gy, volume / unit_gy)
+    elif dose_gy[0] > 0:
+        check_start(structure, dose_gy, volume, unit)
     cover_pct = block.number("dose cover.")
     covered = 1.0 if cover_pct is None else min(cover_pct / 100, 1.0)
     if not volume.any() or not covered:

@@ -12,16 +12,19 @@ import numpy as np
 from app.errors import AmbiguousError, InputError
 from app.formats.dvh_exports.curves import (
     EXPORT_AGAIN,
+    GY_PER_UNIT,
     LARGEST,
     Contents,
     Values,
+    check_one_patient,
     check_reaches_zero,
-    check_starts_whole,
+    check_start,
     cumulative_dvh,
     gy_per_unit,
     is_cc,
 )
 from app.formats.headings import matching, split_unit
+from app.formats.numbers import read_with
 from app.formats.tables import Table
 
 DOSE_WORD = re.compile(r"(?i)(?<![a-z])(dos(e|is|i)|c?gy)(?![a-z])")
@@ -61,6 +64,8 @@ def _runs_as_a_dvh(table: Table, first: _Columns) -> bool:
 
 
 def read(table: Table) -> Contents:
+    for index in _patient_columns(table):
+        check_one_patient(row[index] for row in table.rows)
     found = list(_columns(table))
     numbers = {index: table.numbers(index) for index in {i for c in found for i in (c.dose, c.volume)}}
     curves = [(each, *_values(table, each, numbers[each.dose], numbers[each.volume])) for each in found]
@@ -74,7 +79,7 @@ def read(table: Table) -> Contents:
     for each, dose, volume in curves:
         unit = _unit(table, each.volume) or ""
         if not is_tomotherapy(table):
-            _check_start(each.structure, dose, volume, unit)
+            check_start(each.structure, dose, volume, unit)
         check_reaches_zero(each.structure, volume, within=0 if is_tomotherapy(table) else 0.001)
         stated = re.fullmatch(r"% of (\d{1,9}(?:\.\d+)?) cc", unit)
         volume_cc = float(volume[0]) if is_cc(unit) and len(volume) else float(stated[1]) if stated else None
@@ -84,35 +89,27 @@ def read(table: Table) -> Contents:
     return contents
 
 
-def _check_start(structure: str, dose: Values, volume: Values, unit: str) -> None:
-    """The first row has to be the whole structure, since every volume is taken as a part of it."""
-    if len(volume) < 2 or ("%" not in unit and (dose[0] == 0 or volume[0] == volume[1])):
-        return
-    if is_cc(unit):
-        raise InputError(
-            f"The DVH of “{structure}” doesn't start at 0 Gy, so its volume is unknown.", EXPORT_AGAIN
-        )
-    # A spreadsheet may hold 100% as 1.
-    check_starts_whole(structure, volume * 100 if volume[0] == 1 else volume)
-
-
 def _columns(table: Table) -> Iterator[_Columns]:
     stems = [split_unit(heading)[0] for heading in table.columns]
-    doses = [index for index, stem in enumerate(stems) if _DOSE_HEADING.fullmatch(stem)]
-    # Beside an absolute dose, the same dose in percent adds nothing.
-    usable = [index for index in doses if table.unit(index) != "%"] or doses
+    doses = _dose_columns(table, stems)
+    absolute = {index for index in doses if table.unit(index) != "%"}
+    # Next to an absolute dose, the same dose in percent adds nothing.
+    usable = [index for index in doses if index in absolute or absolute.isdisjoint((index - 1, index + 1))]
     names = [index for word in ("structure", "roi", "name") for index in matching(table.columns, word)]
     volumes = [index for index, stem in enumerate(stems) if _VOLUME_WORDS.search(stem)]
     if not doses:
         return
     if names and volumes:
-        plans, rows = matching(table.columns, "plan"), dict[tuple[str, str], list[int]]()
+        plans, rows = matching(table.columns, "plan"), dict[tuple[str, ...], list[int]]()
+        patients = _patient_columns(table)
         for row, cells in enumerate(table.rows):
-            rows.setdefault((cells[names[0]], cells[plans[0]] if plans else ""), []).append(row)
+            key = (cells[names[0]], cells[plans[0]] if plans else "", *(cells[index] for index in patients))
+            rows.setdefault(key, []).append(row)
         volume = next((index for index in volumes if is_cc(table.unit(index))), volumes[0])
-        yield from (_Columns(name, plan, usable[0], volume, own) for (name, plan), own in rows.items())
+        dose = min(absolute or usable)
+        yield from (_Columns(key[0], key[1], dose, volume, own) for key, own in rows.items())
         return
-    dose = usable[0]
+    dose, found = usable[0], []
     for index, heading in enumerate(table.columns):
         if index in doses:
             dose = index if index in usable else dose
@@ -121,13 +118,34 @@ def _columns(table: Table) -> Iterator[_Columns]:
             name = _VOLUME_WORDS.sub("", stems[index] if has_unit else heading)
             if is_tomotherapy(table):
                 name = _TOMOTHERAPY_NAME.sub("", table.columns[dose - 1])
-            yield _Columns(name.strip() or stems[index], "", dose, index, range(len(table.rows)))
+            found.append(_Columns(name.strip() or stems[index], "", dose, index, range(len(table.rows))))
+    # Beside a structure's cc, its percentages add nothing.
+    in_cc = {(each.structure, each.dose) for each in found if is_cc(table.unit(each.volume))}
+    yield from (c for c in found if is_cc(table.unit(c.volume)) or (c.structure, c.dose) not in in_cc)
+
+
+def _dose_columns(table: Table, stems: list[str]) -> list[int]:
+    """A structure may be named “PTV high dose”, but its column runs the other way."""
+    named = [index for index, stem in enumerate(stems) if _DOSE_HEADING.fullmatch(stem)]
+    surest = next((index for index in named if (_unit(table, index) or "").lower() in GY_PER_UNIT), None)
+    way = _direction(table, named[0] if surest is None else surest) if named else 0
+    return [index for index in named if _direction(table, index) * way >= 0]
+
+
+def _direction(table: Table, index: int) -> float:
+    cells = [row[index].rstrip(" %") for row in table.rows if row[index]] or [""]
+    first, last = (read_with(cell, ".") or read_with(cell, ",") or 0.0 for cell in (cells[0], cells[-1]))
+    return float(np.sign(last - first))
+
+
+def _patient_columns(table: Table) -> list[int]:
+    return [index for word in ("patient", "patient ID", "MRN") for index in matching(table.columns, word)]
 
 
 def _is_volumes(table: Table, index: int) -> bool:
-    """Not a column of remarks, of TomoTherapy's names, or of row numbers without a heading."""
+    """Not a column of remarks, of TomoTherapy's names, or of row numbers."""
     heading = table.columns[index]
-    if _TOMOTHERAPY_NAME.search(heading) or heading == "Column 1":
+    if _TOMOTHERAPY_NAME.search(heading) or heading.lower() in ("column 1", "bin", "index", "row", "#"):
         return False
     cells = [row[index] for row in table.rows[:100] if row[index]]
     return not cells or any(cell[0].isdigit() or cell[0] in ".," for cell in cells)
