@@ -177,10 +177,8 @@ def _finish(left_out: tuple[LeftOut, ...], csv: Path | None, export: Callable[[]
 
 
 def _report(study: Study, detail: bool, csv: Path | None, as_json: bool) -> None:
-    from app.tools.compare.detail import detail_sections
     from app.tools.compare.exports import results_csv
     from app.tools.compare.groups import split
-    from app.tools.compare.presentation import summary
     from app.tools.compare.resampling import resample
 
     result = STUDY.evaluate(study, Context())[1].result
@@ -188,6 +186,9 @@ def _report(study: Study, detail: bool, csv: Path | None, as_json: bool) -> None
     _finish(study.left_out, csv, partial(results_csv, study, result))
     arrays = split(study) if detail else []
     if not as_json:
+        from app.tools.compare.detail import detail_sections
+        from app.tools.compare.presentation import summary
+
         print(readable(summary(study, result), result.warnings))
         for group, values in zip(result.groups, arrays, strict=False):
             shown = Presentation(

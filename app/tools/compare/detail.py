@@ -16,6 +16,7 @@ from app.tools.compare.schemas import GroupResult, Resampling, Study
 from app.tools.compare.signed_rank import FEWEST_PAIRS
 from app.tools.compare.wording import ABSENT, counted, number, own_unit, p_value, span
 
+_PAPERS_ANALYSIS = "Pair by pair, as in the paper of Chaikh et al."
 _MOST_POINTS = 1000
 _PAPER_SIZES = (5, 10, 15, 20)
 
@@ -24,12 +25,12 @@ def detail_sections(group: Group, result: GroupResult, study: Study) -> list[Sec
     if len(group.a) < 3:
         return []
     if not group.own.values.any():
-        return [Section(title="The paper's analysis, pair by pair", blocks=(_tests(group, result),))]
+        return [Section(title=_PAPERS_ANALYSIS, blocks=(_tests(group, result),))]
     judged, resampled = group.judged, resample(group, study.seed)
     unit = "%" if group.in_percent else own_unit(judged.unit) or "own unit"
     label = f"Difference ({unit})"
     sections = [
-        ("The paper's analysis, pair by pair", [_tests(group, result), *_shape(group, result)]),
+        (_PAPERS_ANALYSIS, [_tests(group, result), *_shape(group, result)]),
         ("Bootstrap by sample size", list(_by_size(judged, resampled, label, study.seed))),
         ("How many are enough", [*_p_curve(resampled), *_power(group, study)]),
         ("As each patient is added", list(_by_patient(resampled, label))),
@@ -89,13 +90,15 @@ def _shape(group: Group, result: GroupResult) -> Iterator[Block]:
     )
     size = ((group.a + group.b) / 2)[group.has_percent]
     unit = f" ({result.unit})" if result.unit else ""
+    low, high = min(agreement.low, percent.min()), max(agreement.high, percent.max())
+    room = 1 if is_constant(percent) else (high - low) / 10
     yield Chart(
         title="Limits of agreement",
         description=(
             f"About 95% of single differences lie between the dashed lines, if they are normal.{some}"
         ),
         x=Axis(label=f"Mean of the two methods{unit}"),
-        y=Axis(label="Difference (%)"),
+        y=Axis(label="Difference (%)", low=low - room, high=high + room),
         series=(Series(label="Pairs", x=_short(size[shown]), y=_short(percent[shown]), mark="points"),),
         guides=(
             Guide(axis="y", value=agreement.high, label="+1.96 SD", ink="orange"),

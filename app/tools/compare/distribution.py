@@ -32,10 +32,17 @@ def is_constant(values: Values) -> bool:
     return high - low <= 1e-10 * max(abs(low), abs(high))
 
 
+def mean_and_sd(values: Values) -> tuple[float, float]:
+    """NumPy's own take ten times as long on a group's few values, and a table has hundreds of groups."""
+    listed = values.tolist()
+    mean = math.fsum(listed) / len(listed)
+    return mean, math.dist(listed, [mean] * len(listed)) / math.sqrt(len(listed) - 1)
+
+
 def limits_of_agreement(values: Values) -> tuple[float, float]:
     """Equation 2. It bounds single differences, not their mean."""
-    mean, reach = float(values.mean()), 1.96 * float(values.std(ddof=1))
-    return mean - reach, mean + reach
+    mean, sd = mean_and_sd(values)
+    return mean - 1.96 * sd, mean + 1.96 * sd
 
 
 def skewness(values: Values) -> float | None:
@@ -43,8 +50,8 @@ def skewness(values: Values) -> float | None:
     n = len(values)
     if n < 3 or is_constant(values):
         return None
-    standard = (values - values.mean()) / np.ptp(values)
-    return float(n / ((n - 1) * (n - 2)) * ((standard / standard.std(ddof=1)) ** 3).sum())
+    mean, sd = mean_and_sd(values)
+    return float(n / ((n - 1) * (n - 2)) * (((values - mean) / sd) ** 3).sum())
 
 
 def normal_scores(count: int) -> Values:
@@ -57,7 +64,8 @@ def shapiro_wilk(values: Values) -> tuple[float, float] | None:
     n = len(values)
     if not 3 <= n <= SHAPIRO_MOST or is_constant(values):
         return None
-    centred = (np.sort(values) - values.mean()) / np.ptp(values)
+    mean, sd = mean_and_sd(values)
+    centred = (np.sort(values) - mean) / sd
     w = min(float((_shapiro_weights(n) @ centred) ** 2 / (centred @ centred)), 1 - 1e-16)
     if n == 3:
         return w, max(0.0, 6 / math.pi * (math.asin(math.sqrt(w)) - math.pi / 3))

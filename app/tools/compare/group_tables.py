@@ -24,6 +24,10 @@ def notes_by_group(groups: Sequence[GroupResult]) -> Iterator[Block]:
         yield Text(paragraphs=tuple(f"{', '.join(names)}: {message}" for message, names in labels.items()))
 
 
+def _star(group: GroupResult) -> str:
+    return " *" if any(each.severity == "caution" for each in group.warnings) else ""
+
+
 def verdict_table(groups: Sequence[GroupResult]) -> Table:
     def needed(group: GroupResult) -> str:
         if group.verdict != "too_few" or group.p is None:
@@ -43,7 +47,7 @@ def verdict_table(groups: Sequence[GroupResult]) -> Table:
         ),
         rows=tuple(
             (
-                group.label + (" *" if any(each.severity == "caution" for each in group.warnings) else ""),
+                group.label + _star(group),
                 f"{group.patients:,}",
                 with_interval(group.difference_pct),
                 with_interval(group.difference, own_unit(group.unit)),
@@ -53,7 +57,8 @@ def verdict_table(groups: Sequence[GroupResult]) -> Table:
             )
             for group in groups
         ),
-        note="Means over patients, with 95% intervals. A star marks a group with a caution in the notes.",
+        note="Means over patients, with 95% intervals."
+        + (" A star marks a group with a caution in the notes." if any(map(_star, groups)) else ""),
     )
 
 

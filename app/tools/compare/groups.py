@@ -11,6 +11,8 @@ from app.tools.compare.distribution import Values, has_percent, percent_differen
 from app.tools.compare.patient_level import FEWEST_PATIENTS, MeanDifference, patient_means
 from app.tools.compare.schemas import Pair, PairedRows
 
+_ROUNDING = 1e-13  # a spreadsheet's 0.1 + 0.2 beside 0.3 is no difference, however consistent
+
 
 @dataclass(frozen=True)
 class Differences:
@@ -42,6 +44,8 @@ class Group:
     @classmethod
     def of(cls, key: tuple[str, ...], pairs: list[Pair], rows_left_out: int = 0) -> "Group":
         a, b = np.array([pair.a for pair in pairs], float), np.array([pair.b for pair in pairs], float)
+        if (np.abs(b - a) <= _ROUNDING * np.abs(a)).all():
+            b = a
         numbers: dict[str | int, int] = {}
         patients = np.array(
             [

@@ -86,6 +86,8 @@ def _require_events(study: LkbStudy, events: NDArray[np.bool_]) -> None:
     needed, had = EVENTS_PER_PARAMETER * _parameters(study), int(events.sum())
     if min(had, len(events) - had) >= needed:
         return
+    if study.left_out and not study.patients:
+        raise InputError("No patient could be used.", f"{study.left_out[0].where}: {study.left_out[0].why}")
     cause = (
         f"There are too few {'events' if had < needed else 'patients without the event'}: {had} of "
         f"{counted(len(events), 'patient')} had it, and a fit needs at least {needed} with it "
@@ -93,7 +95,7 @@ def _require_events(study: LkbStudy, events: NDArray[np.bool_]) -> None:
     )
     if study.left_out:
         first = study.left_out[0]
-        cause += f" {len(study.left_out):,} more couldn't be used. {first.where}: {first.why}"
+        cause += f" Some couldn't be used. {first.where}: {first.why}"
     holding = f", or hold n at a published value, which needs {2 * EVENTS_PER_PARAMETER}"
     raise InputError(cause, f"Add patients{holding if study.fixed_n is None else ''}.")
 

@@ -9,6 +9,7 @@ import numpy as np
 from app.errors import AmbiguousError, InputError
 from app.formats.summation import same_frame
 from app.toolkit.presentation import Table
+from app.tools.compare.arcs import turning_beams
 from app.tools.compare.beam_pairs import BeamPair, pair_beams
 from app.tools.compare.plans import Candidate, listed, pick
 from app.tools.compare.wording import counted
@@ -42,7 +43,7 @@ class Pairing:
     def beam_table(self) -> Table | None:
         rows = tuple(
             (
-                f"{pair.a[0].gantry_deg or 0:g}° / {pair.a[0].couch_deg or 0:g}°",
+                f"{pair.a[0].gantry} / {pair.a[0].couch_deg or 0:g}°",
                 *pair.names,
                 *(f"{meterset:.1f}" for meterset in pair.metersets),
             )
@@ -54,7 +55,7 @@ class Pairing:
 
 
 def choose(plans: list[Candidate], a: str | None, b: str | None) -> tuple[Candidate, Candidate]:
-    """What isn't named is proposed where there is one possibility: by label, with any “new” one as B."""
+    """What isn't named is proposed where there is one possibility: by label, with a “new” or “copy” as B."""
     if len(plans) < 2:
         cause = "There is only one plan for this patient." if plans else "There is no plan for this patient."
         raise InputError(cause, "Add both plans, with the same patient ID.")
@@ -62,7 +63,7 @@ def choose(plans: list[Candidate], a: str | None, b: str | None) -> tuple[Candid
     if first is not None and first is second:
         raise InputError(f"A and B are both the plan “{first.label}”.", "Choose two different plans.")
     rest = [plan for plan in plans if plan is not first and plan is not second]
-    rest.sort(key=lambda plan: bool(re.search(r"(?<![a-z])new", plan.label.casefold())))
+    rest.sort(key=lambda plan: bool(re.search(r"(?<![a-z])(new|copy|recalc)", plan.label.casefold())))
     wanted = (first is None) + (second is None)
     if wanted and len(rest) > wanted:
         raise AmbiguousError(f"There are {len(plans)} plans.", f"Choose A and B from: {listed(plans)}.")
@@ -77,7 +78,8 @@ def pair(a: Candidate, b: Candidate, same_target: bool = False) -> Pairing:
             f"The plans “{a.label}” and “{b.label}” seem to treat different lesions, so they are "
             f"not paired: {why}."
         )
-        raise InputError(cause, "Give two plans for the same target, or set the option that says these are.")
+        remedy = "If they do treat the same target, say so under More options, or with --same-target."
+        raise InputError(cause, remedy)
     unit, why_not = _meterset_unit(a, b)
     if not unit and not (a.structures and b.structures):
         cause = (
@@ -86,7 +88,9 @@ def pair(a: Candidate, b: Candidate, same_target: bool = False) -> Pairing:
         raise InputError(
             cause, "Give both RTPLANs, both doses with their structure set, or both DVH exports."
         )
-    beams = pair_beams(a.plan.beams, b.plan.beams, same_scan) if unit and a.plan and b.plan else []
+    beams = []
+    if unit and a.plan and b.plan:
+        beams = pair_beams(turning_beams(a.plan), turning_beams(b.plan), same_scan)
     return Pairing(a, b, beams, unit, tuple(filter(None, [why_not, *_cautions(a, b, same_scan)])))
 
 
@@ -112,6 +116,8 @@ def _cautions(a: Candidate, b: Candidate, same_scan: bool) -> Iterator[str]:
     yield from dict.fromkeys(a.notes + b.notes)
     if not same_scan:
         yield "The plans are on different scans, so anatomy differs as well as method."
+    if any(each.plan and len(each.plan.fraction_groups) > 1 and each.plan.beams for each in (a, b)):
+        yield "There are several fraction groups. The plan total is for one fraction of each, added up."
     if a.prescription_gy and b.prescription_gy and abs(a.prescription_gy / b.prescription_gy - 1) > 0.005:
         yield f"The prescriptions differ: {a.prescription_gy:g} Gy and {b.prescription_gy:g} Gy."
     if a.structures and b.structures:

@@ -8,12 +8,13 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import nctdtr, stdtr, stdtrit
 
-from app.tools.compare.distribution import Values, is_constant
+from app.tools.compare.distribution import Values, is_constant, mean_and_sd
 
 ALPHA = 0.05
 WANTED_POWER = 0.8
@@ -37,7 +38,8 @@ class MeanDifference:
 
     @classmethod
     def of(cls, means: Values) -> "MeanDifference":
-        return cls(len(means), float(means.mean()), 0.0 if is_constant(means) else float(means.std(ddof=1)))
+        mean, sd = mean_and_sd(means)
+        return cls(len(means), mean, 0.0 if is_constant(means) else sd)
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -81,6 +83,7 @@ def _unanimous_p(patients: int) -> float:
     return 0.5 ** (patients - 1)
 
 
+@lru_cache(maxsize=4096)
 def _critical_t(patients: int, alpha: float) -> float:
     return -float(stdtrit(patients - 1, alpha / 2))
 

@@ -30,6 +30,7 @@ from app.tools.compare.wording import (
 
 DETAIL = "In detail: "
 _MOST_DRAWN = 6 * ROWS
+_NAMED_LETTERS = 60  # a headline names the groups if their names fit in this
 _PAPER = "Chaikh, Bresciani, Balosso. Int J Cancer Ther Oncol 2017;5(1):512."
 
 
@@ -70,10 +71,11 @@ def _opening(study: Study, groups: Sequence[GroupResult]) -> Presentation:
         for verdict, label in VERDICTS.items()
         if tally[verdict]
     )
-    return Presentation(headline=_headline(study, tally), tone=tone, numbers=tuple(numbers))
+    return Presentation(headline=_headline(study, groups), tone=tone, numbers=tuple(numbers))
 
 
-def _headline(study: Study, tally: Counter[Verdict]) -> str:
+def _headline(study: Study, results: Sequence[GroupResult]) -> str:
+    tally = Counter(group.verdict for group in results)
     a, b, groups = study.a_label, study.b_label, f"{tally.total():,} groups"
     if tally["too_few"] == tally.total():
         return f"There are too few patients to tell whether {b} differs from {a} in any of the {groups}."
@@ -84,11 +86,15 @@ def _headline(study: Study, tally: Counter[Verdict]) -> str:
     }
     if len(tally) == 1:
         return f"{b} {phrases[next(iter(tally))]} in each of the {groups}."
-    *first, last = (
-        f"{phrase} in {tally[verdict]:,}" for verdict, phrase in phrases.items() if tally[verdict]
-    )
-    rest = f"; in {tally['too_few']:,} there are too few patients to tell" if tally["too_few"] else ""
-    return f"Of {groups}, {b} {', '.join(first)}{' and ' if first else ''}{last}{rest}."
+    named = sum(len(group.label) + 2 for group in results) <= _NAMED_LETTERS
+
+    def where(verdict: Verdict) -> str:
+        labels = [group.label for group in results if group.verdict == verdict]
+        return f"for {', '.join(labels)}" if named else f"in {len(labels):,}"
+
+    *first, last = (f"{phrase} {where(verdict)}" for verdict, phrase in phrases.items() if tally[verdict])
+    rest = f"; {where('too_few')} there are too few patients to tell" if tally["too_few"] else ""
+    return f"{'' if named else f'Of {groups}, '}{b} {', '.join(first)}{' and ' if first else ''}{last}{rest}."
 
 
 def _key_numbers(group: GroupResult) -> Iterator[KeyNumber]:
@@ -142,7 +148,11 @@ def _overview(study: Study, groups: Sequence[GroupResult]) -> Iterator[Section]:
         yield Section(
             title=f"Table of all {len(groups):,} groups", blocks=(verdict_table(groups),), folded=True
         )
-    yield Section(title="The paper's tests for every group", blocks=(tests_table(groups),), folded=True)
+    yield Section(
+        title="Wilcoxon, Shapiro-Wilk and Spearman for every group",
+        blocks=(tests_table(groups),),
+        folded=True,
+    )
     if notes := tuple(notes_by_group(groups)):
         yield Section(title="Notes on single groups", blocks=notes, folded=len(groups) > MOST_SENTENCES)
 
@@ -159,7 +169,8 @@ def _basis(study: Study) -> Section:
         ("Equivalent", equivalent),
         (
             "Patients needed",
-            "For 80% power, if the mean and spread seen so far are the true ones. It is a rough guide.",
+            "For 80% power among this many groups, if the mean and spread seen so far are the true ones. "
+            "It is a rough guide.",
         ),
         ("Resampling", f"{RESAMPLES:,} resamples of each size, with random seed {study.seed}"),
         (

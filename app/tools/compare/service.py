@@ -1,14 +1,12 @@
 """Analysing a study, and adding patients to one."""
 
-from functools import partial
-
 from app.errors import ConflictError, InputError
 from app.toolkit.analysis import Answer, Context
 from app.toolkit.inputs import validate
+from app.toolkit.presentation import Presentation
 from app.toolkit.results import Notice
 from app.tools.compare.exports import exports
 from app.tools.compare.groups import split
-from app.tools.compare.presentation import present
 from app.tools.compare.provenance import joined, provenance_notices
 from app.tools.compare.schemas import PairedRows, Study, StudyResult
 from app.tools.compare.verdict import clearest_first, judge
@@ -41,7 +39,13 @@ def run(study: Study, context: Context) -> Answer:
         extends=study.extends,
         warnings=tuple(warnings),
     )
-    return Answer(result, partial(present, study, groups, result), partial(exports, study, result))
+
+    def presentation() -> Presentation:
+        from app.tools.compare.presentation import present
+
+        return present(study, groups, result)
+
+    return Answer(result, presentation, lambda: exports(study, result))
 
 
 def extend(earlier: Study, earlier_id: str, added: PairedRows) -> Study:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from app.errors import AmbiguousError, InputError
 from app.formats.tables import Table
@@ -14,6 +14,7 @@ _GROUP = re.compile(
     r"(group|site|tumou?rsite|cancersite|structure|organ|roi|metric|parameter|quantity)s?(name)?"
 )
 _ITEM = re.compile(r"(beam|field|arc)(id|no|nr|number|name)?|item")
+_SAMPLED_ROWS = 500
 
 
 def named_like(table: Table, pattern: re.Pattern[str] | str) -> list[int]:
@@ -62,7 +63,8 @@ def value_columns(table: Table, taken: Sequence[int | None]) -> list[int]:
 
 
 def _is_numeric(table: Table, index: int) -> bool:
-    cells = [cell for cell in table.numbers(index) if cell is not None]
+    filled = [row for row in table.rows if row[index]]
+    cells = replace(table, rows=filled[:: 1 + len(filled) // _SAMPLED_ROWS]).numbers(index)
     return 2 * sum(isinstance(cell, float | AmbiguousError) for cell in cells) > len(cells)
 
 

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
 
 from app.errors import AmbiguousError, InputError
 from app.formats.headings import known_unit, split_unit
@@ -26,9 +28,8 @@ from app.tools.compare.table_columns import Layout, group_like, lay_out, named_l
 from app.tools.compare.wording import shortened
 
 _ROWS = Limit(MOST_PAIRS, "rows", "Split the table.")
-_SUMMARY = re.compile(
-    r"(totals?|sum|mean|average|avg|median|sd|std|stdev|std\.? ?dev|min|max)\W*", re.IGNORECASE
-)
+_SUMMARY = re.compile(r"(totals?|sum|mean|average|avg|median|stdev|std\.? ?dev)\W*", re.IGNORECASE)
+_SPREAD = re.compile(r"(sd|std|min|max)\W*", re.IGNORECASE)
 
 
 def open_table(source: Source, chosen: Columns) -> Table:
@@ -47,7 +48,9 @@ def is_simulated(table: Table) -> bool:
 def table_rows(source: Source, table: Table, chosen: Columns) -> PairedRows:
     layout = lay_out(table, chosen)
     unit, scale = _unit(table, layout, chosen.unit)
-    found = list(_read(table, layout, unit, scale))
+    summaries = _summary_rows(table, layout)
+    table, filled = _filled_down(table, layout, summaries)
+    found = list(_read(table, layout, summaries, unit, scale))
     pairs, left_out = (
         [each for each in found if isinstance(each, Pair)],
         [e for e in found if isinstance(e, LeftOut)],
@@ -64,7 +67,7 @@ def table_rows(source: Source, table: Table, chosen: Columns) -> PairedRows:
         "a_label": labels[0] if distinct else "A",
         "b_label": labels[1] if distinct else "B",
         "group_columns": _group_names(table, layout, chosen),
-        "notices": list(_notices(table, layout, chosen, scale)),
+        "notices": [*filled, *_notices(table, layout, chosen, scale)],
         "origins": origins_of([source]),
         "simulated": is_simulated(table),
     }
@@ -103,38 +106,85 @@ def _unit(table: Table, layout: Layout, typed: str) -> tuple[str, float]:
     return unit_b or unit_a or typed, scale
 
 
-def _read(table: Table, layout: Layout, unit: str, scale: float) -> Iterator[Pair | LeftOut]:
-    spellings: dict[tuple[int, str], str] = {}
-
-    def text(cells: Sequence[str], index: int | None) -> str:
-        """“PTV” and “ptv ” are one name, spelt as it first was."""
-        name = "" if index is None else _tidy(cells[index])
-        return spellings.setdefault((index or 0, name.casefold()), name) if name else ""
-
-    names = [table.columns[index][:60] for index in (layout.a, layout.b)]
-    # "Mean" and "Max" are also metrics, so they mark a summary only where a patient or beam should be.
-    label_columns = [i for i in (layout.patient, layout.item) if i is not None]
-    if not label_columns and not group_like(table) and 0 not in layout.by:
-        label_columns = [0]
-    for number, cells, a, b in zip(
-        table.row_numbers, table.rows, table.numbers(layout.a), table.numbers(layout.b), strict=True
+def _summary_rows(table: Table, layout: Layout) -> set[int]:
+    """By row number. “Mean” and “Max” are also metrics, so they count only in place of a patient or beam."""
+    columns = [i for i in (layout.patient, layout.item) if i is not None and i not in layout.by]
+    if not columns and not group_like(table) and 0 not in layout.by:
+        columns = [0]
+    labels = {row[index] for row in table.rows for index in columns}
+    marks, spreads = (set(filter(pattern.fullmatch, labels)) for pattern in (_SUMMARY, _SPREAD))
+    # A lone “SD” or “Max” above other patients' rows is a patient.
+    if (
+        marks
+        or len(spreads) > 1
+        or any(row[index] in spreads for row in table.rows[-1:] for index in columns)
     ):
-        where, patient = f"Row {number}", text(cells, layout.patient)
-        group = tuple(text(cells, index) for index in layout.by)
-        if any(_SUMMARY.fullmatch(cells[index].strip()) for index in label_columns):
+        marks |= spreads
+    rows = zip(table.row_numbers, table.rows, strict=True)
+    return {number for number, row in rows for index in columns if row[index] in marks}
+
+
+def _filled_down(table: Table, layout: Layout, summaries: set[int]) -> tuple[Table, list[Notice]]:
+    """A patient or group may be written once for all its rows, as merged cells leave it.
+
+    Then no name is repeated in the next row, and most have a blank below. Other blanks are missing names.
+    """
+    rows, notices = [list(row) for row in table.rows], []
+    valued = [
+        row
+        for number, row in zip(table.row_numbers, rows, strict=True)
+        # A row that names no beam where the others do may be their total.
+        if number not in summaries
+        and (row[layout.a] or row[layout.b])
+        and (layout.item is None or row[layout.item])
+    ]
+    for index in (*layout.by, *(() if layout.patient is None else (layout.patient,))):
+        steps = [(above, below) for above, below in pairwise(row[index] for row in valued) if above]
+        blanks = sum(not below for _, below in steps)
+        if not blanks or 2 * blanks < len(steps) or any(above == below for above, below in steps):
+            continue
+        for above, below in pairwise(valued):
+            below[index] = below[index] or above[index]
+        message = f"An empty cell under “{table.columns[index][:60]}” was read as the one above it."
+        notices.append(Notice(code="filled_down", message=message, severity="note"))
+    return replace(table, rows=rows), notices
+
+
+def _names(table: Table, index: int | None) -> list[str]:
+    """For each row. “PTV” and “ptv ” are one name, spelt as it first was."""
+    cells = ["" if index is None else row[index] for row in table.rows]
+    spellings: dict[str, str] = {}
+    names = {
+        cell: spellings.setdefault((name := _tidy(cell)).casefold(), name) for cell in dict.fromkeys(cells)
+    }
+    return [names[cell] for cell in cells]
+
+
+def _read(
+    table: Table, layout: Layout, summaries: set[int], unit: str, scale: float
+) -> Iterator[Pair | LeftOut]:
+    names = [table.columns[index][:60] for index in (layout.a, layout.b)]
+    labels = zip(
+        *(_names(table, index) for index in (layout.patient, layout.item, layout.unit, *layout.by)),
+        strict=True,
+    )
+    for number, a, b, row in zip(
+        table.row_numbers, table.numbers(layout.a), table.numbers(layout.b), labels, strict=True
+    ):
+        where, (patient, item, own_unit), group = f"Row {number}", row[:3], row[3:]
+        if number in summaries:
             yield LeftOut(where=where, why="It is a summary of other rows.")
         elif why := _fault(where, names, (a, b)):
             is_note = not isinstance(a, float) and not isinstance(b, float) and not all(group)
             yield LeftOut(where=where, why=why, group=None if is_note else group)
         elif layout.patient is not None and not patient:
-            why = "It names no patient. Fill in the patient on every row, merged cells too."
+            why = "It names no patient. Fill in the patient on every row."
             yield LeftOut(where=where, why=why, group=group if all(group) else None)
         else:
             assert isinstance(a, float) and isinstance(b, float)
             # Rounding keeps 2500 cGy equal to 25 Gy.
             a = a if scale == 1 else float(f"{a * scale:.14g}")
-            own_unit = text(cells, layout.unit) or unit
-            yield Pair(a=a, b=b, patient=patient, group=group, item=text(cells, layout.item), unit=own_unit)
+            yield Pair(a=a, b=b, patient=patient, group=group, item=item, unit=own_unit or unit)
 
 
 def _fault(where: str, names: Sequence[str], values: Sequence[float | InputError | None]) -> str:
@@ -169,7 +219,5 @@ def _notices(table: Table, layout: Layout, chosen: Columns, scale: float) -> Ite
     if any(
         not row[index].strip() for index in layout.by for row in table.rows if row[layout.a] and row[layout.b]
     ):
-        message = (
-            "Some rows have an empty group cell, and aren't in the group above them. Fill in merged cells."
-        )
+        message = "Some rows have an empty group cell, and aren't in the group above them. Fill them in."
         yield Notice(code="blank_group", message=message)

@@ -33,7 +33,7 @@ def _result(group: Group, study: Study, p: float | None, holm_p: float | None, t
     agreement = Estimate()
     if len(percent) >= 3:
         low, high = distribution.limits_of_agreement(percent)
-        agreement = Estimate(value=float(percent.mean()), low=low, high=high)
+        agreement = Estimate(value=(low + high) / 2, low=low, high=high)
     return GroupResult(
         group=dict(zip(study.group_columns, group.key, strict=True)),
         patients=len(group.own.means),
@@ -58,10 +58,10 @@ def _result(group: Group, study: Study, p: float | None, holm_p: float | None, t
 
 
 def _estimate(differences: Differences) -> Estimate:
-    low, high = differences.summary.interval if differences.summary else (None, None)
-    return Estimate(
-        value=float(differences.means.mean()) if len(differences.means) else None, low=low, high=high
-    )
+    if summary := differences.summary:
+        low, high = summary.interval
+        return Estimate(value=summary.mean, low=low, high=high)
+    return Estimate(value=float(differences.means.mean()) if len(differences.means) else None)
 
 
 def _conclude(
@@ -103,7 +103,7 @@ def _conclude(
     if summary.p < ALPHA:
         sentence += f" Among {tested:,} groups, one such as this can arise by chance."
     needed, outlook = _outlook(summary, margin, tested)
-    if study.margin_pct is None and summary.p >= ALPHA:
+    if study.margin_pct is None and group.in_percent and summary.p >= ALPHA:
         outlook += " To test whether the methods agree, set a margin."
     return "too_few", f"{sentence} {outlook}", needed
 

@@ -1,5 +1,6 @@
 """Pairing plans, and what is taken from them."""
 
+import io
 import math
 import shutil
 
@@ -10,11 +11,11 @@ import pytest
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.dvh import Dvh
 from app.errors import InputError
-from app.formats.dicom.plan import Beam
 from app.formats.intake import find_cases
 from app.formats.sources import Source
 from app.formats.writing import dose_file, plan_file
 from app.simulate.paired import plan_pair, write_samples
+from app.tools.compare.arcs import TurningBeam
 from app.tools.compare.beam_pairs import pair_beams
 from app.tools.compare.pairing import pair
 from app.tools.compare.plans import plans_of
@@ -143,7 +144,9 @@ def test_monitor_units_of_other_fraction_counts_are_not_compared():
 
 
 def metersets(a, b):
-    sides = ([Beam(n, name, deg, 0, 0, mu) for n, (name, deg, mu) in enumerate(side, 1)] for side in (a, b))
+    sides = (
+        [TurningBeam(n, name, deg, 0, 0, mu) for n, (name, deg, mu) in enumerate(side, 1)] for side in (a, b)
+    )
     return [each.metersets for each in pair_beams(*sides)]
 
 
@@ -154,6 +157,39 @@ def test_beams_of_one_geometry_pair_by_name_or_are_added():
     ]
     assert metersets([("1", 0, 90), ("2", 0, 9)], [("1", 0, 8), ("2", 0, 80)]) == [(99, 88)]
     assert metersets([("1", 0, 90), ("2", 90, 9)], [("1", 0, 80), ("2", 100, 8)]) == []
+
+
+def test_one_beam_named_by_its_number_is_known_by_elimination():
+    assert metersets([("1", 0, 90), ("1A", 0, 9)], [("1", 0, 80), ("1A", 0, 8)]) == [(90, 80), (9, 8)]
+
+
+def arcs(*each):
+    """A plan of unnamed arcs from 90°, given as (direction, stop, monitor units)."""
+    plan = pydicom.dcmread(io.BytesIO(plan_pair(1, 1)["RP-Old.dcm"]))
+    group = plan.FractionGroupSequence[0]
+    del plan.BeamSequence[len(each) :], group.ReferencedBeamSequence[len(each) :]
+    for beam, dose, (way, stop, mu) in zip(
+        plan.BeamSequence, group.ReferencedBeamSequence, each, strict=True
+    ):
+        first, last = beam.ControlPointSequence
+        first.GantryAngle, first.GantryRotationDirection, last.GantryAngle = 90, way, stop
+        beam.BeamName, dose.BeamMeterset = "", mu
+    plan.save_as(saved := io.BytesIO())
+    return saved.getvalue()
+
+
+def test_arcs_are_told_apart_by_where_they_stop_and_which_way_they_turn():
+    def paired(a, b):
+        return pair(*plans_of(case_of({"a.dcm": arcs(*a), "b.dcm": arcs(*b)})))
+
+    found = paired(
+        [("CW", 270, 100), ("CC", 270, 200), ("CW", 150, 50)],
+        [("CW", 150.5, 51), ("CC", 270, 202), ("CW", 270, 103)],
+    )
+    assert [each.metersets for each in found.beams] == [(100, 103), (200, 202), (50, 51)]
+    assert found.beam_table().rows[1][0] == "90° CCW to 270° / 0°"
+    assert paired([("CW", 270, 100)], [("CC", 270, 101)]).beams == []
+    assert paired([("CW", 270, 100)], [("CW", 200, 101)]).beams == []
 
 
 def test_eud_and_ntcp_of_a_uniform_dose():

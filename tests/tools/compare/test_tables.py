@@ -34,6 +34,8 @@ def codes(line):
         "Commissioning\n\n" + CLEAN.replace("Old,New", " OLD (MU), new [MU]"),
         CLEAN + "Mean,,107.3,110\n",
         CLEAN + CLEAN.partition("\n")[0],
+        CLEAN + "Mean,,107.3,110\nSD,,53.3,54.8\n",
+        CLEAN.replace("\n8,", "\nSD,"),
     ],
 )
 def test_forms_of_one_table(compare, content):
@@ -81,6 +83,23 @@ def test_bad_rows_are_listed_and_bad_groups_dont_stop_the_rest(compare):
         "Row 10. It names no patient",
     ):
         assert words in ran.err
+
+
+def test_merged_cells_read_as_if_filled_in(compare):
+    merged, full = ("Site,Patient,Old,New\n",) * 2
+    for row in range(12):
+        site, patient, values = f"S{row // 6}", f"P{row // 2}", f"{90 + row**2 % 7},100\n"
+        merged += f"{'' if row % 6 else site},{'' if row % 2 else patient},{values}"
+        full += f"{site},{patient},{values}"
+    found, expected = (compare(content, "--by", "Site").lines for content in (merged, full))
+    assert [(line["patients"], line["pairs"]) for line in found] == [(3, 6), (3, 6)]
+    assert [line["difference_pct"] for line in found] == [line["difference_pct"] for line in expected]
+    assert "filled_down" in codes(found[0])
+
+
+def test_a_group_named_mean_is_no_summary(compare):
+    lines = compare("Patient,Item,Old,New\n1,Mean,1,2\n1,Max,50,51\n", "--by", "Item").lines
+    assert [line["pairs"] for line in lines] == [1, 1]
 
 
 def test_one_name_in_two_unicode_forms_is_one_group(compare):

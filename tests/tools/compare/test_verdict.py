@@ -165,3 +165,21 @@ def test_unnamed_rows_cant_be_added_twice():
     earlier, again = (validate(Study, {"pairs": each}) for each in (pairs, [*pairs, {"a": 4, "b": 7}]))
     with pytest.raises(ConflictError):
         extend(earlier, "abc", again)
+
+
+def test_the_rounding_of_floats_is_no_difference():
+    a = np.array([0.3, 0.6, 0.7, 1.2, 2.4, 3.3])
+    found = only(a, np.nextafter(a, 9))
+    assert (found.verdict, found.difference.value) == ("identical", 0)
+
+
+def test_no_margin_is_asked_for_where_none_would_apply():
+    assert "margin" not in only([1, 12, 13, 15], [0, 13, 14, 16.2]).sentence
+
+
+def test_the_chart_has_room_for_both_limits_of_agreement():
+    answer = run(study([98, 99, 97], [100] * 3), Context())
+    blocks = (block for section in answer.present().sections for block in section.blocks)
+    axis = next(block.y for block in blocks if block.title == "Limits of agreement")
+    assert axis.low < 2 - 1.96
+    assert axis.high > 2 + 1.96

@@ -91,7 +91,7 @@ def test_plans_through_the_api(api):
 def test_an_uploaded_table_is_held_until_it_is_saved(pages, clinic):
     client = pages("planner")
     shown = client.submit("/compare", files={"table": ("mu.csv", table(6, 1))})
-    assert "Of 3 groups" in text_of(shown)
+    assert "New differs from Old for Lung" in text_of(shown)
     record = saved(
         clinic, client.submit("/compare", fields_of(shown) | {"action": "save", "detail_group": "3"})
     )

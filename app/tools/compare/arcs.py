@@ -1,0 +1,54 @@
+"""How far each beam's gantry turns. Only pairing needs it, so reading a plan doesn't walk the arcs."""
+
+from dataclasses import dataclass
+
+from app.formats.dicom.elements import Item
+from app.formats.dicom.files import read_dataset
+from app.formats.dicom.plan import Beam, Plan
+
+_ROTATION_DIRECTION = 0x300A_011F
+
+
+@dataclass(frozen=True)
+class TurningBeam(Beam):
+    """An arc that goes there and back turns both ways, and a fixed field neither."""
+
+    clockwise_deg: float = 0
+    anticlockwise_deg: float = 0
+
+    @property
+    def gantry(self) -> str:
+        start, net = self.gantry_deg or 0, self.clockwise_deg - self.anticlockwise_deg
+        ways = [way for way, turn in (("CW", self.clockwise_deg), ("CCW", self.anticlockwise_deg)) if turn]
+        return (
+            f"{start:g}° {' and '.join(ways)} to {round(start + net, 1) % 360:g}°" if ways else f"{start:g}°"
+        )
+
+
+def turning_beams(plan: Plan) -> list[TurningBeam]:
+    top = read_dataset(plan.source)
+    items = {
+        item.integer("BeamNumber") or 0: item
+        for item in (*top.items("BeamSequence"), *top.items("IonBeamSequence"))
+    }
+    return [TurningBeam(**vars(beam), **_turns(items[beam.number])) for beam in plan.beams]
+
+
+def _turns(beam: Item) -> dict[str, float]:
+    """A control point leaves out what hasn't changed. Its direction is that of the step after it."""
+    clockwise, anticlockwise, angle, direction = 0.0, 0.0, None, b""
+    for point in (*beam.items("ControlPointSequence"), *beam.items("IonControlPointSequence")):
+        if (reached := point.number("GantryAngle")) is not None:
+            step = 0 if angle is None else (reached - angle) % 360
+            if direction == b"CW" or (direction != b"CC" and step <= 180):
+                clockwise += step
+            else:
+                anticlockwise += -step % 360
+            angle = reached
+        direction = _direction(point) or direction
+    return {"clockwise_deg": clockwise, "anticlockwise_deg": anticlockwise}
+
+
+def _direction(point: Item) -> bytes:
+    start, stop = point.fields.get(_ROTATION_DIRECTION, (0, 0))[:2]
+    return point.stream.data[start:stop].strip(b" \0")
