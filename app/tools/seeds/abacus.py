@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Callable
+from itertools import pairwise
 
 from app.tools.seeds.schemas import ASSUMED_SD_SEEDS, Abacus, AbacusRow
 
@@ -47,6 +48,15 @@ def seed_strength_u(abacus: Abacus, volume_cc: float) -> float | None:
     return abacus.rows[_row_at(abacus, volume_cc)].strength_u
 
 
+def steps_cc(abacus: Abacus) -> list[float]:
+    """Where stronger seeds take over. With no strengths, that is where the count drops between two rows."""
+    return [
+        b.volume_cc
+        for a, b in pairwise(abacus.rows)
+        if a.strength_u != b.strength_u or (a.strength_u is None and b.seeds < a.seeds - 1)
+    ]
+
+
 def total_strength_u(abacus: Abacus, volume_cc: float) -> float:
     """T(v): linear between the rows, and continued past the last at the table's overall slope.
 
@@ -59,6 +69,19 @@ def total_strength_u(abacus: Abacus, volume_cc: float) -> float:
 def expected_seeds(abacus: Abacus, volume_cc: float, strength_u: float | None = None) -> float:
     """At the table's strength, or at another."""
     return total_strength_u(abacus, volume_cc) / _divisor_u(abacus, volume_cc, strength_u)
+
+
+def implied_strength_u(abacus: Abacus, volume_cc: float) -> float | None:
+    """For a model of counts alone: the strength at which its count gives the paper's total strength.
+
+    Dose is proportional to strength, so the total scales with the prescription. Outside the paper's volumes
+    it is the nearest one's.
+    """
+    nearest_cc = min(max(volume_cc, PUBLISHED.rows[0].volume_cc), PUBLISHED.largest_cc)
+    if not covers(abacus, nearest_cc):
+        return None
+    total_u = total_strength_u(PUBLISHED, nearest_cc) * abacus.prescription_gy / PUBLISHED.prescription_gy
+    return round(total_u / expected_seeds(abacus, nearest_cc), 2)
 
 
 def sd_seeds(abacus: Abacus, volume_cc: float, strength_u: float | None = None) -> float:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import pairwise
 
 from app.toolkit.charts import Axis, Chart, Guide, Series
+from app.tools.seeds.abacus import steps_cc
 from app.tools.seeds.demand import Demand
 from app.tools.seeds.schemas import Abacus, OrderResult
 from app.tools.seeds.service import published_order
@@ -15,7 +15,7 @@ VOLUME_AXIS = Axis(label="Pre-implant prostate volume (cc)")
 def chart_volumes_cc(abacus: Abacus) -> tuple[float, ...]:
     """Each whole volume, and both sides of each change of strength, where the count drops."""
     low_cc, high_cc = abacus.rows[0].volume_cc, abacus.largest_cc
-    edges_cc = [b.volume_cc for a, b in pairwise(abacus.rows) if a.strength_u != b.strength_u]
+    edges_cc = steps_cc(abacus)
     volumes = {low_cc, high_cc, *range(int(low_cc), int(high_cc) + 1), *edges_cc}
     volumes |= {round(edge - 0.01, 2) for edge in edges_cc}
     return tuple(sorted(volume for volume in volumes if low_cc <= volume <= high_cc))

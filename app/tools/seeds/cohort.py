@@ -13,7 +13,7 @@ from app.tools.seeds.abacus import PUBLISHED
 from app.tools.seeds.curve import KNOT_SPACING_CC, Floats
 from app.tools.seeds.implant_rows import PAPER_FEATURES, ImplantRow, TrainingOptions
 from app.tools.seeds.schemas import FEWEST_CASES, Abacus, AbacusRow
-from app.tools.seeds.strength_bands import ONE_STRENGTH, PAPER_BANDS, Bands, find_bands, steps_like_the_paper
+from app.tools.seeds.strength_bands import PAPER_BANDS, Bands, bands_from_counts, find_bands
 
 Indices = NDArray[np.intp]
 _LEAST_SPAN_CC = 10
@@ -22,7 +22,7 @@ _LEAST_SPAN_CC = 10
 @dataclass(frozen=True)
 class Cohort:
     seeds: Floats  # needed
-    strengths: Floats  # as implanted, in U; 1 where the bands are ONE_STRENGTH
+    strengths: Floats  # as implanted, in U unless the bands are relative
     features: Floats  # a column for each of PAPER_FEATURES, NaN where not given
     knots_cc: Floats
     bands: Bands
@@ -53,12 +53,14 @@ class Cohort:
     @property
     def row_volumes_cc(self) -> Floats:
         edges_cc = [edge for edge in self.bands.edges_cc if self.knots_cc[0] < edge < self.knots_cc[-1]]
-        return np.union1d(self.knots_cc, edges_cc)
+        # With no strengths in the table, it takes a row on each side to make a step.
+        below_cc = [round(edge - 0.01, 2) for edge in edges_cc if self.bands.relative]
+        return np.union1d(self.knots_cc, edges_cc + below_cc)
 
     def abacus(self, seeds: Floats, sds_seeds: Floats, **fields: Any) -> Abacus:
         """From the expected seeds and their SD at `row_volumes_cc`."""
         volumes_cc = self.row_volumes_cc
-        strengths = [None] * len(seeds) if self.bands is ONE_STRENGTH else self.bands.at(volumes_cc).tolist()
+        strengths = [None] * len(seeds) if self.bands.relative else self.bands.at(volumes_cc).tolist()
         rows = zip(volumes_cc.tolist(), seeds.tolist(), strengths, sds_seeds.tolist(), strict=True)
         return Abacus(
             rows=tuple(AbacusRow(volume_cc=v, seeds=n, strength_u=u, sd_seeds=sd) for v, n, u, sd in rows),
@@ -118,13 +120,17 @@ def _knots_cc(ascending_cc: Floats) -> Floats:
 def _bands(knots_cc: Floats, volumes_cc: Floats, seeds: Floats, strengths: Floats, notes: list[str]) -> Bands:
     known = ~np.isnan(strengths)
     if not known.any():
-        if steps_like_the_paper(knots_cc, volumes_cc, seeds):
+        bands = bands_from_counts(knots_cc, volumes_cc, seeds)
+        if bands is PAPER_BANDS:
             notes.append("No strengths were given. The counts step as the paper's do, so its are assumed.")
-            return PAPER_BANDS
+            return bands
         notes.append(
             "No strengths were given, so the model gives counts at the strength that the cohort had."
         )
-        return ONE_STRENGTH
+        if bands.edges_cc:
+            places = ", ".join(f"{edge:g}" for edge in bands.edges_cc)
+            notes.append(f"The counts drop at {places} cc, as they would if the seeds got stronger there.")
+        return bands
     if known.mean() < 0.5:
         cause = f"Only {known.sum()} of {len(known)} implants have a seed strength."
         remedy = "Fill in the column, give one strength for the rest, or leave the column out."

@@ -33,7 +33,9 @@ def _seed(inputs: OrderInputs, result: OrderResult) -> Facts:
         items.append(("Decay", decay))
     if inputs.implant_date:
         items.append(("Implant date", inputs.implant_date.isoformat()))
-    on_the_day = strength(result.strength_u) if result.strength_u else "Your clinic's usual strength"
+    on_the_day = (
+        strength(result.ordered_strength_u) if result.ordered_strength_u else "Your clinic's usual strength"
+    )
     return Facts(items=(*items, ("Strength on the implant date", on_the_day)))
 
 
@@ -52,7 +54,7 @@ def _quantities(result: OrderResult) -> Table:
     if result.assay_seeds:
         rows.append(("Loose seeds for assay", *(str(result.assay_seeds) for _ in orders)))
     rows.append(("Total seeds to order", *(str(order.total_seeds) for order in orders)))
-    if each_u := result.reference_strength_u or result.strength_u:
+    if each_u := result.reference_strength_u or result.ordered_strength_u:
         label = f"Total on the {'reference' if result.reference_strength_u else 'implant'} date"
         rows.append((label, *(strength(order.total_seeds * each_u, 1) for order in orders)))
     return Table(

@@ -2,7 +2,7 @@
 
 from app.toolkit.frozen import Frozen
 from app.toolkit.presentation import Table
-from app.tools.seeds.abacus import covers, seed_strength_u
+from app.tools.seeds.abacus import covers, seed_strength_u, steps_cc
 from app.tools.seeds.demand import Demand
 from app.tools.seeds.order_sheet import percent, strength
 from app.tools.seeds.schemas import Abacus
@@ -55,7 +55,7 @@ def order_table(abacus: Abacus, accepted_risk_pct: float, step_cc: int = 5) -> T
             for line in order_lines(abacus, accepted_risk_pct, step_cc)
         ),
         note="Don't interpolate across a change of strength: the count climbs until the change, then drops."
-        if len({row.strength_u for row in abacus.rows}) > 1
+        if steps_cc(abacus)
         else "",
     )
 

@@ -28,7 +28,7 @@ def present(inputs: OrderInputs, result: OrderResult, context: Context) -> Prese
             sections=(Section(blocks=(Text(title="What to do", paragraphs=(advice,)),)), *contour),
         )
 
-    demand = Demand.of(abacus, result.volume_cc, result.strength_u)
+    demand = Demand.of(abacus, result.volume_cc, result.ordered_strength_u)
     patient = Series(
         label="This patient",
         x=(result.volume_cc,),
@@ -37,7 +37,7 @@ def present(inputs: OrderInputs, result: OrderResult, context: Context) -> Prese
         ink="black",
     )
     model_u = seed_strength_u(abacus, result.volume_cc)
-    chosen_u = result.strength_u if model_u not in (None, result.strength_u) else None
+    chosen_u = result.ordered_strength_u if model_u not in (None, result.ordered_strength_u) else None
     return Presentation(
         headline=_headline(inputs, result),
         tone="positive",
@@ -62,7 +62,7 @@ def _headline(inputs: OrderInputs, result: OrderResult) -> str:
     if result.reference_strength_u:
         kind = f"{result.reference_strength_u:.3f} U, as at {inputs.reference_date}"
     else:
-        kind = f"{result.strength_u:.3f} U" if result.strength_u else "your usual strength"
+        kind = f"{result.ordered_strength_u:.3f} U" if result.ordered_strength_u else "your usual strength"
     return (
         f"Order {order.total_seeds} seeds{made_of} of {kind}: about {result.expected_seeds:.0f} should be "
         f"needed, and the risk of running short is {percent(order.packed_risk_pct)}."
@@ -78,12 +78,17 @@ def _numbers(result: OrderResult, demand: Demand) -> tuple[KeyNumber, ...]:
             note = f"{order.seeds} before cartridges and assay. {note}"
         label = f"{ORDER_NAMES[key]} order"
         numbers.append(KeyNumber(label=label, value=str(order.total_seeds), unit="seeds", note=note))
-    if result.strength_u:
+    if result.ordered_strength_u:
         note = f"{result.strength_mci:.3f} mCi"
         if result.reference_strength_u:
             note = f"{result.reference_strength_mci:.3f} mCi. On the implant date, {result.strength_u:.3f} U"
-        value = f"{result.reference_strength_u or result.strength_u:.3f}"
+        value = f"{result.reference_strength_u or result.ordered_strength_u:.3f}"
         numbers.append(KeyNumber(label="Seed strength", value=value, unit="U", note=note))
+    elif result.strength_u:
+        note = f"{result.strength_mci:.2f} mCi. From the paper's total strength: order your usual seeds"
+        numbers.append(
+            KeyNumber(label="Estimated strength", value=f"{result.strength_u:.2f}", unit="U", note=note)
+        )
     low, high = demand.likely_range()
     note = f"9 in 10 need {low:.0f} to {high:.0f}"
     if result.total_activity_mci:
@@ -101,14 +106,14 @@ def _basis(inputs: OrderInputs, result: OrderResult, abacus: Abacus) -> tuple[Bl
     }
     lines = [f"Volume = {working[result.volume_from]}{volume_cc:g} cc"]
     if abacus.rows[0].strength_u:
-        total = f"{result.total_strength_u:.2f} U / {result.strength_u:.3f} U"
+        total = f"{result.total_strength_u:.2f} U / {result.ordered_strength_u:.3f} U"
         lines.append(f"Expected seeds = T({volume_cc:g}) / strength = {total} = {result.expected_seeds:.1f}")
     else:
         lines.append(f"Expected seeds = T({volume_cc:g}) = {result.expected_seeds:.1f}")
     source = PUBLISHED if abacus.scores else abacus
     if result.published_order and source.rows[0].strength_u:
         enlarged_cc = volume_cc * (1 + (source.margin_pct or 0) / 100)
-        each_u = result.strength_u or seed_strength_u(source, volume_cc)
+        each_u = result.ordered_strength_u or seed_strength_u(source, volume_cc)
         total = f"{total_strength_u(source, enlarged_cc):.2f} U / {each_u:.3f} U"
         whose = "the paper's " if abacus.scores else ""
         enlarged = f"{whose}T({enlarged_cc:g}) / strength"

@@ -36,6 +36,7 @@ def fit_quantile_model(cohort: Cohort) -> Abacus:
 
 
 def _skewness(scores: Floats) -> float:
-    """Nothing within two standard errors of zero, and nothing to the left, where it would trim the order."""
+    """Nothing within two standard errors of zero; or five to the left, where it trims the order."""
     skewness = float(np.mean((scores - scores.mean()) ** 3) / max(scores.std(), 1e-3) ** 3)
-    return min(round(skewness, 3), 2) if skewness > 2 * np.sqrt(6 / len(scores)) else 0
+    error = np.sqrt(6 / len(scores))
+    return 0 if -5 * error <= skewness <= 2 * error else min(max(round(skewness, 3), -1), 2)

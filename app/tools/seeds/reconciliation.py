@@ -48,7 +48,7 @@ class SeedCount(Inputs):
 
 def review(inputs: Mapping[str, Any], outputs: Mapping[str, Any], count: SeedCount) -> Finding:
     order = OrderResult.model_validate({k: v for k, v in outputs.items() if k in OrderResult.model_fields})
-    strength_u = count.strength_u or order.strength_u
+    strength_u = count.strength_u or order.ordered_strength_u
     lines = [("Implanted", count.implanted_seeds), ("Assayed", count.assayed_seeds)]
     lines += [("Returned", count.returned_seeds), *([("Lost", count.lost_seeds)] if count.lost_seeds else [])]
     balance = Table(
@@ -99,8 +99,10 @@ def _observations(order: OrderResult, count: SeedCount) -> tuple[Observation, ..
     if order.expected_seeds is None:
         return ()
     needed: float = count.implanted_seeds + count.seeds_short
-    if count.strength_u and order.strength_u:
-        needed = round(needed * count.strength_u / order.strength_u, 9)  # in seeds of the ordered strength
+    if count.strength_u and order.ordered_strength_u:
+        needed = round(
+            needed * count.strength_u / order.ordered_strength_u, 9
+        )  # in seeds of the ordered strength
     recommended = order.orders["recommended"]
     observation = Observation(
         quantity="Seeds needed",

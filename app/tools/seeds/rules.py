@@ -14,7 +14,6 @@ from app.tools.seeds.demand import Demand
 from app.tools.seeds.quantile import FOLDS, fit_quantile_model
 from app.tools.seeds.schemas import FEWEST_CASES
 from app.tools.seeds.scoring import Tally, at_equal_risk, tally
-from app.tools.seeds.strength_bands import ONE_STRENGTH
 
 if TYPE_CHECKING:
     from app.tools.seeds.paper_recipe import Recipe
@@ -30,7 +29,7 @@ class Rule:
 
 def _strengths_u(cohort: Cohort) -> list[float | None]:
     """Each rule orders the seeds that the patient had, so that its count can be set against theirs."""
-    return [None] * len(cohort) if cohort.bands is ONE_STRENGTH else cohort.strengths.tolist()
+    return [None] * len(cohort) if cohort.bands.relative else cohort.strengths.tolist()
 
 
 def _rule(key: str, name: str, demands: list[Demand], needed: Floats, risk: float) -> Rule:
@@ -71,7 +70,7 @@ def published_rules(cohort: Cohort, risk: float) -> Iterator[Rule]:
 
 def recorded_rules(cohort: Cohort, risk: float) -> Iterator[Rule]:
     maker = cohort.column("maker_seeds")
-    if cohort.bands is not ONE_STRENGTH:
+    if not cohort.bands.relative:
         ratio = np.nan_to_num(cohort.column("maker_strength_u") / cohort.strengths, nan=1)
         maker = np.round(maker * ratio)
     recorded = (

@@ -42,7 +42,7 @@ class Abacus(Frozen):
     margin_pct: float | None = Field(None, ge=0, le=50)
     # Held-out errors over their SD, ascending.
     scores: tuple[Annotated[float, Field(ge=-1000, le=1000)], ...] = Field((), max_length=100_000)
-    skewness: float = Field(0, ge=0, le=2)  # of the scores, as far as it is beyond chance
+    skewness: float = Field(0, ge=-1, le=2)  # of the scores, as far as it is beyond chance
     strengths_assumed: bool = False  # the cohort had none, but its counts step as the paper's strengths do
 
     @model_validator(mode="after")
@@ -52,7 +52,8 @@ class Abacus(Frozen):
         if len({row.strength_u is None for row in self.rows}) > 1:
             raise ValueError("every row needs a strength, or none")
         first, last = (row.seeds * (row.strength_u or 1) for row in (self.rows[0], self.rows[-1]))
-        if last < first * (1 - 1e-9):
+        # Counts alone do fall where the seeds get stronger.
+        if last < first * (1 - 1e-9) and (self.rows[0].strength_u or not self.scores):
             raise ValueError("total strength can't be lower in the last row than in the first")
         if not self.rows[0].volume_cc < self.largest_cc <= self.rows[-1].volume_cc + 10:
             raise ValueError("the largest volume must be past the first row, and within 10 cc of the last")
@@ -186,6 +187,7 @@ class OrderResult(Result):
     sd_seeds: float | None = None
     strength_u: float | None = None  # a seed, on the implant date
     strength_mci: float | None = None
+    strength_estimated: bool = False  # the cohort had none, so this is a guide and not what is ordered
     total_strength_u: float | None = None  # of the expected seeds
     total_activity_mci: float | None = None
     published_order: int | None = None
@@ -197,3 +199,8 @@ class OrderResult(Result):
     decay_factor: float | None = None
     reference_strength_u: float | None = None
     reference_strength_mci: float | None = None
+
+    @property
+    def ordered_strength_u(self) -> float | None:
+        """None for the clinic's usual strength."""
+        return None if self.strength_estimated else self.strength_u

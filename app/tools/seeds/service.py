@@ -11,7 +11,15 @@ from app.toolkit.mapping import merged
 from app.toolkit.presentation import Presentation
 from app.toolkit.results import Notice
 from app.tools.seeds import iodine
-from app.tools.seeds.abacus import PUBLISHED, covers, ellipsoid_cc, margin_order, seed_strength_u, span
+from app.tools.seeds.abacus import (
+    PUBLISHED,
+    covers,
+    ellipsoid_cc,
+    implied_strength_u,
+    margin_order,
+    seed_strength_u,
+    span,
+)
 from app.tools.seeds.demand import Demand
 from app.tools.seeds.schemas import Abacus, Order, OrderInputs, OrderResult, SeedPolicy
 
@@ -122,9 +130,15 @@ def _order(abacus: Abacus, volume_cc: float, inputs: OrderInputs, policy: SeedPo
 
     demand = Demand.of(abacus, volume_cc, strength_u)
     if strength_u:
-        fields["strength_mci"] = iodine.to_mci(strength_u)
+        fields |= {"strength_u": strength_u, "strength_mci": iodine.to_mci(strength_u)}
         fields["total_strength_u"] = demand.expected_seeds * strength_u
         fields["total_activity_mci"] = iodine.to_mci(demand.expected_seeds * strength_u)
+    elif implied_u := implied_strength_u(abacus, volume_cc):
+        fields |= {
+            "strength_u": implied_u,
+            "strength_mci": iodine.to_mci(implied_u),
+            "strength_estimated": True,
+        }
     counts = {
         "recommended": demand.recommended_order(policy.accepted_risk_pct / 100),
         "published": published_order(abacus, volume_cc, strength_u),
@@ -135,7 +149,6 @@ def _order(abacus: Abacus, volume_cc: float, inputs: OrderInputs, policy: SeedPo
     return fields | {
         "expected_seeds": round(demand.expected_seeds, 9),
         "sd_seeds": demand.sd_seeds,
-        "strength_u": strength_u,
         "recommended_order": counts["recommended"],
         "published_order": counts["published"],
         "orders": {key: _packed(demand, n, cartridge_size, assay_seeds) for key, n in counts.items() if n},
@@ -171,6 +184,11 @@ def _qualifications(
     if model_u is None:
         message = "The model's cohort recorded no strengths. The count is for seeds as strong as it used"
         ending = ", and has not been adjusted to the strength that you entered." if strength_u else "."
+        if fields.get("strength_estimated"):
+            ending += (
+                f" {fields['strength_u']:.2f} U is only an estimate of that, from the paper's total strength:"
+                " order your usual seeds."
+            )
         yield Notice(code="strength_unknown", message=message + ending)
     elif strength_u and abs(strength_u / model_u - 1) > _SIMILAR_STRENGTH:
         message = (

@@ -1,29 +1,34 @@
 """Which strength a clinic uses for which volume, as its past implants show."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from app.tools.seeds.abacus import PUBLISHED
-from app.tools.seeds.curve import Floats, fit_curve
+from app.tools.seeds.curve import KNOT_SPACING_CC, Floats, fit_curve
 
 _MOST_BANDS = 8
+_MOST_STEPS = 4
 _FEWEST_IN_A_BAND = 2
 _FEWEST_TO_SEE_STEPS = 100
+_FEWEST_BESIDE_A_STEP = 10
+_LEAST_STEP = 0.05  # in the logarithm of the count
 
 
 @dataclass(frozen=True)
 class Bands:
     edges_cc: tuple[float, ...]  # each is the first volume of the next band
     strengths_u: tuple[float, ...]
+    relative: bool = False  # no strength is known, and these are multiples of the first band's
 
     def at(self, volumes_cc: Floats) -> Floats:
         return np.array(self.strengths_u)[np.searchsorted(self.edges_cc, volumes_cc, side="right")]
 
 
-ONE_STRENGTH = Bands((), (1,))  # unknown, so that a total is a count
+ONE_STRENGTH = Bands((), (1,), relative=True)
 _STEPS = [after for before, after in pairwise(PUBLISHED.rows) if after.strength_u != before.strength_u]
 PAPER_BANDS = Bands(
     tuple(row.volume_cc for row in _STEPS), tuple(row.strength_u or 1 for row in (PUBLISHED.rows[0], *_STEPS))
@@ -65,15 +70,40 @@ def _roundest(above_cc: float, up_to_cc: float) -> float:
     return float(up_to_cc)
 
 
-def steps_like_the_paper(knots_cc: Floats, volumes_cc: Floats, seeds: Floats) -> bool:
-    """Whether counts with no recorded strength clearly drop where the paper's seeds get stronger."""
+def bands_from_counts(knots_cc: Floats, volumes_cc: Floats, seeds: Floats) -> Bands:
+    """With no strength recorded, a clear drop in the counts shows where the seeds get stronger."""
 
     def criterion(bands: Bands) -> float:
         strengths = bands.at(volumes_cc)
         curve = fit_curve(knots_cc, volumes_cc, seeds * strengths, strengths)
         scores = np.clip(curve.scores(volumes_cc, seeds * strengths, strengths), -4, 4)
         deviance = np.sum(scores**2 + 2 * np.log(curve.sd_seeds(volumes_cc)))
-        return float(deviance + 2 * curve.degrees_of_freedom)
+        # 6 is a likelihood ratio of 20. A step of the cohort's own also pays for its place and its size.
+        price = 6 if bands is PAPER_BANDS else 2 * math.log(len(seeds)) * len(bands.edges_cc)
+        return float(deviance + 2 * curve.degrees_of_freedom + price)
 
-    # A difference of 6 is a likelihood ratio of 20.
-    return len(seeds) >= _FEWEST_TO_SEE_STEPS and criterion(PAPER_BANDS) < criterion(ONE_STRENGTH) - 6
+    if len(seeds) < _FEWEST_TO_SEE_STEPS:
+        return ONE_STRENGTH
+    return min([ONE_STRENGTH, PAPER_BANDS, *_drops(volumes_cc, seeds)], key=criterion)
+
+
+def _drops(volumes_cc: Floats, seeds: Floats) -> Iterator[Bands]:
+    """Bands with one more step each time: the whole volume at which a drop best improves a smooth curve."""
+    smooth, log_seeds = np.vander(np.log(volumes_cc / np.median(volumes_cc)), 3), np.log(seeds)
+    ascending_cc = np.sort(volumes_cc)
+    first_cc, last_cc = ascending_cc[_FEWEST_BESIDE_A_STEP - 1], ascending_cc[-_FEWEST_BESIDE_A_STEP]
+    places_cc = range(math.floor(first_cc) + 1, math.floor(last_cc) + 1)
+
+    def fit(edges_cc: list[int]) -> tuple[float, list[int], Floats]:
+        design = np.column_stack([smooth, volumes_cc[:, None] >= edges_cc])
+        solved = np.linalg.lstsq(design, log_seeds, rcond=None)[0]
+        return float(np.sum((log_seeds - design @ solved) ** 2)), edges_cc, -solved[3:]
+
+    edges_cc: list[int] = []
+    for _ in range(_MOST_STEPS):
+        free_cc = [v for v in places_cc if all(abs(v - edge) >= KNOT_SPACING_CC for edge in edges_cc)]
+        fits = [fit(sorted([*edges_cc, volume_cc])) for volume_cc in free_cc]
+        if not (falling := [each for each in fits if each[2].min() > _LEAST_STEP]):
+            return
+        _, edges_cc, drops = min(falling, key=lambda each: each[0])
+        yield Bands(tuple(map(float, edges_cc)), (1, *np.exp(np.cumsum(drops)).tolist()), relative=True)

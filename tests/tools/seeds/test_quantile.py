@@ -10,11 +10,19 @@ from app.simulate.implants import STEADY, Practice, implants
 from app.toolkit.analysis import Context
 from app.toolkit.inputs import validate
 from app.toolkit.training import train
-from app.tools.seeds.abacus import PUBLISHED, expected_seeds, sd_seeds, seed_strength_u, total_strength_u
+from app.tools.seeds.abacus import (
+    PUBLISHED,
+    expected_seeds,
+    sd_seeds,
+    seed_strength_u,
+    steps_cc,
+    total_strength_u,
+)
 from app.tools.seeds.cohort import gather
 from app.tools.seeds.demand import Demand
 from app.tools.seeds.implant_rows import ImplantRow, TrainingOptions
 from app.tools.seeds.quantile import fit_quantile_model
+from app.tools.seeds.reconciliation import SeedCount, review
 from app.tools.seeds.schemas import SeedPolicy
 from app.tools.seeds.scoring import at_equal_risk, tally
 from app.tools.seeds.strength_bands import PAPER_BANDS, find_bands
@@ -115,11 +123,16 @@ def test_strength_bands_are_found_through_the_scatter_of_deliveries():
     assert find_bands(volumes_cc, rng.normal(0.6, 0.02, 400)).edges_cc == ()
 
 
-def test_counts_alone_never_invent_a_strength():
+def test_counts_alone_give_an_estimate_of_the_strength_that_is_never_ordered_or_learnt_from():
     rows = rows_of(409, Practice(strength_u=0.5), COUNTS_ALONE)
     model = trained(rows)
     result, codes = order(model, volume_cc=50)
-    assert (result.strength_u, result.total_activity_mci, codes) == (None, None, ["strength_unknown"])
+    assert (result.strength_u, result.strength_estimated) == (pytest.approx(0.5, abs=0.015), True)
+    assert (result.ordered_strength_u, result.total_activity_mci, codes) == (None, None, ["strength_unknown"])
+    count = SeedCount(received_seeds=99, implanted_seeds=90, returned_seeds=9)
+    assert "strength_u" not in review({}, result.model_dump(), count).row
+    lower = order(trained(rows, prescription_gy=144), volume_cc=50)[0]
+    assert lower.strength_u == pytest.approx(0.45, abs=0.015)
     assert result.expected_seeds == pytest.approx(68 * 0.69 / 0.5, abs=2)
     assert order(model, volume_cc=50, strength_u=0.5)[0].recommended_order == result.recommended_order
     assert order(trained(rows, strength_u=0.5), volume_cc=50)[0].strength_u == 0.5
@@ -128,6 +141,30 @@ def test_counts_alone_never_invent_a_strength():
 def test_counts_that_step_as_the_papers_take_its_strengths():
     result, codes = order(trained(rows_of(409, columns=COUNTS_ALONE)), volume_cc=50)
     assert (result.strength_u, codes) == (0.69, ["strength_assumed"])
+
+
+def test_counts_that_step_elsewhere_are_followed_without_the_papers_strengths():
+    def needed(volume_cc):
+        return (11 + 0.66 * volume_cc) / np.where(volume_cc < 35, 0.45, np.where(volume_cc < 48, 0.55, 0.68))
+
+    rng = np.random.default_rng(1)
+    volumes_cc = rng.uniform(20, 65, 409).round(1)
+    counts = zip(volumes_cc, (needed(volumes_cc) + rng.normal(0, 4, 409)).round(), strict=True)
+    model = trained([{"volume_cc": volume_cc, "implanted_seeds": seeds} for volume_cc, seeds in counts])
+    assert (steps_cc(model.parameters), model.parameters.strengths_assumed) == ([35, 48], False)
+    for volume_cc in (34.9, 35, 47.9, 48):
+        assert order(model, volume_cc=volume_cc)[0].expected_seeds == pytest.approx(
+            needed(volume_cc), abs=1.5
+        )
+
+
+def test_errors_skewed_to_the_left_are_not_given_a_normal_margin():
+    rng = np.random.default_rng(0)
+    volumes_cc = rng.uniform(20, 65, 409).round(1)
+    counts = zip(volumes_cc, (40 + 0.8 * volumes_cc - rng.gumbel(0, 4, 409)).round(), strict=True)
+    model = trained([{"volume_cc": volume_cc, "implanted_seeds": seeds} for volume_cc, seeds in counts])
+    # The 95th percentile is 72 + 4 ln(ln 20) = 76.4, where a normal one would be 78.1.
+    assert order(model, volume_cc=40)[0].recommended_order in (76, 77)
 
 
 def test_a_thriftier_clinic_is_not_held_to_the_published_order():
