@@ -57,5 +57,5 @@ def run(clinic: "Clinic", listener: socket.socket, with_worker: bool = True) -> 
         application, access_log=False, log_level="warning", server_header=False, timeout_graceful_shutdown=10
     )
     threading.Thread(target=warm_up, daemon=True).start()
-    with worker_process(clinic.settings) if with_worker else nullcontext():
+    with worker_process(clinic) if with_worker else nullcontext():
         uvicorn.Server(config).run([listener])

@@ -1,4 +1,4 @@
-"""`foredose worker`, and the one that `serve` keeps beside itself."""
+"""`foredose worker`, and the one that `serve` runs beside itself."""
 
 import os
 import signal
@@ -16,8 +16,8 @@ from app.tools import load_tools
 if TYPE_CHECKING:
     from app.clinic.clinic import Clinic
     from app.clinic.job_processes import LoadTools
-    from app.clinic.settings import Settings
 
+_LOOK_EVERY_S = 0.2
 _RESTART_AFTER_S = 2
 
 
@@ -38,43 +38,60 @@ def worker(child: Annotated[bool, typer.Option(hidden=True)] = False) -> None:
         print("The worker is running. Press Ctrl+C to stop it.", file=sys.stderr)
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: stop.set())
-    work_until(stop, clinic, load_tools)
+    work_until(stop, clinic, load_tools, until_idle=child)
 
 
-def work_until(stop: threading.Event, clinic: "Clinic", tools: "LoadTools") -> None:
+def work_until(stop: threading.Event, clinic: "Clinic", tools: "LoadTools", until_idle: bool = False) -> None:
     """This ends the process, without waiting for the piece in hand, which the next worker takes up."""
     # DBOS would take a cloud service's address from these.
     for name in [name for name in os.environ if name.startswith("DBOS_")]:
         del os.environ[name]
     from app.clinic.job_queue import Worker
 
-    Worker(clinic, tools).run(stop)
+    Worker(clinic, tools).run(stop, until_idle)
     os._exit(0)
 
 
 @contextmanager
-def worker_process(settings: "Settings") -> Iterator[None]:
-    """Keep a worker running as a child process. Open the clinic first."""
+def worker_process(clinic: "Clinic") -> Iterator[None]:
+    """Run a worker as a child process whenever there is work. An idle one would hold 80 MB for nothing."""
+    from sqlalchemy.exc import SQLAlchemyError
+
     # -P: an `app` in the current folder is not ours.
     command = [sys.executable, "-P", "-m", "app.cli", "worker", "--child"]
+    settings = clinic.settings
     place = {"FOREDOSE_DATA_DIR": str(settings.data_dir), "FOREDOSE_DATABASE_URL": settings.database_url}
     stop = threading.Event()
 
-    def keep_running() -> None:
-        while not stop.is_set():
-            # Its own session, so that Ctrl+C reaches it only through us.
-            with subprocess.Popen(
-                command, stdin=subprocess.PIPE, env=os.environ | place, start_new_session=True
-            ) as process:
-                while process.poll() is None and not stop.wait(0.5):
-                    pass
-                process.kill()
-            stop.wait(_RESTART_AFTER_S)
+    def keep_ready() -> None:
+        while not stop.wait(_LOOK_EVERY_S):
+            try:
+                if not _has_work(clinic):
+                    continue
+                # Its own session, so that Ctrl+C reaches it only through us.
+                with subprocess.Popen(
+                    command, stdin=subprocess.PIPE, env=os.environ | place, start_new_session=True
+                ) as process:
+                    while process.poll() is None and not stop.wait(_LOOK_EVERY_S):
+                        pass
+                    process.kill()
+                failed = process.returncode != 0
+            except (OSError, SQLAlchemyError):  # no memory to start it, or the database is away
+                failed = True
+            if failed:
+                stop.wait(_RESTART_AFTER_S)
 
-    keeper = threading.Thread(target=keep_running, name="worker", daemon=True)
+    keeper = threading.Thread(target=keep_ready, name="worker", daemon=True)
     keeper.start()
     try:
         yield
     finally:
         stop.set()
         keeper.join()
+
+
+def _has_work(clinic: "Clinic") -> bool:
+    from app.clinic import cohort_imports, jobs
+
+    with clinic.reading() as session:
+        return jobs.any_unfinished(session) or cohort_imports.any_abandoned(session)

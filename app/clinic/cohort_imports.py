@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from sqlalchemy import delete
+from sqlalchemy import ColumnElement, delete, select
+from sqlalchemy.orm import Session
 
 from app.clinic import cohorts, outcomes
 from app.clinic.clinic import Clinic
@@ -62,9 +63,17 @@ def keep_table(clinic: Clinic, actor: Actor, tool: str, source: Source) -> Table
     return kept
 
 
+def _abandoned() -> ColumnElement[bool]:
+    return TableImport.created_at < now() - KEPT_FOR
+
+
+def any_abandoned(session: Session) -> bool:
+    return session.scalar(select(TableImport.id).where(_abandoned()).limit(1)) is not None
+
+
 def forget_abandoned_tables(clinic: Clinic) -> None:
     with clinic.transaction() as session:
-        session.execute(delete(TableImport).where(TableImport.created_at < now() - KEPT_FOR))
+        session.execute(delete(TableImport).where(_abandoned()))
 
 
 def kept_table(clinic: Clinic, import_id: str) -> tuple[str, Source]:

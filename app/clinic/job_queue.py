@@ -11,7 +11,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from app.clinic import cohort_imports, jobs
 from app.clinic.clinic import Clinic
-from app.clinic.job_processes import LoadTools, WorkProcesses
+from app.clinic.job_processes import IDLE_S, LoadTools, WorkProcesses
 from app.clinic.job_tables import Heartbeat, Piece
 from app.clinic.schema import new_id, now
 from app.toolkit.batch import core_count
@@ -38,7 +38,7 @@ class Worker:
         self._processes = WorkProcesses(clinic.settings, load_tools, core_count())
         self._offered: set[str] = set()
         self._heard: dict[str, tuple[datetime | None, float]] = {}  # a worker's last beat, and when we saw it
-        self._beat_due = self._tidy_due = 0.0
+        self._beat_due = self._tidy_due = self._busy_at = 0.0
 
         @DBOS.workflow(name="piece", max_recovery_attempts=None)
         def workflow(piece_id: str) -> None:
@@ -46,15 +46,22 @@ class Worker:
 
         self._workflow = workflow
 
-    def run(self, stop: threading.Event) -> None:
+    def run(self, stop: threading.Event, until_idle: bool = False) -> None:
         """Until `stop`. What is unfinished then is recovered, as after a crash."""
+        if until_idle:  # it was started for a job, so a process gets ready while DBOS does
+            with self._processes.one():
+                pass
         self._launch()
+        self._busy_at = time.monotonic()
         while not stop.is_set():
             try:
                 self._tick()
             except Exception as error:
                 _log.warning("The job queue can't be reached (%s); trying again.", type(error).__name__)
                 stop.wait(2)
+            else:
+                if until_idle and time.monotonic() - self._busy_at > IDLE_S:
+                    return
             stop.wait(TICK_S)
 
     def _launch(self) -> None:
@@ -94,6 +101,7 @@ class Worker:
                 DBOS.delete_workflows([workflow.workflow_id for workflow in ended])
                 self._offered.clear()
             return
+        self._busy_at = time.monotonic()
         if time.monotonic() >= self._beat_due:
             self._beat_due = time.monotonic() + BEAT_S
             self._recover(list(pieces), self._beat())

@@ -64,6 +64,10 @@ def unfinished(session: Session, cohort_id: str | None = None) -> Sequence[Job]:
     return session.scalars(query.where(Job.cohort_id == cohort_id) if cohort_id else query).all()
 
 
+def any_unfinished(session: Session) -> bool:
+    return session.scalar(select(Piece.id).limit(1)) is not None
+
+
 def recent(session: Session, limit: int, offset: int = 0, **where: Any) -> Sequence[Job]:
     newest = select(Job).filter_by(**where).order_by(Job.created_at.desc())
     return session.scalars(newest.limit(limit).offset(offset)).all()

@@ -63,7 +63,7 @@ def test_import_train_approve_and_roll_back(clinic, api, browse):
         return found
 
     form, nomogram, old_record = seen_by_the_doctor()
-    with worker_process(clinic.settings):
+    with worker_process(clinic):
         planner.goto("/cohorts/new?tool=spacer")
         planner.set_input_files("#file", messy_workbook())
         planner.get_by_label("CTV volume", exact=True).select_option("Gland")

@@ -17,6 +17,7 @@ from tests.support.environment import ROOT
 from tests.support.web import actor
 
 WORKER = """
+import sys
 import threading
 from app.cli.worker import work_until
 from app.clinic import job_queue
@@ -24,7 +25,8 @@ from app.clinic.clinic import Clinic
 from app.clinic.settings import read_settings
 from tests.lifecycle.toy import load_tools
 job_queue.BEAT_S, job_queue.DEAD_AFTER_S = 0.2, 1
-work_until(threading.Event(), Clinic(read_settings(), {}), load_tools)
+job_queue.IDLE_S = 0.5
+work_until(threading.Event(), Clinic(read_settings(), {}), load_tools, "until-idle" in sys.argv)
 """
 
 
@@ -36,8 +38,9 @@ def start_worker(clinic):
         "FOREDOSE_DATABASE_URL": clinic.settings.database_url,
     }
 
-    def start():
-        started.append(subprocess.Popen([sys.executable, "-c", WORKER], cwd=ROOT, env=os.environ | place))
+    def start(*words):
+        command = [sys.executable, "-c", WORKER, *words]
+        started.append(subprocess.Popen(command, cwd=ROOT, env=os.environ | place))
         return started[-1]
 
     yield start
@@ -93,6 +96,13 @@ def test_a_killed_job_finishes_once_after_a_restart_and_a_cancelled_one_never(cl
     assert (job.state, versions(clinic, cohort_id)) == ("done", [job.model_id])
     ends = {each.subject: each.details["state"] for each in steps.audited(clinic, "job.finish")}
     assert (ends[cancelled.id], ends[job.id]) == ("cancelled", "done")
+
+
+def test_the_servers_own_worker_ends_once_its_work_is_done(clinic, start_worker):
+    train(clinic, steps.cohort(clinic))
+    assert start_worker("until-idle").wait(120) == 0
+    with clinic.reading() as session:
+        assert [job.state for job in jobs.recent(session, 5)] == ["done", "done"]  # and its comparison
 
 
 def test_a_job_that_keeps_crashing_fails_and_the_worker_lives(clinic, start_worker):
