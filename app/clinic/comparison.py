@@ -105,12 +105,13 @@ def _change(clinic: Clinic, number: int, model: ModelFile[Any]) -> Change | None
         record = session.get(Record, number)
         if record is None:  # erased meanwhile
             return None
-        advised = record.basis["advice"]
+        advised = record.basis["choices"].get(record.basis["advice"])
     try:
         answer = rerun(clinic, record, model)
     except ForedoseError as error:
         return Change(record_id=record.id, would_be=f"No answer. {error.cause}")
-    if (advised or answer.advice) and advised == answer.advice:
+    # By its wording, since one choice, such as the recommended order, can stand for other numbers.
+    if advised and advised == answer.choices.get(answer.advice or ""):
         return None
     headline = answer.present().headline
     return Change(record_id=record.id, would_be=headline) if headline != record.headline else None
