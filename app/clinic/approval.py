@@ -8,7 +8,7 @@ from typing import Literal
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.clinic import audit, policies, registry
+from app.clinic import accounts, audit, cohorts, policies, registry
 from app.clinic.clinic import Clinic
 from app.clinic.database import lock
 from app.clinic.model_tables import Activation, ModelVersion, Rejection
@@ -64,14 +64,35 @@ def obstacle(clinic: Clinic, session: Session, actor: Actor, version: ModelVersi
         return ConflictError("This version is already active.", "Nothing needs to be done.")
     if state == "rejected":
         return ConflictError("This version was rejected.", "Train or upload a new one.")
-    if version.origin == "simulated" and not clinic.demo:
-        cause = "A model trained on simulated patients can't be activated outside the demo."
-        return ConflictError(cause, "Train one on your clinic's own patients.")
-    own = state == "draft" and version.user_name == actor.name
-    if own and not policies.in_force(clinic, session, policies.CLINIC).values.allow_self_approval:
-        remedy = "Ask another admin. A clinic with only one can allow self-approval in its settings."
-        return ForbiddenError("You made this version, so a second person must activate it.", remedy)
+    if error := _simulated(clinic, version):
+        return error
+    part = part_in(session, actor, version) if state == "draft" else ""
+    if part and not policies.in_force(clinic, session, policies.CLINIC).values.allow_self_approval:
+        remedy = "Ask an admin who had no part in it. A clinic with none can allow self-approval in Settings."
+        return ForbiddenError(f"You {part}, so a second person must activate it.", remedy)
     return None
+
+
+def _simulated(clinic: Clinic, version: ModelVersion) -> ConflictError | None:
+    if version.origin != "simulated" or clinic.demo:
+        return None
+    cause = "A model trained on simulated patients can't be activated outside the demo."
+    return ConflictError(cause, "Train one on your clinic's own patients.")
+
+
+def part_in(session: Session, actor: Actor, version: ModelVersion) -> str:
+    """What they did to make the version, if anything. Choosing its patients shapes it as training does."""
+    if version.user_name == actor.name:
+        return "made this version"
+    built = version.cohort_id and actor.name in cohorts.builders(session, version.cohort_id)
+    return "helped to build this version's cohort" if built else ""
+
+
+def approvers(clinic: Clinic, session: Session, version: ModelVersion) -> list[str]:
+    """The admins who can activate it."""
+    users = (Actor(user.name, tuple(user.roles)) for user in accounts.users(session) if user.active)
+    admins = (user for user in users if user.may(Permission.ADMINISTER))
+    return [admin.name for admin in admins if not obstacle(clinic, session, admin, version)]
 
 
 def _hold(session: Session, model_id: str) -> ModelVersion:
@@ -91,7 +112,7 @@ def activate(clinic: Clinic, actor: Actor, model_id: str, approval: Approval) ->
         before = registry.active_ids(session, version.tool).get(version.slot, NO_MODEL)
         if approval.replaces not in (None, before):
             raise ConflictError("The active version changed while you reviewed this one.", "Review it again.")
-        own = version.user_name == actor.name and status(session, version) == "draft"
+        own = status(session, version) == "draft" and bool(part_in(session, actor, version))
         registry.set_active(session, actor, version, approval.comment, replaces=before, self_approved=own)
         return version
 
@@ -135,6 +156,8 @@ def roll_back(clinic: Clinic, actor: Actor, model_id: str, comment: str) -> Mode
                 "No version came before the published model.", "Activate another in its place."
             )
         earlier = predecessor(session, version)
+        if earlier and (error := _simulated(clinic, earlier)):
+            raise error
         restored = earlier.id if earlier else None
         where = {"tool": version.tool, "slot": version.slot}
         session.add(

@@ -75,6 +75,7 @@ def read_again(clinic: Clinic, actor: Actor, cohort_id: str, options: Inputs | N
             session.connection().execute(update(Member).where(*with_files).values(row=None))
         again = Member.row.is_(None), Member.state != "set_aside"
         session.connection().execute(update(Member).where(*with_files, *again).values(cohorts.UNREAD))
+        audit.log(session, actor, "cohort.read_again", cohort.id)
         return _read_unread(session, actor, cohort)
 
 
@@ -105,7 +106,8 @@ def _store(clinic: Clinic, given: Files) -> Callable[[Session, Cohort], None]:
                 member = Member(cohort_id=cohort.id, place=case.sources[0].name, patient_id=case.patient.id)
                 session.add(known.setdefault(case.patient.id, member) if case.patient.id else member)
             member.simulated, member.row = case.simulated, None
-            member.state, member.reason = cohorts.UNREAD["state"], cohorts.UNREAD["reason"]
+            if member.state != "set_aside":
+                member.state, member.reason = cohorts.UNREAD["state"], cohorts.UNREAD["reason"]
             members.append(member)
         session.flush()
         had = _files(session, Member.cohort_id == cohort.id)
@@ -130,7 +132,7 @@ def _read_unread(session: Session, actor: Actor, cohort: Cohort) -> Job:
         select(Member.id).filter_by(cohort_id=cohort.id, state="unread").order_by(Member.id)
     ).all()
     if not ids:
-        raise ConflictError("Every patient has been read with these options.", "Change them to read again.")
+        raise ConflictError("No patient is left to read.", "Change the options, or take a patient back in.")
     size = min(MOST_IN_A_PIECE, max(1, len(ids) // PIECES_WANTED))
     pieces = [{"members": ids[start : start + size]} for start in range(0, len(ids), size)]
     return jobs.submit(

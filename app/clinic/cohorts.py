@@ -8,6 +8,7 @@ from sqlalchemy import delete, func, insert, select
 from sqlalchemy.orm import Session, undefer
 
 from app.clinic import audit, jobs
+from app.clinic.account_tables import AuditEntry
 from app.clinic.clinic import Clinic
 from app.clinic.cohort_tables import Cohort, Member, MemberFile, TableImport
 from app.clinic.database import lock
@@ -22,6 +23,9 @@ from app.toolkit.trainer import Row
 from app.toolkit.training import trainer_of
 
 UNREAD = {"state": "unread", "reason": "Its files have not been read."}
+_BUILDING = tuple(
+    f"cohort.{verb}" for verb in ("create", "add_cases", "read_again", "set_aside", "take_back")
+)
 
 
 class Naming(Inputs):
@@ -94,11 +98,24 @@ def rows(clinic: Clinic, session: Session, cohort: Cohort) -> list[Row]:
     return [schema.model_validate(row) for row in session.scalars(query)]
 
 
-def create(session: Session, actor: Actor, tool: str, name: str, origin: str, **fields: Any) -> Cohort:
+def builders(session: Session, cohort_id: str) -> set[str]:
+    """Everyone who chose its patients or how they are read, also in the cohort that it is a copy of."""
+    steps = select(AuditEntry).where(AuditEntry.subject == cohort_id, AuditEntry.action.in_(_BUILDING))
+    return {
+        name
+        for step in session.scalars(steps)
+        for name in (step.user_name, *step.details.get("built_by", ()))
+    }
+
+
+def create(
+    session: Session, actor: Actor, tool: str, name: str, origin: str, copy_of: str = "", **fields: Any
+) -> Cohort:
     cohort = Cohort(tool=tool, name=name, origin=origin, user_name=actor.name, **fields)
     session.add(cohort)
     session.flush()
-    audit.log(session, actor, "cohort.create", cohort.id, tool=tool, origin=origin)
+    inherited = {"copy_of": copy_of, "built_by": sorted(builders(session, copy_of))} if copy_of else {}
+    audit.log(session, actor, "cohort.create", cohort.id, tool=tool, origin=origin, **inherited)
     return cohort
 
 
@@ -174,7 +191,7 @@ def copy(clinic: Clinic, actor: Actor, cohort_id: str) -> Cohort:
     with clinic.transaction() as session:
         old = hold(session, cohort_id)
         name = f"Copy of {old.name}"[:120]
-        new = create(session, actor, old.tool, name, old.origin, options=old.options, notes=old.notes)
+        new = create(session, actor, old.tool, name, old.origin, old.id, options=old.options, notes=old.notes)
         kept = ("place", "patient_id", "simulated", "state", "reason", "row")
         twins = {
             m.id: Member(cohort_id=new.id, **{k: getattr(m, k) for k in kept})

@@ -1,8 +1,10 @@
 """The ways to a new version: training, a file, or typed coefficients. Each gives a draft."""
 
+import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.clinic import cohorts, comparison, jobs, registry
@@ -62,8 +64,19 @@ def _accept(clinic: Clinic, actor: Actor, data: bytes, file_name: str | None = N
     except (LookupError, ValueError, TypeError, ArithmeticError):
         cause = "The model lacks something that its card needs, such as the range of an input."
         raise InputError(cause, "See the model format in the manual.", file=file_name) from None
+    if model.origin == "local" and _is_simulated_here(clinic, model):
+        model = model.model_copy(update={"origin": "simulated"})
     with clinic.transaction() as session:
         return _add(clinic, session, actor, model)
+
+
+def _is_simulated_here(clinic: Clinic, model: ModelFile[Any]) -> bool:
+    """Whether it is one of this clinic's simulated versions under another label."""
+    simulated = select(ModelVersion.id).filter_by(tool=model.kind, origin="simulated")
+    with clinic.reading() as session:
+        stored = (registry.find(session, each).content for each in session.scalars(simulated).all())
+        parameters = json.loads(model.parameters.model_dump_json())
+        return any(json.loads(content)["parameters"] == parameters for content in stored)
 
 
 def manual_entry_of(clinic: Clinic, tool: str) -> ManualEntry:

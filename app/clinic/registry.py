@@ -11,7 +11,7 @@ from app.clinic.clinic import Clinic
 from app.clinic.database import lock
 from app.clinic.model_tables import Activation, ModelVersion
 from app.clinic.roles import SYSTEM, Actor
-from app.errors import NotFoundError
+from app.errors import ConflictError, NotFoundError
 from app.toolkit.model_file import ModelFile, ModelKind, load_model
 
 
@@ -103,6 +103,15 @@ def set_active(session: Session, actor: Actor, version: ModelVersion, comment: s
         Activation(**where, action="activate", model_id=version.id, comment=comment, user_name=actor.name)
     )
     audit.log(session, actor, "model.activate", version.id, tool=version.tool, comment=comment, **details)
+
+
+def refuse_simulated(clinic: Clinic) -> None:
+    """The demo's database can reach a clinic as a copy or by its URL, without the mark on its folder."""
+    with clinic.reading() as session:
+        active = [find(session, each) for tool in clinic.tools for each in active_ids(session, tool).values()]
+    if not clinic.demo and any(version.origin == "simulated" for version in active):
+        cause = "This database is the demo's: a simulated model is active in it."
+        raise ConflictError(cause, "Set FOREDOSE_DATA_DIR and FOREDOSE_DATABASE_URL to the clinic's own.")
 
 
 def install_published(clinic: Clinic) -> None:

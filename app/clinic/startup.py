@@ -18,6 +18,7 @@ def open_clinic(settings: Settings, tools: Mapping[str, Tool], *, demo: bool = F
     """Migrated, and with the published models installed."""
     clinic = reach_clinic(settings, tools, demo=demo)
     migrate(clinic.engine, settings.data_dir / "backups")
+    registry.refuse_simulated(clinic)
     registry.install_published(clinic)
     return clinic
 

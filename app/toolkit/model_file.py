@@ -15,6 +15,7 @@ from app.toolkit.presentation import Section
 
 FORMAT_VERSION = 1
 MAX_MODEL_BYTES = 32 * 2**20
+_LARGEST = 1e100  # so that sums, squares and a chart's axes stay finite
 
 P = TypeVar("P", bound=Frozen)
 Origin = Literal["published", "local", "simulated"]
@@ -32,7 +33,7 @@ class ModelFile(Frozen, Generic[P]):
 
     format_version: Literal[1] = 1
     kind: str
-    name: str = Field(min_length=1, max_length=200)
+    name: str = Field(max_length=200, pattern=r"\S")
     origin: Origin
     source: str = Field("", max_length=2000)  # the citation, or who fitted it
     patients: int | None = Field(None, ge=1)
@@ -137,10 +138,25 @@ def _parse(data: bytes, file: str | None) -> dict[str, Any]:
     def refuse(constant: str) -> None:
         raise InputError(f"The model holds {constant} in place of a number.", _GET_AGAIN, file=file)
 
+    def number(text: str) -> float:
+        if abs(value := float(text)) > _LARGEST:
+            refuse("a value too large to compute with")
+        return value
+
+    def whole(text: str) -> int:
+        number(text)
+        return int(text)
+
     try:
-        content = json.loads(data, parse_constant=refuse)
+        content = json.loads(data, parse_constant=refuse, parse_float=number, parse_int=whole)
     except (ValueError, RecursionError):
         content = None
     if not isinstance(content, dict):
         raise InputError("This is not a model file: it isn't a whole JSON object.", _GET_AGAIN, file=file)
+    try:  # JSON can spell what can't be stored: a null character, or half of another
+        storable = b"\\u0000" not in json.dumps(content, ensure_ascii=False).encode()
+    except (ValueError, RecursionError):
+        storable = False
+    if not storable:
+        raise InputError("The model's text holds an invalid character.", _GET_AGAIN, file=file)
     return content

@@ -5,9 +5,11 @@ from datetime import timedelta
 
 import pytest
 
-from app.clinic import approval, job_work, policies
+from app.clinic import approval, cohorts, drafts, job_work, jobs, policies, registry
 from app.clinic.approval import Approval
+from app.clinic.roles import SYSTEM
 from app.clinic.schema import now
+from app.clinic.startup import open_clinic
 from app.errors import ConflictError
 from tests.lifecycle import steps, toy
 from tests.support.web import actor, text_of
@@ -27,6 +29,11 @@ def changed(**fields):
         (lambda: changed(parameters={"slope": float("nan")}), "NaN"),
         (lambda: changed(parameters={"slope": [1, 2]}), "parameters.slope"),
         (lambda: changed(parameters={"slope": 0.3}), "fails its check case"),
+        (lambda: changed(validation={"a": 7}).replace(b": 7}", b": 1e999}"), "too large"),
+        (lambda: changed(input_ranges={"a": [0, 1.7e308]}), "too large"),
+        (lambda: changed(conditions={"a": "\ud800"}), "invalid character"),
+        (lambda: changed(source="a\0"), "invalid character"),
+        (lambda: changed(name=" "), "not valid at name"),
         (lambda: changed(format_version=2), "format version is 2"),
         (lambda: changed()[:-9], "whole JSON"),
         (lambda: changed() + b" " * 2**25, "larger than 32 MB"),
@@ -60,6 +67,46 @@ def test_a_second_person_activates_unless_the_clinic_allows_otherwise(clinic, ap
     policies.change(clinic, actor("admin"), policies.CLINIC, policies.ClinicPolicy(allow_self_approval=True))
     assert api("admin").post(url, json=WHY).json()["status"] == "active"
     assert steps.audited(clinic, "model.activate")[-1].details["self_approved"] is True
+
+
+def trained(clinic, cohort_id):
+    job = drafts.start_training(clinic, actor("planner"), cohort_id, toy.Options())
+    job_work.run_all(clinic)
+    return jobs.wait(clinic, job.id).model_id
+
+
+def test_whoever_shaped_the_cohort_or_its_original_is_no_second_person(clinic, api, pages):
+    original = steps.cohort(clinic)
+    with clinic.reading() as session:
+        row = cohorts.members(session, original)[0].id
+    cohorts.set_aside(clinic, actor("admin"), original, row, "An outlier")
+    model_id = trained(clinic, cohorts.copy(clinic, actor("planner"), original).id)
+    refusal = api("admin").post(f"{API}/{model_id}/activation", json=WHY)
+    assert refusal.status_code == 403 and "cohort" in refusal.json()["message"]
+    assert "It is waiting for admin2," in text_of(pages("planner").get(f"/models/{model_id}/review"))
+    assert api("admin2").post(f"{API}/{model_id}/activation", json=WHY).status_code == 200
+
+
+def test_one_simulated_row_marks_the_model_even_if_its_file_is_relabelled(clinic, api, pages):
+    cohort_id = steps.cohort(clinic, b"volume_cc,dose_pct,simulated\n40,8,no\n50,11,\n60,11,yes\n")
+    assert "can’t be activated" in text_of(pages("planner").get(f"/cohorts/{cohort_id}"))
+    exported = api("planner").get(f"/api/v1/cohorts/{cohort_id}/export").content
+    model_id = trained(clinic, steps.cohort(clinic, exported))
+    relabelled = api().get(f"{API}/{model_id}/file").json() | {"origin": "local", "name": "Ours"}
+    again = api("admin").post(API, files={"file": ("m", json.dumps(relabelled))}).json()["id"]
+    for each in model_id, again:
+        assert api("admin2").post(f"{API}/{each}/activation", json=WHY).status_code == 409
+
+
+def test_the_demos_simulated_model_never_serves_a_clinic(clinic, api):
+    simulated, local = steps.draft(clinic, 0.2, origin="simulated"), steps.draft(clinic, 0.3)
+    with clinic.transaction() as session:
+        registry.set_active(session, SYSTEM, registry.find(session, simulated), "As the demo does.")
+    with pytest.raises(ConflictError, match="the demo's"):
+        open_clinic(clinic.settings, clinic.tools)
+    api("admin2").post(f"{API}/{local}/activation", json=WHY)
+    assert api("admin2").post(f"{API}/{local}/rollback", json=WHY).status_code == 409
+    assert steps.active(clinic) == local
 
 
 def test_simulated_and_rejected_drafts_stay_out_of_use(clinic, api):

@@ -102,6 +102,16 @@ def test_dicom_is_read_in_pieces_and_again_with_other_names(clinic, api):
     assert cohort["used"] == 2 and "They were case 2" in cohort["notes"][0]
 
 
+def test_more_files_dont_bring_back_a_patient_who_was_set_aside(clinic, api):
+    planner, form = api("planner"), {"tool": "toy", "name": "Plans"}
+    job = finished(clinic, planner, planner.post(f"{API}/dicom", data=form, files=dicom(1)))
+    url = f"{API}/{job['cohort_id']}"
+    row = planner.get(f"{url}/rows").json()["rows"][0]["id"]
+    planner.put(f"{url}/rows/{row}/exclusion", json={"reason": "A hip prosthesis"})
+    finished(clinic, planner, planner.post(f"{url}/files", files=dicom(1, 2)))
+    assert [each["state"] for each in planner.get(f"{url}/rows").json()["rows"]] == ["set_aside", "used"]
+
+
 @pytest.mark.both_engines
 def test_outcomes_give_each_patients_latest(clinic, api):
     steps.record(clinic, 40, 3, "A")
