@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import create_model
 from starlette.datastructures import FormData
 
-from app.clinic import cohort_cases, cohort_imports, outcomes
+from app.clinic import cohort_cases, cohort_imports, cohorts, outcomes
 from app.clinic.clinic import Clinic
 from app.clinic.cohorts import Naming
 from app.clinic.roles import Actor
@@ -27,6 +27,7 @@ from app.web.cohort_views import shown_values
 # Its module sorts before cohorts.py, so these paths are tried before /cohorts/{cohort_id}.
 pages = APIRouter(prefix="/cohorts")
 
+_RECENT_COHORTS = 5
 _PREVIEW_ROWS = 8
 _PREVIEW_EXCLUSIONS = 50
 
@@ -46,7 +47,8 @@ def _new(request: Request, clinic: Clinic, name: str, **sent: Form[Any]) -> Resp
         **sent,
     }
     with clinic.reading() as session:
-        recorded = outcomes.count(session, tool.name)
+        existing = [each for each in cohorts.summaries(session, tool=tool.name) if each.used]
+        values = {"recorded": outcomes.count(session, tool.name), "existing": existing[:_RECENT_COHORTS]}
     row = trainer.table_row
     columns = (
         [(field, row.model_fields[field], detail(row, field, "unit")) for field in fields_of(row)]
@@ -54,7 +56,7 @@ def _new(request: Request, clinic: Clinic, name: str, **sent: Form[Any]) -> Resp
         else []
     )
     status = max(form.status for form in forms.values())
-    return render(request, "cohorts/new.html", status, tool=tool, columns=columns, recorded=recorded, **forms)
+    return render(request, "cohorts/new.html", status, tool=tool, columns=columns, **values, **forms)
 
 
 @pages.get("/new")
@@ -159,6 +161,7 @@ def _import(
         "seen": seen,
         "choices": choices,
         "counts": (len(used), len(left_out)),
+        "simulated": any(row.simulated for row in cohort_rows.used(entries)),
         "titles": titles,
         "first": list(zip(first, cells, strict=True)),
         "left_out": left_out[:_PREVIEW_EXCLUSIONS],

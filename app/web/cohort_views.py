@@ -35,6 +35,17 @@ def flattened(row: Mapping[str, Any]) -> dict[str, Any]:
     return cells
 
 
+def rounded(row: Mapping[str, Any]) -> dict[str, Any]:
+    """The tool's own values, for reading. Shapes are left out."""
+
+    def short(value: Any) -> Any:
+        if isinstance(value, list):
+            return [short(each) for each in value]
+        return float(_cell(value)) if isinstance(value, float) else value
+
+    return {f: short(v) for f, v in row.items() if f not in Row.model_fields and not isinstance(v, dict)}
+
+
 def shown_values(schema: type[Row], rows: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[list[str]]]:
     """Column titles with units, and each row's cells. A column that only holds its default is left out."""
     fields = schema.model_fields

@@ -17,7 +17,7 @@ from app.ui.paging import PAGE_SIZE, PageNumber, page_of
 from app.ui.record_facts import labelled
 from app.ui.rendering import download_csv, redirect, render
 from app.ui.uploads import uploaded
-from app.web.cohort_views import RowNumber, flattened, shown_values
+from app.web.cohort_views import RowNumber, flattened, rounded, shown_values
 
 pages = APIRouter(prefix="/cohorts")
 
@@ -56,7 +56,8 @@ def _show(
     trainer = trainer_of(tool)
     forms = {"training": Form(trainer.options), "reading": Form(options, cohort.options, "reading-")} | sent
     titles, cells = shown_values(trainer.row, [member.row or {} for member in used.rows])
-    values |= {"titles": titles, "cells": cells, "read_with": labelled(options, cohort.options)}
+    chosen = options.model_validate(cohort.options).model_dump(mode="json", exclude_defaults=True)
+    values |= {"titles": titles, "cells": cells, "read_with": labelled(options, chosen)}
     status = max(form.status for form in forms.values())
     return render(
         request, "cohorts/cohort.html", status, summary=summary, tool=tool, used=used, **values, **forms
@@ -118,8 +119,7 @@ def more_files_form(cohort_id: str, clinic: TheClinic, actor: ModelBuilder, post
 def _row(request: Request, clinic: Clinic, cohort_id: str, row_id: int, form: Form[SetAside]) -> Response:
     with clinic.reading() as session:
         summary, member = cohorts.summary(session, cohort_id), cohorts.member(session, cohort_id, row_id)
-        row = {field: value for field, value in (member.row or {}).items() if not isinstance(value, dict)}
-    items = labelled(trainer_for(clinic, cohort_id).row, row)
+    items = labelled(trainer_for(clinic, cohort_id).row, rounded(member.row or {}))
     return render(
         request, "cohorts/row.html", form.status, summary=summary, member=member, items=items, form=form
     )

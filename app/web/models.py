@@ -113,13 +113,16 @@ def _show(
             ],
         }
         if page == "review":
-            usable = [each.cohort for each in cohorts.summaries(session, tool=tool.name) if each.used]
+            usable = [each for each in cohorts.summaries(session, tool=tool.name) if each.used]
             compared = model_views.compared(session, version)
             values |= {
                 "compared": compared,
-                "cohorts": {cohort.id: cohort.name for cohort in usable},
+                "cohorts": {
+                    each.cohort.id: f"{each.cohort.name} ({each.used:,} patients)" for each in usable
+                },
                 "choice": Form(CohortChoice, {"cohort_id": compared.job and compared.job.cohort_id}),
                 "obstacle": approval.obstacle(clinic, session, actor, version),
+                "approvers": approval.approvers(clinic, session, version),
             }
         elif active_id == model_id:
             values["earlier"] = approval.predecessor(session, version)

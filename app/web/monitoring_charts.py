@@ -91,7 +91,13 @@ def _control(track: Track, found: Figures) -> Chart:
     if chart.limits:
         both = (*chart.limits, None, *(-limit for limit in chart.limits))
         series.append(
-            Series(label="Its limits", x=(*order, order[-1], *order), y=both, ink="red", stroke="dashed")
+            Series(
+                label="The average’s limits",
+                x=(*order, order[-1], *order),
+                y=both,
+                ink="red",
+                stroke="dashed",
+            )
         )
     first, last = (f"{at.astimezone():%Y-%m-%d}" for at in (track.times[0], track.times[-1]))
     return Chart(
