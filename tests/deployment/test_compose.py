@@ -7,7 +7,7 @@ import time
 import httpx2
 import pytest
 
-from tests.support.compose import Deployment, configure
+from tests.support.compose import WEB_ADDRESSES, Deployment, configure
 from tests.support.environment import program
 
 PASSWORD = "a long enough phrase"
@@ -26,10 +26,10 @@ def deployment(tmp_path_factory, postgres):
     program("caddy"), program("curl")
     with Deployment(tmp_path_factory.mktemp("compose"), postgres, SERVER_NAME="localhost") as running:
         # All at once, on an empty database, as compose starts them.
-        running.web = running.start("web")
+        running.webs = [running.start("web", "--host", address) for address in WEB_ADDRESSES]
         for service in ("worker", "receiver", "proxy"):
             running.start(service)
-        running.wait_for("web", "/setup?token=")
+        running.wait_for("web", "/setup?token=", times=2)
         running.wait_for("worker", "The worker is running")
         running.wait_for("receiver", "is listening")
         running.wait_for("proxy", "certificate obtained successfully")
@@ -104,15 +104,17 @@ def test_the_worker_does_what_the_web_service_was_asked(deployment):
     assert job["state"] == "done"
 
 
-def test_a_sign_in_outlives_its_web_process_and_no_query_is_logged(deployment):
+def test_either_replica_serves_a_sign_in_and_no_query_is_logged(deployment):
+    """This ends the replicas, so it comes last."""
     with browser(deployment) as client:
         sign_in(client)
-        deployment.web.kill()
-        deployment.web.wait()
+        deployment.webs[0].kill()
+        deployment.webs[0].wait()
         assert not deployment.is_healthy("web")
+        assert all("Sign out" in client.get("/").text for _ in range(10))
+        deployment.webs[1].kill()
+        deployment.webs[1].wait()
         away = client.get("/setup?token=hush", headers={"Referer": "https://localhost/setup?token=hush"})
         assert away.status_code in (502, 503)
-        deployment.web = deployment.start("web")
-        deployment.wait_for("web", "Foredose is at", times=2)
-        assert "Sign out" in client.get("/").text
-    assert '"uri":"/setup"' in deployment.log("proxy") and "hush" not in deployment.log("proxy")
+    deployment.wait_for("proxy", '"uri":"/setup"')
+    assert "hush" not in deployment.log("proxy")

@@ -3,8 +3,11 @@
 import os
 import re
 import socket
+import socketserver
+import struct
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,6 +15,8 @@ from pathlib import Path
 import yaml
 
 from tests.support.environment import ROOT, program
+
+WEB_ADDRESSES = ("127.0.0.1", "127.0.0.4")
 
 
 def configure(folder, **variables):
@@ -28,6 +33,18 @@ def _free_ports(count):
         ]
 
 
+class _Names(socketserver.BaseRequestHandler):
+    """Stands in for Docker's name server, which answers with the address of every replica (RFC 1035)."""
+
+    def handle(self):
+        query, connection = self.request
+        question = query[12 : query.index(0, 12) + 5]
+        addresses = WEB_ADDRESSES if question.endswith(b"\0\1\0\1") else ()
+        header = query[:2] + struct.pack("!5H", 0x8580, 1, len(addresses), 0, 0)
+        answers = (struct.pack("!3HIH", 0xC00C, 1, 1, 0, 4) + socket.inet_aton(each) for each in addresses)
+        connection.sendto(header + question + b"".join(answers), self.client_address)
+
+
 class Deployment(ExitStack):
     """Only places are changed: ports, addresses and paths. `postgres` stands in for the db service."""
 
@@ -38,10 +55,13 @@ class Deployment(ExitStack):
         assert configured.returncode == 0, configured.stderr
         self.services = yaml.safe_load(configured.stdout)["services"]
         self.ports = dict(zip((8000, 8080, 8443, 11112), _free_ports(4), strict=True)) | {5432: postgres.port}
+        names = self.enter_context(socketserver.UDPServer(("127.0.0.1", 0), _Names))
+        threading.Thread(target=names.serve_forever, daemon=True).start()
+        self.callback(names.shutdown)
         self.places = {
             **{rf"\b{port}\b": str(ours) for port, ours in self.ports.items()},
             r"0\.0\.0\.0|(?<=@)db\b": "127.0.0.1",
-            r"(?<=dynamic a )web": "localhost",
+            r"(?=refresh )": f"resolvers udp/127.0.0.1:{names.server_address[1]}\n",
             r"(?<=\d/)foredose$": postgres.new_database().rpartition("/")[2],
             r"^/data$": str(folder / "data"),
             r"^/etc/caddy": str(folder),
