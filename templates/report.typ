@@ -37,6 +37,7 @@
   )
   body
 }
+#show table: set text(number-width: "tabular")
 #show heading.where(level: 1): set text(size: 16pt, weight: 600)
 #show heading.where(level: 2): set text(size: 11pt, weight: 600, fill: brand)
 #show heading.where(level: 2): set block(above: 16pt, below: 8pt)
@@ -59,7 +60,10 @@
   if b.type == "table" {
     set text(size: if b.columns.len() > 6 { 7pt } else { 8.5pt })
     table(
-      columns: b.columns.len(), stroke: (_, _) => (bottom: 0.4pt + rule), inset: (left: 0pt, right: 10pt, y: 3.5pt),
+      columns: if r.ledger and b.columns.last() == "Result" {
+        (1fr,) + (27mm,) * (b.columns.len() - 2) + (14mm,)
+      } else { b.columns.len() },
+      stroke: (_, _) => (bottom: 0.4pt + rule), inset: (left: 0pt, right: 10pt, y: 3.5pt),
       table.header(..b.columns.map(title => text(fill: muted, bold(title)))), ..b.rows.flatten(),
     )
     if b.note != "" { block(above: 5pt, small(b.note)) }
@@ -79,7 +83,7 @@
     if row.first().at("half", default: false) {
       grid(columns: (1fr, 1fr), column-gutter: 12pt, ..row.map(show-block))
     } else {
-      show-block(row.first())
+      block(breakable: not r.ledger, show-block(row.first()))
     }
   }
 }

@@ -5,6 +5,7 @@ import gc
 import os
 import sys
 from importlib import import_module
+from typing import NoReturn
 
 from app import __version__
 from app.errors import ForedoseError
@@ -58,7 +59,17 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="foredose")
     except (ForedoseError, OSError) as error:
-        from app.toolkit.terminal import say
+        _fail(error)
+    except Exception as error:
+        from app.clinic.outages import outage_of
 
-        say(f"Error: {error}")
-        sys.exit(1)
+        if outage := outage_of(error):
+            _fail(outage)
+        raise
+
+
+def _fail(error: Exception) -> NoReturn:
+    from app.toolkit.terminal import say
+
+    say(f"Error: {error}")
+    sys.exit(1)

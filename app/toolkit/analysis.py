@@ -14,7 +14,7 @@ from app.toolkit.presentation import Block, Presentation
 from app.toolkit.results import SIMULATED_CASE, SIMULATED_MODEL, Result
 
 if TYPE_CHECKING:
-    from app.formats.case import Case
+    from app.formats.case import Case, StructureSet
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,8 @@ class Analysis:
     structures: Callable[[ModelFile[Any] | None], Sequence[StructureNeed]] | None = None
     needs_case: bool = False  # it has no typed form
     needs_dose: bool = False
-    earliest_structure_set: bool = False  # of several, the earliest is meant unless another is named
+    # Which of several is meant unless another is named. Without this, the user is asked.
+    default_structure_set: "Callable[[Case], StructureSet] | None" = None
     outcome: Outcome | None = None
     # A study is about several patients and is filed under none. This gives its name and their IDs.
     study: Callable[[Any], tuple[str, Iterable[str]]] | None = None
@@ -92,9 +93,9 @@ class Analysis:
     def evaluate(self, inputs: Inputs, context: Context) -> tuple[Inputs, Answer]:
         """The inputs with their structures settled, and the answer, marked if anything is simulated."""
         if context.case is not None and self.structures and isinstance(inputs, CaseInputs):
-            if self.earliest_structure_set and not inputs.structure_set and context.case.structure_sets:
-                earliest = choice_of(context.case, context.case.structure_sets[0])
-                inputs = inputs.model_copy(update={"structure_set": earliest})
+            if self.default_structure_set and not inputs.structure_set and context.case.structure_sets:
+                default = choice_of(context.case, self.default_structure_set(context.case))
+                inputs = inputs.model_copy(update={"structure_set": default})
             inputs = map_structures(inputs, context.case, self.structures(context.model), context.aliases)
         answer = self.run(inputs, context)
         marks = [SIMULATED_MODEL] if context.model and context.model.origin == "simulated" else []

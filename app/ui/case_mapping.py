@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from app.clinic.evaluation import Setting
 from app.errors import InputError
+from app.toolkit.analysis import Analysis
 from app.toolkit.charts import nth_look
 from app.toolkit.mapping import NO_STRUCTURE, StructureNeed, choice_of, matches, named
 from app.toolkit.presentation import Block, Table
@@ -37,7 +38,7 @@ def propose(setting: Setting, form: Form[Any]) -> CaseMapping:
     """Fills in the parts that the form leaves open, where the names settle them."""
     case, analysis = setting.context.case, setting.analysis
     assert case is not None
-    structure_set = _structure_set(case, form, analysis.earliest_structure_set)
+    structure_set = _structure_set(case, form, analysis)
     form.set("structure_set", choice_of(case, structure_set))
     parts = []
     for need in _needs(setting):
@@ -87,11 +88,12 @@ def _scans(case: "Case") -> dict[str, str]:
     }
 
 
-def _structure_set(case: "Case", form: Form[Any], earliest: bool) -> "StructureSet":
+def _structure_set(case: "Case", form: Form[Any], analysis: Analysis) -> "StructureSet":
     scans = case.structure_sets
     if form["structure_set"].text or not scans:
         return case.structure_set(form["structure_set"].text or None)
-    return scans[0 if earliest else -1]  # the page shows which, and offers the others
+    # The page shows which, and offers the others.
+    return analysis.default_structure_set(case) if analysis.default_structure_set else scans[-1]
 
 
 def _volume(structure_set: "StructureSet", name: str) -> str:

@@ -1,7 +1,6 @@
 """A chart as SVG, for the page and the PDF alike."""
 
 import io
-import textwrap
 import threading
 from functools import cache, lru_cache
 from typing import Any
@@ -15,6 +14,7 @@ from matplotlib.font_manager import fontManager
 from app.bundled import FONTS
 from app.toolkit.charts import INKS, Axis, Chart, Guide, Series
 from app.ui.chart_cache import size_px
+from app.ui.drawing_svg import printable
 
 _DRAWING = threading.Lock()  # matplotlib's fonts and settings are shared between threads
 _POINTS_PER_INCH = 72  # so that one of matplotlib's points is one pixel of the page
@@ -121,7 +121,7 @@ def _set_axis(axes: Axes, name: str, axis: Axis) -> None:
         ruler.set_tick_params(labelcolor=_TEXT, labelrotation=40 * (name == "x" and len(axis.categories) > 8))
         ends = (-0.6, len(axis.categories) - 0.4)
         low, high = ends if name == "x" else ends[::-1]  # a list reads from the top
-    axes.set(**{f"{name}label": axis.label, f"{name}lim": (low, high)})
+    axes.set(**{f"{name}label": _shorten(axis.label, 100), f"{name}lim": (low, high)})
 
 
 def _draw_guide(axes: Axes, guide: Guide) -> None:
@@ -130,7 +130,7 @@ def _draw_guide(axes: Axes, guide: Guide) -> None:
     if guide.label:
         vertical = guide.axis == "x"
         axes.annotate(
-            guide.label,
+            _shorten(guide.label, 60),
             (guide.value, 1) if vertical else (1, guide.value),
             (4, -2) if vertical else (-2, 3),
             xycoords=("data", "axes fraction") if vertical else ("axes fraction", "data"),
@@ -154,4 +154,4 @@ def _draw_key(figure: Figure, key: list[tuple[Any, str]], width_px: int) -> None
 
 
 def _shorten(text: str, width: int) -> str:
-    return text if len(text) <= width else textwrap.wrap(text, width - 1)[0] + "…"
+    return printable(text if len(text) <= width else text[: width - 1].rstrip() + "…")

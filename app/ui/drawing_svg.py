@@ -19,7 +19,7 @@ def drawing_svg(drawing: Drawing) -> Markup:
     width, height = drawing.width, drawing.height
     return Markup(
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width:g} {height:g}" width="{width:g}" '
-        f'height="{height:g}" role="img" aria-label="{escape(_printable(drawing.description))}" '
+        f'height="{height:g}" role="img" aria-label="{escape(printable(drawing.description))}" '
         f'font-family="Inter, sans-serif">{"".join(map(_shape, drawing.shapes))}</svg>'
     )
 
@@ -45,7 +45,7 @@ def _look(ink: Ink, size: float, anchor: str = "middle", bold: bool = False) -> 
 
 
 def _text(x: float, y: float, text: str, look: str = "") -> str:
-    return f'<text x="{x:g}" y="{y:g}"{look}>{escape(_printable(text), quote=False)}</text>'
+    return f'<text x="{x:g}" y="{y:g}"{look}>{escape(printable(text), quote=False)}</text>'
 
 
 def _lines(lines: Lines) -> str:
@@ -97,6 +97,6 @@ def _scale(scale: Scale) -> str:
     )
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """XML allows no control characters, and a name from a file can hold them."""
     return text if text.isprintable() else "".join(letter if letter.isprintable() else " " for letter in text)

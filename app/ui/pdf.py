@@ -27,6 +27,7 @@ class Report(Frozen):
     warnings: tuple[Notice, ...] = ()
     first: tuple[Section, ...] = ()  # straight after the answer
     last: tuple[Section, ...] = ()
+    ledger: bool = False  # many tables of checks, which line up and stay whole
     signer: str = ""  # who signs it, if anyone may
 
 

@@ -8,7 +8,7 @@ from app.clinic import record_search
 from app.clinic.roles import Permission
 from app.ui.access import ModelBuilder, TheClinic, User
 from app.ui.rendering import render
-from app.web import inbox, models, monitoring
+from app.web import commissioning, inbox, models, monitoring
 
 pages = APIRouter()
 
@@ -23,7 +23,7 @@ def home(request: Request, clinic: TheClinic, actor: User) -> Response:
         decided = record_search.decided(session, recent)
     tasks = [
         task
-        for waiting in (monitoring.waiting, models.waiting, inbox.waiting)
+        for waiting in (monitoring.waiting, models.waiting, inbox.waiting, commissioning.waiting)
         for task in waiting(clinic, actor)
     ]
     return render(request, "home.html", recent=recent, decided=decided, undecided=undecided, tasks=tasks)

@@ -16,7 +16,7 @@ def chart(mark="line"):
         title="Test",
         description="A test.",
         x=Axis(label="Dose (Gy)"),
-        y=Axis(label="Group", categories=("First", AWKWARD)),
+        y=Axis(label="Group", categories=("First", AWKWARD, "\x07", " " * 60)),
         series=(Series(label=AWKWARD, x=(1.5, 2), y=(0, 1), low=(1, 1), high=(2, 3), spread="x", mark=mark),),
         guides=(Guide(axis="x", value=1, label=AWKWARD),),
     )

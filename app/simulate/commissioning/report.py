@@ -93,6 +93,7 @@ def pdf(run: Run, origin: str, clinic_name: str = "") -> bytes:
     return pdf_of(
         Report(
             title="Commissioning report",
+            ledger=True,
             clinic=clinic_name,
             identity=(*named.items(), ("Run", when(run.at))),
             banner="Commissioning failed." if run.misses else "",

@@ -9,6 +9,7 @@ from app.toolkit.model_file import ModelFile, ModelKind
 from app.toolkit.presentation import Section
 from app.toolkit.tool import Tool
 from app.toolkit.trainer import Extraction, Progress, Trainer
+from app.tools.rectum.planning_scan import planning_scan
 from app.tools.rectum.schemas import (
     PROSTATE,
     RECTUM,
@@ -77,7 +78,7 @@ ESTIMATE = Analysis(
     run=_run,
     structures=_structures,
     needs_case=True,
-    earliest_structure_set=True,
+    default_structure_set=planning_scan,
 )
 
 TOOL = Tool(

@@ -224,5 +224,6 @@ def _choices(result: OrderResult) -> dict[str, str]:
     totals: dict[int, str] = {}
     for key, order in result.orders.items():
         totals.setdefault(order.total_seeds, key)  # the same number of seeds is the same decision
-    choices = {key: f"Place {names[key]} order: {total} seeds" for total, key in totals.items()}
+    of = "" if result.strength_estimated else f" of {result.strength_u:.3f} U"
+    choices = {key: f"Place {names[key]} order: {total} seeds{of}" for total, key in totals.items()}
     return choices | {"other": "Order by another method", "no_order": "Order no seeds"}
