@@ -224,6 +224,6 @@ def _choices(result: OrderResult) -> dict[str, str]:
     totals: dict[int, str] = {}
     for key, order in result.orders.items():
         totals.setdefault(order.total_seeds, key)  # the same number of seeds is the same decision
-    of = "" if result.strength_estimated else f" of {result.strength_u:.3f} U"
+    of = f" of {result.ordered_strength_u:.3f} U" if result.ordered_strength_u else ""
     choices = {key: f"Place {names[key]} order: {total} seeds{of}" for total, key in totals.items()}
     return choices | {"other": "Order by another method", "no_order": "Order no seeds"}
