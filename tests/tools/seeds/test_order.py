@@ -186,7 +186,7 @@ def test_cartridges_round_up_and_assay_seeds_are_extra():
     assert given.result.orders["published"].packed_risk_pct == pytest.approx(100 * stats.norm.sf(1.5))
     assert given.present().headline.startswith("Order 95 seeds (6 × 15 in cartridges and 5 for assay)")
     assert "published" not in answer(volume_cc=42, cartridge_size=15).choices  # both make 5 cartridges
-    assert given.choices[given.advice].endswith("95 seeds")
+    assert given.choices[given.advice].endswith("95 seeds of 0.633 U")
 
 
 def test_the_clinics_usual_packing_yields_to_what_is_entered():
