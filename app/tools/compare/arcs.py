@@ -1,6 +1,7 @@
 """How far each beam's gantry turns. Only pairing needs it, so reading a plan doesn't walk the arcs."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from app.formats.dicom.elements import Item
 from app.formats.dicom.files import read_dataset
@@ -34,7 +35,7 @@ def turning_beams(plan: Plan) -> list[TurningBeam]:
     return [TurningBeam(**vars(beam), **_turns(items[beam.number])) for beam in plan.beams]
 
 
-def _turns(beam: Item) -> dict[str, float]:
+def _turns(beam: Item) -> dict[str, Any]:
     """A control point leaves out what hasn't changed. Its direction is that of the step after it."""
     clockwise, anticlockwise, angle, direction = 0.0, 0.0, None, b""
     for point in (*beam.items("ControlPointSequence"), *beam.items("IonControlPointSequence")):

@@ -12,7 +12,7 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import nctdtr, stdtr, stdtrit
+from scipy.special import chdtri, nctdtr, ndtr, stdtr, stdtrit
 
 from app.tools.compare.distribution import Values, is_constant, mean_and_sd
 
@@ -20,6 +20,7 @@ ALPHA = 0.05
 WANTED_POWER = 0.8
 FEWEST_PATIENTS = 3
 MOST_PATIENTS = 1000  # past this, "how many are needed" has no practical answer
+_QUANTILES = 200
 
 
 def patient_means(values: Values, patients: NDArray[np.intp]) -> Values:
@@ -66,11 +67,12 @@ class MeanDifference:
         return min(1.0, _above_critical(patients, shift, alpha) + _above_critical(patients, -shift, alpha))
 
     def power_to_agree(self, patients: int, margin: float) -> float:
-        """The same for equivalence. It is a lower bound, and a close one wherever the power is useful."""
+        """The same for equivalence: the chance that the interval fits, over the SDs that a study may see."""
         if not self.sd:
             return float(abs(self.mean) < margin and _unanimous_p(patients) < ALPHA)
-        shifts = [(margin + side * self.mean) / self.sd * math.sqrt(patients) for side in (-1, 1)]
-        return max(0.0, sum(_above_critical(patients, shift, ALPHA) for shift in shifts) - 1)
+        error, reaches = self.sd / math.sqrt(patients), _reaches(patients)
+        fits = ndtr((margin - self.mean) / error - reaches) - ndtr(reaches - (margin + self.mean) / error)
+        return float(np.maximum(fits, 0).sum()) / len(reaches)
 
     def patients_needed(self, power: Callable[[int], float]) -> int | None:
         """The size, above the present one, at which `power` reaches 80%."""
@@ -86,6 +88,13 @@ def _unanimous_p(patients: int) -> float:
 @lru_cache(maxsize=4096)
 def _critical_t(patients: int, alpha: float) -> float:
     return -float(stdtrit(patients - 1, alpha / 2))
+
+
+@lru_cache(maxsize=1024)
+def _reaches(patients: int) -> Values:
+    """Equally likely half-widths of the interval, in true standard errors."""
+    chi_squared = chdtri(patients - 1, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
+    return _critical_t(patients, ALPHA) * np.sqrt(chi_squared / (patients - 1))
 
 
 def _above_critical(patients: int, shift: float, alpha: float) -> float:

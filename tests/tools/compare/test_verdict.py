@@ -183,3 +183,11 @@ def test_the_chart_has_room_for_both_limits_of_agreement():
     axis = next(block.y for block in blocks if block.title == "Limits of agreement")
     assert axis.low < 2 - 1.96
     assert axis.high > 2 + 1.96
+
+
+@pytest.mark.parametrize("patients", [3, 4, 15])
+def test_the_power_for_equivalence_is_that_of_simulated_studies(patients):
+    drawn = np.random.default_rng(1).normal(0.3, 1, (50_000, patients))
+    reach = stats.t.ppf(0.975, patients - 1) * stats.sem(drawn, axis=1)
+    expected = np.mean(np.abs(drawn.mean(axis=1)) + reach < 2)
+    assert MeanDifference(3, 0.3, 1).power_to_agree(patients, 2) == pytest.approx(expected, abs=0.007)
