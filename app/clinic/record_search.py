@@ -11,6 +11,7 @@ from app.clinic.patient_tables import Record, RecordEntry, RecordTerm
 
 _MAX_TERM = 64
 _MAX_WORDS = 6
+_FEW = 300
 _RECENT = 200  # how far back the home page looks for records that await a decision
 
 
@@ -71,6 +72,12 @@ def search(session: Session, query: str, count: int, offset: int = 0, *, tool: s
         numbers = numbers.where(
             exists().where(Record.number == RecordTerm.record_number, Record.tool == tool)
         )
+    # Where the first word is common and the rest is rare, all its records would be tried to fill a page.
+    narrowing = [select(RecordTerm.record_number).where(_starts(RecordTerm, word)) for word in words[1:]]
+    for each in (*narrowing, *([select(Record.number).where(Record.tool == tool)] if tool else [])):
+        if len(few := session.scalars(each.limit(_FEW)).all()) < _FEW:
+            numbers = numbers.where(RecordTerm.record_number.in_(few))
+            break
     ordered = numbers.order_by(RecordTerm.term, RecordTerm.record_number.desc()).limit(count).offset(offset)
     page = session.scalars(ordered).all()
     found = {
