@@ -1,0 +1,151 @@
+"""Lists, search and the home page at 100,000 records, beside the same at 1,000, on both engines.
+
+Each record has its own patient, audit entry and case. The two servers are asked in turn, so that a busy
+machine slows both alike.
+"""
+
+import statistics
+import tempfile
+import time
+from contextlib import ExitStack, closing
+from datetime import timedelta
+from pathlib import Path
+from random import Random
+
+from sqlalchemy import insert, select
+
+from app.clinic import accounts, credentials, records, sign_in
+from app.clinic.account_tables import AuditEntry
+from app.clinic.evaluation import Subject, evaluate, prepare
+from app.clinic.patient_tables import Record, RecordEntry, RecordTerm, StoredCase
+from app.clinic.record_search import terms_for
+from app.clinic.roles import ROLES, SYSTEM
+from app.clinic.schema import now
+from app.clinic.settings import Settings
+from app.clinic.startup import open_clinic
+from app.tools import load_tools
+from benchmarks.harness import FOREDOSE, Row, main
+from benchmarks.server import Client, free_port, running
+from tests.support.postgres import postgres_server
+
+SMALL, LARGE = 1_000, 100_000
+_SYLLABLES = [first + second for first in "bdfklmnprst" for second in "aeiou"]
+_EXAMPLES = {
+    "spacer.assessment": {"rectum_cc": 79.2, "ctv_cc": 39.9, "overlap_cc": 2.4},
+    "seeds.order": {"volume_cc": 42},
+}
+
+
+def _name(number):
+    """One in 30 has the commonest family name, so that it fills a page at either size."""
+    random = Random(number)
+    family = "Simulated" if number % 30 == 0 else "".join(random.choices(_SYLLABLES, k=3)).title()
+    return f"{family}, {random.choice(_SYLLABLES).title()}n"
+
+
+def _id(number):
+    return f"RT-{number:07d}"
+
+
+def _rows(number, example, at):
+    key = f"{number:024x}"
+    patient = {"patient_id": _id(number), "patient_name": _name(number), "patient_birth_date": "1950-01-01"}
+    by = {"user_name": "benchmark"}
+    yield StoredCase, {"id": key, "origin": "upload", "simulated": True, "updated_at": at, **by, **patient}
+    yield Record, {**example, "number": number, "id": key, "created_at": at, **patient}
+    for term in terms_for([_id(number)], [_name(number)]):
+        yield RecordTerm, {"record_number": number, "term": term}
+    if number % 10:
+        yield RecordEntry, {"record_id": key, "kind": "decision", "values": {}, "finding": {}, **by}
+    yield AuditEntry, {"at": at, "action": "record.save", "subject": key, "details": {}, **by}
+
+
+def fill(clinic, count):
+    """Copies of two saved records."""
+    for kind, values in _EXAMPLES.items():
+        analysis = clinic.analyses[kind]
+        records.save(
+            clinic, SYSTEM, evaluate(prepare(clinic, analysis), analysis.inputs(**values), Subject())
+        )
+    with clinic.transaction() as session:
+        connection = session.connection()
+        examples = connection.execute(select(Record.__table__)).mappings().all()
+        for first in range(3, count + 1, 5000):
+            tables = {}
+            for number in range(first, min(first + 5000, count + 1)):
+                for table, row in _rows(
+                    number, examples[number % 2], now() - timedelta(hours=count - number)
+                ):
+                    tables.setdefault(table, []).append(row)
+            for table, rows in tables.items():
+                connection.execute(insert(table), rows)
+        if connection.dialect.name == "postgresql":
+            connection.exec_driver_sql("ANALYZE")  # as its autovacuum would have by now
+
+
+def _serve(stack, database_url, count):
+    folder = stack.enter_context(tempfile.TemporaryDirectory())
+    settings = Settings(data_dir=Path(folder), database_url=database_url)
+    with closing(open_clinic(settings, load_tools())) as clinic:
+        fill(clinic, count)
+        with clinic.transaction() as session:
+            accounts.add(session, SYSTEM, "benchmark", None, ROLES)
+            secret = sign_in.start(clinic, session, "benchmark")
+        client = Client(free_port(), credentials.create_token(clinic, SYSTEM, "benchmark", "")[1], secret)
+    command = [FOREDOSE, "serve", "--port", str(client.port), "--no-worker"]
+    stack.enter_context(
+        running(command, client.port, FOREDOSE_DATA_DIR=folder, FOREDOSE_DATABASE_URL=database_url)
+    )
+    return client
+
+
+def _search(query, tool=""):
+    return lambda client: client.submit("/records", {"query": query, "tool": tool})
+
+
+REQUESTS = {
+    "Home page": lambda client: client.get("/"),
+    "List of records": lambda client: client.get("/records"),
+    "List of records, page 20": lambda client: client.get("/records?page=20"),
+    "List of an unused tool's records": _search("", "rectum"),
+    "Search by ID": _search(_id(500)),
+    "Search by one letter": _search("s"),
+    "Search by a common name": _search("simulated"),
+    "Search by a whole name": _search(_name(500)),
+    "Search by a common name and a given name": _search(_name(510)),
+    "Search by a common name, in one tool": _search("simulated", "spacer"),
+    "Search by a common name, in an unused tool": _search("simulated", "rectum"),
+    "Search that finds nothing": _search("nobody"),
+    "List of cases": lambda client: client.get("/cases"),
+    "Search of cases": lambda client: client.submit("/cases/search", {"patient_id": _id(500)}),
+    "Inbox": lambda client: client.get("/inbox"),
+    "Audit log": lambda client: client.get("/admin/audit"),
+    "Audit log of one record": lambda client: client.submit("/admin/audit", {"subject": f"{500:024x}"}),
+}
+
+
+def _seconds(ask, client):
+    start = time.perf_counter()
+    ask(client)
+    return time.perf_counter() - start
+
+
+def measure():
+    rows = []
+    with postgres_server() as server:
+        for engine, new_database in ("SQLite", str), ("PostgreSQL", server.new_database):
+            with ExitStack() as stack:
+                large, small = (_serve(stack, new_database(), count) for count in (LARGE, SMALL))
+                for name, ask in REQUESTS.items():
+                    turns = [(_seconds(ask, large), _seconds(ask, small)) for _ in range(31)]
+                    large_s, small_s = map(statistics.median, zip(*turns, strict=True))
+                    rows.append(
+                        Row(
+                            name, "page", f"{LARGE:,} records", large_s, f"{SMALL:,} records", small_s, engine
+                        )
+                    )
+    return rows
+
+
+if __name__ == "__main__":
+    main(measure)
