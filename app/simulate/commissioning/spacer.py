@@ -14,8 +14,8 @@ from app.tools.spacer.model import published_model
 # Rectum, CTV and overlap; Pre-RV55 and ΔRV55, each with its interval's half-width; the decision.
 _WORKED = (
     ((79.2, 39.9, 2.4), (5.27, 3.03), (4.06, 2.88), "spacer"),
-    ((100, 40, 1.0), (2.40, 3.10), (1.83, 2.94), "no spacer, at ω1"),
-    ((100, 40, 2.0), (3.77, 3.05), (2.93, 2.90), "no spacer, at ω2"),
+    ((100, 40, 1.0), (2.40, 3.10), (1.83, 2.94), "no spacer (ω1)"),
+    ((100, 40, 2.0), (3.77, 3.05), (2.93, 2.90), "no spacer (ω2)"),
     ((60, 45, 4.5), (11.62, 3.23), (8.98, 3.07), "spacer"),
 )
 
@@ -26,7 +26,7 @@ def _assess(*volumes_cc: float, case: Case | None = None, **values: Any) -> Any:
 
 
 def _decision(result: Any) -> str:
-    step = f", at {result.stopped_at.replace('omega', 'ω')}" if result.stopped_at else ""
+    step = f" ({result.stopped_at.replace('omega', 'ω')})" if result.stopped_at else ""
     return result.decision.replace("_", " ") + step
 
 
