@@ -18,6 +18,8 @@ from app.formats.sources import Source
 
 # Writers that leave the type out mean a closed contour.
 _CLOSED = (b"CLOSED_PLANAR", b"CLOSEDPLANAR_XOR", b"CLOSEDPLANAR", b"INTERPOLATED_PLANAR", b"")
+_DATES = ("StructureSetDate", "StudyDate", "SeriesDate", "ContentDate", "InstanceCreationDate")
+_TIMES = ("StructureSetTime", "SeriesTime", "InstanceCreationTime")
 _SAME_PLANE_MM = 0.01
 _FARTHEST_MM = 100_000.0
 
@@ -40,11 +42,11 @@ class StructureSet:
         self.source = source
         self.uid = top.text("SOPInstanceUID")
         self.label = top.text("StructureSetLabel") or source.name
-        dates = [iso_date(top.text(keyword)) for keyword in ("StudyDate", "StructureSetDate")]
-        self.date = dates[1] or dates[0] or iso_date(top.text("InstanceCreationDate"))
-        self.study_date = dates[0]
+        self.date = next(filter(None, (iso_date(top.text(keyword)) for keyword in _DATES)), "")
+        self.study_date = iso_date(top.text("StudyDate"))
+        times = top.text("StudyTime"), next(filter(None, map(top.text, _TIMES)), "")
         # Repeat scans are often contoured together, long after, so the scan's date comes first.
-        self.order = (dates[0] or self.date, self.date, top.text("StructureSetTime"), self.label, self.uid)
+        self.order = (self.study_date or self.date, self.date, *times, self.label, self.uid)
         self._data = top.stream.data
         self._damaged = top.stream.damaged
         self._rois = _with_unique_names(_read_rois(top))

@@ -44,9 +44,14 @@ def describe(model: ModelFile[ShapeParameters]) -> list[Section]:
             "Between patients, Λ",
             f"{spread_mm(population.between):.1f} mm RMS, in {len(population.between)} modes",
         ),
-        ("Shrinkage, λ", f"{settings.shrinkage:g}"),
-        ("κ and ν", f"{settings.kappa:g} and {settings.nu:g}"),
-        ("δ of Λ and of Ψ", f"{settings.delta_between_mm2:.0f} and {settings.delta_within_mm2:.0f} mm²"),
+        ("Shrinkage, λ", f"{settings.shrinkage:g}: the population's share in an estimate from one scan"),
+        ("κ", f"{settings.kappa:g}: the population's mean counts as this many scans"),
+        ("ν", f"{settings.nu:g}: the population's daily motion counts as this many scans"),
+        (
+            "δ of Λ and of Ψ",
+            f"{settings.delta_between_mm2:.0f} and {settings.delta_within_mm2:.0f} mm²: "
+            "the variational model's allowance for changes that the cohort didn't show",
+        ),
         ("Method for several scans", METHOD_NAMES[settings.several_scans]),
         ("Surface points", f"{RINGS} rings of {POINTS}"),
     )
@@ -58,7 +63,12 @@ def describe(model: ModelFile[ShapeParameters]) -> list[Section]:
     equations = [
         Text(title=METHOD_NAMES[key], paragraphs=lines, verbatim=True) for key, lines in EQUATIONS.items()
     ]
-    symbols = Text(paragraphs=("s is a scan's surface points, and m the mean of the patient's J scans.",))
+    symbols = Text(
+        paragraphs=(
+            "s is a scan's surface points, and m the mean of the patient's J scans. Ψ is ν·R0. "
+            "A star marks a value that has been updated with the patient's scans.",
+        )
+    )
     own = "The papers match points by deformable registration. This model's rings are Foredose's own design."
     return [
         Section(title="The population", blocks=(Facts(items=facts), *pictures)),

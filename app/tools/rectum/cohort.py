@@ -11,6 +11,7 @@ from app.errors import InputError
 from app.toolkit.arrays import Array
 from app.toolkit.mapping import choice_of, map_structures
 from app.tools.rectum.dose import measures
+from app.tools.rectum.planning_scan import planning_scan
 from app.tools.rectum.scans import Series, read_series
 from app.tools.rectum.schemas import PROSTATE, RECTUM, DoseBlock, ScanInputs, ShapeRow
 from app.tools.rectum.surface import Floats, bounds_mm
@@ -24,7 +25,7 @@ _DOSE_MARGIN_MM = 10
 
 def extract(case: "Case", options: ScanInputs, aliases: Mapping[str, str]) -> ShapeRow:
     if not options.structure_set and case.structure_sets:
-        options = options.model_copy(update={"structure_set": choice_of(case, case.structure_sets[0])})
+        options = options.model_copy(update={"structure_set": choice_of(case, planning_scan(case))})
     options = map_structures(options, case, (RECTUM, PROSTATE), aliases)
     series = read_series(case, options, aliases, case.structure_sets)
     if len(series.scans) < 2:
@@ -53,7 +54,7 @@ def row_of(case: "Case", series: Series, dose: DoseGrid | None, remarks: tuple[s
         simulated=case.simulated,
         scans=len(shapes),
         planning_cc=round(series.planning.rectum.volume_cc, 1),
-        alignments=tuple(scan.alignment for scan in series.scans[1:]),
+        alignments=tuple(dict.fromkeys(scan.alignment for scan in series.scans[1:])),
         remarks=(*dict.fromkeys(notice.code for notice in series.notices), *remarks),
         shapes=Array.of(shapes - series.anchor_mm, "<f4"),
         dose=block,

@@ -37,14 +37,14 @@ def _by_measure() -> dict[str, list[float]]:
     return defaultdict(list)
 
 
-def evaluate_folds(
-    rows: Sequence[ShapeRow], turns: Sequence[Floats], tuning: Tuning, progress: Progress
-) -> Evaluation:
-    """`turns` is what was taken off each patient's shapes before tuning, and is put back here."""
+def evaluate_folds(rows: Sequence[ShapeRow], tuning: Tuning, progress: Progress) -> Evaluation:
     found = Evaluation()
     for index, (row, fold, settings) in enumerate(zip(rows, tuning.folds, tuning.fold_settings, strict=True)):
         progress(index / len(rows), f"Comparing shapes for patient {index + 1} of {len(rows)}")
-        scans, used, origin = vectors_of(row), tuning.several, tuning.origin + turns[index]
+        scans, used = vectors_of(row), tuning.several
+        # What the fold's coordinates leave out of a scan (a turn, the finest detail) is put back unchanged.
+        origins = scans - fold.scans @ tuning.basis
+        origin = origins[0]
         shrunk = estimate("shrinkage", fold.scans, fold.population, settings)
         reduced = {
             "shrinkage": shrunk.mean,
@@ -59,7 +59,7 @@ def evaluate_folds(
             candidates = {"average": scans[:used].mean(axis=0)}
             for method in ("niw", "variational"):
                 mean = estimate(method, fold.scans[:used], fold.population, settings).mean
-                candidates[method] = origin + mean @ tuning.basis
+                candidates[method] = origins[:used].mean(axis=0) + mean @ tuning.basis
             compare_shapes(candidates, scans[used:], found.several_scans)
     return found
 

@@ -7,16 +7,17 @@ from fastapi import APIRouter
 
 from app.clinic.evaluation import Setting
 from app.toolkit.mapping import choice_of
+from app.tools.rectum.planning_scan import is_export, label_of
 from app.tools.rectum.tool import ESTIMATE
 from app.ui.analysis_pages import AnalysisPage
 
 
 def _scans(setting: Setting) -> Mapping[str, Any]:
     case = setting.context.case
-    found = (
-        {choice_of(case, each): f"{each.label} {each.date}" for each in case.structure_sets} if case else {}
-    )
-    return {"scans": found}
+    if case is None:
+        return {"scans": {}}
+    scans = [each for each in case.structure_sets if not is_export(each)]
+    return {"scans": {choice_of(case, each): f"{label_of(case, each)} {each.date}" for each in scans}}
 
 
 router = APIRouter()

@@ -10,7 +10,15 @@ from numpy.typing import ArrayLike
 from app.toolkit.charts import Axis, Chart, Guide, Ink, Series, Stroke
 from app.toolkit.presentation import Block, Facts, Section, Table, Text
 from app.tools.rectum.evaluation import DOSE_LEVELS_GY, Evaluation
-from app.tools.rectum.schemas import ALIGNMENT_NAMES, METHOD_NAMES, PAPER_SHRINKAGE, POINTS, RINGS, ShapeRow
+from app.tools.rectum.schemas import (
+    ALIGNMENT_NAMES,
+    METHOD_NAMES,
+    PAPER_SHRINKAGE,
+    POINTS,
+    REMARKS,
+    RINGS,
+    ShapeRow,
+)
 from app.tools.rectum.tuning import Tuning
 
 MEASURES = {
@@ -30,29 +38,20 @@ _DOSE_MEASURES = {
     "eud_gy": "EUD (Gy)",
     "d5_gy": "D5% (Gy)",
 }
-_REMARKS = {
-    "no_rectum": "With a structure set that has no rectum, left out",
-    "copied_scan": "With a copied rectum, counted once",
-    "planned_elsewhere": "Planned on another scan than the one taken as the planning scan",
-    "undated_scans": "With dates that don't show the earliest scan",
-    "turns_back": "With a rectum that turns back",
-    "branches": "With a pouch or a separate piece",
-    "holes_filled": "With holes that were filled",
-    "poor_fit": "With a contour that is followed only roughly",
-    "other_length": "With a scan much longer or shorter than the planning scan",
-    "same_day": "With two structure sets that may be of one scan",
-    "dose_unusable": "With a dose that couldn't be used",
-}
 _FEW_PATIENTS = 15
 
 
-def validation(rows: Sequence[ShapeRow], tuning: Tuning, found: Evaluation) -> dict[str, Any]:
+def validation(
+    rows: Sequence[ShapeRow], far: Sequence[ShapeRow], tuning: Tuning, found: Evaluation
+) -> dict[str, Any]:
     """What `train --json` prints. Each `p` is Wilcoxon's, against the first candidate of its table."""
     weights = np.linspace(0, 1, 41).round(3).tolist()
     voxels, said, seen = found.coverage[:, found.coverage[0] > 0]
     return {
         "patients": len(rows),
         "scans": sum(row.scans for row in rows),
+        # Rounded, so that it points to a row of the cohort without being a patient's own measurement.
+        "outliers_planning_cc": [round(row.planning_cc, -1) for row in far],
         "alignments": dict(Counter(how for row in rows for how in row.alignments)),
         "remarks": dict(Counter(code for row in rows for code in row.remarks)),
         "lambda": tuning.settings.shrinkage,
@@ -131,6 +130,12 @@ def report(figures: Mapping[str, Any]) -> tuple[Section, ...]:
     ]
     if after["dice"]["mean"] <= before["dice"]["mean"]:
         summary.append("On this cohort the estimate is no better than the planning shape.")
+    if volumes := figures["outliers_planning_cc"]:
+        summary.append(
+            f"Left out of the model for a shape far outside the rest of the cohort: {len(volumes)} of the "
+            f"patients, with planning volumes of about {', '.join(f'{each:.0f}' for each in volumes)} cc. "
+            "Check that their structures are the rectum."
+        )
     if figures["patients"] < _FEW_PATIENTS:
         summary.append("With so few patients, these figures and the model itself are uncertain.")
     one: list[Block] = [
@@ -142,9 +147,10 @@ def report(figures: Mapping[str, Any]) -> tuple[Section, ...]:
             _shape_table(f"From the first {figures['several_scans_used']} scans", figures["several_scans"])
         )
     cohort = [
-        (f"Repeat scans aligned by: {ALIGNMENT_NAMES[k]}", str(n)) for k, n in figures["alignments"].items()
+        (f"Repeat scans aligned by: {ALIGNMENT_NAMES[k]}", f"{n} of the patients")
+        for k, n in figures["alignments"].items()
     ]
-    cohort += [(_REMARKS.get(code, code), f"{n} of the patients") for code, n in figures["remarks"].items()]
+    cohort += [(REMARKS.get(code, code), f"{n} of the patients") for code, n in figures["remarks"].items()]
     return (
         Section(title="Shape", blocks=(*one, _lambda_chart(figures), _coverage_chart(figures["coverage"]))),
         Section(title="Dose", blocks=_dose_blocks(figures["dose"])),

@@ -34,6 +34,21 @@ ALIGNMENT_NAMES: dict[Alignment, str] = {
     "registration": "DICOM rigid registration",
     "prostate_centroid": "Prostate's centroid",
 }
+# The codes of the warnings that reading a cohort's patient can give.
+REMARKS = {
+    "no_rectum": "With a structure set that has no rectum, left out",
+    "copied_scan": "With a copied rectum, counted once",
+    "planned_elsewhere": "Planned on another scan than the one taken as the planning scan",
+    "undated_scans": "With dates that don't show the earliest scan",
+    "turns_back": "With a rectum that turns back",
+    "branches": "With a pouch or a separate piece",
+    "holes_filled": "With holes that were filled",
+    "poor_fit": "With a contour that is followed only roughly",
+    "propagated": "With a repeat rectum that may be a copy of the planning one",
+    "other_length": "With a scan much longer or shorter than the planning scan",
+    "same_day": "With two structure sets that may be of one scan",
+    "dose_unusable": "With a dose that couldn't be used",
+}
 
 RECTUM = StructureNeed("rectum", "Rectum", "Rectum")
 PROSTATE = StructureNeed("prostate", "Prostate, to align scans on", None, without="Found by name if needed")
@@ -107,8 +122,8 @@ class ShapeRow(Row):
 
     scans: int = entry("Scans", ge=2, le=MAX_SCANS)
     planning_cc: float = entry("Planning volume", unit="cc")
-    alignments: tuple[Alignment, ...] = entry("Aligned by")
-    remarks: tuple[str, ...] = entry("Remarks", ())  # the codes of the warnings that reading the scans gave
+    alignments: tuple[Alignment, ...] = entry("Aligned by", labels=ALIGNMENT_NAMES)
+    remarks: tuple[str, ...] = entry("Remarks", (), labels=REMARKS)
     shapes: Array
     dose: DoseBlock | None = None
 

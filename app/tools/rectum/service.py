@@ -86,7 +86,7 @@ def _population_weight(method: Method, scans: int, settings: Settings) -> float 
 
 def _described(scan: Scan) -> ScanUsed:
     return ScanUsed(
-        label=scan.structure_set.label,
+        label=scan.label,
         date=scan.structure_set.study_date or scan.structure_set.date,
         structure=scan.rectum.name,
         alignment=scan.alignment,

@@ -13,6 +13,7 @@ from app.tools.rectum.cohort import vectors_of
 from app.tools.rectum.estimators import estimate
 from app.tools.rectum.evaluation import compare_shapes, evaluate_folds
 from app.tools.rectum.model import CHECK_INPUTS, parameters_of, population_of, spread_mm
+from app.tools.rectum.outliers import set_apart
 from app.tools.rectum.population import fit_population
 from app.tools.rectum.prior import caudal_anchor, comparable_mean, prior_for
 from app.tools.rectum.report import MEASURES, report, validation
@@ -26,19 +27,21 @@ _COHORT_SCANS = Limit(10_000, "scans in the cohort", "Keep the most recent patie
 
 
 def fit(rows: Sequence[ShapeRow], options: TrainingOptions, progress: Progress) -> ModelFile[ShapeParameters]:
+    _COHORT_SCANS.check(sum(row.scans for row in rows), None)
+    rows, far = set_apart(rows)
     if len(rows) < MIN_PATIENTS:
+        besides = f", besides {len(far)} with a shape far outside the rest" if far else ""
         raise InputError(
-            f"A model needs at least {MIN_PATIENTS} patients with repeat scans, and there are {len(rows)}.",
+            f"A model needs at least {MIN_PATIENTS} patients with repeat scans, "
+            f"and there are {len(rows)}{besides}.",
             "Add patients. The paper used 37, with 8 to 11 scans each.",
         )
-    _COHORT_SCANS.check(sum(row.scans for row in rows), None)
     progress(0, "Fitting the population")
     patients = [vectors_of(row) for row in rows]
     # A turn that the cohort's mean lacks is the patient's own, and no part of what is learned.
     rough_mean = np.mean([scans.mean(axis=0) for scans in patients], axis=0)
-    turns = [comparable_mean(scans[0], rough_mean) - rough_mean for scans in patients]
-    for scans, turn in zip(patients, turns, strict=True):
-        scans -= turn
+    for scans in patients:
+        scans -= comparable_mean(scans[0], rough_mean) - rough_mean
     population = fit_population(patients, caudal_anchor())
     if spread_mm(population.within) < _LEAST_MOTION_MM:
         raise InputError(
@@ -46,7 +49,7 @@ def fit(rows: Sequence[ShapeRow], options: TrainingOptions, progress: Progress) 
             "Use structure sets in which the rectum was contoured on each scan.",
         )
     tuning = tune(patients, population, options, lambda done, doing: progress(0.05 + 0.35 * done, doing))
-    evaluation = evaluate_folds(rows, turns, tuning, lambda done, doing: progress(0.4 + 0.55 * done, doing))
+    evaluation = evaluate_folds(rows, tuning, lambda done, doing: progress(0.4 + 0.55 * done, doing))
     progress(0.95, "Writing the report")
 
     # The factor makes up for the patient's own part in the mean, which a new patient won't have.
@@ -57,7 +60,7 @@ def fit(rows: Sequence[ShapeRow], options: TrainingOptions, progress: Progress) 
     )
     volumes, lengths = [row.planning_cc for row in rows], [length_mm(row.shapes.values()[0]) for row in rows]
     counts = [row.scans for row in rows]
-    figures = validation(rows, tuning, evaluation)
+    figures = validation(rows, far, tuning, evaluation)
     return KIND.build(
         parameters_of(population, tuning.settings, usual),
         CHECK_INPUTS,

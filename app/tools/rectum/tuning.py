@@ -11,7 +11,7 @@ import numpy as np
 from app.toolkit.trainer import Progress
 from app.tools.rectum.estimators import Variational, delta_candidates, estimate
 from app.tools.rectum.population import Anchor, Population, fit_population, orthonormal, total_variance
-from app.tools.rectum.schemas import METHOD_NAMES, Method, Settings, TrainingOptions
+from app.tools.rectum.schemas import METHOD_NAMES, Settings, TrainingOptions
 from app.tools.rectum.surface import Floats
 
 _SEVERAL = 3
@@ -31,8 +31,7 @@ class Fold:
 
 @dataclass(frozen=True)
 class Tuning:
-    origin: Floats
-    basis: Floats  # a vector is origin + coordinates @ basis
+    basis: Floats  # a vector is the population's mean + coordinates @ basis
     folds: list[Fold]
     several: int  # the number of scans that the methods for several were tried with; 1 if they couldn't be
     best_shrinkage: float
@@ -78,12 +77,25 @@ def tune(
             delta_within_mm2=within,
         )
 
-    parabolas = _parabolas(folds)
-    parabola, miss = parabolas.sum(axis=0), misses.sum(axis=0)
-    apart = [chosen(parabola - own, miss - missed) for own, missed in zip(parabolas, misses, strict=True)]
-    calibration = _calibration(folds, apart, several)
-    settings, *apart = (each.model_copy(update=calibration) for each in (chosen(parabola, miss), *apart))
-    return Tuning(population.mean, basis, folds, several, _lowest(parabola), settings, apart)
+    parabola, miss = _parabolas(folds).sum(axis=0), misses.sum(axis=0)
+    apart = [chosen(own, miss - missed) for own, missed in zip(_without_each(reduced), misses, strict=True)]
+    errors = np.array([_errors(fold, own, several) for fold, own in zip(folds, apart, strict=True)])
+    total = errors.sum(axis=0)
+    apart = [_calibrated(each, total - own) for each, own in zip(apart, errors, strict=True)]
+    return Tuning(basis, folds, several, _lowest(parabola), _calibrated(chosen(parabola, miss), total), apart)
+
+
+def _without_each(patients: Sequence[Floats]) -> Floats:
+    """For each patient, the λ² and λ terms of the summed parabolas of a cohort without them."""
+    means, firsts = np.array([[scans.mean(axis=0), scans[0]] for scans in patients]).swapaxes(0, 1)
+    errors = firsts - [scans[1:].mean(axis=0) for scans in patients]
+    # Without patients i and j, the pull on j is pulls[j] − shares[i].
+    shares = means / (len(patients) - 2)
+    pulls = shares.sum(axis=0) - shares - firsts
+    own = pulls - shares
+    squares = (pulls**2).sum() - 2 * shares @ pulls.sum(axis=0) + len(patients) * (shares**2).sum(axis=1)
+    products = (pulls * errors).sum() - shares @ errors.sum(axis=0)
+    return np.column_stack([squares - (own**2).sum(axis=1), 2 * (products - (own * errors).sum(axis=1))])
 
 
 def _parabolas(folds: Sequence[Fold]) -> Floats:
@@ -99,23 +111,22 @@ def _lowest(parabola: Floats) -> float:
     return round(float(np.clip(-parabola[1] / max(2 * parabola[0], 1e-12), 0, 1)), 3)
 
 
-def _calibration(folds: Sequence[Fold], settings: Sequence[Settings], several: int) -> dict[str, object]:
-    """How much wider each method's errors were than it expected, and the better method for several scans."""
-    widening: dict[Method, float] = {}
-    missed: dict[Method, float] = {}
+def _errors(fold: Fold, settings: Settings, several: int) -> list[tuple[float, float, float]]:
+    """For each method: its squared error, the part of it that isn't the method's, and what it expected."""
+    rows = []
     for method in METHOD_NAMES:
-        missed[method] = noise = expected = 0.0
-        for fold, own in zip(folds, settings, strict=True):
-            used = 1 if method == "shrinkage" else min(several, len(fold.scans) - 1)
-            found = estimate(method, fold.scans[:used], fold.population, own)
-            missed[method] += fold.miss(found.mean, used)
-            expected += total_variance(found.doubt)
-            # The mean of the later scans is itself off the patient's true mean by this much.
-            noise += total_variance(fold.population.within) / (len(fold.scans) - used)
-        widening[method] = round(
-            float(np.sqrt(np.clip((missed[method] - noise) / max(expected, 1e-12), 1, 9))), 3
-        )
-    return {
-        "widening": widening,
-        "several_scans": "variational" if missed["variational"] < missed["niw"] else "niw",
-    }
+        used = 1 if method == "shrinkage" else min(several, len(fold.scans) - 1)
+        found = estimate(method, fold.scans[:used], fold.population, settings)
+        # The mean of the later scans is itself off the patient's true mean by this much.
+        noise = total_variance(fold.population.within) / (len(fold.scans) - used)
+        rows.append((fold.miss(found.mean, used), noise, total_variance(found.doubt)))
+    return rows
+
+
+def _calibrated(settings: Settings, errors: Floats) -> Settings:
+    """Adds how much wider each method's errors were than expected, and the better one for several scans."""
+    missed, noise, expected = errors.T
+    factors = np.sqrt(np.clip((missed - noise) / np.maximum(expected, 1e-12), 1, 9)).round(3).tolist()
+    widening, misses = (dict(zip(METHOD_NAMES, each, strict=True)) for each in (factors, missed))
+    better = "variational" if misses["variational"] < misses["niw"] else "niw"
+    return settings.model_copy(update={"widening": widening, "several_scans": better})

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from app.dosimetry.dose import DoseGrid
+from app.dosimetry.structure import Structure
 from app.errors import AmbiguousError, ConflictError, InputError
 from app.formats.patient import Patient
 from app.formats.writing import dose_file, plan_file, structure_set_file
@@ -121,12 +122,27 @@ def test_each_alignment_keeps_the_real_motion(answer, cylinder, case_of, alignme
     assert centre_mm == pytest.approx([0, 9 / 2.25, 45], abs=0.01)
 
 
+@pytest.mark.parametrize("degrees", [12, 90, 180])
+def test_a_registration_that_turns_the_scan_twists_no_points(answer, cylinder, case_of, degrees):
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    matrix = np.array([[cos, -sin, 0, 40], [sin, cos, 0, -70], [0, 0, 1, 9], [0, 0, 0, 1]])
+    there = [(each - matrix[:3, 3]) @ matrix[:3, :3] for each in cylinder(20, centre_mm=(0, 9)).contours()]
+    files = scan(cylinder(20)) | scan(Structure.from_contours("Rectum", there), day=2, frame=OTHER_FRAME)
+    found = answer(files | {"REG.dcm": registration_file(PATIENT, FRAME, OTHER_FRAME, matrix)})
+    mean = exported(found, case_of).structure("zRectum_Mean")
+    assert mean.centroid_mm == pytest.approx([0, 9 / 2.25, 45], abs=0.01)
+    assert mean.volume_cc == pytest.approx(np.pi * 20**2 * 0.093, rel=2e-3)
+
+
 def test_scans_that_can_not_be_aligned_are_refused(answer, cylinder):
     unrelated = scan(cylinder()) | scan(cylinder(16), day=2, frame=OTHER_FRAME)
     with pytest.raises(
-        InputError, match=r"RS2.dcm: It can't be aligned.*no frame of reference or registration"
+        InputError, match=r"RS2.dcm: .*“Day 2”: It can't be aligned.*no frame of reference or registration"
     ):
         answer(unrelated)
+    with pytest.raises(InputError, match="can't be aligned") as refusal:
+        answer(scan(cylinder()) | scan(cylinder(), day=2, frame=OTHER_FRAME))
+    assert refusal.value.field == "leave_out"
     assert len(answer(unrelated, leave_out=("Day 2",)).result.scans) == 1
     assert len(answer(unrelated, method="shrinkage").result.scans) == 1
     with pytest.raises(InputError, match="planning scan can't be left out"):
@@ -142,7 +158,7 @@ def test_scans_that_can_not_be_aligned_are_refused(answer, cylinder):
 
 
 def test_a_fault_in_a_repeat_scan_names_its_file(answer, cylinder):
-    with pytest.raises(InputError, match=r"RS2.dcm: The rectum has a gap"):
+    with pytest.raises(InputError, match=r"RS2.dcm: Repeat scan “Day 2”: The rectum has a gap"):
         answer(scan(cylinder()) | scan(cylinder(planes_mm=[*range(0, 40, 3), *range(60, 90, 3)]), day=2))
 
 
@@ -154,12 +170,27 @@ def test_what_is_no_new_scan_does_not_count(answer, cylinder):
     assert [each.code for each in found.result.warnings] == ["copied_scan", "no_rectum", "no_dose"]
 
 
+def test_a_rectum_that_changed_in_part_is_a_new_scan(answer, cylinder):
+    lower, upper = cylinder(planes_mm=range(0, 55, 3)), cylinder(19, range(57, 91, 3))
+    swollen = Structure.from_contours("Rectum", lower.contours() + upper.contours())
+    found = answer(scan(cylinder()) | scan(swollen, day=2))
+    assert len(found.result.scans) == 2 and "propagated" in codes(found)
+
+
 def test_the_earliest_scan_is_the_planning_scan_unless_another_is_named(answer, cylinder):
     files = scan(cylinder(18), day=9) | scan(cylinder(16, name="RECTUM1"), day=2)
     assert [each.label for each in answer(files).result.scans] == ["Day 2", "Day 9"]
     assert [each.label for each in answer(files, structure_set="Day 9").result.scans] == ["Day 9", "Day 2"]
     same_day = scan(cylinder()) | {"other.dcm": scan(cylinder(17))["RS1.dcm"]}
-    assert {"undated_scans", "same_day"} <= codes(answer(same_day))
+    found = answer(same_day)
+    assert {"undated_scans", "same_day"} <= codes(found)
+    assert {each.label for each in found.result.scans} == {"Day 1 (RS1.dcm)", "Day 1 (other.dcm)"}
+
+
+def test_of_one_days_scans_the_one_that_the_plan_names_is_the_planning_scan(answer, cylinder):
+    earlier_label = structure_set_file(PATIENT, [cylinder(17)], FRAME, label="CBCT", date="2025-01-01")
+    found = answer(sloping_dose(scan(cylinder())) | {"CBCT.dcm": earlier_label})
+    assert [each.label for each in found.result.scans] == ["Day 1", "CBCT"]
 
 
 def test_shapes_outside_the_population(answer, cylinder):
@@ -172,6 +203,8 @@ def test_shapes_outside_the_population(answer, cylinder):
     with pytest.raises(InputError, match=r"far outside.*its volume is 7 cc"):
         answer(scan(cylinder(5)))
     assert "unlike_planning_scan" in codes(answer(scan(cylinder()) | scan(cylinder(30), day=2)))
+    with pytest.raises(InputError, match=r"RS2.dcm: .*far outside the model's population"):
+        answer(scan(cylinder()) | scan(cylinder(50), day=2))
 
 
 def test_repeat_scans_are_an_outcome_of_the_first_scans_prediction(answer, cylinder):

@@ -55,8 +55,13 @@ def test_a_patient_has_no_part_in_the_model_that_judges_them():
     patients = [2 * random.normal(size=40) + random.normal(size=(4, 40)) for _ in range(6)]
     tuning = tune(patients, fit_population(patients), TrainingOptions(), lambda *_: None)
     fold, others = tuning.folds[0].population, fit_population(patients[1:])
-    assert tuning.origin + fold.mean @ tuning.basis == pytest.approx(others.mean)
+    assert fit_population(patients).mean + fold.mean @ tuning.basis == pytest.approx(others.mean)
     assert dense(fold.between @ tuning.basis) == pytest.approx(dense(others.between), abs=1e-8)
+    # The λ that judges a patient is the one that a cohort without them would choose.
+    for index in (0, 4):
+        rest = patients[:index] + patients[index + 1 :]
+        without = tune(rest, fit_population(rest), TrainingOptions(), lambda *_: None)
+        assert tuning.fold_settings[index].shrinkage == without.settings.shrinkage
 
 
 @given(seeds, st.sampled_from([6, 40]))

@@ -28,7 +28,7 @@ def test_the_estimate_beats_the_planning_shape_in_patients_left_out(rectum_model
 def test_the_report_has_the_papers_evaluation(rectum_model):
     figures = rectum_model.validation
     assert (figures["patients"], figures["scans"], figures["dose"]["patients"]) == (20, 100, 20)
-    assert figures["alignments"] == {"registration": 28, "prostate_centroid": 28, "frame_of_reference": 24}
+    assert figures["alignments"] == {"registration": 7, "prostate_centroid": 7, "frame_of_reference": 6}
     curve = figures["lambda_curve"]
     assert curve["lambda"][np.argmin(curve["rms_mm"])] == pytest.approx(figures["lambda"], abs=0.013)
     titles = {block.title for section in rectum_model.report for block in section.blocks}
@@ -79,7 +79,7 @@ def test_the_smallest_cohort_trains_without_doses(rectum_rows):
     assert model.validation["dose"] is None
     assert model.validation["one_scan"]["shrinkage"]["dice"]["p"] is None
     assert "so few patients" in " ".join(model.report[0].blocks[0].paragraphs)
-    assert KIND.describe(model)[0].blocks[0].items[3] == ("Shrinkage, λ", "0.2")
+    assert KIND.describe(model)[0].blocks[0].items[3][1].startswith("0.2: ")
 
 
 def test_cohorts_that_show_nothing_are_refused(rectum_rows, case_of):
@@ -92,6 +92,19 @@ def test_cohorts_that_show_nothing_are_refused(rectum_rows, case_of):
         train(TOOL, still, TrainingOptions())
     with pytest.raises(InputError, match="only one scan"):
         extract(case_of(patient_files(1, scans=1)), ScanInputs(), {})
+
+
+@pytest.mark.parametrize("scans", [slice(None), slice(2, 3)], ids=["every scan", "one repeat"])
+def test_a_shape_far_outside_the_cohort_is_left_out_and_reported(rectum_rows, scans):
+    shapes = rectum_rows[4].shapes.values().copy()
+    shapes[scans] *= [3, 3, 1]
+    odd = rectum_rows[4].model_copy(update={"shapes": Array.of(shapes, "<f4"), "planning_cc": 123.4})
+    rows = [row.model_copy(update={"dose": None}) for row in rectum_rows[:4]]
+    model = train(TOOL, [*rows, odd], TrainingOptions())
+    assert (model.patients, model.validation["outliers_planning_cc"]) == (4, [120])
+    assert "about 120 cc" in " ".join(model.report[0].blocks[0].paragraphs)
+    expected = np.mean([vectors_of(row).mean(axis=0) for row in rows], axis=0)
+    assert population_of(model.parameters).mean == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_patients_shapes_move_together(case_of):

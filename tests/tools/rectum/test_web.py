@@ -5,17 +5,21 @@ import pytest
 
 from app.clinic import job_work, registry
 from app.clinic.roles import SYSTEM
+from app.formats.patient import Patient
+from app.formats.writing import structure_set_file
 from app.simulate.rectum import patient_files
 from tests.support.browser import assert_accessible
 from tests.support.web import text_of
 
 
+def activate(clinic, model):
+    with clinic.transaction() as session:
+        registry.set_active(session, SYSTEM, registry.add_version(clinic, session, SYSTEM, model), "Test")
+
+
 @pytest.fixture
 def active(clinic, rectum_model):
-    with clinic.transaction() as session:
-        registry.set_active(
-            session, SYSTEM, registry.add_version(clinic, session, SYSTEM, rectum_model), "Test"
-        )
+    activate(clinic, rectum_model)
 
 
 def uploads(*numbers, scans=3):
@@ -48,6 +52,26 @@ def test_an_estimate_is_saved_with_its_export_and_its_outcome(api):
     assert len(record["outcomes"][0]["observations"]) == 3
     cohort = client.post("/api/v1/cohorts/outcomes", json={"tool": "rectum", "name": "Collected"}).json()
     assert [each["reason"] for each in cohort["excluded"]] == ["It is simulated."]
+
+
+def test_records_not_marked_as_simulated_are_collected_and_train(api, clinic, cylinder, rectum_model):
+    activate(clinic, rectum_model.model_copy(update={"origin": "local"}))
+    client = api("planner")
+    for number in (1, 2, 3, 4, 4):
+        patient, files = Patient(f"P{number}", f"Simulated, Cylinder {number}"), []
+        for day in (1, 2):
+            rectum, date = cylinder(14 + number + day * number / 4), f"2025-01-0{day}"
+            data = structure_set_file(patient, [rectum], f"1.2.{number}", date=date, seed=number)
+            files.append(("files", (f"RS{day}.dcm", data)))
+        case_id = client.post("/api/v1/cases", files=files).json()["cases"][0]["id"]
+        assert client.post("/api/v1/rectum/estimates", json={"case_id": case_id}).status_code == 201
+    cohort = client.post("/api/v1/cohorts/outcomes", json={"tool": "rectum", "name": "Collected"}).json()
+    training = client.post(f"/api/v1/cohorts/{cohort['id']}/training", json={}).json()
+    job_work.run_all(clinic)
+    model_id = client.get(f"/api/v1/jobs/{training['id']}").json()["model_id"]
+    with clinic.reading() as session:
+        model = registry.load(clinic, session, model_id).file
+    assert (model.patients, model.origin, model.validation["scans"]) == (4, "local", 8)
 
 
 def test_a_cohort_of_files_trains_as_a_job(api, clinic):
