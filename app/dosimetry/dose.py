@@ -125,6 +125,12 @@ class DoseGrid:
 
     def voxels_above(self, dose_gy: float, box_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The centres and doses of the voxels that are hotter than a dose, in and round a (2, 3) box."""
+        return self._voxels(np.greater, dose_gy, box_mm)
+
+    def voxels_below(self, dose_gy: float, box_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._voxels(np.less, dose_gy, box_mm)
+
+    def _voxels(self, compare: np.ufunc, dose_gy: float, box_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         middle = self._to_grid @ ((box_mm[0] + box_mm[1]) / 2 - self.origin_mm)
         half = np.abs(self._to_grid) @ ((box_mm[1] - box_mm[0]) / 2)
         ranges = [
@@ -132,7 +138,7 @@ class DoseGrid:
             for o, reach in zip(self.offsets_mm, np.array([middle - half, middle + half]).T, strict=True)
         ]
         values_gy = self.values_gy[ranges[2], ranges[1], ranges[0]]
-        found = np.unravel_index(np.flatnonzero(values_gy > dose_gy), values_gy.shape)
+        found = np.unravel_index(np.flatnonzero(compare(values_gy, dose_gy)), values_gy.shape)
         offsets = [o[part][at] for o, part, at in zip(self.offsets_mm, ranges, found[::-1], strict=True)]
         return self.origin_mm + np.array(offsets).T @ self.axes, values_gy[found]
 
@@ -157,7 +163,8 @@ class DoseGrid:
         index = matrix @ points_mm.T
         index -= shift
         index = index.astype(np.float32)
-        for axis in np.flatnonzero(~((index.min(axis=1) >= 0) & (index.max(axis=1) <= last[:, 0]))).tolist():
+        is_inside = (index.min(axis=1) >= 0) & (index.max(axis=1) <= last[:, 0])
+        for axis in (~is_inside).nonzero()[0].tolist():
             along = index[axis]
             covered &= (along >= reach[axis, 0]) & (along <= reach[axis, 1])
             np.fmin(np.fmax(along, 0, out=along), last[axis], out=along)
@@ -166,20 +173,24 @@ class DoseGrid:
             index[axis] = np.interp(index[axis], steps, np.arange(len(steps)))
         return index
 
-    def _interpolate(self, index: np.ndarray) -> np.ndarray:
+    @cached_property
+    def _corner_views(self) -> list[np.ndarray]:
+        """The flat doses, shifted so that one index finds each of a cell's eight corners."""
         frames, rows, columns = self.values_gy.shape
+        dx, dy, dz = int(columns > 1), columns * (rows > 1), columns * rows * (frames > 1)
+        flat = self.values_gy.reshape(-1)
+        return [flat[x + y + z :] for x in (0, dx) for y in (0, dy) for z in (0, dz)]
+
+    def _interpolate(self, index: np.ndarray) -> np.ndarray:
+        _, rows, columns = self.values_gy.shape
         cell = np.floor(index)
         index -= cell
         column, row, frame = cell.astype(np.int32)
         corner = ((frame * rows + row) * columns + column).astype(np.intp)
-        dx, dy, dz = int(columns > 1), columns * (rows > 1), columns * rows * (frames > 1)
-        flat = self.values_gy.reshape(-1)
         values = np.empty((8, len(corner)), np.float32)
         # A neighbour past the last voxel has no weight, so whichever value stands in for it is harmless.
-        for into, step in zip(
-            values, [x + y + z for x in (0, dx) for y in (0, dy) for z in (0, dz)], strict=True
-        ):
-            flat[step:].take(corner, out=into, mode="clip")
+        for into, shifted in zip(values, self._corner_views, strict=True):
+            shifted.take(corner, out=into, mode="clip")
         for fraction in index:
             values, far = values[: len(values) // 2], values[len(values) // 2 :]
             far -= values

@@ -51,18 +51,17 @@ class Dvh:
             covered = float(weights.sum()) / volume_cc
         if not covered:
             return cls(np.zeros(1), np.zeros(1), volume_cc, np.nan, 0.0)
-        order = dose.argsort()
+        dose, order = _ascending(dose)
         weights = weights[order]
         colder_cc = weights.cumsum()
         kept = np.minimum(colder_cc.searchsorted(_KEPT_FRACTIONS * colder_cc[-1]), len(dose) - 1)
         kept = np.concatenate([kept[:1], kept[1:][kept[1:] > kept[:-1]]])
         colder = (colder_cc[kept] - weights[kept] / 2) / colder_cc[-1]
-        dose = dose[order].astype(float)
         return cls(
             np.concatenate([[min(dose[0], 0), dose[0]], dose[kept], dose[-1:]]),
             np.concatenate([[1, 1], 1 - colder, [0]]) * covered,
             volume_cc,
-            float((dose * weights).sum() / colder_cc[-1]),
+            float(np.einsum("i,i", dose, weights) / colder_cc[-1]),
             covered,
         )
 
@@ -116,9 +115,8 @@ class Dvh:
         # A table's wide rows are split, since powers of dose are far from straight across them.
         parts = np.where(fraction > 0, 1 + 1000 * width_gy / (width_gy.sum() or 1), 0).astype(np.intp)
         row = np.repeat(np.arange(len(parts)), parts)
-        return self.dose_gy[row] + width_gy[row] * (ranks(parts) + 0.5) / parts[row], fraction[row] / parts[
-            row
-        ]
+        along = (ranks(parts) + 0.5) / parts[row]
+        return self.dose_gy[row] + width_gy[row] * along, fraction[row] / parts[row]
 
     def fraction_at(self, dose_gy: ArrayLike) -> np.ndarray:
         """The fraction that is known to receive at least each dose."""
@@ -127,7 +125,7 @@ class Dvh:
 
     def dose_at(self, fraction: ArrayLike) -> np.ndarray:
         """The highest dose that is known to cover each fraction."""
-        wanted = np.clip(np.asarray(fraction, float) - 1e-13, 0, None)
+        wanted = np.maximum(np.asarray(fraction, float) - 1e-13, 0)
         return np.interp(wanted, self.volume_fraction[::-1], self.dose_gy[::-1])
 
     def settled(
@@ -159,6 +157,21 @@ class Dvh:
             self.volume_cc,
             self.covered_mean_gy * self.covered_fraction + dose_gy * rest,
         )
+
+
+def _ascending(dose_gy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The doses in order, and where each came from."""
+    ascending = dose_gy.astype(float)
+    if dose_gy.dtype != np.float32:
+        order = ascending.argsort()
+        return ascending[order], order
+    # Widening leaves 29 bits spare, and a sort that carries the index in them is twice as fast as argsort.
+    bits = ascending.view(np.int64)
+    bits |= np.arange(len(bits))
+    ascending.sort()
+    order = bits & (2**29 - 1)
+    bits ^= order
+    return ascending, order
 
 
 def compute_dvh(structure: Structure, dose: DoseGrid) -> Dvh:

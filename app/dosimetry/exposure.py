@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from app.dosimetry.dose import DoseGrid
-from app.dosimetry.sampling import corners_mm, sample, sample_box
+from app.dosimetry.extremes import surface_doses
+from app.dosimetry.sampling import sample, sample_box
 from app.dosimetry.structure import Structure
 
 # One sample for each dose voxel, within these limits. Below a few cc, fewer are as close together.
@@ -15,7 +16,7 @@ _SMALL_CC, _FEWEST_IF_SMALL = 3.0, 2_000
 _HOT_SPOT_CC, _AGREEMENT, _FINEST_CC = 0.03, 0.01, 0.0003
 _MOST_PASSES = 4
 _HOTTEST = 32
-_CORNERS = 1_500
+_MOST_BOXES = 12
 
 
 class Exposure(NamedTuple):
@@ -34,8 +35,14 @@ def expose(structure: Structure, dose: DoseGrid) -> Exposure:
     hottest = _hottest(dose_gy, each_cc)
 
     box_mm = _box_round(points_mm[hottest], each_cc)
-    corner_gy, is_known = dose.nearest(corners_mm(structure, _CORNERS, box_mm))
-    extremes_gy = corner_gy[is_known]
+    surface_gy, is_known = surface_doses(structure, dose, box_mm)
+    extremes_gy = surface_gy[is_known]
+    coldest = dose_gy.argmin()
+    if dose_gy[coldest] < extremes_gy.min(initial=np.inf):
+        cold_mm, cold_gy = dose.voxels_below(
+            dose_gy[coldest], _box_round(points_mm[[coldest]], 8 * max(each_cc, dose.voxel_cc))
+        )
+        extremes_gy = np.concatenate([extremes_gy, cold_gy[structure.contains(cold_mm)]])
     if each_cc > dose.voxel_cc / 4:
         # A hot spot can hide between samples this large, but not between the voxels.
         voxels_mm, voxels_gy = dose.voxels_above(dose_gy[hottest[-1]], structure.bounds_mm)
@@ -47,32 +54,43 @@ def expose(structure: Structure, dose: DoseGrid) -> Exposure:
         extremes_gy = np.concatenate([extremes_gy, voxels_gy])
 
     settled: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+    boxes_mm = [np.array([[-np.inf] * 3, [np.inf] * 3])]
     while len(settled) < _MOST_PASSES and _is_uncertain(dose_gy[hottest], extremes_gy, each_cc):
         least_gy = dose_gy[hottest[-1]]
         hot_mm = np.concatenate([points_mm[dose_gy > least_gy], voxels_mm[voxels_gy > least_gy]])
-        if not len(hot_mm):
+        most = max(_MOST_BOXES // len(boxes_mm), 1)
+        boxes_mm = [
+            box_mm.clip(*outer_mm)
+            for outer_mm in boxes_mm
+            for box_mm in _boxes_round(hot_mm[_within(hot_mm, outer_mm)], each_cc, most)
+        ]
+        if not boxes_mm:
             break
-        box_mm = _box_round(hot_mm, each_cc).clip(*box_mm) if settled else _box_round(hot_mm, each_cc)
-        rest = ((box_mm[0, :, None] > points_mm.T) | (box_mm[1, :, None] <= points_mm.T)).any(axis=0)
+        within = np.array([_within(points_mm, box_mm) for box_mm in boxes_mm])
+        boxes_cc = np.maximum(within @ weights_cc, each_cc)
+        each_cc = min(max(boxes_cc.sum() / FEWEST_SAMPLES, each_cc / 30), each_cc / 4)
+        if boxes_cc.sum() / each_cc > 4 * MOST_SAMPLES:
+            break
+        finer = [
+            sample_box(structure, box_mm, box_cc, int(box_cc / each_cc))
+            for box_mm, box_cc in zip(boxes_mm, boxes_cc, strict=True)
+        ]
+        finer_mm, finer_cc = map(np.concatenate, zip(*finer, strict=True))
+        if not len(finer_cc):
+            break
+        # The finer samples know the boxes' volume better, so the others make up the difference.
+        rest = ~within.any(axis=0)
         rest_cc = weights_cc[rest]
-        box_cc = max(weights_cc.sum() - rest_cc.sum(), each_cc)
-        each_cc = min(max(box_cc / FEWEST_SAMPLES, each_cc / 30), each_cc / 4)
-        if box_cc / each_cc > 4 * MOST_SAMPLES:
-            break
-        finer = sample_box(structure, box_mm, box_cc, int(box_cc / each_cc))
-        if not len(finer.weights_cc):
-            break
-        # The finer samples know the box's volume better, so the others make up the difference.
-        rest_cc *= max(weights_cc.sum() - finer.weights_cc.sum(), 0) / (rest_cc.sum() or 1)
+        rest_cc *= max(weights_cc.sum() - finer_cc.sum(), 0) / (rest_cc.sum() or 1)
         settled.append((dose_gy[rest], covered[rest], rest_cc))
-        points_mm, weights_cc = finer
+        points_mm, weights_cc = finer_mm, finer_cc
         dose_gy, covered = dose.nearest(points_mm)
         hottest = _hottest(dose_gy, each_cc)
 
     if not is_known.all():
         # A tip that leaves the grid between the samples has next to no volume, but its dose is still unknown.
         settled.append(
-            (corner_gy[~is_known].max(keepdims=True), np.zeros(1, bool), np.full(1, each_cc / 100))
+            (surface_gy[~is_known].max(keepdims=True), np.zeros(1, bool), np.full(1, each_cc / 100))
         )
     parts = zip(*settled, (dose_gy, covered, weights_cc), strict=True)
     dose_gy, covered, weights_cc = map(np.concatenate, parts)
@@ -101,3 +119,27 @@ def _is_uncertain(hottest_gy: np.ndarray, extremes_gy: np.ndarray, each_cc: floa
 def _box_round(points_mm: np.ndarray, each_cc: float) -> np.ndarray:
     spacing_mm = 10 * each_cc ** (1 / 3)
     return np.array([points_mm.min(axis=0) - spacing_mm, points_mm.max(axis=0) + spacing_mm])
+
+
+def _boxes_round(points_mm: np.ndarray, each_cc: float, most: int) -> list[np.ndarray]:
+    """Boxes that don't overlap. Spots far apart get one each: one round them all is too big to refine."""
+    groups = [points_mm] if len(points_mm) else []
+    boxes_mm: list[np.ndarray] = []
+    while groups:
+        group = groups.pop(0)
+        box_mm = _box_round(group, each_cc)
+        is_big = (box_mm[1] - box_mm[0]).prod() / 1000 > each_cc * FEWEST_SAMPLES / 8
+        if is_big and len(boxes_mm) + len(groups) + 2 <= most:
+            ascending = np.sort(group, axis=0)
+            gaps_mm = np.diff(ascending, axis=0)
+            at, axis = np.unravel_index(gaps_mm.argmax(), gaps_mm.shape)
+            if gaps_mm[at, axis] > 2 * (ascending[0, axis] - box_mm[0, axis]):
+                is_first = group[:, axis] <= ascending[at, axis]
+                groups += [group[is_first], group[~is_first]]
+                continue
+        boxes_mm.append(box_mm)
+    return boxes_mm
+
+
+def _within(points_mm: np.ndarray, box_mm: np.ndarray) -> np.ndarray:
+    return np.logical_and.reduce((box_mm[0, :, None] <= points_mm.T) & (box_mm[1, :, None] > points_mm.T))

@@ -9,12 +9,12 @@ from app.errors import InputError
 __all__ = ["Metric", "MetricUnavailable", "evaluate", "parse_metric"]
 
 MATERIAL_VOLUME_FRACTION = 0.001
-_UNITS = {"gy": "Gy", "cgy": "cGy", "%": "%", "cc": "cc", "cm3": "cc", "cm³": "cc", "ml": "cc"}
+_UNITS = {"gy": "Gy", "cgy": "cGy", "%": "%", "cc": "cc", "cm3": "cc", "cm³": "cc", "cm^3": "cc", "ml": "cc"}
 _DOSE_UNITS, _VOLUME_UNITS = ("Gy", "cGy", "%"), ("%", "cc")
-_UNIT = "|".join(_UNITS)
+_UNIT = "|".join(map(re.escape, _UNITS))
 _GRAMMAR = re.compile(
-    rf"(?:d?(?P<whole>mean|min|max|median)|(?P<volume>volume|vol)"
-    rf"|(?P<kind>dc|cv|d|v)(?P<amount>[0-9]{{1,7}}(?:[.,][0-9]{{1,7}})?|[.,][0-9]{{1,7}})(?P<of>{_UNIT})?)"
+    rf"(?:(?:d_?)?(?P<whole>mean|min|max|median)(?:(?<=min|max)imum)?|(?P<volume>volume|vol)"
+    rf"|(?P<kind>dc|cv|d|v)_?(?P<amount>[0-9]{{1,7}}(?:[.,][0-9]{{1,7}})?|[.,][0-9]{{1,7}})(?P<of>{_UNIT})?)"
     rf"(?:[\[(](?P<unit>{_UNIT})[\])])?"
 )
 _EXAMPLES = "Write it like Mean[Gy], D95%[Gy], D0.03cc[Gy], V55Gy[%], CV15Gy[cc] or DC700cc[Gy]."

@@ -3,10 +3,8 @@
 A scanline runs in x, at one y of one plane. All the lines of all planes are cut in one pass.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,7 +15,8 @@ from app.errors import LimitError
 FARTHEST_MM = 8000.0
 _STRIDE_MM = 16384.0
 MOST_CROSSINGS = 6_000_000
-_PROBES = (np.arange(8) + 0.4871) / 8
+# Shares of a ring's height at which to look for crossed outlines. Rings overlap first at their very ends.
+_PROBES = np.linspace(0.0071, 0.9913, 14)
 
 
 def ranks(counts: np.ndarray) -> np.ndarray:
@@ -35,12 +34,14 @@ class Outlines:
     ring_plane: np.ndarray
 
     @classmethod
-    def from_rings(cls, rings: Sequence[np.ndarray], planes: Sequence[int] | np.ndarray) -> "Outlines":
-        """`rings` are open: the first vertex is not repeated."""
-        pieces = [piece for ring in rings for piece in (ring, ring[:1])]
-        points = np.concatenate(pieces) if pieces else np.empty((0, 2))
-        starts = np.cumsum([0] + [len(ring) + 1 for ring in rings])
-        return cls(points[:, 0].copy(), points[:, 1].copy(), starts, np.asarray(planes, np.intp))
+    def from_runs(
+        cls, points_mm: np.ndarray, first: np.ndarray, counts: np.ndarray, planes: np.ndarray
+    ) -> "Outlines":
+        """Ring i is the counts[i] rows of `points_mm` from first[i], and doesn't repeat its first vertex."""
+        starts = np.concatenate([[0], (counts + 1).cumsum()])
+        rows = np.arange(starts[-1]) + (first - starts[:-1]).repeat(counts + 1)
+        rows[starts[1:] - 1] = first
+        return cls(points_mm[:, 0][rows], points_mm[:, 1][rows], starts, planes)
 
     @cached_property
     def plane_rings(self) -> np.ndarray:
@@ -50,7 +51,7 @@ class Outlines:
 
     @cached_property
     def vertex_plane(self) -> np.ndarray:
-        return np.repeat(self.ring_plane, np.diff(self.ring_starts))
+        return self.ring_plane.repeat(self.ring_starts[1:] - self.ring_starts[:-1])
 
     @cached_property
     def _is_edge(self) -> np.ndarray:
@@ -72,11 +73,18 @@ class Outlines:
         )
 
     def rings(self, plane: int) -> list[np.ndarray]:
-        starts = self.ring_starts[self.plane_rings[plane] : self.plane_rings[plane + 1] + 1]
-        return [
-            np.column_stack([self.x_mm[start : stop - 1], self.y_mm[start : stop - 1]])
-            for start, stop in pairwise(starts)
-        ]
+        return [self.ring(index) for index in range(self.plane_rings[plane], self.plane_rings[plane + 1])]
+
+    def ring(self, index: int) -> np.ndarray:
+        part = slice(self.ring_starts[index], self.ring_starts[index + 1] - 1)
+        return np.array([self.x_mm[part], self.y_mm[part]]).T.copy()
+
+    def only(self, kept: np.ndarray) -> "Outlines":
+        """With the rings that a mask keeps."""
+        counts = np.diff(self.ring_starts)
+        vertices = kept.repeat(counts)
+        starts = np.concatenate([[0], counts[kept].cumsum()])
+        return Outlines(self.x_mm[vertices], self.y_mm[vertices], starts, self.ring_plane[kept])
 
     def transposed(self) -> "Outlines":
         """With x and y exchanged, for scanlines that run in y."""
@@ -84,7 +92,8 @@ class Outlines:
 
     def _crossings(self, plane: np.ndarray, y_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """(line, x, edge) wherever an edge crosses a line. The lines come sorted by plane, then y."""
-        first, last = self.ring_starts[self.plane_rings[[plane[0], plane[-1] + 1]]] if len(plane) else (0, 0)
+        starts, rings = self.ring_starts, self.plane_rings
+        first, last = (starts[rings[plane[0]]], starts[rings[plane[-1] + 1]]) if len(plane) else (0, 0)
         keys = plane * _STRIDE_MM + y_mm
         lines_below = keys.searchsorted(self._vertex_keys[first:last])
         is_crossed = lines_below[1:] != lines_below[:-1]
@@ -100,14 +109,16 @@ class Outlines:
         line = (np.maximum(at_start, at_end) - counts.cumsum()).repeat(counts) + np.arange(total)
         edge = (edge + first).repeat(counts)
         start_key, start_x = self._vertex_keys[edge], self.x_mm[edge]
-        along = (keys[line] - start_key) / (self._vertex_keys[edge + 1] - start_key)
-        return line, start_x + along * (self.x_mm[edge + 1] - start_x), edge
+        along = (keys[line] - start_key) / (self._vertex_keys[1:][edge] - start_key)
+        return line, start_x + along * (self.x_mm[1:][edge] - start_x), edge
 
     def spans(self, plane: np.ndarray, y_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """(line, from x, to x) of the stretches that are inside. The lines come sorted by plane, then y."""
         line, x_mm, _ = self._crossings(plane, y_mm)
-        order = np.argsort(line * _STRIDE_MM + x_mm)
-        return line[order[::2]], x_mm[order[::2]], x_mm[order[1::2]]
+        keys = line * _STRIDE_MM + x_mm
+        keys.sort()
+        whole = np.rint(keys[::2] / _STRIDE_MM)
+        return whole.astype(np.intp), keys[::2] - whole * _STRIDE_MM, keys[1::2] - whole * _STRIDE_MM
 
     def contains(self, plane: np.ndarray, x_mm: np.ndarray, y_mm: np.ndarray) -> np.ndarray:
         inside = np.zeros(len(plane), bool)
@@ -137,22 +148,22 @@ class Outlines:
         """
         first = self.ring_starts[:-1]
         low, high = np.minimum.reduceat(self.y_mm, first), np.maximum.reduceat(self.y_mm, first)
-        plane = np.repeat(self.ring_plane, len(_PROBES))
+        plane = self.ring_plane.repeat(len(_PROBES))
         y_mm = (low[:, None] + (high - low)[:, None] * _PROBES).ravel()
-        order = np.argsort(plane * _STRIDE_MM + y_mm)
+        order = (plane * _STRIDE_MM + y_mm).argsort()
         line, x_mm, edge = self._crossings(plane[order], y_mm[order])
         keys = line * _STRIDE_MM + x_mm
-        order = np.argsort(keys)
+        order = keys.argsort()
         edge = edge[order]
         inside_on_left = (self.y_mm[edge + 1] > self.y_mm[edge]) == (np.arange(len(edge)) & 1)
         # The two sides of a keyhole's channel coincide, so their order says nothing.
         bounded = np.concatenate([[-np.inf], keys[order], [np.inf]])
         apart = bounded[1:] - bounded[:-1] > 1e-5
         clear = apart[1:] & apart[:-1]
-        ring = np.searchsorted(self.ring_starts, edge, side="right") - 1
+        ring = self.ring_starts.searchsorted(edge, side="right") - 1
         left = np.bincount(ring[clear & inside_on_left], minlength=len(first)) > 0
         right = np.bincount(ring[clear & ~inside_on_left], minlength=len(first)) > 0
-        return np.where(left, 1.0, -1.0), np.flatnonzero(np.bincount(self.ring_plane[left == right]))
+        return np.where(left, 1.0, -1.0), np.bincount(self.ring_plane[left == right]).nonzero()[0]
 
     @cached_property
     def areas_mm2(self) -> np.ndarray:

@@ -59,13 +59,13 @@ def sample_box(structure: Structure, box_mm: np.ndarray | None, about_cc: float,
     step_mm = length_mm / counts
     span = np.arange(len(counts)).repeat(counts)
     rank = np.arange(len(span), dtype=float) - (counts.cumsum() - counts).astype(float)[span]
+    first_mm = start_mm + _fraction(row * _PLASTIC + slab * 2**0.5 + 0.5) * step_mm
     points_mm = np.empty((3, len(span)))
-    points_mm[0] = (start_mm + _fraction(row * _PLASTIC + slab * 2**0.5 + 0.5) * step_mm)[
-        span
-    ] + rank * step_mm[span]
+    np.add(first_mm[span], rank * step_mm[span], out=points_mm[0])
     points_mm[1] = y_mm[line][span]
     height = _fraction((row * _PLASTIC**2 + slab * 3**0.5 + 0.5)[span] + rank * _GOLDEN)
-    points_mm[2] = lower_mm[slab][span] + height * thickness_mm[slab][span]
+    height *= thickness_mm[slab][span]
+    np.add(lower_mm[slab][span], height, out=points_mm[2])
     return Samples(points_mm.T, (span_cc / counts)[span])
 
 
@@ -98,24 +98,6 @@ def _vertices(structure: Structure) -> Samples:
     slab = outlines.vertex_plane
     weights_cc = (structure.slab_volumes_cc / np.bincount(slab))[slab]
     return Samples(np.column_stack([outlines.x_mm, outlines.y_mm, structure.z_mm[slab]]), weights_cc)
-
-
-def corners_mm(structure: Structure, count: int, box_mm: np.ndarray) -> np.ndarray:
-    """Vertices on both faces of the slabs: about `count` from all over, and as many again from a box."""
-    outlines = structure.outlines
-    x_mm, y_mm, slab = outlines.x_mm, outlines.y_mm, outlines.vertex_plane
-    some = np.arange(0, len(slab), 1 + 2 * len(slab) // count)
-    if len(some) < len(slab):
-        (left, front, bottom), (right, back, top) = box_mm
-        level = (structure.upper_mm >= bottom) & (structure.lower_mm <= top)
-        near = (level[slab] & (x_mm >= left) & (x_mm <= right) & (y_mm >= front) & (y_mm <= back)).nonzero()[
-            0
-        ]
-        some = np.concatenate([some, near[:: 1 + 2 * len(near) // count]])
-    points_mm = np.empty((3, 2, len(some)))
-    points_mm[0], points_mm[1] = x_mm[some], y_mm[some]
-    points_mm[2, 0], points_mm[2, 1] = structure.lower_mm[slab[some]], structure.upper_mm[slab[some]]
-    return points_mm.reshape(3, -1).T
 
 
 def _fraction(turns: np.ndarray) -> np.ndarray:

@@ -103,7 +103,13 @@ def _spacing_around(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     is_spacing = ((repeats >= 2) & (steps <= THICKEST_USUAL_SLICE_MM)) | (
         (repeats >= 3) & (steps <= THICKEST_SLICE_MM)
     )
-    known = np.flatnonzero(is_spacing if is_spacing.any() else steps <= 1.75 * steps.min())
+    if not is_spacing.any():
+        is_spacing, is_usual = steps <= 1.75 * steps.min(), steps <= THICKEST_USUAL_SLICE_MM
+        if (
+            2 * is_spacing.sum() < is_usual.sum()
+        ):  # The least step is the exception, so the slices are uneven.
+            is_spacing = is_usual
+    known = np.flatnonzero(is_spacing)
     every = np.arange(len(steps))
     before = np.maximum(np.searchsorted(known, every, side="right") - 1, 0)
     after = np.minimum(np.searchsorted(known, every), len(known) - 1)

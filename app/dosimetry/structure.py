@@ -16,7 +16,7 @@ from app.dosimetry.slices import SAME_PLANE_MM, group_planes, nearest_slice, sca
 from app.errors import InputError
 
 TOUCHING_MM = 1e-6
-_NO_AREA_MM2 = 1e-8
+_NO_AREA_MM2, _SAME_AREA_MM2 = 1e-8, 1e-5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,18 +30,25 @@ class Structure:
 
     @classmethod
     def empty(cls, name: str) -> "Structure":
-        return cls(name, Outlines.from_rings([], []), np.empty(0), np.empty(0), np.empty(0), np.empty(0))
+        nothing = Outlines(np.empty(0), np.empty(0), np.zeros(1, np.intp), np.empty(0, np.intp))
+        return cls(name, nothing, np.empty(0), np.empty(0), np.empty(0), np.empty(0))
 
     @classmethod
     def from_contours(
         cls, name: str, contours: Sequence[np.ndarray], slices_mm: np.ndarray | None = None
     ) -> "Structure":
         """From closed axial contours, each (n, 3). `slices_mm` are the planes of the whole structure set."""
-        contours = [np.asarray(contour, float) for contour in contours if len(contour) >= 3]
+        contours = [contour for contour in contours if len(contour) >= 3]
         if not contours:
             return cls.empty(name)
-        planes_mm, plane_of = group_planes(_heights_mm(name, contours))
-        outlines = _solid_outlines(_distinct_rings(contours, plane_of))
+        points_mm, counts = np.concatenate(contours, dtype=float), np.array([len(c) for c in contours])
+        first = counts.cumsum() - counts
+        planes_mm, plane_of = group_planes(_heights_mm(name, points_mm, first))
+        counts -= (points_mm[first, :2] == points_mm[first + counts - 1, :2]).all(axis=1)
+        order = plane_of.argsort(kind="stable")
+        outlines = _solid_and_distinct(
+            Outlines.from_runs(points_mm, first[order], counts[order], plane_of[order])
+        )
         if not len(outlines.ring_plane):
             return cls.empty(name)
         slices = scan_slices(name, planes_mm, slices_mm)
@@ -169,14 +176,12 @@ class Structure:
         )
 
 
-def _heights_mm(name: str, contours: list[np.ndarray]) -> np.ndarray:
-    points = np.concatenate(contours)
+def _heights_mm(name: str, points: np.ndarray, starts: np.ndarray) -> np.ndarray:
     if not -FARTHEST_MM < points.min() <= points.max() < FARTHEST_MM:
         raise InputError(
             f"{name} has a contour point that is not a number, or is over {FARTHEST_MM / 1000:g} m away.",
             "Export the structure set again.",
         )
-    starts = np.cumsum([0] + [len(contour) for contour in contours[:-1]])
     low, high = np.minimum.reduceat(points[:, 2], starts), np.maximum.reduceat(points[:, 2], starts)
     if (high - low).max() > 2 * SAME_PLANE_MM:
         raise InputError(
@@ -186,38 +191,33 @@ def _heights_mm(name: str, contours: list[np.ndarray]) -> np.ndarray:
     return (low + high) / 2
 
 
-def _distinct_rings(contours: list[np.ndarray], plane_of: np.ndarray) -> list[tuple[int, np.ndarray]]:
-    """(plane, open ring), by plane. A repeated contour counts once, whatever its start and direction."""
-    by_plane: dict[int, list[np.ndarray]] = {}
-    for plane, contour in zip(plane_of.tolist(), contours, strict=True):
-        is_closed = contour[0, 0] == contour[-1, 0] and contour[0, 1] == contour[-1, 1]
-        ring = contour[: len(contour) - is_closed, :2]
-        rings = by_plane.setdefault(plane, [])
-        if len(ring) >= 3:
-            rings.append(ring)
-    distinct = []
-    for plane, rings in sorted(by_plane.items()):
-        if len({len(ring) for ring in rings}) < len(rings):
-            rings = list({_edge_set(ring): ring for ring in rings}.values())
-        distinct += [(plane, ring) for ring in rings]
-    return distinct
-
-
-def _solid_outlines(rings: list[tuple[int, np.ndarray]]) -> Outlines:
-    """Without the rings that enclose nothing, which would count towards bounds and extreme doses."""
-    outlines = Outlines.from_rings([ring for _, ring in rings], [plane for plane, _ in rings])
+def _solid_and_distinct(outlines: Outlines) -> Outlines:
+    """Without repeated rings, or those that enclose nothing but would count towards bounds and extremes."""
+    areas_mm2, plane = np.abs(outlines.ring_areas_mm2), outlines.ring_plane
+    kept = np.ones(len(plane), bool)
     # The two lobes of a figure of eight can cancel, so a ring without signed area gets a closer look.
-    doubtful = (np.abs(outlines.ring_areas_mm2) < _NO_AREA_MM2).nonzero()[0] if rings else []
-    hollow = {i for i in doubtful if _is_hollow(rings[i][1])}
-    return _solid_outlines([ring for i, ring in enumerate(rings) if i not in hollow]) if hollow else outlines
+    for index in (areas_mm2 < _NO_AREA_MM2).nonzero()[0]:
+        kept[index] = not _is_hollow(outlines.ring(index))
+    order = np.lexsort([areas_mm2, plane])
+    is_alike = (plane[1:] == plane[:-1]) & (areas_mm2[order[1:]] - areas_mm2[order[:-1]] < _SAME_AREA_MM2)
+    seen = set()
+    for index in sorted({*order[1:][is_alike], *order[:-1][is_alike]}):
+        edges = plane[index], _edge_set(outlines.ring(index))
+        kept[index] &= edges not in seen
+        seen.add(edges)
+    return outlines if kept.all() else outlines.only(kept)
 
 
 def _is_hollow(ring: np.ndarray) -> bool:
     x, y = (ring - ring[0]).T
-    is_straight = np.abs(x[:-1] * y[1:] - x[1:] * y[:-1]).sum() < _NO_AREA_MM2
-    return is_straight or Outlines.from_rings([ring], [0]).areas_mm2[0] < _NO_AREA_MM2
+    if np.abs(x[:-1] * y[1:] - x[1:] * y[:-1]).sum() < _NO_AREA_MM2:
+        return True
+    zero = np.zeros(1, np.intp)
+    return bool(Outlines.from_runs(ring, zero, zero + len(ring), zero).areas_mm2[0] < _NO_AREA_MM2)
 
 
 def _edge_set(ring: np.ndarray) -> bytes:
-    vertices = ring[:, 0] + 1j * ring[:, 1]
-    return np.sort(vertices + np.concatenate([vertices[1:], vertices[:1]])).tobytes()
+    """The same whatever the ring's start and direction, and however often it repeats a vertex."""
+    here = ring[:, 0] + 1j * ring[:, 1]
+    following = np.concatenate([here[1:], here[:1]])
+    return np.sort((here + following)[here != following]).tobytes()

@@ -18,7 +18,8 @@ def shown(value: float | None) -> str:
     """Two decimals, and more where that would show something as nothing."""
     if value is None:
         return MISSING
-    return f"{value:.2f}" if value == 0 or value >= 0.1 else f"{value:.3f}" if value >= 0.0005 else "<0.001"
+    size = abs(value)
+    return f"{value:.2f}" if size == 0 or size >= 0.1 else f"{value:.3f}" if size >= 0.0005 else "<0.001"
 
 
 def row_label(summary: DvhSummary, structure: StructureSummary | Curve) -> str:

@@ -51,6 +51,47 @@ def test_a_hot_spot_in_a_large_structure_is_found():
     assert 8 * 0.008 * (1 - share * (1 - np.log(share) + np.log(share) ** 2 / 2)) == approx(0.03, rel=0.15)
 
 
+def test_hot_spots_far_apart_are_each_resolved():
+    def cones(x, y, z):
+        nearest_mm = np.minimum(*(np.sqrt((x - c) ** 2 + (y - c) ** 2 + (z + c) ** 2) for c in (-76, 80)))
+        return np.maximum(60 - 4 * nearest_mm, 0)
+
+    dose = dose_from(cones, 100)
+    dvh = compute_dvh(prism(95, np.arange(-93, 94, 3)), dose)
+    along = np.arange(-9.875, 10, 0.25)
+    one_spot_gy = np.sort(dose.at(np.stack(np.meshgrid(along + 80, along + 80, along - 80), -1)), axis=None)
+    for volume_cc in (0.03, 0.1, 0.5, 2):
+        counted_gy = one_spot_gy[-int(volume_cc / 2 / 0.025**3)]
+        assert evaluate(dvh, f"D{volume_cc}cc") == approx(counted_gy, rel=0.004)
+
+
+def test_a_cold_spot_in_a_large_structure_is_found():
+    dose = dose_from(
+        lambda x, y, z: np.minimum(20 + 4 * np.sqrt((x - 12) ** 2 + y**2 + (z + 6) ** 2), 60), 70
+    )
+    assert evaluate(compute_dvh(prism(60, np.arange(-60, 61, 3)), dose), "Min") == approx(20)
+
+
+@pytest.mark.parametrize("vertex", [101, 102, 333])
+def test_the_minimum_is_found_at_one_vertex_among_many(vertex):
+    contours = Cylinder(40, 80).contours(np.arange(-38.0, 39, 2), 400)
+    contours[20][vertex, :2] *= 1.15
+    dose = dose_from(lambda x, y, z: 100 - np.hypot(x, y), 50, 1)
+    assert evaluate(compute_dvh(Structure.from_contours("PTV", contours), dose), "Min") == approx(
+        54, abs=0.02
+    )
+
+
+def test_an_extreme_halfway_up_a_slab_is_found():
+    dvh = compute_dvh(prism(10, [-4, 0, 4]), dose_from(lambda x, y, z: 100 + x + y - 5 * np.abs(z)))
+    assert evaluate(dvh, "Max") == 120
+
+
+def test_negative_single_precision_doses_are_sorted_with_their_weights():
+    dvh = Dvh.from_samples(np.array([3, -1, 0, -2], np.float32), [1, 2, 3, 4])
+    assert (dvh.dose_gy[0], dvh.dose_gy[-1], dvh.mean_gy) == approx((-2, 3, -0.7))
+
+
 def test_the_hottest_part_of_a_large_organ_in_a_steep_gradient():
     sphere, gradient = Sphere(60), LinearDose(200, 3, 0)
     dvh = compute_dvh(sphere.structure(1, vertices=360), gradient.grid(sphere))
@@ -129,7 +170,7 @@ def test_a_structure_mostly_outside_the_grid_never_reads_as_0_gy(z_mm):
         "D95%[Gy]": 12, "D100%[Gy]": 10, "D0%[Gy]": 50, "D0.03cc[Gy]": 49.9988, "D100cc[%]": 115,
         "V20Gy[%]": 75, "V2000cGy[cc]": 750, "V50%[%]": 75, "V99Gy[cc]": 0, "CV15Gy[cc]": 125,
         "CV15Gy[%]": 12.5, "DC700cc[Gy]": 38, "DC10%[Gy]": 14, "Volume[cc]": 1000,
-        " d 0,5 ml (gy) ": 49.98, "dmean": 30,
+        " d 0,5 ml (gy) ": 49.98, "dmean": 30, "D_95%": 12, "Maximum": 50, "D_min": 10, "D100cm^3": 46,
     }.items(),
 )  # fmt: skip
 def test_metrics_in_every_unit(metric, value):
@@ -139,7 +180,20 @@ def test_metrics_in_every_unit(metric, value):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "D95", "V20", "D95Gy", "V20cc", "Mean[cc]", "V20Gy[Gy]", "D101%", "D-5%", "V5,000cGy", "Dnan%"],
+    [
+        "",
+        "D95",
+        "V20",
+        "D95Gy",
+        "V20cc",
+        "Mean[cc]",
+        "V20Gy[Gy]",
+        "D101%",
+        "D-5%",
+        "V5,000cGy",
+        "Dnan%",
+        "D1_5cc",
+    ],
 )
 def test_a_doubtful_metric_is_refused(text):
     with pytest.raises(InputError) as raised:
