@@ -65,6 +65,10 @@ class CaseFile(Base):
     frame_of_reference: Mapped[str]
     added_at: Mapped[datetime] = mapped_column(default=now)
 
+    @property
+    def kind_name(self) -> str:
+        return KINDS[self.kind]
+
 
 class Alias(Base):
     """A structure name that a user confirmed for a standard one."""

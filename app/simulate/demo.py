@@ -38,7 +38,11 @@ def stock(clinic: Clinic) -> None:
             index.parent.mkdir(parents=True, exist_ok=True)
             samples = kit.samples(index.parent)
             for sample in samples:
-                found = find_cases([index.parent / sample]).cases if sample.endswith(".zip") else []
+                found = (
+                    find_cases([Source.from_path(index.parent / sample)]).cases
+                    if sample.endswith(".zip")
+                    else []
+                )
                 if len(found) == 1:
                     cases.store(clinic, _PLANNER, found[0])
             if kit.cohort is None:
@@ -65,8 +69,10 @@ def _train(clinic: Clinic, kit: DemoKit) -> None:
     assert kit.cohort is not None
     with tempfile.TemporaryDirectory(dir=clinic.folder("incoming")) as folder:
         kit.cohort(Path(folder))
+        written = (path for path in Path(folder).rglob("*") if path.is_file())
+        files = [Source.from_path(path, path.relative_to(folder).as_posix()) for path in written]
         reading = validate(cohort_cases.extraction_of(clinic, kit.tool).options, kit.extraction_options)
-        job = cohort_cases.from_cases(clinic, SYSTEM, kit.tool, "Simulated patients", [Path(folder)], reading)
+        job = cohort_cases.from_cases(clinic, SYSTEM, kit.tool, "Simulated patients", files, reading)
     cohort_id = str(_finished(clinic, job).cohort_id)
     fitting = validate(trainer_of(clinic.tools[kit.tool]).options, kit.training_options)
     model_id = _finished(clinic, drafts.start_training(clinic, SYSTEM, cohort_id, fitting)).model_id

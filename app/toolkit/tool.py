@@ -20,3 +20,4 @@ class Tool:
     trainer: Trainer | None = None
     policy: type[Inputs] | None = None  # the clinic's settings for it; every field has a default
     cohort_links: tuple[tuple[str, str], ...] = ()  # (label, "/path/{cohort_id}"): its own views of a cohort
+    pair_links: tuple[tuple[str, str], ...] = ()  # (label, "/path"): for `?case=` with two plans or more

@@ -93,12 +93,14 @@ def _show(request: Request, clinic: Clinic, case_id: str, form: Form[Inputs]) ->
         decided = record_search.decided(session, saved)
     fed = fed_by(clinic, stored)
     others = [a for a in clinic.analyses.values() if a.structures and a not in fed]
+    has_pair = max(sum(file.kind == kind for file in stored.files) for kind in ("plan", "dvh")) > 1
     values = {
         "stored": stored,
         "saved": saved,
         "decided": decided,
         "fed": fed,
         "others": others,
+        "pair_links": [link for tool in clinic.tools.values() for link in tool.pair_links if has_pair],
         "form": form,
     }
     return render(

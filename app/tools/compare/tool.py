@@ -34,4 +34,5 @@ TOOL = Tool(
         "From paired values or pairs of plans for a few patients: differs, equivalent, or too few to tell."
     ),
     analyses=(STUDY, LKB),
+    pair_links=(("Compare its plans", "/compare/plans"),),
 )

@@ -1,0 +1,24 @@
+"""Times every feature, and prints the tables of docs/performance.md. Name some to run only those."""
+
+import subprocess
+import sys
+
+TITLES = {
+    "pages": "Pages",
+    "spacer": "Spacer",
+    "seeds": "Seeds",
+    "dvh": "DVHs",
+    "liver": "Liver dose",
+    "rectum": "Rectum shape",
+    "compare": "Comparing plans",
+    "lifecycle": "Cohorts and training",
+    "workers": "Several workers",
+    "records": "Many records",
+}
+
+failed = False
+for name in sys.argv[1:] or TITLES:
+    print(f"\n### {TITLES[name]}\n", flush=True)
+    # A process each, so that one's imports and caches don't help the next.
+    failed |= subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=False).returncode != 0
+sys.exit(failed)
