@@ -117,7 +117,7 @@ def from_outcomes(clinic: Clinic, actor: Actor, tool: str, name: str) -> Cohort:
     for each in found:
         entry = Entry(f"Record {each.record_id}", patient_id=each.patient_id or None)
         if each.finding.get("row") is None:
-            entry = replace(entry, reason="Its outcome lacks what training needs.")
+            entry = replace(entry, reason="Its outcome is incomplete, or the model didn't apply to it.")
         elif each.simulated and not clinic.demo:
             entry = replace(entry, reason="It is simulated.")
         elif each.patient_id in taken:

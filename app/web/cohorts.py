@@ -119,7 +119,8 @@ def more_files_form(cohort_id: str, clinic: TheClinic, actor: ModelBuilder, post
 def _row(request: Request, clinic: Clinic, cohort_id: str, row_id: int, form: Form[SetAside]) -> Response:
     with clinic.reading() as session:
         summary, member = cohorts.summary(session, cohort_id), cohorts.member(session, cohort_id, row_id)
-    items = labelled(trainer_for(clinic, cohort_id).row, rounded(member.row or {}))
+        row = rounded(member.row or {})
+    items = labelled(trainer_for(clinic, cohort_id).row, row)
     return render(
         request, "cohorts/row.html", form.status, summary=summary, member=member, items=items, form=form
     )

@@ -113,7 +113,7 @@ def test_more_files_dont_bring_back_a_patient_who_was_set_aside(clinic, api):
 
 
 @pytest.mark.both_engines
-def test_outcomes_give_each_patients_latest(clinic, api):
+def test_outcomes_give_each_patients_latest(clinic, api, pages):
     steps.record(clinic, 40, 3, "A")
     corrected = steps.record(clinic, 42, 90, "A")
     record_entries.add_outcome(clinic, actor("planner"), corrected, {"dose_pct": 9})
@@ -123,6 +123,9 @@ def test_outcomes_give_each_patients_latest(clinic, api):
     assert [each["reason"] for each in cohort["excluded"]] == [
         "The patient has a later record with an outcome."
     ]
+    used = api("planner").get(f"{API}/{cohort['id']}/rows").json()["rows"][1]["id"]
+    row_page = pages("planner").get(f"/cohorts/{cohort['id']}/rows/{used}")
+    assert "Gland volume 42 cc" in text_of(row_page) and f"/records/{corrected}" in row_page.text
     exported = api("planner").get(f"{API}/{cohort['id']}/export").content.decode("utf-8-sig")
     assert exported.split() == [
         "case_number,patient_id,volume_cc,dose_pct,simulated",
