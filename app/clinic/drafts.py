@@ -94,6 +94,15 @@ def enter(clinic: Clinic, actor: Actor, tool: str, inputs: Inputs) -> ModelVersi
 def _add(
     clinic: Clinic, session: Session, actor: Actor, model: ModelFile[Any], cohort_id: str | None = None
 ) -> ModelVersion:
+    scored_on = cohort_id or _newest_cohort(clinic, session, model.kind)
     version = registry.add_version(clinic, session, actor, model, cohort_id)
-    comparison.submit(session, actor, version, cohort_id)
+    comparison.submit(session, actor, version, scored_on)
     return version
+
+
+def _newest_cohort(clinic: Clinic, session: Session, tool: str) -> str | None:
+    """A model from elsewhere is first scored on the clinic's latest patients."""
+    for each in cohorts.summaries(session, tool=tool):
+        if each.used and (clinic.demo or not each.simulated):
+            return cohorts.hold(session, each.cohort.id).id
+    return None

@@ -19,7 +19,11 @@ from app.toolkit.inputs import Inputs, entry
 from app.toolkit.presentation import Table
 from app.ui.rendering import when
 
-_ORIGINS = {"published": "Published", "local": "Fitted locally", "simulated": "Trained on simulated patients"}
+_ORIGINS = {
+    "published": "Published",
+    "local": "Trained in this clinic",
+    "simulated": "Trained on simulated patients",
+}
 
 
 class HistoryQuery(Inputs):
@@ -48,8 +52,9 @@ def file_name(version: ModelVersion) -> str:
 
 def facts(loaded: LoadedModel) -> list[tuple[str, str]]:
     version, model = loaded.version, loaded.file
+    brought_in = version.origin == "local" and version.cohort_id is None
     items = [
-        ("Origin", _ORIGINS[version.origin]),
+        ("Origin", "Uploaded or typed in" if brought_in else _ORIGINS[version.origin]),
         ("Patients", f"{model.patients:,}" if model.patients else ""),
         ("For", version.slot),
         ("Added", f"{when(version.created_at)} by {version.user_name}"),

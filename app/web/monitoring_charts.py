@@ -53,9 +53,9 @@ def sections(tracks: Sequence[Track], found: Sequence[Figures]) -> list[Section]
         Section(
             title=each.quantity,
             blocks=(_against(track, each), _control(track, each)),
-            folded=len(tracks) > _MOST_OPEN and not each.drift,
+            folded=place >= _MOST_OPEN and not each.drift,
         )
-        for track, each in zip(tracks, found, strict=True)
+        for place, (track, each) in enumerate(zip(tracks, found, strict=True))
     ]
 
 

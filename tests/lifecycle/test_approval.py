@@ -154,8 +154,10 @@ def test_of_admins_who_act_at_once_only_one_replaces_what_they_reviewed(clinic):
 def test_the_review_scores_both_models_and_lists_the_advice_that_would_change(clinic, api, pages):
     # Treatment is advised above 5%: from 50 cc at a slope of 0.1, and from 25 cc at 0.2.
     _, flips, _ = (steps.record(clinic, volume_cc) for volume_cc in (20, 40, 60))
-    model_id = steps.draft(clinic, 0.2)
-    api("planner").post(f"{API}/{model_id}/comparison", json={"cohort_id": steps.cohort(clinic)})
+    cohort_id, model_id = steps.cohort(clinic), steps.draft(clinic, 0.2)
+    waiting = api("planner").get(f"{API}/{model_id}/comparison").json()
+    asked = api("planner").post(f"{API}/{model_id}/comparison", json={"cohort_id": cohort_id}).json()
+    assert (waiting["cohort_id"], waiting["id"]) == (cohort_id, asked["id"])
     job_work.run_all(clinic)
     found = api("planner").get(f"{API}/{model_id}/comparison").json()["result"]
     assert found["changes"] == [{"record_id": flips, "would_be": "The dose is 8%."}]
