@@ -24,6 +24,14 @@ def ranks(counts: np.ndarray) -> np.ndarray:
     return np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
 
 
+def _count_below(ascending: np.ndarray, values: np.ndarray) -> np.ndarray:
+    if len(values) <= 2 * len(ascending):
+        return ascending.searchsorted(values)
+    # The same, as a staircase. Interpolation searches from its last answer, and a ring moves in small steps.
+    stairs = np.arange(1, 2 * len(ascending) + 1) // 2
+    return np.interp(values, np.nextafter(ascending, np.inf).repeat(2), stairs).astype(np.intp)
+
+
 @dataclass(frozen=True, eq=False)
 class Outlines:
     """Rings in order of plane. Each ends with its first vertex again, and every plane has a ring."""
@@ -95,7 +103,7 @@ class Outlines:
         starts, rings = self.ring_starts, self.plane_rings
         first, last = (starts[rings[plane[0]]], starts[rings[plane[-1] + 1]]) if len(plane) else (0, 0)
         keys = plane * _STRIDE_MM + y_mm
-        lines_below = keys.searchsorted(self._vertex_keys[first:last])
+        lines_below = _count_below(keys, self._vertex_keys[first:last])
         is_crossed = lines_below[1:] != lines_below[:-1]
         is_crossed &= self._is_edge[first : first + len(is_crossed)]
         edge = is_crossed.nonzero()[0]

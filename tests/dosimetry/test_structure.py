@@ -178,3 +178,12 @@ def test_any_squares_fill_as_a_count_of_unit_cells_does(squares):
         cells[x + 6 - half : x + 6 + half, y + 6 - half : y + 6 + half] ^= True
     structure = Structure.from_contours("A", [square(half, 0, x, y) for x, y, half in squares], MM_SLICES)
     assert structure.volume_cc == approx(cells.sum() / 1000)
+
+
+def test_a_point_on_the_outline_is_inside_on_the_low_sides_only():
+    side = np.linspace(-5, 5, 21)[:-1]
+    edge = np.column_stack([side, np.full(20, -5)])
+    outline = np.concatenate([edge, edge[:, ::-1] * (-1, 1), -edge, edge[:, ::-1] * (1, -1)])
+    structure = Structure.from_contours("A", [ring(outline, 0)], MM_SLICES)
+    points_mm = np.array([(0, -5, 0), (1, -5, 0), (-5, 0, 0), (0, 5, 0), (1, 5, 0), (5, 0, 0)])
+    assert structure.contains(points_mm).tolist() == [True] * 3 + [False] * 3
