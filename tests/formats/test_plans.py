@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from app.errors import AmbiguousError, InputError
-from tests.formats.dicom_samples import beam, case_of, dose, item, plan, registration, structure_set
+from tests.formats.dicom_samples import beam, case_of, dose, plan, registration, structure_set
 
 
 def read(*arguments, **attributes):
@@ -94,19 +94,3 @@ def test_beams_are_added_and_missed_where_a_plan_lists_them_only_once(left_out):
     case = case_of(structure_set(), sparse, beams[0])
     with pytest.raises(InputError, match=r"beam 2 .* is missing"):
         case.dose(case.structure_set())
-
-
-@pytest.mark.parametrize(
-    ("direction", "angles_deg", "sweep_deg"),
-    [
-        ("CW", [181, 0, None, 179], 358),
-        ("CC", [179, 0, 181], -358),
-        ("CC", [10, 350], -20),
-        ("NONE", [5, 5], 0),
-    ],
-)
-def test_an_arcs_sweep_follows_its_direction_through_zero(direction, angles_deg, sweep_deg):
-    arc = beam(1)
-    arc.ControlPointSequence = [item() if angle is None else item(GantryAngle=angle) for angle in angles_deg]
-    arc.ControlPointSequence[0].GantryRotationDirection = direction
-    assert read([(20, {1: 100})], BeamSequence=[arc]).beams[0].sweep_deg == sweep_deg

@@ -1,6 +1,5 @@
 """RTPLAN: the prescription, the fractions and the treatment beams."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from app.formats.dicom.elements import Item
@@ -8,7 +7,6 @@ from app.formats.dicom.files import read_dataset
 from app.formats.dicom.tags import TAGS
 from app.formats.sources import Source
 
-_TURNS = {"CW": 1, "CC": -1, "NONE": 0}
 _NOT_TREATMENT = ("SETUP", "OPEN_PORTFILM", "TRMT_PORTFILM")
 
 
@@ -24,7 +22,6 @@ class Beam:
     meterset: float | None = None
     meterset_unit: str = "MU"
     isocentre_mm: tuple[float, ...] | None = None
-    sweep_deg: float = 0  # how far the gantry turns; negative is counter-clockwise
 
 
 @dataclass(frozen=True)
@@ -154,19 +151,4 @@ def _beam(item: Item, number: int, meterset: float | None) -> Beam:
         meterset=meterset,
         meterset_unit=item.text("PrimaryDosimeterUnit"),
         isocentre_mm=tuple(start.numbers("IsocenterPosition", 3)) if start.raw("IsocenterPosition") else None,
-        sweep_deg=_sweep_deg(item.items(points)),
     )
-
-
-def _sweep_deg(points: Iterator[Item]) -> float:
-    """A direction holds from its control point on, and a point may omit what hasn't changed."""
-    sweep_deg, last_deg, sign = 0.0, None, 0
-    for point in points:
-        if (angle_deg := point.number("GantryAngle")) is not None:
-            if last_deg is not None:
-                sweep_deg += sign * (sign * (angle_deg - last_deg) % 360)
-            last_deg = angle_deg
-        sign = _TURNS.get(point.text("GantryRotationDirection"), sign)
-        if not sign and not sweep_deg:
-            break
-    return round(sweep_deg, 3)

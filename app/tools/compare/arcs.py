@@ -7,8 +7,6 @@ from app.formats.dicom.elements import Item
 from app.formats.dicom.files import read_dataset
 from app.formats.dicom.plan import Beam, Plan
 
-_ROTATION_DIRECTION = 0x300A_011F
-
 
 @dataclass(frozen=True)
 class TurningBeam(Beam):
@@ -37,19 +35,14 @@ def turning_beams(plan: Plan) -> list[TurningBeam]:
 
 def _turns(beam: Item) -> dict[str, Any]:
     """A control point leaves out what hasn't changed. Its direction is that of the step after it."""
-    clockwise, anticlockwise, angle, direction = 0.0, 0.0, None, b""
+    clockwise, anticlockwise, angle, direction = 0.0, 0.0, None, ""
     for point in (*beam.items("ControlPointSequence"), *beam.items("IonControlPointSequence")):
         if (reached := point.number("GantryAngle")) is not None:
             step = 0 if angle is None else (reached - angle) % 360
-            if direction == b"CW" or (direction != b"CC" and step <= 180):
+            if direction == "CW" or (direction != "CC" and step <= 180):
                 clockwise += step
             else:
                 anticlockwise += -step % 360
             angle = reached
-        direction = _direction(point) or direction
+        direction = point.text("GantryRotationDirection") or direction
     return {"clockwise_deg": clockwise, "anticlockwise_deg": anticlockwise}
-
-
-def _direction(point: Item) -> bytes:
-    start, stop = point.fields.get(_ROTATION_DIRECTION, (0, 0))[:2]
-    return point.stream.data[start:stop].strip(b" \0")
