@@ -1,0 +1,139 @@
+"""IDs, files and requests that the API accepts, for the hooks to mix with what Schemathesis generates."""
+
+import json
+
+from sqlalchemy import select
+
+from app.clinic import credentials, inbox, records
+from app.clinic.patient_tables import Record
+from app.clinic.roles import ROLES, SYSTEM
+from app.simulate import implants, paired, prostate
+
+PASSWORD = "a long enough phrase"
+_ABACUS = {"table": "volume_cc,seeds,strength_u\n20,50,0.5\n60,90,0.5", "prescription_gy": 160}
+_ANALYSES = {
+    "spacer.assessment": "spacer/assessments",
+    "seeds.order": "seeds/orders",
+    "liver.prediction": "liver/predictions",
+    "liver.check": "liver/checks",
+    "rectum.estimate": "rectum/estimates",
+    "compare.study": "compare/studies",
+}
+_OUTCOMES = {
+    "spacer.assessment": {"pre_rv55_pct": 5, "post_rv55_pct": 1},
+    "seeds.order": {"received_seeds": 70, "implanted_seeds": 60, "returned_seeds": 10},
+    "liver.prediction": {"d50_gy": 6, "mean_gy": 10},
+}
+
+
+def known(clinic, client, folder):
+    """`values` are by parameter. `requests` are by route, and a key in braces is a part of the path."""
+    with clinic.reading() as session:
+        saved = [records.get(session, each) for each in session.scalars(select(Record.id))]
+    requests = [
+        *_of_records(saved),
+        *_of_cases(client, folder),
+        *_of_cohorts(client, folder),
+        *_of_models(client, folder),
+        *_of_the_clinic(clinic),
+    ]
+    scan = implants.prostate_file((24, 17, 20))
+    for label in b"Volume study", b"VOLUME STUDY", b"Volume Study":
+        inbox.receive(clinic, "TPS", scan.replace(b"Volume study", label))
+    with clinic.reading() as session:
+        set_aside = [each.sha256 for each in inbox.set_aside(session)]
+    values = {
+        **{f"{name}_id": _ids(client, f"{name}s") for name in ("record", "case", "cohort", "model", "job")},
+        "run_id": [client.post("/api/v1/commissioning", {})["id"]],
+        "token_id": [credentials.create_token(clinic, SYSTEM, "planner", "")[0].id for _ in range(5)],
+        "sha256": set_aside,
+        "number": [1, 2],
+        "tool": [*clinic.tools],
+        "scope": ["clinic", *clinic.tools],
+        "name": [*ROLES],
+    }
+    by_route = {}
+    for route, request in requests:
+        by_route.setdefault(route, []).append(request)
+    return {"values": values, "requests": by_route}
+
+
+def _ids(client, name):
+    return [each["id"] for each in client.get(f"/api/v1/{name}")[name]]
+
+
+def _of_records(saved):
+    for record in saved:
+        own = {"{record_id}": record.id}
+        yield _ANALYSES[record.kind], record.inputs | ({"case_id": record.case_id} if record.case_id else {})
+        for choice in record.basis["choices"]:
+            yield "records/{record_id}/decision", own | {"choice": choice, "reason": "Why"}
+        for name in record.basis["exports"]:
+            yield "records/{record_id}/files/{name}", own | {"{name}": name}
+        if record.kind in _OUTCOMES:
+            yield "records/{record_id}/outcome", own | _OUTCOMES[record.kind]
+        if record.kind == "compare.study":
+            yield "compare/studies/{record_id}/groups/{number}", own
+    yield "compare/lkb-fits", {"structure": "Rectum", "patients": [*paired.followed(40, seed=2)]}
+
+
+def _of_cases(client, folder):
+    table, pairs = map(str, paired.write_samples(folder, 3, 1))
+    cases = client.upload("/api/v1/cases", [folder / pairs])["cases"]
+    chosen = {"cases": [{"case_id": case["id"]} for case in cases], "a": "Old", "b": "New"}
+    outcomes = "".join(f"\n{case['patient_id']},{number % 2}" for number, case in enumerate(cases))
+    followed = {"case_ids": [case["id"] for case in cases], "outcomes": f"patient,outcome{outcomes}"}
+    yield "compare/tables", {"file": table}
+    yield "compare/pairings", chosen
+    yield "compare/plans", chosen
+    yield "compare/outcomes", followed | {"structure": "Rectum", "plan": "New"}
+    yield "cases", {"files": [pairs]}
+    (scan := folder / "scan.dcm").write_bytes(implants.prostate_file((22, 17, 20)))
+    (case,) = client.upload("/api/v1/cases", [scan])["cases"]
+    yield "cases/{case_id}/files", {"{case_id}": case["id"], "files": [str(scan)]}
+    yield "cohorts/dicom", {"tool": "liver", "name": "Plans", "files": [pairs]}
+    for _ in range(3):
+        job = client.upload("/api/v1/cohorts/dicom", [folder / pairs], tool="liver", name="Plans")
+        yield "cohorts/{cohort_id}/files", {"{cohort_id}": job["cohort_id"], "files": [pairs]}
+        yield "cohorts/{cohort_id}/reading", {"{cohort_id}": job["cohort_id"], "organ": "Rectum"}
+
+
+def _of_cohorts(client, folder):
+    for tool, simulator in ("spacer", prostate), ("seeds", implants):
+        table = simulator.write_samples(folder, 30, 1)[0]
+        yield "cohorts/table", {"tool": tool, "name": "Table", "file": str(table)}
+        yield "cohorts/outcomes", {"tool": tool, "name": "Outcomes"}
+        trained, edited = (
+            client.upload("/api/v1/cohorts/table", [table], "file", tool=tool, name=tool)["id"]
+            for _ in range(2)
+        )
+        yield "cohorts/{cohort_id}/training", {"{cohort_id}": trained}
+        yield "spacer/cohorts/{cohort_id}/cutoffs", {"{cohort_id}": trained}
+        for row in client.get(f"/api/v1/cohorts/{edited}/rows")["rows"][:2]:
+            where = {"{cohort_id}": edited, "{row_id}": row["id"]}
+            yield "cohorts/{cohort_id}/rows/{row_id}/exclusion", where | {"reason": "Why"}
+
+
+def _of_models(client, folder):
+    client.send(
+        "PUT", "/api/v1/settings/clinic", b'{"allow_self_approval": true}', Content_Type="application/json"
+    )
+    yield "models/entry/{tool}", {"{tool}": "seeds", "name": "Local", **_ABACUS}
+    for number in range(6):
+        draft = client.post("/api/v1/models/entry/seeds", {"name": f"Local {number}", **_ABACUS})
+        for step in "activation", "rejection", "rollback":
+            yield f"models/{{model_id}}/{step}", {"{model_id}": draft["id"], "comment": "Why"}
+    file = client.get(f"/api/v1/models/{draft['id']}/file") | {"name": "Uploaded"}
+    (folder / "model.json").write_text(json.dumps(file))
+    yield "models", {"file": str(folder / "model.json")}
+
+
+def _of_the_clinic(clinic):
+    yield "settings/{scope}", {"{scope}": "clinic", "name": "Clinic", "allow_self_approval": True}
+    for tool in clinic.tools.values():
+        if tool.policy:
+            yield "settings/{scope}", {"{scope}": tool.name, **tool.policy().model_dump(mode="json")}
+    yield "erasure", dict.fromkeys(("patient_id", "confirm_patient_id"), "SIM-SEEDS-01") | {"reason": "Asked"}
+    yield "users", {"name": "colleague", "password": PASSWORD, "roles": ["planner"]}
+    yield "users/{name}", {"{name}": "oncologist", "roles": ["oncologist"], "active": True}
+    yield "account/password", {"current": PASSWORD, "password": PASSWORD}
