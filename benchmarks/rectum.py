@@ -30,12 +30,13 @@ def read_with_pydicom(folder):
                 np.array(contour.ContourData)
 
 
-def training(folder, patients, with_baseline):
+def training(folder, patients, scans=None, with_baseline=False):
     cohort, file = folder / f"cohort-{patients}", folder / f"model-{patients}.json"
-    write_samples(cohort, patients)
+    write_samples(cohort, patients, scans=scans)
     seconds = command_seconds(FOREDOSE, "rectum", "train", cohort, "--out", file, runs=1)
     peer = ("pydicom, reading alone", best_of(partial(read_with_pydicom, cohort), 1)) if with_baseline else ()
-    return Row("Rectum training and evaluation", "command", f"{patients} patients", seconds, *peer), file
+    size = f"{patients} patients, {scans or '8 to 11'} scans each"
+    return Row("Rectum training and evaluation", "command", size, seconds, *peer), file
 
 
 def sampling(model):
@@ -77,7 +78,8 @@ def measure():
             version = registry.add_version(client.clinic, session, SYSTEM, model)
             registry.set_active(session, SYSTEM, version, "Benchmark")
         rows = [row for scans in (1, 10) for row in estimates(folder, file, client, scans)]
-        return [*rows, sampling(model), usual, training(folder, 370, with_baseline=False)[0]]
+        # Ten times the patients. With all their scans, this row alone would take three minutes.
+        return [*rows, sampling(model), usual, training(folder, 370, scans=3)[0]]
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 A patient is estimated from their first scans, and judged against the mean of the later ones.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from app.tools.rectum.surface import Floats
 
 _SEVERAL = 3
 _MOST_DIRECTIONS = 400
+_MOST_DELTA_FOLDS = 60  # ample to choose among a dozen pairs, and the slowest part of a fold
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ def tune(
     for index, scans in enumerate(reduced):
         progress(index / len(patients), f"Leaving out patient {index + 1} of {len(patients)}")
         folds.append(fold := Fold(scans, fit_population(reduced[:index] + reduced[index + 1 :], anchor)))
+        if index % math.ceil(len(patients) / _MOST_DELTA_FOLDS):
+            continue
         for used in {1, min(several, len(scans) - 1)}:
             problem = Variational.of(scans[:used], fold.population)
             misses[index] += [
