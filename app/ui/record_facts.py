@@ -51,8 +51,11 @@ def provenance(clinic: Clinic, record: Record) -> list[Facts]:
         origin.append(("Model", f"{model['name']}, version {model['number']} ({model['origin']})"))
         origin.append(("Model SHA-256", model["sha256"]))
     origin.append(("Software", f"Foredose {basis['software_version']}"))
+    # A structure set or a plan is stored by its UID, and a reader knows it by its file.
+    files = {file["uid"]: file["name"] for file in basis["files"] if file["uid"]}
+    inputs = {k: files.get(v, v) if isinstance(v, str) else v for k, v in record.inputs.items()}
     groups = {
-        "Inputs": labelled(analysis.inputs if analysis else None, record.inputs),
+        "Inputs": labelled(analysis.inputs if analysis else None, inputs),
         "Limits in force": labelled(tool.policy if tool else None, basis["limits"] or {}),
         "Files and their SHA-256": tuple((file["name"], file["sha256"]) for file in basis["files"]),
         "Origin": tuple(origin),

@@ -61,8 +61,11 @@ def _draw(
             footer=f"Record {record.id}, issue {issue.number}, issued {when(issue.at)} by {issue.user_name}.",
             presentation=records.presentation_of(record),
             warnings=(*([_OUTDATED] if outdated else []), *record_facts.warnings_of(record)),
-            first=(*_decision(record, entries), *_outcome(clinic, record, entries)),
-            last=(Section(title="Record", blocks=tuple(record_facts.provenance(clinic, record))),),
+            first=tuple(_decision(record, entries)),
+            last=(
+                *_outcome(clinic, record, entries),
+                Section(title="Record", blocks=tuple(record_facts.provenance(clinic, record))),
+            ),
             signer="" if faults else "Oncologist" if record.decidable else "Checked by",
         )
     )
@@ -85,11 +88,9 @@ def _decision(record: Record, entries: Sequence[RecordEntry]) -> list[Section]:
 
 
 def _outcome(clinic: Clinic, record: Record, entries: Sequence[RecordEntry]) -> list[Section]:
-    kind, newest = (
-        record_entries.outcome_kind(clinic, record),
-        [e for e in entries if e.kind == "outcome"][-1:],
-    )
-    if not (kind and newest):
+    newest = next((each for each in reversed(entries) if each.kind == "outcome"), None)
+    if newest is None:
         return []
-    recorded = Facts(items=(("Recorded", _by(newest[0])),))
-    return [Section(title=kind.title, blocks=(*Finding.model_validate(newest[0].finding).blocks, recorded))]
+    kind = record_entries.outcome_kind(clinic, record)  # none where the result is itself the outcome
+    blocks = (*Finding.model_validate(newest.finding).blocks, Facts(items=(("Recorded", _by(newest)),)))
+    return [Section(title=kind.title if kind else "For monitoring the model", blocks=blocks)]
