@@ -9,6 +9,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.clinic.schema import Base, new_id, now
 from app.formats.patient import Patient
+from app.toolkit.wording import counted
 
 KINDS = {
     "structures": "structure set",
@@ -49,9 +50,7 @@ class StoredCase(OfPatient, Base):
     @property
     def contents(self) -> str:
         counts = Counter(file.kind for file in self.files)
-        return ", ".join(
-            f"{counts[k]} {name}{'s' * (counts[k] > 1)}" for k, name in KINDS.items() if counts[k]
-        )
+        return ", ".join(counted(counts[k], name) for k, name in KINDS.items() if counts[k])
 
 
 class CaseFile(Base):

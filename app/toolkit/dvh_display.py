@@ -10,6 +10,7 @@ from app.toolkit.charts import Axis, Chart, Ink, Series, Stroke
 from app.toolkit.dvh_schemas import DvhSummary, StructureSummary
 from app.toolkit.dvh_summary import Curve
 from app.toolkit.presentation import Block, Presentation, Section, Table, Text
+from app.toolkit.wording import counted
 
 MISSING = "–"
 
@@ -35,7 +36,7 @@ def headline(summary: DvhSummary) -> str:
     plans = {structure.plan for structure in summary.structures if not structure.empty}
     if len(plans) > 1:
         return f"{count} DVHs in {len(plans)} plans."
-    words = f"{count} structure{'' if count == 1 else 's'}"
+    words = counted(count, "structure")
     words += f" of “{summary.structure_set}”" if summary.structure_set else ""
     words += f" in the plan “{summary.plan}”" if summary.plan else ""
     return words + (f", prescribed {summary.prescription_gy:g} Gy." if summary.prescription_gy else ".")

@@ -13,6 +13,7 @@ from app.clinic.clinic import Clinic
 from app.clinic.patient_tables import Record, SetAside, StoredCase
 from app.clinic.roles import Actor
 from app.clinic.schema import now
+from app.toolkit.wording import counted
 from app.ui.access import Posted, TheClinic, User
 from app.ui.analysis_api import patient_json
 from app.ui.paging import PageNumber, page_of
@@ -35,9 +36,9 @@ def waiting(clinic: Clinic, _: Actor) -> Iterable[tuple[str, str]]:
     with clinic.reading() as session:
         new, aside = session.scalar(unused), session.scalar(select(func.count()).select_from(SetAside))
     if new:
-        yield f"New from the planning system: {new} case{'s' * (new > 1)}", "/inbox"
+        yield f"New from the planning system: {counted(new, 'case')}", "/inbox"
     if aside:
-        yield f"Sent again with changes, and set aside: {aside} object{'s' * (aside > 1)}", "/inbox"
+        yield f"Sent again with changes, and set aside: {counted(aside, 'object')}", "/inbox"
 
 
 def _contents(clinic: Clinic, number: int) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import numpy as np
 from app.toolkit.charts import Axis, Chart, Guide, Series, nth_look
 from app.toolkit.presentation import Block, Facts, Section, Table, Text
 from app.toolkit.results import Interval
+from app.toolkit.wording import counted
 from app.tools.compare import bootstrap
 from app.tools.compare.distribution import is_constant, normal_scores
 from app.tools.compare.groups import Differences, Group
@@ -14,7 +15,7 @@ from app.tools.compare.patient_level import ALPHA, FEWEST_PATIENTS, WANTED_POWER
 from app.tools.compare.resampling import resample, thinned
 from app.tools.compare.schemas import GroupResult, Resampling, Study
 from app.tools.compare.signed_rank import FEWEST_PAIRS
-from app.tools.compare.wording import ABSENT, counted, number, own_unit, p_value, span
+from app.tools.compare.wording import ABSENT, number, own_unit, p_value, span
 
 _PAPERS_ANALYSIS = "Pair by pair, as in the paper of Chaikh et al."
 _MOST_POINTS = 1000

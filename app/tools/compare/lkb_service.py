@@ -13,6 +13,7 @@ from app.toolkit.analysis import Answer, Context
 from app.toolkit.inputs import validate
 from app.toolkit.presentation import Presentation
 from app.toolkit.results import Interval, Notice
+from app.toolkit.wording import counted
 from app.tools.compare.bootstrap import RESAMPLES, cautious_interval
 from app.tools.compare.distribution import Values
 from app.tools.compare.exports import left_out_csv
@@ -20,7 +21,6 @@ from app.tools.compare.lkb_fit import N_GRID, Fits, best_fit, bootstrap_fits, ge
 from app.tools.compare.lkb_presentation import present
 from app.tools.compare.lkb_schemas import LkbResult, LkbStudy
 from app.tools.compare.provenance import joined, provenance_notices
-from app.tools.compare.wording import counted
 
 EVENTS_PER_PARAMETER = 5
 _USABLE_SHARE = 0.975  # with more failures than one tail holds, an end of the interval is unknown

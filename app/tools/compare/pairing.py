@@ -9,10 +9,10 @@ import numpy as np
 from app.errors import AmbiguousError, InputError
 from app.formats.summation import same_frame
 from app.toolkit.presentation import Table
+from app.toolkit.wording import counted
 from app.tools.compare.arcs import turning_beams
 from app.tools.compare.beam_pairs import BeamPair, pair_beams
 from app.tools.compare.plans import Candidate, listed, pick
-from app.tools.compare.wording import counted
 
 _METERSET_UNITS = {"MU": "MU", "MINUTE": "min", "NP": "particles"}
 # Two plans for one target: half of where either has 70% of its maximum gets 35% of the other's.

@@ -9,13 +9,14 @@ from app.formats.names import standard_name
 from app.formats.vocabulary import TARGET_CLASSES
 from app.toolkit.inputs import validate
 from app.toolkit.results import Notice
+from app.toolkit.wording import counted
 from app.tools.compare.beam_pairs import total_meterset
 from app.tools.compare.pairing import Pairing, choose, pair
 from app.tools.compare.plans import plans_of
 from app.tools.compare.provenance import case_name, origins_of
 from app.tools.compare.quantities import Quantity, parse_quantity
 from app.tools.compare.schemas import LONGEST_NAME, LeftOut, Origin, Pair, PairedRows, PlanOptions
-from app.tools.compare.wording import counted, shortened
+from app.tools.compare.wording import shortened
 
 if TYPE_CHECKING:
     from app.formats.case import Case

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from app.toolkit.presentation import Block, Facts, KeyNumber, Presentation, Section, Text
+from app.toolkit.wording import counted
 from app.tools.compare.bootstrap import RESAMPLES
 from app.tools.compare.detail import detail_sections
 from app.tools.compare.forest import ROWS, forest
@@ -21,7 +22,6 @@ from app.tools.compare.schemas import GroupResult, Study, StudyResult, Verdict
 from app.tools.compare.verdict import clearest_first
 from app.tools.compare.wording import (
     VERDICTS,
-    counted,
     number,
     own_unit,
     p_value,

@@ -6,12 +6,13 @@ from functools import partial
 import numpy as np
 
 from app.toolkit.results import Notice
+from app.toolkit.wording import counted
 from app.tools.compare import distribution
 from app.tools.compare.groups import Differences, Group
 from app.tools.compare.patient_level import ALPHA, FEWEST_PATIENTS, MOST_PATIENTS, MeanDifference, holm
 from app.tools.compare.schemas import Estimate, GroupResult, Study, Verdict
 from app.tools.compare.signed_rank import FEWEST_PAIRS, wilcoxon_p
-from app.tools.compare.wording import amount, counted, own_unit, span
+from app.tools.compare.wording import amount, own_unit, span
 
 
 def judge(groups: list[Group], study: Study) -> list[GroupResult]:

@@ -1,6 +1,7 @@
 """What to send to the supplier."""
 
 from app.toolkit.presentation import Facts, Section, Table
+from app.toolkit.wording import counted
 from app.tools.seeds import iodine
 from app.tools.seeds.schemas import OrderInputs, OrderResult
 
@@ -28,7 +29,7 @@ def _seed(inputs: OrderInputs, result: OrderResult) -> Facts:
     if result.reference_strength_u:
         items.append(("Strength to order, on the reference date", strength(result.reference_strength_u)))
     if result.decay_days is not None:
-        days = f"{result.decay_days} day{'' if abs(result.decay_days) == 1 else 's'}"
+        days = counted(result.decay_days, "day")
         decay = f"× {result.decay_factor:.4f} over {days}, at a half-life of {iodine.HALF_LIFE_DAYS} days"
         items.append(("Decay", decay))
     if inputs.implant_date:

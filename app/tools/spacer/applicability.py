@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from app.toolkit.results import Notice
+from app.toolkit.wording import counted
 from app.tools.spacer.equations import Range, Treatment, Variant
 from app.tools.spacer.predictors import ALWAYS_KNOWN, PREDICTORS, PredictorName
 
@@ -24,7 +25,7 @@ class Regimen(NamedTuple):
         if self.brachytherapy:
             return "brachytherapy"
         dose = "" if self.prescription_gy is None else f"{self.prescription_gy:.4g} Gy"
-        count = "" if self.fractions is None else f"{self.fractions} fraction{'s' * (self.fractions != 1)}"
+        count = "" if self.fractions is None else counted(self.fractions, "fraction")
         return " in ".join(filter(None, (dose, count)))
 
     def differs_from(self, other: "Regimen | Treatment") -> bool:

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from app.toolkit.model_file import ModelFile
 from app.toolkit.presentation import Block, Facts, KeyNumber, Presentation, Section, Table, Text
 from app.toolkit.results import Interval
+from app.toolkit.wording import chance_words
 from app.tools.spacer.equations import QUANTITIES, SpacerParameters
 from app.tools.spacer.flowchart_drawing import flowchart_drawing
 from app.tools.spacer.nomogram_drawing import nomogram_drawing
 from app.tools.spacer.patient_facts import PatientFacts
 from app.tools.spacer.predictors import ALWAYS_KNOWN, PREDICTORS, PredictorName, predictor_values
 from app.tools.spacer.schemas import Assessment, Limits
-from app.tools.spacer.wording import beside_limit, chance, formula, signed
+from app.tools.spacer.wording import beside_limit, formula, signed
 
 _VERDICTS = {"spacer": "Spacer advised", "no_spacer": "No spacer advised", "not_applicable": "Not applicable"}
 
@@ -77,8 +78,8 @@ def _chances(result: Assessment) -> Table:
         title="How sure is each step?",
         columns=("Limit", "Chance that the real plans clear it"),
         rows=(
-            (f"Pre-RV55 of at least {result.omega1_pct:g}% (ω1)", chance(result.chance_of_omega1)),
-            (f"ΔRV55 of at least {result.omega2_pct:g}% (ω2)", chance(result.chance_of_omega2)),
+            (f"Pre-RV55 of at least {result.omega1_pct:g}% (ω1)", chance_words(result.chance_of_omega1)),
+            (f"ΔRV55 of at least {result.omega2_pct:g}% (ω2)", chance_words(result.chance_of_omega2)),
         ),
         note="A chance near 50% is a close call, which clinical risk factors may settle.",
     )

@@ -23,11 +23,6 @@ def beside_limit(value_pct: float, limit_pct: float) -> str:
     return figure(value_pct, decimals)
 
 
-def chance(probability: float) -> str:
-    """No model of this kind is ever certain."""
-    return "over 99%" if probability > 0.99 else "under 1%" if probability < 0.01 else f"{probability:.0%}"
-
-
 def formula(equation: Equation, values: Mapping[PredictorName, float] | None = None) -> str:
     """The right-hand side, in symbols or with a patient's values."""
     text = signed(equation.intercept)
