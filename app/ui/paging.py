@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 from fastapi import Query
 
@@ -16,6 +16,10 @@ class Page(Generic[T]):
     rows: Sequence[T]
     number: int
     has_next: bool
+
+    def place_json(self) -> dict[str, Any]:
+        """What the API gives beside the rows of every list."""
+        return {"page": self.number, "has_next": self.has_next}
 
 
 def page_of(fetch: Callable[[int, int], Sequence[T]], number: int, size: int = PAGE_SIZE) -> Page[T]:

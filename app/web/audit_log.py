@@ -112,7 +112,7 @@ def search_the_audit_log(wanted: Annotated[Filter, Query()], clinic: TheClinic, 
         }
         for e in page.rows
     ]
-    return {"entries": entries, "page": page.number, "has_next": page.has_next}
+    return {"entries": entries, **page.place_json()}
 
 
 @api.get("/export", response_class=Response)

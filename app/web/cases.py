@@ -157,7 +157,7 @@ def list_cases(clinic: TheClinic, page: PageNumber = 1) -> dict[str, Any]:
 def search_cases(search: CaseSearch, clinic: TheClinic, page: PageNumber = 1) -> dict[str, Any]:
     with clinic.reading() as session:
         found = page_of(partial(cases.newest, session, patient_id=search.patient_id), page)
-    return {"cases": [case_json(stored) for stored in found.rows], "page": page, "has_next": found.has_next}
+    return {"cases": [case_json(stored) for stored in found.rows], **found.place_json()}
 
 
 @api.get("/{case_id}")

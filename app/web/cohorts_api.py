@@ -154,7 +154,7 @@ def read_a_cohort(cohort_id: str, clinic: TheClinic, _: ModelBuilder) -> dict[st
 def list_the_rows(cohort_id: str, clinic: TheClinic, _: ModelBuilder, page: PageNumber = 1) -> dict[str, Any]:
     with clinic.reading() as session:
         found = page_of(partial(cohorts.members, session, cohorts.find(session, cohort_id).id, None), page)
-    return {"rows": [member_json(member) for member in found.rows], "page": page, "has_next": found.has_next}
+    return {"rows": [member_json(member) for member in found.rows], **found.place_json()}
 
 
 @api.put("/{cohort_id}/rows/{row_id}/exclusion", status_code=204)

@@ -100,7 +100,7 @@ def list_commissioning_runs(clinic: TheClinic, _: ModelBuilder, page: PageNumber
     """Newest first."""
     with clinic.reading() as session:
         found = page_of(partial(commissioning_runs.newest, session), page)
-    return {"runs": [_summary_json(kept) for kept in found.rows], "page": page, "has_next": found.has_next}
+    return {"runs": [_summary_json(kept) for kept in found.rows], **found.place_json()}
 
 
 @api.get("/{run_id}")

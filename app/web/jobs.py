@@ -61,7 +61,7 @@ def list_jobs(clinic: TheClinic, _: ModelBuilder, page: PageNumber = 1) -> dict[
     """Newest first."""
     with clinic.reading() as session:
         found = page_of(partial(jobs.recent, session), page)
-    return {"jobs": [job_json(job) for job in found.rows], "page": page, "has_next": found.has_next}
+    return {"jobs": [job_json(job) for job in found.rows], **found.place_json()}
 
 
 @api.get("/{job_id}")

@@ -134,7 +134,7 @@ def download_an_export(record_id: str, name: str, clinic: TheClinic) -> Response
 def _list_json(clinic: Clinic, search: Search, page: int) -> dict[str, Any]:
     found, decided = _found(clinic, search, page)
     rows = [summary_json(record) | {"decided": record.id in decided} for record in found.rows]
-    return {"records": rows, "page": found.number, "has_next": found.has_next}
+    return {"records": rows, **found.place_json()}
 
 
 @api.get("")
