@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 Paths = Annotated[list[Path] | None, typer.Argument(help="Files, folders or zips.", metavar="PATH…")]
+ModelOut = Annotated[Path, typer.Option(metavar="FILE", help="Where to write the model.")]
+ModelName = Annotated[str | None, typer.Option(help="The model's name.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Model = Annotated[Path | None, typer.Option("--model", metavar="FILE", help="A model file to use.")]
 StructureSetChoice = Annotated[
@@ -41,6 +43,11 @@ def model_from(kind: ModelKind[Any], path: Path | None) -> ModelFile[Any]:
         remedy = f"Give --model FILE; `foredose {kind.name} train` makes one."
         raise InputError(f"No {kind.name} model is published.", remedy)
     return kind.published()
+
+
+def options_for(schema: type[Inputs], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a command's `arguments` that are fields of `schema`."""
+    return {name: value for name, value in arguments.items() if name in schema.model_fields}
 
 
 def printable(answer: Answer, as_json: bool, case: "Case | None" = None, **extra: Any) -> str:

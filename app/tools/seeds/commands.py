@@ -6,7 +6,18 @@ from typing import Annotated
 import typer
 
 from app.toolkit.analysis import Context
-from app.toolkit.commands import Json, Model, Paths, PlanChoice, StructureSetChoice, model_from, run_analysis
+from app.toolkit.commands import (
+    Json,
+    Model,
+    ModelName,
+    ModelOut,
+    Paths,
+    PlanChoice,
+    StructureSetChoice,
+    model_from,
+    options_for,
+    run_analysis,
+)
 from app.toolkit.inputs import validate
 from app.tools.seeds.analysis import ORDER
 from app.tools.seeds.model import KIND
@@ -39,7 +50,7 @@ def order(
     as_json: Json = False,
 ) -> None:
     """How many seeds to order, from a volume, three axes or a contour."""
-    values = {name: value for name, value in locals().items() if name in OrderInputs.model_fields}
+    values = options_for(OrderInputs, locals())
     policy = validate(SeedPolicy, {"accepted_risk_pct": accepted_risk_pct})
     run_analysis(ORDER, values, Context(model_from(KIND, model), policy), paths, as_json)
 
@@ -49,8 +60,8 @@ def train(
     tables: Annotated[
         list[Path], typer.Argument(metavar="TABLE", help="Columns volume_cc and implanted_seeds, at least.")
     ],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the model.")],
-    name: Annotated[str | None, typer.Option(help="The model's name.")] = None,
+    out: ModelOut,
+    name: ModelName = None,
     method: Annotated[str, typer.Option(help="quantile, or paper for the paper's recipe.")] = "quantile",
     compare_algorithms: Annotated[bool, typer.Option(help="Also run the paper's nine algorithms.")] = True,
     prescription_gy: Annotated[float | None, typer.Option(help="By default the table's, or 160.")] = None,
@@ -64,4 +75,4 @@ def train(
     from app.tools.seeds.implant_rows import TrainingOptions
     from app.tools.seeds.tool import TOOL
 
-    train_command(TOOL, tables, out, {key: given[key] for key in TrainingOptions.model_fields}, None, as_json)
+    train_command(TOOL, tables, out, options_for(TrainingOptions, given), None, as_json)

@@ -5,7 +5,16 @@ from typing import Annotated, Any
 
 import typer
 
-from app.toolkit.commands import Json, Model, Paths, PlanChoice, StructureSetChoice
+from app.toolkit.commands import (
+    Json,
+    Model,
+    ModelName,
+    ModelOut,
+    Paths,
+    PlanChoice,
+    StructureSetChoice,
+    options_for,
+)
 
 app = typer.Typer(help="Decide whether a rectal spacer is worth implanting.")
 
@@ -68,8 +77,8 @@ def assess(
     from app.tools.spacer.model import KIND
     from app.tools.spacer.schemas import Limits
 
-    context = Context(model_from(KIND, model), validate(Limits, _given(options, Limits)))
-    run_analysis(ASSESSMENT, _given(options, ASSESSMENT.inputs), context, paths, as_json)
+    context = Context(model_from(KIND, model), validate(Limits, options_for(Limits, options)))
+    run_analysis(ASSESSMENT, options_for(ASSESSMENT.inputs, options), context, paths, as_json)
 
 
 @app.command()
@@ -77,12 +86,12 @@ def train(
     paths: Annotated[
         list[Path], typer.Argument(help="A CSV or XLSX table, or DICOM cases.", metavar="TABLE")
     ],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the model.")],
+    out: ModelOut,
     method: Annotated[
         str | None,
         _option("refit, update (of the published model), or auto, which updates for few patients."),
     ] = None,
-    name: Annotated[str | None, _option("The model's name.")] = None,
+    name: ModelName = None,
     prescription_gy: Prescription = None,
     fractions: Fractions = None,
     margin_mm: Margin = None,
@@ -104,9 +113,5 @@ def train(
     from app.tools.spacer.cohort import ExtractionOptions, TrainingOptions
     from app.tools.spacer.tool import TOOL
 
-    extraction = _given(options, ExtractionOptions)
-    train_command(TOOL, paths, out, _given(options, TrainingOptions), extraction, as_json)
-
-
-def _given(options: dict[str, Any], schema: Any) -> dict[str, Any]:
-    return {name: options.get(name) for name in schema.model_fields}
+    extraction = options_for(ExtractionOptions, options)
+    train_command(TOOL, paths, out, options_for(TrainingOptions, options), extraction, as_json)
