@@ -1,6 +1,5 @@
 """Simulated seed implants, drawn about the published abacus, whose true risks can be worked out."""
 
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from app.formats.csv_export import write_csv
 from app.formats.patient import Patient
-from app.simulate.demo_kit import DemoKit, Example
+from app.simulate.demo_kit import DemoKit, Example, write_zip
 from app.simulate.phantoms import Ellipsoid
 from app.tools.seeds.abacus import PUBLISHED, expected_seeds, seed_strength_u
 
@@ -132,8 +131,7 @@ def prostate_file(semi_axes_mm: tuple[float, float, float], slice_mm: float = 1)
 
 def _samples(folder: Path) -> dict[str, str]:
     (table,) = write_samples(folder, 409, seed=1)
-    with zipfile.ZipFile(folder / "volume-study.zip", "w", zipfile.ZIP_DEFLATED) as packed:
-        packed.writestr("RS.dcm", prostate_file((24, 17, 21)))
+    write_zip(folder / "volume-study.zip", [("RS.dcm", prostate_file((24, 17, 21)))])
     return {
         "volume-study.zip": "A prostate of 36 cc, contoured for a seed implant",
         table.name: "409 simulated implants, to import as a cohort and train on",

@@ -1,6 +1,5 @@
 """Simulated liver SBRT patients as DICOM files, and the liver tool's part of the demo."""
 
-import zipfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 from app.formats import writing
 from app.formats.dicom.plan import Beam
 from app.formats.patient import Patient
-from app.simulate.demo_kit import DemoKit, Example
+from app.simulate.demo_kit import DemoKit, Example, write_zip
 from app.simulate.liver_patients import FRACTIONS, LiverPatient, simulate_patient
 
 COHORT_SIZE = 114  # as in the paper
@@ -79,9 +78,7 @@ def _demo_samples(folder: Path) -> dict[str, str]:
         "liver-poor-plan.zip": (patient(3, 1, 50).poorly_planned(), True, "A liver lesion with a poor plan"),
     }
     for label, (name, (simulated, with_dose, _)) in zip("ABC", samples.items(), strict=True):
-        with zipfile.ZipFile(folder / name, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as packed:
-            for member, data in dicom_files(simulated, label, _DEMO_SEED, with_dose).items():
-                packed.writestr(member, data)
+        write_zip(folder / name, dicom_files(simulated, label, _DEMO_SEED, with_dose).items())
     return {name: words for name, (_, _, words) in samples.items()}
 
 

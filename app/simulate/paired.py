@@ -1,7 +1,5 @@
 """Simulated patients planned by two methods, and simulated outcomes for an LKB fit."""
 
-import io
-import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +14,7 @@ from app.dosimetry.structure import Structure
 from app.formats.csv_export import write_csv
 from app.formats.dicom.plan import Beam
 from app.formats.patient import Patient
-from app.simulate.demo_kit import DemoKit, Example
+from app.simulate.demo_kit import DemoKit, Example, write_zip
 from app.tools.compare.lkb_rows import binned
 
 # Each site's true mean change in monitor units, and the SD of one beam's, in percent.
@@ -144,18 +142,15 @@ def followed(count: int, seed: int, truth: Lkb = RECTUM_LKB) -> Iterator[dict[st
 def write_samples(folder: Path, count: int, seed: int) -> list[Path]:
     """A table of monitor units with `count` patients at each site, and a zip of `count` pairs of plans."""
     folder.mkdir(parents=True, exist_ok=True)
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
-        for number in range(1, count + 1):
-            for name, data in plan_pair(number, seed).items():
-                archive.writestr(f"pair-{number:02d}/{name}", data)
-    files = {
-        folder / "monitor-units.csv": table(count, seed),
-        folder / "pairs-of-plans.zip": packed.getvalue(),
-    }
-    for path, data in files.items():
-        path.write_bytes(data)
-    return list(files)
+    values, plans = folder / "monitor-units.csv", folder / "pairs-of-plans.zip"
+    values.write_bytes(table(count, seed))
+    members = (
+        (f"pair-{number:02d}/{name}", data)
+        for number in range(1, count + 1)
+        for name, data in plan_pair(number, seed).items()
+    )
+    write_zip(plans, members)
+    return [values, plans]
 
 
 def _demo_samples(folder: Path) -> Mapping[str, str]:

@@ -1,6 +1,5 @@
 """Simulated prostate patients: structure sets to assess, and cohorts to refit the spacer model on."""
 
-import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ from app.dosimetry.structure import Structure
 from app.formats.csv_export import write_csv
 from app.formats.patient import Patient
 from app.formats.writing import new_uid, plan_file, structure_set_file
-from app.simulate.demo_kit import DemoKit, Example
+from app.simulate.demo_kit import DemoKit, Example, write_zip
 from app.tools.spacer.contours import build_ptv
 from app.tools.spacer.published import published_parameters
 
@@ -167,9 +166,7 @@ def _demo_samples(folder: Path) -> dict[str, str]:
         "prostate-03.zip": (case_files(3, Pelvis(), regimen=(78, 39)), "A prostate planned for 78 Gy in 39"),
     }
     for name, (files, _) in cases.items():
-        with zipfile.ZipFile(folder / name, "w") as archive:
-            for member, data in files.items():
-                archive.writestr(zipfile.ZipInfo(member), data, zipfile.ZIP_DEFLATED, 1)
+        write_zip(folder / name, files.items())
     described = {name: description for name, (_, description) in cases.items()}
     return described | {table.name: "60 patients with V55Gy before and after a spacer, to refit the model on"}
 

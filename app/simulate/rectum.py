@@ -1,6 +1,5 @@
 """Simulated prostate patients with repeat scans, as DICOM files."""
 
-import zipfile
 from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,7 @@ from pydicom import Dataset, uid
 from app.formats.dicom.new_files import decimal_string, encoded, new_file, new_item, new_uid
 from app.formats.patient import Patient
 from app.formats.writing import dose_file, plan_file, structure_set_file
-from app.simulate.demo_kit import DemoKit, Example
+from app.simulate.demo_kit import DemoKit, Example, write_zip
 from app.simulate.rectum_anatomy import FRACTIONS, PRESCRIPTION_GY, Anatomy
 from app.tools.rectum.schemas import Alignment
 
@@ -112,9 +111,7 @@ def _demo_samples(folder: Path) -> dict[str, str]:
         "rectum-repeat-scans.zip": (73, 4, "A simulated prostate plan with three registered repeat scans"),
     }
     for name, (number, scans, _) in samples.items():
-        with zipfile.ZipFile(folder / name, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            for member, data in patient_files(number, scans=scans, hooked=False).items():
-                archive.writestr(member, data)
+        write_zip(folder / name, patient_files(number, scans=scans, hooked=False).items())
     return {name: about for name, (*_, about) in samples.items()}
 
 
