@@ -55,7 +55,7 @@ def dose_plane(dose: DoseGrid, view: str, position_mm: float) -> tuple[np.ndarra
 def isodose_levels(
     dose: DoseGrid, view: str, position_mm: float, levels_gy: list[float]
 ) -> list[list[np.ndarray]]:
-    """The lines of `isodose_lines` for each of several levels."""
+    """Each level's lines (n, 2). A closed one ends on its first vertex; one leaving the grid stays open."""
     import contourpy
 
     across_mm, up_mm, dose_gy = dose_plane(dose, view, position_mm)
@@ -63,8 +63,3 @@ def isodose_levels(
         across_mm, up_mm, np.ma.masked_invalid(dose_gy), line_type="Separate"
     )
     return [[np.asarray(line) for line in tracer.lines(level_gy)] for level_gy in levels_gy]
-
-
-def isodose_lines(dose: DoseGrid, view: str, position_mm: float, level_gy: float) -> list[np.ndarray]:
-    """Lines (n, 2). A closed one ends on its first vertex; one that leaves the grid stays open."""
-    return isodose_levels(dose, view, position_mm, [level_gy])[0]

@@ -12,7 +12,7 @@ from app.dosimetry.booleans import difference, intersection, union
 from app.dosimetry.distances import mean_vertex_distance_mm, signed_distance_mm
 from app.dosimetry.margins import Margins, crop, expand, measure_margins, wall
 from app.dosimetry.sampling import sample
-from app.dosimetry.sections import isodose_lines, section
+from app.dosimetry.sections import isodose_levels, section
 from app.dosimetry.structure import Structure
 from app.errors import InputError
 from app.simulate.phantoms import Cylinder, Sphere
@@ -154,9 +154,9 @@ def test_sections_of_a_box(view, position_mm, bounds):
 @pytest.mark.parametrize(("view", "centre"), [("axial", (1, 2)), ("sagittal", (2, 3)), ("coronal", (1, 3))])
 def test_isodose_lines_of_a_spherical_dose_are_circles(view, centre):
     dose = dose_from(lambda x, y, z: 80 - np.sqrt((x - 1) ** 2 + (y - 2) ** 2 + (z - 3) ** 2))
-    (line,) = isodose_lines(dose, view, 6 - sum(centre) + 12, 60)
+    ((line,),) = isodose_levels(dose, view, 6 - sum(centre) + 12, [60])
     assert np.linalg.norm(line - centre, axis=1) == approx(16, abs=0.1)
-    assert isodose_lines(dose, view, 100, 60) == []
+    assert isodose_levels(dose, view, 100, [60]) == [[]]
 
 
 @pytest.mark.parametrize("turn", range(4))
