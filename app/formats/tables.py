@@ -99,7 +99,7 @@ class Table:
         return {"."} if not commas and (self.delimiter == "," or not in_hundreds) else set()
 
 
-def read_table(source: Source | str, expected: Iterable[str] = (), *, sheet: str | None = None) -> Table:
+def read_table(source: Source | str, expected: Iterable[str] = ()) -> Table:
     """`source` is a file, or pasted text. `expected` column names help to find the header and the sheet."""
     expected = list(expected)
     if isinstance(source, str):
@@ -107,7 +107,7 @@ def read_table(source: Source | str, expected: Iterable[str] = (), *, sheet: str
         return _from_text("Pasted text", source, expected)
     data = source.read(limits.TABLE_BYTES)
     if data.startswith(b"PK\x03\x04"):
-        return _from_workbook(source.name, data, expected, sheet)
+        return _from_workbook(source.name, data, expected)
     if data.startswith(_OLD_EXCEL):
         cause = "It is an old or a password-protected Excel workbook."
         raise InputError(cause, "Save it as XLSX or CSV, without a password.", file=source.name)
@@ -145,12 +145,10 @@ def _cells(name: str, text: str, delimiter: str, *, strict: bool) -> list[list[s
     return rows
 
 
-def _from_workbook(name: str, data: bytes, expected: list[str], sheet: str | None) -> Table:
+def _from_workbook(name: str, data: bytes, expected: list[str]) -> Table:
     from app.formats.workbooks import read_sheets
 
     sheets = read_sheets(name, data)
-    if sheet is not None and sheet not in sheets:
-        raise InputError(f"There is no sheet “{sheet}”.", f"Choose one of: {', '.join(sheets)}.", file=name)
     rank = {
         title: (
             max((fit(row, expected) for row in rows[:HEADER_WITHIN_ROWS]), default=0),
@@ -158,7 +156,6 @@ def _from_workbook(name: str, data: bytes, expected: list[str], sheet: str | Non
             any(map(any, rows)),
         )
         for title, rows in sheets.items()
-        if sheet in (None, title)
     }
     best = [title for title in rank if rank[title] == max(rank.values()) and any(rank[title])]
     if len(best) > 1:
