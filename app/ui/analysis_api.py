@@ -12,6 +12,7 @@ from app.clinic import records
 from app.clinic.clinic import Clinic
 from app.clinic.evaluation import Evaluation, Subject, evaluate, prepare
 from app.clinic.patient_tables import OfPatient, Record, RecordEntry, patient_columns
+from app.clinic.roles import Actor
 from app.toolkit.analysis import Analysis
 from app.toolkit.inputs import Inputs
 from app.ui.access import TheClinic, User
@@ -78,6 +79,15 @@ def record_json(record: Record, entries: Sequence[RecordEntry] = ()) -> dict[str
     return summary | record.basis | {"inputs": record.inputs} | appended | record.outputs | {"id": record.id}
 
 
+def save_response(request: Request, clinic: Clinic, actor: Actor, evaluation: Evaluation) -> JSONResponse:
+    record = records.save(clinic, actor, evaluation, request.headers.get("idempotency-key"))
+    return JSONResponse(record_json(record), 201, {"Location": f"/api/v1/records/{record.id}"})
+
+
+def preview_response(evaluation: Evaluation) -> JSONResponse:
+    return JSONResponse(evaluation.answer.result.model_dump(mode="json"))
+
+
 def add_analysis_api(router: APIRouter, analysis: Analysis, path: str) -> None:
     """POST `path` saves a record; POST `path`/preview gives the same result and stores nothing."""
     name = "".join(word.capitalize() for word in analysis.kind.split("."))
@@ -91,11 +101,10 @@ def add_analysis_api(router: APIRouter, analysis: Analysis, path: str) -> None:
 
     def save(given: body, request: Request, clinic: TheClinic, actor: User) -> JSONResponse:
         """Send an `Idempotency-Key` header, and a retry of the same request gives the same record."""
-        record = records.save(clinic, actor, answer(clinic, given), request.headers.get("idempotency-key"))
-        return JSONResponse(record_json(record), 201, {"Location": f"/api/v1/records/{record.id}"})
+        return save_response(request, clinic, actor, answer(clinic, given))
 
     def preview(given: body, clinic: TheClinic) -> JSONResponse:
-        return JSONResponse(answer(clinic, given).answer.result.model_dump(mode="json"))
+        return preview_response(answer(clinic, given))
 
     title = analysis.title
     router.post(path, status_code=201, response_model=saved, summary=f"{title}: compute and save")(save)

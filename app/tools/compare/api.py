@@ -6,10 +6,8 @@ from fastapi import APIRouter, File, Form, Request, UploadFile
 from fastapi.responses import JSONResponse
 from pydantic import Field, create_model
 
-from app.clinic import records
 from app.clinic.clinic import Clinic
 from app.clinic.evaluation import Evaluation
-from app.clinic.roles import Actor
 from app.errors import AmbiguousError, NotFoundError
 from app.formats.sources import Source
 from app.toolkit.frozen import Frozen
@@ -27,7 +25,7 @@ from app.tools.compare.schemas import (
 )
 from app.tools.compare.tool import LKB, STUDY
 from app.ui.access import TheClinic, User
-from app.ui.analysis_api import RecordJson, record_json
+from app.ui.analysis_api import RecordJson, preview_response, save_response
 from app.ui.uploads import uploaded
 
 router = APIRouter(prefix="/compare", tags=["Comparing plans"])
@@ -108,22 +106,17 @@ def _study(clinic: Clinic, given: Study) -> Evaluation:
     return stored.answer(clinic, STUDY, given)
 
 
-def _saved(request: Request, clinic: Clinic, actor: Actor, evaluation: Evaluation) -> JSONResponse:
-    record = records.save(clinic, actor, evaluation, request.headers.get("idempotency-key"))
-    return JSONResponse(record_json(record), 201, {"Location": f"/api/v1/records/{record.id}"})
-
-
 @router.post(
     "/studies", status_code=201, response_model=_StudyRecord, summary="Plan comparison: compute and save"
 )
 def save_a_study(given: Study, request: Request, clinic: TheClinic, actor: User) -> JSONResponse:
     """With `extends`, give only the new pairs. The earlier study's settings hold unless they are given."""
-    return _saved(request, clinic, actor, _study(clinic, given))
+    return save_response(request, clinic, actor, _study(clinic, given))
 
 
 @router.post("/studies/preview", response_model=StudyResult, summary="Plan comparison: compute only")
 def preview_a_study(given: Study, clinic: TheClinic) -> JSONResponse:
-    return JSONResponse(_study(clinic, given).answer.result.model_dump(mode="json"))
+    return preview_response(_study(clinic, given))
 
 
 @router.get("/studies/{record_id}/groups/{number}", summary="The paper's bootstrap for one group of a study")
@@ -157,9 +150,9 @@ def _fit(clinic: Clinic, given: LkbStudy) -> Evaluation:
 
 @router.post("/lkb-fits", status_code=201, response_model=_LkbRecord, summary="LKB fit: compute and save")
 def save_a_fit(given: LkbStudy, request: Request, clinic: TheClinic, actor: User) -> JSONResponse:
-    return _saved(request, clinic, actor, _fit(clinic, given))
+    return save_response(request, clinic, actor, _fit(clinic, given))
 
 
 @router.post("/lkb-fits/preview", response_model=LkbResult, summary="LKB fit: compute only")
 def preview_a_fit(given: LkbStudy, clinic: TheClinic) -> JSONResponse:
-    return JSONResponse(_fit(clinic, given).answer.result.model_dump(mode="json"))
+    return preview_response(_fit(clinic, given))
