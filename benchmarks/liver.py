@@ -15,8 +15,9 @@ from app.formats.intake import find_cases
 from app.simulate.liver import COHORT_SIZE, write_samples
 from app.toolkit.commands import model_from
 from app.tools.liver.anatomy import Anatomy
+from app.tools.liver.cohort import DOSE_FIELDS
 from app.tools.liver.kind import KIND
-from app.tools.liver.rings import count_rings
+from app.tools.liver.rings import RING_COUNT, count_rings
 from benchmarks.harness import FOREDOSE, SHARED_DATA, Row, best_of, command_seconds, main, median_of
 from benchmarks.server import foredose_server
 
@@ -58,6 +59,18 @@ def ring_rows():
         yield Row("Liver rings", "function", size, seconds, PEER, peer_seconds)
 
 
+def blended_table(model_path, count):
+    """Blends of a model's training plans. Simulating this many as DICOM would take minutes."""
+    cases, random = model_from(KIND, model_path).parameters.cases, np.random.default_rng(0)
+    shares = random.dirichlet(np.full(len(cases.numbers), 0.02), count)
+    doses_gy = 45 * shares @ cases.doses.values() * random.normal(1, 0.05, (count, 1))
+    header = ["prescription_gy", *(f"ring_{i + 1}" for i in range(RING_COUNT)), *DOSE_FIELDS]
+    rows = np.column_stack([np.full(count, 45), shares @ cases.rings.values(), doses_gy])
+    path = model_path.with_name("plans.csv")
+    np.savetxt(path, rows, "%.5f", ",", header=",".join(header), comments="")
+    return path
+
+
 def served_rows(model_path, folder):
     with foredose_server() as client:
         with client.clinic.transaction() as session:
@@ -81,6 +94,9 @@ def measure():
         peak_mb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
         size, note = f"{COHORT_SIZE} patients, from DICOM", f"{peak_mb:.0f} MB in the largest process"
         rows.append(Row("Liver training", "command", size, seconds, note=note))
+        table, out = blended_table(model, 10 * COHORT_SIZE), model.with_name("large.json")
+        seconds = command_seconds(FOREDOSE, "liver", "train", table, "--out", out, runs=1)
+        rows.append(Row("Liver training", "command", f"{10 * COHORT_SIZE:,} patients, from a table", seconds))
         for count in 1, 10:
             seconds = command_seconds(FOREDOSE, "liver", "check", *patients[:count], "--model", model)
             rows.append(Row("Liver plan check", "command", f"{count} patient{'s' * (count > 1)}", seconds))

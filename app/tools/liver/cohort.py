@@ -16,7 +16,6 @@ from app.toolkit.trainer import Row
 from app.tools.liver.curves import METRICS, OUTPUTS, from_metrics, short_name
 from app.tools.liver.geometry import POINT_COUNT, Geometry, Patients
 from app.tools.liver.model import Definition
-from app.tools.liver.network import STARTS
 from app.tools.liver.planned import Planned, differs, read_planned, require_same_fractions
 from app.tools.liver.rings import RING_COUNT
 from app.tools.liver.schemas import Regimen, Structures, plausible_prescription, require_within_organ
@@ -98,7 +97,13 @@ class TrainingOptions(Inputs):
     fractions: int | None = entry(
         "Fractions", None, hint="Plans with another number are left out.", ge=1, le=100
     )
-    starts: int = entry("Starts of each network", STARTS, hint="The paper uses 100.", ge=1, le=1000)
+    starts: int | None = entry(
+        "Starts of each network",
+        None,
+        hint="Left empty, the paper's 100, and fewer past 200 patients.",
+        ge=1,
+        le=1000,
+    )
     seed: int = entry("Random seed", 0, ge=0, le=2**31)
 
 

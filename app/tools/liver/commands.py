@@ -143,7 +143,9 @@ def train(
     protocol: Annotated[
         str | None, typer.Option(help="Such as VMAT, where an organ has several models.")
     ] = None,
-    starts: Annotated[int | None, typer.Option(help="Starts of each network; 100 by default.")] = None,
+    starts: Annotated[
+        int | None, typer.Option(help="Starts of each network: 100, and fewer past 200 patients.")
+    ] = None,
     seed: Annotated[int | None, typer.Option(help="For the folds and the starts.")] = None,
     as_json: Json = False,
 ) -> None:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from app.tools.liver.curves import Floats
 
 LAYER_SIZES = (20, 10, 10, 1)
-STARTS = 100
+STARTS, _FEWEST_STARTS, _MOST_PATIENTS_FOR_ALL_STARTS = 100, 5, 200
 HELD_OUT_SHARE = 0.15  # for validation, and as much again for the test
 MU_START, MU_FACTOR, MU_LEAST, MU_MOST = 1e-3, 10.0, 1e-9, 1e10
 MOST_VALIDATION_FAILURES = 6
@@ -46,6 +46,12 @@ def stratified_split(mean_dose: Floats, random: np.random.Generator) -> Split:
         validation=np.array([each[0] for each in drawn]),
         test=np.array([each[1] for each in drawn]),
     )
+
+
+def usual_starts(patients: int) -> int:
+    """The paper's 100, and fewer for a large cohort, where the cost of each grows with its square."""
+    share = min(1, _MOST_PATIENTS_FOR_ALL_STARTS / patients) ** 2
+    return max(round(STARTS * share), _FEWEST_STARTS)
 
 
 def unit_range(values: Floats) -> Floats:

@@ -13,7 +13,11 @@ from app.ui.analysis_pages import AnalysisPage
 
 
 def _extras(setting: Setting) -> dict[str, Any]:
-    return {"is_liver": organ_of(wanted_structures(setting.context).organ) == "Liver"}
+    case = setting.context.case
+    return {
+        "is_liver": organ_of(wanted_structures(setting.context).organ) == "Liver",
+        "states_prescription": bool(case and any(plan.prescription_gy for plan in case.plans)),
+    }
 
 
 def _check_extras(setting: Setting) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from app.tools.liver import goals as goal_rules
 from app.tools.liver.curves import MEAN, METRIC_COLUMNS, METRICS, SCORED
 from app.tools.liver.goals import Goal
 from app.tools.liver.model import Cases, Definition, Forecast, Parameters, forecast, organ_of, ring_distances
-from app.tools.liver.ranges import unusual_anatomy, unusual_prescription
+from app.tools.liver.ranges import other_targets, unusual_anatomy, unusual_prescription
 from app.tools.liver.rings import Rings
 from app.tools.liver.schemas import GoalResult, Objective, Policy, Prediction, SimilarCase
 from app.tools.liver.structures import Contoured
@@ -99,7 +99,7 @@ def predict(question: Question, context: Context, notices: Sequence[Notice]) -> 
             found.require_sound()
             warnings += _other_structures(found, wanted)
             geometry = found.anatomy.geometry
-        unusual = list(unusual_anatomy(model, rings, geometry))
+        unusual = [*(other_targets(found, wanted) if found else ()), *unusual_anatomy(model, rings, geometry)]
         outlook = forecast(parameters, rings.fractions, geometry)
         fields |= _doses(outlook, gy, rings, parameters.cases)
         judged = _judged(goals, fields["goals"], outlook, gy, rings.organ_cc)
@@ -204,6 +204,6 @@ def _judged(
             interval = Interval(value=value, low=min(edges), high=max(edges))
             found: dict[str, Any] = {"predicted": interval, "chance": goal_rules.chance(goal, possible, gy)}
         except MetricUnavailable as error:
-            found = {"withheld": error.cause if organ_cc else "It needs the organ's volume."}
+            found = {"withheld": error.cause if organ_cc else f"{goal.metric} needs the organ's volume."}
         judged.append(result.model_copy(update=found))
     return tuple(judged)

@@ -96,7 +96,10 @@ def of_check(result: PlanCheck, predicted: Predicted, found: Contoured, planned:
     if result.goals:
         met, unknown = (sum(goal.met is state for goal in result.goals) for state in (True, None))
         note = f"{unknown} can't be judged" if unknown else ""
-        numbers.append(KeyNumber(label="Goals met", value=f"{met} of {len(result.goals)}", note=note))
+        if unknown == len(result.goals):
+            numbers.append(KeyNumber(label="Goals", value="Not judged"))
+        else:
+            numbers.append(KeyNumber(label="Goals met", value=f"{met} of {len(result.goals)}", note=note))
     slices = [pictures.ring_slice(found)]
     if planned.dose:
         slices.append(pictures.dose_slice(found, planned.dose, result.prescription_gy))

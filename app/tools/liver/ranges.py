@@ -4,11 +4,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from app.formats.names import standard_name
+from app.formats.vocabulary import TARGET_CLASSES
+from app.toolkit.mapping import merged, named
 from app.toolkit.model_file import ModelFile
 from app.toolkit.results import Notice
 from app.tools.liver.geometry import Geometry
-from app.tools.liver.model import Parameters, ring_distances
+from app.tools.liver.model import Definition, Parameters, ring_distances
 from app.tools.liver.rings import Rings
+from app.tools.liver.structures import Contoured
 
 LABELS = {
     "organ_cc": ("The organ's volume", "cc"),
@@ -17,6 +21,7 @@ LABELS = {
     "first_four_rings_pct": ("The organ's share in the first four rings", "%"),
 }
 _MARGIN = 0.1  # one new patient in fifty is a little past the extremes of a hundred, and no less predictable
+_SAME_VOLUME = 0.02
 _UNTESTED = "The prediction is an extrapolation, and its band may be too narrow."
 
 
@@ -54,6 +59,28 @@ def unusual_anatomy(
         reasons.append("No training plan has rings like these.")
     if reasons:
         yield Notice(code="anatomy_outside_range", message=" ".join([*reasons, _UNTESTED]))
+
+
+def other_targets(found: Contoured, wanted: Definition) -> Iterator[Notice]:
+    """Rings around another kind of target look ordinary, and give a dose that is wrong."""
+    used, anatomy, structure_set = found.definition, found.anatomy, found.structure_set
+    for role, names, own, measured in (
+        ("target", wanted.target, used.target, anatomy.target),
+        ("high-dose target", named(wanted.high_target), named(used.high_target), anatomy.high_target),
+    ):
+        if not names or not measured:
+            continue
+        kinds, own_kinds = ({standard_name(name) for name in each} - {None} for each in (names, own))
+        differs = bool(kinds and own_kinds and kinds.isdisjoint(own_kinds))
+        # A class, such as PTV, stands for any of its structures. A name stands for one.
+        if all(name in structure_set.names and name not in TARGET_CLASSES for name in names):
+            models = merged(structure_set, names)
+            differs |= bool(
+                models and models.volume_cc and abs(measured.volume_cc / models.volume_cc - 1) > _SAME_VOLUME
+            )
+        if differs:
+            message = f"The model's {role} is {', '.join(names)}, but this is {', '.join(own)}. {_UNTESTED}"
+            yield Notice(code="target_outside_range", message=message)
 
 
 def unusual_prescription(parameters: Parameters, prescription_gy: float) -> Iterator[Notice]:

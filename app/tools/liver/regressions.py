@@ -1,5 +1,6 @@
 """Models of the whole curve from one row of numbers a patient: ridge, Gaussian processes and the network."""
 
+import math
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
@@ -25,6 +26,7 @@ from app.tools.liver.rings import RING_COUNT, cumulative, ring_profile
 
 _NOISES = np.geomspace(1e-4, 30, 17)
 _AMPLITUDES, _LENGTHS = (0.3, 3.0, 30.0), (1.5, 3.0, 6.0)
+_MOST_TUNING_PATIENTS = 700  # trying a kernel costs the cube of their number
 _LEVEL_VARIANCE = 10.0  # of the prior on the curve's overall level
 
 Features = Literal["rings", "geometry"]
@@ -88,12 +90,13 @@ class GaussianProcess(Frozen):
             spread[:] = np.sqrt(np.mean(spread**2))  # They share a unit, so their sizes mean something.
         spread *= np.sqrt(len(spread))
         x = (x - centre) / spread
-        fits = {}
-        for amplitude, length in product(_AMPLITUDES, _LENGTHS):
-            fits[amplitude, length] = _best_fit(_kernel(x, x, amplitude, length), patients.curves - mean)
+        y, errors = patients.curves - mean, {}
+        some = slice(None, None, math.ceil(len(x) / _MOST_TUNING_PATIENTS))
+        for shape in product(_AMPLITUDES, _LENGTHS):
+            errors[shape], _ = _best_fit(_kernel(x[some], x[some], *shape), y[some])
             tick()
-        amplitude, length = min(fits, key=lambda key: fits[key][0])
-        dual = fits[amplitude, length][1]
+        amplitude, length = min(errors, key=lambda shape: errors[shape])
+        _, dual = _best_fit(_kernel(x, x, amplitude, length), y)
         return cls(
             features=features,
             scaling=Array.of([centre, spread]),

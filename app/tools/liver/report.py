@@ -131,7 +131,7 @@ def _review(figures: Mapping[str, Any]) -> Iterator[Block]:
         yield Text(paragraphs=("No plan is an outlier.",))
     if figures["left_out"]:
         rows = tuple((str(own["case"]), own["reason"]) for own in figures["left_out"])
-        yield Table(title="Plans of another kind, which were left out", columns=("Case", "Why"), rows=rows)
+        yield Table(title="Plans that were left out", columns=("Case", "Why"), rows=rows)
 
 
 def _papers_tables(figures: Mapping[str, Any]) -> Iterator[Table]:
@@ -155,7 +155,8 @@ def _papers_tables(figures: Mapping[str, Any]) -> Iterator[Table]:
                 (short_name(metric), *(_number(own[key][part], decimals) for part in _PARTS))
                 for metric, own in figures["network"].items()
             ),
-            note=f"Only Test and {FOLDS}-fold are of patients that played no part in the fit.",
+            note=f"The best of {figures['starts']} starts. "
+            f"Only Test and {FOLDS}-fold are of patients that played no part in the fit.",
         )
 
 

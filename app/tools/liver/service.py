@@ -1,6 +1,7 @@
 """The three questions: what are the rings, what dose is achievable, and is this plan that good?"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from app.errors import InputError
@@ -9,6 +10,7 @@ from app.toolkit.mapping import named
 from app.toolkit.results import Notice
 from app.tools.liver import exports, outcome, presentation
 from app.tools.liver.checking import check
+from app.tools.liver.model import organ_of
 from app.tools.liver.planned import differs, read_planned, require_same_fractions, required_prescription
 from app.tools.liver.prediction import Question, policy_of, predict, ring_fields, wanted_structures
 from app.tools.liver.schemas import CheckInputs, PredictionInputs, RingsResult, Structures, is_plausible
@@ -19,10 +21,11 @@ def _contoured(inputs: Structures, context: Context) -> Contoured:
     if context.case is None:
         raise InputError("No files were given.", "Give the patient's DICOM RT files.")
     wanted = wanted_structures(context)
-    if context.model and named(inputs.high_target) and not wanted.high_target:
-        cause = "The model was trained without a high-dose target."
-        raise InputError(cause, "Leave it out, or train a model with one.", field="high_target")
-    return contoured(context.case, inputs, wanted, context.aliases)
+    if not context.model or wanted.high_target or not named(inputs.high_target):
+        return contoured(context.case, inputs, wanted, context.aliases)
+    found = contoured(context.case, inputs.model_copy(update={"high_target": None}), wanted, context.aliases)
+    message = f"The model was trained without a high-dose target, so “{inputs.high_target}” isn't used."
+    return replace(found, notices=(*found.notices, Notice(code="high_target_unused", message=message)))
 
 
 def run_rings(inputs: Structures, context: Context) -> Answer:
@@ -39,6 +42,10 @@ def run_prediction(inputs: PredictionInputs, context: Context) -> Answer:
         if rings is None:
             remedy = "Give the patient's contours, or the twenty ring volumes."
             raise InputError("Ring volumes are missing.", remedy, field="ring_volumes_cc")
+        organ = organ_of(wanted_structures(context).organ)
+        if inputs.organ and organ_of(inputs.organ).casefold() != organ.casefold():
+            cause = f"Typed rings are taken as those of {organ}, not “{inputs.organ}”."
+            raise InputError(cause, "Leave the organ out, or use a model for this one.", field="organ")
     else:
         for field in inputs.typed_fields:
             remedy = "Leave it out, or leave out the files."

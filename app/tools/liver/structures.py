@@ -49,7 +49,12 @@ def needs_of(definition: Definition) -> list[StructureNeed]:
             several=True,
             all_matches=definition.all_targets,
         ),
-        StructureNeed("high_target", "High-dose target", high, None if high else "one dose level"),
+        StructureNeed(
+            "high_target",
+            f"High-dose target ({high})" if high else "High-dose target",
+            high,
+            None if high else "one dose level",
+        ),
     ]
 
 

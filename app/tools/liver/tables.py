@@ -89,7 +89,7 @@ def goals(result: Prediction) -> Iterator[Table]:
             title="The clinic's goals",
             columns=tuple(rows[0]),
             rows=tuple(tuple(row.values()) for row in rows),
-            note=" ".join(f"{goal.goal}: {goal.withheld}" for goal in result.goals if goal.withheld),
+            note=" ".join(dict.fromkeys(goal.withheld for goal in result.goals if goal.withheld)),
         )
 
 

@@ -27,6 +27,7 @@ from app.tools.liver.model import (
     ring_distances,
     slot,
 )
+from app.tools.liver.network import usual_starts
 from app.tools.liver.ranges import measures
 
 MOST_PATIENTS = 2000
@@ -34,16 +35,17 @@ MOST_PATIENTS = 2000
 
 def fit(rows: Sequence[PlanRow], options: TrainingOptions, progress: Progress) -> ModelFile[Parameters]:
     definition, fractions = _definition(rows, options), _fractions(rows, options)
-    reasons = {number: _misfit(row, definition, fractions) for number, row in enumerate(rows, 1)}
+    reasons = dict(enumerate(_reasons_to_leave_out(rows, definition, fractions), 1))
     numbers = [number for number, reason in reasons.items() if not reason]
     used = [rows[number - 1] for number in numbers]
-    _require_size(len(used))
+    _require_size(len(used), [reason for reason in reasons.values() if reason])
     patients = patients_of(used)
     if np.ptp(patients.rings, axis=0).max() < 1e-6:
         raise InputError("Every patient has the same rings.", "Train on the plans of different patients.")
     contoured = np.array([row.geometry is not None for row in used])
     contoured &= contoured.sum() >= FEWEST_PATIENTS
-    study = candidates.study(patients, contoured, options.starts, options.seed, progress)
+    starts = options.starts or usual_starts(len(used))
+    study = candidates.study(patients, contoured, starts, options.seed, progress)
 
     def predictor(comparison: candidates.Comparison) -> Predictor:
         return Predictor(
@@ -64,7 +66,7 @@ def fit(rows: Sequence[PlanRow], options: TrainingOptions, progress: Progress) -
         cases=_cases(used, numbers, patients, 1.5 * float(np.quantile(neighbours, 0.95))),
     )
     assert parameters.cases
-    figures = validation.figures(study, patients, parameters.cases, neighbours)
+    figures = validation.figures(study, patients, parameters.cases, neighbours) | {"starts": starts}
     figures["left_out"] = [{"case": number, "reason": reason} for number, reason in reasons.items() if reason]
     return KIND.build(
         parameters,
@@ -130,6 +132,18 @@ def _fractions(rows: Sequence[PlanRow], options: TrainingOptions) -> int | None:
     return options.fractions or next(iter(counts), None)
 
 
+def _reasons_to_leave_out(
+    rows: Sequence[PlanRow], definition: Definition, fractions: int | None
+) -> Iterator[str]:
+    """A copy under another ID, or under none, would be trained on in one fold and tested in another."""
+    first: dict[tuple[float, ...], int] = {}
+    for number, row in enumerate(rows, 1):
+        reason = _misfit(row, definition, fractions)
+        if not reason and (own := first.setdefault(row.ring_fractions + row.doses_gy, number)) != number:
+            reason = f"It has the same rings and doses as case {own}."
+        yield reason
+
+
 def _misfit(row: PlanRow, definition: Definition, fractions: int | None) -> str:
     if fractions and row.fractions not in (None, fractions):
         return f"It has {row.fractions} fractions, not {fractions}."
@@ -142,11 +156,13 @@ def _misfit(row: PlanRow, definition: Definition, fractions: int | None) -> str:
     return ""
 
 
-def _require_size(count: int) -> None:
+def _require_size(count: int, left_out: Sequence[str]) -> None:
     if count < FEWEST_PATIENTS:
         cause = (
             f"The cohort has {count} usable patients, too few for a 90% band, which needs {FEWEST_PATIENTS}."
         )
+        if left_out:
+            cause += f" {len(left_out)} more can't be used. The first: {left_out[0]}"
         raise InputError(cause, "Add more plans.")
     if count > MOST_PATIENTS:
         cause = f"The cohort has {count:,} patients, and the limit is {MOST_PATIENTS:,}."

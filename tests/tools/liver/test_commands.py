@@ -97,6 +97,18 @@ def test_what_the_model_never_saw_is_marked(liver, good_plan, tmp_path):
     assert anatomy["highest_prescription_gy"] is None
 
 
+def test_a_gtv_given_as_the_target_is_marked_and_gets_no_prescription(liver, good_plan, new_patient):
+    (result,) = liver("predict", good_plan, *FIVE_A, "--target", new_patient.structures()[2].name).lines
+    assert result["extrapolation"] and "target_outside_range" in codes(result)
+    assert result["highest_prescription_gy"] is None
+
+
+def test_a_high_dose_target_that_the_model_lacks_changes_nothing(liver, good_plan, new_patient):
+    high = ("--high-target", new_patient.structures()[2].name)
+    (plain,), (given,) = liver("predict", good_plan).lines, liver("predict", good_plan, *high).lines
+    assert given["predicted"] == plain["predicted"] and "high_target_unused" in codes(given)
+
+
 def test_without_a_model_a_plan_is_held_to_the_goals(tmp_path):
     write_case(tmp_path, boxes(), ramp())
 
@@ -137,7 +149,6 @@ def test_an_empty_gtv_and_a_lesion_without_its_ptv_are_pointed_out(tmp_path):
         ({}, ("--prescription-gy", "nan"), "not a number"),
         ({}, (*FIVE_A, "--minus", "Liver"), "Nothing is left"),
         ({}, (*FIVE_A, "--target", "Liver"), "both the organ and a target"),
-        ({}, (*FIVE_A, "--high-target", "PTV"), "trained without a high-dose target"),
         (
             {"Kidney_R": prism(9, [-2.5, 2.5])},
             (*FIVE_A, "--organ", "Kidney_R"),
@@ -169,6 +180,7 @@ def test_a_liver_partly_outside_the_grid_gets_no_mean_and_trains_nothing(tmp_pat
 
     assert (result["planned"]["Mean[Gy]"], result["goals"][0]["met"]) == (None, None)
     assert result["verdict"] == "incomplete" and "outside_dose_grid" in codes(result)
+    assert "0 of 1" not in foredose("liver", "check", tmp_path, *FIVE_A, "--goal", lax).out
     ran = foredose("liver", "train", tmp_path, "--out", tmp_path / "model.json", "--prescription-gy", 50)
     assert ran.code == 1 and "outside the dose grid" in ran.err
 
@@ -211,3 +223,11 @@ def test_a_model_of_another_organ_names_its_own_structures(shared_data, tmp_path
     assert result["definition"]["high_target"] == "PTV_7000"
     assert result["goals"] == [] and "simulated_model" not in codes(result)
     assert result["predicted"]["Mean[Gy]"]["value"] == pytest.approx(result["planned"]["Mean[Gy]"], abs=8)
+
+    def predict(*targets):
+        words = [word for name in targets for word in ("--target", name)]
+        patient = shared_data / "openkbp/train/pt_101.zip"
+        return codes(foredose("liver", "predict", patient, "--model", out, *dose, *words, "--json").lines[0])
+
+    assert "target_outside_range" in predict("PTV_7000")
+    assert "target_outside_range" not in predict("PTV_7000", "PTV_5600")  # together they are PTV_All

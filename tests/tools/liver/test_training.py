@@ -13,6 +13,7 @@ from app.tools.liver.curves import METRICS
 from app.tools.liver.kind import KIND
 from app.tools.liver.linear_entry import LinearEntry
 from app.tools.liver.model import check_outputs
+from app.tools.liver.network import usual_starts
 from app.tools.liver.tool import TOOL
 from tests.support.commands import foredose
 
@@ -74,6 +75,19 @@ def test_an_outlier_is_flagged_and_kept_and_another_regimen_is_listed(with_an_ou
     assert model.patients == 30
 
 
+def test_a_copy_of_a_plan_is_never_tested_on_its_original():
+    rows = table_rows(20)
+    model = train(TOOL, plan_rows([*rows, rows[2] | {"patient_id": "copy"}]), QUICK)
+    assert model.patients == 20
+    assert model.validation["left_out"] == [
+        {"case": 21, "reason": "It has the same rings and doses as case 3."}
+    ]
+
+
+def test_the_papers_cohort_gets_its_100_starts_and_the_largest_few():
+    assert [usual_starts(patients) for patients in (19, 114, 200, 400, 2000)] == [100, 100, 100, 25, 5]
+
+
 def test_the_correlations_match_scipy(with_an_outlier):
     rows, model = with_an_outlier
     expected = pearsonr([row["ring_2"] for row in rows[:30]], [row["mean_gy"] for row in rows[:30]])
@@ -130,7 +144,8 @@ def test_the_command_gives_the_prescription_that_a_table_leaves_out(tmp_path):
     [
         (table_rows(18), "18 usable patients, too few for a 90% band"),
         (table_rows(20, fractions=5) + table_rows(2, fractions=3), r"\(20 in 5, 2 in 3\)"),
-        (table_rows(1) * 20, "the same rings"),
+        (table_rows(10) * 2, "10 usable patients.*same rings and doses as case 1"),
+        ([row | {f"ring_{i + 1}": 0.04 for i in range(20)} for row in table_rows(20)], "has the same rings"),
         (table_rows(1, prescription_gy=5000), "If it is in cGy, enter 50"),
         (table_rows(1, ring_1=0.9), "rings add up to"),
         (table_rows(1, d0_gy=112), "twice the prescription"),

@@ -39,7 +39,7 @@ def test_fractions_give_what_volumes_give_and_doses_scale_with_the_prescription(
 
     expected = {edge: 0.75 * gy for edge, gy in volumes["predicted"]["Mean[Gy]"].items()}
     assert fractions["predicted"]["Mean[Gy]"] == pytest.approx(expected)
-    assert fractions["goals"][1]["withheld"] == "It needs the organ's volume."
+    assert fractions["goals"][1]["withheld"] == "CV15Gy[cc] needs the organ's volume."
     assert fractions["highest_prescription_gy"] is None
 
 
@@ -52,6 +52,7 @@ def test_fractions_give_what_volumes_give_and_doses_scale_with_the_prescription(
         ({"ring_volumes_cc": None}, "ring_volumes_cc", "missing"),
         ({"ring_fractions": [0.04] * 20}, "ring_fractions", "one or the other"),
         ({"organ_cc": 600}, "ring_volumes_cc", "197% of the organ"),
+        ({"organ": "Kidney_L"}, "organ", "those of Liver"),
         ({"organ_cc": None}, "organ_cc", "missing"),
         ({"prescription_gy": 5000}, "prescription_gy", "enter 50"),
         ({"prescription_gy": None}, "prescription_gy", "missing"),
