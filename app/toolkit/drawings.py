@@ -1,5 +1,6 @@
 """A diagram as data: flowcharts, nomograms and slice pictures. Units are pixels, with y downward."""
 
+import math
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -83,3 +84,9 @@ class Drawing(Frozen):
     @property
     def key(self) -> list[Lines]:
         return [shape for shape in self.shapes if isinstance(shape, Lines) and shape.label and shape.paths]
+
+
+def round_step(least: float) -> float:
+    """The smallest of 1, 2, 5, 10, 20… (or their tenths) that is at least `least`."""
+    power = 10.0 ** math.floor(math.log10(least))
+    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least * (1 - 1e-9))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from app.toolkit.charts import Ink
-from app.toolkit.drawings import Dot, Drawing, Label, Lines, Scale, Shape
+from app.toolkit.drawings import Dot, Drawing, Label, Lines, Scale, Shape, round_step
 from app.tools.compare.schemas import GroupResult, Study, Verdict
 from app.tools.compare.wording import VERDICTS, p_value, shortened
 
@@ -93,6 +93,5 @@ def _ticks(groups: Sequence[GroupResult], margin_pct: float) -> list[float]:
     low, high = min([-1.2 * margin_pct, *shown]), max([1.2 * margin_pct, *shown])
     if high == low:
         low, high = -1, 1
-    decade = 10 ** math.floor(math.log10((high - low) / 6))
-    step = next(decade * each for each in (1, 2, 5, 10, 20) if decade * each >= (high - low) / 6)
+    step = round_step((high - low) / 6)
     return [step * index for index in range(math.floor(low / step), math.ceil(high / step) + 1)]

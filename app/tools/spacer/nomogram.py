@@ -9,14 +9,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
+from app.toolkit.drawings import round_step
 from app.tools.spacer.equations import Equation, Range
 from app.tools.spacer.predictors import PREDICTORS, PredictorName
-
-
-def round_step(least: float) -> float:
-    """The smallest of 1, 2, 5, 10, 20… (or their tenths) that is at least `least`."""
-    power = 10.0 ** math.floor(math.log10(least))
-    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least * (1 - 1e-9))
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from itertools import pairwise
 
-from app.toolkit.drawings import Dot, Drawing, Label, Lines, Point, Scale, Shape
+from app.toolkit.drawings import Dot, Drawing, Label, Lines, Point, Scale, Shape, round_step
 from app.tools.spacer.equations import OMEGAS, QUANTITIES, Quantity, Range, SpacerParameters, clip_pct
-from app.tools.spacer.nomogram import Nomogram, nomogram_of, round_step
+from app.tools.spacer.nomogram import Nomogram, nomogram_of
 from app.tools.spacer.predictors import PREDICTORS, PredictorName
 from app.tools.spacer.wording import beside_limit, signed
 
