@@ -2,26 +2,19 @@
 
 import hashlib
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from app.toolkit.whole_files import replacing
+
 
 @contextmanager
 def writing(target: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
     """The file appears whole or not at all and, if `durable`, is on the disk when this ends."""
-    handle, temporary = tempfile.mkstemp(dir=target.parent, prefix=".part-")
-    try:
-        with os.fdopen(handle, "wb") as file:
-            yield file
-            if durable:
-                file.flush()
-                os.fsync(handle)
-        Path(temporary).replace(target)
-    finally:
-        Path(temporary).unlink(missing_ok=True)
+    with replacing(target, flush=durable) as file:
+        yield file
     if durable:
         sync_folder(target.parent)
 

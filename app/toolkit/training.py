@@ -1,9 +1,7 @@
 """From rows to a verified model, for the background job and the `train` commands alike."""
 
-import os
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,6 +17,7 @@ from app.toolkit.results import SIMULATED_MODEL
 from app.toolkit.terminal import json_line, progress_bar, readable, say
 from app.toolkit.tool import Tool
 from app.toolkit.trainer import Progress, Row, Trainer
+from app.toolkit.whole_files import replacing
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods"}
 
@@ -63,7 +62,7 @@ def train_command(
         raise InputError("No cohort was given.", "Give the path of its table or files.")
     if out.exists() and any(path.exists() and out.samefile(path) for path in paths):
         raise InputError("--out is one of the cohort's own files.", "Give the model another name.")
-    with _replacing(out) as file, progress_bar() as progress:
+    with _model_out(out) as file, progress_bar() as progress:
         if _are_tables(trainer, paths):
             share, (entries, notes) = 0.0, _read_tables(trainer, paths)
         else:
@@ -85,24 +84,18 @@ def train_command(
 
 
 @contextmanager
-def _replacing(out: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `out` only once it is whole. Opening it first tests the folder."""
+def _model_out(out: Path) -> Iterator[IO[bytes]]:
+    """Opened before training starts, so that a wrong --out costs no waiting."""
     target = out.resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"--out is not a file: {out}.", "Give a file's name, such as model.json.")
-    try:
-        handle, name = tempfile.mkstemp(dir=target.parent, prefix=".model-")
-    except OSError as error:
-        cause = f"The model can't be written to {out} ({error.strerror})."
-        raise InputError(cause, "Give --out in a folder that exists and that you may write to.") from None
-    try:
-        with os.fdopen(handle, "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(handle)
-        Path(name).replace(target)
-    finally:
-        Path(name).unlink(missing_ok=True)
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(replacing(target))
+        except OSError as error:
+            cause = f"The model can't be written to {out} ({error.strerror})."
+            raise InputError(cause, "Give --out in a folder that exists and that you may write to.") from None
+        yield file
 
 
 def _are_tables(trainer: Trainer, paths: Sequence[Path]) -> bool:
