@@ -168,13 +168,6 @@ class Structure:
     def renamed(self, name: str) -> "Structure":
         return replace(self, name=name)
 
-    def translated(self, offset_mm: ArrayLike) -> "Structure":
-        x, y, z = np.asarray(offset_mm, float)
-        outlines = replace(self.outlines, x_mm=self.outlines.x_mm + x, y_mm=self.outlines.y_mm + y)
-        return Structure(
-            self.name, outlines, self.z_mm + z, self.lower_mm + z, self.upper_mm + z, self.slices_mm + z
-        )
-
 
 def _heights_mm(name: str, points: np.ndarray, starts: np.ndarray) -> np.ndarray:
     if not -FARTHEST_MM < points.min() <= points.max() < FARTHEST_MM:

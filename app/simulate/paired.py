@@ -20,6 +20,7 @@ from app.tools.compare.lkb_rows import binned
 # Each site's true mean change in monitor units, and the SD of one beam's, in percent.
 SITES = {"Lung": (4.0, 2.0), "Head and neck": (1.2, 2.2), "Brain": (0.0, 0.6)}
 FRACTIONS = 39
+_BEAMS = 6
 
 
 def correlated_beams(
@@ -33,12 +34,12 @@ def correlated_beams(
     return np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * own
 
 
-def monitor_units(patients: int, seed: int, beams: int = 6) -> list[dict[str, Any]]:
+def monitor_units(patients: int, seed: int) -> list[dict[str, Any]]:
     """Pairs as the API takes them, for `patients` at each site."""
     rng, pairs = np.random.default_rng(seed), []
     for order, (site, (mean_pct, sd_pct)) in enumerate(SITES.items()):
-        new = rng.uniform(60, 180, (patients, beams))
-        old = new * (1 - (mean_pct + sd_pct * correlated_beams(rng, patients, beams)) / 100)
+        new = rng.uniform(60, 180, (patients, _BEAMS))
+        old = new * (1 - (mean_pct + sd_pct * correlated_beams(rng, patients, _BEAMS)) / 100)
         for (patient, beam), b in np.ndenumerate(new):
             who = {
                 "patient": f"SIM-MU-{order * patients + patient + 1:02d}",

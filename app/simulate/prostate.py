@@ -139,12 +139,11 @@ def draw_cohort(count: int, seed: int, practice: Practice = AS_PUBLISHED) -> dic
     return {name: column.round(2) for name, column in columns.items()}
 
 
-def cohort_csv(columns: Mapping[str, Floats], simulated: bool = True) -> bytes:
+def cohort_csv(columns: Mapping[str, Floats]) -> bytes:
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-    mark = "yes" if simulated else "no"
     return write_csv(
         ["patient_id", *columns, "simulated"],
-        [[f"SIM-SPACER-{number:03d}", *row, mark] for number, row in enumerate(rows, 1)],
+        [[f"SIM-SPACER-{number:03d}", *row, "yes"] for number, row in enumerate(rows, 1)],
     )
 
 

@@ -11,7 +11,7 @@ from app.dosimetry.radiobiology import RECTUM_LKB, Lkb, eqd2, geud, ntcp
 from app.dosimetry.structure import Structure
 from app.errors import InputError
 from app.simulate.phantoms import Cone, Cylinder, Ellipsoid, LinearDose, Sphere
-from tests.support.shapes import dose_from, prism
+from tests.support.shapes import dose_from, prism, translated
 
 RAMP = Dvh.from_cumulative([0, 10, 50], [1, 1, 0], 1000)  # evenly from 10 to 50 Gy
 CUBE = prism(10, np.arange(-9, 10, 2))
@@ -130,7 +130,7 @@ def test_an_empty_structure_has_no_dvh():
 @pytest.mark.parametrize("formula", [lambda x, y, z: 60, lambda x, y, z: 40 + z])
 @pytest.mark.parametrize("metric", ["Mean", "Min", "Max", "D95%", "D0.03cc", "V20Gy", "CV15Gy[cc]", "DC1cc"])
 def test_a_structure_cut_by_the_grid_in_high_dose_has_no_metrics(metric, formula):
-    dvh = compute_dvh(CUBE.translated((0, 0, 26)), dose_from(formula))
+    dvh = compute_dvh(translated(CUBE, (0, 0, 26)), dose_from(formula))
     assert (dvh.volume_cc, dvh.covered_fraction) == approx((8, 0.75), abs=0.004)
     with pytest.raises(MetricUnavailable, match=r"2[45].*% of the structure is outside"):
         evaluate(dvh, metric)
@@ -146,12 +146,12 @@ def test_a_structure_that_leaves_the_grid_in_low_dose_keeps_its_high_dose_metric
 
 
 def test_a_structure_that_ends_with_the_grid_is_covered_despite_rounding():
-    assert compute_dvh(CUBE.translated((0, 0, 21.02)), dose_from(lambda x, y, z: 50)).covered_fraction == 1
+    assert compute_dvh(translated(CUBE, (0, 0, 21.02)), dose_from(lambda x, y, z: 50)).covered_fraction == 1
 
 
 @pytest.mark.parametrize("offset_mm", [(0, 0, 21.07), (21.051, 0, 0)])
 def test_a_sliver_outside_the_grid_changes_only_the_extremes(offset_mm):
-    dvh = compute_dvh(CUBE.translated(offset_mm), dose_from(lambda x, y, z: 50))
+    dvh = compute_dvh(translated(CUBE, offset_mm), dose_from(lambda x, y, z: 50))
     assert (dvh.mean_gy, evaluate(dvh, "D95%")) == approx((50, 50), abs=0.01)
     with pytest.raises(MetricUnavailable):
         evaluate(dvh, "Min")
@@ -160,7 +160,7 @@ def test_a_sliver_outside_the_grid_changes_only_the_extremes(offset_mm):
 @pytest.mark.parametrize("z_mm", [35, 500])
 def test_a_structure_mostly_outside_the_grid_never_reads_as_0_gy(z_mm):
     with pytest.raises(MetricUnavailable):
-        evaluate(compute_dvh(CUBE.translated((0, 0, z_mm)), dose_from(lambda x, y, z: 0)), "Max")
+        evaluate(compute_dvh(translated(CUBE, (0, 0, z_mm)), dose_from(lambda x, y, z: 0)), "Max")
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from app.dosimetry.sections import isodose_levels, section
 from app.dosimetry.structure import Structure
 from app.errors import InputError
 from app.simulate.phantoms import Cylinder, Sphere
-from tests.support.shapes import dose_from, prism, ring, square
+from tests.support.shapes import dose_from, prism, ring, square, translated
 
 CUBE = prism(10, np.arange(-9.5, 10))
 EMPTY = Structure.empty("Nothing")
@@ -35,7 +35,7 @@ def ragged(seed):
 
 @given(st.tuples(*[st.floats(-25, 25)] * 3))
 def test_booleans_of_cubes_on_different_slices(offset_mm):
-    other = prism(10, [-7.5, -2.5, 2.5, 7.5]).translated(offset_mm)
+    other = translated(prism(10, [-7.5, -2.5, 2.5, 7.5]), offset_mm)
     shared_cc = np.prod(np.maximum(20 - np.abs(offset_mm), 0)) / 1000
     assert intersection(CUBE, other).volume_cc == approx(shared_cc, abs=0.005)
     assert union(CUBE, other).volume_cc == approx(16 - shared_cc, abs=0.005)

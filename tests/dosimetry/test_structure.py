@@ -8,7 +8,7 @@ from pytest import approx
 from app.dosimetry.sampling import sample
 from app.dosimetry.structure import Structure
 from app.errors import InputError, LimitError
-from tests.support.shapes import prism, ring, square
+from tests.support.shapes import prism, ring, square, translated
 
 MM_SLICES = np.arange(-5.0, 40)
 KEYHOLE = [
@@ -157,7 +157,7 @@ def test_an_outline_too_intricate_to_sample_is_refused():
 
 
 def test_translation_and_contours_round_trip():
-    moved = prism(5, [0, 2, 4]).translated((1, 2, 3.3))
+    moved = translated(prism(5, [0, 2, 4]), (1, 2, 3.3))
     again = Structure.from_contours("A", moved.contours())
     assert again.centroid_mm == approx([1, 2, 5.3])
     assert again.bounds_mm == approx(np.array([[-4, -3, 2.3], [6, 7, 8.3]]))

@@ -5,7 +5,7 @@ import numpy as np
 from app.formats.patient import Patient
 from app.formats.writing import dose_file, plan_file, structure_set_file
 from tests.support.pelvis import FRAME
-from tests.support.shapes import dose_from, prism
+from tests.support.shapes import dose_from, prism, translated
 
 CUBE = prism(10, np.arange(-9, 10, 2))
 # Means of 50 and 30 Gy; a quarter of the third is above the dose grid.
@@ -15,7 +15,7 @@ STRUCTURES = {"PTV": (10, 0, 0), "=Rectum<b>": (-10, 0, 0), "Lung": (0, 0, 26)}
 def planned_files(patient_id="T-1", plans=(("Plan A", 1),)):
     """`plans` has each plan's label and the factor on its dose."""
     patient = Patient(patient_id, "Test Phantom", "1950-01-01")
-    structures = [CUBE.translated(offset).renamed(name) for name, offset in STRUCTURES.items()]
+    structures = [translated(CUBE, offset).renamed(name) for name, offset in STRUCTURES.items()]
     files = {"RS.dcm": structure_set_file(patient, [*structures, CUBE.empty("CTV")], FRAME, simulated=True)}
     for number, (label, factor) in enumerate(plans):
         plan = plan_file(

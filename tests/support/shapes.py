@@ -1,5 +1,7 @@
 """Prisms, whose slabs are exactly the solid, so that every expected value is plain arithmetic."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from app.dosimetry.dose import DoseGrid
@@ -23,3 +25,10 @@ def dose_from(formula, half_mm=30, spacing_mm=2):
     along = np.arange(-half_mm, half_mm + spacing_mm / 2, spacing_mm)
     z, y, x = np.meshgrid(along, along, along, indexing="ij")
     return DoseGrid.regular(formula(x, y, z) + 0.0 * x, [-half_mm] * 3, spacing_mm)
+
+
+def translated(structure, offset_mm):
+    x, y, z = np.asarray(offset_mm, float)
+    outlines = replace(structure.outlines, x_mm=structure.outlines.x_mm + x, y_mm=structure.outlines.y_mm + y)
+    heights_mm = structure.z_mm, structure.lower_mm, structure.upper_mm, structure.slices_mm
+    return Structure(structure.name, outlines, *(each + z for each in heights_mm))

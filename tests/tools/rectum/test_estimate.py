@@ -15,6 +15,7 @@ from app.tools.rectum.model import CHECK_INPUTS, parameters_of
 from app.tools.rectum.population import Population
 from app.tools.rectum.schemas import POINTS, RINGS, Distances, Settings, ShapeRow
 from app.tools.rectum.tool import KIND
+from tests.support.shapes import translated
 
 PATIENT = Patient("P1", "Simulated, Cylinder")
 FRAME, OTHER_FRAME = "1.2.3", "1.2.4"
@@ -105,13 +106,13 @@ def test_each_alignment_keeps_the_real_motion(answer, cylinder, case_of, alignme
     prostate, moved = cylinder(20, range(21, 61, 3), (0, -40), "Prostate"), cylinder(20, centre_mm=(0, 9))
     files = scan(cylinder(20), prostate)
     if alignment == "frame_of_reference":
-        files |= scan(moved, prostate.translated([7, 0, 0]), day=2)
+        files |= scan(moved, translated(prostate, [7, 0, 0]), day=2)
     else:
         offset_mm, matrix = np.array([50, -80, 30]), np.eye(4)
         # With a registration the prostate is off, to show which of the two was used.
         error_mm = 7 * (alignment == "registration")
         files |= scan(
-            moved.translated(offset_mm), prostate.translated(offset_mm + error_mm), day=2, frame=OTHER_FRAME
+            translated(moved, offset_mm), translated(prostate, offset_mm + error_mm), day=2, frame=OTHER_FRAME
         )
         if alignment == "registration":
             matrix[:3, 3] = -offset_mm

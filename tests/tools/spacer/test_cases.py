@@ -18,6 +18,7 @@ from app.formats.writing import dose_file, new_uid, plan_file, structure_set_fil
 from app.simulate import prostate
 from app.tools.spacer.cohort import ExtractionOptions, extract
 from tests.support.commands import foredose
+from tests.support.shapes import translated
 
 PATIENT, FRAME = prostate.patient(1), new_uid("boxes")
 ECLIPSE_NAMES = ("--rectum", "Rectum", "--ctv", "CTV4600", "--ptv", "PTV4000")
@@ -203,7 +204,7 @@ def scan(rectum, *more, date, regimen=(60, 20)):
 
 @pytest.mark.parametrize(("marks", "later"), [((), "2026-03-09"), ((SPACER,), "2026-03-02")])
 def test_a_cohort_row_comes_from_the_plans_before_and_after(marks, later):
-    files = *scan(RECTUM.translated((0, 4.5, 0)), *marks, date=later), *scan(RECTUM, date="2026-03-02")
+    files = *scan(translated(RECTUM, (0, 4.5, 0)), *marks, date=later), *scan(RECTUM, date="2026-03-02")
     row = extract(case_of(*files), ExtractionOptions(), {})
     assert (row.pre_rv55_pct, row.post_rv55_pct) == pytest.approx((100 * 6 / 30, 100 * 1.5 / 30), abs=0.15)
     assert row.overlap_cc == pytest.approx(3.96)
