@@ -2,12 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from app.toolkit.commands import Json, Model, Paths, PlanChoice, StructureSetChoice, model_from, run_analysis
+from app.toolkit.commands import (
+    Json,
+    Model,
+    ModelName,
+    ModelOut,
+    Paths,
+    PlanChoice,
+    StructureSetChoice,
+    model_from,
+    options_for,
+    run_analysis,
+)
 
 if TYPE_CHECKING:
     from app.toolkit.analysis import Analysis
@@ -40,7 +50,7 @@ def _run(analysis: "Analysis", given: dict[str, Any]) -> None:
     from app.tools.liver.kind import KIND
     from app.tools.liver.schemas import Policy
 
-    values = {name: value for name, value in given.items() if name in analysis.inputs.model_fields}
+    values = options_for(analysis.inputs, given)
     model = (
         model_from(KIND, given["model"])
         if given.get("model") or analysis.kind == "liver.prediction"
@@ -129,7 +139,7 @@ def check(
 @app.command()
 def train(
     paths: Paths,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the model.")],
+    out: ModelOut,
     prescription_gy: Prescription = None,
     fractions: Fractions = None,
     organ: Organ = None,
@@ -139,7 +149,7 @@ def train(
     all_targets: Annotated[bool, typer.Option("--all-targets", help="Merge every PTV of a patient.")] = False,
     structure_set: StructureSetChoice = None,
     plan: PlanChoice = None,
-    name: Annotated[str | None, typer.Option(help="The model's name.")] = None,
+    name: ModelName = None,
     protocol: Annotated[
         str | None, typer.Option(help="Such as VMAT, where an organ has several models.")
     ] = None,
@@ -166,8 +176,6 @@ def train(
                 say(f"Case {plan['case']} is patient {patient_id}: {plan['reason']}")
         return model
 
-    options, extraction = (
-        {f: given[f] for f in own.model_fields} for own in (TrainingOptions, ExtractionOptions)
-    )
+    options, extraction = options_for(TrainingOptions, given), options_for(ExtractionOptions, given)
     own_trainer = replace(trainer, fit=fit_and_name, table_row=table_row_at(prescription_gy))
     train_command(replace(TOOL, trainer=own_trainer), paths, out, options, extraction, as_json)

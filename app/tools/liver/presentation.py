@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from app.toolkit.presentation import Block, Facts, KeyNumber, Presentation, Section, Text
+from app.toolkit.wording import chance_words
 from app.tools.liver import pictures, tables
 from app.tools.liver.curves import MEAN, SCORED, short_name
 from app.tools.liver.kind import LIMITS
@@ -11,7 +12,7 @@ from app.tools.liver.planned import Planned
 from app.tools.liver.prediction import Predicted
 from app.tools.liver.schemas import PlanCheck, Prediction, RingsResult
 from app.tools.liver.structures import Contoured
-from app.tools.liver.wording import amount_words, chance_words, gy_words, organ_words, range_words
+from app.tools.liver.wording import amount_words, gy_words, organ_words, range_words
 
 _LIKELY, _UNLIKELY = 0.9, 0.1
 
@@ -169,7 +170,9 @@ def _goal_numbers(predicted: Predicted) -> Iterator[KeyNumber]:
     if not chances or len(chances) < len({goal.goal for goal in result.goals}):
         return
     hardest = min(chances, key=lambda goal: chances[goal])
-    yield KeyNumber(label="Chance of the hardest goal", value=chance_words(chances[hardest]), note=hardest)
+    yield KeyNumber(
+        label="Chance of the hardest goal", value=chance_words(chances[hardest]).capitalize(), note=hardest
+    )
     assert predicted.parameters
     label, gy = "Highest prescription that meets the goals", result.highest_prescription_gy
     lowest, highest = predicted.parameters.prescription_range_gy

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from app.toolkit.presentation import Table, Text
 from app.toolkit.results import Interval
+from app.toolkit.wording import chance_words
 from app.tools.liver.curves import SCORED, short_name
 from app.tools.liver.rings import EDGES_MM
 from app.tools.liver.schemas import GoalResult, PlanCheck, Prediction, RingsResult
-from app.tools.liver.wording import amount_words, band_words, chance_words, gy_words, range_words
+from app.tools.liver.wording import amount_words, band_words, gy_words, range_words
 
 _VERDICTS = {
     "as_expected": "As expected",
@@ -81,7 +82,9 @@ def goals(result: Prediction) -> Iterator[Table]:
             found["Predicted (90% band)"] = (
                 band_words(goal.predicted, goal.unit) if goal.predicted else "Withheld"
             )
-            found["Chance of meeting it"] = "" if goal.chance is None else chance_words(goal.chance)
+            found["Chance of meeting it"] = (
+                "" if goal.chance is None else chance_words(goal.chance).capitalize()
+            )
         return found | {"Source": goal.source}
 
     if rows := [cells(goal) for goal in result.goals]:

@@ -20,10 +20,6 @@ def band_words(band: Interval, unit: str = "Gy") -> str:
     return f"{amount_words(band.value, unit)} ({range_words(band, unit)})"
 
 
-def chance_words(chance: float) -> str:
-    return "Over 99%" if chance > 0.99 else "Under 1%" if chance < 0.01 else f"{chance:.0%}"
-
-
 def organ_words(result: RingsResult) -> str:
     """As it reads within a sentence."""
     if result.organ != "Liver":

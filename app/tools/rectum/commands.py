@@ -9,7 +9,17 @@ import typer
 
 from app.errors import InputError
 from app.toolkit.analysis import Context
-from app.toolkit.commands import Json, Model, Paths, PlanChoice, for_each_case, model_from, printable
+from app.toolkit.commands import (
+    Json,
+    Model,
+    ModelName,
+    ModelOut,
+    Paths,
+    PlanChoice,
+    for_each_case,
+    model_from,
+    printable,
+)
 from app.toolkit.inputs import validate
 from app.toolkit.terminal import say
 from app.tools.rectum.schemas import EstimateInputs
@@ -92,14 +102,14 @@ def _estimate(inputs: EstimateInputs, context: Context, out: Path, as_json: bool
 
 @app.command()
 def train(
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the model.")],
+    out: ModelOut,
     paths: Paths = None,
     planning: Planning = None,
     rectum: Rectum = None,
     prostate: Prostate = None,
     align: Align = None,
     plan: PlanChoice = None,
-    name: Annotated[str | None, typer.Option(help="The model's name.")] = None,
+    name: ModelName = None,
     shrinkage: Annotated[float | None, typer.Option(help="λ. Default: chosen by cross-validation.")] = None,
     kappa: Annotated[float | None, typer.Option(help="κ. Default: 0.25.")] = None,
     nu: Annotated[float | None, typer.Option(help="ν. Default: 6.")] = None,

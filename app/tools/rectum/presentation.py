@@ -6,6 +6,7 @@ from app.dosimetry.radiobiology import RECTUM_LKB
 from app.toolkit.model_file import ModelFile
 from app.toolkit.presentation import Facts, KeyNumber, Presentation, Section, Table, Text
 from app.toolkit.results import Interval
+from app.toolkit.wording import counted
 from app.tools.rectum.card import EQUATIONS, LIMITS
 from app.tools.rectum.forecast import COURSES_SAMPLED, DAYS_SAMPLED, Forecast
 from app.tools.rectum.model import spread_mm
@@ -136,7 +137,7 @@ def _basis(
         )
     usual_mm = model.parameters.usual_distance.rms_mm
     facts = [
-        ("Method", f"{METHOD_NAMES[result.method]}, from {count} scan{'s' * (count > 1)}"),
+        ("Method", f"{METHOD_NAMES[result.method]}, from {counted(count, 'scan')}"),
         ("Change from the planning shape", f"{result.shift_mm:.1f} mm RMS"),
         ("Uncertainty of the mean shape", f"{spread_mm(worked.estimate.doubt):.1f} mm RMS"),
         ("Motion from day to day", f"{spread_mm(worked.estimate.daily):.1f} mm RMS"),
