@@ -74,16 +74,6 @@ def run_piece(clinic: Clinic, piece_id: str) -> None:
         )
 
 
-def run_all(clinic: Clinic) -> None:
-    """Do every unfinished job in this process, where no worker runs."""
-    while True:
-        with clinic.reading() as session:
-            piece_id = session.scalar(select(Piece.id).order_by(Piece.number).limit(1))
-        if piece_id is None:
-            return
-        run_piece(clinic, piece_id)
-
-
 def _reporter(clinic: Clinic, job: Job, piece_id: str) -> Progress:
     due = 0.0
     wanted = (

@@ -5,13 +5,14 @@ from datetime import timedelta
 
 import pytest
 
-from app.clinic import approval, cohorts, drafts, job_work, jobs, policies, registry
+from app.clinic import approval, cohorts, drafts, jobs, policies, registry
 from app.clinic.approval import Approval
 from app.clinic.roles import SYSTEM
 from app.clinic.schema import now
 from app.clinic.startup import open_clinic
 from app.errors import ConflictError
 from tests.lifecycle import steps, toy
+from tests.support.jobs import run_jobs
 from tests.support.web import actor, text_of
 
 API = "/api/v1/models"
@@ -71,7 +72,7 @@ def test_a_second_person_activates_unless_the_clinic_allows_otherwise(clinic, ap
 
 def trained(clinic, cohort_id):
     job = drafts.start_training(clinic, actor("planner"), cohort_id, toy.Options())
-    job_work.run_all(clinic)
+    run_jobs(clinic)
     return jobs.wait(clinic, job.id).model_id
 
 
@@ -158,7 +159,7 @@ def test_the_review_scores_both_models_and_lists_the_advice_that_would_change(cl
     waiting = api("planner").get(f"{API}/{model_id}/comparison").json()
     asked = api("planner").post(f"{API}/{model_id}/comparison", json={"cohort_id": cohort_id}).json()
     assert (waiting["cohort_id"], waiting["id"]) == (cohort_id, asked["id"])
-    job_work.run_all(clinic)
+    run_jobs(clinic)
     found = api("planner").get(f"{API}/{model_id}/comparison").json()["result"]
     assert found["changes"] == [{"record_id": flips, "would_be": "The dose is 8%."}]
     assert [found[side]["figures"]["Mean error"] for side in ("this", "active")] == pytest.approx([2 / 3, 5])

@@ -2,9 +2,10 @@
 
 import pytest
 
-from app.clinic import cohorts, job_work, record_entries
+from app.clinic import cohorts, record_entries
 from app.simulate import prostate
 from tests.lifecycle import steps
+from tests.support.jobs import run_jobs
 from tests.support.web import actor, text_of
 
 API = "/api/v1/cohorts"
@@ -21,7 +22,7 @@ def dicom(*numbers):
 
 def finished(clinic, client, response):
     assert response.status_code == 202, response.text
-    job_work.run_all(clinic)
+    run_jobs(clinic)
     return client.get(f"/api/v1/jobs/{response.json()['id']}").json()
 
 

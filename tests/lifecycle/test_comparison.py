@@ -1,7 +1,7 @@
 import pytest
 
-from app.clinic import job_work
 from app.tools import load_tools
+from tests.support.jobs import run_jobs
 
 
 @pytest.fixture
@@ -18,6 +18,6 @@ def test_advice_has_changed_when_the_recommended_order_is_another_number(clinic,
     rows = tuple(row.model_copy(update={"seeds": row.seeds + more_seeds}) for row in abacus.rows)
     model = kind.build(abacus.model_copy(update={"rows": rows}), [{"volume_cc": 40}], name="Ours")
     model_id = admin.post("/api/v1/models", files={"file": ("m", model.to_bytes())}).json()["id"]
-    job_work.run_all(clinic)
+    run_jobs(clinic)
     found = admin.get(f"/api/v1/models/{model_id}/comparison").json()["result"]
     assert (found["records"], len(found["changes"])) == (1, changes)

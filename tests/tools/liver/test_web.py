@@ -2,9 +2,10 @@ import re
 
 import pytest
 
-from app.clinic import cohorts, job_work
+from app.clinic import cohorts
 from app.tools.liver.cohort import DOSE_FIELDS, PlanRow
 from tests.support.browser import assert_accessible
+from tests.support.jobs import run_jobs
 from tests.support.web import text_of
 
 PREDICTIONS = "/api/v1/liver/predictions"
@@ -81,7 +82,7 @@ def test_an_uploaded_plan_and_a_checked_one_give_the_same_row(api, pages, clinic
     (outcome,) = planner.get(f"/api/v1/records/{record['id']}").json()["outcomes"]
     naming = {"tool": "liver", "name": "Uploaded"}
     job = planner.post("/api/v1/cohorts/dicom", data=naming, files=files_in(good_plan)).json()
-    job_work.run_all(clinic)
+    run_jobs(clinic)
 
     with clinic.reading() as session:
         (row,) = cohorts.rows(clinic, session, cohorts.find(session, job["cohort_id"]))

@@ -3,12 +3,13 @@ import io
 import pydicom
 import pytest
 
-from app.clinic import job_work, registry
+from app.clinic import registry
 from app.clinic.roles import SYSTEM
 from app.formats.patient import Patient
 from app.formats.writing import structure_set_file
 from app.simulate.rectum import patient_files
 from tests.support.browser import assert_accessible
+from tests.support.jobs import run_jobs
 from tests.support.web import text_of
 
 
@@ -67,7 +68,7 @@ def test_records_not_marked_as_simulated_are_collected_and_train(api, clinic, cy
         assert client.post("/api/v1/rectum/estimates", json={"case_id": case_id}).status_code == 201
     cohort = client.post("/api/v1/cohorts/outcomes", json={"tool": "rectum", "name": "Collected"}).json()
     training = client.post(f"/api/v1/cohorts/{cohort['id']}/training", json={}).json()
-    job_work.run_all(clinic)
+    run_jobs(clinic)
     model_id = client.get(f"/api/v1/jobs/{training['id']}").json()["model_id"]
     with clinic.reading() as session:
         model = registry.load(clinic, session, model_id).file
@@ -77,9 +78,9 @@ def test_records_not_marked_as_simulated_are_collected_and_train(api, clinic, cy
 def test_a_cohort_of_files_trains_as_a_job(api, clinic):
     client, naming = api("planner"), {"tool": "rectum", "name": "Cohort"}
     reading = client.post("/api/v1/cohorts/dicom", data=naming, files=uploads(1, 2, 3, 4, scans=2)).json()
-    job_work.run_all(clinic)
+    run_jobs(clinic)
     training = client.post(f"/api/v1/cohorts/{reading['cohort_id']}/training", json={"shrinkage": 0.3}).json()
-    job_work.run_all(clinic)
+    run_jobs(clinic)
     model_id = client.get(f"/api/v1/jobs/{training['id']}").json()["model_id"]
     with clinic.reading() as session:
         model = registry.load(clinic, session, model_id).file

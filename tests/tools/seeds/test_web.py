@@ -4,9 +4,9 @@ import math
 
 import pytest
 
-from app.clinic import job_work
 from app.simulate.implants import DEMO, implants, prostate_file
 from tests.support.browser import assert_accessible
+from tests.support.jobs import run_jobs
 from tests.support.web import text_of
 
 COUNT = {"received_seeds": 80, "implanted_seeds": 66, "assayed_seeds": 5, "returned_seeds": 9}
@@ -65,7 +65,7 @@ def test_outcomes_retrain_the_model_that_the_abacus_then_shows(api, clinic):
 
     cohort = post(admin, "/cohorts/outcomes", json={"tool": "seeds", "name": "Our implants"})
     job = post(admin, f"/cohorts/{cohort['id']}/training", 202, json={"compare_algorithms": False})
-    job_work.run_all(clinic)
+    run_jobs(clinic)
     model_id = admin.get(f"/api/v1/jobs/{job['id']}").json()["model_id"]
     post(api("admin2"), f"/models/{model_id}/activation", 200, json={"comment": "Checked."})
     after = admin.get("/api/v1/seeds/abacus").json()
