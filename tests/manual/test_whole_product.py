@@ -1,0 +1,61 @@
+"""The wheel's demo, run from another folder, and used as a new user would use it."""
+
+import re
+import subprocess
+import sys
+import zipfile
+from urllib.parse import urlsplit
+
+import pytest
+from fastapi.routing import iter_route_contexts
+
+from tests.support.browser import assert_accessible
+from tests.support.demo import running_demo, working_day
+from tests.support.environment import ROOT
+
+# Downloads, parts of pages, and what only a stranger sees.
+NOT_PAGES = re.compile(
+    r"/api/|/charts/|/samples/|/static|\.(pdf|csv|json)$|/(healthz|setup|export|file|progress|comparison)$"
+    r"|/files/|/templates/|/imports/|/cases/\{case_id\}/"
+)
+
+
+@pytest.fixture
+def unpacked_wheel(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert {name.partition("/")[0].partition("-")[0] for name in wheel.namelist()} == {"app", "foredose"}
+        wheel.extractall(tmp_path / "installed")
+    return tmp_path / "installed"
+
+
+def test_a_working_day_and_every_page(unpacked_wheel, chromium, application, tmp_path):
+    def check(_, page):
+        assert_accessible(page)
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), page.url
+
+    with running_demo(tmp_path / "data", cwd=tmp_path, PYTHONPATH=str(unpacked_wheel)) as server:
+        working_day(chromium, server.url, tmp_path, lambda *_: None, javascript=False)
+        admin = working_day(chromium, server.url, tmp_path, check, width=820)
+        admin.set_viewport_size({"width": 1280, "height": 900})
+
+        paths = [
+            route.path for route in iter_route_contexts(application.routes) if "GET" in (route.methods or ())
+        ]
+        unseen = {re.sub(r"\{[^}]+\}", "[^/]+", path) for path in paths if not NOT_PAGES.search(path)}
+        links = ["/", "/sign-in"]
+        for link in links:  # it grows as pages are read
+            matching = sorted(
+                (p for p in unseen if re.fullmatch(p, urlsplit(link).path)), key=lambda p: "[" in p
+            )
+            if matching:
+                unseen.remove(matching[0])
+                assert admin.goto(link).status == 200, link
+                check(link, admin)
+                found = admin.eval_on_selector_all(
+                    "a[href^='/']", "all => all.map(a => a.getAttribute('href'))"
+                )
+                links += [each for each in dict.fromkeys(found) if each not in links]
+        dead = [link for link in links if not admin.request.get(link).ok]
+    assert (unseen, dead, admin.faults) == (set(), [], [])
