@@ -4,6 +4,7 @@ import hashlib
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
@@ -47,8 +48,15 @@ def issue(session: Session, kind: Kind, user_name: str | None, label: str = "") 
     return credential, secret
 
 
-def identify(clinic: Clinic, kind: Kind, secret: str, *, keep_alive: bool = True) -> Actor | None:
-    """Whose secret this is. A page that polls by itself doesn't `keep_alive` an idle sign-in."""
+@dataclass(frozen=True)
+class Holder:
+    actor: Actor
+    credential_id: str
+    use_is_due: bool  # for `note_use`
+
+
+def identify(clinic: Clinic, kind: Kind, secret: str) -> Holder | None:
+    """Whose secret this is. It only reads."""
     with clinic.engine.connect() as connection:
         found = connection.execute(_HOLDER, {"hash": digest(secret), "kind": kind}).first()
     if found is None:
@@ -59,11 +67,13 @@ def identify(clinic: Clinic, kind: Kind, secret: str, *, keep_alive: bool = True
         or time - found.created_at > timedelta(hours=settings.sign_in_hours)
     ):
         return None
-    if keep_alive and time - found.used_at > _NOTE_USE_EVERY:
-        # With a full disk, records can still be read.
-        with suppress(OperationalError), clinic.transaction() as session:
-            session.execute(update(Credential).where(Credential.id == found.id).values(used_at=time))
-    return Actor(found.name, tuple(found.roles))
+    return Holder(Actor(found.name, tuple(found.roles)), found.id, time - found.used_at > _NOTE_USE_EVERY)
+
+
+def note_use(clinic: Clinic, holder: Holder) -> None:
+    # With a full disk, records can still be read.
+    with suppress(OperationalError), clinic.transaction() as session:
+        session.execute(update(Credential).where(Credential.id == holder.credential_id).values(used_at=now()))
 
 
 def tokens(session: Session, user_name: str) -> Sequence[Credential]:

@@ -38,6 +38,7 @@ class StoredCase(OfPatient, Base):
     """One patient's files. More can be added, and none is ever replaced."""
 
     __tablename__ = "cases"
+    __table_args__ = (Index(None, "origin", "updated_at"),)
 
     id: Mapped[str] = mapped_column(primary_key=True, default=new_id)
     origin: Mapped[str]  # "upload" or "received"

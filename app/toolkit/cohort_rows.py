@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 from app.errors import AmbiguousError, ForedoseError, InputError
 from app.formats.csv_export import write_csv
 from app.formats.limits import Limit
+from app.formats.patient import identifying
 from app.toolkit.cohort_columns import Match, fields_of, match_columns, title_of
 from app.toolkit.inputs import Inputs, detail, validate
 from app.toolkit.trainer import Extraction, Row, Trainer
@@ -173,8 +174,8 @@ def without_duplicates(entries: Sequence[Entry]) -> list[Entry]:
     """A patient counts once, or validation would test on what it trained on. Rows with no ID all count."""
     by_patient: dict[str, list[int]] = defaultdict(list)
     for index, entry in enumerate(entries):
-        if entry.row is not None and entry.patient_id:
-            by_patient[entry.patient_id].append(index)
+        if entry.row is not None and (patient_id := identifying(entry.patient_id or "")):
+            by_patient[patient_id].append(index)
     settled = list(entries)
     for first, *repeats in by_patient.values():
         if all(entries[index].row == entries[first].row for index in repeats):

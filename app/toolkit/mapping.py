@@ -85,7 +85,7 @@ def _settle(
         names = matches(structure_set, need, aliases)
         if len(names) > 1 and not need.all_matches:
             cause = f"{need.label}: several structures could be it ({', '.join(names)})."
-            raise AmbiguousError(cause, "Name the one that you mean.")
+            raise AmbiguousError(cause, f"Name {'all' if need.several else 'the one'} that you mean.")
     if not names and need.without is None:
         remedy = f"Name one of: {', '.join(structure_set.names)}."
         raise InputError(f"{need.label}: no structure was found for it.", remedy)

@@ -91,14 +91,20 @@ class Gate:
         # A stranger's forms are tied to a secret too; the sign-in page stores it in the cookie.
         request.state.secret = secret or secrets.token_urlsafe(32)
         request.state.actor = None
-        if secret:
-            polling = request.method == "GET" and is_live(request)
-            request.state.actor = await to_thread.run_sync(
-                lambda: credentials.identify(self.clinic, kind, secret, keep_alive=not polling)
-            )
+        if secret and (holder := await self._holder(kind, secret)):
+            request.state.actor = holder.actor
+            # A page that polls by itself doesn't keep an idle sign-in alive.
+            if holder.use_is_due and not (request.method == "GET" and is_live(request)):
+                await to_thread.run_sync(credentials.note_use, self.clinic, holder)
         if request.state.actor is None and request.scope["path"] not in OPEN_PATHS:
             remedy = "Send `Authorization: Bearer TOKEN`, with a token from your account page."
             raise SignInError("The token is missing, wrong or revoked.", remedy)
+
+    async def _holder(self, kind: credentials.Kind, secret: str) -> credentials.Holder | None:
+        # SQLite's readers never wait, and handing this one to a thread takes longer than the read.
+        if self.clinic.engine.dialect.name == "sqlite":
+            return credentials.identify(self.clinic, kind, secret)
+        return await to_thread.run_sync(credentials.identify, self.clinic, kind, secret)
 
     def _body_limit(self, request: Request) -> int:
         if getattr(request.state, "actor", None) is None:

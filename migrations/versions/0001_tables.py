@@ -34,6 +34,7 @@ def upgrade() -> None:
         sa.Column("patient_birth_date", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_cases")),
     )
+    op.create_index(op.f("ix_cases_origin_updated_at"), "cases", ["origin", "updated_at"], unique=False)
     op.create_index(op.f("ix_cases_patient_id"), "cases", ["patient_id"], unique=False)
     op.create_index(op.f("ix_cases_updated_at"), "cases", ["updated_at"], unique=False)
     op.create_table(

@@ -23,6 +23,11 @@ def user(clinic):
     )
 
 
+def holder(clinic, kind, secret):
+    found = credentials.identify(clinic, kind, secret)
+    return found and found.actor
+
+
 def attempt(clinic, password, address="a", name="onc.1"):
     return sign_in.sign_in(clinic, SignIn(name=name, password=password), address)
 
@@ -34,7 +39,7 @@ def age(clinic, **times):
 
 def test_a_name_is_one_user_in_any_letter_case_and_a_password_keeps_its_spaces(clinic, user):
     assert user.password_hash.startswith("$argon2id$")
-    assert credentials.identify(clinic, "sign-in", attempt(clinic, PASSWORD, name="ONC.1")).name == "onc.1"
+    assert holder(clinic, "sign-in", attempt(clinic, PASSWORD, name="ONC.1")).name == "onc.1"
     with pytest.raises(InputError):
         attempt(clinic, PASSWORD.strip())
     with pytest.raises(ConflictError):
@@ -69,26 +74,26 @@ def test_a_password_typed_as_the_name_is_not_stored(clinic):
 def test_a_sign_in_expires_when_idle_or_old_and_a_token_does_not(clinic, times):
     secret, bearer = sign_in_secret(clinic, "planner"), token(clinic, "planner")
     age(clinic, **times)
-    assert credentials.identify(clinic, "sign-in", secret) is None
-    assert credentials.identify(clinic, "token", bearer).roles == ("planner",)
-    assert credentials.identify(clinic, "sign-in", bearer) is None
+    assert holder(clinic, "sign-in", secret) is None
+    assert holder(clinic, "token", bearer).roles == ("planner",)
+    assert holder(clinic, "sign-in", bearer) is None
 
 
-@pytest.mark.parametrize("keep_alive", [True, False])
-def test_only_the_users_own_requests_keep_a_sign_in_alive(clinic, keep_alive):
-    secret = sign_in_secret(clinic, "planner")
+@pytest.mark.parametrize("polling", [True, False])
+def test_only_the_users_own_requests_keep_a_sign_in_alive(clinic, pages, polling):
+    client = pages("planner")
     age(clinic, used_at=timedelta(minutes=29))
-    assert credentials.identify(clinic, "sign-in", secret, keep_alive=keep_alive)
+    assert client.get("/records", headers={"HX-Request": "true"} if polling else {}).status_code == 200
     with clinic.reading() as session:
-        assert (now() - session.scalar(select(Credential.used_at)) < timedelta(minutes=1)) == keep_alive
+        assert (now() - session.scalar(select(Credential.used_at)) > timedelta(minutes=1)) == polling
 
 
 def test_disabling_a_user_ends_their_access_for_good(clinic):
     secret, bearer = sign_in_secret(clinic, "planner"), token(clinic, "planner")
     for active in False, True:
         accounts.change(clinic, actor("admin"), "planner", UserChange(roles=["planner"], active=active))
-        assert credentials.identify(clinic, "sign-in", secret) is None
-        assert credentials.identify(clinic, "token", bearer) is None
+        assert holder(clinic, "sign-in", secret) is None
+        assert holder(clinic, "token", bearer) is None
 
 
 def test_the_last_admin_stays(clinic):
@@ -102,12 +107,12 @@ def test_the_last_admin_stays(clinic):
 
 def test_changing_a_password_ends_other_sign_ins(clinic, user):
     earlier = attempt(clinic, PASSWORD)
-    who = credentials.identify(clinic, "sign-in", earlier)
+    who = holder(clinic, "sign-in", earlier)
     later = sign_in.change_password(
         clinic, who, PasswordChange(current=PASSWORD, password="another one!"), "a"
     )
-    assert credentials.identify(clinic, "sign-in", earlier) is None
-    assert credentials.identify(clinic, "sign-in", later) == who
+    assert holder(clinic, "sign-in", earlier) is None
+    assert holder(clinic, "sign-in", later) == who
 
 
 def test_a_token_is_revoked_by_its_owner_or_an_admin(clinic):
@@ -115,4 +120,4 @@ def test_a_token_is_revoked_by_its_owner_or_an_admin(clinic):
     with pytest.raises(ForbiddenError):
         credentials.revoke_token(clinic, actor("oncologist"), made.id)
     credentials.revoke_token(clinic, actor("admin"), made.id)
-    assert credentials.identify(clinic, "token", secret) is None
+    assert holder(clinic, "token", secret) is None

@@ -91,7 +91,7 @@ def _ticks(groups: Sequence[GroupResult], margin_pct: float) -> list[float]:
     most = 5 * reaches[len(reaches) * 2 // 3] if reaches else 0
     shown = [min(max(value, -most), most) for values in ends for value in values]
     low, high = min([-1.2 * margin_pct, *shown]), max([1.2 * margin_pct, *shown])
-    if high == low:
+    if high - low < 1e-9:
         low, high = -1, 1
     step = round_step((high - low) / 6)
     return [step * index for index in range(math.floor(low / step), math.ceil(high / step) + 1)]

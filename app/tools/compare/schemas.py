@@ -103,7 +103,7 @@ class Settings(Named):
         None,
         unit="%",
         hint="The largest mean difference that wouldn't matter. Choose it before you see the result.",
-        gt=0,
+        ge=0.001,
         le=100,
     )
     detail_group: int | None = entry(
