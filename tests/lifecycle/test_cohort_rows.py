@@ -135,3 +135,8 @@ def test_out_is_checked_before_the_work(tmp_path, out):
     with pytest.raises(InputError, match="--out"):
         train_command(toy.TOOL, [tmp_path / "t.csv"], tmp_path / out, {"fault": "bug"})
     assert (tmp_path / "t.csv").read_bytes() == TABLE
+
+
+def test_rows_that_an_anonymiser_gave_one_id_are_different_patients():
+    entries, _ = read("patient_id,volume_cc,dose_pct\nANON,10,5\nANON,20,6\n")
+    assert values(entries) == [(10, 5), (20, 6)]
