@@ -1,12 +1,13 @@
 """One installation: its database, its files and its tools."""
 
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from sqlalchemy.orm import Session
 
-from app.clinic.database import begin_writing, connect
+from app.clinic.database import WRITE_WAIT_S, begin_writing, connect
 from app.clinic.files import FileStore
 from app.clinic.settings import Settings
 from app.errors import NotFoundError
@@ -25,6 +26,7 @@ class Clinic:
             settings.data_dir.chmod(0o700)
         self.files = FileStore(self.folder("files"))
         self.engine = connect(settings.database)
+        self._writer = threading.Lock()
 
     def folder(self, name: str) -> Path:
         path = self.settings.data_dir / name
@@ -43,9 +45,19 @@ class Clinic:
     @contextmanager
     def transaction(self) -> Iterator[Session]:
         """One for each use case. On SQLite it holds the only write lock, so compute before it."""
-        with Session(self.engine, expire_on_commit=False) as session, session.begin():
+        with self._turn(), Session(self.engine, expire_on_commit=False) as session, session.begin():
             begin_writing(session.connection())
             yield session
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """SQLite's writers poll for its lock, and one of many can miss until it times out, so they queue."""
+        queued = self.engine.dialect.name == "sqlite" and self._writer.acquire(timeout=WRITE_WAIT_S)
+        try:
+            yield
+        finally:
+            if queued:
+                self._writer.release()
 
     def close(self) -> None:
         self.engine.dispose()

@@ -6,6 +6,8 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, create_engine, event, func, select
 from sqlalchemy.orm import Session
 
+WRITE_WAIT_S = 30
+
 
 def connect(url: URL) -> Engine:
     # A statement's parameters name patients, and would otherwise be in the text of its errors.
@@ -14,7 +16,7 @@ def connect(url: URL) -> Engine:
         return create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 10}, **common)
 
     # The driver begins no transaction by itself here; `begin_writing` does.
-    engine = create_engine(url, connect_args={"timeout": 30, "isolation_level": None}, **common)
+    engine = create_engine(url, connect_args={"timeout": WRITE_WAIT_S, "isolation_level": None}, **common)
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
