@@ -17,12 +17,13 @@ from contextlib import closing
 from pathlib import Path
 from random import Random
 
-from sqlalchemy import select
+from sqlalchemy import exists, select
 from sqlalchemy.exc import OperationalError
 
 from app.clinic import accounts, credentials
-from app.clinic.job_tables import Piece
+from app.clinic.job_tables import Heartbeat, Piece
 from app.clinic.roles import ROLES, SYSTEM
+from app.clinic.schema import now
 from app.clinic.settings import Settings
 from app.clinic.startup import open_clinic
 from app.tools import load_tools
@@ -30,7 +31,7 @@ from benchmarks.harness import FOREDOSE
 from benchmarks.resilience_load import Load, faults_in
 from tests.support.postgres import postgres_server
 
-_PIECES_AHEAD = 6
+_PIECES_AHEAD = 16
 
 
 def wait_until(condition, seconds):
@@ -45,7 +46,7 @@ class Site:
 
     def __init__(self, folder, postgres=None):
         url = postgres.new_database() if postgres else ""
-        self.postgres, self.processes = postgres, {}
+        self.postgres, self.processes, self.started_at = postgres, {}, {}
         self.clinic = open_clinic(Settings(data_dir=folder, database_url=url), load_tools())
         self.variables = os.environ | {"FOREDOSE_DATA_DIR": str(folder), "FOREDOSE_DATABASE_URL": url}
         with self.clinic.transaction() as session:
@@ -59,7 +60,7 @@ class Site:
     def start(self, name):
         words = ["serve", "--port", "0", "--no-worker"] if name == "server" else ["worker"]
         process = subprocess.Popen([FOREDOSE, *words], env=self.variables, stdout=subprocess.PIPE, text=True)
-        self.processes[name] = process
+        self.processes[name], self.started_at[name] = process, now()
         if name == "server":
             self.load.url = re.search(r"http://[\w.:]+", process.stdout.readline())[0]
             self.load.up.set()
@@ -79,6 +80,10 @@ class Site:
         except OperationalError:
             return set()
 
+    def worker_is_beating(self):
+        with self.clinic.reading() as session:
+            return session.scalar(select(exists().where(Heartbeat.at > self.started_at["worker"])))
+
     def strike(self, victims, random):
         """At a random moment, once the victims are seen to be at work."""
         saved, waiting = len(self.load.told.records), self.pieces()
@@ -87,6 +92,8 @@ class Site:
             wait_until(lambda: waiting - self.pieces(), 20 * bool(waiting))
         time.sleep(random.uniform(0, 1))
         if victims == ("database",):
+            # A worker that starts without its database says so and exits, so wait until it has started.
+            wait_until(self.worker_is_beating, 120)
             self.load.database_may_be_away = True
             self.postgres.stop()
             time.sleep(1)
