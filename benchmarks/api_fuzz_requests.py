@@ -74,7 +74,7 @@ def _of_records(saved):
             yield "records/{record_id}/outcome", own | _OUTCOMES[record.kind]
         if record.kind == "compare.study":
             yield "compare/studies/{record_id}/groups/{number}", own
-    yield "compare/lkb-fits", {"structure": "Rectum", "patients": [*paired.followed(40, seed=2)]}
+    yield "compare/lkb-fits", {"structure": "Rectum", "patients": [*paired.followed(60, seed=2)]}
 
 
 def _of_cases(client, folder):
