@@ -40,9 +40,11 @@ def typed_rows(client):
     yield Row(TYPED, "command", "3 volumes", seconds, "Importing pydantic", baseline)
     with bare_server() as bare:
         commit = median_of(lambda: bare.post("/rows", VOLUMES))
+        orm_commit = median_of(lambda: bare.post("/orm-rows", VOLUMES))
         page = median_of(lambda: bare.get("/healthz"))
     saved = median_of(lambda: client.post("/api/v1/spacer/assessments", VOLUMES))
-    yield Row(TYPED, "API", "3 volumes", saved, "Bare FastAPI, one commit", commit, "Saved")
+    yield Row(TYPED, "API", "3 volumes", saved, "Bare FastAPI, one row by sqlite3", commit, "Saved")
+    yield Row(TYPED, "API", "3 volumes", saved, "Bare FastAPI, one row by SQLAlchemy", orm_commit, "Saved")
     live = median_of(lambda: client.submit("/spacer", VOLUMES, live=True))
     yield Row(TYPED, "page", "3 volumes", live, "Bare FastAPI page", page, "The result as one types")
 

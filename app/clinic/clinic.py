@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from sqlalchemy import Connection
 from sqlalchemy.orm import Session
 
 from app.clinic.database import WRITE_WAIT_S, begin_writing, connect
@@ -45,16 +46,19 @@ class Clinic:
     @contextmanager
     def transaction(self) -> Iterator[Session]:
         """One for each use case. On SQLite it holds the only write lock, so compute before it."""
-        with self._turn(), Session(self.engine, expire_on_commit=False) as session, session.begin():
-            begin_writing(session.connection())
+        with self.plain_transaction() as connection, Session(connection, expire_on_commit=False) as session:
             yield session
+            session.flush()
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """SQLite's writers poll for its lock, and one of many can miss until it times out, so they queue."""
+    def plain_transaction(self) -> Iterator[Connection]:
+        """Without the ORM, whose bookkeeping takes longer than a few inserts."""
+        # SQLite's writers poll for its lock, and one of many can miss until it times out, so they queue.
         queued = self.engine.dialect.name == "sqlite" and self._writer.acquire(timeout=WRITE_WAIT_S)
         try:
-            yield
+            with self.engine.begin() as connection:
+                begin_writing(connection)
+                yield connection
         finally:
             if queued:
                 self._writer.release()

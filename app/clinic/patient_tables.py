@@ -111,6 +111,7 @@ class RecordTerm(Base):
     """A word to find a record by. Its index is in the order of a search's list, so it reads one page."""
 
     __tablename__ = "record_terms"
+    __table_args__ = {"sqlite_with_rowid": False}  # one page less for each save to write
 
     record_number: Mapped[int] = mapped_column(
         ForeignKey("records.number", ondelete="CASCADE"), primary_key=True

@@ -20,7 +20,7 @@ from app.errors import NotFoundError
 from app.toolkit.mapping import named
 from app.toolkit.presentation import Presentation
 
-_INSERT_RECORD = insert(Record).returning(Record.number)
+_INSERT_RECORD = insert(Record)
 _INSERT_TERMS = insert(RecordTerm)
 
 
@@ -53,27 +53,30 @@ def save(clinic: Clinic, actor: Actor, evaluation: Evaluation, key: str | None =
         "inputs": evaluation.inputs.model_dump(mode="json"),
         "outputs": answer.result.model_dump(mode="json"),
         "basis": basis,
-        "presentation": zlib.compress(presentation.model_dump_json().encode(), 1),
+        "presentation": zlib.compress(presentation.model_dump_json().encode(), 1, wbits=12),
     }
     terms = terms_for([patient.id, *basis["study_patients"]], [patient.name, study])
     finding = answer.finding().model_dump(mode="json") if answer.finding else None
-    with clinic.transaction() as session:
+    with clinic.plain_transaction() as connection:
         if key:
-            lock(session, row["id"])
-            if earlier := _find(session, row["id"]):
-                return earlier
-        # Plain inserts: the ORM's bookkeeping would take longer than the commit.
-        connection = session.connection()
-        number = connection.execute(_INSERT_RECORD, row).scalar_one()
+            lock(connection, row["id"])
+            with Session(connection) as session:
+                if earlier := _find(session, row["id"]):
+                    return earlier
+        (number,) = connection.execute(_INSERT_RECORD, row).inserted_primary_key or ()
         if terms:
             connection.execute(_INSERT_TERMS, [{"record_number": number, "term": term} for term in terms])
         if finding:
             outcome = {"kind": "outcome", "values": {}, "finding": finding}
-            session.add(RecordEntry(record_id=row["id"], user_name=actor.name, **outcome))
+            connection.execute(
+                insert(RecordEntry).values(record_id=row["id"], user_name=actor.name, **outcome)
+            )
         if needs and setting.context.case:
             names = setting.context.case.structure_set(row["inputs"]["structure_set"]).names
-            aliases.learn(session, actor, needs, mapping, names, patient)
-        audit.log(session, actor, "record.save", row["id"], kind=analysis.kind, model=row["model_id"])
+            with Session(connection) as session:
+                aliases.learn(session, actor, needs, mapping, names, patient)
+                session.flush()
+        audit.log(connection, actor, "record.save", row["id"], kind=analysis.kind, model=row["model_id"])
     return Record(number=number, **row)
 
 

@@ -161,7 +161,10 @@ class Case:
             for total in totals
             if total not in misfits and not (referring and _structure_set_uids(total))
         ]
-        for total in usable or totals:
+        # Another scan's dose is no fault: this scan just has none.
+        frames = [frame for other in self.structure_sets for frame in other.frames]
+        strays = [total for total in misfits if not same_frame(frames, misfits[total].frame_of_reference)]
+        for total in usable or strays:
             if total in misfits:
                 raise _other_frame("dose", misfits[total].source)
         per_plan = Counter(total.plan.uid for total in usable if total.plan)

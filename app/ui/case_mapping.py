@@ -93,7 +93,10 @@ def _structure_set(case: "Case", form: Form[Any], analysis: Analysis) -> "Struct
     if form["structure_set"].text or not scans:
         return case.structure_set(form["structure_set"].text or None)
     # The page shows which, and offers the others.
-    return analysis.default_structure_set(case) if analysis.default_structure_set else scans[-1]
+    if analysis.default_structure_set:
+        return analysis.default_structure_set(case)
+    planned = [scan for scan in scans if case.plans_for(scan)]
+    return (planned or scans)[-1]
 
 
 def _volume(structure_set: "StructureSet", name: str) -> str:

@@ -344,6 +344,7 @@ def upgrade() -> None:
             ondelete="CASCADE",
         ),
         sa.PrimaryKeyConstraint("record_number", "term", name=op.f("pk_record_terms")),
+        sqlite_with_rowid=False,
     )
     op.create_index(
         "ix_record_terms_search",

@@ -1,5 +1,6 @@
 """The wheel's demo, run from another folder, and used as a new user would use it."""
 
+import html
 import re
 import subprocess
 import sys
@@ -44,18 +45,28 @@ def test_a_working_day_and_every_page(unpacked_wheel, chromium, application, tmp
             route.path for route in iter_route_contexts(application.routes) if "GET" in (route.methods or ())
         ]
         unseen = {re.sub(r"\{[^}]+\}", "[^/]+", path) for path in paths if not NOT_PAGES.search(path)}
-        links = ["/", "/sign-in"]
+        links, dead = ["/", "/sign-in"], []
         for link in links:  # it grows as pages are read
-            matching = sorted(
-                (p for p in unseen if re.fullmatch(p, urlsplit(link).path)), key=lambda p: "[" in p
-            )
-            if matching:
-                unseen.remove(matching[0])
-                assert admin.goto(link).status == 200, link
+            answer = admin.request.get(link)
+            if not answer.ok:
+                dead.append(link)
+            elif answer.headers["content-type"].startswith("text/html"):
+                found = map(html.unescape, re.findall(r'(?:href|src)="(/[^"#]*)', answer.text()))
+                links += [each for each in dict.fromkeys(found) if is_new(each, links)]
+            matching = [pattern for pattern in unseen if re.fullmatch(pattern, urlsplit(link).path)]
+            if matching and answer.ok:
+                unseen.remove(min(matching, key=lambda pattern: "[" in pattern))
+                admin.goto(link)
                 check(link, admin)
-                found = admin.eval_on_selector_all(
-                    "a[href^='/']", "all => all.map(a => a.getAttribute('href'))"
-                )
-                links += [each for each in dict.fromkeys(found) if each not in links]
-        dead = [link for link in links if not admin.request.get(link).ok]
-    assert (unseen, dead, admin.faults) == (set(), [], [])
+    assert not dead, dead
+    assert not unseen, unseen
+    assert not admin.faults
+
+
+def is_new(link, links):
+    """A few of each kind are enough."""
+
+    def kind(each):
+        return re.sub(r"[0-9a-f]{24,}|\d+|=[^&]*", "", each)
+
+    return link not in links and sum(kind(each) == kind(link) for each in links) < 6

@@ -136,6 +136,10 @@ def working_day(browser, url, folder, seen, **options):
     type_in(page, comment="Back to the paper.")
     press(page, "Roll back")
     assert "is active again" in page.inner_text("main")
+    press(page, "Manage", "link")
+    press(page, "Commissioning", "link")
+    press(page, "Run")
+    seen("commissioning", page)
     assert faults + page.faults == []
     return page
 

@@ -51,7 +51,7 @@ def test_a_model_is_the_same_after_its_file_another_layout_and_a_pickle():
         (edited(checks=[{"inputs": {}, "outputs": {"y": 6}}]), "can't run its check case 1"),
         (with_parameters(slope=2.01), "y is 6.03, not 6"),
         (with_parameters(slope=float("nan")), "NaN"),
-        (with_parameters(slope=1).replace(b'"slope": 1', b'"slope": 1e999'), "finite"),
+        (with_parameters(slope=1).replace(b'"slope": 1', b'"slope": 1e999'), "too large"),
         (with_parameters(weights=Array.of([1.0]).model_dump() | {"shape": [2]}), "match its shape"),
         (with_parameters(weights={"shape": [1], "dtype": "<f4", "data": "AADAfw=="}), "NaN"),
     ],

@@ -1,6 +1,10 @@
+import numpy as np
 import pytest
 
-from tests.support.pelvis import pelvis_file
+from app.dosimetry.dose import DoseGrid
+from app.formats.patient import Patient
+from app.formats.writing import dose_file, plan_file, structure_set_file
+from tests.support.pelvis import FRAME, cylinder, pelvis_file
 from tests.support.web import text_of
 
 
@@ -114,3 +118,19 @@ def test_names_in_files_stay_text(api, pages):
         page = pages().get(path)
         assert hostile in text_of(page)
         assert "<script>alert" not in page.text
+
+
+def test_a_repeat_scan_with_no_dose_of_its_own_opens_and_the_planned_scan_is_proposed(api, pages):
+    patient, planning = Patient("T-1", "Test Phantom", "1950-01-01"), pelvis_file()
+    plan = plan_file(patient, FRAME, structure_set=planning, prescription_gy=60, fractions=20, beams=[])
+    grid = DoseGrid.regular(np.full((3, 3, 3), 60.0), (-100, -100, -100), (100, 100, 100))
+    repeat = structure_set_file(
+        patient, [cylinder("Rectum", 30, 9, 40)], "1.2.3", label="Repeat", date="2099-01-01"
+    )
+    files = {"RS": planning, "RP": plan, "RD": dose_file(patient, grid, FRAME, plan=plan), "RS2": repeat}
+    case = upload(api(), **files).json()["cases"][0]["id"]
+    assert "CTV (" in text_of(pages().get(f"/spacer?case={case}"))
+    assert (
+        pages().submit("/spacer", {"case_id": case, "structure_set": "Repeat", "action": "use"}).status_code
+        == 200
+    )

@@ -119,7 +119,7 @@ def test_pooling_different_metrics_is_pointed_out(compare):
         (CLEAN, ("--a", "Old", "--b", "Newer"), "no column “Newer”"),
         (CLEAN, ("--a", "Old", "--b", "old"), "same column"),
         (CLEAN, ("--metric", "D95%"), "doesn't apply to a table"),
-        (CLEAN, ("--margin-pct", "0"), "must be more than 0"),
+        (CLEAN, ("--margin-pct", "0"), "must be at least 0.001"),
         ("X,Y,Z\n1,2,3\n4,5,6\n", ("--seed", "1"), "Choose A and B"),
         ("Old\tNew\n1,234\t1,250\n987\t990\n", (), "could be 1.234 or 1234"),
         ("Old,New\nx,y\n", (), "no pair of numbers"),
