@@ -20,7 +20,7 @@ from app.errors import NotFoundError
 from app.toolkit.mapping import named
 from app.toolkit.presentation import Presentation
 
-_INSERT_RECORD = insert(Record)
+_INSERT_RECORD = insert(Record).returning(Record.number)
 _INSERT_TERMS = insert(RecordTerm)
 
 
@@ -63,7 +63,7 @@ def save(clinic: Clinic, actor: Actor, evaluation: Evaluation, key: str | None =
             with Session(connection) as session:
                 if earlier := _find(session, row["id"]):
                     return earlier
-        (number,) = connection.execute(_INSERT_RECORD, row).inserted_primary_key or ()
+        number = connection.execute(_INSERT_RECORD, row).scalar_one()
         if terms:
             connection.execute(_INSERT_TERMS, [{"record_number": number, "term": term} for term in terms])
         if finding:
