@@ -53,7 +53,7 @@ def save(clinic: Clinic, actor: Actor, evaluation: Evaluation, key: str | None =
         "inputs": evaluation.inputs.model_dump(mode="json"),
         "outputs": answer.result.model_dump(mode="json"),
         "basis": basis,
-        "presentation": zlib.compress(presentation.model_dump_json().encode(), 1, wbits=12),
+        "presentation": zlib.compress(presentation.model_dump_json().encode(), 1),
     }
     terms = terms_for([patient.id, *basis["study_patients"]], [patient.name, study])
     finding = answer.finding().model_dump(mode="json") if answer.finding else None
