@@ -223,3 +223,9 @@ def test_a_structure_named_for_its_dose_is_no_dose_column():
 def test_a_curve_is_not_made_up_from_the_wrong_rows_or_columns(text, why):
     with pytest.raises(InputError, match=why):
         read(text)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_vanishing_header_number_is_not_divided_by():
+    text = eclipse(("Relative dose [%]", "Structure Volume [cc]")).replace("(%): 100.0", "(%): 1e-320")
+    assert read_dvh_text(source(text)).curves[0].dvh.mean_gy == pytest.approx(30)

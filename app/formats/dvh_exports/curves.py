@@ -16,7 +16,8 @@ from app.formats.numbers import decimal_marks, read_with
 Values = NDArray[np.float64]
 EXPORT_AGAIN = "Export the cumulative DVH again, over the whole dose range."
 GY_PER_UNIT = {"gy": 1.0, "cgy": 0.01}
-LARGEST = 1e12
+# Between these, no product or quotient of a file's numbers overflows.
+SMALLEST, LARGEST = 1e-30, 1e12
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def rows_of_numbers(rows: Sequence[tuple[int, str]], width: int) -> Values:
         values = np.array(parsed, np.float64)
     if np.abs(values).max(initial=0) > LARGEST:
         raise InputError(f"A number from line {rows[0][0]} on is too large for a DVH.", EXPORT_AGAIN)
-    return values.reshape(-1, width)
+    return np.where(np.abs(values) < SMALLEST, 0, values).reshape(-1, width)
 
 
 def cumulative_dvh(

@@ -12,6 +12,7 @@ from app.formats.dvh_exports.curves import (
     EXPORT_AGAIN,
     GY_PER_UNIT,
     LARGEST,
+    SMALLEST,
     Contents,
     Curve,
     Values,
@@ -45,7 +46,7 @@ class _Block:
     def number(self, key: str) -> float | None:
         text = self.text(key)
         value = read_with(text, "," if text.rfind(",") > text.rfind(".") else ".")
-        return value if value is not None and 0 <= value < LARGEST else None
+        return value if value is not None and (value == 0 or SMALLEST <= value < LARGEST) else None
 
     def dose_gy(self, key: str, gy_per_pct: float | None = None) -> tuple[float, float] | None:
         """The dose, and how far its rounding can have moved it."""
