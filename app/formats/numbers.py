@@ -1,11 +1,11 @@
 """Numbers as people type them: a decimal point or comma, with or without grouped thousands."""
 
-import math
 import re
 from collections.abc import Iterable
 
 from app.errors import AmbiguousError, InputError
 
+_LARGEST = 1e50  # far past any measurement, and no product or quotient of such numbers overflows
 _SIGNS = str.maketrans("−–－＋．，０１２３４５６７８９\xa0\u202f\u2009’", "---+.,0123456789   '")
 
 
@@ -24,12 +24,12 @@ _TO_PLAIN = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". 
 
 
 def read_with(text: str, mark: str) -> float | None:
-    """The number, if `text` is a finite one when `mark` is the decimal mark."""
+    """The number, if `text` is one when `mark` is the decimal mark."""
     text = text.strip() if text.isascii() else text.translate(_SIGNS).strip()
     if not _PATTERNS[mark].fullmatch(text):
         return None
     value = float(text.translate(_TO_PLAIN[mark]))
-    return value if math.isfinite(value) else None
+    return None if abs(value) > _LARGEST else value if abs(value) > 1 / _LARGEST else 0.0
 
 
 def decimal_marks(texts: Iterable[str]) -> set[str]:
