@@ -16,6 +16,7 @@ from app.dosimetry.slices import SAME_PLANE_MM, group_planes, nearest_slice, sca
 from app.errors import InputError
 
 TOUCHING_MM = 1e-6
+_NO_LENGTH_MM = 1e-12
 _NO_AREA_MM2, _SAME_AREA_MM2 = 1e-8, 1e-5
 
 
@@ -42,6 +43,7 @@ class Structure:
         if not contours:
             return cls.empty(name)
         points_mm, counts = np.concatenate(contours, dtype=float), np.array([len(c) for c in contours])
+        points_mm[np.abs(points_mm) < _NO_LENGTH_MM] = 0  # dividing by such a step would overflow
         first = counts.cumsum() - counts
         planes_mm, plane_of = group_planes(_heights_mm(name, points_mm, first))
         counts -= (points_mm[first, :2] == points_mm[first + counts - 1, :2]).all(axis=1)

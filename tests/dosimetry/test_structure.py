@@ -187,3 +187,11 @@ def test_a_point_on_the_outline_is_inside_on_the_low_sides_only():
     structure = Structure.from_contours("A", [ring(outline, 0)], MM_SLICES)
     points_mm = np.array([(0, -5, 0), (1, -5, 0), (-5, 0, 0), (0, 5, 0), (1, 5, 0), (5, 0, 0)])
     assert structure.contains(points_mm).tolist() == [True] * 3 + [False] * 3
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_vanishing_coordinate_is_zero():
+    bow_tie = np.array([[1e-320, 0], [10, 10], [10, 0], [1e-320, 10]])
+    structure = Structure.from_contours("Bow tie", [np.column_stack([bow_tie, [z] * 4]) for z in (0, 2)])
+    assert structure.bounds_mm[0, 0] == 0
+    assert structure.volume_cc == pytest.approx(0.2)

@@ -167,7 +167,7 @@ def test_what_is_not_one_number_is_refused(text):
         parse_number(text)
 
 
-@given(st.floats(allow_nan=False, allow_infinity=False))
+@given(st.just(0.0) | st.floats(1e-40, 1e40) | st.floats(-1e40, -1e-40))
 def test_any_number_is_read_back(value):
     assert parse_number(repr(value)) == value
 
@@ -187,3 +187,8 @@ def test_two_stray_quotation_marks_swallow_no_rows():
 
 def test_three_decimals_after_a_comma_are_decimals_in_a_semicolon_file():
     assert read_table("cc;n\n42,512;61\n31,500;62\n28,125;55\n").numbers(0) == [42.512, 31.5, 28.125]
+
+
+def test_a_number_that_would_overflow_is_none_and_a_vanishing_one_is_zero():
+    huge, tiny, usual = read_table("Dose,Other\n1e308,1\n1e-320,2\n1e12,3\n").numbers(0)
+    assert (type(huge), tiny, usual) == (InputError, 0, 1e12)

@@ -60,7 +60,11 @@ def test_boxes_choices_and_cleared_text():
     assert (parse(variant="1").variant, parse(note="").note, parse().note) == (1, "", "Usual")
 
 
-@given(st.floats(1e-6, 1e6), st.booleans(), st.none() | st.lists(st.floats(0, 1), min_size=1).map(tuple))
+@given(
+    st.floats(1e-6, 1e6),
+    st.booleans(),
+    st.none() | st.lists(st.just(0.0) | st.floats(1e-9, 1), min_size=1).map(tuple),
+)
 def test_a_form_gives_back_the_values_that_it_was_opened_with(volume_cc, present, rings):
     values = Sample(volume_cc=volume_cc, present=present, rings=rings)
     shown = Form(Sample, values.model_dump(mode="json"))
