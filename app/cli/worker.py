@@ -32,9 +32,9 @@ def worker(child: Annotated[bool, typer.Option(hidden=True)] = False) -> None:
         threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()
         clinic = Clinic(read_settings(), {})
     else:
-        from app.clinic.startup import open_clinic
+        from app.cli.installation import installed_clinic
 
-        clinic = open_clinic(read_settings(), load_tools())
+        clinic = installed_clinic()
         print("The worker is running. Press Ctrl+C to stop it.", file=sys.stderr)
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: stop.set())

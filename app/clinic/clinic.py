@@ -15,6 +15,8 @@ from app.errors import NotFoundError
 from app.toolkit.analysis import Analysis
 from app.toolkit.tool import Tool
 
+CHART_FOLDER = "charts"  # pages fill it, and erasure empties it
+
 
 class Clinic:
     def __init__(self, settings: Settings, tools: Mapping[str, Tool], *, demo: bool = False) -> None:

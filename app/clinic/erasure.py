@@ -10,7 +10,7 @@ from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session, undefer
 
 from app.clinic import audit, cases, cohorts
-from app.clinic.clinic import Clinic
+from app.clinic.clinic import CHART_FOLDER, Clinic
 from app.clinic.cohort_tables import Member
 from app.clinic.database import lock
 from app.clinic.patient_tables import IssuedReport, Record, RecordTerm, SetAside, StoredCase
@@ -129,7 +129,7 @@ def _check_reason(asked: Erasure, held: Holdings) -> None:
 
 def _clear_copies(clinic: Clinic) -> None:
     cases.forget_loaded()
-    shutil.rmtree(clinic.folder("charts"), ignore_errors=True)
+    shutil.rmtree(clinic.folder(CHART_FOLDER), ignore_errors=True)
     for upload in clinic.folder("incoming").iterdir():  # what a killed server left
         if upload.exists() and time.time() - upload.stat().st_mtime > _UPLOAD_SECONDS:
             shutil.rmtree(upload, ignore_errors=True)

@@ -69,6 +69,10 @@ class CaseFile(Base):
     def kind_name(self) -> str:
         return KINDS[self.kind]
 
+    def as_json(self) -> dict[str, str]:
+        """As a record keeps it, and as the API gives it."""
+        return {"name": self.name, "kind": self.kind, "uid": self.uid, "sha256": self.sha256}
+
 
 class Alias(Base):
     """A structure name that a user confirmed for a standard one."""

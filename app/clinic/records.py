@@ -88,7 +88,7 @@ def _basis(evaluation: Evaluation) -> dict[str, Any]:
         "model": {key: getattr(setting.model.version, key) for key in described} if setting.model else None,
         "limits": policy.model_dump(mode="json") if policy else None,
         "limits_version": setting.policy_number,
-        "files": [{"name": f.name, "kind": f.kind, "uid": f.uid, "sha256": f.sha256} for f in files],
+        "files": [file.as_json() for file in files],
         "choices": dict(evaluation.answer.choices),
         "advice": evaluation.answer.advice,
         "software_version": __version__,

@@ -66,9 +66,6 @@ def for_each_case(
     from app.toolkit.batch import map_cases
 
     intake = find_cases(paths)
-    if not intake.cases and not intake.errors:
-        why = "".join(f" {name}: {reason}" for name, reason in intake.skipped[:3])
-        raise InputError(f"No radiotherapy files were found.{why}", "Give DICOM RT files or a DVH export.")
     for error in intake.errors:
         say(f"Error: {error}")
     failed, total = bool(intake.errors), len(intake.cases)

@@ -131,8 +131,6 @@ def _read_cases(
     progress(0, "Finding the patients")
     intake = find_cases(paths)
     cohort_rows.COHORT_ROWS.check(len(intake.cases), None)
-    if not intake.cases and not intake.errors:
-        raise InputError("No radiotherapy files were found.", "Give folders or zips of DICOM RT files.")
     entries = [cohort_rows.error_entry(error) for error in intake.errors]
     work = partial(cohort_rows.extract_row, trainer.extraction, options, {})
     for number, (case, outcome) in enumerate(map_cases(work, intake.cases) if intake.cases else (), 1):

@@ -10,12 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from app.clinic.clinic import Clinic
+from app.clinic.clinic import CHART_FOLDER, Clinic
 from app.clinic.files import writing
 from app.errors import NotFoundError
 from app.toolkit.charts import Chart
 
-FOLDER = "charts"
 _KEEP_SECONDS = 24 * 3600
 _SWEEP_EVERY_SECONDS = 3600
 
@@ -31,12 +30,12 @@ def publish(clinic: Clinic, chart: Chart) -> str:
     """The chart's URL, to which ".svg" or ".csv" is added."""
     described = chart.model_dump_json().encode()
     key = hashlib.sha256(described).hexdigest()[:32]
-    path = clinic.settings.data_dir / FOLDER / f"{key}.json"
+    path = clinic.settings.data_dir / CHART_FOLDER / f"{key}.json"
     try:
         os.utime(path)
     except FileNotFoundError:
         try:
-            with writing(clinic.folder(FOLDER) / path.name, durable=False) as file:
+            with writing(clinic.folder(CHART_FOLDER) / path.name, durable=False) as file:
                 file.write(described)
             _sweep(path.parent)
         except OSError:
@@ -46,7 +45,7 @@ def publish(clinic: Clinic, chart: Chart) -> str:
 
 def published(clinic: Clinic, key: str) -> Chart:
     try:
-        return Chart.model_validate_json((clinic.folder(FOLDER) / f"{key}.json").read_bytes())
+        return Chart.model_validate_json((clinic.folder(CHART_FOLDER) / f"{key}.json").read_bytes())
     except FileNotFoundError:
         raise NotFoundError("This chart is no longer kept.", "Reload the page that showed it.") from None
 

@@ -34,14 +34,17 @@ class Spec:
     default: Sequence[str]
 
 
+def without_null(described: dict[str, Any]) -> dict[str, Any]:
+    """A field's JSON Schema, with the type and limits of an optional one brought to the top."""
+    return described | next((each for each in described.get("anyOf", ()) if each.get("type") != "null"), {})
+
+
 @cache
 def specs_of(schema: type[Inputs]) -> dict[str, Spec]:
     whole = schema.model_json_schema()
     specs = {}
     for name, described in whole.get("properties", {}).items():
-        merged = described | next(
-            (each for each in described.get("anyOf", ()) if each.get("type") != "null"), {}
-        )
+        merged = without_null(described)
         item = merged.get("items") or merged
         values = item.get("enum") or ([item["const"]] if "const" in item else [])
         labels, field = merged.get("x-labels", {}), schema.model_fields[name]

@@ -4,6 +4,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from app.ui.forms import without_null
 from app.ui.rendering import render
 
 pages = APIRouter()
@@ -39,7 +40,7 @@ def _fields(operation: dict[str, Any], schemas: dict[str, Any]) -> list[tuple[st
 
 
 def _field(name: str, schema: dict[str, Any], required: bool, where: str) -> tuple[str, str, str]:
-    schema = schema | next((each for each in schema.get("anyOf", ()) if each.get("type") != "null"), {})
+    schema = without_null(schema)
     kind = " | ".join(map(str, schema["enum"])) if "enum" in schema else schema.get("type", "object")
     has_default = schema.get("default") not in (None, "", [])
     notes = [

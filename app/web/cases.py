@@ -131,7 +131,7 @@ def case_json(stored: StoredCase) -> dict[str, Any]:
         "origin": stored.origin,
         "simulated": stored.simulated,
         "updated_at": stored.updated_at,
-        "files": [{"name": f.name, "kind": f.kind, "uid": f.uid, "sha256": f.sha256} for f in stored.files],
+        "files": [file.as_json() for file in stored.files],
     }
 
 

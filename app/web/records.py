@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Request, Response
 from fastapi.responses import JSONResponse
+from sqlalchemy.orm import Session
 
 from app.clinic import record_entries, record_search, records, reports
 from app.clinic.clinic import Clinic
@@ -55,10 +56,13 @@ def search_form(request: Request, clinic: TheClinic, posted: Posted, page: PageN
     return _list(request, clinic, Form(Search, posted), page)
 
 
-def _read(clinic: Clinic, record_id: str) -> tuple[Record, Sequence[RecordEntry], str | None]:
+def _record(clinic: Clinic, record_id: str) -> Record:
     with clinic.reading() as session:
-        record = records.get(session, record_id)
-        return record, record_entries.of(session, record_id), records.newer_contours(session, record)
+        return records.get(session, record_id)
+
+
+def _with_entries(session: Session, record_id: str) -> tuple[Record, Sequence[RecordEntry]]:
+    return records.get(session, record_id), record_entries.of(session, record_id)
 
 
 def _show(
@@ -68,9 +72,9 @@ def _show(
     decision: Form[Decision] | None = None,
     outcome: Form[Any] | None = None,
 ) -> Response:
-    record, entries, newer_case = _read(clinic, record_id)
     with clinic.reading() as session:
-        issued = reports.issues(session, record_id)
+        record, entries = _with_entries(session, record_id)
+        newer_case, issued = records.newer_contours(session, record), reports.issues(session, record_id)
     kind = record_entries.outcome_kind(clinic, record)
     outcomes = [each for each in entries if each.kind == "outcome"]
     decision = decision or Form(Decision)
@@ -116,7 +120,7 @@ def decision_form(
 def outcome_form(
     record_id: str, request: Request, clinic: TheClinic, actor: User, posted: Posted
 ) -> Response:
-    kind = record_entries.outcome_kind(clinic, _read(clinic, record_id)[0])
+    kind = record_entries.outcome_kind(clinic, _record(clinic, record_id))
     form = Form(kind.inputs if kind else Inputs, posted, "outcome-")
     with form.catching():
         record_entries.add_outcome(clinic, actor, record_id, form.parse().model_dump())
@@ -127,8 +131,7 @@ def outcome_form(
 @pages.get("/{record_id}/files/{name}")
 @api.get("/{record_id}/files/{name}")
 def download_an_export(record_id: str, name: str, clinic: TheClinic) -> Response:
-    with clinic.reading() as session:
-        return download(records.export_of(clinic, records.get(session, record_id), name), name)
+    return download(records.export_of(clinic, _record(clinic, record_id), name), name)
 
 
 def _list_json(clinic: Clinic, search: Search, page: int) -> dict[str, Any]:
@@ -151,13 +154,15 @@ def search_records(search: Search, clinic: TheClinic, page: PageNumber = 1) -> d
 
 @api.get("/{record_id}", response_model=RecordJson)
 def read_a_record(record_id: str, clinic: TheClinic) -> JSONResponse:
-    record, entries, newer_case = _read(clinic, record_id)
-    return JSONResponse(record_json(record, entries) | {"outdated": newer_case is not None})
+    with clinic.reading() as session:
+        record, entries = _with_entries(session, record_id)
+        outdated = records.newer_contours(session, record) is not None
+    return JSONResponse(record_json(record, entries) | {"outdated": outdated})
 
 
 @api.get("/{record_id}/presentation")
 def read_a_records_wording_and_charts(record_id: str, clinic: TheClinic) -> Response:
-    described = records.presentation_of(_read(clinic, record_id)[0]).model_dump_json()
+    described = records.presentation_of(_record(clinic, record_id)).model_dump_json()
     return Response(described, media_type="application/json")
 
 
@@ -166,7 +171,8 @@ def record_the_decision(
     record_id: str, decision: Decision, clinic: TheClinic, actor: Decider
 ) -> dict[str, Any]:
     record_entries.decide(clinic, actor, record_id, decision)
-    return record_json(*_read(clinic, record_id)[:2])
+    with clinic.reading() as session:
+        return record_json(*_with_entries(session, record_id))
 
 
 @api.post("/{record_id}/outcome", status_code=201)
@@ -175,4 +181,5 @@ def record_the_outcome(
 ) -> dict[str, Any]:
     """Its fields depend on the tool: see the method's page in the manual."""
     record_entries.add_outcome(clinic, actor, record_id, values)
-    return record_json(*_read(clinic, record_id)[:2])
+    with clinic.reading() as session:
+        return record_json(*_with_entries(session, record_id))
