@@ -18,13 +18,14 @@ from sqlalchemy import select
 
 from app.cli import serve
 from app.cli.worker import worker_process
-from app.clinic import accounts, backup, credentials
-from app.clinic.job_tables import Job
-from app.clinic.roles import ROLES, SYSTEM
+from app.clinic.accounts import accounts, credentials
+from app.clinic.accounts.roles import ROLES, SYSTEM
+from app.clinic.jobs.orm import Job
 from app.clinic.settings import Settings
 from app.clinic.startup import open_clinic, reach_clinic
-from app.simulate import demo
+from app.clinic.storage import backup
 from app.tools import load_tools
+from app.web.demo import stocking
 from benchmarks.api_fuzz_requests import PASSWORD, known
 from benchmarks.server import Client, free_port, running
 from tests.support.postgres import postgres_server
@@ -34,9 +35,9 @@ USER = "fuzzer"
 
 def write_stocked_backup(folder, target):
     with closing(open_clinic(Settings(data_dir=folder, database_url=""), load_tools(), demo=True)) as clinic:
-        demo.stock(clinic)
+        stocking.stock(clinic)
         with worker_process(clinic):
-            demo.train_models(clinic)
+            stocking.train_models(clinic)
         backup.back_up(clinic, target)
 
 

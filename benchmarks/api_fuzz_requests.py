@@ -4,10 +4,14 @@ import json
 
 from sqlalchemy import select
 
-from app.clinic import credentials, inbox, records
-from app.clinic.patient_tables import Record
-from app.clinic.roles import ROLES, SYSTEM
-from app.simulate import implants, paired, prostate
+from app.clinic.accounts import credentials
+from app.clinic.accounts.roles import ROLES, SYSTEM
+from app.clinic.cases import inbox
+from app.clinic.records import records
+from app.clinic.records.orm import Record
+from app.tools.compare import simulate as paired
+from app.tools.seeds import simulate
+from app.tools.spacer import simulate as prostate
 
 PASSWORD = "a long enough phrase"
 _ABACUS = {"table": "volume_cc,seeds,strength_u\n20,50,0.5\n60,90,0.5", "prescription_gy": 160}
@@ -37,7 +41,7 @@ def known(clinic, client, folder):
         *_of_models(client, folder),
         *_of_the_clinic(clinic),
     ]
-    scan = implants.prostate_file((24, 17, 20))
+    scan = simulate.prostate_file((24, 17, 20))
     for label in b"Volume study", b"VOLUME STUDY", b"Volume Study":
         inbox.receive(clinic, "TPS", scan.replace(b"Volume study", label))
     with clinic.reading() as session:
@@ -88,7 +92,7 @@ def _of_cases(client, folder):
     yield "compare/plans", chosen
     yield "compare/outcomes", followed | {"structure": "Rectum", "plan": "New"}
     yield "cases", {"files": [pairs]}
-    (scan := folder / "scan.dcm").write_bytes(implants.prostate_file((22, 17, 20)))
+    (scan := folder / "scan.dcm").write_bytes(simulate.prostate_file((22, 17, 20)))
     (case,) = client.upload("/api/v1/cases", [scan])["cases"]
     yield "cases/{case_id}/files", {"{case_id}": case["id"], "files": [str(scan)]}
     yield "cohorts/dicom", {"tool": "liver", "name": "Plans", "files": [pairs]}
@@ -99,7 +103,7 @@ def _of_cases(client, folder):
 
 
 def _of_cohorts(client, folder):
-    for tool, simulator in ("spacer", prostate), ("seeds", implants):
+    for tool, simulator in ("spacer", prostate), ("seeds", simulate):
         table = simulator.write_samples(folder, 30, 1)[0]
         yield "cohorts/table", {"tool": tool, "name": "Table", "file": str(table)}
         yield "cohorts/outcomes", {"tool": tool, "name": "Outcomes"}

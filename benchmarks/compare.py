@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from app.formats.sources import Source
-from app.simulate.paired import followed, write_samples
-from app.toolkit.analysis import Context
-from app.toolkit.inputs import validate
-from app.tools.compare.bootstrap import p_value_curve
+from app.toolkit.contract.analysis import Context
+from app.toolkit.contract.inputs import validate
 from app.tools.compare.lkb_schemas import LkbStudy
+from app.tools.compare.method.bootstrap import p_value_curve
+from app.tools.compare.reading.table_rows import open_table, table_rows
 from app.tools.compare.schemas import Columns, Study
-from app.tools.compare.table_rows import open_table, table_rows
+from app.tools.compare.simulate import followed, write_samples
 from app.tools.compare.tool import LKB, STUDY
 from benchmarks.harness import FOREDOSE, SHARED_DATA, Row, best_of, command_seconds, main
 from benchmarks.server import foredose_server

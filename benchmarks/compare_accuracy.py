@@ -4,12 +4,12 @@ import numpy as np
 
 from app.dosimetry.radiobiology import RECTUM_LKB
 from app.errors import InputError
-from app.simulate.paired import correlated_beams, followed
-from app.toolkit.analysis import Context
-from app.toolkit.inputs import validate
-from app.tools.compare.bootstrap import interval_of_mean
+from app.toolkit.contract.analysis import Context
+from app.toolkit.contract.inputs import validate
 from app.tools.compare.lkb_schemas import LkbStudy
+from app.tools.compare.method.bootstrap import interval_of_mean
 from app.tools.compare.schemas import Study
+from app.tools.compare.simulate import correlated_beams, followed
 from app.tools.compare.tool import LKB, STUDY
 
 STUDIES = 4000

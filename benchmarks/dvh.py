@@ -21,12 +21,12 @@ from pydicom.uid import generate_uid
 
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.dvh import compute_dvh
-from app.dosimetry.structure import Structure
-from app.formats.intake import find_cases
-from app.simulate.phantoms import Ellipsoid
-from app.toolkit.batch import core_count
-from app.toolkit.dvh_schemas import DvhRequest
-from app.toolkit.dvh_summary import summarise
+from app.dosimetry.geometry.structure import Structure
+from app.dosimetry.phantoms import Ellipsoid
+from app.formats.cases.intake import find_cases
+from app.toolkit.commands.batch import core_count
+from app.toolkit.dvh.schemas import DvhRequest
+from app.toolkit.dvh.summary import summarise
 from benchmarks.harness import FOREDOSE, SHARED_DATA, Row, best_of, command_seconds, main
 
 CASES = [SHARED_DATA / "dicom" / name for name in ("breast", "brain_pinnacle", "head_neck_pinnacle")]

@@ -5,12 +5,12 @@ import csv
 import numpy as np
 
 from app.dosimetry.dvh import Dvh, compute_dvh
-from app.dosimetry.margins import crop
+from app.dosimetry.geometry.margins import crop
+from app.dosimetry.geometry.sampling import sample
 from app.dosimetry.metrics import evaluate
-from app.dosimetry.sampling import sample
+from app.formats.cases.intake import find_cases
 from app.formats.dicom.dose import DoseFile
 from app.formats.dicom.structure_set import StructureSet
-from app.formats.intake import find_cases
 from app.formats.sources import Source
 from benchmarks.harness import SHARED_DATA
 

@@ -24,9 +24,9 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 with atheris.instrument_imports(include=["app.formats"], enable_loader_override=False):
     from app.errors import ForedoseError
+    from app.formats.cases.intake import find_cases
     from app.formats.dicom.files import is_dicom
-    from app.formats.dvh_text import read_dvh_text
-    from app.formats.intake import find_cases
+    from app.formats.dvh_exports.reading import read_dvh_text
     from app.formats.names import standard_name
     from app.formats.sources import Source
 
@@ -83,7 +83,7 @@ def mutate(data, most_bytes, seed):
 
 
 def text_seeds():
-    from tests.formats import dvh_samples as samples
+    from tests.support import dvh_samples as samples
 
     texts = [
         samples.eclipse(),
@@ -101,7 +101,7 @@ def text_seeds():
 def _encodings(*datasets):
     from pydicom import uid
 
-    from tests.formats.dicom_samples import encoded
+    from tests.support.dicom_samples import encoded
 
     syntaxes = (None, uid.ExplicitVRLittleEndian, uid.ExplicitVRBigEndian, uid.DeflatedExplicitVRLittleEndian)
     return [
@@ -113,7 +113,7 @@ def _encodings(*datasets):
 
 
 def contour_seeds():
-    from tests.formats.dicom_samples import box, structure_set
+    from tests.support.dicom_samples import box, structure_set
 
     rois = [
         ("PTV_1", box() + box(4.12345, (-2.00001, 0.00001))),
@@ -126,7 +126,7 @@ def contour_seeds():
 def other_seeds():
     import numpy as np
 
-    from tests.formats.dicom_samples import FRAME, dose, plan, registration, structure_set, zipped
+    from tests.support.dicom_samples import FRAME, dose, plan, registration, structure_set, zipped
 
     objects = (dose(offsets_mm=(0, 5)), plan(), registration(FRAME, "1.2.3.101", np.eye(4)))
     return [*_encodings(*objects), zipped({"a/RS.dcm": structure_set(), "b.zip": zipped({"RP": plan()})})]

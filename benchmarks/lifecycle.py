@@ -4,11 +4,12 @@ import statistics
 import subprocess
 import time
 
-from app.clinic import evaluation, record_entries, records
-from app.clinic.job_processes import IDLE_S
-from app.clinic.roles import SYSTEM
-from app.formats.csv_export import write_csv
-from app.simulate import implants, prostate
+from app.clinic.accounts.roles import SYSTEM
+from app.clinic.jobs.processes import IDLE_S
+from app.clinic.records import answering, entries, records
+from app.formats.tables.csv_export import write_csv
+from app.tools.seeds import simulate
+from app.tools.spacer import simulate as prostate
 from benchmarks.harness import Row, best_of, main, median_of
 from benchmarks.server import foredose_server
 
@@ -63,7 +64,7 @@ def calculator(client):
         client.post("/api/v1/spacer/assessments", VOLUMES)
 
     idle_s, busy = median_of(assess), []
-    rows = implants.implants(409, 1)
+    rows = simulate.implants(409, 1)
     cohort_id = import_table(client, "seeds", write_csv(rows[0], (row.values() for row in rows)))
 
     def meanwhile():
@@ -85,13 +86,13 @@ def calculator(client):
 
 def monitoring(client):
     analysis, saved = client.clinic.analyses["spacer.assessment"], 0
-    setting = evaluation.prepare(client.clinic, analysis)
-    answered = evaluation.evaluate(setting, analysis.inputs(**VOLUMES), evaluation.Subject())
+    setting = answering.prepare(client.clinic, analysis)
+    answered = answering.evaluate(setting, analysis.inputs(**VOLUMES), answering.Subject())
     url = f"/models/{setting.model.version.id}/monitoring"
     for count in 100, 1000:
         for number in range(saved, count):
             outcome = {"pre_rv55_pct": 7 + number % 3, "post_rv55_pct": 1}
-            record_entries.add_outcome(
+            entries.add_outcome(
                 client.clinic, SYSTEM, records.save(client.clinic, SYSTEM, answered).id, outcome
             )
         saved = count

@@ -8,16 +8,16 @@ import numpy as np
 import shapely
 from scipy.ndimage import distance_transform_edt
 
-from app.clinic import registry
-from app.clinic.roles import SYSTEM
-from app.dosimetry.structure import Structure
-from app.formats.intake import find_cases
-from app.simulate.liver import COHORT_SIZE, write_samples
-from app.toolkit.commands import model_from
-from app.tools.liver.anatomy import Anatomy
-from app.tools.liver.cohort import DOSE_FIELDS
-from app.tools.liver.kind import KIND
-from app.tools.liver.rings import RING_COUNT, count_rings
+from app.clinic.accounts.roles import SYSTEM
+from app.clinic.models import registry
+from app.dosimetry.geometry.structure import Structure
+from app.formats.cases.intake import find_cases
+from app.toolkit.commands.running import model_from
+from app.tools.liver.display.card import KIND
+from app.tools.liver.method.anatomy import Anatomy
+from app.tools.liver.method.rings import RING_COUNT, count_rings
+from app.tools.liver.simulate import COHORT_SIZE, write_samples
+from app.tools.liver.training.rows import DOSE_FIELDS
 from benchmarks.harness import FOREDOSE, SHARED_DATA, Row, best_of, command_seconds, main, median_of
 from benchmarks.server import foredose_server
 

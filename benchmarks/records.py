@@ -14,15 +14,17 @@ from random import Random
 
 from sqlalchemy import insert, select
 
-from app.clinic import accounts, credentials, records, sign_in
-from app.clinic.account_tables import AuditEntry
-from app.clinic.evaluation import Subject, evaluate, prepare
-from app.clinic.patient_tables import Record, RecordEntry, RecordTerm, StoredCase
-from app.clinic.record_search import terms_for
-from app.clinic.roles import ROLES, SYSTEM
-from app.clinic.schema import now
+from app.clinic.accounts import accounts, credentials, sign_in
+from app.clinic.accounts.roles import ROLES, SYSTEM
+from app.clinic.audit.orm import AuditEntry
+from app.clinic.cases.orm import StoredCase
+from app.clinic.records import records
+from app.clinic.records.answering import Subject, evaluate, prepare
+from app.clinic.records.orm import Record, RecordEntry, RecordTerm
+from app.clinic.records.search import terms_for
 from app.clinic.settings import Settings
 from app.clinic.startup import open_clinic
+from app.clinic.storage.schema import now
 from app.tools import load_tools
 from benchmarks.harness import FOREDOSE, Row, main
 from benchmarks.server import Client, free_port, running

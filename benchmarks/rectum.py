@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import pydicom
 
-from app.clinic import registry
-from app.clinic.roles import SYSTEM
-from app.formats.intake import find_cases
-from app.simulate.rectum import write_samples
-from app.toolkit.analysis import Context
-from app.toolkit.commands import model_from
-from app.tools.rectum.estimators import estimate
-from app.tools.rectum.forecast import DAYS_SAMPLED
+from app.clinic.accounts.roles import SYSTEM
+from app.clinic.models import registry
+from app.formats.cases.intake import find_cases
+from app.toolkit.commands.running import model_from
+from app.toolkit.contract.analysis import Context
+from app.tools.rectum.method.forecast import DAYS_SAMPLED
 from app.tools.rectum.model import population_of
+from app.tools.rectum.paper import estimate
 from app.tools.rectum.schemas import EstimateInputs
+from app.tools.rectum.simulate import write_samples
 from app.tools.rectum.tool import ESTIMATE, KIND
 from benchmarks.harness import FOREDOSE, Row, best_of, command_seconds, main
 from benchmarks.server import foredose_server

@@ -10,26 +10,26 @@ from pathlib import Path
 
 import numpy as np
 
-from app.dosimetry.booleans import intersection
-from app.dosimetry.structure import Structure
-from app.formats.intake import find_cases
-from app.simulate.rectum import write_samples
-from app.simulate.rectum_anatomy import Anatomy
-from app.toolkit.presentation import Presentation
-from app.toolkit.terminal import readable
-from app.toolkit.training import train
-from app.tools.rectum.cohort import extract
-from app.tools.rectum.correspondence import to_tube
-from app.tools.rectum.coverage import voxels_of
-from app.tools.rectum.dose import VoxelDoses, interval, measures
-from app.tools.rectum.estimators import estimate
-from app.tools.rectum.evaluation import coverage_tally
+from app.dosimetry.geometry.booleans import intersection
+from app.dosimetry.geometry.structure import Structure
+from app.formats.cases.intake import find_cases
+from app.toolkit.commands.terminal import readable
+from app.toolkit.display.presentation import Presentation
+from app.toolkit.models.training import train
+from app.tools.rectum.method.correspondence import to_tube
+from app.tools.rectum.method.coverage import voxels_of
+from app.tools.rectum.method.dose import VoxelDoses, interval, measures
+from app.tools.rectum.method.prior import prior_for
+from app.tools.rectum.method.similarity import shape_dice
+from app.tools.rectum.method.surface import Lattice, as_shape, to_contours, volume_cc
 from app.tools.rectum.model import population_of
-from app.tools.rectum.prior import prior_for
+from app.tools.rectum.paper import estimate
 from app.tools.rectum.schemas import ScanInputs, TrainingOptions
-from app.tools.rectum.similarity import shape_dice
-from app.tools.rectum.surface import Lattice, as_shape, to_contours, volume_cc
+from app.tools.rectum.simulate import write_samples
+from app.tools.rectum.simulated_anatomy import Anatomy
 from app.tools.rectum.tool import TOOL
+from app.tools.rectum.training.evaluation import coverage_tally
+from app.tools.rectum.training.rows import extract
 from benchmarks.harness import SHARED_DATA
 
 REAL = {"prostate_eclipse": "Rectum", "prostate_ldr_oncentra": "rectum", "prostate_phantom_eclipse": "Rectum"}

@@ -20,12 +20,12 @@ from random import Random
 from sqlalchemy import exists, select
 from sqlalchemy.exc import OperationalError
 
-from app.clinic import accounts, credentials
-from app.clinic.job_tables import Heartbeat, Piece
-from app.clinic.roles import ROLES, SYSTEM
-from app.clinic.schema import now
+from app.clinic.accounts import accounts, credentials
+from app.clinic.accounts.roles import ROLES, SYSTEM
+from app.clinic.jobs.orm import Heartbeat, Piece
 from app.clinic.settings import Settings
 from app.clinic.startup import open_clinic
+from app.clinic.storage.schema import now
 from app.tools import load_tools
 from benchmarks.harness import FOREDOSE
 from benchmarks.resilience_load import Load, faults_in

@@ -11,14 +11,15 @@ import httpx2
 from sqlalchemy import select
 from sqlalchemy.orm import undefer_group
 
-from app.clinic.account_tables import AuditEntry
-from app.clinic.cohort_tables import Cohort, Member
-from app.clinic.job_tables import Job
-from app.clinic.model_tables import Activation, ModelVersion
-from app.clinic.patient_tables import Record, StoredCase
-from app.clinic.stored_files import named_files
-from app.simulate.commissioning.phantom_cases import contoured, through_dicom
-from app.simulate.phantoms import LinearDose, Sphere
+from app.clinic.audit.orm import AuditEntry
+from app.clinic.cases.orm import StoredCase
+from app.clinic.cohorts.orm import Cohort, Member
+from app.clinic.jobs.orm import Job
+from app.clinic.models.orm import Activation, ModelVersion
+from app.clinic.records.orm import Record
+from app.clinic.storage.stored_files import named_files
+from app.dosimetry.phantoms import LinearDose, Sphere
+from app.toolkit.commissioning.phantom_cases import contoured, through_dicom
 
 MODELS = 4
 COHORT_PATIENTS = 3

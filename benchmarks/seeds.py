@@ -8,14 +8,14 @@ import numpy as np
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.model_selection import cross_val_predict
 
-from app.simulate.implants import GROWING_SPREAD, implants, prostate_file, write_table
-from app.toolkit.analysis import Context
-from app.tools.seeds import algorithms
+from app.toolkit.contract.analysis import Context
 from app.tools.seeds.analysis import ORDER
-from app.tools.seeds.cohort import gather
-from app.tools.seeds.implant_rows import ImplantRow, TrainingOptions
 from app.tools.seeds.model import published
-from app.tools.seeds.quantile import FOLDS, fit_quantile_model
+from app.tools.seeds.simulate import GROWING_SPREAD, implants, prostate_file, write_table
+from app.tools.seeds.training import algorithms
+from app.tools.seeds.training.implants import gather
+from app.tools.seeds.training.quantile import FOLDS, fit_quantile_model
+from app.tools.seeds.training.rows import ImplantRow, TrainingOptions
 from benchmarks.harness import FOREDOSE, Row, best_of, command_seconds, main, median_of
 from benchmarks.server import bare_server, foredose_server
 

@@ -8,11 +8,11 @@ import sys
 
 import numpy as np
 
-from app.simulate.implants import GROWING_SPREAD, STEADY, Practice, draw_volumes_cc, implants
-from app.tools.seeds.cohort import gather
-from app.tools.seeds.demand import Demand
-from app.tools.seeds.implant_rows import ImplantRow, TrainingOptions
-from app.tools.seeds.quantile import fit_quantile_model
+from app.tools.seeds.method.demand import Demand
+from app.tools.seeds.simulate import GROWING_SPREAD, STEADY, Practice, draw_volumes_cc, implants
+from app.tools.seeds.training.implants import gather
+from app.tools.seeds.training.quantile import fit_quantile_model
+from app.tools.seeds.training.rows import ImplantRow, TrainingOptions
 
 WITH_STRENGTH = ("volume_cc", "implanted_seeds", "strength_u")
 COUNTS_ALONE = WITH_STRENGTH[:2]

@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlencode
 
-from app.clinic import accounts, credentials, sign_in
-from app.clinic.roles import ROLES, SYSTEM
+from app.clinic.accounts import accounts, credentials, sign_in
+from app.clinic.accounts.roles import ROLES, SYSTEM
 from app.clinic.settings import Settings
 from app.clinic.startup import open_clinic
 from app.tools import load_tools

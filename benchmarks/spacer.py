@@ -5,15 +5,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-from app.formats.intake import find_cases
-from app.simulate import prostate
-from app.toolkit.analysis import Context
-from app.toolkit.training import train
+from app.formats.cases.intake import find_cases
+from app.toolkit.contract.analysis import Context
+from app.toolkit.models.training import train
+from app.tools.spacer import simulate
 from app.tools.spacer.assessment import ASSESSMENT
-from app.tools.spacer.cohort import TrainingOptions
 from app.tools.spacer.model import published_model
 from app.tools.spacer.schemas import AssessmentInputs, Limits
 from app.tools.spacer.tool import TOOL
+from app.tools.spacer.training.rows import TrainingOptions
 from benchmarks.harness import FOREDOSE, SHARED_DATA, Row, best_of, command_seconds, main, median_of
 from benchmarks.server import bare_server, foredose_server
 from tests.support.spacer_r import RECIPE, cohort_rows
@@ -51,7 +51,7 @@ def typed_rows(client):
 
 def file_rows(client, folder):
     for number in range(1, 11):
-        for name, data in prostate.case_files(number, prostate.Pelvis(gap_mm=number / 5 - 1)).items():
+        for name, data in simulate.case_files(number, simulate.Pelvis(gap_mm=number / 5 - 1)).items():
             (folder / f"{number}-{name}").write_bytes(data)
     seconds = command_seconds(FOREDOSE, "spacer", "assess", folder, "--json")
     yield Row(FROM_FILE, "command", "10 simulated patients", seconds)
@@ -88,8 +88,8 @@ def file_rows(client, folder):
 
 def refit_rows(folder):
     for count in (21, 210):
-        columns = prostate.draw_cohort(count, 1, prostate.STEEPER_FALL_OFF)
-        (table,), rows = prostate.write_samples(folder, count, 1), cohort_rows(columns)
+        columns = simulate.draw_cohort(count, 1, simulate.STEEPER_FALL_OFF)
+        (table,), rows = simulate.write_samples(folder, count, 1), cohort_rows(columns)
         size = f"{count} patients"
         yield Row(REFIT, "function", size, best_of(lambda rows=rows: train(TOOL, rows, TrainingOptions())))
         row = Row(

@@ -14,13 +14,14 @@ from pathlib import Path
 
 import numpy as np
 
-from app.clinic import cohort_cases, cohorts, jobs
-from app.clinic.roles import SYSTEM
+from app.clinic.accounts.roles import SYSTEM
+from app.clinic.cohorts import cohorts, from_cases
+from app.clinic.jobs import jobs
 from app.clinic.settings import Settings
 from app.clinic.startup import open_clinic
-from app.simulate import liver
-from app.simulate.liver_patients import simulate_patient
 from app.tools import load_tools
+from app.tools.liver import simulate
+from app.tools.liver.simulated_patients import simulate_patient
 from benchmarks.harness import FOREDOSE, Row, main
 from tests.support.postgres import postgres_server
 
@@ -31,12 +32,12 @@ _LABEL = "XXXXX"
 def write_plans(folder, count):
     """A few simulated plans under many IDs. Each is still read and computed afresh."""
     for anatomy in range(ANATOMIES):
-        files = liver.dicom_files(simulate_patient(np.random.default_rng(anatomy), 1), _LABEL, anatomy)
+        files = simulate.dicom_files(simulate_patient(np.random.default_rng(anatomy), 1), _LABEL, anatomy)
         for number in range(anatomy, count, ANATOMIES):
             renamed = {
                 name: data.replace(f"-{_LABEL}".encode(), b"-%05d" % number) for name, data in files.items()
             }
-            liver.write_files(folder / str(number), renamed)
+            simulate.write_files(folder / str(number), renamed)
 
 
 def read_cohort(clinic, folder, cores, kill=False):
@@ -56,8 +57,8 @@ def read_cohort(clinic, folder, cores, kill=False):
 
         workers = [start(core) for core in cores]
         time.sleep(5)
-        options = cohort_cases.extraction_of(clinic, "liver").options()
-        job = cohort_cases.from_cases(clinic, SYSTEM, "liver", "Benchmark", [folder], options)
+        options = from_cases.extraction_of(clinic, "liver").options()
+        job = from_cases.from_cases(clinic, SYSTEM, "liver", "Benchmark", [folder], options)
         if kill:
             while (job := jobs.wait(clinic, job.id, 0.2)).progress < 0.3 and not job.finished_at:
                 pass

@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from app.clinic.tables import METADATA
+from app.clinic.storage.tables import METADATA
 
 context.configure(
     connection=context.config.attributes["connection"], target_metadata=METADATA, render_as_batch=True

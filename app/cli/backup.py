@@ -15,9 +15,9 @@ def backup(
     file: File, overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE.")] = False
 ) -> None:
     """Write the database and its files to one zip. The server can keep running."""
-    from app.clinic.backup import back_up
     from app.clinic.settings import read_settings
     from app.clinic.startup import reach_clinic
+    from app.clinic.storage.backup import back_up
 
     if file.exists() and not overwrite:
         raise ConflictError("The file exists.", "Choose another name, or give --overwrite.", file=str(file))
@@ -35,9 +35,9 @@ def restore(
     ] = False,
 ) -> None:
     """Restore a backup, into SQLite or PostgreSQL. Stop the server, workers and receiver first."""
-    from app.clinic import backup as backups
     from app.clinic.settings import read_settings
     from app.clinic.startup import reach_clinic
+    from app.clinic.storage import backup as backups
 
     with closing(reach_clinic(read_settings(), {})) as clinic:
         replaced = backups.restore(clinic, file, replace=replace)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from app.toolkit.terminal import json_line, say
+from app.toolkit.commands.terminal import json_line, say
 
 
 def commission(
@@ -15,7 +15,7 @@ def commission(
     as_json: Annotated[bool, typer.Option("--json", help="Print the run as one JSON object.")] = False,
 ) -> None:
     """Check this installation against phantoms and the papers' values. Any miss exits non-zero."""
-    from app.simulate.commissioning import report, running
+    from app.web.commissioning import report, running
 
     run = running.commission()
     print(json_line(run.as_json()) if as_json else report.as_text(run))

@@ -16,8 +16,8 @@ def demo(
     """Try every tool on simulated patients, on this computer only. It never opens the clinic's data."""
     from app.clinic.settings import read_settings
     from app.clinic.startup import DEMO_MARK, open_clinic
-    from app.simulate.demo import stock, train_models
     from app.tools import load_tools
+    from app.web.demo.stocking import stock, train_models
 
     listener, url = listen("127.0.0.1", port)
     settings = read_settings()

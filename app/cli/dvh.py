@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from app.errors import InputError
-from app.toolkit.commands import Json, Paths, PlanChoice, StructureSetChoice, for_each_case
-from app.toolkit.dvh_schemas import DvhRequest
-from app.toolkit.inputs import validate
-from app.toolkit.terminal import json_line, readable
+from app.toolkit.commands.running import Json, Paths, PlanChoice, StructureSetChoice, for_each_case
+from app.toolkit.commands.terminal import json_line, readable
+from app.toolkit.contract.inputs import validate
+from app.toolkit.dvh.schemas import DvhRequest
 
 if TYPE_CHECKING:
-    from app.formats.case import Case
+    from app.formats.cases.case import Case
 
 
 def dvh(
@@ -46,17 +46,17 @@ def dvh(
     }
     request = validate(DvhRequest, values)
     request.parsed_metrics()  # A mistyped metric is reported once, before any patient is read.
-    import_module("app.toolkit.dvh_summary")  # Once, before a batch forks its workers.
+    import_module("app.toolkit.dvh.summary")  # Once, before a batch forks its workers.
     for_each_case(paths, partial(_summary_text, request, as_json))
 
 
 def _summary_text(request: DvhRequest, as_json: bool, case: "Case") -> str:
-    from app.toolkit.dvh_summary import summarise
+    from app.toolkit.dvh.summary import summarise
 
     summary, patient_id = summarise(case, request), case.patient.id
     if as_json:
         return json_line(({"patient_id": patient_id} if patient_id else {}) | summary.model_dump(mode="json"))
-    from app.toolkit.dvh_display import present
+    from app.toolkit.dvh.display import present
 
     heading = f"Patient {patient_id}" if patient_id else case.sources[0].name
     return readable(present(summary), summary.warnings, heading)

@@ -23,7 +23,7 @@ def listen(
 ) -> None:
     """Receive structure sets, plans and doses from a planning system, into the inbox."""
     from app.cli.installation import installed_clinic
-    from app.clinic.receiver import Sender, start_receiver
+    from app.clinic.cases.receiver import Sender, start_receiver
     from app.clinic.settings import read_settings
 
     listed = [*(allow or ()), *read_settings().dicom_senders.split(",")]

@@ -61,7 +61,7 @@ def main(arguments: list[str] | None = None) -> None:
     except (ForedoseError, OSError) as error:
         _fail(error)
     except Exception as error:
-        from app.clinic.outages import outage_of
+        from app.clinic.storage.outages import outage_of
 
         if outage := outage_of(error):
             _fail(outage)
@@ -69,7 +69,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _fail(error: Exception) -> NoReturn:
-    from app.toolkit.terminal import say
+    from app.toolkit.commands.terminal import say
 
     say(f"Error: {error}")
     sys.exit(1)

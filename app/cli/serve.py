@@ -22,7 +22,7 @@ def serve(
 ) -> None:
     """Run the web application."""
     from app.cli.installation import installed_clinic
-    from app.clinic import credentials
+    from app.clinic.accounts import credentials
 
     listener, url = listen(host, port)
     clinic = installed_clinic()

@@ -6,14 +6,14 @@ from typing import Annotated
 import typer
 
 from app.errors import InputError
-from app.simulate.topics import SIMULATORS, simulator
+from app.tools import TOOL_NAMES, tool_module
 
 # The sizes of the papers' cohorts.
 _PATIENTS = {"spacer": 21, "seeds": 409, "liver": 114, "rectum": 37, "compare": 6}
 
 
 def simulate(
-    tool: Annotated[str, typer.Argument(help=f"One of: {', '.join(SIMULATORS)}.")] = "liver",
+    tool: Annotated[str, typer.Argument(help=f"One of: {', '.join(TOOL_NAMES)}.")] = "liver",
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="A new or empty folder.")] = Path("simulated"),
     count: Annotated[
         int | None,
@@ -22,11 +22,11 @@ def simulate(
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same files.")] = 0,
 ) -> None:
     """Write a cohort of simulated patients for a tool. They are no evidence of clinical accuracy."""
-    if tool not in SIMULATORS:
-        raise InputError("There is no simulator for that.", f"Name one of: {', '.join(SIMULATORS)}.")
+    if tool not in TOOL_NAMES:
+        raise InputError("There is no simulator for that.", f"Name one of: {', '.join(TOOL_NAMES)}.")
     if out.exists() and any(out.iterdir()):
         raise InputError("The folder is not empty.", "Give a new one with --out.", file=str(out))
     out.mkdir(parents=True, exist_ok=True)
     count = count or _PATIENTS[tool]
-    simulator(tool).write_samples(out, count, seed)
+    tool_module(tool, "simulate").write_samples(out, count, seed)
     print(f"Wrote {count} simulated patients to {out}")

@@ -22,9 +22,9 @@ def add(
 ) -> None:
     """Add a user. The password is asked for, or read from standard input."""
     from app.cli.installation import installed_clinic
-    from app.clinic import accounts
-    from app.clinic.roles import COMMAND_LINE
-    from app.toolkit.inputs import validate
+    from app.clinic.accounts import accounts
+    from app.clinic.accounts.roles import COMMAND_LINE
+    from app.toolkit.contract.inputs import validate
 
     new = validate(accounts.NewUser, {"name": name, "roles": role, "password": _password()})
     with closing(installed_clinic()) as clinic:
@@ -36,9 +36,9 @@ def add(
 def password(name: str) -> None:
     """Set a user's password, which ends their sign-ins and tokens."""
     from app.cli.installation import installed_clinic
-    from app.clinic import accounts
-    from app.clinic.roles import COMMAND_LINE
-    from app.toolkit.inputs import validate
+    from app.clinic.accounts import accounts
+    from app.clinic.accounts.roles import COMMAND_LINE
+    from app.toolkit.contract.inputs import validate
 
     with closing(installed_clinic()) as clinic:
         with clinic.reading() as session:
@@ -52,8 +52,8 @@ def password(name: str) -> None:
 def token(name: str, label: Annotated[str, typer.Option(help="What it is for.")] = "Command line") -> None:
     """Print a new API token for a user."""
     from app.cli.installation import installed_clinic
-    from app.clinic import credentials
-    from app.clinic.roles import COMMAND_LINE
+    from app.clinic.accounts import credentials
+    from app.clinic.accounts.roles import COMMAND_LINE
 
     with closing(installed_clinic()) as clinic:
         print(credentials.create_token(clinic, COMMAND_LINE, name, label)[1])

@@ -15,7 +15,7 @@ from app.tools import load_tools
 
 if TYPE_CHECKING:
     from app.clinic.clinic import Clinic
-    from app.clinic.job_processes import LoadTools
+    from app.clinic.jobs.processes import LoadTools
 
 _LOOK_EVERY_S = 0.2
 _RESTART_AFTER_S = 2
@@ -46,7 +46,7 @@ def work_until(stop: threading.Event, clinic: "Clinic", tools: "LoadTools", unti
     # DBOS would take a cloud service's address from these.
     for name in [name for name in os.environ if name.startswith("DBOS_")]:
         del os.environ[name]
-    from app.clinic.job_queue import Worker
+    from app.clinic.jobs.queue import Worker
 
     Worker(clinic, tools).run(stop, until_idle)
     os._exit(0)
@@ -91,7 +91,8 @@ def worker_process(clinic: "Clinic") -> Iterator[None]:
 
 
 def _has_work(clinic: "Clinic") -> bool:
-    from app.clinic import cohort_imports, jobs
+    from app.clinic.cohorts import imports
+    from app.clinic.jobs import jobs
 
     with clinic.reading() as session:
-        return jobs.any_unfinished(session) or cohort_imports.any_abandoned(session)
+        return jobs.any_unfinished(session) or imports.any_abandoned(session)

@@ -8,12 +8,12 @@ from pathlib import Path
 from sqlalchemy import Connection
 from sqlalchemy.orm import Session
 
-from app.clinic.database import WRITE_WAIT_S, begin_writing, connect
-from app.clinic.files import FileStore
 from app.clinic.settings import Settings
+from app.clinic.storage.database import WRITE_WAIT_S, begin_writing, connect
+from app.clinic.storage.files import FileStore
 from app.errors import NotFoundError
-from app.toolkit.analysis import Analysis
-from app.toolkit.tool import Tool
+from app.toolkit.contract.analysis import Analysis
+from app.toolkit.contract.tool import Tool
 
 CHART_FOLDER = "charts"  # pages fill it, and erasure empties it
 

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Row, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from app.clinic.schema import Base
+from app.clinic.storage.schema import Base
 from app.errors import NotFoundError
 
 

@@ -2,20 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import bindparam, select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from app.clinic import audit
-from app.clinic.account_tables import PolicyVersion
+from app.clinic.accounts.roles import Actor, Permission
+from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
-from app.clinic.database import lock
-from app.clinic.roles import Actor, Permission
+from app.clinic.storage.database import lock
+from app.clinic.storage.schema import Base, now
 from app.errors import ConflictError, NotFoundError
-from app.toolkit.inputs import Inputs, entry
+from app.toolkit.contract.inputs import Inputs, entry
 
 CLINIC = "clinic"  # the scope that is no tool's
+
+
+class PolicyVersion(Base):
+    """A clinic's settings for one tool, or for the clinic as a whole. The newest is in force."""
+
+    __tablename__ = "policy_versions"
+
+    scope: Mapped[str] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    values: Mapped[dict[str, Any]]
+    at: Mapped[datetime] = mapped_column(default=now)
+    user_name: Mapped[str]
 
 
 class ClinicPolicy(Inputs):

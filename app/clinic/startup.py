@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 from sqlalchemy.exc import DatabaseError
 
-from app.clinic import registry
 from app.clinic.clinic import Clinic
-from app.clinic.migrate import migrate
+from app.clinic.models import registry
 from app.clinic.settings import Settings
+from app.clinic.storage.migrate import migrate
 from app.errors import ConflictError, UnavailableError
-from app.toolkit.tool import Tool
+from app.toolkit.contract.tool import Tool
 
 DEMO_MARK = "DEMO"  # a file that tells the demo's data folder from a clinic's
 

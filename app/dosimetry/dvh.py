@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.exposure import expose
-from app.dosimetry.outlines import ranks
-from app.dosimetry.structure import Structure
+from app.dosimetry.geometry.outlines import ranks
+from app.dosimetry.geometry.structure import Structure
 from app.errors import InputError
 
 # The curve keeps its points by volume, closest together at both ends, so no hot spot costs it resolution.

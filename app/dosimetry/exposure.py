@@ -6,8 +6,8 @@ import numpy as np
 
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.extremes import surface_doses
-from app.dosimetry.sampling import sample, sample_box
-from app.dosimetry.structure import Structure
+from app.dosimetry.geometry.sampling import sample, sample_box
+from app.dosimetry.geometry.structure import Structure
 
 # One sample for each dose voxel, within these limits. Below a few cc, fewer are as close together.
 FEWEST_SAMPLES, MOST_SAMPLES = 6_000, 40_000

@@ -3,8 +3,8 @@
 import numpy as np
 
 from app.dosimetry.dose import DoseGrid
-from app.dosimetry.outlines import Outlines
-from app.dosimetry.structure import Structure
+from app.dosimetry.geometry.outlines import Outlines
+from app.dosimetry.geometry.structure import Structure
 
 _MOST_VERTICES = 2_500
 _LONG_EDGE_MM = 8.0  # Longer ones, and the leaps between rings, count as this.

@@ -1,11 +1,11 @@
-"""The tools. Each is a package with `tool.TOOL`, `pages.router`, `api.router` and `commands.app`."""
+"""The tools. Each is a package with `tool.TOOL`, its routers in `web`, and `commands.app`."""
 
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from app.toolkit.tool import Tool
+    from app.toolkit.contract.tool import Tool
 
 TOOL_NAMES = ("spacer", "seeds", "liver", "rectum", "compare")
 

@@ -8,8 +8,8 @@ from typing import Annotated
 from fastapi import Depends, Request, Response
 from starlette.datastructures import FormData
 
+from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.clinic import Clinic
-from app.clinic.roles import Actor, Permission
 from app.errors import ForbiddenError
 
 MAX_FORM_FILES = 20_000

@@ -4,8 +4,8 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from app.ui.forms import without_null
-from app.ui.rendering import render
+from app.ui.forms.form import without_null
+from app.ui.rendering.pages import render
 
 pages = APIRouter()
 

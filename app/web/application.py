@@ -1,7 +1,6 @@
 """The application factory."""
 
 import gc
-from importlib import import_module
 from typing import Any
 
 from fastapi import Depends, FastAPI
@@ -35,16 +34,14 @@ def create_app(clinic: Clinic, also_host: str = "localhost") -> FastAPI:
         application.add_exception_handler(kind, respond_to)
 
     refusals: dict[int | str, dict[str, Any]] = {"4XX": {"model": ErrorJson, "description": "Refused"}}
-    for router in (*(tool_module(name, "api").router for name in clinic.tools), *API_ROUTERS):
+    for router in (*(tool_module(name, "web.api").router for name in clinic.tools), *API_ROUTERS):
         application.include_router(router, prefix="/api/v1", responses=refusals)
-    for router in (*(tool_module(name, "pages").router for name in clinic.tools), *PAGE_ROUTERS):
+    for router in (*(tool_module(name, "web.pages").router for name in clinic.tools), *PAGE_ROUTERS):
         application.include_router(router, include_in_schema=False, dependencies=[Depends(check_csrf)])
     application.mount("/static", StaticFiles(directory=STATIC))
     return application
 
 
 def warm_up() -> None:
-    """Import what the first upload needs, so that its user doesn't wait for it."""
-    for module in ("app.formats.intake", "app.formats.names", "app.dosimetry.booleans", "app.toolkit.slices"):
-        import_module(module)
+    """Exempt the loaded modules from garbage collection."""
     gc.freeze()  # or each full collection walks every module, in the middle of someone's request

@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Response
 
 from app.ui.access import TheClinic
-from app.ui.chart_cache import data_table, published
-from app.ui.rendering import download_csv
+from app.ui.rendering.chart_cache import data_table, published
+from app.ui.rendering.pages import download_csv
 
 pages = APIRouter()
 
@@ -19,7 +19,7 @@ _PICTURE_HEADERS = {
 
 @pages.get("/charts/{key}.svg")
 def picture(key: Key, clinic: TheClinic) -> Response:
-    from app.ui.chart_drawing import chart_svg
+    from app.ui.rendering.chart_drawing import chart_svg
 
     return Response(chart_svg(published(clinic, key)), headers=_PICTURE_HEADERS, media_type="image/svg+xml")
 

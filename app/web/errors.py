@@ -14,12 +14,12 @@ from sqlalchemy import exc
 from starlette.exceptions import HTTPException
 
 from app import errors
-from app.clinic.outages import outage_of
-from app.clinic.schema import new_id
-from app.clinic.sign_in import WINDOW
+from app.clinic.accounts.sign_in import WINDOW
+from app.clinic.storage.outages import outage_of
+from app.clinic.storage.schema import new_id
 from app.errors import ForedoseError
-from app.toolkit.inputs import InvalidFields, explain, problems_of
-from app.ui.rendering import is_live, redirect, render
+from app.toolkit.contract.inputs import InvalidFields, explain, problems_of
+from app.ui.rendering.pages import is_live, redirect, render
 
 _log = logging.getLogger("foredose")
 

@@ -8,12 +8,12 @@ from fastapi import Request
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.clinic import credentials
+from app.clinic.accounts import credentials
 from app.clinic.clinic import Clinic
 from app.errors import ForbiddenError, InputError, LimitError, SignInError
 from app.formats.limits import MB
 from app.ui.access import cookie_name
-from app.ui.rendering import is_live
+from app.ui.rendering.pages import is_live
 from app.web.errors import is_api, respond_to
 
 OPEN_PATHS = frozenset({"/healthz", "/sign-in", "/setup", "/demo/sign-in", "/openapi.json"})

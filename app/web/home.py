@@ -4,11 +4,14 @@ from fastapi import APIRouter, Request, Response
 from sqlalchemy import select
 
 from app import __version__
-from app.clinic import record_search
-from app.clinic.roles import Permission
+from app.clinic.accounts.roles import Permission
+from app.clinic.records import search
 from app.ui.access import ModelBuilder, TheClinic, User
-from app.ui.rendering import render
-from app.web import commissioning, inbox, models, monitoring
+from app.ui.rendering.pages import render
+from app.web.cases import inbox
+from app.web.commissioning import routes
+from app.web.models import monitoring
+from app.web.models import pages as models
 
 pages = APIRouter()
 
@@ -18,12 +21,12 @@ _SHOWN = 6
 @pages.get("/")
 def home(request: Request, clinic: TheClinic, actor: User) -> Response:
     with clinic.reading() as session:
-        recent = record_search.newest(session, _SHOWN)
-        undecided = record_search.awaiting_decision(session, _SHOWN) if actor.may(Permission.DECIDE) else []
-        decided = record_search.decided(session, recent)
+        recent = search.newest(session, _SHOWN)
+        undecided = search.awaiting_decision(session, _SHOWN) if actor.may(Permission.DECIDE) else []
+        decided = search.decided(session, recent)
     tasks = [
         task
-        for waiting in (monitoring.waiting, models.waiting, inbox.waiting, commissioning.waiting)
+        for waiting in (monitoring.waiting, models.waiting, inbox.waiting, routes.waiting)
         for task in waiting(clinic, actor)
     ]
     return render(request, "home.html", recent=recent, decided=decided, undecided=undecided, tasks=tasks)

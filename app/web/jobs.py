@@ -5,12 +5,12 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from app.clinic import jobs
-from app.clinic.cohort_tables import Cohort
-from app.clinic.job_tables import Job
+from app.clinic.cohorts.orm import Cohort
+from app.clinic.jobs import jobs
+from app.clinic.jobs.orm import Job
 from app.ui.access import ModelBuilder, TheClinic
-from app.ui.paging import PageNumber, page_of
-from app.ui.rendering import redirect, render
+from app.ui.rendering.pages import redirect, render
+from app.ui.rendering.paging import PageNumber, page_of
 
 pages = APIRouter(prefix="/jobs")
 api = APIRouter(prefix="/jobs", tags=["Jobs"])

@@ -1,30 +1,18 @@
 """The routes that belong to no tool."""
 
-from app.web import (
-    account,
-    api_reference,
-    audit_log,
-    case_viewer,
-    cases,
-    charts,
-    clinic_settings,
-    cohort_imports,
-    cohorts,
-    cohorts_api,
-    commissioning,
-    erasure,
-    home,
-    inbox,
-    jobs,
-    models,
-    models_api,
-    monitoring,
-    records,
-    reports,
-    samples,
-    sign_in,
-    users,
-)
+from app.web import api_reference, charts, home, jobs
+from app.web.accounts import account, sign_in, users
+from app.web.admin import audit_log, clinic_settings, erasure
+from app.web.cases import case_viewer, cases, inbox
+from app.web.cohorts import api as cohorts_api
+from app.web.cohorts import imports as cohort_imports
+from app.web.cohorts import pages as cohorts
+from app.web.commissioning import routes as commissioning
+from app.web.demo import samples
+from app.web.models import api as models_api
+from app.web.models import monitoring
+from app.web.models import pages as models
+from app.web.records import pdfs, records
 
 PAGE_ROUTERS = (
     account.pages,
@@ -44,7 +32,7 @@ PAGE_ROUTERS = (
     models.pages,
     monitoring.pages,
     records.pages,
-    reports.pages,
+    pdfs.pages,
     samples.pages,
     sign_in.pages,
     users.pages,
@@ -63,6 +51,6 @@ API_ROUTERS = (
     models_api.api,
     monitoring.api,
     records.api,
-    reports.api,
+    pdfs.api,
     users.api,
 )

@@ -12,8 +12,8 @@ import pytest
 
 from app.clinic.settings import Settings
 from app.clinic.startup import open_clinic
-from app.simulate.implants import prostate_file
 from app.tools import load_tools
+from app.tools.seeds.simulate import prostate_file
 from app.web.application import create_app
 from tests.support.commands import foredose
 from tests.support.web import PageClient, add_users, api_client, text_of

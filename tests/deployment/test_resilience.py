@@ -5,7 +5,8 @@ from contextlib import closing
 import pytest
 from sqlalchemy import delete, select
 
-from app.clinic.patient_tables import CaseFile, Record
+from app.clinic.cases.orm import CaseFile
+from app.clinic.records.orm import Record
 from benchmarks.resilience import Site, run
 from benchmarks.resilience_load import faults_in
 

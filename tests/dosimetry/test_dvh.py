@@ -6,11 +6,11 @@ from pytest import approx
 
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.dvh import Dvh, compute_dvh
+from app.dosimetry.geometry.structure import Structure
 from app.dosimetry.metrics import MetricUnavailable, evaluate, parse_metric
+from app.dosimetry.phantoms import Cone, Cylinder, Ellipsoid, LinearDose, Sphere
 from app.dosimetry.radiobiology import RECTUM_LKB, Lkb, eqd2, geud, ntcp
-from app.dosimetry.structure import Structure
 from app.errors import InputError
-from app.simulate.phantoms import Cone, Cylinder, Ellipsoid, LinearDose, Sphere
 from tests.support.shapes import dose_from, prism, translated
 
 RAMP = Dvh.from_cumulative([0, 10, 50], [1, 1, 0], 1000)  # evenly from 10 to 50 Gy

@@ -7,11 +7,11 @@ import pytest
 import shapely
 from pytest import approx
 
-from app.dosimetry.booleans import intersection
-from app.dosimetry.distances import signed_distance_mm
 from app.dosimetry.dvh import compute_dvh
-from app.dosimetry.margins import crop
-from app.dosimetry.sampling import sample
+from app.dosimetry.geometry.booleans import intersection
+from app.dosimetry.geometry.distances import signed_distance_mm
+from app.dosimetry.geometry.margins import crop
+from app.dosimetry.geometry.sampling import sample
 from benchmarks.dvh_accuracy import eclipse_dvhs, load, nelms_errors_pct
 
 

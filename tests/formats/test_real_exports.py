@@ -7,7 +7,7 @@ import pydicom
 import pytest
 
 from app.errors import AmbiguousError, InputError
-from app.formats.intake import find_cases
+from app.formats.cases.intake import find_cases
 from app.formats.names import candidates
 
 

@@ -2,8 +2,8 @@
 
 from sqlalchemy import select
 
-from app.clinic.job_tables import Piece
-from app.clinic.job_work import run_piece
+from app.clinic.jobs.orm import Piece
+from app.clinic.jobs.work import run_piece
 
 
 def run_jobs(clinic):

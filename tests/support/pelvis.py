@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from app.dosimetry.structure import Structure
+from app.dosimetry.geometry.structure import Structure
+from app.formats.dicom.writing import structure_set_file
 from app.formats.patient import Patient
-from app.formats.writing import structure_set_file
 
 FRAME = "1.2.826.0.1.3680043.8.498.1"
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from app.formats.dicom.writing import dose_file, plan_file, structure_set_file
 from app.formats.patient import Patient
-from app.formats.writing import dose_file, plan_file, structure_set_file
 from tests.support.pelvis import FRAME
 from tests.support.shapes import dose_from, prism, translated
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from app.dosimetry.dose import DoseGrid
-from app.dosimetry.structure import Structure
+from app.dosimetry.geometry.structure import Structure
 
 
 def ring(points, z_mm):

@@ -3,9 +3,9 @@
 import csv
 from pathlib import Path
 
-from app.tools.spacer.cohort import CohortRow
-from app.tools.spacer.predictors import predictor_values
+from app.tools.spacer.method.predictors import predictor_values
 from app.tools.spacer.schemas import Measurements
+from app.tools.spacer.training.rows import CohortRow
 
 RECIPE = Path(__file__).with_name("spacer_recipe.R")
 NEW_PATIENT = Measurements(rectum_cc=80, ctv_cc=40, overlap_cc=2.4, wall_cc=35, distance_cm=2.2)

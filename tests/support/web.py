@@ -9,8 +9,8 @@ from contextlib import contextmanager
 import uvicorn
 from fastapi.testclient import TestClient
 
-from app.clinic import accounts, credentials, sign_in
-from app.clinic.roles import ROLES, SYSTEM, Actor
+from app.clinic.accounts import accounts, credentials, sign_in
+from app.clinic.accounts.roles import ROLES, SYSTEM, Actor
 from app.ui.access import cookie_name, csrf_token
 
 # A user named for each role, and a second admin to approve the first one's models.

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from app.dosimetry.structure import Structure
+from app.dosimetry.geometry.structure import Structure
 from app.errors import AmbiguousError, InputError
 from app.formats import limits
 from app.formats.dicom.decimals import parse_decimals

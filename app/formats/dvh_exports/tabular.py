@@ -23,9 +23,9 @@ from app.formats.dvh_exports.curves import (
     gy_per_unit,
     is_cc,
 )
-from app.formats.headings import matching, split_unit
 from app.formats.numbers import read_with
-from app.formats.tables import Table
+from app.formats.tables.headings import matching, split_unit
+from app.formats.tables.table import Table
 
 DOSE_WORD = re.compile(r"(?i)(?<![a-z])(dos(e|is|i)|c?gy)(?![a-z])")
 _DOSE_HEADING = re.compile(r"(?i)(.*[ _])?dos(e|is|i)([ _]bins?)?|c?gy")

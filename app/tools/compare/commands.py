@@ -11,18 +11,18 @@ from typer import Option
 
 from app.errors import ForedoseError, InputError
 from app.formats.sources import Source
-from app.toolkit.analysis import Context
-from app.toolkit.commands import Json, printable
-from app.toolkit.inputs import InvalidFields, validate
-from app.toolkit.presentation import Presentation, Section, Table
-from app.toolkit.terminal import json_line, readable, say
+from app.toolkit.commands.running import Json, printable
+from app.toolkit.commands.terminal import json_line, readable, say
+from app.toolkit.contract.analysis import Context
+from app.toolkit.contract.inputs import InvalidFields, validate
+from app.toolkit.display.presentation import Presentation, Section, Table
+from app.tools.compare.display.provenance import case_left_out
 from app.tools.compare.lkb_schemas import LkbSource, LkbStudy
-from app.tools.compare.provenance import case_left_out
 from app.tools.compare.schemas import Columns, LeftOut, PairedRows, PlanOptions, Settings, Study, StudyResult
 from app.tools.compare.tool import LKB, STUDY
 
 if TYPE_CHECKING:
-    from app.formats.case import Case
+    from app.formats.cases.case import Case
 
 T = TypeVar("T")
 _TABLE_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods"}
@@ -90,7 +90,7 @@ def app(
 
     settings, complete = validate(Settings, {"margin_pct": margin_pct, "seed": seed}), True
     if source := _as_table(paths):
-        from app.tools.compare.table_rows import open_table, table_rows
+        from app.tools.compare.reading.table_rows import open_table, table_rows
 
         _refuse("a table", structure=structure, fractions=fractions, **for_plans, **for_lkb)
         columns = validate(Columns, {"a": a, "b": b, **for_tables})
@@ -126,7 +126,7 @@ def _as_table(paths: list[Path]) -> Source | None:
 
         return Source.from_bytes("Standard input", sys.stdin.buffer.read(TABLE_BYTES.most + 1))
     if first.suffix.lower() not in _TABLE_SUFFIXES:
-        from app.formats.intake import find_cases
+        from app.formats.cases.intake import find_cases
 
         # A text file may be a DVH export, which only its content tells.
         if not find_cases(paths).skipped or first.suffix.lower() == ".zip":
@@ -135,8 +135,8 @@ def _as_table(paths: list[Path]) -> Source | None:
 
 
 def _each_case(paths: list[Path], work: Callable[["Case"], T]) -> tuple[list[T], list[LeftOut]]:
-    from app.formats.intake import find_cases
-    from app.toolkit.batch import map_cases
+    from app.formats.cases.intake import find_cases
+    from app.toolkit.commands.batch import map_cases
 
     intake = find_cases(paths)
     if not intake.cases:
@@ -152,7 +152,7 @@ def _each_case(paths: list[Path], work: Callable[["Case"], T]) -> tuple[list[T],
 
 def _plan_rows(paths: list[Path], options: PlanOptions, confirmed: bool) -> tuple[PairedRows, bool]:
     """The rows, and whether every patient is in them."""
-    from app.tools.compare.plan_rows import combine, patient_rows, quantities_of
+    from app.tools.compare.reading.plan_rows import combine, patient_rows, quantities_of
 
     quantities_of(options)  # a mistyped metric stops before any file is read
     patients, refused = _each_case(paths, partial(patient_rows, options, {}))
@@ -177,17 +177,17 @@ def _finish(left_out: tuple[LeftOut, ...], csv: Path | None, export: Callable[[]
 
 
 def _report(study: Study, detail: bool, csv: Path | None, as_json: bool) -> None:
-    from app.tools.compare.exports import results_csv
-    from app.tools.compare.groups import split
-    from app.tools.compare.resampling import resample
+    from app.tools.compare.display.exports import results_csv
+    from app.tools.compare.method.groups import split
+    from app.tools.compare.method.resampling import resample
 
     result = STUDY.evaluate(study, Context())[1].result
     assert isinstance(result, StudyResult)
     _finish(study.left_out, csv, partial(results_csv, study, result))
     arrays = split(study) if detail else []
     if not as_json:
-        from app.tools.compare.detail import detail_sections
-        from app.tools.compare.presentation import summary
+        from app.tools.compare.display.detail import detail_sections
+        from app.tools.compare.display.result import summary
 
         print(readable(summary(study, result), result.warnings))
         for group, values in zip(result.groups, arrays, strict=False):
@@ -207,7 +207,7 @@ def _report(study: Study, detail: bool, csv: Path | None, as_json: bool) -> None
 
 
 def _fit(paths: list[Path], table: Path, options: LkbSource, csv: Path | None, as_json: bool) -> None:
-    from app.tools.compare.lkb_rows import lkb_values, patient_dvh, read_outcomes
+    from app.tools.compare.reading.lkb_rows import lkb_values, patient_dvh, read_outcomes
 
     outcomes = read_outcomes(Source.from_path(table))
     patients, refused = _each_case(paths, partial(patient_dvh, options, outcomes, {}))

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from app.errors import InputError
-from app.toolkit.frozen import Frozen
-from app.toolkit.inputs import entry
-from app.toolkit.results import Interval, Result
+from app.toolkit.contract.frozen import Frozen
+from app.toolkit.contract.inputs import entry
+from app.toolkit.contract.results import Interval, Result
 from app.tools.compare.schemas import Name, Named, Provenance
 
 MOST_PATIENTS = 2000

@@ -8,19 +8,20 @@ from numpy.typing import NDArray
 
 from app.dosimetry.radiobiology import eqd2
 from app.errors import InputError
-from app.formats.csv_export import write_csv
-from app.toolkit.analysis import Answer, Context
-from app.toolkit.inputs import validate
-from app.toolkit.presentation import Presentation
-from app.toolkit.results import Interval, Notice
-from app.toolkit.wording import counted
-from app.tools.compare.bootstrap import RESAMPLES, cautious_interval
-from app.tools.compare.distribution import Values
-from app.tools.compare.exports import left_out_csv
-from app.tools.compare.lkb_fit import N_GRID, Fits, best_fit, bootstrap_fits, geud_table
-from app.tools.compare.lkb_presentation import present
+from app.formats.tables.csv_export import write_csv
+from app.notices import Notice
+from app.toolkit.contract.analysis import Answer, Context
+from app.toolkit.contract.inputs import validate
+from app.toolkit.contract.results import Interval
+from app.toolkit.display.numbers import counted
+from app.toolkit.display.presentation import Presentation
+from app.tools.compare.display.exports import left_out_csv
+from app.tools.compare.display.lkb_presentation import present
+from app.tools.compare.display.provenance import joined, provenance_notices
 from app.tools.compare.lkb_schemas import LkbResult, LkbStudy
-from app.tools.compare.provenance import joined, provenance_notices
+from app.tools.compare.method.bootstrap import RESAMPLES, cautious_interval
+from app.tools.compare.method.distribution import Values
+from app.tools.compare.method.lkb_fit import N_GRID, Fits, best_fit, bootstrap_fits, geud_table
 
 EVENTS_PER_PARAMETER = 5
 _USABLE_SHARE = 0.975  # with more failures than one tail holds, an end of the interval is unknown

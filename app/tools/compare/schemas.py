@@ -5,9 +5,10 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StringConstraints, model_validator
 
 from app.errors import InputError, LimitError
-from app.toolkit.frozen import Frozen
-from app.toolkit.inputs import Inputs, entry
-from app.toolkit.results import Interval, Notice, Result
+from app.notices import Notice
+from app.toolkit.contract.frozen import Frozen
+from app.toolkit.contract.inputs import Inputs, entry
+from app.toolkit.contract.results import Interval, Result
 
 MOST_PAIRS = 100_000
 MOST_GROUPS = 2_000

@@ -1,15 +1,15 @@
 """Analysing a study, and adding patients to one."""
 
 from app.errors import ConflictError, InputError
-from app.toolkit.analysis import Answer, Context
-from app.toolkit.inputs import validate
-from app.toolkit.presentation import Presentation
-from app.toolkit.results import Notice
-from app.tools.compare.exports import exports
-from app.tools.compare.groups import split
-from app.tools.compare.provenance import joined, provenance_notices
+from app.notices import Notice
+from app.toolkit.contract.analysis import Answer, Context
+from app.toolkit.contract.inputs import validate
+from app.toolkit.display.presentation import Presentation
+from app.tools.compare.display.exports import exports
+from app.tools.compare.display.provenance import joined, provenance_notices
+from app.tools.compare.method.groups import split
+from app.tools.compare.method.verdict import clearest_first, judge
 from app.tools.compare.schemas import PairedRows, Study, StudyResult
-from app.tools.compare.verdict import clearest_first, judge
 
 
 def run(study: Study, context: Context) -> Answer:
@@ -41,7 +41,7 @@ def run(study: Study, context: Context) -> Answer:
     )
 
     def presentation() -> Presentation:
-        from app.tools.compare.presentation import present
+        from app.tools.compare.display.result import present
 
         return present(study, groups, result)
 

@@ -1,7 +1,7 @@
 """The comparison tool's declaration. Its methods need NumPy and SciPy, so they load on first use."""
 
-from app.toolkit.analysis import Analysis, Answer, Context
-from app.toolkit.tool import Tool
+from app.toolkit.contract.analysis import Analysis, Answer, Context
+from app.toolkit.contract.tool import Tool
 from app.tools.compare.lkb_schemas import LkbResult, LkbStudy
 from app.tools.compare.schemas import Study, StudyResult
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from app.toolkit.commands import (
+from app.toolkit.commands.running import (
     Json,
     Model,
     ModelName,
@@ -20,7 +20,7 @@ from app.toolkit.commands import (
 )
 
 if TYPE_CHECKING:
-    from app.toolkit.analysis import Analysis
+    from app.toolkit.contract.analysis import Analysis
 
 app = typer.Typer(help="Predict an organ's achievable DVH from contours, check a plan, or train a model.")
 
@@ -45,9 +45,9 @@ Goals = Annotated[
 
 def _run(analysis: "Analysis", given: dict[str, Any]) -> None:
     """`given` is a command's own arguments."""
-    from app.toolkit.analysis import Context
-    from app.toolkit.inputs import validate
-    from app.tools.liver.kind import KIND
+    from app.toolkit.contract.analysis import Context
+    from app.toolkit.contract.inputs import validate
+    from app.tools.liver.display.card import KIND
     from app.tools.liver.schemas import Policy
 
     values = options_for(analysis.inputs, given)
@@ -161,10 +161,10 @@ def train(
 ) -> None:
     """Train and validate a model on past plans: their DICOM files, or a table of rings and doses."""
     given = dict(locals())
-    from app.toolkit.terminal import say
-    from app.toolkit.training import train_command, trainer_of
-    from app.tools.liver.cohort import ExtractionOptions, TrainingOptions, table_row_at
+    from app.toolkit.commands.terminal import say
+    from app.toolkit.models.training import train_command, trainer_of
     from app.tools.liver.tool import TOOL
+    from app.tools.liver.training.rows import ExtractionOptions, TrainingOptions, table_row_at
 
     trainer = trainer_of(TOOL)
 

@@ -8,14 +8,14 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from app.formats.names import standard_name
-from app.toolkit.arrays import Array
-from app.toolkit.frozen import Frozen
-from app.tools.liver.band import Band
-from app.tools.liver.curves import METRIC_COLUMNS, METRICS, Floats, never_rising
-from app.tools.liver.geometry import Geometry, Patients, require_shapes
-from app.tools.liver.pointwise import Pointwise
-from app.tools.liver.regressions import GaussianProcess, Linear, Networks
-from app.tools.liver.rings import RING_COUNT, ring_profile
+from app.toolkit.contract.frozen import Frozen
+from app.toolkit.models.arrays import Array
+from app.tools.liver.method.band import Band
+from app.tools.liver.method.curves import METRIC_COLUMNS, METRICS, Floats, never_rising
+from app.tools.liver.method.geometry import Geometry, Patients, require_shapes
+from app.tools.liver.method.pointwise import Pointwise
+from app.tools.liver.method.regressions import GaussianProcess, Linear, Networks
+from app.tools.liver.method.rings import RING_COUNT, ring_profile
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Part = Annotated[Linear | GaussianProcess | Networks | Pointwise, Field(discriminator="type")]

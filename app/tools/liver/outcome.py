@@ -6,17 +6,17 @@ from typing import Any
 from pydantic import create_model
 
 from app.errors import InputError
-from app.toolkit.analysis import Finding, Observation
-from app.toolkit.inputs import Inputs
-from app.toolkit.presentation import Table, Text
-from app.toolkit.results import SIMULATED_CASE
-from app.tools.liver.band import LEVEL
-from app.tools.liver.cohort import DOSE_FIELDS, PlanRow, dose_entries, require_a_dvh, row_of
-from app.tools.liver.curves import MEAN, from_metrics, short_name
-from app.tools.liver.planned import Planned
+from app.toolkit.contract.analysis import Finding, Observation
+from app.toolkit.contract.inputs import Inputs
+from app.toolkit.contract.results import SIMULATED_CASE
+from app.toolkit.display.presentation import Table, Text
+from app.tools.liver.display.bands import band_words, gy_words
+from app.tools.liver.method.band import LEVEL
+from app.tools.liver.method.curves import MEAN, from_metrics, short_name
+from app.tools.liver.method.planned import Planned
+from app.tools.liver.method.structures import Contoured, generalised
 from app.tools.liver.schemas import PlanCheck, Prediction
-from app.tools.liver.structures import Contoured, generalised
-from app.tools.liver.wording import band_words, gy_words
+from app.tools.liver.training.rows import DOSE_FIELDS, PlanRow, dose_entries, require_a_dvh, row_of
 
 MONITORED = (MEAN, "D20%[Gy]", "D50%[Gy]")
 

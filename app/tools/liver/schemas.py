@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from app.errors import InputError
-from app.toolkit.frozen import Frozen
-from app.toolkit.inputs import Inputs, entry
-from app.toolkit.mapping import CaseInputs
-from app.toolkit.results import Interval, Result
-from app.tools.liver.goals import DEFAULT_GOALS, parse_goals
+from app.toolkit.contract.frozen import Frozen
+from app.toolkit.contract.inputs import Inputs, entry
+from app.toolkit.contract.mapping import CaseInputs
+from app.toolkit.contract.results import Interval, Result
+from app.tools.liver.method.goals import DEFAULT_GOALS, parse_goals
+from app.tools.liver.method.rings import RING_COUNT, Rings
 from app.tools.liver.model import Definition
-from app.tools.liver.rings import RING_COUNT, Rings
 
 LEAST_PRESCRIPTION_GY, MOST_PRESCRIPTION_GY = 5, 150
 _ROUNDING = 0.02  # by which typed rings may add up to more than the organ

@@ -5,16 +5,23 @@ from dataclasses import replace
 from functools import partial
 
 from app.errors import InputError
-from app.toolkit.analysis import Answer, Context
-from app.toolkit.mapping import named
-from app.toolkit.results import Notice
-from app.tools.liver import exports, outcome, presentation
-from app.tools.liver.checking import check
+from app.notices import Notice
+from app.toolkit.contract.analysis import Answer, Context
+from app.toolkit.contract.mapping import named
+from app.tools.liver import outcome
+from app.tools.liver.display import exports
+from app.tools.liver.display import result as presentation
+from app.tools.liver.method.checking import check
+from app.tools.liver.method.planned import (
+    differs,
+    read_planned,
+    require_same_fractions,
+    required_prescription,
+)
+from app.tools.liver.method.prediction import Question, policy_of, predict, ring_fields, wanted_structures
+from app.tools.liver.method.structures import Contoured, contoured
 from app.tools.liver.model import organ_of
-from app.tools.liver.planned import differs, read_planned, require_same_fractions, required_prescription
-from app.tools.liver.prediction import Question, policy_of, predict, ring_fields, wanted_structures
 from app.tools.liver.schemas import CheckInputs, PredictionInputs, RingsResult, Structures, is_plausible
-from app.tools.liver.structures import Contoured, contoured
 
 
 def _contoured(inputs: Structures, context: Context) -> Contoured:

@@ -1,10 +1,11 @@
 """The liver tool's declaration."""
 
-from app.toolkit.analysis import Analysis, Outcome
-from app.toolkit.tool import Tool
-from app.toolkit.trainer import Extraction, Trainer
-from app.tools.liver import cohort, outcome, service, training
-from app.tools.liver.kind import KIND
+from app.toolkit.contract.analysis import Analysis, Outcome
+from app.toolkit.contract.tool import Tool
+from app.toolkit.models.trainer import Extraction, Trainer
+from app.tools.liver import outcome, service
+from app.tools.liver.display.card import KIND
+from app.tools.liver.method.structures import needs
 from app.tools.liver.schemas import (
     CheckInputs,
     PlanCheck,
@@ -14,7 +15,7 @@ from app.tools.liver.schemas import (
     RingsResult,
     Structures,
 )
-from app.tools.liver.structures import needs
+from app.tools.liver.training import fit, rows
 
 PREDICTION = Analysis(
     kind="liver.prediction",
@@ -57,13 +58,13 @@ TOOL = Tool(
     analyses=(PREDICTION, CHECK),
     model=KIND,
     trainer=Trainer(
-        row=cohort.PlanRow,
-        options=cohort.TrainingOptions,
-        fit=training.fit,
-        score=training.score,
-        table_row=cohort.TableRow,
-        from_table=cohort.from_table,
-        extraction=Extraction(cohort.ExtractionOptions, cohort.extract),
+        row=rows.PlanRow,
+        options=rows.TrainingOptions,
+        fit=fit.fit,
+        score=fit.score,
+        table_row=rows.TableRow,
+        from_table=rows.from_table,
+        extraction=Extraction(rows.ExtractionOptions, rows.extract),
     ),
     policy=Policy,
 )

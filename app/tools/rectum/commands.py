@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from app.errors import InputError
-from app.toolkit.analysis import Context
-from app.toolkit.commands import (
+from app.toolkit.commands.running import (
     Json,
     Model,
     ModelName,
@@ -20,13 +19,14 @@ from app.toolkit.commands import (
     model_from,
     printable,
 )
-from app.toolkit.inputs import validate
-from app.toolkit.terminal import say
+from app.toolkit.commands.terminal import say
+from app.toolkit.contract.analysis import Context
+from app.toolkit.contract.inputs import validate
 from app.tools.rectum.schemas import EstimateInputs
 from app.tools.rectum.tool import ESTIMATE, KIND, TOOL
 
 if TYPE_CHECKING:
-    from app.formats.case import Case
+    from app.formats.cases.case import Case
 
 app = typer.Typer(help="The rectum's shape during treatment, and the dose that it will get.")
 
@@ -116,7 +116,7 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a population model on patients with repeat structure sets, and evaluate it."""
-    from app.toolkit.training import train_command
+    from app.toolkit.models.training import train_command
 
     scans = {"structure_set": planning, "rectum": rectum, "prostate": prostate, "align": align, "plan": plan}
     train_command(

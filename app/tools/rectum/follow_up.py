@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from app.dosimetry.dvh import MetricUnavailable, compute_dvh
-from app.toolkit.analysis import Finding, Observation
-from app.toolkit.presentation import Table
-from app.tools.rectum.cohort import row_of
-from app.tools.rectum.coverage import voxels_of
-from app.tools.rectum.dose import VoxelDoses, interval, measures
-from app.tools.rectum.estimators import estimate
-from app.tools.rectum.forecast import COURSES_SAMPLED, Forecast, placed
-from app.tools.rectum.population import Population
+from app.toolkit.contract.analysis import Finding, Observation
+from app.toolkit.display.presentation import Table
+from app.tools.rectum.method.coverage import voxels_of
+from app.tools.rectum.method.dose import VoxelDoses, interval, measures
+from app.tools.rectum.method.forecast import COURSES_SAMPLED, Forecast, placed
+from app.tools.rectum.method.population import Population
+from app.tools.rectum.method.similarity import shape_dice
+from app.tools.rectum.method.surface import Floats, Lattice, as_shape, volume_cc
+from app.tools.rectum.paper import estimate
 from app.tools.rectum.schemas import BAND, Settings
-from app.tools.rectum.similarity import shape_dice
-from app.tools.rectum.surface import Floats, Lattice, as_shape, volume_cc
+from app.tools.rectum.training.rows import row_of
 
 if TYPE_CHECKING:
-    from app.formats.case import Case
+    from app.formats.cases.case import Case
 
 _QUANTITIES = {
     "volume_cc": ("Rectal volume", "cc"),

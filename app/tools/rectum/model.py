@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from app.toolkit.arrays import Array
-from app.tools.rectum.estimators import estimate
-from app.tools.rectum.population import Population, total_variance
-from app.tools.rectum.prior import caudal_anchor
+from app.toolkit.models.arrays import Array
+from app.tools.rectum.method.population import Population, total_variance
+from app.tools.rectum.method.prior import caudal_anchor
+from app.tools.rectum.method.surface import Floats, as_shape, volume_cc
+from app.tools.rectum.paper import estimate
 from app.tools.rectum.schemas import METHOD_NAMES, POINTS, RINGS, Distances, Settings, ShapeParameters
-from app.tools.rectum.surface import Floats, as_shape, volume_cc
 
 # Each check scan is the mean plus these multiples of the leading modes, so none is a patient's.
 CHECK_INPUTS = [{"method": method, "scans": [[1.0, -0.5, 0.5], [-0.5, 1.0, 1.5]]} for method in METHOD_NAMES]

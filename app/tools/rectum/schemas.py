@@ -4,12 +4,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from app.toolkit.arrays import Array
-from app.toolkit.frozen import Frozen
-from app.toolkit.inputs import Inputs, entry
-from app.toolkit.mapping import CaseInputs, StructureNeed
-from app.toolkit.results import Interval, Result
-from app.toolkit.trainer import Row
+from app.toolkit.contract.frozen import Frozen
+from app.toolkit.contract.inputs import Inputs, entry
+from app.toolkit.contract.mapping import CaseInputs, StructureNeed
+from app.toolkit.contract.results import Interval, Result
+from app.toolkit.models.arrays import Array
+from app.toolkit.models.trainer import Row
 
 RINGS = 48
 POINTS = 36

@@ -5,24 +5,24 @@ from typing import TYPE_CHECKING, Any
 
 from app.dosimetry.dvh import compute_dvh
 from app.errors import ConflictError, InputError
-from app.toolkit.analysis import Answer, Context
-from app.toolkit.results import Notice
-from app.tools.rectum import applicability
-from app.tools.rectum.coverage import voxels_of
-from app.tools.rectum.dose import VoxelDoses, dose_figures, dvh_band, interval
-from app.tools.rectum.estimators import estimate
-from app.tools.rectum.export import export
+from app.notices import Notice
+from app.toolkit.contract.analysis import Answer, Context
+from app.tools.rectum.display.export import export
+from app.tools.rectum.display.result import present
 from app.tools.rectum.follow_up import finding
-from app.tools.rectum.forecast import Forecast, Treatment, forecast
+from app.tools.rectum.method import applicability
+from app.tools.rectum.method.coverage import voxels_of
+from app.tools.rectum.method.dose import VoxelDoses, dose_figures, dvh_band, interval
+from app.tools.rectum.method.forecast import Forecast, Treatment, forecast
+from app.tools.rectum.method.prior import prior_for
+from app.tools.rectum.method.scans import Scan, read_series
+from app.tools.rectum.method.surface import as_shape, rms_mm, volume_cc
 from app.tools.rectum.model import population_of
-from app.tools.rectum.presentation import present
-from app.tools.rectum.prior import prior_for
-from app.tools.rectum.scans import Scan, read_series
+from app.tools.rectum.paper import estimate
 from app.tools.rectum.schemas import EstimateInputs, EstimateResult, Method, ScanUsed, Settings
-from app.tools.rectum.surface import as_shape, rms_mm, volume_cc
 
 if TYPE_CHECKING:
-    from app.formats.case import Case
+    from app.formats.cases.case import Case
 
 
 def run(inputs: EstimateInputs, context: Context) -> Answer:

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from app.toolkit.analysis import Analysis, Answer, Context
-from app.toolkit.mapping import StructureNeed
-from app.toolkit.model_file import ModelFile, ModelKind
-from app.toolkit.presentation import Section
-from app.toolkit.tool import Tool
-from app.toolkit.trainer import Extraction, Progress, Trainer
-from app.tools.rectum.planning_scan import planning_scan
+from app.toolkit.contract.analysis import Analysis, Answer, Context
+from app.toolkit.contract.mapping import StructureNeed
+from app.toolkit.contract.tool import Tool
+from app.toolkit.display.presentation import Section
+from app.toolkit.models.model_file import ModelFile, ModelKind
+from app.toolkit.models.trainer import Extraction, Progress, Trainer
+from app.tools.rectum.method.planning_scan import planning_scan
 from app.tools.rectum.schemas import (
     PROSTATE,
     RECTUM,
@@ -22,7 +22,7 @@ from app.tools.rectum.schemas import (
 )
 
 if TYPE_CHECKING:
-    from app.formats.case import Case
+    from app.formats.cases.case import Case
 
 Model = ModelFile[ShapeParameters]
 
@@ -44,25 +44,25 @@ def _predict(parameters: ShapeParameters, inputs: Mapping[str, Any]) -> Mapping[
 
 
 def _describe(model: Model) -> Sequence[Section]:
-    from app.tools.rectum.card import describe
+    from app.tools.rectum.display.card import describe
 
     return describe(model)
 
 
 def _extract(case: "Case", options: ScanInputs, aliases: Mapping[str, str]) -> ShapeRow:
-    from app.tools.rectum.cohort import extract
+    from app.tools.rectum.training.rows import extract
 
     return extract(case, options, aliases)
 
 
 def _fit(rows: Sequence[ShapeRow], options: TrainingOptions, progress: Progress) -> Model:
-    from app.tools.rectum.training import fit
+    from app.tools.rectum.training.fit import fit
 
     return fit(rows, options, progress)
 
 
 def _score(model: Model, rows: Sequence[ShapeRow]) -> Mapping[str, float]:
-    from app.tools.rectum.training import score
+    from app.tools.rectum.training.fit import score
 
     return score(model, rows)
 

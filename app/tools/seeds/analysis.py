@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from app.toolkit.analysis import Analysis, Outcome
-from app.toolkit.mapping import StructureNeed
-from app.toolkit.model_file import ModelFile
-from app.tools.seeds import reconciliation, service
+from app.toolkit.contract.analysis import Analysis, Outcome
+from app.toolkit.contract.mapping import StructureNeed
+from app.toolkit.models.model_file import ModelFile
+from app.tools.seeds import service
+from app.tools.seeds.method import reconciliation
 from app.tools.seeds.schemas import OrderInputs, OrderResult
 
 

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from app.toolkit.analysis import Context
-from app.toolkit.commands import (
+from app.toolkit.commands.running import (
     Json,
     Model,
     ModelName,
@@ -18,7 +17,8 @@ from app.toolkit.commands import (
     options_for,
     run_analysis,
 )
-from app.toolkit.inputs import validate
+from app.toolkit.contract.analysis import Context
+from app.toolkit.contract.inputs import validate
 from app.tools.seeds.analysis import ORDER
 from app.tools.seeds.model import KIND
 from app.tools.seeds.schemas import OrderInputs, SeedPolicy
@@ -71,8 +71,8 @@ def train(
 ) -> None:
     """Fit a model to your own implants, and compare it with the other ways of ordering."""
     given = dict(locals())
-    from app.toolkit.training import train_command
-    from app.tools.seeds.implant_rows import TrainingOptions
+    from app.toolkit.models.training import train_command
     from app.tools.seeds.tool import TOOL
+    from app.tools.seeds.training.rows import TrainingOptions
 
     train_command(TOOL, tables, out, options_for(TrainingOptions, given), None, as_json)

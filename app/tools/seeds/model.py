@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from app.toolkit.model_file import Check, ManualEntry, ModelFile, ModelKind
-from app.toolkit.presentation import Section
-from app.tools.seeds.abacus import PUBLISHED, margin_order, seed_strength_u
-from app.tools.seeds.demand import Demand
+from app.toolkit.display.presentation import Section
+from app.toolkit.models.model_file import Check, ManualEntry, ModelFile, ModelKind
+from app.tools.seeds.method.demand import Demand
+from app.tools.seeds.paper import PUBLISHED, margin_order, seed_strength_u
 from app.tools.seeds.schemas import Abacus, TypedAbacus
 
 CITATION = "Boussion et al. J Contemp Brachytherapy 2021;13(5):541-548. doi:10.5114/jcb.2021.109789"
@@ -63,13 +63,13 @@ def published() -> ModelFile[Abacus]:
 
 
 def describe(model: ModelFile[Abacus]) -> Sequence[Section]:
-    from app.tools.seeds.card import card
+    from app.tools.seeds.display.card import card
 
     return card(model)
 
 
 def from_typed(typed: TypedAbacus) -> ModelFile[Abacus]:
-    from app.tools.seeds.typed_abacus import read_abacus
+    from app.tools.seeds.training.typed_abacus import read_abacus
 
     return build(read_abacus(typed), name=typed.name, source=typed.source, patients=typed.patients)
 

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from app.errors import InputError
-from app.toolkit.frozen import Frozen
-from app.toolkit.inputs import Inputs, entry
-from app.toolkit.mapping import CaseInputs
-from app.toolkit.results import Result
+from app.toolkit.contract.frozen import Frozen
+from app.toolkit.contract.inputs import Inputs, entry
+from app.toolkit.contract.mapping import CaseInputs
+from app.toolkit.contract.results import Result
 
 # Wide enough for any implant, and narrow enough to catch another unit.
 VOLUME_CC: dict[str, Any] = {"ge": 5, "le": 200}

@@ -6,12 +6,13 @@ from functools import partial
 from typing import Any
 
 from app.errors import InputError
-from app.toolkit.analysis import Answer, Context
-from app.toolkit.mapping import merged
-from app.toolkit.presentation import Presentation
-from app.toolkit.results import Notice
-from app.tools.seeds import iodine
-from app.tools.seeds.abacus import (
+from app.notices import Notice
+from app.toolkit.contract.analysis import Answer, Context
+from app.toolkit.contract.mapping import merged
+from app.toolkit.display.presentation import Presentation
+from app.tools.seeds.method import iodine
+from app.tools.seeds.method.demand import Demand
+from app.tools.seeds.paper import (
     PUBLISHED,
     covers,
     ellipsoid_cc,
@@ -20,7 +21,6 @@ from app.tools.seeds.abacus import (
     seed_strength_u,
     span,
 )
-from app.tools.seeds.demand import Demand
 from app.tools.seeds.schemas import Abacus, Order, OrderInputs, OrderResult, SeedPolicy
 
 # About the span of the paper's strengths either side of their middle.
@@ -58,7 +58,7 @@ def run(inputs: OrderInputs, context: Context) -> Answer:
 
 
 def _present(inputs: OrderInputs, result: OrderResult, context: Context) -> Presentation:
-    from app.tools.seeds.presentation import present
+    from app.tools.seeds.display.result import present
 
     return present(inputs, result, context)
 

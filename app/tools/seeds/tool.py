@@ -2,23 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 
-from app.toolkit.model_file import ModelFile
-from app.toolkit.tool import Tool
-from app.toolkit.trainer import Progress, Trainer
+from app.toolkit.contract.tool import Tool
+from app.toolkit.models.model_file import ModelFile
+from app.toolkit.models.trainer import Progress, Trainer
 from app.tools.seeds.analysis import ORDER
-from app.tools.seeds.implant_rows import ImplantRow, TableRow, TrainingOptions, from_table
 from app.tools.seeds.model import KIND
 from app.tools.seeds.schemas import Abacus, SeedPolicy
+from app.tools.seeds.training.rows import ImplantRow, TableRow, TrainingOptions, from_table
 
 
 def fit(rows: Sequence[ImplantRow], options: TrainingOptions, progress: Progress) -> ModelFile[Abacus]:
-    from app.tools.seeds import training
+    from app.tools.seeds.training import fit as training
 
     return training.fit(rows, options, progress)
 
 
 def score(model: ModelFile[Abacus], rows: Sequence[ImplantRow]) -> Mapping[str, float]:
-    from app.tools.seeds import scoring
+    from app.tools.seeds.training import scoring
 
     return scoring.score(model.parameters, rows)
 

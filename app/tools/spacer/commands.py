@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from app.toolkit.commands import (
+from app.toolkit.commands.running import (
     Json,
     Model,
     ModelName,
@@ -70,9 +70,9 @@ def assess(
 ) -> None:
     """Advise on a spacer, from each patient's structure set or from three typed volumes."""
     options = dict(locals())
-    from app.toolkit.analysis import Context
-    from app.toolkit.commands import model_from, run_analysis
-    from app.toolkit.inputs import validate
+    from app.toolkit.commands.running import model_from, run_analysis
+    from app.toolkit.contract.analysis import Context
+    from app.toolkit.contract.inputs import validate
     from app.tools.spacer.assessment import ASSESSMENT
     from app.tools.spacer.model import KIND
     from app.tools.spacer.schemas import Limits
@@ -109,9 +109,9 @@ def train(
     patient_id, wall_cc and distance_cm. The treatment defaults to the paper's: 60 Gy in 20, 7 and 5 mm.
     """
     options = dict(locals())
-    from app.toolkit.training import train_command
-    from app.tools.spacer.cohort import ExtractionOptions, TrainingOptions
+    from app.toolkit.models.training import train_command
     from app.tools.spacer.tool import TOOL
+    from app.tools.spacer.training.rows import ExtractionOptions, TrainingOptions
 
     extraction = options_for(ExtractionOptions, options)
     train_command(TOOL, paths, out, options_for(TrainingOptions, options), extraction, as_json)

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from app.toolkit.inputs import validate
-from app.toolkit.model_file import Check, ModelFile, ModelKind
-from app.toolkit.presentation import Section
-from app.tools.spacer import published
-from app.tools.spacer.equations import QUANTITIES, SpacerParameters
-from app.tools.spacer.predictors import predictor_values
+from app.toolkit.contract.inputs import validate
+from app.toolkit.display.presentation import Section
+from app.toolkit.models.model_file import Check, ModelFile, ModelKind
+from app.tools.spacer import paper
+from app.tools.spacer.method.equations import QUANTITIES, SpacerParameters
+from app.tools.spacer.method.predictors import predictor_values
 from app.tools.spacer.schemas import MEASUREMENTS, Measurements
 from app.tools.spacer.service import choose_variant
 
@@ -29,7 +29,7 @@ def predict(parameters: SpacerParameters, inputs: Mapping[str, Any]) -> dict[str
 
 
 def describe(model: ModelFile[SpacerParameters]) -> Sequence[Section]:
-    from app.tools.spacer.card import card
+    from app.tools.spacer.display.card import card
 
     return card(model)
 
@@ -51,21 +51,21 @@ def file_fields(parameters: SpacerParameters) -> dict[str, Any]:
 
 @cache
 def published_model() -> ModelFile[SpacerParameters]:
-    parameters = published.published_parameters()
+    parameters = paper.published_parameters()
     return ModelFile[SpacerParameters](
         kind="spacer",
         name="Paetkau 2020",
         origin="published",
-        source=published.CITATION,
-        patients=published.PATIENTS,
+        source=paper.CITATION,
+        patients=paper.PATIENTS,
         parameters=parameters,
         validation={
             variant: {name: dict(zip(FIGURE_NAMES, row, strict=True)) for name, row in rows.items()}
-            for variant, rows in published.FIGURES.items()
+            for variant, rows in paper.FIGURES.items()
         },
         checks=tuple(
             Check(inputs=inputs, outputs=dict(zip(QUANTITIES, outputs, strict=True)), tolerance=0.006)
-            for inputs, outputs in published.CHECKS
+            for inputs, outputs in paper.CHECKS
         ),
         **file_fields(parameters),
     )

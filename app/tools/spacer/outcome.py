@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from app.toolkit.analysis import Finding, Observation, Outcome
-from app.toolkit.inputs import Inputs, entry
-from app.toolkit.presentation import Block, Facts, Table, Text
-from app.tools.spacer import flowchart
-from app.tools.spacer.equations import QUANTITIES, Quantity, clip_pct
+from app.toolkit.contract.analysis import Finding, Observation, Outcome
+from app.toolkit.contract.inputs import Inputs, entry
+from app.toolkit.display.presentation import Block, Facts, Table, Text
+from app.tools.spacer.display.equation_text import signed
+from app.tools.spacer.method import flowchart
+from app.tools.spacer.method.equations import QUANTITIES, Quantity, clip_pct
 from app.tools.spacer.schemas import MEASUREMENTS
-from app.tools.spacer.wording import signed
 
 
 class MeasuredDose(Inputs):

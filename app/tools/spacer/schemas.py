@@ -5,11 +5,11 @@ from typing import Any, Literal, Self
 from pydantic import field_validator, model_validator
 
 from app.errors import InputError
-from app.toolkit.inputs import Inputs, entry
-from app.toolkit.mapping import CaseInputs
-from app.toolkit.results import Interval, Result
-from app.tools.spacer.equations import Quantity
-from app.tools.spacer.flowchart import Step
+from app.toolkit.contract.inputs import Inputs, entry
+from app.toolkit.contract.mapping import CaseInputs
+from app.toolkit.contract.results import Interval, Result
+from app.tools.spacer.method.equations import Quantity
+from app.tools.spacer.method.flowchart import Step
 
 # The limits are far outside any patient, and catch a value in the wrong unit.
 _MEASUREMENTS: dict[str, dict[str, Any]] = {

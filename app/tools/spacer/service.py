@@ -5,17 +5,17 @@ from functools import partial
 from typing import Any
 
 from app.errors import InputError
-from app.toolkit.analysis import Answer, Context
-from app.toolkit.mapping import StructureNeed
-from app.toolkit.model_file import ModelFile
-from app.toolkit.results import Notice
-from app.tools.spacer import applicability, flowchart
-from app.tools.spacer.equations import SpacerParameters, Variant
-from app.tools.spacer.patient_facts import PatientFacts, typed_facts
-from app.tools.spacer.predictors import predictor_values
-from app.tools.spacer.presentation import present
+from app.notices import Notice
+from app.toolkit.contract.analysis import Answer, Context
+from app.toolkit.contract.mapping import StructureNeed
+from app.toolkit.models.model_file import ModelFile
+from app.tools.spacer.display.equation_text import beside_limit
+from app.tools.spacer.display.result import present
+from app.tools.spacer.method import applicability, flowchart
+from app.tools.spacer.method.equations import SpacerParameters, Variant
+from app.tools.spacer.method.patient_facts import PatientFacts, typed_facts
+from app.tools.spacer.method.predictors import predictor_values
 from app.tools.spacer.schemas import Assessment, AssessmentInputs, Limits
-from app.tools.spacer.wording import beside_limit
 
 CHOICES = {"spacer": "Implant a spacer", "no_spacer": "No spacer"}
 _DISAGREE = Notice(
@@ -50,7 +50,7 @@ def run(inputs: AssessmentInputs, context: Context) -> Answer:
     if context.case is None:
         facts = typed_facts(inputs, variant)
     else:
-        from app.tools.spacer.case_facts import case_facts
+        from app.tools.spacer.method.case_facts import case_facts
 
         facts = case_facts(inputs, context.case, parameters.treatment, variant)
     limits = context.policy or Limits()

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from app.toolkit.tool import Tool
+from app.toolkit.contract.tool import Tool
 from app.tools.spacer.assessment import ASSESSMENT
-from app.tools.spacer.cohort import TRAINER
-from app.tools.spacer.manual_entry import MANUAL_ENTRY
 from app.tools.spacer.model import KIND
 from app.tools.spacer.schemas import Limits
+from app.tools.spacer.training.manual_entry import MANUAL_ENTRY
+from app.tools.spacer.training.rows import TRAINER
 
 TOOL = Tool(
     name="spacer",

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from app.simulate.paired import followed
+from app.tools.compare.simulate import followed
 
 
 @pytest.fixture(scope="session")

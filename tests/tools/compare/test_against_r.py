@@ -7,11 +7,11 @@ import subprocess
 import numpy as np
 import pytest
 
-from app.tools.compare import distribution
-from app.tools.compare.bootstrap import draw, p_value_curve
-from app.tools.compare.lkb_fit import best_fit
-from app.tools.compare.patient_level import MeanDifference
-from app.tools.compare.signed_rank import wilcoxon_p
+from app.tools.compare.method import distribution
+from app.tools.compare.method.bootstrap import draw, p_value_curve
+from app.tools.compare.method.lkb_fit import best_fit
+from app.tools.compare.method.patient_level import MeanDifference
+from app.tools.compare.method.signed_rank import wilcoxon_p
 from tests.support.commands import foredose
 from tests.support.environment import program
 

@@ -5,14 +5,14 @@ from scipy import optimize, stats
 from app.dosimetry.dvh import Dvh
 from app.dosimetry.radiobiology import geud
 from app.errors import InputError
-from app.simulate.paired import followed
-from app.toolkit.analysis import Context
-from app.toolkit.inputs import validate
-from app.tools.compare.bootstrap import draw
-from app.tools.compare.lkb_fit import N_GRID, best_fit, bootstrap_fits, geud_table
-from app.tools.compare.lkb_rows import binned
+from app.toolkit.contract.analysis import Context
+from app.toolkit.contract.inputs import validate
 from app.tools.compare.lkb_schemas import LkbStudy
 from app.tools.compare.lkb_service import run
+from app.tools.compare.method.bootstrap import draw
+from app.tools.compare.method.lkb_fit import N_GRID, best_fit, bootstrap_fits, geud_table
+from app.tools.compare.reading.lkb_rows import binned
+from app.tools.compare.simulate import followed
 from tests.support.commands import foredose
 
 PATIENTS = list(followed(150, seed=1))

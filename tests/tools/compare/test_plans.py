@@ -11,15 +11,15 @@ import pytest
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.dvh import Dvh
 from app.errors import InputError
-from app.formats.intake import find_cases
+from app.formats.cases.intake import find_cases
+from app.formats.dicom.writing import dose_file, plan_file
 from app.formats.sources import Source
-from app.formats.writing import dose_file, plan_file
-from app.simulate.paired import plan_pair, write_samples
-from app.tools.compare.arcs import TurningBeam
-from app.tools.compare.beam_pairs import pair_beams
-from app.tools.compare.pairing import pair
-from app.tools.compare.plans import plans_of
-from app.tools.compare.quantities import parse_quantity
+from app.tools.compare.reading.arcs import TurningBeam
+from app.tools.compare.reading.beam_pairs import pair_beams
+from app.tools.compare.reading.pairing import pair
+from app.tools.compare.reading.plans import plans_of
+from app.tools.compare.reading.quantities import parse_quantity
+from app.tools.compare.simulate import plan_pair, write_samples
 from tests.support.commands import foredose
 
 

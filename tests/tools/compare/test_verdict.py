@@ -7,15 +7,15 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from app.errors import ConflictError, InputError
-from app.simulate.paired import DEMO, correlated_beams
-from app.toolkit.analysis import Context
-from app.toolkit.inputs import validate
-from app.tools.compare import bootstrap
-from app.tools.compare.groups import split
-from app.tools.compare.patient_level import MeanDifference, holm
-from app.tools.compare.resampling import resample
+from app.toolkit.contract.analysis import Context
+from app.toolkit.contract.inputs import validate
+from app.tools.compare.method import bootstrap
+from app.tools.compare.method.groups import split
+from app.tools.compare.method.patient_level import MeanDifference, holm
+from app.tools.compare.method.resampling import resample
 from app.tools.compare.schemas import Study
 from app.tools.compare.service import extend, run
+from app.tools.compare.simulate import DEMO, correlated_beams
 
 
 def study(a, b, patients=None, **more):

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from app.clinic import records
-from app.simulate.paired import plan_pair, table
+from app.clinic.records import records
+from app.tools.compare.simulate import plan_pair, table
 from tests.support.browser import assert_accessible
 from tests.support.web import text_of
 

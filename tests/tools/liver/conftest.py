@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.clinic import registry
-from app.clinic.roles import SYSTEM
-from app.simulate.liver import dicom_files, write_files, write_samples
-from app.simulate.liver_patients import simulate_patient
-from app.toolkit.commands import model_from
-from app.tools.liver.kind import KIND
+from app.clinic.accounts.roles import SYSTEM
+from app.clinic.models import registry
+from app.toolkit.commands.running import model_from
+from app.tools.liver.display.card import KIND
+from app.tools.liver.simulate import dicom_files, write_files, write_samples
+from app.tools.liver.simulated_patients import simulate_patient
 from tests.support.commands import foredose
 
 

@@ -3,13 +3,13 @@ import shutil
 import numpy as np
 import pytest
 
-from app.dosimetry.booleans import difference
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.dvh import compute_dvh
-from app.dosimetry.structure import Structure
-from app.formats import writing
+from app.dosimetry.geometry.booleans import difference
+from app.dosimetry.geometry.structure import Structure
+from app.formats.dicom import writing
 from app.formats.patient import Patient
-from app.tools.liver.curves import METRICS
+from app.tools.liver.method.curves import METRICS
 from tests.support.commands import foredose
 from tests.support.shapes import dose_from, prism
 

@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 
 from app.errors import InputError
-from app.toolkit.arrays import Array
-from app.toolkit.inputs import validate
-from app.toolkit.results import Interval
-from app.tools.liver import goals
-from app.tools.liver.band import Band
-from app.tools.liver.checking import metric_verdict
-from app.tools.liver.curves import LEVELS_PCT, OUTPUTS
+from app.toolkit.contract.inputs import validate
+from app.toolkit.contract.results import Interval
+from app.toolkit.models.arrays import Array
+from app.tools.liver.method import goals
+from app.tools.liver.method.band import Band
+from app.tools.liver.method.checking import metric_verdict
+from app.tools.liver.method.curves import LEVELS_PCT, OUTPUTS
+from app.tools.liver.method.regressions import Linear
 from app.tools.liver.model import Forecast, Predictor
-from app.tools.liver.regressions import Linear
 from app.tools.liver.schemas import Policy
 
 MEAN_GOAL, VOLUME_GOAL = goals.parse_goals(goals.DEFAULT_GOALS)

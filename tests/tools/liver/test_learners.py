@@ -4,19 +4,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 
-from app.tools.liver import network, regressions
-from app.tools.liver.band import Band, held_out_coverage
-from app.tools.liver.curves import OUTPUTS, never_rising
-from app.tools.liver.geometry import Patients
-from app.tools.liver.regressions import GaussianProcess, Linear
+from app.tools.liver import paper
+from app.tools.liver.method import regressions
+from app.tools.liver.method.band import Band, held_out_coverage
+from app.tools.liver.method.curves import OUTPUTS, never_rising
+from app.tools.liver.method.geometry import Patients
+from app.tools.liver.method.regressions import GaussianProcess, Linear
 
 
 def test_the_network_has_the_papers_size():
-    assert network.WEIGHT_COUNT == (20 * 10 + 10) + (10 * 10 + 10) + (10 + 1)
+    assert paper.WEIGHT_COUNT == (20 * 10 + 10) + (10 * 10 + 10) + (10 + 1)
 
 
 def test_114_plans_split_as_in_the_paper():
-    split = network.stratified_split(np.arange(114.0), np.random.default_rng(0))
+    split = paper.stratified_split(np.arange(114.0), np.random.default_rng(0))
 
     assert [len(part) for part in vars(split).values()] == [80, 17, 17]
     assert sorted(np.concatenate(list(vars(split).values()))) == list(range(114))
@@ -26,14 +27,14 @@ def test_114_plans_split_as_in_the_paper():
 @pytest.mark.parametrize("cases", [30, 400], ids=["fewer cases than weights", "more"])
 def test_a_step_is_levenberg_marquardts_on_a_numerical_jacobian(cases):
     random = np.random.default_rng(0)
-    weights = random.normal(0, 0.4, (1, network.WEIGHT_COUNT))
+    weights = random.normal(0, 0.4, (1, paper.WEIGHT_COUNT))
     x, y = random.uniform(-1, 1, (cases, 20)), random.normal(size=cases)
-    nudges = 1e-7 * np.eye(network.WEIGHT_COUNT)
-    jacobian = (network.outputs(weights + nudges, x) - network.outputs(weights - nudges, x)).T / 2e-7
-    residuals = y - network.outputs(weights, x)[0]
+    nudges = 1e-7 * np.eye(paper.WEIGHT_COUNT)
+    jacobian = (paper.outputs(weights + nudges, x) - paper.outputs(weights - nudges, x)).T / 2e-7
+    residuals = y - paper.outputs(weights, x)[0]
     expected = np.linalg.solve(jacobian.T @ jacobian + 0.1 * np.eye(len(nudges)), jacobian.T @ residuals)
 
-    step = network.Linearisation(weights, x, y).step(np.array([0]), np.array([0.1]))
+    step = paper.Linearisation(weights, x, y).step(np.array([0]), np.array([0.1]))
 
     assert step[0] == pytest.approx(expected, abs=1e-5)
 
@@ -42,14 +43,14 @@ def test_the_network_learns_a_kink_without_seeing_its_test_cases():
     random = np.random.default_rng(0)
     x = np.outer(random.uniform(-1, 1, 114), np.linspace(0.5, 1, 20))
     y = np.abs(x[:, -1])
-    split = network.stratified_split(y, random)
+    split = paper.stratified_split(y, random)
     spoiled = y.copy()
     spoiled[split.test] = 99
 
-    weights = network.best_start(x, y, split, np.random.default_rng(1), 3)
+    weights = paper.best_start(x, y, split, np.random.default_rng(1), 3)
 
-    assert network.outputs(weights[None], x)[0][split.test] == pytest.approx(y[split.test], abs=0.03)
-    assert np.array_equal(weights, network.best_start(x, spoiled, split, np.random.default_rng(1), 3))
+    assert paper.outputs(weights[None], x)[0][split.test] == pytest.approx(y[split.test], abs=0.03)
+    assert np.array_equal(weights, paper.best_start(x, spoiled, split, np.random.default_rng(1), 3))
 
 
 def ring_patients(count, seed, formula):

@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pytest
 
-from app.dosimetry.booleans import difference, union
-from app.dosimetry.structure import Structure
-from app.tools.liver.anatomy import Anatomy
-from app.tools.liver.rings import EDGES_MM
+from app.dosimetry.geometry.booleans import difference, union
+from app.dosimetry.geometry.structure import Structure
+from app.tools.liver.method.anatomy import Anatomy
+from app.tools.liver.method.rings import EDGES_MM
 from tests.support.commands import foredose
 from tests.support.shapes import ring
 

@@ -5,9 +5,9 @@ import pytest
 
 from app.dosimetry.dvh import compute_dvh
 from app.dosimetry.metrics import evaluate
-from app.formats.intake import find_cases
-from app.simulate.liver import DEMO, dicom_files
-from app.simulate.liver_beams import PENUMBRA_MM, beam_geometry, profile
+from app.formats.cases.intake import find_cases
+from app.tools.liver.simulate import DEMO, dicom_files
+from app.tools.liver.simulated_beams import PENUMBRA_MM, beam_geometry, profile
 
 
 def test_an_open_beam_has_the_depth_dose_of_six_megavolts():

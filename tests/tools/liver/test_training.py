@@ -5,16 +5,16 @@ import pytest
 from scipy.stats import pearsonr
 
 from app.errors import InputError
-from app.toolkit.inputs import validate
-from app.toolkit.model_file import load_model
-from app.toolkit.training import train
-from app.tools.liver.cohort import DOSE_FIELDS, TableRow, TrainingOptions, from_table
-from app.tools.liver.curves import METRICS
-from app.tools.liver.kind import KIND
-from app.tools.liver.linear_entry import LinearEntry
+from app.toolkit.contract.inputs import validate
+from app.toolkit.models.model_file import load_model
+from app.toolkit.models.training import train
+from app.tools.liver.display.card import KIND
+from app.tools.liver.method.curves import METRICS
 from app.tools.liver.model import check_outputs
-from app.tools.liver.network import usual_starts
+from app.tools.liver.paper import usual_starts
 from app.tools.liver.tool import TOOL
+from app.tools.liver.training.linear_entry import LinearEntry
+from app.tools.liver.training.rows import DOSE_FIELDS, TableRow, TrainingOptions, from_table
 from tests.support.commands import foredose
 
 QUICK = TrainingOptions(starts=1)

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from app.clinic import cohorts
-from app.tools.liver.cohort import DOSE_FIELDS, PlanRow
+from app.clinic.cohorts import cohorts
+from app.tools.liver.training.rows import DOSE_FIELDS, PlanRow
 from tests.support.browser import assert_accessible
 from tests.support.jobs import run_jobs
 from tests.support.web import text_of

@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 
-from app.dosimetry.structure import Structure
-from app.formats.intake import find_cases
+from app.dosimetry.geometry.structure import Structure
+from app.formats.cases.intake import find_cases
 from app.formats.sources import Source
-from app.simulate.rectum import patient_files
-from app.toolkit.analysis import Context
-from app.toolkit.training import train
-from app.tools.rectum.cohort import extract
+from app.toolkit.contract.analysis import Context
+from app.toolkit.models.training import train
 from app.tools.rectum.schemas import EstimateInputs, ScanInputs, TrainingOptions
+from app.tools.rectum.simulate import patient_files
 from app.tools.rectum.tool import ESTIMATE, TOOL
+from app.tools.rectum.training.rows import extract
 
 
 @pytest.fixture(scope="session")

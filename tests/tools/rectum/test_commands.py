@@ -4,8 +4,8 @@ from pathlib import Path
 import pydicom
 import pytest
 
-from app.formats.intake import find_cases
-from app.simulate.rectum import DEMO, write_samples
+from app.formats.cases.intake import find_cases
+from app.tools.rectum.simulate import DEMO, write_samples
 from tests.support.commands import foredose
 from tests.support.environment import program
 

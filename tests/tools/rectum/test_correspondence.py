@@ -4,16 +4,16 @@ import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.dosimetry.booleans import difference, intersection, union
-from app.dosimetry.structure import Structure
+from app.dosimetry.geometry.booleans import difference, intersection, union
+from app.dosimetry.geometry.structure import Structure
 from app.errors import InputError
-from app.formats.intake import find_cases
-from app.simulate.rectum_anatomy import Anatomy
-from app.tools.rectum.correspondence import to_tube
-from app.tools.rectum.prior import comparable_mean
+from app.formats.cases.intake import find_cases
+from app.tools.rectum.method.correspondence import to_tube
+from app.tools.rectum.method.prior import comparable_mean
+from app.tools.rectum.method.similarity import Reference
+from app.tools.rectum.method.surface import Lattice, to_contours, volume_cc
 from app.tools.rectum.schemas import POINTS, RINGS
-from app.tools.rectum.similarity import Reference
-from app.tools.rectum.surface import Lattice, to_contours, volume_cc
+from app.tools.rectum.simulated_anatomy import Anatomy
 
 
 def assert_survives(rectum, least_dice=0.95):

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 from app.dosimetry.dose import DoseGrid
-from app.dosimetry.structure import Structure
+from app.dosimetry.geometry.structure import Structure
 from app.errors import AmbiguousError, ConflictError, InputError
+from app.formats.dicom.writing import dose_file, plan_file, structure_set_file
 from app.formats.patient import Patient
-from app.formats.writing import dose_file, plan_file, structure_set_file
-from app.simulate.rectum import patient_files, registration_file
-from app.toolkit.inputs import validate
-from app.tools.rectum.correspondence import to_tube
+from app.toolkit.contract.inputs import validate
+from app.tools.rectum.method.correspondence import to_tube
+from app.tools.rectum.method.population import Population
 from app.tools.rectum.model import CHECK_INPUTS, parameters_of
-from app.tools.rectum.population import Population
 from app.tools.rectum.schemas import POINTS, RINGS, Distances, Settings, ShapeRow
+from app.tools.rectum.simulate import patient_files, registration_file
 from app.tools.rectum.tool import KIND
 from tests.support.shapes import translated
 

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.linalg import inv
 
-from app.tools.rectum.estimators import Variational, estimate, normal_inverse_wishart, shrinkage
-from app.tools.rectum.population import Anchor, Population, fit_population
+from app.tools.rectum.method.population import Anchor, Population, fit_population
+from app.tools.rectum.paper import Variational, estimate, normal_inverse_wishart, shrinkage
 from app.tools.rectum.schemas import Settings, TrainingOptions
-from app.tools.rectum.tuning import tune
+from app.tools.rectum.training.tuning import tune
 
 KAPPA, NU = 0.25, 6
 seeds, counts = st.integers(0, 10**6), st.integers(1, 5)

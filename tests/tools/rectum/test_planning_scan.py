@@ -7,10 +7,10 @@ import pydicom
 import pytest
 
 from app.dosimetry.dose import DoseGrid
+from app.formats.dicom.writing import dose_file, plan_file, structure_set_file
 from app.formats.patient import Patient
-from app.formats.writing import dose_file, plan_file, structure_set_file
-from app.simulate.rectum import registration_file
-from app.tools.rectum.planning_scan import planning_notices, planning_scan
+from app.tools.rectum.method.planning_scan import planning_notices, planning_scan
+from app.tools.rectum.simulate import registration_file
 
 PATIENT = Patient("P1", "Simulated, Cylinder")
 FIRST, SECOND = "1.2.1", "1.2.2"

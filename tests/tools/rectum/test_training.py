@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 
 from app.errors import InputError
-from app.simulate.rectum import patient_files
-from app.simulate.rectum_anatomy import Anatomy
-from app.toolkit.arrays import Array
-from app.toolkit.model_file import load_model
-from app.toolkit.training import train
-from app.tools.rectum.cohort import extract, vectors_of
-from app.tools.rectum.correspondence import to_tube
-from app.tools.rectum.estimators import estimate
-from app.tools.rectum.evaluation import coverage_tally
+from app.toolkit.models.arrays import Array
+from app.toolkit.models.model_file import load_model
+from app.toolkit.models.training import train
+from app.tools.rectum.method.correspondence import to_tube
 from app.tools.rectum.model import population_of
+from app.tools.rectum.paper import estimate
 from app.tools.rectum.schemas import RINGS, ScanInputs, TrainingOptions
+from app.tools.rectum.simulate import patient_files
+from app.tools.rectum.simulated_anatomy import Anatomy
 from app.tools.rectum.tool import KIND, TOOL
+from app.tools.rectum.training.evaluation import coverage_tally
+from app.tools.rectum.training.rows import extract, vectors_of
 
 
 def test_the_estimate_beats_the_planning_shape_in_patients_left_out(rectum_model):

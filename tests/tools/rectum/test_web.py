@@ -3,11 +3,11 @@ import io
 import pydicom
 import pytest
 
-from app.clinic import registry
-from app.clinic.roles import SYSTEM
+from app.clinic.accounts.roles import SYSTEM
+from app.clinic.models import registry
+from app.formats.dicom.writing import structure_set_file
 from app.formats.patient import Patient
-from app.formats.writing import structure_set_file
-from app.simulate.rectum import patient_files
+from app.tools.rectum.simulate import patient_files
 from tests.support.browser import assert_accessible
 from tests.support.jobs import run_jobs
 from tests.support.web import text_of

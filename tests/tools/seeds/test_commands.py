@@ -7,7 +7,7 @@ import sys
 import pydicom
 import pytest
 
-from app.simulate.implants import DEMO, implants
+from app.tools.seeds.simulate import DEMO, implants
 from tests.support.commands import foredose
 
 

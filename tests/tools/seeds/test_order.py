@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 from app.errors import InputError
-from app.toolkit.analysis import Context
-from app.toolkit.inputs import validate
-from app.tools.seeds import abacus, iodine
+from app.toolkit.contract.analysis import Context
+from app.toolkit.contract.inputs import validate
+from app.tools.seeds import paper
 from app.tools.seeds.analysis import ORDER
-from app.tools.seeds.demand import Demand
+from app.tools.seeds.method import iodine
+from app.tools.seeds.method.demand import Demand
 from app.tools.seeds.model import KIND, published
 from app.tools.seeds.schemas import OrderInputs, SeedPolicy
 
@@ -78,7 +79,7 @@ def test_worked_orders(volume_cc, expected, strength_u, published_order, risk_pc
 
 
 def test_total_strength_continues_at_the_overall_slope():
-    beyond = [abacus.total_strength_u(abacus.PUBLISHED, volume_cc) for volume_cc in (60, 70)]
+    beyond = [paper.total_strength_u(paper.PUBLISHED, volume_cc) for volume_cc in (60, 70)]
     assert (beyond[1] - beyond[0]) / 10 == pytest.approx(0.7041, abs=5e-5)
 
 

@@ -6,11 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from app.errors import InputError
-from app.simulate.implants import STEADY, Practice, implants
-from app.toolkit.analysis import Context
-from app.toolkit.inputs import validate
-from app.toolkit.training import train
-from app.tools.seeds.abacus import (
+from app.toolkit.contract.analysis import Context
+from app.toolkit.contract.inputs import validate
+from app.toolkit.models.training import train
+from app.tools.seeds.method.demand import Demand
+from app.tools.seeds.method.reconciliation import SeedCount, review
+from app.tools.seeds.paper import (
     PUBLISHED,
     expected_seeds,
     sd_seeds,
@@ -18,15 +19,14 @@ from app.tools.seeds.abacus import (
     steps_cc,
     total_strength_u,
 )
-from app.tools.seeds.cohort import gather
-from app.tools.seeds.demand import Demand
-from app.tools.seeds.implant_rows import ImplantRow, TrainingOptions
-from app.tools.seeds.quantile import fit_quantile_model
-from app.tools.seeds.reconciliation import SeedCount, review
 from app.tools.seeds.schemas import SeedPolicy
-from app.tools.seeds.scoring import at_equal_risk, tally
-from app.tools.seeds.strength_bands import PAPER_BANDS, find_bands
+from app.tools.seeds.simulate import STEADY, Practice, implants
 from app.tools.seeds.tool import TOOL
+from app.tools.seeds.training.implants import gather
+from app.tools.seeds.training.quantile import fit_quantile_model
+from app.tools.seeds.training.rows import ImplantRow, TrainingOptions
+from app.tools.seeds.training.scoring import at_equal_risk, tally
+from app.tools.seeds.training.strength_bands import PAPER_BANDS, find_bands
 from benchmarks.seeds_accuracy import CLINICS, COUNTS_ALONE, WITH_STRENGTH, Truth, fitted
 
 

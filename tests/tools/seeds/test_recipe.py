@@ -7,13 +7,13 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
-from app.simulate.implants import Practice, implants
-from app.toolkit.training import train
-from app.tools.seeds import algorithms, paper_recipe
-from app.tools.seeds.abacus import PUBLISHED, expected_seeds, margin_order
-from app.tools.seeds.cohort import gather
-from app.tools.seeds.implant_rows import PAPER_FEATURES, ImplantRow, TrainingOptions
+from app.toolkit.models.training import train
+from app.tools.seeds.paper import PUBLISHED, expected_seeds, margin_order
+from app.tools.seeds.simulate import Practice, implants
 from app.tools.seeds.tool import TOOL
+from app.tools.seeds.training import algorithms, paper_recipe
+from app.tools.seeds.training.implants import gather
+from app.tools.seeds.training.rows import PAPER_FEATURES, ImplantRow, TrainingOptions
 from tests.support.environment import require
 
 ROWS = [ImplantRow(**row) for row in implants(150, 2, Practice((4, 4)))]

@@ -3,10 +3,10 @@
 import pytest
 
 from app.errors import InputError
-from app.toolkit.inputs import validate
-from app.toolkit.model_file import load_model
-from app.tools.seeds.abacus import PUBLISHED, TABLE_2
+from app.toolkit.contract.inputs import validate
+from app.toolkit.models.model_file import load_model
 from app.tools.seeds.model import KIND
+from app.tools.seeds.paper import PUBLISHED, TABLE_2
 
 HEADER = "volume_cc,strength_u,seeds\n"
 

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from app.simulate.implants import DEMO, implants, prostate_file
+from app.tools.seeds.simulate import DEMO, implants, prostate_file
 from tests.support.browser import assert_accessible
 from tests.support.jobs import run_jobs
 from tests.support.web import text_of

@@ -8,19 +8,19 @@ import numpy as np
 import pydicom
 import pytest
 
-from app.dosimetry.distances import mean_vertex_distance_mm
 from app.dosimetry.dose import DoseGrid
-from app.dosimetry.structure import Structure
+from app.dosimetry.geometry.distances import mean_vertex_distance_mm
+from app.dosimetry.geometry.structure import Structure
 from app.errors import AmbiguousError, InputError
-from app.formats.intake import find_cases
+from app.formats.cases.intake import find_cases
+from app.formats.dicom.writing import dose_file, new_uid, plan_file, structure_set_file
 from app.formats.sources import Source
-from app.formats.writing import dose_file, new_uid, plan_file, structure_set_file
-from app.simulate import prostate
-from app.tools.spacer.cohort import ExtractionOptions, extract
+from app.tools.spacer import simulate
+from app.tools.spacer.training.rows import ExtractionOptions, extract
 from tests.support.commands import foredose
 from tests.support.shapes import translated
 
-PATIENT, FRAME = prostate.patient(1), new_uid("boxes")
+PATIENT, FRAME = simulate.patient(1), new_uid("boxes")
 ECLIPSE_NAMES = ("--rectum", "Rectum", "--ctv", "CTV4600", "--ptv", "PTV4000")
 
 
@@ -228,7 +228,7 @@ def test_patients_who_do_not_fit_a_cohort_are_left_out_with_the_reason():
 
 
 def test_the_demos_cases_show_each_kind_of_answer(tmp_path):
-    names = [name for name in prostate.DEMO.samples(tmp_path) if name.endswith(".zip")]
+    names = [name for name in simulate.DEMO.samples(tmp_path) if name.endswith(".zip")]
     lines = [foredose("spacer", "assess", tmp_path / name, "--json").lines[0] for name in names]
     assert [line["decision"] for line in lines] == ["spacer", "no_spacer", "not_applicable"]
     assert all(

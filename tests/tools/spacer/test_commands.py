@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from app.simulate.prostate import write_samples
+from app.tools.spacer.simulate import write_samples
 from tests.support.commands import foredose
 
 TYPED = ("spacer", "assess", "--rectum-cc", "79.2", "--ctv-cc", "39.9", "--overlap-cc", "2.4")

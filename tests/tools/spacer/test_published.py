@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from app.errors import InputError
-from app.toolkit.inputs import problems_of
-from app.toolkit.model_file import load_model
+from app.toolkit.contract.inputs import problems_of
+from app.toolkit.models.model_file import load_model
+from app.tools.spacer.method.student import t_975, t_cdf
 from app.tools.spacer.model import KIND, published_model
-from app.tools.spacer.student import t_975, t_cdf
 
 PARAMETERS = published_model().parameters
 TABLE_3_MEANS = {

@@ -9,14 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.errors import InputError
-from app.simulate.prostate import STEEPER_FALL_OFF, Practice, draw_cohort
-from app.toolkit.inputs import validate
-from app.toolkit.model_file import load_model
-from app.tools.spacer import cutoffs
-from app.tools.spacer.cohort import score
-from app.tools.spacer.manual_entry import MANUAL_ENTRY
+from app.toolkit.contract.inputs import validate
+from app.toolkit.models.model_file import load_model
+from app.tools.spacer.method import cutoffs
 from app.tools.spacer.model import KIND, published_model
 from app.tools.spacer.schemas import Limits
+from app.tools.spacer.simulate import STEEPER_FALL_OFF, Practice, draw_cohort
+from app.tools.spacer.training.manual_entry import MANUAL_ENTRY
+from app.tools.spacer.training.rows import score
 from tests.support.environment import program
 from tests.support.spacer_r import RECIPE, cohort_rows, figures_like_r, read_columns, read_figures
 

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from app.clinic import cohort_imports, cohorts, registry
-from app.clinic.roles import SYSTEM
+from app.clinic.accounts.roles import SYSTEM
+from app.clinic.cohorts import cohorts, imports
+from app.clinic.models import registry
 from app.formats.sources import Source
-from app.simulate.prostate import cohort_csv
+from app.tools.spacer.simulate import cohort_csv
 from tests.support.browser import assert_accessible
 from tests.support.web import actor, text_of
 
@@ -27,8 +28,8 @@ def explorer(clinic):
     columns = {"rectum_cc": [100] * 5, "ctv_cc": [40] * 5, "overlap_cc": [1, 2, 3, 4, 5]}
     columns |= {"pre_rv55_pct": [2, 5, 4, 7, 9], "post_rv55_pct": [1, 1, 2, 2, 1]}
     table = Source.from_bytes("cohort.csv", cohort_csv({name: np.array(v) for name, v in columns.items()}))
-    seen = cohort_imports.preview(clinic, "spacer", table, {}, {})
-    cohort = cohort_imports.from_table(clinic, actor("planner"), "spacer", "<b>5</b>", seen)
+    seen = imports.preview(clinic, "spacer", table, {}, {})
+    cohort = imports.from_table(clinic, actor("planner"), "spacer", "<b>5</b>", seen)
     return f"/spacer/cohorts/{cohort.id}/cutoffs"
 
 
@@ -64,7 +65,7 @@ def test_outcomes_are_judged_and_the_complete_ones_make_a_cohort(api, clinic):
     assert len(measured(2, {}, pre_rv55_pct=2)["observations"]) == 1
     assert not measured(3, {"fractions": 39}, pre_rv55_pct=12, post_rv55_pct=3)["observations"]
 
-    cohort = cohort_imports.from_outcomes(clinic, actor("planner"), "spacer", "Outcomes")
+    cohort = imports.from_outcomes(clinic, actor("planner"), "spacer", "Outcomes")
     with clinic.reading() as session:
         (row,) = cohorts.rows(clinic, session, cohort)
     assert (row.patient_id, row.overlap_cc, row.delta_rv55_pct) == ("1", 2.4, 8)

@@ -1,0 +1,118 @@
+"""Creating and changing users."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from pydantic import field_validator
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from app.clinic.accounts.orm import Credential, User
+from app.clinic.accounts.roles import ROLES, Actor, Permission, Role
+from app.clinic.audit import audit
+from app.clinic.clinic import Clinic
+from app.clinic.storage.database import lock
+from app.errors import ConflictError, InputError, NotFoundError
+from app.toolkit.contract.inputs import Inputs, Secret, entry
+
+if TYPE_CHECKING:
+    from pwdlib import PasswordHash
+
+MIN_PASSWORD = 10
+_PASSWORD_HINT = f"At least {MIN_PASSWORD} characters. A few unrelated words make a good one."
+_ROLE_LABELS = {role: role.capitalize() for role in ROLES}
+
+
+class NewAccount(Inputs):
+    name: str = entry("User name", hint="Letters, digits and . _ - @", max_length=64)
+    password: Secret = entry("Password", hint=_PASSWORD_HINT, min_length=MIN_PASSWORD, max_length=256)
+
+    @field_validator("name")
+    @classmethod
+    def _plain(cls, name: str) -> str:
+        if not name[:1].isalnum() or not all(letter.isalnum() or letter in "._-@" for letter in name):
+            remedy = "Start with a letter or digit, and use only those and . _ - @"
+            raise InputError("That can't be a user name.", remedy, field="name")
+        return name.lower()
+
+
+class NewUser(NewAccount):
+    roles: tuple[Role, ...] = entry("Roles", labels=_ROLE_LABELS, min_length=1)
+
+
+class UserChange(Inputs):
+    roles: tuple[Role, ...] = entry("Roles", labels=_ROLE_LABELS, min_length=1)
+    active: bool = entry("May sign in", True, hint="Clearing this ends their sign-ins and API tokens.")
+    password: Secret | None = entry(
+        "New password", None, hint="Leave it empty to keep theirs.", min_length=MIN_PASSWORD, max_length=256
+    )
+
+
+class PasswordChange(Inputs):
+    current: Secret = entry("Current password", max_length=256)
+    password: Secret = entry("New password", hint=_PASSWORD_HINT, min_length=MIN_PASSWORD, max_length=256)
+
+
+@cache
+def passwords() -> "PasswordHash":
+    from pwdlib import PasswordHash
+
+    return PasswordHash.recommended()
+
+
+def users(session: Session) -> Sequence[User]:
+    return session.scalars(select(User).order_by(User.name)).all()
+
+
+def get(session: Session, name: str) -> User:
+    user = session.get(User, name.lower())
+    if user is None:
+        raise NotFoundError("There is no such user.", "Check the name.")
+    return user
+
+
+def has_admin(session: Session) -> bool:
+    return any(user.active and "admin" in user.roles for user in users(session))
+
+
+def add(session: Session, actor: Actor, name: str, password_hash: str | None, roles: Sequence[str]) -> User:
+    lock(session, "users")
+    if session.get(User, name):
+        raise ConflictError("That user name is taken.", "Choose another.", field="name")
+    user = User(name=name, password_hash=password_hash, roles=[role for role in ROLES if role in roles])
+    session.add(user)
+    session.flush()
+    audit.log(session, actor, "user.create", name, roles=user.roles)
+    return user
+
+
+def create(clinic: Clinic, actor: Actor, new: NewUser) -> User:
+    actor.require(Permission.ADMINISTER)
+    password_hash = passwords().hash(new.password)
+    with clinic.transaction() as session:
+        return add(session, actor, new.name, password_hash, new.roles)
+
+
+def change(clinic: Clinic, actor: Actor, name: str, wanted: UserChange) -> User:
+    actor.require(Permission.ADMINISTER)
+    password_hash = passwords().hash(wanted.password) if wanted.password else None
+    with clinic.transaction() as session:
+        lock(session, "users")
+        user = get(session, name)
+        was_admin = user.active and "admin" in user.roles
+        user.roles = [role for role in ROLES if role in wanted.roles]
+        if (
+            "active" in wanted.model_fields_set
+        ):  # a change of roles alone must not let a disabled user back in
+            user.active = wanted.active
+        user.password_hash = password_hash or user.password_hash
+        if was_admin and not has_admin(session):
+            raise ConflictError(
+                "That would leave no admin.", "Make someone else an admin first.", field="roles"
+            )
+        if password_hash or not user.active:
+            session.execute(delete(Credential).where(Credential.user_name == user.name))
+        details = {"roles": user.roles, "active": user.active, "password_reset": bool(password_hash)}
+        audit.log(session, actor, "user.change", user.name, **details)
+        return user

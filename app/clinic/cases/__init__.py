@@ -1,0 +1,1 @@
+"""Patients' files, uploaded or received, kept as cases."""

@@ -1,0 +1,168 @@
+"""Keeping a patient's files, and reading them back as a case."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.clinic.accounts.roles import Actor
+from app.clinic.audit import audit
+from app.clinic.cases.orm import CaseFile, StoredCase
+from app.clinic.clinic import Clinic
+from app.clinic.patients.orm import patient_columns
+from app.clinic.storage.database import lock
+from app.clinic.storage.schema import now
+from app.clinic.storage.stored_files import require_files
+from app.errors import ForedoseError, InputError, NotFoundError
+from app.formats.sources import Source
+from app.toolkit.contract.inputs import InvalidFields
+
+if TYPE_CHECKING:
+    from app.formats.cases.case import Case
+
+
+@dataclass(frozen=True)
+class Uploaded:
+    cases: Sequence[StoredCase]
+    skipped: Sequence[tuple[str, str]]  # each file that wasn't kept, and why
+    errors: Sequence[ForedoseError]
+
+
+def get(session: Session, case_id: str) -> StoredCase:
+    stored = session.get(StoredCase, case_id)
+    if stored is None:
+        raise NotFoundError("There is no such case.", "Upload its files again.", field="case_id")
+    return stored
+
+
+def newest(
+    session: Session, count: int, offset: int = 0, *, origin: str = "", patient_id: str = ""
+) -> Sequence[StoredCase]:
+    cases = select(StoredCase).order_by(StoredCase.updated_at.desc()).limit(count).offset(offset)
+    if origin:
+        cases = cases.where(StoredCase.origin == origin)
+    if patient_id:
+        cases = cases.where(StoredCase.patient_id == patient_id)
+    return session.scalars(cases).all()
+
+
+def load(clinic: Clinic, stored: StoredCase) -> "Case":
+    return _read(tuple((clinic.files.path(file.sha256), file.name) for file in stored.files))
+
+
+# A user works on one case for a while, so its parsed contours and dose are worth keeping.
+@lru_cache(maxsize=4)
+def _read(files: tuple[tuple[Path, str], ...]) -> "Case":
+    return one_case(Source.from_path(path, name) for path, name in files)
+
+
+forget_loaded = _read.cache_clear
+
+
+def one_case(sources: Iterable[Source]) -> "Case":
+    """The files as one patient's case. Any that is damaged, or is someone else's, refuses them all."""
+    from app.formats.cases.intake import find_cases
+
+    intake = find_cases(sources)
+    if intake.errors:
+        raise InvalidFields(intake.errors)
+    found = intake.cases
+    if len(found) > 1:
+        first, other = (case.sources[0].name for case in found[:2])
+        cause = f"It belongs to another patient than {first}."
+        raise InputError(cause, "Give one patient's files at a time.", file=other)
+    return found[0]
+
+
+def upload(clinic: Clinic, actor: Actor, sources: Iterable[Source]) -> Uploaded:
+    """Any number of patients' files. One patient's bad file doesn't stop the others."""
+    from app.formats.cases.intake import find_cases
+
+    intake = find_cases(sources)
+    found, errors, stored = intake.cases, intake.errors, []
+    found.reverse()
+    while found:  # each is dropped once it is stored, with all that was read of it
+        try:
+            stored.append(store(clinic, actor, found.pop()))
+        except InputError as error:
+            errors.append(error)
+    if not stored:
+        raise InvalidFields(errors)
+    return Uploaded(stored, intake.skipped, errors)
+
+
+def add_files(clinic: Clinic, actor: Actor, case_id: str, sources: Iterable[Source]) -> StoredCase:
+    with clinic.reading() as session:
+        stored = get(session, case_id)
+    held, names = {file.sha256 for file in stored.files}, {file.name for file in stored.files}
+    together = load(clinic, stored).sources
+    for source in one_case(sources).sources:
+        if source.sha256 not in held:
+            # A file's name is what tells an edited copy from the original, when both have one UID.
+            name = f"{source.name} ({source.sha256[:6]})" if source.name in names else source.name
+            together.append(replace(source, name=name))
+    case = one_case(together)
+    # A dose from another scan would otherwise stay in the case, and fail each use of it.
+    if len(case.structure_sets) == 1:
+        case.dose_choices(case.structure_sets[0])
+    return store(clinic, actor, case, into=case_id)
+
+
+def store(
+    clinic: Clinic, actor: Actor, case: "Case", *, origin: str = "upload", into: str | None = None
+) -> StoredCase:
+    """Keep a case as a new one, or add its files to `into`. The same files again give the same case."""
+    case.check()
+    files = {file.sha256: file for file in _describe(case)}
+    for source in case.sources:
+        clinic.files.put(source.read())
+    with clinic.transaction() as session:
+        lock(session, f"case {into or min(files)}")
+        require_files(clinic, session, files)
+        stored = get(session, into) if into else _with_exactly(session, set(files))
+        if stored is None:
+            stored = StoredCase(
+                **patient_columns(case.patient),
+                origin=origin,
+                simulated=case.simulated,
+                user_name=actor.name,
+                files=[],
+            )
+            session.add(stored)
+        new = sorted(files.keys() - {file.sha256 for file in stored.files})
+        stored.files += [files[sha256] for sha256 in new]
+        stored.simulated |= case.simulated
+        stored.updated_at = now()
+        session.flush()
+        if new:
+            audit.log(session, actor, "case.add_files", stored.id, sha256=new)
+        return stored
+
+
+def _with_exactly(session: Session, hashes: set[str]) -> StoredCase | None:
+    sharing = session.scalars(select(StoredCase).join(CaseFile).where(CaseFile.sha256 == min(hashes)))
+    return next((case for case in sharing if {file.sha256 for file in case.files} == hashes), None)
+
+
+def _describe(case: "Case") -> Iterable[CaseFile]:
+    kinds: dict[str, Sequence[object]] = {
+        "structures": case.structure_sets,
+        "plan": case.plans,
+        "dose": case.doses,
+        "registration": case.registrations,
+        "dvh": case.dvh_exports,
+    }
+    for kind, members in kinds.items():
+        for member in members:
+            source: Source = member.source  # type: ignore[attr-defined]
+            yield CaseFile(
+                sha256=source.sha256,
+                name=source.name,
+                kind=kind,
+                uid=getattr(member, "uid", ""),
+                frame_of_reference=getattr(member, "frame_of_reference", ""),
+            )

@@ -1,0 +1,1 @@
+"""The patients that models are trained on."""

@@ -1,0 +1,243 @@
+"""A cohort: the patients that a model is trained on, and those left out with the reason."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import delete, func, insert, select
+from sqlalchemy.orm import Session, undefer
+
+from app.clinic.accounts.roles import Actor, Permission
+from app.clinic.audit import audit
+from app.clinic.audit.orm import AuditEntry
+from app.clinic.clinic import Clinic
+from app.clinic.cohorts.orm import Cohort, Member, MemberFile, TableImport
+from app.clinic.jobs import jobs
+from app.clinic.models.orm import ModelVersion
+from app.clinic.storage.database import lock
+from app.clinic.storage.schema import now
+from app.clinic.storage.stored_files import remove_unnamed
+from app.errors import ConflictError, NotFoundError
+from app.toolkit.contract.inputs import Inputs, entry
+from app.toolkit.models.cohort_rows import Entry, without_duplicates
+from app.toolkit.models.trainer import Row
+from app.toolkit.models.training import trainer_of
+
+UNREAD = {"state": "unread", "reason": "Its files have not been read."}
+_BUILDING = tuple(
+    f"cohort.{verb}" for verb in ("create", "add_cases", "read_again", "set_aside", "take_back")
+)
+
+
+class Naming(Inputs):
+    name: str = entry("Cohort's name", hint="Not a patient's name.", min_length=1, max_length=120)
+
+
+class SetAside(Inputs):
+    reason: str = entry("Reason for leaving it out", min_length=1, max_length=500)
+
+
+@dataclass(frozen=True)
+class Summary:
+    cohort: Cohort
+    used: int
+    left_out: int
+    simulated: bool
+    frozen: bool
+
+
+def find(session: Session, cohort_id: str) -> Cohort:
+    cohort = session.get(Cohort, cohort_id)
+    if cohort is None:
+        raise NotFoundError("There is no such cohort.", "Choose one from the list of cohorts.")
+    return cohort
+
+
+def summaries(session: Session, **where: Any) -> list[Summary]:
+    """Newest first."""
+    own, used = Member.cohort_id == Cohort.id, Member.state == "used"
+    query = (
+        select(
+            Cohort,
+            select(func.count()).where(own, used).scalar_subquery(),
+            select(func.count()).where(own, ~used).scalar_subquery(),
+            select(Member.id).where(own, used, Member.simulated).exists(),
+            select(ModelVersion.id).where(ModelVersion.cohort_id == Cohort.id).exists(),
+        )
+        .where(*(getattr(Cohort, name) == value for name, value in where.items()))
+        .order_by(Cohort.created_at.desc())
+    )
+    return [Summary(*row) for row in session.execute(query)]
+
+
+def summary(session: Session, cohort_id: str) -> Summary:
+    return summaries(session, id=find(session, cohort_id).id)[0]
+
+
+def members(
+    session: Session, cohort_id: str, used: bool | None = None, limit: int | None = None, offset: int = 0
+) -> Sequence[Member]:
+    query = select(Member).where(Member.cohort_id == cohort_id).options(undefer(Member.row))
+    if used is not None:
+        query = query.where(Member.state == "used" if used else Member.state != "used")
+    return session.scalars(query.order_by(Member.id).offset(offset).limit(limit)).all()
+
+
+def member(session: Session, cohort_id: str, member_id: int) -> Member:
+    found = session.get(Member, member_id)
+    if found is None or found.cohort_id != cohort_id:
+        raise NotFoundError("The cohort has no such row.", "Choose one from its page.")
+    return found
+
+
+def rows(clinic: Clinic, session: Session, cohort: Cohort) -> list[Row]:
+    """What a trainer gets."""
+    schema = trainer_of(clinic.tool(cohort.tool)).row
+    query = (
+        select(Member.row).where(Member.cohort_id == cohort.id, Member.state == "used").order_by(Member.id)
+    )
+    return [schema.model_validate(row) for row in session.scalars(query)]
+
+
+def builders(session: Session, cohort_id: str) -> set[str]:
+    """Everyone who chose its patients or how they are read, also in the cohort that it is a copy of."""
+    steps = select(AuditEntry).where(AuditEntry.subject == cohort_id, AuditEntry.action.in_(_BUILDING))
+    return {
+        name
+        for step in session.scalars(steps)
+        for name in (step.user_name, *step.details.get("built_by", ()))
+    }
+
+
+def create(
+    session: Session, actor: Actor, tool: str, name: str, origin: str, copy_of: str = "", **fields: Any
+) -> Cohort:
+    cohort = Cohort(tool=tool, name=name, origin=origin, user_name=actor.name, **fields)
+    session.add(cohort)
+    session.flush()
+    inherited = {"copy_of": copy_of, "built_by": sorted(builders(session, copy_of))} if copy_of else {}
+    audit.log(session, actor, "cohort.create", cohort.id, tool=tool, origin=origin, **inherited)
+    return cohort
+
+
+def columns_of(found: Entry) -> dict[str, Any]:
+    return {
+        "place": found.place,
+        "patient_id": found.patient_id or "",
+        "simulated": found.row is not None and found.row.simulated,
+        "state": "invalid" if found.row is None else "used",
+        "reason": found.reason,
+        "row": None if found.row is None else found.row.model_dump(mode="json"),
+    }
+
+
+def add_entries(session: Session, cohort: Cohort, entries: Iterable[Entry]) -> None:
+    if values := [columns_of(each) | {"cohort_id": cohort.id} for each in entries]:
+        session.connection().execute(insert(Member), values)
+
+
+def settle_duplicates(clinic: Clinic, session: Session, cohort: Cohort) -> None:
+    """After any change, since setting one of two rows aside lets the other in."""
+    schema = trainer_of(clinic.tool(cohort.tool)).row
+    candidate = (
+        Member.cohort_id == cohort.id,
+        Member.state.in_(("used", "duplicate")),
+        Member.patient_id != "",
+    )
+    repeated = (
+        select(Member.patient_id).where(*candidate).group_by(Member.patient_id).having(func.count() > 1)
+    )
+    query = select(Member).where(*candidate, Member.patient_id.in_(repeated) | (Member.state == "duplicate"))
+    found = session.scalars(query.options(undefer(Member.row)).order_by(Member.id)).all()
+    entries = [Entry(m.place, schema.model_validate(m.row), patient_id=m.patient_id) for m in found]
+    for member, settled in zip(found, without_duplicates(entries), strict=True):
+        member.state, member.reason = "duplicate" if settled.row is None else "used", settled.reason
+
+
+def hold(session: Session, cohort_id: str) -> Cohort:
+    lock(session, f"cohort {cohort_id}")
+    return find(session, cohort_id)
+
+
+def hold_to_change(session: Session, cohort_id: str) -> Cohort:
+    cohort = hold(session, cohort_id)
+    # In this order, since a training job that ends in between leaves its model.
+    if jobs.unfinished(session, cohort_id):
+        raise ConflictError("A job is using this cohort.", "Let it finish, or cancel it.")
+    if summary(session, cohort_id).frozen:
+        raise ConflictError("The cohort is frozen, since a model was trained on it.", "Change a copy of it.")
+    return cohort
+
+
+def set_aside(clinic: Clinic, actor: Actor, cohort_id: str, member_id: int, reason: str | None) -> None:
+    """Leave a patient out or, with no reason, take them back in."""
+    actor.require(Permission.TRAIN)
+    with clinic.transaction() as session:
+        cohort = hold_to_change(session, cohort_id)
+        found = member(session, cohort_id, member_id)
+        if found.state in ("invalid", "unread"):
+            raise ConflictError("That row has no usable values.", "Correct it, and import it again.")
+        if reason:
+            found.state, found.reason = "set_aside", f"Set aside by {actor.name}: {reason}"
+        else:
+            found.state, found.reason = ("used", "") if found.row else (UNREAD["state"], UNREAD["reason"])
+        settle_duplicates(clinic, session, cohort)
+        audit.log(
+            session, actor, "cohort.set_aside" if reason else "cohort.take_back", cohort_id, row=member_id
+        )
+
+
+def copy(clinic: Clinic, actor: Actor, cohort_id: str) -> Cohort:
+    actor.require(Permission.TRAIN)
+    with clinic.transaction() as session:
+        old = hold(session, cohort_id)
+        name = f"Copy of {old.name}"[:120]
+        new = create(session, actor, old.tool, name, old.origin, old.id, options=old.options, notes=old.notes)
+        kept = ("place", "patient_id", "simulated", "state", "reason", "row")
+        twins = {
+            m.id: Member(cohort_id=new.id, **{k: getattr(m, k) for k in kept})
+            for m in members(session, old.id)
+        }
+        session.add_all(twins.values())
+        session.flush()
+        for file in session.scalars(select(MemberFile).join(Member).where(Member.cohort_id == old.id)).all():
+            session.add(MemberFile(member_id=twins[file.member_id].id, sha256=file.sha256, name=file.name))
+        return new
+
+
+def remove(clinic: Clinic, actor: Actor, cohort_id: str) -> None:
+    actor.require(Permission.TRAIN)
+    with clinic.transaction() as session:
+        cohort = hold_to_change(session, cohort_id)
+        held = set(
+            session.scalars(select(MemberFile.sha256).join(Member).where(Member.cohort_id == cohort_id))
+        )
+        session.delete(cohort)
+        audit.log(session, actor, "cohort.delete", cohort_id)
+    with clinic.transaction() as session:
+        remove_unnamed(clinic, session, held)
+
+
+def erase_patient(session: Session, actor: Actor, patient_id: str) -> set[str]:
+    """Take a patient out of every cohort, frozen or not, in the caller's transaction.
+
+    It returns the hashes of their files, for the caller to delete where no case or cohort still names them.
+    """
+    if not patient_id:
+        return set()
+    theirs = Member.patient_id == patient_id
+    hashes = set(session.scalars(select(MemberFile.sha256).join(Member).where(theirs)))
+    for cohort_id in sorted(set(session.scalars(select(Member.cohort_id).where(theirs)))):
+        cohort = hold(session, cohort_id)
+        used = select(Member.patient_id).filter_by(cohort_id=cohort_id, state="used").order_by(Member.id)
+        note, cases = f"A patient was erased on {now().astimezone():%Y-%m-%d}.", list(session.scalars(used))
+        if patient_id in cases:
+            number = cases.index(patient_id) + 1
+            note += (
+                f" They were case {number}, so in a model trained before then, later cases are one higher."
+            )
+        cohort.notes = [*cohort.notes, note]
+        audit.log(session, actor, "cohort.erase_patient", cohort_id)
+    session.execute(delete(Member).where(theirs))
+    session.execute(delete(TableImport))  # any of them may hold the patient
+    return hashes

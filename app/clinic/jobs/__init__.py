@@ -1,0 +1,1 @@
+"""Background work: extracting cohorts, training and reviewing models."""

@@ -1,0 +1,127 @@
+"""Background jobs as their users see them: stored, watched and cancelled.
+
+A job and its pieces are rows, written in the caller's transaction with their audit entry. Workers hand the
+pieces to DBOS (job_queue.py), so a web process needs no DBOS and a backup holds every unfinished job.
+"""
+
+import time
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import delete, func, select
+from sqlalchemy.orm import Session
+
+from app.clinic.accounts.roles import SYSTEM, Actor, Permission
+from app.clinic.audit import audit
+from app.clinic.clinic import Clinic
+from app.clinic.jobs.orm import Heartbeat, Job, Piece
+from app.clinic.storage.database import lock
+from app.clinic.storage.schema import now
+from app.errors import ConflictError, NotFoundError, RateLimitError
+
+MAX_UNFINISHED = 100
+_SILENCE = timedelta(seconds=20)
+
+
+def submit(
+    session: Session,
+    actor: Actor,
+    kind: str,
+    tool: str,
+    pieces: Sequence[Mapping[str, Any]] = ({},),
+    **about: Any,
+) -> Job:
+    """`about` are the job's cohort_id, model_id and options. Asking twice gives the job that is under way."""
+    lock(session, f"jobs {tool}")
+    for job in unfinished(session):
+        if (job.kind, job.tool) == (kind, tool) and all(getattr(job, k) == v for k, v in about.items()):
+            return job
+    job = Job(kind=kind, tool=tool, pieces=len(pieces), user_name=actor.name, **about)
+    session.add(job)
+    session.flush()
+    session.add_all(Piece(job_id=job.id, number=n, payload=dict(each)) for n, each in enumerate(pieces))
+    audit.log(session, actor, "job.submit", job.id, kind=kind, tool=tool, cohort=job.cohort_id)
+    return job
+
+
+def require_room(session: Session) -> None:
+    if len(unfinished(session)) >= MAX_UNFINISHED:
+        raise RateLimitError(
+            f"{MAX_UNFINISHED} jobs are already waiting.", "Let some finish, or cancel them."
+        )
+
+
+def find(session: Session, job_id: str) -> Job:
+    job = session.get(Job, job_id)
+    if job is None:
+        raise NotFoundError("There is no such job.", "Choose one from the list of jobs.")
+    return job
+
+
+def unfinished(session: Session, cohort_id: str | None = None) -> Sequence[Job]:
+    query = select(Job).where(Job.id.in_(select(Piece.job_id))).order_by(Job.created_at)
+    return session.scalars(query.where(Job.cohort_id == cohort_id) if cohort_id else query).all()
+
+
+def any_unfinished(session: Session) -> bool:
+    return session.scalar(select(Piece.id).limit(1)) is not None
+
+
+def recent(session: Session, limit: int, offset: int = 0, **where: Any) -> Sequence[Job]:
+    newest = select(Job).filter_by(**where).order_by(Job.created_at.desc())
+    return session.scalars(newest.limit(limit).offset(offset)).all()
+
+
+def unattended(session: Session, job: Job) -> bool:
+    """Whether it is waiting for a worker that isn't there."""
+    heard = session.scalar(select(func.max(Heartbeat.at)))
+    return job.finished_at is None and now() - max(heard or job.created_at, job.created_at) > _SILENCE
+
+
+def hold(session: Session, job_id: str) -> Job:
+    """The job as it is now, which nobody else can change until this transaction ends."""
+    lock(session, f"job {job_id}")
+    job = find(session, job_id)
+    session.refresh(job)
+    return job
+
+
+def finish(session: Session, actor: Actor, job: Job, state: str, message: str = "") -> None:
+    session.execute(delete(Piece).where(Piece.job_id == job.id))
+    job.state, job.message, job.finished_at = state, message, now()
+    if state == "done":
+        job.progress = 1.0
+    audit.log(session, actor, "job.finish", job.id, state=state)
+
+
+def cancel(clinic: Clinic, actor: Actor, job_id: str) -> Job:
+    actor.require(Permission.TRAIN)
+    with clinic.transaction() as session:
+        job = hold(session, job_id)
+        if job.finished_at is None:
+            finish(session, actor, job, "cancelled", f"Cancelled by {actor.name}.")
+        elif job.state != "cancelled":
+            raise ConflictError("The job has already ended.", "Reload the page to see its result.")
+        return job
+
+
+def wait(clinic: Clinic, job_id: str, timeout_s: float = 600) -> Job:
+    """The job once it has ended, or as it is when the time is up."""
+    deadline = time.monotonic() + timeout_s
+    while True:
+        with clinic.reading() as session:
+            job = find(session, job_id)
+        if job.finished_at or time.monotonic() > deadline:
+            return job
+        time.sleep(0.1)
+
+
+def fail(clinic: Clinic, piece_id: str, message: str) -> None:
+    """End the piece's job, unless the piece was finished or cancelled meanwhile."""
+    owner = select(Piece.job_id).where(Piece.id == piece_id)
+    with clinic.transaction() as session:
+        if job_id := session.scalar(owner):
+            job = hold(session, job_id)
+            if session.scalar(owner):
+                finish(session, SYSTEM, job, "failed", message)

@@ -1,0 +1,1 @@
+"""Model versions: drafts, their review and approval, and monitoring in use."""

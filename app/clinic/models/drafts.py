@@ -1,0 +1,110 @@
+"""The ways to a new version: training, a file, or typed coefficients. Each gives a draft."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.clinic.accounts.roles import Actor, Permission
+from app.clinic.clinic import Clinic
+from app.clinic.cohorts import cohorts
+from app.clinic.jobs import jobs
+from app.clinic.jobs.orm import Job
+from app.clinic.models import registry, review
+from app.clinic.models.orm import ModelVersion
+from app.errors import ConflictError, InputError, NotFoundError
+from app.formats.sources import Source
+from app.toolkit.contract.inputs import Inputs
+from app.toolkit.models.model_file import MAX_MODEL_BYTES, ManualEntry, ModelFile, load_model
+from app.toolkit.models.trainer import Progress
+from app.toolkit.models.training import kind_of, train, trainer_of
+
+
+def start_training(clinic: Clinic, actor: Actor, cohort_id: str, options: Inputs) -> Job:
+    """Once the job is done, its `model_id` is the draft."""
+    actor.require(Permission.TRAIN)
+    with clinic.transaction() as session:
+        cohort = cohorts.hold(session, cohort_id)
+        if any(job.kind == "extraction" for job in jobs.unfinished(session, cohort_id)):
+            raise ConflictError("The cohort's files are still being read.", "Train once that has finished.")
+        if not cohorts.summary(session, cohort_id).used:
+            raise InputError(
+                "The cohort has no usable patient.", "See why each was left out, and correct that."
+            )
+        jobs.require_room(session)
+        given = options.model_dump(mode="json", exclude_unset=True)
+        return jobs.submit(session, actor, "training", cohort.tool, cohort_id=cohort_id, options=given)
+
+
+def fit(clinic: Clinic, job: Job, _: Mapping[str, Any], progress: Progress) -> Callable[[Session, Job], None]:
+    tool = clinic.tool(job.tool)
+    with clinic.reading() as session:
+        rows = cohorts.rows(clinic, session, cohorts.find(session, job.cohort_id or ""))
+    model = train(tool, rows, trainer_of(tool).options.model_validate(job.options), progress)
+
+    def store(session: Session, job: Job) -> None:
+        job.model_id = _add(clinic, session, Actor(job.user_name, ()), model, job.cohort_id).id
+
+    return store
+
+
+def upload(clinic: Clinic, actor: Actor, source: Source) -> ModelVersion:
+    actor.require(Permission.ADMINISTER)
+    return _accept(clinic, actor, source.head(MAX_MODEL_BYTES + 1), source.name)
+
+
+def _accept(clinic: Clinic, actor: Actor, data: bytes, file_name: str | None = None) -> ModelVersion:
+    model = load_model(data, registry.kinds(clinic), file_name)
+    kind = kind_of(clinic.tool(model.kind))
+    # A file can claim anything, and only the paper's own model may be shown as published.
+    if model.origin == "published" and not (kind.published and kind.published().sha256() == model.sha256()):
+        model = model.model_copy(update={"origin": "local"})
+    try:
+        kind.describe(model)
+    except (LookupError, ValueError, TypeError, ArithmeticError):
+        cause = "The model lacks something that its card needs, such as the range of an input."
+        raise InputError(cause, "See the model format in the manual.", file=file_name) from None
+    if model.origin == "local" and _is_simulated_here(clinic, model):
+        model = model.model_copy(update={"origin": "simulated"})
+    with clinic.transaction() as session:
+        return _add(clinic, session, actor, model)
+
+
+def _is_simulated_here(clinic: Clinic, model: ModelFile[Any]) -> bool:
+    """Whether it is one of this clinic's simulated versions under another label."""
+    simulated = select(ModelVersion.id).filter_by(tool=model.kind, origin="simulated")
+    with clinic.reading() as session:
+        stored = (registry.find(session, each).content for each in session.scalars(simulated).all())
+        parameters = json.loads(model.parameters.model_dump_json())
+        return any(json.loads(content)["parameters"] == parameters for content in stored)
+
+
+def manual_entry_of(clinic: Clinic, tool: str) -> ManualEntry:
+    form = kind_of(clinic.tool(tool)).manual_entry
+    if form is None:
+        raise NotFoundError("This kind of model can't be typed in.", "Train one, or upload its file.")
+    return form
+
+
+def enter(clinic: Clinic, actor: Actor, tool: str, inputs: Inputs) -> ModelVersion:
+    actor.require(Permission.ADMINISTER)
+    return _accept(clinic, actor, manual_entry_of(clinic, tool).build(inputs).to_bytes())
+
+
+def _add(
+    clinic: Clinic, session: Session, actor: Actor, model: ModelFile[Any], cohort_id: str | None = None
+) -> ModelVersion:
+    scored_on = cohort_id or _newest_cohort(clinic, session, model.kind)
+    version = registry.add_version(clinic, session, actor, model, cohort_id)
+    review.submit(session, actor, version, scored_on)
+    return version
+
+
+def _newest_cohort(clinic: Clinic, session: Session, tool: str) -> str | None:
+    """A model from elsewhere is first scored on the clinic's latest patients."""
+    for each in cohorts.summaries(session, tool=tool):
+        if each.used and (clinic.demo or not each.simulated):
+            return cohorts.hold(session, each.cohort.id).id
+    return None

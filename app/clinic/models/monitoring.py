@@ -1,0 +1,124 @@
+"""How a model's predictions have held up against the outcomes that users recorded."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from statistics import fmean, stdev
+from typing import Any
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from app.clinic.clinic import Clinic
+from app.clinic.models import drift, registry
+from app.clinic.models.orm import ModelVersion
+from app.clinic.records import outcomes
+from app.clinic.records.orm import RecordEntry
+from app.clinic.records.outcomes import Recorded
+from app.toolkit.contract.analysis import Observation
+from app.toolkit.contract.frozen import Frozen
+
+MOST_OUTCOMES = 1000  # the newest, for one version
+MOST_TALLIED = 50_000
+
+_DRIFTS: dict[str, tuple[int | None, list[str]]] = {}  # by version, as of the newest entry on any record
+
+
+@dataclass(frozen=True)
+class Track:
+    """One predicted quantity, oldest first."""
+
+    times: list[datetime]
+    observations: list[Observation]
+
+
+class Figures(Frozen):
+    quantity: str
+    unit: str
+    outcomes: int
+    bias: float  # observed less predicted
+    bias_low: float | None  # its 95% interval
+    bias_high: float | None
+    mean_absolute_error: float
+    coverage: float | None
+    claimed_coverage: float | None
+    drift: tuple[str, ...]
+
+
+class Year(Frozen):
+    year: int
+    outcomes: int
+    means: dict[str, float]
+
+
+def _counted(clinic: Clinic, session: Session, limit: int, **where: Any) -> list[Recorded]:
+    return outcomes.newest_first(session, limit, **where, **({} if clinic.demo else {"simulated": False}))
+
+
+def tracks(clinic: Clinic, session: Session, model_id: str) -> list[Track]:
+    """A patient counts once for each quantity, by their newest record, so that replans don't weigh more."""
+    found: dict[tuple[str, str], dict[str, tuple[datetime, Observation]]] = defaultdict(dict)
+    for each in _counted(clinic, session, MOST_OUTCOMES, model_id=model_id):
+        for seen in map(Observation.model_validate, each.finding.get("observations", ())):
+            found[seen.quantity, seen.unit].setdefault(
+                each.patient_id or each.record_id, (each.predicted_at, seen)
+            )
+    oldest_first = [list(reversed(patients.values())) for patients in found.values()]
+    return [Track([at for at, _ in points], [seen for _, seen in points]) for points in oldest_first]
+
+
+def figures(observations: Sequence[Observation]) -> Figures:
+    errors = [each.observed - each.predicted for each in observations]
+    bias, low, high = fmean(errors), None, None
+    if len(errors) > 1:
+        from scipy.special import stdtrit
+
+        half = float(stdtrit(len(errors) - 1, 0.975)) * stdev(errors) / math.sqrt(len(errors))
+        low, high = bias - half, bias + half
+    bounded = drift.with_intervals(observations)
+    return Figures(
+        quantity=observations[0].quantity,
+        unit=observations[0].unit,
+        outcomes=len(errors),
+        bias=bias,
+        bias_low=low,
+        bias_high=high,
+        mean_absolute_error=fmean(map(abs, errors)),
+        coverage=fmean(map(drift.covered, bounded)) if bounded else None,
+        claimed_coverage=fmean(each.level or 0 for each in bounded) if bounded else None,
+        drift=tuple(drift.drift(observations)),
+    )
+
+
+def years(clinic: Clinic, session: Session, tool: str) -> list[Year]:
+    """The tool's tallies under every version, by the year of the record."""
+    by_year: dict[int, list[dict[str, float]]] = defaultdict(list)
+    for each in _counted(clinic, session, MOST_TALLIED, tool=tool):
+        if tallies := each.finding.get("tallies"):
+            by_year[each.predicted_at.astimezone().year].append(tallies)
+    return [
+        Year(
+            year=year,
+            outcomes=len(found),
+            means={
+                name: fmean(t[name] for t in found if name in t) for name in {n: 0 for t in found for n in t}
+            },
+        )
+        for year, found in sorted(by_year.items())
+    ]
+
+
+def drifting(clinic: Clinic, session: Session) -> Iterator[tuple[ModelVersion, list[str]]]:
+    """Each active version that shows signs of drift, with them."""
+    newest = session.scalar(select(func.max(RecordEntry.id)))
+    for tool in clinic.tools:
+        for model_id in registry.active_ids(session, tool).values():
+            if model_id not in _DRIFTS or _DRIFTS[model_id][0] != newest:
+                signs = [
+                    s for track in tracks(clinic, session, model_id) for s in drift.drift(track.observations)
+                ]
+                _DRIFTS[model_id] = newest, signs
+            if signs := _DRIFTS[model_id][1]:
+                yield registry.find(session, model_id), signs

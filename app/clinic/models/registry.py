@@ -1,0 +1,124 @@
+"""The model registry: immutable versions, of which one is active in each slot."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import bindparam, func, select
+from sqlalchemy.orm import Session
+
+from app.clinic.accounts.roles import SYSTEM, Actor
+from app.clinic.audit import audit
+from app.clinic.clinic import Clinic
+from app.clinic.models.orm import Activation, ModelVersion
+from app.clinic.storage.database import lock
+from app.errors import ConflictError, NotFoundError
+from app.toolkit.models.model_file import ModelFile, ModelKind, load_model
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    version: ModelVersion
+    file: ModelFile[Any]
+
+
+_ACTIVE = (
+    select(Activation.slot, Activation.model_id)
+    .where(
+        Activation.id.in_(
+            select(func.max(Activation.id))
+            .where(Activation.tool == bindparam("tool"))
+            .group_by(Activation.slot)
+        )
+    )
+    .order_by(Activation.slot)
+)
+_LOADED: dict[str, LoadedModel] = {}  # a version never changes, so each process loads it once
+_KEEP_LOADED = 32
+
+
+def active_ids(session: Session, tool: str) -> dict[str, str]:
+    """The active version's ID in each of the tool's slots."""
+    newest = session.connection().execute(_ACTIVE, {"tool": tool})
+    return {slot: model_id for slot, model_id in newest if model_id}
+
+
+def find(session: Session, model_id: str) -> ModelVersion:
+    version = session.get(ModelVersion, model_id)
+    if version is None:
+        raise NotFoundError("There is no such model.", "Choose one from the list of models.")
+    return version
+
+
+def trained_on(session: Session, cohort_id: str) -> list[ModelVersion]:
+    return list(
+        session.scalars(select(ModelVersion).filter_by(cohort_id=cohort_id).order_by(ModelVersion.number))
+    )
+
+
+def kinds(clinic: Clinic) -> list[ModelKind[Any]]:
+    return [tool.model for tool in clinic.tools.values() if tool.model]
+
+
+def load(clinic: Clinic, session: Session, model_id: str) -> LoadedModel:
+    loaded = _LOADED.get(model_id)
+    if loaded is None:
+        version = find(session, model_id)
+        loaded = LoadedModel(version, load_model(version.content, kinds(clinic)))
+        session.expunge(version)
+        if len(_LOADED) >= _KEEP_LOADED:
+            _LOADED.clear()
+        _LOADED[model_id] = loaded
+    return loaded
+
+
+def add_version(
+    clinic: Clinic, session: Session, actor: Actor, model: ModelFile[Any], cohort_id: str | None = None
+) -> ModelVersion:
+    kind = clinic.tool(model.kind).model
+    assert kind is not None
+    lock(session, f"models {model.kind}")
+    last = session.scalar(select(func.max(ModelVersion.number)).where(ModelVersion.tool == model.kind))
+    version = ModelVersion(
+        tool=model.kind,
+        slot=kind.slot(model.parameters),
+        number=(last or 0) + 1,
+        name=model.name,
+        origin=model.origin,
+        sha256=model.sha256(),
+        content=model.to_bytes(),
+        cohort_id=cohort_id,
+        user_name=actor.name,
+    )
+    session.add(version)
+    session.flush()
+    audit.log(session, actor, "model.add", version.id, tool=version.tool, sha256=version.sha256)
+    return version
+
+
+def set_active(session: Session, actor: Actor, version: ModelVersion, comment: str, **details: Any) -> None:
+    """With no check of who may; `approval.activate` has those."""
+    lock(session, f"models {version.tool}")
+    where = {"tool": version.tool, "slot": version.slot}
+    session.add(
+        Activation(**where, action="activate", model_id=version.id, comment=comment, user_name=actor.name)
+    )
+    audit.log(session, actor, "model.activate", version.id, tool=version.tool, comment=comment, **details)
+
+
+def refuse_simulated(clinic: Clinic) -> None:
+    """The demo's database can reach a clinic as a copy or by its URL, without the mark on its folder."""
+    with clinic.reading() as session:
+        active = [find(session, each) for tool in clinic.tools for each in active_ids(session, tool).values()]
+    if not clinic.demo and any(version.origin == "simulated" for version in active):
+        cause = "This database is the demo's: a simulated model is active in it."
+        raise ConflictError(cause, "Set FOREDOSE_DATA_DIR and FOREDOSE_DATABASE_URL to the clinic's own.")
+
+
+def install_published(clinic: Clinic) -> None:
+    """A tool that has no model yet starts with its paper's."""
+    with clinic.transaction() as session:
+        for tool in clinic.tools.values():
+            lock(session, f"models {tool.name}")
+            if tool.model and tool.model.published and not active_ids(session, tool.name):
+                version = add_version(clinic, session, SYSTEM, tool.model.published())
+                set_active(session, SYSTEM, version, "Installed as published.")

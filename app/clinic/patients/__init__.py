@@ -1,0 +1,1 @@
+"""A patient across every store: who they are, and erasing them."""

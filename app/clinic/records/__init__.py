@@ -1,0 +1,1 @@
+"""Saved results, with their decisions, outcomes and issued PDFs."""

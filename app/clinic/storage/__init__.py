@@ -1,0 +1,1 @@
+"""The database and the file store: connections, migrations and backups."""

@@ -1,0 +1,14 @@
+"""Every table, for what works on the whole database: migrations and backups."""
+
+import app.clinic.accounts.orm
+import app.clinic.audit.orm
+import app.clinic.cases.orm
+import app.clinic.cohorts.orm
+import app.clinic.commissioning_runs
+import app.clinic.jobs.orm
+import app.clinic.models.orm
+import app.clinic.policies
+import app.clinic.records.orm  # noqa: F401
+from app.clinic.storage.schema import Base
+
+METADATA = Base.metadata

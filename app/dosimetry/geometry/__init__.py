@@ -1,0 +1,1 @@
+"""Structures as solids: outlines on planes, set operations, margins, distances and sections."""

@@ -1,0 +1,1 @@
+"""A patient's files as one case: finding them, grouping them, and matching doses to plans."""

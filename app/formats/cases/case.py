@@ -1,0 +1,236 @@
+"""One patient's files, and how they refer to each other."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from app.dosimetry.dose import DoseGrid
+from app.dosimetry.dvh import Dvh
+from app.errors import AmbiguousError, InputError
+from app.formats.cases.summation import PlanDose, plan_doses, same_frame
+from app.formats.dicom.dose import EXPORT_PLAN_DOSE, DoseFile
+from app.formats.dicom.files import Header, Kind
+from app.formats.dicom.plan import Plan, read_plan
+from app.formats.dicom.registration import Matrix, Registration, find_transform, read_registration
+from app.formats.dicom.structure_set import StructureSet
+from app.formats.patient import Patient
+from app.formats.sources import Source
+
+if TYPE_CHECKING:
+    from app.formats.dvh_exports.reading import DvhExport
+
+
+@dataclass(frozen=True)
+class Case:
+    """Each kind of file is parsed on first use and then kept; a copy or a pickle starts afresh.
+
+    One damaged file fails everything that looks at files of its kind, so the rest never stand in for it.
+    """
+
+    patient: Patient
+    headers: tuple[Header, ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Case, (self.patient, self.headers)
+
+    @property
+    def sources(self) -> list[Source]:
+        return [header.source for header in self.headers]
+
+    @property
+    def simulated(self) -> bool:
+        return any(header.simulated for header in self.headers)
+
+    def sources_of(self, kind: Kind) -> list[Source]:
+        return [header.source for header in self.headers if header.kind is kind]
+
+    @cached_property
+    def structure_sets(self) -> list[StructureSet]:
+        """Oldest first."""
+        return sorted(map(StructureSet, self.sources_of(Kind.STRUCTURE_SET)), key=lambda found: found.order)
+
+    @cached_property
+    def plans(self) -> list[Plan]:
+        return sorted(map(read_plan, self.sources_of(Kind.PLAN)), key=lambda plan: (plan.label, plan.uid))
+
+    @cached_property
+    def doses(self) -> list[DoseFile]:
+        return [DoseFile(source) for source in self.sources_of(Kind.DOSE)]
+
+    @cached_property
+    def registrations(self) -> list[Registration]:
+        return [read_registration(source) for source in self.sources_of(Kind.REGISTRATION)]
+
+    @cached_property
+    def dvh_exports(self) -> "list[DvhExport]":
+        from app.formats.dvh_exports.reading import read_dvh_text
+
+        return [read_dvh_text(source) for source in self.sources_of(Kind.DVH_TEXT)]
+
+    def check(self) -> None:
+        """Reads every file to its end, and raises for the first that is damaged. For use before storing."""
+        _ = self.structure_sets, self.plans, self.registrations, self.dvh_exports
+        for dose in self.doses:
+            dose.check()
+
+    def structure_set(self, choice: str | None = None) -> StructureSet:
+        if not self.structure_sets:
+            raise InputError(
+                "There is no structure set (RTSTRUCT) of the same patient among the files.",
+                "Add this patient's structure set, or leave out the files of other patients.",
+                file=", ".join(source.name for source in self.sources[:5]),
+            )
+        return _choose("structure set", _options(self.structure_sets), choice)
+
+    def plans_for(self, structure_set: StructureSet) -> list[Plan]:
+        """The plans that refer to it or, failing those, the plans in its frame of reference."""
+        fitting = [plan for plan in self.plans if same_frame(structure_set.frames, plan.frame_of_reference)]
+        referring = [plan for plan in self.plans if structure_set.uid in plan.structure_set_uids]
+        present = {other.uid for other in self.structure_sets}
+        # A plan with no frame of its own is in the frame of the structure set that it names.
+        return referring or [
+            plan for plan in fitting if plan.frame_of_reference or present.isdisjoint(plan.structure_set_uids)
+        ]
+
+    def plan(self, structure_set: StructureSet, choice: str | None = None) -> Plan | None:
+        """`choice` may also be one of `dose_choices`, for the plan of that dose."""
+        plans = self.plans_for(structure_set)
+        if not plans and self.plans and len(self.structure_sets) == 1:
+            raise _other_frame("plan", self.plans[0].source)
+        options = _options(plans)
+        if choice and not _matching(options, choice) and self.doses:
+            doses = _matching(self._dose_options(structure_set), choice)
+            if len(doses) == 1:
+                return doses[0].value.plan
+        return _choose("plan", options, choice) if plans or choice else None
+
+    def plan_choices(self, structure_set: StructureSet) -> dict[str, str]:
+        return {option.key: option.label for option in _options(self.plans_for(structure_set))}
+
+    def dose_choices(self, structure_set: StructureSet) -> dict[str, str]:
+        return {option.key: option.label for option in self._dose_options(structure_set)}
+
+    def plan_dose(self, structure_set: StructureSet, choice: str | None = None) -> PlanDose | None:
+        """The chosen dose's `.files`, `.plan`, `.label` and `.has_grid`, without reading its voxels."""
+        options = self._dose_options(structure_set)
+        if choice and not _matching(options, choice) and _matching(_options(self.plans), choice):
+            return None
+        return _choose("dose", options, choice) if options or choice else None
+
+    def dose(self, structure_set: StructureSet, choice: str | None = None) -> DoseGrid | None:
+        """None if there is no dose file. The grid is not kept, so a batch's memory doesn't grow."""
+        chosen = self.plan_dose(structure_set, choice)
+        return chosen.grid() if chosen else None
+
+    def stored_dvhs(self, structure_set: StructureSet, choice: str | None = None) -> dict[str, Dvh]:
+        """The planning system's own DVHs by structure name, for a dose that has no grid. Label them so."""
+        chosen = self.plan_dose(structure_set, choice)
+        if not chosen:
+            return {}
+        file = chosen.files[0]
+        if file.summation not in ("PLAN", "MULTI_PLAN"):
+            raise InputError("Its DVHs are for a part of a plan.", EXPORT_PLAN_DOSE, file=file.source.name)
+        # The DVHs name their structures by number, which means nothing in another structure set.
+        if structure_set.uid not in (
+            file.structure_set_uids or _structure_set_uids(chosen) or [structure_set.uid]
+        ):
+            cause = "Its DVHs were calculated on another structure set."
+            raise InputError(cause, EXPORT_PLAN_DOSE, file=file.source.name)
+        return {name: dvh for number, dvh in file.stored_dvhs() if (name := structure_set.name_of(number))}
+
+    def transform(self, from_frame: str, to_frame: str) -> Matrix | None:
+        """The rigid matrix that takes the column (x, y, z, 1) from one frame of reference to the other."""
+        return find_transform(self.registrations if from_frame != to_frame else [], from_frame, to_frame)
+
+    def _dose_options(self, structure_set: StructureSet) -> "list[_Option]":
+        if not self.doses:
+            return []
+        totals = plan_doses(self.doses, self.plans)
+        referring = [total for total in totals if structure_set.uid in _structure_set_uids(total)]
+        misfits = {
+            total: file
+            for total in totals
+            for file in total.files
+            if not same_frame(structure_set.frames, file.frame_of_reference)
+        }
+        # A dose whose plan is absent refers to nothing, and may be for this structure set as much as any.
+        usable = referring + [
+            total
+            for total in totals
+            if total not in misfits and not (referring and _structure_set_uids(total))
+        ]
+        # Another scan's dose is no fault: this scan just has none.
+        frames = [frame for other in self.structure_sets for frame in other.frames]
+        strays = [total for total in misfits if not same_frame(frames, misfits[total].frame_of_reference)]
+        for total in usable or strays:
+            if total in misfits:
+                raise _other_frame("dose", misfits[total].source)
+        per_plan = Counter(total.plan.uid for total in usable if total.plan)
+        options = []
+        for total in usable:
+            first, plan = total.files[0], total.plan
+            names = (first.uid, first.source.name, *((plan.uid, plan.label) if plan else ()))
+            key = plan.uid if plan and per_plan[plan.uid] == 1 else first.uid
+            options.append(_Option(key, total.label, first.source.name, names, total))
+        return _distinct(sorted(options, key=lambda option: (option.label, option.key)))
+
+
+@dataclass(frozen=True)
+class _Option:
+    key: str
+    label: str
+    file: str
+    other_names: tuple[str, ...]
+    value: Any
+
+
+def _options(found: Sequence[StructureSet | Plan]) -> list[_Option]:
+    return _distinct([_Option(each.uid, each.label, each.source.name, (), each) for each in found])
+
+
+def _distinct(options: list[_Option]) -> list[_Option]:
+    """Labels repeat, and so do the UIDs of edited copies. Their files tell those apart."""
+    keys, labels = Counter(option.key for option in options), Counter(option.label for option in options)
+    return [
+        _Option(
+            option.key if option.key and keys[option.key] == 1 else option.file,
+            option.label if labels[option.label] == 1 else f"{option.label} ({option.file})",
+            option.file,
+            (option.key, option.label, option.file, option.file.rpartition("/")[2], *option.other_names),
+            option.value,
+        )
+        for option in options
+    ]
+
+
+def _matching(options: list[_Option], choice: str) -> list[_Option]:
+    typed = choice.strip().casefold()
+    return [option for option in options if choice in (option.key, option.label)] or [
+        option for option in options if typed in map(str.casefold, option.other_names)
+    ]
+
+
+def _choose(what: str, options: list[_Option], choice: str | None) -> Any:
+    matching = _matching(options, choice) if choice else options
+    if len(matching) == 1:
+        return matching[0].value
+    listed = ", ".join(f"“{option.label}”" for option in matching or options)
+    if matching:
+        raise AmbiguousError(f"There are {len(matching)} {what}s.", f"Choose one of: {listed}.")
+    remedy = f"Choose one of: {listed}." if options else f"Add the {what} to the files."
+    raise InputError(f"There is no {what} “{choice}”.", remedy)
+
+
+def _structure_set_uids(total: PlanDose) -> tuple[str, ...]:
+    return total.files[0].structure_set_uids + (total.plan.structure_set_uids if total.plan else ())
+
+
+def _other_frame(what: str, source: Source) -> InputError:
+    return InputError(
+        f"This {what} is in another frame of reference than the structure set, "
+        "so it belongs to another scan or another patient.",
+        f"Export the {what} together with the structure set that it was made on.",
+        file=source.name,
+    )

@@ -1,0 +1,83 @@
+"""How a table is laid out: what separates its cells, and which row is its header."""
+
+import re
+from collections import Counter
+
+from app.formats.numbers import read_with
+from app.formats.tables.headings import known_unit, matching
+
+_DELIMITERS = [",", ";", "\t", "|"]
+HEADER_WITHIN_ROWS = 50
+SPACES = re.compile(r"(?<! ) ++(?![(\[])")
+Record = tuple[int, list[str]]
+
+
+def find_delimiter(text: str) -> str:
+    lines = [line.strip(" ")[:500] for line in text[:200_000].splitlines() if line.strip()][:100]
+    if not any(sign in line for line in lines for sign in "\t;|"):
+        # Only numbers tell these two layouts from ordinary cells, and CleverCSV doesn't look at them.
+        words = [SPACES.split(line) for line in lines]
+        spaced = all(len(row) == len(words[0]) > 1 and not row[0].endswith(",") for row in words)
+        if (
+            spaced
+            and all(_is_number(row[-1]) for row in words[1:])
+            and not re.search(r"\D,|,\D", "".join(lines))
+        ):
+            return " "
+        if not lines or ("," not in lines[0] and all(map(_is_number, lines[1:]))):
+            return "\t"
+    present = [sign for sign in _DELIMITERS if any(sign in line for line in lines)]
+    if len(present) < 2:
+        # There is nothing to choose between, and CleverCSV is slow to import.
+        return present[0] if present else "\t"
+    from clevercsv import Detector
+
+    dialect = Detector().detect("\n".join(lines), delimiters=present)
+    return dialect.delimiter if dialect and dialect.delimiter in _DELIMITERS else "\t"
+
+
+def header_position(records: list[Record], expected: list[str]) -> tuple[int, bool]:
+    """Where the table starts, and whether that row is a header."""
+    top = [cells for _, cells in records[:HEADER_WITHIN_ROWS]]
+    filled = [sum(map(bool, cells)) for cells in top]
+    usual = max(Counter(filled).items(), key=lambda pair: pair[0] * pair[1])[0]
+    fits = [(fit(cells, expected), count) for cells, count in zip(top, filled, strict=True)]
+    at = fits.index(max(fits))
+    # A title such as "Patient: all" can hold an expected word too.
+    if fits[at][0] > 1 or (fits[at][0] and filled[at] >= usual):
+        return at, True
+    first_data = next(
+        (i for i, cells in enumerate(top) if has_number(cells) and filled[i] >= usual), len(top)
+    )
+    headers = [i for i in range(first_data) if not has_number(top[i]) and not is_units(top[i])]
+    # A table's first heading is often left blank.
+    headers = [i for i in headers if filled[i] >= max(usual - 1, min(usual, 2))]
+    # A header that is narrower than its rows is a fault to report, not a title to pass over.
+    above = first_data - 1
+    if not headers and above >= 0 and filled[above] > 1 and not has_number(top[above]):
+        return above, True
+    if not headers:
+        return next((i for i, count in enumerate(filled) if count >= min(usual, 2)), 0), False
+    # Of equally wide rows of text, the first is the header and the others are rows without values.
+    return max(headers, key=lambda i: (filled[i], i if usual == 1 else -i)), True
+
+
+def fit(cells: list[str], expected: list[str]) -> int:
+    """How many of the cells are expected headings."""
+    texts = (
+        [cell[:200] for cell in cells[:500] if cell] if expected and sum(map(_is_number, cells)) < 3 else []
+    )
+    return len({index for name in expected for index in matching(texts, name)}) if texts else 0
+
+
+def _is_number(cell: str) -> bool:
+    return any(read_with(cell.removesuffix("%"), mark) is not None for mark in ".,")
+
+
+def has_number(cells: list[str]) -> bool:
+    return any(map(_is_number, cells))
+
+
+def is_units(cells: list[str]) -> bool:
+    units = [known_unit(cell) for cell in cells if cell.strip("-–[]()")]
+    return bool(units) and all(units)

@@ -1,1 +1,0 @@
-"""Phantoms and simulated patients. They are no evidence of clinical accuracy."""

@@ -1,1 +1,0 @@
-"""Known answers, run through this installation for a physicist to sign."""

@@ -1,0 +1,1 @@
+"""What the tools' commands share: options, batches of patients and terminal output."""

@@ -1,0 +1,105 @@
+"""What the analysis commands share: their common options, the model, and running over patients."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from app.errors import ForedoseError, InputError
+from app.toolkit.commands.terminal import json_line, progress_bar, readable, say
+from app.toolkit.contract.analysis import Analysis, Answer, Context
+from app.toolkit.contract.inputs import Inputs, validate
+from app.toolkit.models.model_file import MAX_MODEL_BYTES, ModelFile, ModelKind, load_model
+
+if TYPE_CHECKING:
+    from app.formats.cases.case import Case
+
+T = TypeVar("T")
+
+Paths = Annotated[list[Path] | None, typer.Argument(help="Files, folders or zips.", metavar="PATH…")]
+ModelOut = Annotated[Path, typer.Option(metavar="FILE", help="Where to write the model.")]
+ModelName = Annotated[str | None, typer.Option(help="The model's name.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+Model = Annotated[Path | None, typer.Option("--model", metavar="FILE", help="A model file to use.")]
+StructureSetChoice = Annotated[
+    str | None,
+    typer.Option("--structure-set", help="The structure set's label or UID, if there are several."),
+]
+PlanChoice = Annotated[
+    str | None, typer.Option("--plan", help="The plan's label or UID, if there are several.")
+]
+
+
+def model_from(kind: ModelKind[Any], path: Path | None) -> ModelFile[Any]:
+    """The model in the file, or else the published one."""
+    if path is not None:
+        with path.open("rb") as file:
+            return load_model(file.read(MAX_MODEL_BYTES + 1), [kind], path.name)
+    if kind.published is None:
+        remedy = f"Give --model FILE; `foredose {kind.name} train` makes one."
+        raise InputError(f"No {kind.name} model is published.", remedy)
+    return kind.published()
+
+
+def options_for(schema: type[Inputs], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a command's `arguments` that are fields of `schema`."""
+    return {name: value for name, value in arguments.items() if name in schema.model_fields}
+
+
+def printable(answer: Answer, as_json: bool, case: "Case | None" = None, **extra: Any) -> str:
+    patient_id = case.patient.id if case else ""
+    if as_json:
+        who = {"patient_id": patient_id} if patient_id else {}
+        return json_line(who | answer.result.model_dump(mode="json") | extra)
+    return readable(answer.present(), answer.result.warnings, f"Patient {patient_id}" if patient_id else "")
+
+
+def for_each_case(
+    paths: Sequence[Path], work: Callable[["Case"], T], done: Callable[[T], None] = print
+) -> None:
+    """Do `work`, which must pickle, for each patient. Exits non-zero at the end if any of them failed."""
+    from app.formats.cases.intake import find_cases
+    from app.toolkit.commands.batch import map_cases
+
+    intake = find_cases(paths)
+    for error in intake.errors:
+        say(f"Error: {error}")
+    failed, total = bool(intake.errors), len(intake.cases)
+    with progress_bar() if total > 1 else nullcontext(lambda *_: None) as progress:
+        for number, (case, outcome) in enumerate(map_cases(work, intake.cases) if total else (), 1):
+            if isinstance(outcome, ForedoseError):
+                # In a batch the file says whose error it is, since errors never name a patient.
+                whose = f" in the case of {case.sources[0].name}" if total > 1 and case.sources else ""
+                say(f"Error{whose}: {outcome}")
+                failed = True
+            else:
+                done(outcome)
+            progress(number / total, f"{number} of {total} patients")
+    if failed:
+        raise typer.Exit(1)
+
+
+def run_analysis(
+    analysis: Analysis,
+    values: Mapping[str, Any],
+    context: Context,
+    paths: Sequence[Path] | None,
+    as_json: bool,
+) -> None:
+    """Print the answer for each patient in `paths`, or for the typed `values` alone.
+
+    The analysis travels to other processes, so its functions must be defined at a module's top level.
+    """
+    inputs = validate(analysis.inputs, values)
+    if paths:
+        for_each_case(paths, partial(_answer_case, analysis, inputs, context, as_json))
+    else:
+        print(printable(analysis.evaluate(inputs, context)[1], as_json))
+
+
+def _answer_case(analysis: Analysis, inputs: Inputs, context: Context, as_json: bool, case: "Case") -> str:
+    return printable(analysis.evaluate(inputs, replace(context, case=case))[1], as_json, case)

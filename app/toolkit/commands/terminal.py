@@ -1,0 +1,85 @@
+"""Results and progress as the terminal shows them."""
+
+import json
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from app.notices import Notice
+from app.toolkit.display.presentation import Block, Facts, Presentation, Table, Text
+
+if TYPE_CHECKING:
+    from app.toolkit.models.trainer import Progress
+
+# Names come from files, and a terminal would obey the control characters in them.
+_CONTROLS = dict.fromkeys([*range(10), *range(11, 32), *range(127, 160)], "�")
+
+
+def say(text: str) -> None:
+    """Progress and errors go to standard error."""
+    print(text.translate(_CONTROLS), file=sys.stderr)
+
+
+def json_line(values: Mapping[str, Any]) -> str:
+    return json.dumps(values, allow_nan=False)
+
+
+def readable(presentation: Presentation, warnings: Sequence[Notice] = (), heading: str = "") -> str:
+    """Plain text. Pictures and folded detail are left to the page."""
+    parts = [f"{heading}\n{presentation.headline}" if heading else presentation.headline]
+    if warnings:
+        parts.append("\n".join(f"{each.severity.capitalize()}: {each.message}" for each in warnings))
+    if presentation.numbers:
+        parts.append(_columns([(n.label, f"{n.value} {n.unit}", n.note) for n in presentation.numbers]))
+    for section in presentation.sections:
+        if not section.folded:
+            parts += filter(None, map(_block, section.blocks))
+    return "\n\n".join(parts).translate(_CONTROLS) + "\n"
+
+
+def _block(block: Block) -> str:
+    if isinstance(block, Text):
+        body = "\n".join(f"  {paragraph}" for paragraph in block.paragraphs)
+    elif isinstance(block, Facts):
+        body = _columns(block.items)
+    elif isinstance(block, Table):
+        body = _columns([block.columns, *block.rows]) + (f"\n  {block.note}" if block.note else "")
+    else:
+        return ""
+    return f"{block.title}\n{body}" if block.title else body
+
+
+def _columns(rows: Sequence[Sequence[str]]) -> str:
+    # Rich's tables take longer to import than a calculator takes to run, and cut cells to fit a pipe.
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+@contextmanager
+def progress_bar() -> Iterator["Progress"]:
+    """A bar on a terminal, and a line at each tenth where standard error goes to a file."""
+    if not sys.stderr.isatty():
+        shown = -1
+
+        def line(fraction: float, doing: str) -> None:
+            nonlocal shown
+            if int(fraction * 10) > shown:
+                shown = int(fraction * 10)
+                say(f"{fraction:4.0%} {doing}")
+
+        yield line
+        return
+
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress as Bar
+
+    # No refreshing thread, since a batch forks.
+    with Bar(
+        console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda fraction, doing: bar.update(
+            task, completed=fraction, description=escape(doing), refresh=True
+        )

@@ -1,0 +1,49 @@
+"""One expected value beside what this installation gives, and a set of them with a common basis."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from app.toolkit.contract.analysis import Analysis, Context
+from app.toolkit.contract.frozen import Frozen
+from app.toolkit.contract.inputs import validate
+
+
+class Check(Frozen):
+    name: str
+    unit: str = ""
+    expected: float | str
+    obtained: float | str | None  # None where no number came out
+    tolerance: float | None = None  # None for words, which must be the same
+
+    @property
+    def passed(self) -> bool:
+        if isinstance(self.expected, float) and isinstance(self.obtained, float):
+            return abs(self.obtained - self.expected) <= (self.tolerance or 0)
+        return self.obtained == self.expected
+
+
+def near(name: str, expected: float, obtained: Any, tolerance: float, unit: str = "") -> Check:
+    number = float(obtained) if obtained is not None and math.isfinite(obtained) else None
+    return Check(name=name, unit=unit, expected=expected, obtained=number, tolerance=tolerance)
+
+
+def same_volume(name: str, expected_cc: float, obtained_cc: float | None, share: float = 0.005) -> Check:
+    return near(name, expected_cc, obtained_cc, float(f"{share * expected_cc:.2g}"), "cc")
+
+
+def same(name: str, expected: str, obtained: object) -> Check:
+    return Check(name=name, expected=expected, obtained=str(obtained))
+
+
+@dataclass(frozen=True)
+class Trial:
+    title: str
+    basis: str  # what is given, and where the expected values come from
+    checks: Callable[[], Iterable[Check]]
+
+
+def result_of(analysis: Analysis, values: Mapping[str, Any], context: Context) -> Any:
+    """By the path that a page, an API route and a command all take."""
+    return analysis.evaluate(validate(analysis.inputs, values), context)[1].result

@@ -1,0 +1,1 @@
+"""What a tool declares: its analyses, their inputs, the structures they need, and their results."""

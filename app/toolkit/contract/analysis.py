@@ -1,0 +1,115 @@
+"""A question that a tool answers. A page, an API route and a command all go through `Analysis.evaluate`."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from pydantic import JsonValue
+
+from app.notices import collecting
+from app.toolkit.contract.frozen import Frozen
+from app.toolkit.contract.inputs import Inputs
+from app.toolkit.contract.mapping import CaseInputs, StructureNeed, choice_of, map_structures
+from app.toolkit.contract.results import SIMULATED_CASE, SIMULATED_MODEL, Result
+from app.toolkit.display.presentation import Block, Presentation
+from app.toolkit.models.model_file import ModelFile
+
+if TYPE_CHECKING:
+    from app.formats.cases.case import Case, StructureSet
+
+
+@dataclass(frozen=True)
+class Context:
+    model: ModelFile[Any] | None = None
+    policy: Any = None  # the clinic's limits: an instance of the tool's `policy`
+    case: "Case | None" = None
+    aliases: Mapping[str, str] = field(default_factory=dict)
+
+
+class Observation(Frozen):
+    """A prediction beside what then happened, for monitoring. An open-ended interval has no low or high."""
+
+    quantity: str
+    unit: str
+    predicted: float
+    observed: float
+    low: float | None = None
+    high: float | None = None
+    level: float | None = None  # the share that the interval should cover
+
+
+class Finding(Frozen):
+    """What an outcome means: how it reads on the record, and what monitoring and cohorts take from it."""
+
+    blocks: tuple[Block, ...] = ()
+    observations: tuple[Observation, ...] = ()
+    tallies: dict[str, float] = {}  # averaged by year: {"Leftover seeds": 8}
+    row: dict[str, JsonValue] | None = None  # a row for the tool's trainer
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a user adds to a record afterwards."""
+
+    title: str
+    inputs: type[Inputs]
+    # From the record's inputs and outputs as stored, and the outcome. It raises InputError to refuse one.
+    review: Callable[[Mapping[str, Any], Mapping[str, Any], Any], Finding]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The presentation and the files are made on demand, since `--json` and a preview need less."""
+
+    result: Result
+    present: Callable[[], Presentation]
+    files: Callable[[], Mapping[str, bytes]] = dict  # exports by file name, which holds no patient's name
+    choices: Mapping[str, str] = field(default_factory=dict)  # the decisions open to the clinician, labelled
+    advice: str | None = None  # the choice that is advised; another needs a reason
+    finding: Callable[[], Finding] | None = None  # where the result is itself an outcome
+
+
+@dataclass(frozen=True)
+class Analysis:
+    kind: str  # stored in records: "spacer.assessment"
+    title: str  # "Spacer assessment"
+    page: str  # "/spacer"
+    inputs: type[Inputs]
+    result: type[Result]
+    run: Callable[[Any, Context], Answer]
+    # The parts that it needs from a case, given the model. With these, `inputs` is a CaseInputs.
+    structures: Callable[[ModelFile[Any] | None], Sequence[StructureNeed]] | None = None
+    needs_case: bool = False  # it has no typed form
+    needs_dose: bool = False
+    # Which of several is meant unless another is named. Without this, the user is asked.
+    default_structure_set: "Callable[[Case], StructureSet] | None" = None
+    outcome: Outcome | None = None
+    # A study is about several patients and is filed under none. This gives its name and their IDs.
+    study: Callable[[Any], tuple[str, Iterable[str]]] | None = None
+
+    @property
+    def tool(self) -> str:
+        return self.kind.partition(".")[0]
+
+    def evaluate(self, inputs: Inputs, context: Context) -> tuple[Inputs, Answer]:
+        """Return the inputs with their structures settled, and the answer.
+
+        Its warnings gain the marks of simulated data, and every notice about what it read from the files.
+        """
+        with collecting() as noticed:
+            inputs = self._with_structures(inputs, context)
+            answer = self.run(inputs, context)
+        marks = [SIMULATED_MODEL] if context.model and context.model.origin == "simulated" else []
+        if context.case is not None and context.case.simulated:
+            marks.append(SIMULATED_CASE)
+        warnings = tuple(dict.fromkeys((*marks, *answer.result.warnings, *noticed)))
+        return inputs, replace(answer, result=answer.result.model_copy(update={"warnings": warnings}))
+
+    def _with_structures(self, inputs: Inputs, context: Context) -> Inputs:
+        case = context.case
+        if case is None or not self.structures or not isinstance(inputs, CaseInputs):
+            return inputs
+        if self.default_structure_set and not inputs.structure_set and case.structure_sets:
+            default = choice_of(case, self.default_structure_set(case))
+            inputs = inputs.model_copy(update={"structure_set": default})
+        return map_structures(inputs, case, self.structures(context.model), context.aliases)

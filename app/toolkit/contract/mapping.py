@@ -1,0 +1,106 @@
+"""Which of a structure set's structures plays each part that a tool needs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from app.errors import AmbiguousError, ForedoseError, InputError
+from app.toolkit.contract.inputs import Inputs, InvalidFields, entry
+
+if TYPE_CHECKING:
+    from app.dosimetry.geometry.structure import Structure
+    from app.formats.cases.case import Case, StructureSet
+
+NO_STRUCTURE = "(none)"  # the user's word that an optional part has no structure; None leaves it open
+
+
+class CaseInputs(Inputs):
+    """A subclass has a field for each part: `str | None`, or `tuple[str, ...] | None` for several."""
+
+    structure_set: str | None = entry(
+        "Structure set", None, hint="Its label or UID, where the case has several.", max_length=200
+    )
+    plan: str | None = entry("Plan", None, hint="Its label or UID, where there are several.", max_length=200)
+
+
+C = TypeVar("C", bound=CaseInputs)
+
+
+@dataclass(frozen=True)
+class StructureNeed:
+    field: str
+    label: str
+    standard: str | None  # its TG-263 name or target class; None is never proposed
+    without: str | None = None  # what happens when there is none; None makes it required
+    several: bool = False
+    all_matches: bool = False  # several matches are all meant (every GTV), and so aren't ambiguous
+    unless_named: str | None = None  # not proposed once the user has named this other field
+
+
+def matches(structure_set: "StructureSet", need: StructureNeed, aliases: Mapping[str, str]) -> list[str]:
+    """The structures that could play the part, by name. An empty one can't stand for an optional part."""
+    from app.formats.names import candidates
+
+    found = list(candidates(structure_set.names, need.standard, aliases)) if need.standard else []
+    return found if need.without is None else [name for name in found if not structure_set.is_empty(name)]
+
+
+def named(value: str | Sequence[str] | None) -> list[str]:
+    """The structure names in a field of `CaseInputs`."""
+    names = [value] if isinstance(value, str) else list(value or ())
+    return [name for name in names if name != NO_STRUCTURE]
+
+
+def choice_of(case: "Case", structure_set: "StructureSet") -> str:
+    """What names it for good: its UID or, where an edited copy shares that, its file."""
+    sharing = sum(other.uid == structure_set.uid for other in case.structure_sets)
+    return structure_set.uid if structure_set.uid and sharing == 1 else structure_set.source.name
+
+
+def map_structures(inputs: C, case: "Case", needs: Sequence[StructureNeed], aliases: Mapping[str, str]) -> C:
+    """`inputs` with the structure set and every part settled, or an error that lists the candidates."""
+    structure_set = case.structure_set(inputs.structure_set)
+    settled: dict[str, Any] = {"structure_set": choice_of(case, structure_set)}
+    problems: list[ForedoseError] = []
+    for need in needs:
+        try:
+            names = _settle(inputs, structure_set, need, aliases)
+        except InputError as error:
+            error.field = need.field
+            problems.append(error)
+        else:
+            settled[need.field] = tuple(names) if need.several else names[0] if names else NO_STRUCTURE
+    if problems:
+        raise problems[0] if len(problems) == 1 else InvalidFields(problems)
+    return inputs.model_copy(update=settled)
+
+
+def _settle(
+    inputs: CaseInputs, structure_set: "StructureSet", need: StructureNeed, aliases: Mapping[str, str]
+) -> list[str]:
+    given = getattr(inputs, need.field)
+    if given is not None or (need.unless_named and getattr(inputs, need.unless_named) is not None):
+        names = named(given)
+    else:
+        names = matches(structure_set, need, aliases)
+        if len(names) > 1 and not need.all_matches:
+            cause = f"{need.label}: several structures could be it ({', '.join(names)})."
+            raise AmbiguousError(cause, f"Name {'all' if need.several else 'the one'} that you mean.")
+    if not names and need.without is None:
+        remedy = f"Name one of: {', '.join(structure_set.names)}."
+        raise InputError(f"{need.label}: no structure was found for it.", remedy)
+    for name in names:
+        if structure_set.structure(name).is_empty:
+            cause = f"{need.label}: the structure “{name}” is empty."
+            raise InputError(cause, "Contour it and export again, or name another structure.")
+    return names
+
+
+def merged(structure_set: "StructureSet", value: str | Sequence[str] | None) -> "Structure | None":
+    """The union of the structures that a settled field names."""
+    structures = [structure_set.structure(name) for name in named(value)]
+    if len(structures) < 2:
+        return structures[0] if structures else None
+    from app.dosimetry.geometry.booleans import union
+
+    return union(*structures)

@@ -1,0 +1,23 @@
+"""All that a tool declares. `clinic` and `ui` work from this, and name no tool."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from app.toolkit.contract.analysis import Analysis
+from app.toolkit.contract.inputs import Inputs
+from app.toolkit.models.model_file import ModelKind
+from app.toolkit.models.trainer import Trainer
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str  # its package and its command
+    title: str  # short, for the navigation
+    question: str  # what the home page offers it by
+    summary: str  # one sentence on what goes in and what comes out
+    analyses: tuple[Analysis, ...]  # the first is where the tool opens
+    model: ModelKind[Any] | None = None
+    trainer: Trainer | None = None
+    policy: type[Inputs] | None = None  # the clinic's settings for it; every field has a default
+    cohort_links: tuple[tuple[str, str], ...] = ()  # (label, "/path/{cohort_id}"): its own views of a cohort
+    pair_links: tuple[tuple[str, str], ...] = ()  # (label, "/path"): for `?case=` with two plans or more

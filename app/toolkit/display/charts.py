@@ -1,0 +1,85 @@
+"""A chart as data, so that one description gives the picture on the page, in the PDF, and its CSV."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from app.toolkit.contract.frozen import Frozen
+
+Ink = Literal["blue", "orange", "green", "purple", "red", "teal", "brown", "pink", "grey", "black"]
+Stroke = Literal["solid", "dashed", "dotted", "dashdot"]
+Pixels = Annotated[int, Field(ge=200, le=2000)]
+
+INKS: dict[Ink, str] = {
+    "blue": "#1d5fa8",
+    "orange": "#b85400",
+    "green": "#1e7a46",
+    "purple": "#7145a8",
+    "red": "#b3261e",
+    "teal": "#0b7480",
+    "brown": "#7a5c2e",
+    "pink": "#b03580",
+    "grey": "#626d7a",
+    "black": "#17212b",
+}
+
+
+def nth_look(index: int) -> tuple[Ink, Stroke]:
+    """A look for each of many curves, in which neighbours differ by more than colour."""
+    inks = list(INKS)
+    strokes: list[Stroke] = ["solid", "dashed", "dashdot", "dotted"]
+    return inks[index % len(inks)], strokes[(index + index // 20) % len(strokes)]
+
+
+class Axis(Frozen):
+    label: str  # with its unit: "Dose (Gy)"
+    low: float | None = None
+    high: float | None = None
+    log: bool = False
+    categories: tuple[str, ...] = ()  # names of the positions 0, 1, 2…
+
+
+class Series(Frozen):
+    """`low` and `high` give a band around a line, or a whisker on each point, along the axis `spread`.
+
+    A line breaks where y is None. A "highlight" is a large marker, for this patient.
+    """
+
+    label: str
+    x: tuple[float, ...]
+    y: tuple[float | None, ...]
+    mark: Literal["line", "step", "points", "line+points", "bars", "highlight"] = "line"
+    low: tuple[float, ...] = ()
+    high: tuple[float, ...] = ()
+    spread: Literal["x", "y"] = "y"
+    spread_label: str = ""  # "90% band"
+    ink: Ink = "blue"
+    stroke: Stroke = "solid"
+
+    @model_validator(mode="after")
+    def _same_length(self) -> Self:
+        if len(self.y) != len(self.x) or not len(self.low) == len(self.high) in (0, len(self.x)):
+            raise ValueError("A series needs as many y, low and high values as x values.")
+        return self
+
+
+class Guide(Frozen):
+    """A reference line at one value of an axis, such as a limit."""
+
+    axis: Literal["x", "y"]
+    value: float
+    label: str = ""
+    ink: Ink = "grey"
+    stroke: Stroke = "dashed"
+
+
+class Chart(Frozen):
+    type: Literal["chart"] = "chart"
+    title: str
+    description: str  # what it shows, for those who can't see it
+    x: Axis
+    y: Axis
+    series: tuple[Series, ...]
+    guides: tuple[Guide, ...] = ()
+    half_width: bool = False  # two such blocks stand side by side
+    size_px: tuple[Pixels, Pixels] | None = None  # where the usual width and height don't suit

@@ -1,0 +1,162 @@
+"""A DVH summary as a table, a chart and CSV."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from app.formats.tables.csv_export import write_csv
+from app.toolkit.display.charts import Axis, Chart, Ink, Series, Stroke
+from app.toolkit.display.numbers import counted
+from app.toolkit.display.presentation import Block, Presentation, Section, Table, Text
+from app.toolkit.dvh.schemas import DvhSummary, StructureSummary
+from app.toolkit.dvh.summary import Curve
+
+MISSING = "–"
+
+
+def shown(value: float | None) -> str:
+    """Two decimals, and more where that would show something as nothing."""
+    if value is None:
+        return MISSING
+    size = abs(value)
+    return f"{value:.2f}" if size == 0 or size >= 0.1 else f"{value:.3f}" if size >= 0.0005 else "<0.001"
+
+
+def row_label(summary: DvhSummary, structure: StructureSummary | Curve) -> str:
+    return f"{structure.name} · {structure.plan}" if structure.plan and not summary.plan else structure.name
+
+
+def metric_names(summary: DvhSummary) -> list[str]:
+    return list(summary.structures[0].metrics) if summary.structures else []
+
+
+def headline(summary: DvhSummary) -> str:
+    count = sum(not structure.empty for structure in summary.structures)
+    plans = {structure.plan for structure in summary.structures if not structure.empty}
+    if len(plans) > 1:
+        return f"{count} DVHs in {len(plans)} plans."
+    words = counted(count, "structure")
+    words += f" of “{summary.structure_set}”" if summary.structure_set else ""
+    words += f" in the plan “{summary.plan}”" if summary.plan else ""
+    return words + (f", prescribed {summary.prescription_gy:g} Gy." if summary.prescription_gy else ".")
+
+
+def remarks(summary: DvhSummary) -> list[str]:
+    """Why values are missing, and what else to know. Structures with the same remark share it."""
+    about = defaultdict(list)
+    for structure in summary.structures:
+        # What a partly covered structure withholds is explained by its note.
+        reasons = [why for why in structure.withheld.values() if "outside the dose grid" not in why]
+        note = structure.note
+        if len(reasons) < len(structure.withheld):
+            note = note or "Part of it is outside the dose grid."
+            note += " Metrics that this could change are withheld."
+        for remark in dict.fromkeys(filter(None, [note, *reasons])):
+            about[remark].append(row_label(summary, structure))
+    everything = len(summary.structures)
+    return [
+        remark if len(names) == everything > 1 else f"{', '.join(names)}: {remark}"
+        for remark, names in about.items()
+    ]
+
+
+def present(summary: DvhSummary) -> Presentation:
+    rows = tuple(
+        (
+            row_label(summary, structure),
+            "empty" if structure.empty else shown(structure.volume_cc),
+            *map(shown, structure.metrics.values()),
+        )
+        for structure in summary.structures
+    )
+    blocks: list[Block] = [
+        Table(title="", columns=("Structure", "Volume[cc]", *metric_names(summary)), rows=rows)
+    ]
+    if notes := remarks(summary):
+        blocks.append(Text(title="Notes", paragraphs=tuple(notes)))
+    return Presentation(headline=headline(summary), sections=(Section(blocks=tuple(blocks)),))
+
+
+def metrics_csv(summary: DvhSummary) -> bytes:
+    cautions = [notice.message for notice in summary.warnings if notice.severity == "caution"]
+    rows = [
+        [
+            structure.name,
+            structure.plan or summary.plan,
+            structure.volume_cc,
+            *structure.metrics.values(),
+            " ".join(dict.fromkeys(filter(None, [*cautions, structure.note, *structure.withheld.values()]))),
+        ]
+        for structure in summary.structures
+    ]
+    return write_csv(["Structure", "Plan", "Volume[cc]", *metric_names(summary), "Notes"], rows)
+
+
+def dose_steps_gy(curves: Sequence[Curve], most: int) -> np.ndarray:
+    """Round steps up to the highest dose. They widen only in the enormous doses beside a seed."""
+    dvhs = [curve.dvh for curve in curves if curve.dvh]
+    highest_gy = max((float(dvh.dose_gy[-1]) for dvh in dvhs), default=0)
+    even_to_gy = max(min(highest_gy, 1.5 * chart_limit_gy(curves)), 0.01)
+    step_gy = min(
+        s for power in range(-5, 10) for f in (1, 2, 5) if (s := f * 10.0**power) * most >= even_to_gy
+    )
+    steps_gy = np.arange(even_to_gy // step_gy + 2) * step_gy
+    if steps_gy[-1] < highest_gy:
+        steps_gy = np.append(steps_gy, np.geomspace(steps_gy[-1], 1.001 * highest_gy, 41)[1:])
+    return steps_gy.round(5)
+
+
+def chart_limit_gy(curves: Sequence[Curve]) -> float:
+    """The highest dose worth drawing: the maximum, unless a source puts that far beyond everything else."""
+    dvhs = [curve.dvh for curve in curves if curve.dvh and curve.dvh.covered_fraction]
+    highest_gy = max((float(dvh.dose_gy[-1]) for dvh in dvhs), default=0)
+    bulk_gy = max((float(dvh.dose_at(0.05 * dvh.covered_fraction)) for dvh in dvhs), default=0)
+    return bulk_gy if 0 < 5 * bulk_gy < highest_gy else highest_gy
+
+
+def curve_label(summary: DvhSummary, curve: Curve) -> str:
+    partly = curve.dvh is not None and curve.dvh.covered_fraction < 0.9995
+    return row_label(summary, curve) + (" (partly outside the grid)" if partly else "")
+
+
+def dvh_chart(
+    summary: DvhSummary, curves: Sequence[tuple[Curve, Ink, Stroke]], is_beside_slices: bool
+) -> Chart | None:
+    drawn = [curve for curve, _, _ in curves]
+    steps_gy, limit_gy = dose_steps_gy(drawn, 400), chart_limit_gy(drawn)
+    series = tuple(
+        Series(
+            label=curve_label(summary, curve),
+            x=steps_gy[:count].tolist(),
+            y=(100 * curve.dvh.fraction_at(steps_gy[:count])).round(3).tolist(),
+            ink=ink,
+            stroke=stroke,
+        )
+        for curve, ink, stroke in curves
+        if curve.dvh and curve.dvh.covered_fraction
+        for count in [steps_gy.searchsorted(curve.dvh.dose_gy[-1], side="right") + 1]
+    )
+    if not series:
+        return None
+    return Chart(
+        title="Cumulative DVH",
+        description=f"Volume against dose for {', '.join(each.label for each in series)}.",
+        x=Axis(label="Dose (Gy)", low=0, high=1.04 * limit_gy or 1),
+        y=Axis(label="Volume (%)", low=0, high=102),
+        series=series,
+        size_px=(560, 470) if is_beside_slices else (900, 460),
+    )
+
+
+def curves_csv(summary: DvhSummary, curves: Sequence[Curve]) -> bytes:
+    """The cumulative DVHs, in % of each whole structure."""
+    steps_gy = dose_steps_gy(curves, 1000)
+    mark = ", simulated" if any(notice.code == "simulated_case" for notice in summary.warnings) else ""
+    columns = [
+        (f"{curve_label(summary, curve)}{mark} (%)", (100 * curve.dvh.fraction_at(steps_gy)).round(5))
+        for curve in curves
+        if curve.dvh and curve.dvh.covered_fraction
+    ]
+    table = np.column_stack([steps_gy, *(values for _, values in columns)])
+    return write_csv(["Dose (Gy)", *(title for title, _ in columns)], table.tolist())

@@ -1,0 +1,64 @@
+"""What is asked about a case's DVHs, and the answer. It loads no NumPy, since the web server imports it."""
+
+from typing import TYPE_CHECKING, Literal
+
+from app.toolkit.contract.frozen import Frozen
+from app.toolkit.contract.inputs import Inputs, entry
+from app.toolkit.contract.results import Result
+
+if TYPE_CHECKING:
+    from app.dosimetry.metrics import Metric
+
+DEFAULT_METRICS = ("Min[Gy]", "Mean[Gy]", "Max[Gy]", "D95%[Gy]", "D0.03cc[Gy]")
+MOST_METRICS = 200
+MOST_ISODOSES = 12
+DoseSource = Literal["grid", "stored", "export", "none"]
+View = Literal["axial", "sagittal", "coronal"]
+
+
+class DvhRequest(Inputs):
+    structure: tuple[str, ...] = entry("Structures", (), hint="All of them, unless some are named.")
+    metric: tuple[str, ...] = entry(
+        "Metrics", (), hint="Such as D95%[Gy] or V20Gy[cc].", max_length=MOST_METRICS
+    )
+    structure_set: str | None = entry("Structure set", None, hint="Its label or UID, if there are several.")
+    plan: str | None = entry("Plan", None, hint="Its label or UID, if there are several.")
+    prescription_gy: float | None = entry(
+        "Prescription", None, unit="Gy", hint="For doses in %. It defaults to the plan's.", gt=0, le=500
+    )
+
+    def parsed_metrics(self) -> "dict[str, Metric]":
+        """Under their names as they were typed."""
+        from app.dosimetry.metrics import parse_metric
+
+        return {text: parse_metric(text) for text in self.metric or DEFAULT_METRICS}
+
+
+class StructureSummary(Frozen):
+    name: str
+    volume_cc: float | None  # None where an export doesn't state it, or the contours can't be read
+    metrics: dict[str, float | None]
+    withheld: dict[str, str]  # why each metric that is None is missing
+    empty: bool
+    covered_fraction: float | None
+    plan: str | None  # an export can hold one structure in several plans
+    note: str | None
+
+
+class DvhSummary(Result):
+    dose_source: DoseSource
+    structure_set: str | None
+    plan: str | None
+    prescription_gy: float | None
+    structures: tuple[StructureSummary, ...]
+
+
+class SliceRequest(Inputs):
+    view: View = entry("View", "axial")
+    position_mm: float = entry(
+        "Position", unit="mm", hint="Along the axis through the view.", ge=-5000, le=5000
+    )
+    structure: tuple[str, ...] = entry("Structures", (), hint="All of them, unless some are named.")
+    isodose_gy: tuple[float, ...] = entry("Isodose levels", (), unit="Gy", max_length=MOST_ISODOSES)
+    structure_set: str | None = entry("Structure set", None)
+    plan: str | None = entry("Plan", None)

@@ -1,0 +1,1 @@
+"""Model files, and how a tool trains one from a cohort's rows."""

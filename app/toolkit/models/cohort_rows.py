@@ -1,0 +1,189 @@
+"""A cohort's rows, from a table or from patients' files. Whatever is left out is listed with its reason."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
+
+from app.errors import AmbiguousError, ForedoseError, InputError
+from app.formats.limits import Limit
+from app.formats.patient import identifying
+from app.formats.tables.csv_export import write_csv
+from app.toolkit.contract.inputs import Inputs, detail, validate
+from app.toolkit.models.cohort_columns import Match, fields_of, match_columns, title_of
+from app.toolkit.models.trainer import Extraction, Row, Trainer
+
+if TYPE_CHECKING:
+    from app.formats.cases.case import Case
+    from app.formats.sources import Source
+    from app.formats.tables.table import Table
+
+COHORT_ROWS = Limit(50_000, "rows", "Keep the most recent patients.")
+
+_NOT_GIVEN = {"", "-", "–", "—", "?", "na", "n/a", "#n/a", "n.a.", "nan", "null", "unknown", "missing"}
+_SUMMARIES = {"total", "totals", "sum", "mean", "average", "median", "sd", "stdev", "min", "max"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row, or the reason why there is none. `place` is a row's number or a file's name."""
+
+    place: str
+    row: Row | None = None
+    reason: str = ""
+    patient_id: str | None = None
+
+
+def used(entries: Iterable[Entry]) -> list[Row]:
+    return [entry.row for entry in entries if entry.row is not None]
+
+
+def table_schema(trainer: Trainer) -> type[Row]:
+    if trainer.table_row is None:
+        raise InputError("This model can't be trained from a table.", "Give the patients' DICOM files.")
+    return trainer.table_row
+
+
+def template(trainer: Trainer) -> bytes:
+    """An empty table with every column."""
+    return write_csv([field for field in fields_of(table_schema(trainer)) if field != "simulated"], [])
+
+
+def open_table(trainer: Trainer, source: "Source") -> "Table":
+    from app.formats.tables.table import read_table
+
+    schema = table_schema(trainer)
+    table = read_table(source, [*schema.model_fields, *(title_of(schema, f) for f in schema.model_fields)])
+    if not table.has_header:
+        remedy = f"Add one, such as: {', '.join(fields_of(schema)[:6])}."
+        raise InputError("The table has no header row.", remedy, file=source.name)
+    if not table.rows:
+        raise InputError("The table has only its header.", "Add a row for each patient.", file=source.name)
+    COHORT_ROWS.check(len(table.rows), source.name)
+    return table
+
+
+def table_entries(
+    trainer: Trainer,
+    table: "Table",
+    columns: Mapping[str, str] | None = None,
+    units: Mapping[str, str] | None = None,
+) -> tuple[list[Entry], list[str]]:
+    """An entry for each of the table's rows, and notes on what was converted or not used."""
+    schema = table_schema(trainer)
+    matches = match_columns(schema, table.columns, columns or {}, units or {})
+    values = {field: _values(schema, field, table, match) for field, match in matches.items()}
+    _refuse_fractions(schema, table, matches, values, units or {})
+    entries = []
+    for position, (number, cells) in enumerate(zip(table.row_numbers, table.rows, strict=True)):
+        given = {field: column[position] for field, column in values.items()}
+        entry = Entry(f"Row {number}", patient_id=given.get("patient_id"))
+        try:
+            entries.append(replace(entry, row=trainer.from_table(_row(schema, given, cells))))
+        except InputError as error:
+            entries.append(replace(entry, reason=str(error)))
+    skipped = [f"Row {number} was skipped. {why}" for number, why in table.skipped]
+    return entries, [*_notes(schema, table.columns, matches), *skipped]
+
+
+def _row(schema: type[Row], given: Mapping[str, Any], cells: Sequence[str]) -> Row:
+    label = next((cell for cell in cells if cell.strip()), "")
+    if label.strip(" :.").casefold() in _SUMMARIES:
+        raise InputError("It is a summary of other rows.", "Only patients are used.")
+    for value in given.values():
+        if isinstance(value, ForedoseError):
+            raise InputError(re.sub(r"^Row \d+, c", "C", value.cause), value.remedy)
+    return validate(schema, given)
+
+
+def _types(annotation: Any) -> Iterator[Any]:
+    yield annotation
+    if get_origin(annotation) is not Literal:
+        for inner in get_args(annotation):
+            yield from _types(inner)
+
+
+def _values(schema: type[Row], field: str, table: "Table", match: Match) -> list[Any]:
+    types = list(_types(schema.model_fields[field].annotation))
+    texts = [row[match.index].strip() for row in table.rows]
+    values: list[Any] = list(texts)
+    if float in types or int in types:
+        values = list(table.numbers(match.index))
+        if match.factor != 1:
+            # Rounding keeps 2500 cGy at 25 Gy exactly, for a limit or a whole number.
+            values = [float(f"{v * match.factor:.12g}") if isinstance(v, float) else v for v in values]
+    elif choices := [choice for each in types if get_origin(each) is Literal for choice in get_args(each)]:
+        labels = detail(schema, field, "labels", {})
+        spelt = {text.casefold(): c for c in choices for text in (str(c), labels.get(str(c), str(c)))}
+        values = [spelt.get(text.casefold(), text) for text in texts]
+    return [None if text.casefold() in _NOT_GIVEN else v for text, v in zip(texts, values, strict=True)]
+
+
+def _refuse_fractions(
+    schema: type[Row],
+    table: "Table",
+    matches: Mapping[str, Match],
+    values: Mapping[str, Sequence[Any]],
+    units: Mapping[str, str],
+) -> None:
+    """5% is often kept as 0.05, which is also a valid percentage."""
+    fields = [field for field in matches if detail(schema, field, "unit") == "%"]
+    if any(units.get(field) or matches[field].factor != 1 for field in fields):
+        return
+    numbers = [value for field in fields for value in values[field] if isinstance(value, float)]
+    signed = any("%" in row[matches[field].index] for field in fields for row in table.rows)
+    if len(numbers) >= 6 and 0 < max(numbers) < 1 and not signed:
+        names = " and ".join(title_of(schema, field) for field in fields)
+        remedy = "Write them as percentages (5.3 for 5.3%), or end each header with “(fraction)”."
+        raise AmbiguousError(
+            f"Every value of {names} is below 1: they may be fractions.", remedy, field=fields[0]
+        )
+
+
+def _notes(schema: type[Row], columns: Sequence[str], matches: Mapping[str, Match]) -> Iterator[str]:
+    for field, match in matches.items():
+        if match.factor != 1:
+            size = f"{match.factor:.4g} {detail(schema, field, 'unit')}".strip()
+            yield f"{title_of(schema, field)} was converted: 1 {match.unit} = {size}."
+    taken = {match.index for match in matches.values()}
+    if spare := [
+        header[:40] for index, header in enumerate(columns) if index not in taken and header.strip()
+    ]:
+        yield f"Columns that were not used: {', '.join(spare[:30])}{'…' if len(spare) > 30 else ''}."
+
+
+def extract_row(extraction: Extraction, options: Inputs, aliases: Mapping[str, str], case: "Case") -> Row:
+    """Whose row it is, and whether it is simulated, come from the files."""
+    row = extraction.extract(case, options, aliases)
+    marks = {"patient_id": case.patient.id or None, "simulated": row.simulated or case.simulated}
+    return row.model_copy(update=marks)
+
+
+def case_entry(case: "Case", outcome: Row | ForedoseError) -> Entry:
+    entry = Entry(case.sources[0].name if case.sources else "", patient_id=case.patient.id or None)
+    return replace(entry, row=outcome) if isinstance(outcome, Row) else replace(entry, reason=str(outcome))
+
+
+def error_entry(error: ForedoseError) -> Entry:
+    """For a file that couldn't be read far enough to tell whose it is."""
+    return Entry(error.file or "", reason=f"{error.cause} {error.remedy}")
+
+
+def without_duplicates(entries: Sequence[Entry]) -> list[Entry]:
+    """A patient counts once, or validation would test on what it trained on. Rows with no ID all count."""
+    by_patient: dict[str, list[int]] = defaultdict(list)
+    for index, entry in enumerate(entries):
+        if entry.row is not None and (patient_id := identifying(entry.patient_id or "")):
+            by_patient[patient_id].append(index)
+    settled = list(entries)
+    for first, *repeats in by_patient.values():
+        if all(entries[index].row == entries[first].row for index in repeats):
+            reason = f"It repeats {entries[first].place}."
+        else:
+            places = ", ".join(entries[index].place for index in [first, *repeats][:5])
+            reason = f"One patient has rows that differ ({places}). Keep the right one."
+            repeats.append(first)
+        for index in repeats:
+            settled[index] = replace(entries[index], row=None, reason=reason)
+    return settled

@@ -1,0 +1,162 @@
+"""From rows to a verified model, for the background job and the `train` commands alike."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from app.errors import InputError
+from app.formats.whole_files import replacing
+from app.toolkit.commands.terminal import json_line, progress_bar, readable, say
+from app.toolkit.contract.inputs import Inputs, validate
+from app.toolkit.contract.results import SIMULATED_MODEL
+from app.toolkit.contract.tool import Tool
+from app.toolkit.display.presentation import Presentation, Section, Table, Text
+from app.toolkit.models import cohort_rows
+from app.toolkit.models.cohort_rows import Entry
+from app.toolkit.models.model_file import ModelFile, ModelKind, load_model
+from app.toolkit.models.trainer import Progress, Row, Trainer
+
+_TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods"}
+
+
+def trainer_of(tool: Tool) -> Trainer:
+    if tool.trainer is None:
+        raise InputError(f"{tool.title} has no model to train.", "Choose another tool.", field="tool")
+    return tool.trainer
+
+
+def kind_of(tool: Tool) -> ModelKind[Any]:
+    if tool.model is None:
+        raise InputError(f"{tool.title} has no model.", "Choose another tool.", field="tool")
+    return tool.model
+
+
+def train(
+    tool: Tool, rows: Sequence[Row], options: Inputs, progress: Progress = lambda *_: None
+) -> ModelFile[Any]:
+    """The model, as it reads back from its file. One simulated row makes it a simulated model."""
+    if not rows:
+        raise InputError("The cohort has no usable patient.", "See why each was left out, and correct that.")
+    model = trainer_of(tool).fit(rows, options, progress)
+    marks: dict[str, Any] = {"patients": model.patients or len(rows)}
+    if any(row.simulated for row in rows):
+        marks["origin"] = "simulated"
+    return load_model(model.model_copy(update=marks).to_bytes(), [kind_of(tool)])
+
+
+def train_command(
+    tool: Tool,
+    paths: Sequence[Path] | None,
+    out: Path,
+    option_values: Mapping[str, Any],
+    extraction_values: Mapping[str, Any] | None = None,
+    as_json: bool = False,
+) -> None:
+    """Train on tables or on patients' DICOM files, write the model to `out`, and print its validation."""
+    trainer = trainer_of(tool)
+    options = validate(trainer.options, option_values)
+    if not paths:
+        raise InputError("No cohort was given.", "Give the path of its table or files.")
+    if out.exists() and any(path.exists() and out.samefile(path) for path in paths):
+        raise InputError("--out is one of the cohort's own files.", "Give the model another name.")
+    with _model_out(out) as file, progress_bar() as progress:
+        if _are_tables(trainer, paths):
+            share, (entries, notes) = 0.0, _read_tables(trainer, paths)
+        else:
+            share, notes = 0.5, []
+            entries = _read_cases(
+                trainer, paths, extraction_values or {}, lambda f, doing: progress(f / 2, doing)
+            )
+        entries = cohort_rows.without_duplicates(entries)
+        excluded = [entry for entry in entries if entry.row is None]
+        try:
+            rows = cohort_rows.used(entries)
+            model = train(tool, rows, options, lambda f, doing: progress(share + (1 - share) * f, doing))
+        except InputError:
+            for entry in excluded:
+                say(f"Left out, {entry.place}: {entry.reason}")
+            raise
+        file.write(model.to_bytes())
+    _report(model, out, excluded, notes, as_json)
+
+
+@contextmanager
+def _model_out(out: Path) -> Iterator[IO[bytes]]:
+    """Opened before training starts, so that a wrong --out costs no waiting."""
+    target = out.resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"--out is not a file: {out}.", "Give a file's name, such as model.json.")
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(replacing(target))
+        except OSError as error:
+            cause = f"The model can't be written to {out} ({error.strerror})."
+            raise InputError(cause, "Give --out in a folder that exists and that you may write to.") from None
+        yield file
+
+
+def _are_tables(trainer: Trainer, paths: Sequence[Path]) -> bool:
+    tables = [path.suffix.lower() in _TABLE_SUFFIXES and not path.is_dir() for path in paths]
+    if trainer.extraction is None or all(tables):
+        return True
+    if any(tables) and trainer.table_row is not None:
+        raise InputError("Both tables and DICOM files were given.", "Train on one or the other.")
+    return False
+
+
+def _read_tables(trainer: Trainer, paths: Sequence[Path]) -> tuple[list[Entry], list[str]]:
+    from app.formats.sources import Source
+
+    entries: list[Entry] = []
+    notes: list[str] = []
+    for path in dict.fromkeys(path.resolve() for path in paths):
+        table = cohort_rows.open_table(trainer, Source.from_path(path))
+        found, remarks = cohort_rows.table_entries(trainer, table)
+        entries += [replace(e, place=f"{path.name}, {e.place}") for e in found] if len(paths) > 1 else found
+        notes += remarks
+    return entries, notes
+
+
+def _read_cases(
+    trainer: Trainer, paths: Sequence[Path], values: Mapping[str, Any], progress: Progress
+) -> list[Entry]:
+    from app.formats.cases.intake import find_cases
+    from app.toolkit.commands.batch import map_cases
+
+    assert trainer.extraction
+    options = validate(trainer.extraction.options, values)
+    progress(0, "Finding the patients")
+    intake = find_cases(paths)
+    cohort_rows.COHORT_ROWS.check(len(intake.cases), None)
+    entries = [cohort_rows.error_entry(error) for error in intake.errors]
+    work = partial(cohort_rows.extract_row, trainer.extraction, options, {})
+    for number, (case, outcome) in enumerate(map_cases(work, intake.cases) if intake.cases else (), 1):
+        entries.append(cohort_rows.case_entry(case, outcome))
+        progress(number / len(intake.cases), f"Read {number} of {len(intake.cases)} patients")
+    return entries
+
+
+def _report(
+    model: ModelFile[Any], out: Path, excluded: Sequence[Entry], notes: Sequence[str], as_json: bool
+) -> None:
+    warnings = [SIMULATED_MODEL] if model.origin == "simulated" else []
+    if as_json:
+        own = {"patients": model.patients, "origin": model.origin, "file": str(out), "import_notes": notes}
+        left_out = [{"place": entry.place, "reason": entry.reason} for entry in excluded]
+        print(json_line(model.validation | own | {"excluded": left_out}))
+        for entry in excluded:
+            say(f"Left out, {entry.place}: {entry.reason}")
+        return
+    blocks: list[Text | Table] = [Text(title="Notes", paragraphs=tuple(notes))] if notes else []
+    if excluded:
+        rows = tuple((entry.place, entry.reason) for entry in excluded)
+        blocks.append(Table(title=f"Left out: {len(rows)}", columns=("Where", "Why"), rows=rows))
+    headline = f"Trained “{model.name}” on {model.patients} patients, and wrote it to {out}."
+    print(
+        readable(
+            Presentation(headline=headline, sections=(*model.report, Section(blocks=tuple(blocks)))), warnings
+        )
+    )

@@ -1,0 +1,52 @@
+"""A study as CSV: its results, and its pairs in a form that can be read in again."""
+
+from app.formats.tables.csv_export import write_csv
+from app.tools.compare.schemas import Provenance, Study, StudyResult
+
+_ESTIMATES = ("difference_pct", "difference", "agreement_pct")
+_PLAIN = (
+    *("patients", "pairs", "verdict", "basis", "unit", "p", "holm_p", "patients_needed"),
+    *("wilcoxon_p", "shapiro_w", "shapiro_p", "skewness", "spearman_r", "sentence"),
+)
+
+
+def exports(study: Study, result: StudyResult) -> dict[str, bytes]:
+    return {"results.csv": results_csv(study, result), "pairs.csv": _pairs_csv(study), **left_out_csv(study)}
+
+
+def results_csv(study: Study, result: StudyResult) -> bytes:
+    ends = [f"{name}{end}" for name in _ESTIMATES for end in ("", "_low", "_high")]
+    rows = (
+        [
+            *group.group.values(),
+            *(value for name in _ESTIMATES for _, value in getattr(group, name)),
+            *(getattr(group, name) for name in _PLAIN),
+            " ".join(notice.message for notice in group.warnings),
+            *(study.margin_pct, study.seed, study.simulated),
+        ]
+        for group in result.groups
+    )
+    return write_csv([*study.group_columns, *ends, *_PLAIN, "notes", "margin_pct", "seed", "simulated"], rows)
+
+
+def _pairs_csv(study: Study) -> bytes:
+    named = any(pair.patient for pair in study.pairs)
+    columns = ["patient", *study.group_columns, "item", "unit", study.a_label, study.b_label, "simulated"]
+    rows = (
+        [
+            pair.patient or f"(unnamed {index})",
+            *pair.group,
+            pair.item,
+            pair.unit,
+            pair.a,
+            pair.b,
+            study.simulated,
+        ]
+        for index, pair in enumerate(study.pairs, 1)
+    )
+    return write_csv(columns[not named :], (row[not named :] for row in rows))
+
+
+def left_out_csv(rows: Provenance) -> dict[str, bytes]:
+    listed = [(each.where, each.why) for each in rows.left_out]
+    return {"left-out.csv": write_csv(["what", "why"], listed)} if listed else {}

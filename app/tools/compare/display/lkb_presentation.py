@@ -1,0 +1,104 @@
+"""How an LKB fit reads."""
+
+import numpy as np
+
+from app.toolkit.contract.results import Interval
+from app.toolkit.display.charts import Axis, Chart, Series
+from app.toolkit.display.presentation import Facts, KeyNumber, Presentation, Section, Table
+from app.tools.compare.display.estimates import number
+from app.tools.compare.display.provenance import provenance_sections
+from app.tools.compare.lkb_schemas import LkbResult, LkbStudy
+from app.tools.compare.method.bootstrap import RESAMPLES, percentile_interval
+from app.tools.compare.method.distribution import Values
+from app.tools.compare.method.lkb_fit import Fits
+
+_DOSE_GROUPS = 5
+
+
+def present(study: LkbStudy, result: LkbResult, geud_gy: Values, fit: Fits, resampled: Fits) -> Presentation:
+    def key(label: str, interval: Interval, unit: str = "", held: bool = False) -> KeyNumber:
+        note = (
+            "held, not fitted" if held else f"95% interval {number(interval.low)} to {number(interval.high)}"
+        )
+        return KeyNumber(label=label, value=number(interval.value), unit=unit, note=note)
+
+    td50, held = result.td50_gy, study.fixed_n is not None
+    headline = (
+        f"In these {result.patients:,} patients, {result.events:,} of them with the event, the "
+        "risk reaches 50% at "
+        f"a {study.structure} gEUD of {number(td50.value)} Gy (95% interval {number(td50.low)} "
+        f"to {number(td50.high)})."
+    )
+    basis = (
+        (
+            "Model",
+            f"NTCP = Φ((gEUD − {number(td50.value)} Gy) / ({number(result.m.value)} × "
+            f"{number(td50.value)} Gy))",
+        ),
+        ("gEUD", f"(Σ vᵢ·Dᵢ^(1/n))^n, of doses in 2 Gy fractions with α/β {study.alpha_beta_gy:g} Gy"),
+        ("Fit", f"Maximum likelihood; the log-likelihood is {number(result.log_likelihood)}"),
+        (
+            "Intervals",
+            f"From {RESAMPLES:,} resamples of patients, with random seed {study.seed}",
+        ),
+        (
+            "Limits",
+            "The three parameters belong together. The fit ignores follow-up time, and isn't "
+            "validated on other patients.",
+        ),
+    )
+    return Presentation(
+        headline=headline,
+        numbers=(
+            key("TD50", td50, "Gy"),
+            key("m", result.m),
+            key("n", result.n, held=held),
+            key("EUD exponent, 1/n", result.eud_a, held=held),
+        ),
+        sections=(
+            Section(blocks=_response(study, geud_gy, fit, resampled)),
+            *provenance_sections(study),
+            Section(title="Basis", blocks=(Facts(items=basis),)),
+        ),
+    )
+
+
+def _response(study: LkbStudy, geud_gy: Values, fit: Fits, resampled: Fits) -> tuple[Chart, Table]:
+    events = np.array([each.event for each in study.patients])
+    doses_gy = np.linspace(geud_gy.min(), geud_gy.max(), 60)
+    low, high = 100 * percentile_interval(resampled.probability(doses_gy))
+    fifths = np.array_split(np.argsort(geud_gy), _DOSE_GROUPS)
+    curve = Series(
+        label="Fitted",
+        x=tuple(doses_gy.round(3)),
+        y=tuple(100 * fit.probability(doses_gy)[:, 0].round(5)),
+        low=tuple(low.round(3)),
+        high=tuple(high.round(3)),
+        spread_label="95% band at this n",
+    )
+    observed = Series(
+        label="Observed, by fifth of patients",
+        x=tuple(geud_gy[each].mean() for each in fifths),
+        y=tuple(100 * events[each].mean() for each in fifths),
+        mark="points",
+        ink="orange",
+    )
+    chart = Chart(
+        title="Dose response",
+        description="The fitted risk against gEUD, beside the share of patients who had the event.",
+        x=Axis(label="gEUD in 2 Gy fractions (Gy)"),
+        y=Axis(label="NTCP (%)", low=0, high=100),
+        series=(curve, observed),
+    )
+    rows = tuple(
+        (
+            f"{geud_gy[each].min():.1f} to {geud_gy[each].max():.1f}",
+            str(len(each)),
+            str(events[each].sum()),
+            f"{fit.probability(geud_gy[each]).sum():.1f}",
+        )
+        for each in fifths
+    )
+    return chart, Table(
+        title="Events by dose", columns=("gEUD (Gy)", "Patients", "Observed", "Expected"), rows=rows
+    )

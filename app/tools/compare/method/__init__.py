@@ -1,0 +1,1 @@
+"""What Foredose adds to the paper's method."""

@@ -1,0 +1,1 @@
+"""From tables and pairs of plans to a study's rows."""

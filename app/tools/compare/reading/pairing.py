@@ -1,0 +1,160 @@
+"""One patient's two plans: which is A and which B, and what of them can be compared."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.errors import AmbiguousError, InputError
+from app.formats.cases.summation import same_frame
+from app.toolkit.display.numbers import counted
+from app.toolkit.display.presentation import Table
+from app.tools.compare.reading.arcs import turning_beams
+from app.tools.compare.reading.beam_pairs import BeamPair, pair_beams
+from app.tools.compare.reading.plans import Candidate, listed, pick
+
+_METERSET_UNITS = {"MU": "MU", "MINUTE": "min", "NP": "particles"}
+# Two plans for one target: half of where either has 70% of its maximum gets 35% of the other's.
+_HOT, _WARM, _SHARED = 0.7, 0.35, 0.5
+_NEAR_MM = 20.0
+
+
+@dataclass(frozen=True)
+class Pairing:
+    a: Candidate
+    b: Candidate
+    beams: list[BeamPair]
+    meterset_unit: str  # empty where metersets can't be compared
+    cautions: tuple[str, ...]
+
+    @property
+    def compared(self) -> str:
+        parts = []
+        if self.meterset_unit:
+            parts.append(
+                f"{counted(len(self.beams), 'beam')} and the plan total" if self.beams else "the plan total"
+            )
+        if self.a.structures and self.b.structures:
+            parts.append("DVH metrics")
+        apart = " The beams don't correspond." if self.meterset_unit and not self.beams else ""
+        return f"Compared by {', and by '.join(parts)}.{apart}"
+
+    def beam_table(self) -> Table | None:
+        rows = tuple(
+            (
+                f"{pair.a[0].gantry} / {pair.a[0].couch_deg or 0:g}°",
+                *pair.names,
+                *(f"{meterset:.1f}" for meterset in pair.metersets),
+            )
+            for pair in self.beams
+        )
+        unit = self.meterset_unit
+        columns = ("Gantry / couch", "Beam in A", "Beam in B", f"A ({unit})", f"B ({unit})")
+        return Table(title="Beams", columns=columns, rows=rows) if rows else None
+
+
+def choose(plans: list[Candidate], a: str | None, b: str | None) -> tuple[Candidate, Candidate]:
+    """What isn't named is proposed where there is one possibility: by label, with a “new” or “copy” as B."""
+    if len(plans) < 2:
+        cause = "There is only one plan for this patient." if plans else "There is no plan for this patient."
+        raise InputError(cause, "Add both plans, with the same patient ID.")
+    first, second = (pick(plans, text) if text else None for text in (a, b))
+    if first is not None and first is second:
+        raise InputError(f"A and B are both the plan “{first.label}”.", "Choose two different plans.")
+    rest = [plan for plan in plans if plan is not first and plan is not second]
+    rest.sort(key=lambda plan: bool(re.search(r"(?<![a-z])(new|copy|recalc)", plan.label.casefold())))
+    wanted = (first is None) + (second is None)
+    if wanted and len(rest) > wanted:
+        raise AmbiguousError(f"There are {len(plans)} plans.", f"Choose A and B from: {listed(plans)}.")
+    return first or rest[0], second or rest[-1]
+
+
+def pair(a: Candidate, b: Candidate, same_target: bool = False) -> Pairing:
+    """`same_target` is the user's word that the plans treat the same thing."""
+    same_scan = same_frame({a.frame_of_reference}, b.frame_of_reference)
+    if same_scan and not same_target and (why := _different_targets(a, b)):
+        cause = (
+            f"The plans “{a.label}” and “{b.label}” seem to treat different lesions, so they are "
+            f"not paired: {why}."
+        )
+        remedy = "If they do treat the same target, say so under More options, or with --same-target."
+        raise InputError(cause, remedy)
+    unit, why_not = _meterset_unit(a, b)
+    if not unit and not (a.structures and b.structures):
+        cause = (
+            f"“{a.label}” and “{b.label}” have neither monitor units nor DVHs in common. {why_not}".strip()
+        )
+        raise InputError(
+            cause, "Give both RTPLANs, both doses with their structure set, or both DVH exports."
+        )
+    beams = []
+    if unit and a.plan and b.plan:
+        beams = pair_beams(turning_beams(a.plan), turning_beams(b.plan), same_scan)
+    return Pairing(a, b, beams, unit, tuple(filter(None, [why_not, *_cautions(a, b, same_scan)])))
+
+
+def _meterset_unit(a: Candidate, b: Candidate) -> tuple[str, str]:
+    """The unit, or else why metersets that are there can't be compared."""
+    if not (a.plan and b.plan and a.plan.beams and b.plan.beams):
+        return "", ""
+    beams = a.plan.beams + b.plan.beams
+    units = {beam.meterset_unit for beam in beams}
+    if not all(beam.meterset for beam in beams):
+        return "", "A plan holds no monitor units."
+    if len(units) > 1 or not units <= _METERSET_UNITS.keys():
+        return "", "The metersets are in different or unstated units, so they aren't compared."
+    schedule_a, schedule_b = (
+        [group.fractions for group in plan.fraction_groups] for plan in (a.plan, b.plan)
+    )
+    if schedule_a != schedule_b:
+        return "", "The numbers of fractions differ, so monitor units per fraction aren't compared."
+    return _METERSET_UNITS[units.pop()], ""
+
+
+def _cautions(a: Candidate, b: Candidate, same_scan: bool) -> Iterator[str]:
+    yield from dict.fromkeys(a.notes + b.notes)
+    if not same_scan:
+        yield "The plans are on different scans, so anatomy differs as well as method."
+    if any(each.plan and len(each.plan.fraction_groups) > 1 and each.plan.beams for each in (a, b)):
+        yield "There are several fraction groups. The plan total is for one fraction of each, added up."
+    if a.prescription_gy and b.prescription_gy and abs(a.prescription_gy / b.prescription_gy - 1) > 0.005:
+        yield f"The prescriptions differ: {a.prescription_gy:g} Gy and {b.prescription_gy:g} Gy."
+    if a.structures and b.structures:
+        if a.has_stored_dvhs != b.has_stored_dvhs:
+            yield (
+                "One plan's DVHs are the planning system's and the other's are computed here, which "
+                "adds a difference."
+            )
+        elif a.structure_set is not b.structure_set:
+            yield "The plans have different structure sets, so contours may differ as well as dose."
+    elif a.structures or b.structures:
+        yield "Only one of the plans has DVHs, so none is compared."
+
+
+def _different_targets(a: Candidate, b: Candidate) -> str:
+    """The evidence, if any. The dose decides if it can, since techniques differ in their isocentres."""
+    if any(each.plan and each.plan.is_brachy for each in (a, b)):
+        return ""  # a source's peak says nothing about where the target is
+    if a.grid is not None and b.grid is not None:
+        return (
+            "their high doses are in different places" if min(_shared(a, b), _shared(b, a)) < _SHARED else ""
+        )
+    places = [
+        np.array(sorted({beam.isocentre_mm for beam in each.plan.beams if beam.isocentre_mm}))
+        for each in (a, b)
+        if each.plan
+    ]
+    if len(places) < 2 or not all(map(len, places)):
+        return ""
+    apart_mm = float(np.linalg.norm(places[0].mean(axis=0) - places[1].mean(axis=0)))
+    spread_mm = max(float(np.linalg.norm(each - each.mean(axis=0), axis=1).max()) for each in places)
+    return f"their isocentres are {apart_mm:.0f} mm apart" if apart_mm > _NEAR_MM + spread_mm else ""
+
+
+def _shared(one: Candidate, other: Candidate) -> float:
+    assert one.grid is not None and other.grid is not None
+    hot_mm = one.grid.voxels_above(_HOT * one.grid.max_gy, one.grid.bounds_mm)[0]
+    if not len(hot_mm):
+        return 0.0
+    return float((other.grid.at(hot_mm[:: max(1, len(hot_mm) // 5000)]) >= _WARM * other.grid.max_gy).mean())

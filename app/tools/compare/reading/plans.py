@@ -1,0 +1,193 @@
+"""The plans that a patient's files hold, whether as DICOM or as DVH text, behind one face."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from posixpath import commonpath
+
+from app.dosimetry.dose import DoseGrid
+from app.dosimetry.dvh import Dvh, compute_dvh
+from app.errors import AmbiguousError, InputError
+from app.formats.cases.case import Case
+from app.formats.cases.summation import PlanDose, plan_doses, same_frame
+from app.formats.dicom.plan import Plan
+from app.formats.dicom.structure_set import StructureSet
+from app.formats.names import candidates
+
+_NOT_ANATOMY = ("SUPPORT", "MARKER", "FIXATION", "BOLUS", "ISOCENTER", "REGISTRATION")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`label` is unique among the patient's plans; `name` is the plan's own."""
+
+    case: Case
+    name: str
+    files: tuple[str, ...]
+    plan: Plan | None = None
+    dose: PlanDose | None = None
+    curves: Mapping[str, Dvh] = field(default_factory=dict)
+    prescription_gy: float | None = None
+    notes: tuple[str, ...] = ()  # from reading its DVH export
+    label: str = ""
+
+    @property
+    def fractions(self) -> int | None:
+        return self.plan.fractions if self.plan else None
+
+    @property
+    def frame_of_reference(self) -> str:
+        if self.dose:
+            return self.dose.files[0].frame_of_reference
+        return self.plan.frame_of_reference if self.plan else ""
+
+    @cached_property
+    def grid(self) -> DoseGrid | None:
+        return self.dose.grid() if self.dose and self.dose.has_grid else None
+
+    @cached_property
+    def structure_set(self) -> StructureSet | None:
+        if self.dose is None:
+            return None
+        named = self.dose.files[0].structure_set_uids + (self.plan.structure_set_uids if self.plan else ())
+        fitting = [
+            each for each in self.case.structure_sets if same_frame(each.frames, self.frame_of_reference)
+        ]
+        found = [each for each in fitting if each.uid in named] or fitting
+        if len(found) > 1:
+            cause = f"Several structure sets could be that of the plan “{self.label}”."
+            raise AmbiguousError(cause, "Give only the one that it was made on.")
+        return found[0] if found else None
+
+    @cached_property
+    def _stored(self) -> Mapping[str, Dvh]:
+        """The planning system's own curves, where there is no grid to compute them from."""
+        if self.dose and self.structure_set and not self.dose.has_grid:
+            return self.case.stored_dvhs(self.structure_set, self.dose.files[0].uid)
+        return self.curves
+
+    @cached_property
+    def structures(self) -> list[str]:
+        """Those that have a DVH."""
+        drawn = self.structure_set
+        if drawn is None or self._stored:
+            return list(self._stored)
+        return [
+            name
+            for name in drawn.names
+            if not drawn.is_empty(name) and drawn.roi_type(name) not in _NOT_ANATOMY
+        ]
+
+    @property
+    def has_stored_dvhs(self) -> bool:
+        return bool(self._stored)
+
+    def find_structure(self, wanted: str, aliases: Mapping[str, str]) -> str:
+        """By its own name, or else as a TG-263 name."""
+        if not self.structures:
+            remedy = "Add its RTDOSE and RTSTRUCT, or its DVH export."
+            raise InputError(f"The plan “{self.label}” has no DVHs.", remedy)
+        found = (
+            [name for name in self.structures if name == wanted]
+            or [name for name in self.structures if name.casefold() == wanted.casefold()]
+            or candidates(self.structures, wanted, aliases)
+        )
+        if len(found) > 1:
+            raise AmbiguousError(f"“{wanted}” could be {' or '.join(found)}.", "Name the one that you mean.")
+        if not found:
+            remedy = f"It has: {', '.join(self.structures[:20])}{'…' if len(self.structures) > 20 else '.'}"
+            raise InputError(f"The plan “{self.label}” has no DVH for “{wanted}”.", remedy)
+        return found[0]
+
+    def dvh(self, name: str) -> Dvh:
+        if self._stored:
+            return self._stored[name]
+        assert self.structure_set and self.grid is not None, "`name` is one of `structures`"
+        return compute_dvh(self.structure_set.structure(name), self.grid)
+
+
+def plans_of(case: Case) -> list[Candidate]:
+    """In the order of their labels."""
+    totals = plan_doses(case.doses, case.plans)
+    dosed = [(total.plan, total) for total in totals]
+    found = []
+    for plan, total in [
+        *dosed,
+        *((plan, None) for plan in case.plans if all(plan is not t.plan for t in totals)),
+    ]:
+        sources = [
+            *([plan.source] if plan else []),
+            *(file.source for file in (total.files if total else ())),
+        ]
+        name = total.label if total else plan.label if plan else ""
+        files = tuple(source.name for source in sources)
+        found.append(
+            Candidate(case, name, files, plan, total, prescription_gy=plan.prescription_gy if plan else None)
+        )
+    found = _with_text(case, found)
+    names = Counter(each.name for each in found)
+    paths = [each.files[0].lstrip("/") for each in found]
+    folder = f"{commonpath(paths)}/" if paths else ""
+    labels = [
+        each.name if names[each.name] == 1 else f"{each.name} ({file.removeprefix(folder)})"
+        for each, file in zip(found, paths, strict=True)
+    ]
+    counts = Counter(labels)
+    labelled = (
+        replace(each, label=label if counts[label] == 1 else f"{label} {number}")
+        for number, (each, label) in enumerate(zip(found, labels, strict=True), 1)
+    )
+    return sorted(labelled, key=lambda each: each.label.casefold())
+
+
+def _with_text(case: Case, found: list[Candidate]) -> list[Candidate]:
+    """A DVH export joins the RTPLAN of the same label where that has no dose, and otherwise stands alone."""
+    for export in case.dvh_exports:
+        for name in export.plans:
+            curves = [curve for curve in export.curves if curve.plan == name]
+            text = Candidate(
+                case,
+                name or export.source.name,
+                (export.source.name,),
+                curves={curve.structure: curve.dvh for curve in curves},
+                prescription_gy=curves[0].prescription_gy,
+                notes=tuple(export.notes),
+            )
+            same = [index for index, each in enumerate(found) if each.name == name]
+            if len(same) == 1 and (own := found[same[0]]).plan and not own.dose and not own.curves:
+                prescription_gy = own.prescription_gy or text.prescription_gy
+                found[same[0]] = replace(
+                    text, plan=own.plan, files=own.files + text.files, prescription_gy=prescription_gy
+                )
+            else:
+                found.append(text)
+    return found
+
+
+def pick(plans: list[Candidate], text: str) -> Candidate:
+    """The plan that `text` names: by its label, or by a word in its label, file name or folder."""
+    typed = text.strip().casefold()
+    word = re.compile(rf"(?<![^\W_]){re.escape(typed)}(?![^\W_])")
+    tests: list[Callable[[Candidate], object]] = [
+        lambda plan: plan.label == text,
+        lambda plan: typed in (plan.label.casefold(), plan.name.casefold()),
+        lambda plan: any(f"/{file.casefold()}".endswith(f"/{typed}") for file in plan.files),
+        lambda plan: word.search(plan.name.casefold()),
+        lambda plan: any(word.search(file.casefold()) for file in plan.files),
+    ]
+    narrowed, matched = plans, False
+    for test in tests:
+        if fitting := [plan for plan in narrowed if test(plan)]:
+            narrowed, matched = fitting, True
+            if len(fitting) == 1:
+                return fitting[0]
+    if matched:
+        raise AmbiguousError(f"“{text}” fits {len(narrowed)} plans.", f"Choose one of: {listed(narrowed)}.")
+    remedy = f"Choose one of: {listed(plans)}." if plans else "Add its RTPLAN, RTDOSE or DVH export."
+    raise InputError(f"No plan is named “{text}”.", remedy)
+
+
+def listed(plans: list[Candidate]) -> str:
+    return ", ".join(f"“{plan.label}”" for plan in plans[:20])

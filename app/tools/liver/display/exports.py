@@ -1,0 +1,53 @@
+"""The files that come with a record. Each row says so when it rests on simulated data."""
+
+from collections.abc import Iterable, Sequence
+
+from app.formats.tables.csv_export import write_csv
+from app.tools.liver.method.curves import OUTPUTS
+from app.tools.liver.method.planned import Planned
+from app.tools.liver.method.prediction import Predicted
+from app.tools.liver.method.rings import EDGES_MM
+
+
+def files(predicted: Predicted, planned: Planned | None = None) -> dict[str, bytes]:
+    result, outlook = predicted.result, predicted.forecast
+    marks = predicted.marks
+
+    def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+        note = ["; ".join(marks)] if marks else []
+        rounded = (
+            [round(cell, 4) if isinstance(cell, float) else cell for cell in row] + note for row in rows
+        )
+        return write_csv([*header, *["note"] * len(note)], rounded)
+
+    made = {
+        "rings.csv": table(
+            ("ring", "from_mm", "to_mm", "fraction", "volume_cc"),
+            (
+                (i + 1, EDGES_MM[i], EDGES_MM[i + 1], share, result.organ_cc and share * result.organ_cc)
+                for i, share in enumerate(result.ring_fractions)
+            ),
+        )
+    }
+    if outlook and result.prescription_gy:
+        columns: dict[str, Iterable[object]] = {"metric": OUTPUTS}
+        for name, curve in ("predicted", outlook.expected), ("low", outlook.low), ("high", outlook.high):
+            columns[f"{name}_gy"] = curve * result.prescription_gy
+        if planned:
+            columns["planned_gy"] = planned.doses_gy()[0].values()
+        made["predicted-dvh.csv"] = table(list(columns), zip(*columns.values(), strict=True))
+        made["objectives.csv"] = table(
+            ("structure", "type", "metric", "volume_cc", "dose_gy", "ambitious_gy"),
+            (
+                (
+                    result.definition.organ_words,
+                    "upper",
+                    own.metric,
+                    own.volume_cc,
+                    own.dose_gy,
+                    own.ambitious_gy,
+                )
+                for own in result.objectives
+            ),
+        )
+    return made

@@ -1,0 +1,153 @@
+"""The DVH with its band, and the rings as a chart and on a slice."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from app.dosimetry.dose import DoseGrid
+from app.dosimetry.geometry.sections import isodose_levels
+from app.toolkit.display.charts import Axis, Chart, Guide, Ink, Series
+from app.toolkit.display.drawings import Drawing
+from app.toolkit.display.slices import Layer, slice_drawing
+from app.tools.liver.display.bands import organ_words
+from app.tools.liver.method.curves import LEVELS_PCT, Floats
+from app.tools.liver.method.planned import Planned
+from app.tools.liver.method.prediction import Predicted
+from app.tools.liver.method.rings import EDGES_MM, RING_COUNT, RING_WIDTH_MM
+from app.tools.liver.method.structures import Contoured
+from app.tools.liver.schemas import RingsResult
+
+if TYPE_CHECKING:
+    from app.tools.liver.method.anatomy import Anatomy
+
+_FIRST_RING_INKS: tuple[Ink, ...] = ("orange", "green", "pink", "teal", "blue")
+_PIXELS_ACROSS = 70
+
+
+def _rounded(values: Floats) -> tuple[float, ...]:
+    return tuple(np.round(values, 3).tolist())
+
+
+def dvh_chart(predicted: Predicted, planned: Planned | None = None) -> Chart:
+    result, outlook, series = predicted.result, predicted.forecast, []
+    gy = result.prescription_gy
+    assert gy
+    if outlook:
+        expected, low, high = (
+            _rounded(curve[:-1] * gy) for curve in (outlook.expected, outlook.low, outlook.high)
+        )
+        series.append(
+            Series(
+                label="Predicted",
+                x=expected,
+                y=LEVELS_PCT,
+                low=low,
+                high=high,
+                spread="x",
+                spread_label="90% band",
+            )
+        )
+    if planned:
+        dvh = planned.dvh
+        doses_gy = np.linspace(0, dvh.dose_gy[-1] * 1.001, 200)
+        label = "Planned" if dvh.covered_fraction == 1 else "Planned, within the dose grid"
+        volumes_pct = _rounded(100 * dvh.fraction_at(doses_gy))
+        series.append(Series(label=label, x=_rounded(doses_gy), y=volumes_pct, ink="orange", stroke="dashed"))
+    points = [
+        (goal.metric.amount, goal.limit if goal.metric.kind == "V" else whole - goal.limit, whole)
+        for goal in predicted.goals
+        if goal.metric.amount_unit == "Gy" and (whole := 100 if goal.metric.unit == "%" else result.organ_cc)
+    ]
+    if points := [(x, round(100 * y / whole, 3), whole) for x, y, whole in points if 0 <= y <= whole]:
+        x, y, _ = zip(*points, strict=True)
+        series.append(Series(label="Volume goal", x=x, y=y, mark="points", ink="red"))
+    shown = " and ".join(each.label.lower() for each in series if each.mark == "line")
+    return Chart(
+        title=f"DVH of the {organ_words(result)}",
+        description=f"The {shown} share of the organ that receives at least each dose.",
+        x=Axis(label="Dose (Gy)", low=0),
+        y=Axis(label="Volume (%)", low=0, high=100),
+        series=tuple(series),
+        guides=(Guide(axis="x", value=gy, label="Prescription"),),
+    )
+
+
+def ring_chart(result: RingsResult, half_width: bool) -> Chart:
+    middles_mm, shares_pct = EDGES_MM[1:] - RING_WIDTH_MM / 2, 100 * np.array(result.ring_fractions)
+    return Chart(
+        title="Share of the organ in each ring",
+        description="The organ's volume in each 5 mm ring around the targets.",
+        x=Axis(label="Distance from the targets (mm)", low=0, high=EDGES_MM[-1]),
+        y=Axis(label="Volume (%)", low=0),
+        series=(Series(label="Ring", x=_rounded(middles_mm), y=_rounded(shares_pct), mark="bars"),),
+        half_width=half_width,
+    )
+
+
+def _slice_mm(anatomy: "Anatomy") -> float:
+    """Through the organ where the target is widest, or else where the organ is nearest to it."""
+    organ, target = anatomy.organ, anatomy.target
+    area = np.append(target.outlines.areas_mm2, 0)[target.slab_at(organ.z_mm)] * np.sqrt(
+        organ.outlines.areas_mm2
+    )
+    if area.any():
+        return float(organ.z_mm[np.argmax(area)])
+    return float(anatomy.points_mm[len(anatomy.points_mm) // 20, 2])
+
+
+def _outlines(found: Contoured, z_mm: float) -> list[Layer]:
+    anatomy, high = found.anatomy, found.anatomy.high_target
+    layers = [
+        Layer(found.definition.organ, found.whole_organ.outlines_at(z_mm), "brown", fill=0.04),
+        Layer("Targets", anatomy.target.outlines_at(z_mm), "red", fill=0, width=2.2),
+        Layer("High-dose target", high.outlines_at(z_mm) if high else [], "black", "dashdot", fill=0),
+        Layer(
+            "Taken away", found.lesions.outlines_at(z_mm) if found.lesions else [], "purple", "dashed", 0.2
+        ),
+    ]
+    return [layer for layer in layers if layer.outlines_mm]
+
+
+def ring_slice(found: Contoured) -> Drawing:
+    import contourpy
+    import shapely
+
+    from app.dosimetry.geometry.distances import signed_distance_mm
+
+    anatomy = found.anatomy
+    z_mm = _slice_mm(anatomy)
+    organ = anatomy.organ.polygon(int(anatomy.organ.slab_at(z_mm)))
+    left, front, right, back = organ.bounds
+    x_mm, y_mm = np.linspace((left - 1, front - 1), (right + 1, back + 1), _PIXELS_ACROSS).T
+    points_mm = np.stack(np.broadcast_arrays(x_mm, y_mm[:, None], z_mm), axis=-1)
+    distance_mm = signed_distance_mm(points_mm, anatomy.target).reshape(points_mm.shape[:2])
+    tracer = contourpy.contour_generator(x_mm, y_mm, distance_mm, fill_type="OuterOffset")
+
+    def ring(index: int) -> list[np.ndarray]:
+        traced = zip(*tracer.filled(EDGES_MM[index], EDGES_MM[index + 1]), strict=True)
+        parts = [np.split(points, offsets[1:-1]) for points, offsets in traced]
+        pieces = shapely.intersection(
+            [shapely.Polygon(outer, holes).buffer(0) for outer, *holes in parts], organ
+        )
+        return [shapely.get_coordinates(each) for each in shapely.get_rings(shapely.get_parts(pieces))]
+
+    layers = [
+        Layer(f"Ring {i + 1}", ring(i), ink, fill=0.45, width=0.3) for i, ink in enumerate(_FIRST_RING_INKS)
+    ]
+    later = [outline for i in range(len(_FIRST_RING_INKS), RING_COUNT, 2) for outline in ring(i)]
+    layers.append(Layer("Rings 6 to 20, in stripes", later, "grey", fill=0.16, width=0.3))
+    drawn = [layer for layer in layers if layer.outlines_mm]
+    return slice_drawing(f"Rings at z = {z_mm:.1f} mm", [*drawn, *_outlines(found, z_mm)], half_width=True)
+
+
+def dose_slice(found: Contoured, dose: DoseGrid, prescription_gy: float) -> Drawing:
+    z_mm = _slice_mm(found.anatomy)
+    inks: dict[float, Ink] = {1.0: "orange", 0.5: "green", 0.3: "blue"}
+    lines = isodose_levels(dose, "axial", z_mm, [share * prescription_gy for share in inks])
+    layers = [
+        Layer(f"{share * prescription_gy:.3g} Gy ({share:.0%})", own, ink, width=1.3, closed=False)
+        for (share, ink), own in zip(inks.items(), lines, strict=True)
+    ]
+    return slice_drawing(
+        f"Planned dose at z = {z_mm:.1f} mm", [*_outlines(found, z_mm), *layers], half_width=True
+    )

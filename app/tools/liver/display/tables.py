@@ -1,0 +1,130 @@
+"""The tables of a result."""
+
+from collections.abc import Iterator, Sequence
+
+from app.toolkit.contract.results import Interval
+from app.toolkit.display.numbers import chance_words
+from app.toolkit.display.presentation import Table, Text
+from app.tools.liver.display.bands import amount_words, band_words, gy_words, range_words
+from app.tools.liver.method.curves import SCORED, short_name
+from app.tools.liver.method.rings import EDGES_MM
+from app.tools.liver.schemas import GoalResult, PlanCheck, Prediction, RingsResult
+
+_VERDICTS = {
+    "as_expected": "As expected",
+    "improvable": "▲ Too high",
+    "better": "▼ Better",
+    "withheld": "Not judged",
+}
+
+
+def rings(result: RingsResult) -> Table:
+    shares = [
+        ("Inside the targets", result.inside_target_fraction),
+        *(
+            (f"{i + 1}: {EDGES_MM[i]:g} to {EDGES_MM[i + 1]:g} mm", f)
+            for i, f in enumerate(result.ring_fractions)
+        ),
+        (f"Past {EDGES_MM[-1]:g} mm", result.beyond_rings_fraction),
+    ]
+    cc = result.organ_cc
+    return Table(
+        title="",
+        columns=("Ring", "Fraction of the organ", "Volume (cc)"),
+        rows=tuple((name, f"{f:.4f}", f"{f * cc:.1f}" if cc else "") for name, f in shares if f is not None),
+    )
+
+
+def predicted(result: Prediction) -> Table:
+    return Table(
+        title="Predicted doses",
+        columns=("Metric", "Predicted (Gy)", "90% band (Gy)"),
+        rows=tuple(
+            (short_name(m), gy_words(b.value), range_words(b)) for m, b in (result.predicted or {}).items()
+        ),
+    )
+
+
+def checked(result: PlanCheck) -> Table:
+    if not result.predicted:
+        doses = tuple((short_name(metric), gy_words(gy)) for metric, gy in result.planned.items())
+        return Table(title="Planned doses", columns=("Metric", "Planned (Gy)"), rows=doses)
+    return Table(
+        title="Planned against predicted",
+        columns=("Metric", "Planned (Gy)", "Predicted (Gy, 90% band)", "Verdict", "Could save (Gy)"),
+        rows=tuple(
+            (
+                short_name(metric) + ("" if metric in SCORED else "*"),
+                gy_words(result.planned[metric]),
+                band_words(band),
+                _verdict_words(result.metric_verdicts[metric], result.planned[metric], band),
+                gy_words(result.savings_gy[metric].value) if metric in result.savings_gy else "",
+            )
+            for metric, band in result.predicted.items()
+        ),
+        note=f"Too high: above the band, and more than {result.threshold_gy:g} Gy above the prediction. "
+        "* A single point, which doesn't decide the plan's verdict.",
+    )
+
+
+def _verdict_words(verdict: str, planned_gy: float | None, band: Interval) -> str:
+    is_outside = planned_gy is not None and not band.low <= planned_gy <= band.high
+    return "Within the threshold" if verdict == "as_expected" and is_outside else _VERDICTS[verdict]
+
+
+def goals(result: Prediction) -> Iterator[Table]:
+    def cells(goal: GoalResult) -> dict[str, str]:
+        found = {"Goal": goal.goal}
+        if isinstance(result, PlanCheck):
+            found["Planned"] = "Withheld" if goal.planned is None else amount_words(goal.planned, goal.unit)
+            found["Verdict"] = {True: "Met", False: "✕ Not met", None: "Not judged"}[goal.met]
+        if result.predicted:
+            found["Predicted (90% band)"] = (
+                band_words(goal.predicted, goal.unit) if goal.predicted else "Withheld"
+            )
+            found["Chance of meeting it"] = (
+                "" if goal.chance is None else chance_words(goal.chance).capitalize()
+            )
+        return found | {"Source": goal.source}
+
+    if rows := [cells(goal) for goal in result.goals]:
+        yield Table(
+            title="The clinic's goals",
+            columns=tuple(rows[0]),
+            rows=tuple(tuple(row.values()) for row in rows),
+            note=" ".join(dict.fromkeys(goal.withheld for goal in result.goals if goal.withheld)),
+        )
+
+
+def objectives(result: Prediction, marks: Sequence[str]) -> Text:
+    lines = [
+        f"Upper  {short_name(own.metric):<4} ≤ {gy_words(own.dose_gy):>4} Gy"
+        f"   ambitious {gy_words(own.ambitious_gy):>4} Gy"
+        + (f"   ({amount_words(own.volume_cc, 'cc')} cc)" if own.volume_cc else "")
+        for own in result.objectives
+    ]
+    return Text(paragraphs=(*marks, result.definition.organ_words, *lines), verbatim=True)
+
+
+def similar(result: Prediction) -> Table:
+    return Table(
+        title="",
+        columns=(
+            "Case",
+            "Rings differ by",
+            "Organ (cc)",
+            "Prescription (Gy)",
+            f"Mean at {result.prescription_gy:g} Gy",
+        ),
+        rows=tuple(
+            (
+                str(case.number),
+                f"{case.ring_difference:.1%}",
+                amount_words(case.organ_cc, "cc") if case.organ_cc else "",
+                f"{case.prescription_gy:g}",
+                f"{gy_words(case.scaled_mean_gy)} Gy",
+            )
+            for case in result.similar_cases
+        ),
+        note="A case's number is its place in the training cohort. Rings are compared as running totals.",
+    )

@@ -1,0 +1,127 @@
+"""Dose pooled by position: learn the dose at a point from where it lies, then read the DVH off the points.
+
+Every patient gives hundreds of points, so this learns the fall-off from far fewer patients than a model of
+whole curves needs. It is kernel ridge regression on a few hundred landmark points (Nyström's method).
+"""
+
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from app.toolkit.contract.frozen import Frozen
+from app.toolkit.models.arrays import Array
+from app.tools.liver.method.curves import LEVELS_PCT, OUTPUTS, Floats, scored_mse
+from app.tools.liver.method.geometry import (
+    POINT_COUNT,
+    RELATIONS,
+    Patients,
+    matern,
+    require_scaling,
+    require_shapes,
+    standardiser,
+)
+
+_LANDMARKS, _SCALING_POINTS = 300, 10_000
+_LENGTH = 1.4
+_PENALTIES = (1e-6, 1e-5, 5e-5, 2e-4, 1e-3)
+_INNER_FOLDS = 5
+_CONTEXT = [0, 2, len(RELATIONS), len(RELATIONS) + 2]  # the organ's average distance and crossfire
+# Distances count most. A point's place in the organ, and what the whole patient shares, count least.
+_IMPORTANCE = np.array([2, 2, *[1] * (len(RELATIONS) - 2)] * 2 + [0.5] * 3 + [0.4] * (3 + len(_CONTEXT)))
+
+
+class Pointwise(Frozen):
+    type: Literal["pointwise"] = "pointwise"
+    scaling: Array
+    landmarks: Array
+    weights: Array
+    # A line for each output. Predicted points vary less than real ones, so their DVH is too steep.
+    correction: Array
+
+    @model_validator(mode="after")
+    def _shapes(self) -> Self:
+        count = (*self.landmarks.shape, 0)[0]
+        require_scaling(self.scaling, len(_IMPORTANCE))
+        require_shapes(
+            landmarks=(self.landmarks, (count, len(_IMPORTANCE))),
+            weights=(self.weights, (count,)),
+            correction=(self.correction, (2, len(OUTPUTS))),
+        )
+        return self
+
+    @classmethod
+    def fit(cls, patients: Patients, random: np.random.Generator) -> Self:
+        """The penalty and the correction come from an inner cross-validation by patient."""
+        x = _features(patients)
+        some = random.choice(x.reshape(-1, x.shape[-1]), _SCALING_POINTS).astype(float)
+        centre, spread = standardiser(some)
+        spread *= np.linalg.norm(_IMPORTANCE) / _IMPORTANCE
+        x -= centre
+        x /= spread
+        landmarks = (some[:_LANDMARKS] - centre) / spread
+        smoothness = matern(landmarks, landmarks, _LENGTH) + 1e-6 * np.eye(_LANDMARKS)
+
+        fold = np.arange(len(x)) % _INNER_FOLDS
+        grams, moments = (
+            np.zeros((_INNER_FOLDS, _LANDMARKS, _LANDMARKS)),
+            np.zeros((_INNER_FOLDS, _LANDMARKS)),
+        )
+        for own, points, doses in zip(fold, x, patients.point_doses, strict=True):
+            basis = matern(points, landmarks, _LENGTH)
+            grams[own] += basis.T @ basis
+            moments[own] += doses @ basis
+
+        def solve(used: np.ndarray, penalty: float) -> Floats:
+            weight = penalty * POINT_COUNT * used[fold].sum()
+            return np.linalg.solve(grams[used].sum(axis=0) + weight * smoothness, moments[used].sum(axis=0))
+
+        folds = np.arange(_INNER_FOLDS)
+        without = [np.column_stack([solve(folds != out, penalty) for penalty in _PENALTIES]) for out in folds]
+        held_out = np.stack(
+            [
+                _curve((matern(points, landmarks, _LENGTH) @ without[own]).T)
+                for own, points in zip(fold, x, strict=True)
+            ],
+            axis=1,
+        )
+        lines = [_line(curves, patients.curves) for curves in held_out]
+        errors = [
+            scored_mse(a + b * curves, patients.curves)
+            for (a, b), curves in zip(lines, held_out, strict=True)
+        ]
+        best = int(np.argmin(errors))
+        return cls(
+            scaling=Array.of([centre, spread]),
+            landmarks=Array.of(landmarks),
+            weights=Array.of(solve(folds >= 0, _PENALTIES[best])),
+            correction=Array.of(lines[best]),
+        )
+
+    def predict(self, patients: Patients) -> Floats:
+        (centre, spread), (offset, slope) = self.scaling.values(), self.correction.values()
+        landmarks, weights = self.landmarks.values(), self.weights.values()
+        doses = [
+            matern(points, landmarks, _LENGTH) @ weights for points in (_features(patients) - centre) / spread
+        ]
+        return offset + slope * _curve(np.array(doses))
+
+
+def _features(patients: Patients) -> Floats:
+    """In single precision, since a large cohort has a million points."""
+    points = patients.points
+    context = points[..., _CONTEXT].mean(axis=1, dtype=float)
+    shared = np.hstack([patients.log_volumes, context]).astype(np.float32)
+    return np.concatenate([points, np.repeat(shared[:, None], POINT_COUNT, axis=1)], axis=-1)
+
+
+def _curve(doses: Floats) -> Floats:
+    doses = np.maximum(doses, 0)
+    return np.column_stack([np.quantile(doses, 1 - np.array(LEVELS_PCT) / 100, axis=1).T, doses.mean(axis=1)])
+
+
+def _line(predicted: Floats, achieved: Floats) -> Floats:
+    """Each output's least-squares offset and slope, with the slope kept between 0 and 2."""
+    x, y = predicted - predicted.mean(axis=0), achieved - achieved.mean(axis=0)
+    slope = np.clip((x * y).sum(axis=0) / ((x**2).sum(axis=0) + 1e-12), 0, 2)
+    return np.array([achieved.mean(axis=0) - slope * predicted.mean(axis=0), slope])

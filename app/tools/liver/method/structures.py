@@ -1,0 +1,196 @@
+"""From a case's structures to the organ and its targets, with what a planner should know about them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from app.errors import InputError
+from app.formats.names import candidates, standard_name
+from app.notices import Notice
+from app.toolkit.contract.mapping import StructureNeed, merged, named
+from app.toolkit.models.model_file import ModelFile
+from app.tools.liver.model import Definition, organ_of
+from app.tools.liver.schemas import Structures
+
+if TYPE_CHECKING:
+    from app.dosimetry.geometry.structure import Structure
+    from app.formats.cases.case import Case, StructureSet
+    from app.tools.liver.method.anatomy import Anatomy
+
+_OUTSIDE, _MOSTLY_INSIDE = 0.05, 0.8  # shares of a GTV that lie in the organ or the target
+
+
+def needs(model: ModelFile[Any] | None) -> list[StructureNeed]:
+    if model is None:
+        return needs_of(Definition())
+    definition = model.parameters.definition
+    return [need for need in needs_of(definition) if need.field != "high_target" or definition.high_target]
+
+
+def needs_of(definition: Definition) -> list[StructureNeed]:
+    minus = _standard(definition.minus, "GTV") if definition.minus else None
+    high = definition.high_target
+    return [
+        StructureNeed("organ", definition.organ, definition.organ),
+        StructureNeed(
+            "minus",
+            f"{minus}s to take away" if minus in ("GTV", "ITV", "CTV", "PTV") else "Structures to take away",
+            minus,
+            without="the organ is taken whole.",
+            several=True,
+            all_matches=True,
+            unless_named="organ",
+        ),
+        StructureNeed(
+            "target",
+            "PTVs",
+            _standard(definition.target, "PTV"),
+            several=True,
+            all_matches=definition.all_targets,
+        ),
+        StructureNeed(
+            "high_target",
+            f"High-dose target ({high})" if high else "High-dose target",
+            high,
+            None if high else "one dose level",
+        ),
+    ]
+
+
+def _standard(names: Sequence[str], otherwise: str) -> str:
+    return names[0] if len(names) == 1 else standard_name(names[0]) or otherwise
+
+
+@dataclass(frozen=True)
+class Contoured:
+    structure_set: "StructureSet"
+    whole_organ: "Structure"
+    lesions: "Structure | None"
+    anatomy: "Anatomy"
+    definition: Definition  # with this patient's own structure names
+    organ: str  # which organ it is
+    notices: tuple[Notice, ...]
+    # A fault that leaves the rings true, but would make a predicted or judged dose misleading.
+    fault: InputError | None
+
+    def require_sound(self) -> None:
+        if self.fault:
+            raise self.fault
+
+
+def contoured(case: "Case", inputs: Structures, wanted: Definition, aliases: Mapping[str, str]) -> Contoured:
+    """`inputs` have their structures settled."""
+    structure_set = case.structure_set(inputs.structure_set)
+    (name,), minus, targets, high = (
+        [structure_set.exact_name(each) for each in named(value)]
+        for value in (inputs.organ, inputs.minus, inputs.target, inputs.high_target)
+    )
+    if name in (*targets, *high):
+        raise InputError(
+            f"“{name}” is named as both the organ and a target.", "Choose another.", field="target"
+        )
+    whole = structure_set.structure(name)
+    lesions, anatomy = _measured(structure_set, name, tuple(minus), tuple(targets), tuple(high))
+    target = anatomy.target
+    used = Definition(
+        organ=name, minus=tuple(minus), target=tuple(targets), high_target=high[0] if high else None
+    )
+    problems = [*_lesion_problems(structure_set, minus, whole, target), *_high_target_problems(anatomy)]
+    faults = [problem for problem in problems if isinstance(problem, InputError)]
+    notices = [
+        Notice(code=f"{p.field}_outside", message=str(p)) if isinstance(p, InputError) else p
+        for p in problems
+    ]
+    notices += _definition_notices(structure_set, used, wanted)
+    # A name that means nothing is what the user said it is: the organ that was asked for.
+    known = standard_name(name) and not candidates([name], wanted.organ, aliases)
+    which = organ_of(name if known else wanted.organ)
+    return Contoured(
+        structure_set, whole, lesions, anatomy, used, which, tuple(notices), next(iter(faults), None)
+    )
+
+
+# While a prescription is typed, the same structures are asked about again and again.
+@lru_cache(maxsize=1)
+def _measured(
+    structure_set: "StructureSet",
+    name: str,
+    minus: tuple[str, ...],
+    targets: tuple[str, ...],
+    high: tuple[str, ...],
+) -> "tuple[Structure | None, Anatomy]":
+    from app.dosimetry.geometry.booleans import difference
+    from app.tools.liver.method.anatomy import Anatomy
+
+    whole, lesions, target = (
+        structure_set.structure(name),
+        merged(structure_set, minus),
+        merged(structure_set, targets),
+    )
+    assert target
+    organ = difference(whole, lesions) if lesions else whole
+    if organ.volume_cc < 0.001 * whole.volume_cc:
+        raise InputError(f"Nothing is left of “{name}”.", "Take away only the tumours.", field="minus")
+    return lesions, Anatomy(organ, target, merged(structure_set, high))
+
+
+def _share_inside(part: "Structure", whole: "Structure") -> float:
+    from app.dosimetry.geometry.sampling import sample
+
+    points_mm, weights_cc = sample(part, 2000)
+    return float(weights_cc[whole.contains(points_mm)].sum() / weights_cc.sum())
+
+
+def _lesion_problems(
+    structure_set: "StructureSet", names: Sequence[str], organ: "Structure", target: "Structure"
+) -> Iterator[Notice | InputError]:
+    # Only a GTV belongs inside its organ: a parotid minus its PTVs is another matter.
+    for name in (name for name in names if standard_name(name) in ("GTV", "ITV", None)):
+        lesion = structure_set.structure(name)
+        inside = _share_inside(lesion, organ)
+        if inside < _OUTSIDE:
+            yield InputError(
+                f"“{name}” lies outside “{organ.name}”.",
+                "Check the contours, and take away only the tumours in this organ. If its contour "
+                "already leaves them out, take nothing away.",
+                field="minus",
+            )
+            continue
+        if inside < _MOSTLY_INSIDE:
+            message = f"{1 - inside:.0%} of “{name}” lies outside “{organ.name}”. Check both contours."
+            yield Notice(code="gtv_partly_outside", message=message)
+        if (covered := _share_inside(lesion, target)) < _MOSTLY_INSIDE:
+            message = (
+                f"{1 - covered:.0%} of “{name}” lies outside the targets. If it is treated, add its PTV."
+            )
+            yield Notice(code="gtv_outside_target", message=message)
+
+
+def _high_target_problems(anatomy: "Anatomy") -> Iterator[InputError]:
+    high = anatomy.high_target
+    if high and _share_inside(high, anatomy.target) < _OUTSIDE:
+        cause = f"The high-dose target “{high.name}” lies outside the targets."
+        yield InputError(cause, "Name it among the targets too.", field="high_target")
+
+
+def _definition_notices(
+    structure_set: "StructureSet", used: Definition, wanted: Definition
+) -> Iterator[Notice]:
+    if not wanted.minus:
+        return
+    standard = _standard(wanted.minus, "GTV")
+    for name in filter(structure_set.is_empty, candidates(structure_set.names, standard)):
+        yield Notice(code="empty_gtv", message=f"“{name}” is empty, so nothing was taken away for it.")
+    if not used.leaves_out and organ_of(used.organ) == organ_of(wanted.organ):
+        message = f"No {standard} was taken away: “{used.organ}” is taken as it is."
+        yield Notice(code="whole_organ", message=message, severity="note")
+
+
+def generalised(used: Definition, organ: str) -> Definition:
+    """One patient's structures in words that fit others, whose GTVs and PTVs have other names."""
+    return Definition(
+        organ=standard_name(used.organ) or organ,
+        minus=tuple(sorted({standard_name(name) or "GTV" for name in used.minus})),
+        high_target=used.high_target,
+    )

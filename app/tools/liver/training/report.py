@@ -1,0 +1,182 @@
+"""A training run as tables and plots."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from app.toolkit.display.charts import Axis, Chart, Ink, Series
+from app.toolkit.display.presentation import Block, Section, Table, Text
+from app.tools.liver.method.curves import METRICS, Floats, short_name
+from app.tools.liver.method.geometry import Patients
+from app.tools.liver.training.candidates import FOLDS, Study
+from app.tools.liver.training.validation import network_fit
+
+_PARTS = {
+    "training": "Training",
+    "validation": "Validation",
+    "test": "Test",
+    "all": "All",
+    "cross_validated": f"{FOLDS}-fold",
+}
+_INKS: dict[str, Ink] = {"training": "blue", "validation": "green", "test": "orange"}
+_RINGS_SHOWN = 5  # as in the paper
+_MOST_POINTS = 400
+
+
+def sections(figures: Mapping[str, Any], study: Study, patients: Patients) -> Iterator[Section]:
+    best = study.best
+    scatter = {"Held-out patients": (patients.curves[best.patients, -1], best.nested[:, -1], "blue")}
+    yield Section(
+        title="Cross-validation",
+        blocks=(
+            _summary(figures),
+            _candidates(figures),
+            _by_metric(figures),
+            _regression("Mean dose, held out", scatter, half_width=False),
+        ),
+    )
+    yield Section(title="Plans to review", blocks=tuple(_review(figures)))
+    yield Section(title="The paper's analysis", blocks=tuple(_papers_tables(figures)))
+    predicted, achieved, parts = network_fit(study, patients)
+    plots = [
+        _regression(
+            f"{short_name(metric)}: R = {_number(figures['network'][metric]['r']['all'])}",
+            {
+                _PARTS[name]: (achieved[these, i], predicted[these, i], _INKS[name])
+                for name, these in parts.items()
+            },
+        )
+        for i, metric in enumerate(METRICS)
+    ]
+    yield Section(title="The network's regression plots", blocks=tuple(plots), folded=True)
+
+
+def _number(value: float | None, decimals: int = 3) -> str:
+    return "–" if value is None else f"{value:.{decimals}f}"
+
+
+def _summary(figures: Mapping[str, Any]) -> Text:
+    def words(found: Mapping[str, Any]) -> str:
+        return (
+            f"{found['chosen']}. On {found['compared_on']} held-out patients the mean dose was off by "
+            f"{found['metrics']['Mean[Gy]']['error_gy']:.2f} Gy on average, and the 90% band held "
+            f"{found['coverage']:.0%} of the doses."
+        )
+
+    rings = figures["from_rings"]
+    typed = (
+        [f"For typed rings: {words(rings)}"]
+        if rings["candidates"].keys() != figures["candidates"].keys()
+        else []
+    )
+    return Text(paragraphs=(f"Chosen: {words(figures)}", *typed))
+
+
+def _candidates(figures: Mapping[str, Any]) -> Table:
+    return Table(
+        title="Candidates",
+        columns=("Candidate", "MSE", "Mean dose: R", "Mean dose: error (Gy)"),
+        rows=tuple(
+            (
+                f"{name} (chosen)" if name == figures["chosen"] else name,
+                _number(own["mse"], 5),
+                _number(own["mean_dose_r"]),
+                _number(own["mean_dose_error_gy"], 2),
+            )
+            for name, own in figures["candidates"].items()
+        ),
+        note=f"{FOLDS} folds by patient. MSE is of D10% to D90% and the mean, over the prescription.",
+    )
+
+
+def _by_metric(figures: Mapping[str, Any]) -> Table:
+    return Table(
+        title="The model, by metric",
+        columns=("Metric", "R", "MSE", "Error (Gy)", "Band's width (Gy)", "Inside the band"),
+        rows=tuple(
+            (
+                short_name(metric),
+                _number(own["r"]),
+                _number(own["mse"], 5),
+                _number(own["error_gy"], 2),
+                _number(own["band_width_gy"], 2),
+                f"{own['coverage']:.0%}",
+            )
+            for metric, own in figures["metrics"].items()
+        ),
+        note="Both the choice of candidate and the band are scored on patients that they didn't see.",
+    )
+
+
+def _review(figures: Mapping[str, Any]) -> Iterator[Block]:
+    if figures["outliers"]:
+        yield Table(
+            title="Outlying plans",
+            columns=("Case", "Prescription (Gy)", "Mean (Gy)", "Predicted (Gy)", "Why"),
+            rows=tuple(
+                (
+                    str(own["case"]),
+                    f"{own['prescription_gy']:g}",
+                    _number(own["mean_gy"], 1),
+                    _number(own["predicted_mean_gy"], 1),
+                    own["reason"],
+                )
+                for own in figures["outliers"]
+            ),
+            note="They were kept. A case's number is its place among the cohort's usable rows. "
+            "Review each, and train again without any that is wrong.",
+        )
+    else:
+        yield Text(paragraphs=("No plan is an outlier.",))
+    if figures["left_out"]:
+        rows = tuple((str(own["case"]), own["reason"]) for own in figures["left_out"])
+        yield Table(title="Plans that were left out", columns=("Case", "Why"), rows=rows)
+
+
+def _papers_tables(figures: Mapping[str, Any]) -> Iterator[Table]:
+    def marked(r: float | None, p: float | None) -> str:
+        return _number(r) + ("" if p is None or p >= 0.05 else "*" if p >= 0.01 else "**")
+
+    yield Table(
+        title="Correlation of dose with ring volume",
+        columns=("Metric", *(f"Ring {number + 1}" for number in range(_RINGS_SHOWN))),
+        rows=tuple(
+            (short_name(metric), *map(marked, own["r"][:_RINGS_SHOWN], own["p"]))
+            for metric, own in figures["correlations"].items()
+        ),
+        note="Pearson's r. * P < 0.05; ** P < 0.01. A dash means that the values never vary.",
+    )
+    for key, title, decimals in ("r", "The network's R", 3), ("mse", "The network's MSE", 5):
+        yield Table(
+            title=title,
+            columns=("Metric", *_PARTS.values()),
+            rows=tuple(
+                (short_name(metric), *(_number(own[key][part], decimals) for part in _PARTS))
+                for metric, own in figures["network"].items()
+            ),
+            note=f"The best of {figures['starts']} starts. "
+            f"Only Test and {FOLDS}-fold are of patients that played no part in the fit.",
+        )
+
+
+def _regression(
+    title: str, groups: Mapping[str, tuple[Floats, Floats, Any]], half_width: bool = True
+) -> Chart:
+    def shown(values: Floats) -> tuple[float, ...]:
+        return tuple(values[:: 1 + len(values) // _MOST_POINTS].round(4).tolist())
+
+    achieved = np.concatenate([x for x, _, _ in groups.values()])
+    ends = shown(np.array([achieved.min(), achieved.max()]))
+    points = [
+        Series(label=name, x=shown(x), y=shown(y), mark="points", ink=ink)
+        for name, (x, y, ink) in groups.items()
+    ]
+    return Chart(
+        title=title,
+        description="Predicted against achieved dose for each plan. Points on the dashed line are exact.",
+        x=Axis(label="Achieved dose / prescription"),
+        y=Axis(label="Predicted dose / prescription"),
+        series=(Series(label="Exact", x=ends, y=ends, ink="grey", stroke="dashed"), *points),
+        half_width=half_width,
+    )

@@ -1,0 +1,199 @@
+"""A past plan as a row of a cohort: from a patient's files, from a table, or from a checked plan."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from pydantic import create_model, field_validator, model_validator
+
+from app.errors import InputError
+from app.formats.names import standard_name
+from app.toolkit.contract.inputs import Inputs, entry
+from app.toolkit.contract.mapping import map_structures, named
+from app.toolkit.models.arrays import Array
+from app.toolkit.models.trainer import Row
+from app.tools.liver.method.curves import METRICS, OUTPUTS, from_metrics, short_name
+from app.tools.liver.method.geometry import POINT_COUNT, Geometry, Patients
+from app.tools.liver.method.planned import Planned, differs, read_planned, require_same_fractions
+from app.tools.liver.method.rings import RING_COUNT
+from app.tools.liver.method.structures import Contoured, contoured, generalised, needs_of
+from app.tools.liver.model import Definition
+from app.tools.liver.schemas import Regimen, Structures, plausible_prescription, require_within_organ
+
+if TYPE_CHECKING:
+    from app.formats.cases.case import Case
+
+DOSE_FIELDS = {f"{short_name(metric).rstrip('%').lower()}_gy": metric for metric in METRICS}
+_RING_FIELDS = [f"ring_{number}" for number in range(1, RING_COUNT + 1)]
+_ROUNDING_GY = 0.051
+
+
+class PlanFacts(Row):
+    prescription_gy: float = entry("Prescription", unit="Gy")
+    fractions: int | None = entry("Fractions", None, ge=1, le=100)
+    organ_cc: float | None = entry("Organ volume", None, unit="cc", gt=0, le=20_000)
+
+    _plausible = field_validator("prescription_gy")(plausible_prescription)
+
+
+class PlanRow(PlanFacts):
+    ring_fractions: tuple[float, ...] = entry("Ring fractions", min_length=RING_COUNT, max_length=RING_COUNT)
+    doses_gy: tuple[float, ...] = entry("Doses", unit="Gy", min_length=len(OUTPUTS), max_length=len(OUTPUTS))
+    definition: Definition | None = entry("Structures", None)
+    geometry: Geometry | None = entry("Geometry", None)
+    point_doses_gy: Array | None = entry("Dose at each point", None)
+    target_cover_gy: float | None = entry("Target D95%", None, unit="Gy")
+
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        if (self.point_doses_gy.shape if self.point_doses_gy else None) != (
+            (POINT_COUNT,) if self.geometry else None
+        ):
+            raise ValueError("the geometry needs a dose at each of its points")
+        return self
+
+
+def dose_entries(default: Any = ...) -> dict[str, Any]:
+    """A field for each of the twelve metrics. The mean is always required."""
+    return {
+        field: (
+            float if default is ... or field == "mean_gy" else float | None,
+            entry(short_name(metric), ... if field == "mean_gy" else default, unit="Gy", ge=0, le=330),
+        )
+        for field, metric in DOSE_FIELDS.items()
+    }
+
+
+_RING_ENTRIES: dict[str, Any] = {
+    field: (float, entry(f"Ring {number}", unit="fraction", ge=0, le=1))
+    for number, field in enumerate(_RING_FIELDS, 1)
+}
+TableRow: type[PlanFacts] = create_model(
+    "TableRow", __base__=PlanFacts, __module__=__name__, **_RING_ENTRIES, **dose_entries()
+)
+
+
+def table_row_at(prescription_gy: float | None) -> type[PlanFacts]:
+    """The columns of a table that can leave out the prescription, since it is given for all its plans."""
+    if prescription_gy is None:
+        return TableRow
+    given = entry("Prescription", plausible_prescription(prescription_gy), unit="Gy")
+    return create_model("TableRow", __base__=TableRow, prescription_gy=(float, given))
+
+
+class ExtractionOptions(Regimen, Structures):
+    all_targets: bool = entry(
+        "Merge every PTV", False, hint="For patients with several lesions. Otherwise they are left out."
+    )
+
+
+class TrainingOptions(Inputs):
+    name: str | None = entry("Model's name", None, max_length=200)
+    protocol: str = entry(
+        "Protocol", "", hint="Such as VMAT. One model is active for each organ and protocol.", max_length=80
+    )
+    organ: str | None = entry("Organ", None, hint="For a table that isn't of livers.", max_length=200)
+    fractions: int | None = entry(
+        "Fractions", None, hint="Plans with another number are left out.", ge=1, le=100
+    )
+    starts: int | None = entry(
+        "Starts of each network",
+        None,
+        hint="Left empty, the paper's 100, and fewer past 200 patients.",
+        ge=1,
+        le=1000,
+    )
+    seed: int = entry("Random seed", 0, ge=0, le=2**31)
+
+
+def require_a_dvh(doses_gy: Mapping[str, float | None], prescription_gy: float) -> None:
+    """Typed doses, by field, must be those of a cumulative DVH at this prescription."""
+    given = [(field, gy) for field, gy in doses_gy.items() if gy is not None and field != "mean_gy"]
+    for (hotter, high_gy), (colder, low_gy) in pairwise(given):
+        if low_gy > high_gy + _ROUNDING_GY:
+            cause = f"{short_name(DOSE_FIELDS[colder])} is above {short_name(DOSE_FIELDS[hotter])}."
+            raise InputError(cause, "Check both: the dose must fall as the volume rises.", field=colder)
+    for field, gy in doses_gy.items():
+        if gy is not None and gy > 2.2 * prescription_gy:
+            cause = f"{short_name(DOSE_FIELDS[field])} is more than twice the prescription."
+            raise InputError(cause, "Give doses in Gy, not in % or cGy.", field=field)
+    if len(given) == len(METRICS) - 1:
+        deciles = [gy for _, gy in given]
+        least, most = np.mean(deciles[1:]), np.mean(deciles[:-1])
+        if not least - _ROUNDING_GY <= (doses_gy["mean_gy"] or 0) <= most + _ROUNDING_GY:
+            cause = f"The mean doesn't fit the other doses, which put it at {least:.1f} to {most:.1f} Gy."
+            raise InputError(cause, "Check that all are of the same structure and plan.", field="mean_gy")
+
+
+def from_table(row: PlanFacts) -> PlanRow:
+    rings = tuple(getattr(row, field) for field in _RING_FIELDS)
+    doses_gy = {field: getattr(row, field) for field in DOSE_FIELDS}
+    require_within_organ(sum(rings), "ring_1")
+    require_a_dvh(doses_gy, row.prescription_gy)
+    if rings[0] > 0.001 and doses_gy["d0_gy"] < 0.25 * row.prescription_gy:
+        cause = "The organ is within 5 mm of the target, yet D0% is under a quarter of the prescription."
+        raise InputError(cause, "Give the whole course's doses in Gy, not over the prescription.")
+    facts = {field: getattr(row, field) for field in PlanFacts.model_fields}
+    return PlanRow(
+        **facts, ring_fractions=rings, doses_gy=tuple(from_metrics(list(doses_gy.values())).tolist())
+    )
+
+
+def row_of(
+    found: Contoured, planned: Planned, definition: Definition, prescription_gy: float, fractions: int | None
+) -> PlanRow:
+    """Raises where part of the DVH is unknown."""
+    doses_gy, withheld = planned.doses_gy()
+    if withheld:
+        raise withheld
+    anatomy, dose = found.anatomy, planned.dose
+    return PlanRow(
+        prescription_gy=prescription_gy,
+        fractions=fractions,
+        organ_cc=anatomy.organ.volume_cc,
+        ring_fractions=anatomy.rings.fractions,
+        doses_gy=tuple(gy or 0.0 for gy in doses_gy.values()),
+        definition=definition,
+        geometry=anatomy.geometry if dose else None,
+        point_doses_gy=Array.of(dose.nearest(anatomy.points_mm)[0], "<f4") if dose else None,
+        target_cover_gy=planned.target_cover_gy,
+    )
+
+
+def extract(case: "Case", options: ExtractionOptions, aliases: Mapping[str, str]) -> PlanRow:
+    asked = Definition(organ=options.organ or "Liver", all_targets=options.all_targets)
+    settled = map_structures(options, case, needs_of(asked), aliases)
+    found = contoured(case, settled, asked, aliases)
+    found.require_sound()
+    for notice in found.notices:
+        if notice.code == "empty_gtv" and options.organ is None:
+            raise InputError(notice.message, "Contour it or delete it, and export again.")
+    planned = read_planned(case, found, options.plan)
+    if differs(options.prescription_gy, planned.stated_gy):
+        cause = f"The plan prescribes {planned.stated_gy:g} Gy, not {options.prescription_gy:g} Gy."
+        raise InputError(cause, "Give no prescription, and each plan's own is used.", field="prescription_gy")
+    # What the user named is what the model asks for. What was matched stays a class of structure.
+    own = found.definition
+    names: dict[str, Any] = {"all_targets": options.all_targets}
+    names |= {field: getattr(own, field) for field in ("minus", "target") if named(getattr(options, field))}
+    if options.organ and standard_name(own.organ) != "Liver":
+        names["organ"] = own.organ
+    return row_of(
+        found,
+        planned,
+        generalised(own, found.organ).model_copy(update=names),
+        planned.require_prescription(options.prescription_gy, found),
+        require_same_fractions(options.fractions, planned.stated_fractions),
+    )
+
+
+def patients_of(rows: Sequence[PlanRow]) -> Patients:
+    gy = np.array([[row.prescription_gy] for row in rows])
+    points = [row.point_doses_gy.values() if row.point_doses_gy else np.zeros(POINT_COUNT) for row in rows]
+    return Patients.of(
+        [row.ring_fractions for row in rows],
+        [row.geometry for row in rows],
+        np.maximum([row.doses_gy for row in rows], 0) / gy,
+        np.array(points) / gy,
+    )

@@ -1,0 +1,89 @@
+"""The model's card: what the population looks like, the equations and the limits."""
+
+import numpy as np
+
+from app.toolkit.display.drawings import Drawing
+from app.toolkit.display.presentation import Facts, Section, Text
+from app.toolkit.display.slices import Layer, slice_drawing
+from app.toolkit.models.model_file import ModelFile
+from app.tools.rectum.method.surface import Floats, as_shape, length_mm, volume_cc
+from app.tools.rectum.model import population_of, spread_mm
+from app.tools.rectum.schemas import METHOD_NAMES, POINTS, RINGS, Method, ShapeParameters
+
+EQUATIONS: dict[Method, tuple[str, ...]] = {
+    "shrinkage": ("mean = (1 − λ)·s + λ·μ0",),
+    "niw": (
+        "mean = (κ·μ0 + J·m) / (κ + J)",
+        "covariance = (ν·R0 + Σ(s − m)(s − m)ᵀ + κJ/(κ + J)·(m − μ0)(m − μ0)ᵀ) / (ν + J)",
+    ),
+    "variational": (
+        "Λ* = (Λ⁻¹ + J(ν + J)·Ψ*⁻¹)⁻¹",
+        "μ* = Λ*·(Λ⁻¹·μ0 + J(ν + J)·Ψ*⁻¹·m)",
+        "Ψ* = Ψ + Σ(s − μ*)(s − μ*)ᵀ + J·Λ*",
+    ),
+}
+LIMITS = (
+    "The dose is taken to stay where it was planned while the rectum moves through it.",
+    "The model fits patients who were prepared, scanned and contoured as its cohort was. A spacer, a rectal "
+    "balloon or another rule for the contour's ends needs a model of its own.",
+    "In the paper (Rørtveit et al. 2021, 37 patients) shrinkage improved the shape and the DVH at 52.5 to "
+    "65 Gy, but not EUD or D5%.",
+)
+
+
+def describe(model: ModelFile[ShapeParameters]) -> list[Section]:
+    population, settings = population_of(model.parameters), model.parameters.settings
+    mean = as_shape(population.mean)
+    facts = (
+        ("Mean shape, μ0", f"{volume_cc(mean):.0f} cc, {length_mm(mean):.0f} mm long"),
+        (
+            "From day to day, R0",
+            f"{spread_mm(population.within):.1f} mm RMS, in {len(population.within)} modes",
+        ),
+        (
+            "Between patients, Λ",
+            f"{spread_mm(population.between):.1f} mm RMS, in {len(population.between)} modes",
+        ),
+        ("Shrinkage, λ", f"{settings.shrinkage:g}: the population's share in an estimate from one scan"),
+        ("κ", f"{settings.kappa:g}: the population's mean counts as this many scans"),
+        ("ν", f"{settings.nu:g}: the population's daily motion counts as this many scans"),
+        (
+            "δ of Λ and of Ψ",
+            f"{settings.delta_between_mm2:.0f} and {settings.delta_within_mm2:.0f} mm²: "
+            "the variational model's allowance for changes that the cohort didn't show",
+        ),
+        ("Method for several scans", METHOD_NAMES[settings.several_scans]),
+        ("Surface points", f"{RINGS} rings of {POINTS}"),
+    )
+    pictures = [
+        _mode_picture(f"Largest variation {title}", mean, as_shape(modes[0]))
+        for title, modes in (("from day to day", population.within), ("between patients", population.between))
+        if len(modes)
+    ]
+    equations = [
+        Text(title=METHOD_NAMES[key], paragraphs=lines, verbatim=True) for key, lines in EQUATIONS.items()
+    ]
+    symbols = Text(
+        paragraphs=(
+            "s is a scan's surface points, and m the mean of the patient's J scans. Ψ is ν·R0. "
+            "A star marks a value that has been updated with the patient's scans.",
+        )
+    )
+    own = "The papers match points by deformable registration. This model's rings are Foredose's own design."
+    return [
+        Section(title="The population", blocks=(Facts(items=facts), *pictures)),
+        Section(title="Equations", blocks=(symbols, *equations)),
+        Section(title="Limits", blocks=(Text(paragraphs=(*LIMITS, own)),)),
+    ]
+
+
+def _mode_picture(title: str, mean: Floats, mode: Floats) -> Drawing:
+    def profile(shape: Floats) -> list[Floats]:
+        return [np.concatenate([shape[:, 0, 1:], shape[::-1, POINTS // 2, 1:]])]
+
+    layers = [
+        Layer("Mean", profile(mean), "blue"),
+        Layer("+2 SD", profile(mean + 2 * mode), "orange", "dashed", fill=0),
+        Layer("−2 SD", profile(mean - 2 * mode), "green", "dotted", fill=0),
+    ]
+    return slice_drawing(title, layers, "sagittal", half_width=True)

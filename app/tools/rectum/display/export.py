@@ -1,0 +1,37 @@
+"""The estimate as a new structure set. It holds no clinical contour, so importing it replaces none."""
+
+import hashlib
+from typing import TYPE_CHECKING, Any
+
+from app.errors import InputError
+from app.toolkit.models.model_file import ModelFile
+from app.tools.rectum.method.forecast import Forecast
+
+if TYPE_CHECKING:
+    from app.formats.cases.case import Case
+
+
+def export(case: "Case", worked: Forecast, model: ModelFile[Any]) -> dict[str, bytes]:
+    from app.formats.dicom.writing import structure_set_file
+
+    planning = worked.series.planning.structure_set
+    if not planning.frame_of_reference:
+        raise InputError(
+            "The structure set names no frame of reference, so an export couldn't be placed on its scan.",
+            "Export it again from the planning system.",
+            file=planning.source.name,
+        )
+    structures = [worked.mean, worked.coverage_volume]
+    data = structure_set_file(
+        case.patient,
+        structures,
+        planning.frame_of_reference,
+        label="SIMULATED model" if model.origin == "simulated" else "Rectum estimate",
+        simulated=case.simulated,
+        like=planning,
+        # A planning system treats CONTROL as a helper for optimisation, and not as an organ.
+        roi_types=dict.fromkeys((each.name for each in structures), "CONTROL"),
+        seed=planning.uid,
+    )
+    # Named by its content, so that it can't overwrite another patient's or another estimate's.
+    return {f"RS.rectum-estimate.{hashlib.sha256(data).hexdigest()[:12]}.dcm": data}

@@ -1,0 +1,139 @@
+"""The estimate on axial and sagittal views, its coverage map, and its DVH."""
+
+import numpy as np
+
+from app.dosimetry.geometry.sections import VIEW_AXES, isodose_levels, section
+from app.dosimetry.geometry.structure import Structure
+from app.toolkit.display.charts import Axis, Chart, Ink, Series, Stroke
+from app.toolkit.display.drawings import Drawing
+from app.toolkit.display.slices import Layer, View, slice_drawing
+from app.tools.rectum.method.forecast import Forecast, to_structure
+from app.tools.rectum.method.surface import Floats, bounds_mm
+from app.tools.rectum.schemas import BAND, DvhBand
+
+_LEVELS: dict[int, Stroke] = {10: "dotted", 50: "dashed", 90: "solid"}
+_ISODOSES: dict[float, Ink] = {0.95: "red", 0.5: "green"}
+_MOST_REPEATS_DRAWN = 5
+
+
+class Views:
+    """The views of one direction share a window, so that they can be compared by eye."""
+
+    def __init__(self, worked: Forecast) -> None:
+        self.worked = worked
+        self.planning = worked.series.planning.rectum
+        repeats = worked.series.scans[1:][-_MOST_REPEATS_DRAWN:]
+        self.repeats = [to_structure("", scan.shape, worked.series) for scan in repeats]
+        reached = worked.coverage.lattice.points_mm(np.flatnonzero(worked.coverage.probability >= 0.1))
+        self.window_mm = bounds_mm(np.vstack([reached, self.planning.bounds_mm, worked.mean.bounds_mm]))
+
+    def axial_mm(self, share: float) -> float:
+        return float(self.planning.z_mm[round(share * (len(self.planning.z_mm) - 1))])
+
+    def main_planes_mm(self) -> dict[View, float]:
+        """Through the middle of the rectum, and through its hottest slice, if there is a dose."""
+        z_mm, dose = self.axial_mm(0.4), self.worked.treatment.dose
+        if dose is not None:
+            contours = self.planning.contours()
+            heat = [np.nan_to_num(dose.at(each)).mean() for each in contours]
+            z_mm = float(contours[int(np.argmax(heat))][0, 2]) if max(heat) > 0 else z_mm
+        return {"sagittal": float(self.worked.series.anchor_mm[0]), "axial": z_mm}
+
+    def contours(self, view: View, position_mm: float) -> Drawing:
+        earlier = [outline for each in self.repeats for outline in _outlines(each, view, position_mm)]
+        label = (
+            "Repeat scans"
+            if len(self.repeats) == len(self.worked.series.scans) - 1
+            else "Latest repeat scans"
+        )
+        layers = [
+            *self._isodoses(view, position_mm),
+            Layer(label, earlier, "grey", fill=0, width=0.7),
+            Layer("Planning", _outlines(self.planning, view, position_mm), "orange", "dashed", fill=0),
+            Layer("Estimated mean", _outlines(self.worked.mean, view, position_mm), "blue", width=2.2),
+        ]
+        return self._drawing("Contours", layers, view, position_mm)
+
+    def coverage(self, view: View, position_mm: float) -> Drawing:
+        trace = self.worked.coverage.axial if view == "axial" else self.worked.coverage.sagittal
+        layers = [
+            Layer(f"{level}% of days", trace(position_mm, level / 100), "blue", stroke, fill=0.18, width=1.2)
+            for level, stroke in _LEVELS.items()
+        ]
+        layers.append(
+            Layer("Planning", _outlines(self.planning, view, position_mm), "orange", "dashed", fill=0)
+        )
+        return self._drawing("Coverage", layers, view, position_mm)
+
+    def _isodoses(self, view: View, position_mm: float) -> list[Layer]:
+        dose = self.worked.treatment.dose
+        if dose is None:
+            return []
+        levels_gy = [
+            round(share * (self.worked.treatment.prescription_gy or dose.max_gy), 1) for share in _ISODOSES
+        ]
+        traced = isodose_levels(dose, view, position_mm, levels_gy)
+        low, high = self._window(view) + np.array([[-8], [8]])
+        return [
+            Layer(f"{level_gy:g} Gy", _within(lines, low, high), ink, "dashdot", width=1, closed=False)
+            for level_gy, lines, ink in zip(levels_gy, traced, _ISODOSES.values(), strict=True)
+        ]
+
+    def _window(self, view: View) -> Floats:
+        return self.window_mm[:, VIEW_AXES[view][:2]]
+
+    def _drawing(self, what: str, layers: list[Layer], view: View, position_mm: float) -> Drawing:
+        title = f"{what}, {view} at {'z' if view == 'axial' else 'x'} = {position_mm:.1f} mm"
+        drawn = [layer for layer in layers if layer.outlines_mm]
+        return slice_drawing(title, drawn, view, window_mm=self._window(view), half_width=True)
+
+
+def _outlines(structure: Structure, view: View, position_mm: float) -> list[Floats]:
+    outlines = section(structure, view, position_mm)
+    if view == "axial":
+        return outlines
+    # The steps between slices would hide differences of a millimetre, so only their risers' middles are kept.
+    smoothed = []
+    for outline in outlines:
+        following = np.roll(outline, -1, axis=0)
+        rises = outline[:, 1] != following[:, 1]
+        at_an_end = np.isin(outline[:, 1], (outline[:, 1].min(), outline[:, 1].max()))
+        both = np.stack([outline, (outline + following) / 2], axis=1)
+        smoothed.append(both[np.column_stack([at_an_end, rises])])
+    return smoothed
+
+
+def _within(lines: list[Floats], low: Floats, high: Floats) -> list[Floats]:
+    import shapely
+
+    clipped = shapely.clip_by_rect(
+        shapely.MultiLineString([each for each in lines if len(each) > 1]), *low, *high
+    )
+    return [shapely.get_coordinates(part) for part in shapely.get_parts(clipped)]
+
+
+def dvh_chart(band: DvhBand, daily: bool) -> Chart:
+    columns = (
+        (band.daily_mean_pct, band.daily_low_pct, band.daily_high_pct)
+        if daily
+        else (band.estimated_pct, band.low_pct, band.high_pct)
+    )
+    label = "Average day" if daily else "Estimated mean shape"
+    spread = f"{BAND:.0%} of days" if daily else f"{BAND:.0%} band"
+    return Chart(
+        title="DVH from day to day" if daily else "DVH over the course",
+        description=f"The planned cumulative DVH, against the {label.lower()} with its {spread}.",
+        x=Axis(label="Dose, if every day were alike (Gy)" if daily else "Dose (Gy)", low=0),
+        y=Axis(label="Volume (%)", low=0, high=100),
+        series=(
+            Series(
+                label=label,
+                x=band.dose_gy,
+                y=columns[0],
+                low=columns[1],
+                high=columns[2],
+                spread_label=spread,
+            ),
+            Series(label="Planned", x=band.dose_gy, y=band.planned_pct, ink="orange", stroke="dashed"),
+        ),
+    )

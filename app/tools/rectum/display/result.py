@@ -1,0 +1,161 @@
+"""How an estimate reads."""
+
+import numpy as np
+
+from app.dosimetry.radiobiology import RECTUM_LKB
+from app.toolkit.contract.results import Interval
+from app.toolkit.display.numbers import counted
+from app.toolkit.display.presentation import Facts, KeyNumber, Presentation, Section, Table, Text
+from app.toolkit.models.model_file import ModelFile
+from app.tools.rectum.display.card import EQUATIONS, LIMITS
+from app.tools.rectum.display.pictures import Views, dvh_chart
+from app.tools.rectum.method.forecast import COURSES_SAMPLED, DAYS_SAMPLED, Forecast
+from app.tools.rectum.model import spread_mm
+from app.tools.rectum.schemas import (
+    ALIGNMENT_NAMES,
+    BAND,
+    MEAN_NAME,
+    METHOD_NAMES,
+    DoseFigure,
+    DvhBand,
+    EstimateResult,
+    ShapeParameters,
+)
+
+_DOUBTFUL = {"outside_population", "unlike_planning_scan"}
+
+
+def present(result: EstimateResult, worked: Forecast, model: ModelFile[ShapeParameters]) -> Presentation:
+    views = Views(worked)
+    planes = views.main_planes_mm().items()
+    pictures = [draw(view, at_mm) for draw in (views.contours, views.coverage) for view, at_mm in planes]
+    slices = [views.contours("axial", views.axial_mm(share)) for share in (0.85, 0.6, 0.35, 0.1)]
+    sections = [
+        Section(title="Shape", blocks=tuple(pictures)),
+        Section(title="More slices", blocks=tuple(slices), folded=True),
+    ]
+    if result.dvh:
+        sections += [
+            Section(title="Dose", blocks=(dvh_chart(result.dvh, daily=False), _dvh_table(result.dvh))),
+            Section(title="Dose from day to day", blocks=(dvh_chart(result.dvh, daily=True),), folded=True),
+        ]
+    sections += [
+        Section(title="Scans and export", blocks=(_scans(result), _exported(result))),
+        Section(title="Basis", blocks=_basis(result, worked, model)),
+    ]
+    doubtful = any(notice.code in _DOUBTFUL for notice in result.warnings)
+    return Presentation(
+        headline=_headline(result),
+        tone="caution" if doubtful else "neutral",
+        numbers=_numbers(result),
+        sections=tuple(sections),
+    )
+
+
+def _headline(result: EstimateResult) -> str:
+    expected, planned = f"{result.mean_cc.value:.0f} cc", f"{result.planning_cc:.0f} cc"
+    if (eud := result.eud_gy) and eud.estimated and eud.planned is not None:
+        expected += f" with an EUD of {eud.estimated.value:.1f} Gy"
+        planned += f" and {eud.planned:.1f} Gy"
+    outside = any(notice.code == "outside_population" for notice in result.warnings)
+    opening = "By extrapolation, the" if outside else "The"
+    return (
+        f"{opening} rectum's mean shape in treatment is estimated at {expected}, against {planned} planned."
+    )
+
+
+def _figure(value: float) -> str:
+    """A small risk isn't none."""
+    return "<0.1" if value < 0.05 else f"{value:.1f}"
+
+
+def _numbers(result: EstimateResult) -> tuple[KeyNumber, ...]:
+    def number(label: str, unit: str, planned: float | None, found: Interval | None) -> KeyNumber:
+        before = "" if planned is None else f" (planned {_figure(planned)})"
+        if found is None:
+            return KeyNumber(label=label, value="Withheld", note=f"See the warnings{before}")
+        note = f"{BAND:.0%} interval {_figure(found.low)} to {_figure(found.high)}{before}"
+        return KeyNumber(label=label, value=_figure(found.value), unit=unit, note=note)
+
+    doses: list[tuple[str, str, DoseFigure | None]] = [
+        ("EUD", "Gy", result.eud_gy),
+        ("D5%", "Gy", result.d5_gy),
+        ("NTCP", "%", result.ntcp_pct),
+    ]
+    return (
+        number("Volume", "cc", result.planning_cc, result.mean_cc),
+        *(number(label, unit, each.planned, each.estimated) for label, unit, each in doses if each),
+    )
+
+
+def _dvh_table(band: DvhBand) -> Table:
+    top_gy = band.dose_gy[-1]
+    step_gy = next((step for step in (1, 2, 5, 10, 20) if top_gy <= 9 * step), top_gy / 8)
+    rows = []
+    for level_gy in np.arange(step_gy, top_gy, step_gy):
+        curves = band.planned_pct, band.estimated_pct, band.low_pct, band.high_pct
+        planned, estimated, low, high = (np.interp(level_gy, band.dose_gy, curve) for curve in curves)
+        if max(planned, high) > 0:
+            rows.append(
+                (f"V{level_gy:g}Gy", f"{planned:.1f}", f"{estimated:.1f}", f"{low:.1f} to {high:.1f}")
+            )
+    columns = ("Volume (%)", "Planned", "Estimated", f"{BAND:.0%} interval")
+    return Table(title="Volume at each dose", columns=columns, rows=tuple(rows))
+
+
+def _scans(result: EstimateResult) -> Table:
+    return Table(
+        title="Scans used",
+        columns=("Structure set", "Date", "Structure", "Volume (cc)", "Aligned by"),
+        rows=tuple(
+            (s.label, s.date or "Not stated", s.structure, f"{s.volume_cc:.1f}", ALIGNMENT_NAMES[s.alignment])
+            for s in result.scans
+        ),
+    )
+
+
+def _exported(result: EstimateResult) -> Facts:
+    share = int(result.coverage_structure[-2:])
+    covered = (
+        f"{result.coverage_cc:.1f} cc: every place that the rectum occupies on at least {share}% of days"
+    )
+    mean = f"{result.mean_cc.value:.1f} cc: the estimated mean shape"
+    title = "In the exported structure set, which replaces no contour"
+    return Facts(title=title, items=((MEAN_NAME, mean), (result.coverage_structure, covered)))
+
+
+def _basis(
+    result: EstimateResult, worked: Forecast, model: ModelFile[ShapeParameters]
+) -> tuple[Facts | Text, ...]:
+    count, weight, lkb = len(result.scans), result.population_weight, RECTUM_LKB
+    scans = "the planning shape" if count == 1 else f"the mean of {count} scans"
+    equations = EQUATIONS[result.method]
+    if weight is not None:
+        equations = (
+            equations[0],
+            f"     = {1 - weight:.3f} × {scans} + {weight:.3f} × the population's mean",
+        )
+    usual_mm = model.parameters.usual_distance.rms_mm
+    facts = [
+        ("Method", f"{METHOD_NAMES[result.method]}, from {counted(count, 'scan')}"),
+        ("Change from the planning shape", f"{result.shift_mm:.1f} mm RMS"),
+        ("Uncertainty of the mean shape", f"{spread_mm(worked.estimate.doubt):.1f} mm RMS"),
+        ("Motion from day to day", f"{spread_mm(worked.estimate.daily):.1f} mm RMS"),
+        (
+            "Distance from the population",
+            f"{result.population_distance_mm:.1f} mm RMS (usual: up to {usual_mm:g})",
+        ),
+        ("Shapes sampled", f"{DAYS_SAMPLED} days for coverage, and {COURSES_SAMPLED} courses for intervals"),
+    ]
+    if result.eud_gy:
+        facts.append(("EUD", f"Of the physical dose, with a = 1/{lkb.n:g}"))
+    if result.ntcp_pct:
+        values = f"n {lkb.n:g}, m {lkb.m:g}, TD50 {lkb.td50_gy:g} Gy, α/β {lkb.alpha_beta_gy:g} Gy"
+        facts.append(
+            ("NTCP", f"Lyman-Kutcher-Burman (Michalski 2010): {values}, {result.fractions} fractions")
+        )
+    return (
+        Facts(items=tuple(facts)),
+        Text(paragraphs=equations, verbatim=True),
+        Text(title="Limits", paragraphs=LIMITS),
+    )

@@ -1,0 +1,93 @@
+"""Fitting the population model to a cohort."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from app.errors import InputError
+from app.formats.limits import Limit
+from app.toolkit.models.model_file import ModelFile
+from app.toolkit.models.trainer import Progress
+from app.tools.rectum.method.population import fit_population
+from app.tools.rectum.method.prior import caudal_anchor, comparable_mean, prior_for
+from app.tools.rectum.method.surface import length_mm, median_mm, rms_mm
+from app.tools.rectum.model import CHECK_INPUTS, parameters_of, population_of, spread_mm
+from app.tools.rectum.paper import estimate
+from app.tools.rectum.schemas import MIN_PATIENTS, Distances, ShapeParameters, ShapeRow, TrainingOptions
+from app.tools.rectum.tool import KIND
+from app.tools.rectum.training.evaluation import compare_shapes, evaluate_folds
+from app.tools.rectum.training.outliers import set_apart
+from app.tools.rectum.training.report import MEASURES, report, validation
+from app.tools.rectum.training.rows import vectors_of
+from app.tools.rectum.training.tuning import tune
+
+_LEAST_MOTION_MM = 0.05
+_COHORT_SCANS = Limit(10_000, "scans in the cohort", "Keep the most recent patients.")
+
+
+def fit(rows: Sequence[ShapeRow], options: TrainingOptions, progress: Progress) -> ModelFile[ShapeParameters]:
+    _COHORT_SCANS.check(sum(row.scans for row in rows), None)
+    rows, far = set_apart(rows)
+    if len(rows) < MIN_PATIENTS:
+        besides = f", besides {len(far)} with a shape far outside the rest" if far else ""
+        raise InputError(
+            f"A model needs at least {MIN_PATIENTS} patients with repeat scans, "
+            f"and there are {len(rows)}{besides}.",
+            "Add patients. The paper used 37, with 8 to 11 scans each.",
+        )
+    progress(0, "Fitting the population")
+    patients = [vectors_of(row) for row in rows]
+    # A turn that the cohort's mean lacks is the patient's own, and no part of what is learned.
+    rough_mean = np.mean([scans.mean(axis=0) for scans in patients], axis=0)
+    for scans in patients:
+        scans -= comparable_mean(scans[0], rough_mean) - rough_mean
+    population = fit_population(patients, caudal_anchor())
+    if spread_mm(population.within) < _LEAST_MOTION_MM:
+        raise InputError(
+            "The rectums don't change from scan to scan, so the contours must be copies.",
+            "Use structure sets in which the rectum was contoured on each scan.",
+        )
+    tuning = tune(patients, population, options, lambda done, doing: progress(0.05 + 0.35 * done, doing))
+    evaluation = evaluate_folds(rows, tuning, lambda done, doing: progress(0.4 + 0.55 * done, doing))
+    progress(0.95, "Writing the report")
+
+    # The factor makes up for the patient's own part in the mean, which a new patient won't have.
+    offsets = [(scans[0] - population.mean) * len(rows) / (len(rows) - 1) for scans in patients]
+    usual = Distances(
+        rms_mm=_usual_limit([rms_mm(each) for each in offsets]),
+        median_mm=_usual_limit([median_mm(each) for each in offsets]),
+    )
+    volumes, lengths = [row.planning_cc for row in rows], [length_mm(row.shapes.values()[0]) for row in rows]
+    counts = [row.scans for row in rows]
+    figures = validation(rows, far, tuning, evaluation)
+    return KIND.build(
+        parameters_of(population, tuning.settings, usual),
+        CHECK_INPUTS,
+        name=options.name,
+        source="Fitted by the method of Rørtveit et al. 2021.",
+        patients=len(rows),
+        input_ranges={"planning_cc": _rounded_range(volumes), "length_mm": _rounded_range(lengths)},
+        conditions={"Scans": f"{sum(counts)}, from {min(counts)} to {max(counts)} a patient"},
+        validation=figures,
+        report=report(figures),
+    )
+
+
+def _usual_limit(distances_mm: Sequence[float]) -> float:
+    return float(np.ceil(max(*distances_mm, np.mean(distances_mm) + 3 * np.std(distances_mm, ddof=1))))
+
+
+def _rounded_range(values: Sequence[float]) -> tuple[float, float]:
+    """Outward to a multiple of five, so that neither end is one patient's own measurement."""
+    return float(np.floor(min(values) / 5) * 5), float(np.ceil(max(values) / 5) * 5)
+
+
+def score(model: ModelFile[ShapeParameters], rows: Sequence[ShapeRow]) -> dict[str, float]:
+    """The estimate from each patient's planning scan, against the mean of their later scans."""
+    population = population_of(model.parameters)
+    figures: dict[str, dict[str, list[float]]] = {"estimate": defaultdict(list)}
+    for scans in map(vectors_of, rows):
+        mean = estimate("shrinkage", scans, prior_for(scans[0], population), model.parameters.settings).mean
+        compare_shapes({"estimate": mean}, scans[1:], figures)
+    return {MEASURES[key]: float(np.mean(values)) for key, values in figures["estimate"].items()}

@@ -1,0 +1,9 @@
+"""The rectum tool's API. Cohorts, training and the export's download have routes that all tools share."""
+
+from fastapi import APIRouter
+
+from app.tools.rectum.tool import ESTIMATE
+from app.ui.analysis.api import add_analysis_api
+
+router = APIRouter(tags=["Rectum"])
+add_analysis_api(router, ESTIMATE, "/rectum/estimates")

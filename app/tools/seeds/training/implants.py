@@ -1,0 +1,140 @@
+"""A cohort of implants as arrays, with its prescription, its strengths and its range settled."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.errors import InputError
+from app.tools.seeds.paper import PUBLISHED
+from app.tools.seeds.schemas import FEWEST_CASES, Abacus, AbacusRow
+from app.tools.seeds.training.curve import KNOT_SPACING_CC, Floats
+from app.tools.seeds.training.rows import PAPER_FEATURES, ImplantRow, TrainingOptions
+from app.tools.seeds.training.strength_bands import PAPER_BANDS, Bands, bands_from_counts, find_bands
+
+Indices = NDArray[np.intp]
+_LEAST_SPAN_CC = 10
+
+
+@dataclass(frozen=True)
+class Cohort:
+    seeds: Floats  # needed
+    strengths: Floats  # as implanted, in U unless the bands are relative
+    features: Floats  # a column for each of PAPER_FEATURES, NaN where not given
+    knots_cc: Floats
+    bands: Bands
+    prescription_gy: float
+    notes: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.seeds)
+
+    @property
+    def volumes_cc(self) -> Floats:
+        return self.column("volume_cc")
+
+    def column(self, name: str) -> Floats:
+        return self.features[:, PAPER_FEATURES.index(name)]
+
+    def take(self, rows: Indices) -> Self:
+        return replace(
+            self, seeds=self.seeds[rows], strengths=self.strengths[rows], features=self.features[rows]
+        )
+
+    def folds(self, count: int) -> Iterator[tuple[Indices, Indices]]:
+        """The rows to fit on and the rows to hold out."""
+        fold = np.random.default_rng(0).permutation(len(self)) % count
+        for number in range(min(count, len(self))):
+            yield np.flatnonzero(fold != number), np.flatnonzero(fold == number)
+
+    @property
+    def row_volumes_cc(self) -> Floats:
+        edges_cc = [edge for edge in self.bands.edges_cc if self.knots_cc[0] < edge < self.knots_cc[-1]]
+        # With no strengths in the table, it takes a row on each side to make a step.
+        below_cc = [round(edge - 0.01, 2) for edge in edges_cc if self.bands.relative]
+        return np.union1d(self.knots_cc, edges_cc + below_cc)
+
+    def abacus(self, seeds: Floats, sds_seeds: Floats, **fields: Any) -> Abacus:
+        """From the expected seeds and their SD at `row_volumes_cc`."""
+        volumes_cc = self.row_volumes_cc
+        strengths = [None] * len(seeds) if self.bands.relative else self.bands.at(volumes_cc).tolist()
+        rows = zip(volumes_cc.tolist(), seeds.tolist(), strengths, sds_seeds.tolist(), strict=True)
+        return Abacus(
+            rows=tuple(AbacusRow(volume_cc=v, seeds=n, strength_u=u, sd_seeds=sd) for v, n, u, sd in rows),
+            largest_cc=volumes_cc[-1],
+            prescription_gy=self.prescription_gy,
+            strengths_assumed=self.bands is PAPER_BANDS,
+            **fields,
+        )
+
+
+def gather(rows: Sequence[ImplantRow], options: TrainingOptions) -> Cohort:
+    if len(rows) < FEWEST_CASES:
+        cause = f"The cohort has {len(rows)} usable implants, and a 95% bound needs {FEWEST_CASES}."
+        raise InputError(cause, "Add more implants, and keep to the published abacus until then.")
+    prescription_gy, notes = _prescription_gy(rows, options)
+    table = np.array(
+        [[*(getattr(row, name) for name in PAPER_FEATURES), row.needed_seeds] for row in rows], float
+    )
+    # In a fixed order, the folds and so the model don't depend on how the table was sorted.
+    table = table[np.lexsort(table.T[::-1])]
+    knots_cc = _knots_cc(table[:, 0])
+    inside = (knots_cc[0] <= table[:, 0]) & (table[:, 0] <= knots_cc[-1])
+    if not inside.all():
+        stray = ", ".join(f"{volume:g}" for volume in table[~inside, 0])
+        notes.append(f"Left out, for lying far from every other volume: {stray} cc.")
+    features, seeds = table[inside, :-1], table[inside, -1]
+    volumes_cc, strengths = features[:, 0], features[:, PAPER_FEATURES.index("strength_u")]
+    if options.strength_u:
+        strengths = np.nan_to_num(strengths, nan=options.strength_u)
+    bands = _bands(knots_cc, volumes_cc, seeds, strengths, notes)
+    strengths = np.where(np.isnan(strengths), bands.at(volumes_cc), strengths)
+    return Cohort(seeds, strengths, features, knots_cc, bands, prescription_gy, tuple(notes))
+
+
+def _prescription_gy(rows: Sequence[ImplantRow], options: TrainingOptions) -> tuple[float, list[str]]:
+    stated = sorted({gy for gy in (options.prescription_gy, *(row.prescription_gy for row in rows)) if gy})
+    if len(stated) > 1:
+        cause = f"There is more than one prescription: {', '.join(f'{gy:g}' for gy in stated[:6])} Gy."
+        raise InputError(cause, "Train on the implants of one prescription.", field="prescription_gy")
+    if stated:
+        return stated[0], []
+    return PUBLISHED.prescription_gy, ["No prescription was given, so the model is labelled as for 160 Gy."]
+
+
+def _knots_cc(ascending_cc: Floats) -> Floats:
+    """The cohort's range, widened to multiples of 5 cc. One or two strays don't stretch a large cohort's."""
+    if len(ascending_cc) >= 2 * FEWEST_CASES:
+        near = (ascending_cc >= ascending_cc[2] - 15) & (ascending_cc <= ascending_cc[-3] + 15)
+        ascending_cc = ascending_cc[near]
+    if np.ptp(ascending_cc) < _LEAST_SPAN_CC:
+        cause = f"The cohort's volumes span only {np.ptp(ascending_cc):.3g} cc."
+        raise InputError(cause, f"Check the volume column. A curve needs at least {_LEAST_SPAN_CC} cc.")
+    first, last = math.floor(ascending_cc[0] / KNOT_SPACING_CC), math.ceil(ascending_cc[-1] / KNOT_SPACING_CC)
+    return KNOT_SPACING_CC * np.arange(first, last + 1, dtype=float)
+
+
+def _bands(knots_cc: Floats, volumes_cc: Floats, seeds: Floats, strengths: Floats, notes: list[str]) -> Bands:
+    known = ~np.isnan(strengths)
+    if not known.any():
+        bands = bands_from_counts(knots_cc, volumes_cc, seeds)
+        if bands is PAPER_BANDS:
+            notes.append("No strengths were given. The counts step as the paper's do, so its are assumed.")
+            return bands
+        notes.append(
+            "No strengths were given, so the model gives counts at the strength that the cohort had."
+        )
+        if bands.edges_cc:
+            places = ", ".join(f"{edge:g}" for edge in bands.edges_cc)
+            notes.append(f"The counts drop at {places} cc, as they would if the seeds got stronger there.")
+        return bands
+    if known.mean() < 0.5:
+        cause = f"Only {known.sum()} of {len(known)} implants have a seed strength."
+        remedy = "Fill in the column, give one strength for the rest, or leave the column out."
+        raise InputError(cause, remedy, field="strength_u")
+    if not known.all():
+        notes.append(f"Implants with no strength, given the usual one for their volume: {np.sum(~known)}.")
+    return find_bands(volumes_cc[known], strengths[known])

@@ -1,0 +1,36 @@
+"""The seed tool's API."""
+
+from fastapi import APIRouter
+
+from app.clinic.records.answering import prepare
+from app.toolkit.contract.frozen import Frozen
+from app.tools.seeds.analysis import ORDER
+from app.tools.seeds.display.order_table import OrderLine, order_lines
+from app.ui.access import TheClinic
+from app.ui.analysis.api import add_analysis_api
+
+router = APIRouter(tags=["Seeds"])
+add_analysis_api(router, ORDER, "/seeds/orders")
+
+
+class ActiveAbacus(Frozen):
+    model_id: str
+    origin: str
+    prescription_gy: float
+    accepted_risk_pct: float
+    lines: list[OrderLine]
+
+
+@router.get("/seeds/abacus")
+def read_the_abacus(clinic: TheClinic) -> ActiveAbacus:
+    """The active model's orders at each whole volume, at the clinic's accepted risk."""
+    setting = prepare(clinic, ORDER)
+    assert setting.model is not None
+    model, risk_pct = setting.model.file, setting.context.policy.accepted_risk_pct
+    return ActiveAbacus(
+        model_id=setting.model.version.id,
+        origin=model.origin,
+        prescription_gy=model.parameters.prescription_gy,
+        accepted_risk_pct=risk_pct,
+        lines=order_lines(model.parameters, risk_pct, step_cc=1),
+    )

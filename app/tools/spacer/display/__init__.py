@@ -1,0 +1,1 @@
+"""How results read: sentences, tables, figures and exports."""

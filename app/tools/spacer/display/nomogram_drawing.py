@@ -1,0 +1,183 @@
+"""A nomogram as a picture, blank or with a patient marked."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from itertools import pairwise
+
+from app.toolkit.display.drawings import Dot, Drawing, Label, Lines, Point, Scale, Shape, round_step
+from app.tools.spacer.display.equation_text import beside_limit, signed
+from app.tools.spacer.method.equations import OMEGAS, QUANTITIES, Quantity, Range, SpacerParameters, clip_pct
+from app.tools.spacer.method.nomogram import Nomogram, nomogram_of
+from app.tools.spacer.method.predictors import PREDICTORS, PredictorName
+
+_LEFT, _RIGHT, _READINGS = 140, 616, 718
+_POINTS_Y, _ROW = 30, 46
+_NUMBERS_APART, _TICKS_APART = 26, 4  # the least, in pixels
+_MEANINGS = {"pre_rv55_pct": "V55Gy without a spacer", "delta_rv55_pct": "fall in V55Gy with a spacer"}
+
+
+def nomogram_drawing(
+    parameters: SpacerParameters,
+    number: int,
+    quantity: Quantity,
+    limit_pct: float,
+    values: Mapping[PredictorName, float] | None = None,
+) -> Drawing:
+    equation = parameters.variants[number].equations[quantity]
+    nomogram = nomogram_of(equation, parameters.fitted_ranges, values)
+    ranges = tuple(parameters.fitted_ranges[PREDICTORS[each.predictor].read_as] for each in nomogram.rulers)
+    shapes = _blank(nomogram, ranges, quantity, limit_pct)
+    description = (
+        "Read each predictor's points on the top scale, add them, and read the outcome below the total."
+    )
+    if values:
+        prediction = equation.predict(values)
+        marks, description = _patient(nomogram, values, prediction.half_width, quantity, limit_pct)
+        shapes += marks
+    else:
+        ruler_ys, total_y, outcome_y = _rows(nomogram)
+        to_write_on = tuple(
+            ((_RIGHT + 34, y + 6), (_READINGS, y + 6)) for y in (*ruler_ys, total_y, outcome_y)
+        )
+        shapes += (Lines(paths=to_write_on, ink="grey", stroke="dotted", width=1),)
+    return Drawing(
+        title=f"{QUANTITIES[quantity]} nomogram: {_MEANINGS[quantity]}",
+        description=description,
+        width=720,
+        height=_rows(nomogram)[2] + 48,
+        shapes=shapes,
+    )
+
+
+def _rows(nomogram: Nomogram) -> tuple[list[float], float, float]:
+    """The heights of the predictors' rulers, the total's and the outcome's."""
+    rulers = [float(_POINTS_Y + _ROW * row) for row in range(1, len(nomogram.rulers) + 1)]
+    return rulers, rulers[-1] + 64, rulers[-1] + 102
+
+
+def _x(share: float) -> float:
+    return round(_LEFT + share * (_RIGHT - _LEFT), 1)
+
+
+def _full_total(nomogram: Nomogram) -> int:
+    return math.ceil(nomogram.most_points / 10 - 1e-9) * 10
+
+
+def _outcome_x(nomogram: Nomogram, outcome_pct: float) -> float:
+    return _x(nomogram.total_points(outcome_pct) / _full_total(nomogram))
+
+
+def _scale(y: float, low: float, high: float, place: Callable[[float], float], above: bool = False) -> Scale:
+    """A ruler with as many round numbers as fit. `place` need be neither linear nor rising."""
+
+    def multiples(step: float) -> list[float]:
+        return [k * step for k in range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)]
+
+    step = round_step((high - low) / 16)
+    while any(abs(place(a) - place(b)) < _NUMBERS_APART for a, b in pairwise(multiples(step))):
+        step = round_step(step * 1.5)
+    numbered = multiples(step)
+    start, end = sorted((place(low), place(high)))
+    ticks = [(place(value), signed(value, "g")) for value in numbered]
+    if len(ticks) < 2:  # so short that only its ends can be named, or only both together
+        ticks = sorted((place(value), signed(value, ".3g")) for value in (low, high))
+        if end - start < _NUMBERS_APART:
+            ticks = [(round((start + end) / 2, 1), f"{ticks[0][1]} to {ticks[1][1]}")]
+    parts = (10, 2) if f"{step:e}"[0] == "1" else (4, 2) if f"{step:e}"[0] == "2" else (5,)
+    per_step = (end - start) * step / (high - low)
+    minor = next((multiples(step / part) for part in parts if per_step / part >= _TICKS_APART), [])
+    minor_ticks = tuple(sorted({place(value) for value in minor} - {x for x, _ in ticks}))
+    return Scale(y=y, start=start, end=end, ticks=tuple(ticks), minor_ticks=minor_ticks, text_above=above)
+
+
+def _name(y: float, title: str, unit: str = "") -> list[Shape]:
+    below = [Label(x=1, y=y + 18, text=unit, size=12, ink="grey")] if unit else []
+    return [Label(x=1, y=y + (2 if unit else 4), text=title, bold=True), *below]
+
+
+@lru_cache(maxsize=32)
+def _blank(
+    nomogram: Nomogram, fitted_ranges: tuple[Range, ...], quantity: Quantity, limit_pct: float
+) -> tuple[Shape, ...]:
+    """It is the same for nearly every patient, and takes far longer to lay out than their marks."""
+    ruler_ys, total_y, outcome_y = _rows(nomogram)
+    shapes = [*_name(_POINTS_Y, "Points"), _scale(_POINTS_Y, 0, 100, lambda p: _x(p / 100), above=True)]
+    bands = []
+    for y, ruler, fitted in zip(ruler_ys, nomogram.rulers, fitted_ranges, strict=True):
+        predictor = PREDICTORS[PREDICTORS[ruler.predictor].read_as]
+        place = lambda reading, ruler=ruler: _x(nomogram.points(ruler, reading) / 100)  # noqa: E731
+        shapes += _name(y, predictor.label, f"{predictor.symbol}, {predictor.unit}")
+        shapes.append(_scale(y, ruler.low, ruler.high, place))
+        bands.append(_band(place(fitted[0]), place(fitted[1]), y))
+    fitted_band = Lines(paths=tuple(bands), closed=True, fill=0.16, width=0, ink="grey", label="Fitted range")
+
+    full = _full_total(nomogram)
+    low, high = nomogram.outcome_pct(0), nomogram.outcome_pct(full)
+    if clip_pct(low) < clip_pct(high):
+        low, high = clip_pct(low), clip_pct(high)
+    shapes += [
+        *_name(total_y, "Total points"),
+        _scale(total_y, 0, full, lambda points: _x(points / full), above=True),
+        *_name(outcome_y, QUANTITIES[quantity], "% of rectum"),
+        _scale(outcome_y, low, high, lambda pct: _outcome_x(nomogram, pct)),
+    ]
+    if low <= limit_pct <= high:
+        x, text = _outcome_x(nomogram, limit_pct), f"{OMEGAS[quantity]} = {limit_pct:g}%"
+        ticks = (((x, outcome_y - 13), (x, outcome_y + 5)), ((x, outcome_y + 23), (x, outcome_y + 29)))
+        shapes.append(Lines(paths=ticks, ink="orange", width=2))
+        shapes.append(
+            Label(x=x, y=outcome_y + 42, text=text, anchor="middle", size=12, bold=True, ink="orange")
+        )
+    return (fitted_band, *shapes)
+
+
+def _band(start: float, end: float, y: float) -> tuple[Point, ...]:
+    return (start, y - 7), (end, y - 7), (end, y), (start, y)
+
+
+def _patient(
+    nomogram: Nomogram,
+    values: Mapping[PredictorName, float],
+    half_width_pct: float,
+    quantity: Quantity,
+    limit_pct: float,
+) -> tuple[tuple[Shape, ...], str]:
+    """The readings stand in a column of their own, where no guide can cross them."""
+    ruler_ys, total_y, outcome_y = _rows(nomogram)
+    guides: list[tuple[Point, ...]] = []
+    marks: list[Shape] = []
+    said, earned = [], []
+    for y, ruler in zip(ruler_ys, nomogram.rulers, strict=True):
+        read_as = PREDICTORS[ruler.predictor].read_as
+        earned.append(nomogram.points(ruler, values[read_as]))
+        x, points = _x(earned[-1] / 100), f"{earned[-1]:.1f} points"
+        reading = f"{PREDICTORS[read_as].symbol} = {values[read_as]:.4g}"
+        guides.append(((x, y), (x, _POINTS_Y)))
+        marks += [Dot(x=x, y=y), Dot(x=x, y=_POINTS_Y, radius=3), *_reading(y, points, reading)]
+        said.append(f"{reading} earns {points}")
+
+    outcome_pct = nomogram.outcome_pct(sum(earned))
+    x = _outcome_x(nomogram, outcome_pct)
+    guides.append(((x, total_y), (x, outcome_y)))
+    low_pct, high_pct = clip_pct(outcome_pct - half_width_pct), clip_pct(outcome_pct + half_width_pct)
+    start, end = (min(max(_outcome_x(nomogram, pct), _LEFT), _RIGHT) for pct in (low_pct, high_pct))
+    total = f"{sum(round(points, 1) for points in earned):.1f} points"  # as the column adds up
+    answer = f"{beside_limit(clip_pct(outcome_pct), limit_pct)}%"
+    band = (_band(start, end, outcome_y),)
+    return (
+        Lines(paths=band, closed=True, fill=0.25, width=0, ink="blue", label="95% prediction interval"),
+        Lines(paths=tuple(guides), ink="blue", stroke="dashed", width=1.25, label="This patient"),
+        *marks,
+        Dot(x=x, y=total_y, radius=3),
+        Dot(x=x, y=outcome_y, radius=6),
+        *_reading(total_y, total),
+        *_reading(outcome_y, answer, f"{low_pct:.1f} to {high_pct:.1f}", size=17),
+    ), f"{'; '.join(said)}. The total of {total} gives a {QUANTITIES[quantity]} of {answer}."
+
+
+def _reading(y: float, text: str, below: str = "", size: float = 13) -> list[Label]:
+    labels = [Label(x=_READINGS, y=y + 2, text=text, anchor="end", size=size, bold=True, ink="blue")]
+    if below:
+        labels.append(Label(x=_READINGS, y=y + 18, text=below, anchor="end", size=12, ink="grey"))
+    return labels

@@ -1,0 +1,1 @@
+"""From a cohort's rows to a validated model and its report."""

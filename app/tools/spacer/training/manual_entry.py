@@ -1,0 +1,151 @@
+"""A form for linear equations that were fitted elsewhere, such as in R or a spreadsheet."""
+
+import math
+from typing import Any
+
+from pydantic import ValidationError, create_model
+
+from app.errors import InputError
+from app.toolkit.contract.inputs import InvalidFields, entry, validate
+from app.toolkit.models.model_file import Check, ManualEntry, ModelFile
+from app.tools.spacer.method.equations import QUANTITIES, Equation, Quantity, Range, SpacerParameters, Variant
+from app.tools.spacer.method.predictors import PREDICTORS, PredictorName, predictor_values
+from app.tools.spacer.model import KIND, check_inputs, file_fields
+from app.tools.spacer.schemas import MEASUREMENTS, Measurements
+from app.tools.spacer.training.rows import TreatmentInputs
+
+_PREFIXES: dict[Quantity, str] = {"pre_rv55_pct": "pre", "delta_rv55_pct": "delta"}
+_RANGED = [name for name, predictor in PREDICTORS.items() if predictor.read_as == name]
+_CHECK_TOLERANCE_PCT = 0.06  # an answer may be typed to one decimal
+
+
+def _equation_fields(quantity: Quantity) -> dict[str, Any]:
+    name, prefix = QUANTITIES[quantity], _PREFIXES[quantity]
+    fields: dict[str, Any] = {
+        f"{prefix}_intercept": (float, entry(f"{name}: constant", unit="%", ge=-1000, le=1000))
+    }
+    for key, each in PREDICTORS.items():
+        title, hint = f"{name}: coefficient of {each.symbol}", f"{each.title}. Leave it empty if unused."
+        fields[f"{prefix}_{key}"] = (float | None, entry(title, None, hint=hint, ge=-1e4, le=1e4))
+    hint = "R's residual standard error, or a spreadsheet's standard error of the estimate."
+    fields[f"{prefix}_residual_sd"] = (float, entry(f"{name}: residual SD", unit="%", hint=hint, gt=0, le=30))
+    return fields
+
+
+def _fields() -> dict[str, Any]:
+    """In pairs, so that a form of two columns has the equations side by side."""
+    fields: dict[str, Any] = {
+        "name": (str, entry("Model's name", min_length=1, max_length=200)),
+        "source": (str, entry("Who fitted it, and how", "", max_length=2000)),
+    }
+    for pair in zip(*(_equation_fields(quantity).items() for quantity in QUANTITIES), strict=True):
+        fields.update(pair)
+    for key in _RANGED:
+        each = PREDICTORS[key]
+        for end, word in (("low", "lowest"), ("high", "highest")):
+            title, hint = f"{each.label}: {word} in the cohort", f"Needed if an equation uses {each.symbol}."
+            fields[f"{key}_{end}"] = (
+                float | None,
+                entry(title, None, hint=hint, unit=each.unit, ge=0, le=1e5),
+            )
+    fields["patients"] = (int, entry("Patients in the cohort", ge=5, le=100_000))
+    for measured in MEASUREMENTS:
+        info = Measurements.model_fields[measured]
+        default = ... if info.is_required() else None
+        title = f"Check patient: {info.title}"
+        fields[f"check_{measured}"] = (
+            info.annotation,
+            entry(title, default, unit=measured.rpartition("_")[2]),
+        )
+    for quantity, name in QUANTITIES.items():
+        hint = "As your own software predicts it. It guards against a slip of typing or of units."
+        fields[f"check_{quantity}"] = (float, entry(f"Check patient: predicted {name}", unit="%", hint=hint))
+    return fields
+
+
+LinearModel = create_model("LinearModel", __base__=TreatmentInputs, __module__=__name__, **_fields())
+
+
+def build(form: Any) -> ModelFile[SpacerParameters]:
+    variant = Variant(**{quantity: _equation(form, quantity) for quantity in QUANTITIES})
+    slot = "model_1" if "distance_cm" in variant.reads else "model_2"
+    try:
+        parameters = SpacerParameters(
+            **{slot: variant}, treatment=form.treatment, fitted_ranges=_ranges(form, variant)
+        )
+    except ValidationError as error:
+        raise InputError(f"The model is not valid: {error.errors()[0]['msg']}.", "Correct it.") from None
+    check = _check(form, variant)
+    model = KIND.build(
+        parameters,
+        check_inputs(parameters),
+        name=form.name,
+        source=form.source,
+        patients=form.patients,
+        **file_fields(parameters),
+    )
+    return model.model_copy(update={"checks": (check, *model.checks)})
+
+
+def _equation(form: Any, quantity: Quantity) -> Equation:
+    prefix, name = _PREFIXES[quantity], QUANTITIES[quantity]
+    typed = {key: getattr(form, f"{prefix}_{key}") or 0 for key in PREDICTORS}
+    coefficients = {key: beta for key, beta in typed.items() if abs(beta) > 1e-12}
+    if not coefficients:
+        raise InputError(f"{name} has no predictor.", "Enter a coefficient.", field=f"{prefix}_overlap_pct")
+    terms = len(coefficients) + 1
+    if form.patients <= terms:
+        cause = f"{name} has {terms} terms, which {form.patients} patients can't determine."
+        raise InputError(cause, "Check the number of patients.", field="patients")
+    return Equation(
+        intercept=getattr(form, f"{prefix}_intercept"),
+        coefficients=coefficients,
+        # With no covariance, allow for the coefficients' own error at a patient of average leverage.
+        residual_sd=getattr(form, f"{prefix}_residual_sd") * math.sqrt(1 + terms / form.patients),
+        degrees_of_freedom=form.patients - terms,
+    )
+
+
+def _ranges(form: Any, variant: Variant) -> dict[PredictorName, Range]:
+    ranges, problems = {}, []
+    for name in _RANGED:
+        low, high, label = getattr(form, f"{name}_low"), getattr(form, f"{name}_high"), PREDICTORS[name].label
+        if low is None and high is None and name not in variant.reads:
+            continue
+        if low is None or high is None or low >= high:
+            remedy = "Enter its lowest and a higher highest value: they set the nomogram's rulers."
+            field = f"{name}_{'low' if low is None else 'high'}"
+            problems.append(InputError(f"{label} needs its range in the cohort.", remedy, field=field))
+        ranges[name] = (low, high)
+    if problems:
+        raise InvalidFields(problems)
+    return ranges
+
+
+def _check(form: Any, variant: Variant) -> Check:
+    try:
+        patient = validate(Measurements, {name: getattr(form, f"check_{name}") for name in MEASUREMENTS})
+    except InputError as error:
+        raise InputError(
+            f"Check patient: {error.cause}", error.remedy, field=f"check_{error.field}"
+        ) from None
+    values = predictor_values(patient)
+    for name in variant.reads - values.keys():
+        raise InputError(
+            "The check patient lacks a value that the model uses.", "Enter it.", field=f"check_{name}"
+        )
+    expected: dict[str, float] = {quantity: getattr(form, f"check_{quantity}") for quantity in QUANTITIES}
+    for quantity, equation in variant.equations.items():
+        if abs((obtained := equation.mean(values)) - expected[quantity]) > _CHECK_TOLERANCE_PCT:
+            cause = (
+                f"These coefficients give the check patient a {QUANTITIES[quantity]} of {obtained:.2f}, "
+                f"not {expected[quantity]:g}."
+            )
+            remedy = "Check each coefficient's digits, sign and unit: percentages, cc and cm."
+            raise InputError(cause, remedy, field=f"check_{quantity}")
+    return Check(
+        inputs=patient.model_dump(exclude_none=True), outputs=expected, tolerance=_CHECK_TOLERANCE_PCT
+    )
+
+
+MANUAL_ENTRY = ManualEntry("Linear coefficients", LinearModel, build)

@@ -1,0 +1,101 @@
+"""The spacer's pages: the assessment, the blank nomograms and the cut-off explorer."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from app.clinic.models import approval
+from app.clinic.records.answering import Setting
+from app.errors import NotFoundError
+from app.toolkit.contract.inputs import validate
+from app.tools.spacer.assessment import ASSESSMENT
+from app.tools.spacer.display import cutoff_presentation
+from app.tools.spacer.display.card import input_table
+from app.tools.spacer.display.flowchart_drawing import flowchart_drawing
+from app.tools.spacer.display.nomogram_drawing import nomogram_drawing
+from app.tools.spacer.method.equations import QUANTITIES, Quantity
+from app.tools.spacer.schemas import VARIANT_TITLES, VariantChoice
+from app.tools.spacer.web import queries
+from app.ui.access import ModelBuilder, TheClinic
+from app.ui.analysis.pages import AnalysisPage
+from app.ui.forms.form import Form
+from app.ui.rendering.pages import is_live, render
+
+router = APIRouter()
+_SHEETS: dict[str, Quantity] = {"pre-rv55": "pre_rv55_pct", "delta-rv55": "delta_rv55_pct"}
+
+
+def _initial(setting: Setting) -> dict[str, Any]:
+    assert setting.model is not None
+    return {"variant": setting.model.file.parameters.default_variant}
+
+
+def _extras(setting: Setting) -> dict[str, Any]:
+    """The form asks for what the active model reads, and nothing else."""
+    assert setting.model is not None
+    parameters = setting.model.file.parameters
+    number, limits = parameters.default_variant, setting.context.policy
+    always = parameters.variants[number].reads
+    ever = set().union(*(variant.reads for variant in parameters.variants.values()))
+    wall = ("wall_cc", "distance_cm")
+    return {
+        "parameters": parameters,
+        "preview": (
+            flowchart_drawing(limits),
+            *(nomogram_drawing(parameters, number, each, limits.of(each)) for each in QUANTITIES),
+        ),
+        "asked_always": [name for name in wall if name in always],
+        "asked_for_model_1": [name for name in wall if name in ever - always],
+    }
+
+
+AnalysisPage(ASSESSMENT, "spacer/assess.html", _initial, _extras).add_to(router)
+
+
+@router.get("/spacer/nomograms")
+def nomograms(request: Request, clinic: TheClinic) -> Response:
+    return _sheet(request, clinic, None)
+
+
+@router.get("/spacer/nomograms/{sheet}")
+def one_nomogram(sheet: str, request: Request, clinic: TheClinic) -> Response:
+    if sheet not in _SHEETS:
+        raise NotFoundError("There is no such nomogram.", f"Open one of: {', '.join(_SHEETS)}.")
+    return _sheet(request, clinic, sheet)
+
+
+def _sheet(request: Request, clinic: TheClinic, sheet: str | None) -> Response:
+    choice = validate(VariantChoice, {"variant": request.query_params.get("variant")})
+    blanks = queries.blank_nomograms(clinic, choice.variant)
+    shown = [_SHEETS[sheet]] if sheet else list(QUANTITIES)
+    parameters = blanks.model.file.parameters
+    return render(
+        request,
+        "spacer/nomograms.html",
+        blanks=blanks,
+        shown=[blanks.nomograms[quantity] for quantity in shown],
+        sheet=sheet,
+        sheets={name: QUANTITIES[quantity] for name, quantity in _SHEETS.items()},
+        variants={number: VARIANT_TITLES[number] for number in parameters.variants},
+        inputs=input_table(parameters, parameters.variants[blanks.variant].reads),
+        flowchart=flowchart_drawing(blanks.limits),
+    )
+
+
+@router.get("/spacer/cohorts/{cohort_id}/cutoffs")
+def cutoff_explorer(cohort_id: str, request: Request, clinic: TheClinic, _: ModelBuilder) -> Response:
+    cohort, (active, limits) = queries.spacer_cohort(clinic, cohort_id), queries.in_force(clinic)
+    form = Form(queries.Trial, {**vars(limits), "model_id": active.version.id, **request.query_params})
+    values: dict[str, Any] = {"cohort": cohort, "form": form, "limits": limits, "found": None}
+    with form.catching():
+        found = queries.explore(clinic, cohort, form.parse())
+        values |= {"found": found, "shown": cutoff_presentation.explore(found.patients, found.pool)}
+    if is_live(request):
+        return render(request, "spacer/cutoff_result.html", live=True, **values)
+    with clinic.reading() as session:
+        models = {
+            version.id: f"Version {version.number} ({status}): {version.name}"
+            for version, status in approval.statuses(session, ASSESSMENT.tool)
+        }
+    values |= {"models": models, "sweep_to_pct": cutoff_presentation.SWEEP_TO_PCT}
+    return render(request, "spacer/cutoffs.html", form.status, live=False, **values)

@@ -1,0 +1,119 @@
+"""The API of an analysis, and a record as the API gives it."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated, Any, TypeVar, cast
+
+from fastapi import APIRouter, Request
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field, create_model
+
+from app.clinic.accounts.roles import Actor
+from app.clinic.clinic import Clinic
+from app.clinic.patients.orm import OfPatient, patient_columns
+from app.clinic.records import records
+from app.clinic.records.answering import Evaluation, Subject, evaluate, prepare
+from app.clinic.records.orm import Record, RecordEntry
+from app.toolkit.contract.analysis import Analysis
+from app.toolkit.contract.inputs import Inputs
+from app.ui.access import TheClinic
+
+S = TypeVar("S", bound=Inputs)
+
+
+class RecordSummary(BaseModel):
+    id: str
+    kind: str
+    headline: str
+    patient_id: str | None
+    patient_name: str | None
+    patient_birth_date: str | None
+    case_id: str | None
+    simulated: bool
+    user: str
+    created_at: datetime
+
+
+class RecordJson(RecordSummary):
+    """A record also has the keys of its result."""
+
+    inputs: dict[str, Any]
+    model: dict[str, Any] | None
+    limits: dict[str, Any] | None
+    files: list[dict[str, str]]
+    mapping: dict[str, list[str]]
+    exports: Annotated[dict[str, str], Field(description="Each file's SHA-256, by name.")]
+    choices: dict[str, str]
+    advice: str | None
+    software_version: str
+    decisions: list[dict[str, Any]]
+    outcomes: list[dict[str, Any]]
+
+
+def patient_json(row: OfPatient) -> dict[str, str | None]:
+    return {name: value or None for name, value in patient_columns(row.patient).items()}
+
+
+def summary_json(record: Record) -> dict[str, Any]:
+    return {
+        "id": record.id,
+        "kind": record.kind,
+        "headline": record.headline,
+        **patient_json(record),
+        "case_id": record.case_id,
+        "simulated": record.simulated,
+        "user": record.user_name,
+        "created_at": record.created_at.isoformat(),
+    }
+
+
+def record_json(record: Record, entries: Sequence[RecordEntry] = ()) -> dict[str, Any]:
+    appended = {
+        f"{kind}s": [
+            each.values | {"user": each.user_name, "at": each.at.isoformat()} | each.finding
+            for each in entries
+            if each.kind == kind
+        ]
+        for kind in ("decision", "outcome")
+    }
+    summary = summary_json(record)
+    return summary | record.basis | {"inputs": record.inputs} | appended | record.outputs | {"id": record.id}
+
+
+def save_response(request: Request, clinic: Clinic, actor: Actor, evaluation: Evaluation) -> JSONResponse:
+    record = records.save(clinic, actor, evaluation, request.headers.get("idempotency-key"))
+    return JSONResponse(record_json(record), 201, {"Location": f"/api/v1/records/{record.id}"})
+
+
+def preview_response(evaluation: Evaluation) -> JSONResponse:
+    return JSONResponse(evaluation.answer.result.model_dump(mode="json"))
+
+
+def add_analysis_api(router: APIRouter, analysis: Analysis, path: str) -> None:
+    """POST `path` saves a record; POST `path`/preview gives the same result and stores nothing."""
+    name = "".join(word.capitalize() for word in analysis.kind.split("."))
+    body: Any = create_model(f"{name}Request", __base__=(Subject, analysis.inputs))
+    saved = create_model(f"{name}Record", __base__=(RecordJson, analysis.result))
+
+    def answer(clinic: Clinic, given: Any) -> Evaluation:
+        subject = _part(Subject, given)
+        setting = prepare(clinic, analysis, subject.case_id, subject.slot)
+        return evaluate(setting, _part(analysis.inputs, given), subject)
+
+    def save(given: body, request: Request) -> JSONResponse:
+        """Send an `Idempotency-Key` header, and a retry of the same request gives the same record."""
+        clinic = request.app.state.clinic  # resolving these as dependencies is a twentieth of a save
+        return save_response(request, clinic, request.state.actor, answer(clinic, given))
+
+    def preview(given: body, clinic: TheClinic) -> JSONResponse:
+        return preview_response(answer(clinic, given))
+
+    title = analysis.title
+    router.post(path, status_code=201, response_model=saved, summary=f"{title}: compute and save")(save)
+    router.post(f"{path}/preview", response_model=analysis.result, summary=f"{title}: compute only")(preview)
+
+
+def _part(schema: type[S], whole: Inputs) -> S:
+    """Those fields of a validated request that belong to `schema`."""
+    values = {name: getattr(whole, name) for name in schema.model_fields}
+    return cast(S, schema.model_construct(whole.model_fields_set & values.keys(), **values))

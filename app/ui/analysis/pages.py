@@ -1,0 +1,178 @@
+"""The page of an analysis: type or upload, confirm the structures, see the result, and save it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Request, Response
+from starlette.datastructures import FormData
+
+from app.clinic.accounts.roles import Actor
+from app.clinic.cases import cases
+from app.clinic.clinic import Clinic
+from app.clinic.patients.orm import patient_columns
+from app.clinic.records import records
+from app.clinic.records.answering import Evaluation, Setting, Subject, evaluate, prepare
+from app.clinic.storage.schema import new_id
+from app.errors import ConflictError, InputError
+from app.toolkit.contract.analysis import Analysis
+from app.ui.access import Posted, TheClinic, User
+from app.ui.cases import case_mapping
+from app.ui.forms.form import Form, specs_of
+from app.ui.forms.uploads import uploaded
+from app.ui.rendering.pages import is_live, redirect, render
+
+_READY_CASES = 6
+
+
+def _nothing(_: Setting) -> Mapping[str, Any]:
+    return {}
+
+
+@dataclass(frozen=True)
+class AnalysisPage:
+    analysis: Analysis
+    template: str  # it extends analysis.html
+    initial: Callable[[Setting], Mapping[str, Any]] = _nothing  # values that a new form starts with
+    extras: Callable[[Setting], Mapping[str, Any]] = _nothing  # more for the template
+
+    def add_to(self, router: APIRouter) -> None:
+        router.add_api_route(self.analysis.page, self.open, methods=["GET"])
+        router.add_api_route(self.analysis.page, self.submit, methods=["POST"])
+        if self.analysis.structures:
+            router.add_api_route(f"{self.analysis.page}/upload", self.upload, methods=["POST"])
+
+    def open(self, request: Request, clinic: TheClinic) -> Response:
+        """`?case=` works on a stored case, and `?from=` starts from a record's inputs."""
+        query = request.query_params
+        values = self._carried(query)
+        who: dict[str, Any] = {"case_id": query.get("case"), "slot": query.get("slot")}
+        if "from" in query:
+            with clinic.reading() as session:
+                record = records.get(session, query["from"])
+            # Another case has other structure sets and plans.
+            moved = who["case_id"] not in (None, record.case_id)
+            values = {
+                k: v for k, v in record.inputs.items() if not (moved and k in ("structure_set", "plan"))
+            }
+            who["case_id"] = who["case_id"] or record.case_id
+            who["slot"] = who["slot"] or (record.basis["model"] or {}).get("slot")
+            if not moved:
+                who |= patient_columns(record.patient)
+        setting = self._prepare(clinic, who)
+        given = {name: value for name, value in values.items() if value is not None}
+        form = Form(self.analysis.inputs, {**self.initial(setting), **given})
+        return self._show(request, setting, form, Form(Subject, who))
+
+    def submit(self, request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
+        form, subject = Form(self.analysis.inputs, posted), Form(Subject, posted)
+        setting = self._prepare(clinic, subject.values())
+        action = posted.get("action", "" if is_live(request) else "calculate")
+        if setting.stored_case and case_mapping.reset_if_moved(setting, form, posted.get("proposed_for")):
+            return self._show(request, setting, form, subject)
+        evaluation = None
+        begun = "confirmed" in posted if setting.stored_case else not action or form.touched([*form.specs])
+        if begun or action in ("calculate", "save"):
+            evaluation = _evaluate(setting, form, subject, saving=action == "save")
+        if evaluation and action == "save":
+            with form.catching():
+                return _save(clinic, actor, evaluation, posted)
+        return self._show(request, setting, form, subject, evaluation, confirmed="confirmed" in posted)
+
+    def upload(self, request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
+        carried, case_id, slot = self._carried(posted), str(posted.get("case_id", "")), posted.get("slot")
+        form = Form(self.analysis.inputs)
+        with form.catching(), uploaded(clinic, posted.getlist("files")) as sources:
+            if case_id:
+                stored = cases.add_files(clinic, actor, case_id, sources)
+            else:
+                case = cases.one_case(sources)
+                if not case.structure_sets:
+                    raise InputError("There is no structure set among these files.", "Add the RTSTRUCT.")
+                stored = cases.store(clinic, actor, case)
+            query = {"case": stored.id, **({"slot": slot} if slot else {}), **carried}
+            return redirect(f"{self.analysis.page}?{urlencode(query)}")
+        who = {"case_id": case_id or None, "slot": slot}
+        setting = self._prepare(clinic, who)
+        for name, value in {**self.initial(setting), **carried}.items():
+            form.set(name, value)
+        return self._show(request, setting, form, Form(Subject, who))
+
+    def _carried(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The typed values that outlast an upload, by way of the URL: no text, which could name a patient."""
+        carried = {}
+        for name, spec in specs_of(self.analysis.inputs).items():
+            text = given.get(name)
+            plain = spec.choices or spec.type in ("number", "integer", "boolean")
+            # A box that was merely left unticked must not overrule what the files say.
+            if plain and text and not spec.several and not (spec.optional and text == "false"):
+                carried[name] = text
+        return carried
+
+    def _prepare(self, clinic: Clinic, who: Mapping[str, Any]) -> Setting:
+        case_id = who.get("case_id") if self.analysis.structures else None
+        return prepare(clinic, self.analysis, case_id, who.get("slot"))
+
+    def _show(
+        self,
+        request: Request,
+        setting: Setting,
+        form: Form[Any],
+        subject: Form[Subject],
+        evaluation: Evaluation | None = None,
+        *,
+        confirmed: bool = False,
+    ) -> Response:
+        mapping = presentation = None
+        picture: list[Any] = []
+        with form.catching():
+            mapping = case_mapping.propose(setting, form) if setting.stored_case else None
+            if evaluation:
+                presentation = evaluation.answer.present()
+            elif mapping:
+                picture = case_mapping.picture(mapping, form)
+        values = {
+            "analysis": self.analysis,
+            "setting": setting,
+            "form": form,
+            "subject": subject,
+            "stored": setting.stored_case,
+            "mapping": mapping,
+            "picture": picture,
+            "presentation": presentation,
+            "warnings": evaluation.answer.result.warnings if evaluation else (),
+            "confirmed": confirmed or presentation is not None,
+            "live": is_live(request),
+        }
+        if is_live(request):
+            return render(request, "parts/live_result.html", **values)
+        ready: Any = ()
+        if self.analysis.structures and not setting.stored_case:
+            with request.app.state.clinic.reading() as session:
+                ready = cases.newest(session, _READY_CASES)
+        values |= {"ready_cases": ready, "save_key": new_id(), **self.extras(setting)}
+        return render(request, self.template, max(form.status, subject.status), **values)
+
+
+def _evaluate(setting: Setting, form: Form[Any], subject: Form[Subject], saving: bool) -> Evaluation | None:
+    # Half a birth date shouldn't hide the result, so the patient is checked only when saving.
+    who = Subject()
+    if saving:
+        with subject.catching():
+            who = subject.parse()
+            in_files = setting.stored_case and setting.stored_case.patient_id
+            if not (who.patient_id or in_files or setting.analysis.study):
+                raise InputError("Patient ID is missing.", "Enter it to save a record.", field="patient_id")
+    with form.catching():
+        inputs = form.parse()
+        return None if subject.problems else evaluate(setting, inputs, who)
+    return None
+
+
+def _save(clinic: Clinic, actor: Actor, evaluation: Evaluation, posted: FormData) -> Response:
+    if posted.get("seen_with", evaluation.setting.fingerprint) != evaluation.setting.fingerprint:
+        cause = "Nothing was saved: the model, the clinic's limits or the case's files have just changed."
+        raise ConflictError(cause, "Check the new result, and save again.")
+    record = records.save(clinic, actor, evaluation, str(posted.get("save_key", "")))
+    return redirect(f"/records/{record.id}", "The record is saved.")

@@ -1,0 +1,1 @@
+"""A case on a page: confirming its structures, and viewing its slices."""

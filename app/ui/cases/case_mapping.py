@@ -1,0 +1,145 @@
+"""The step after an upload: the proposed structures, with volumes and pictures, for the user to confirm."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from app.clinic.records.answering import Setting
+from app.errors import InputError
+from app.toolkit.contract.analysis import Analysis
+from app.toolkit.contract.mapping import NO_STRUCTURE, StructureNeed, choice_of, matches, named
+from app.toolkit.display.charts import nth_look
+from app.toolkit.display.presentation import Block, Table
+from app.ui.forms.form import Form
+
+if TYPE_CHECKING:
+    from app.dosimetry.geometry.structure import Structure
+    from app.formats.cases.case import Case, StructureSet
+
+
+@dataclass(frozen=True)
+class Part:
+    need: StructureNeed
+    likely: Mapping[str, str]  # by name: the name with its volume
+    others: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class CaseMapping:
+    structure_set: "StructureSet"
+    scans: Mapping[str, str]  # labels, by what names each
+    plans: Mapping[str, str]
+    parts: Sequence[Part]
+    proposed_for: str
+
+
+def propose(setting: Setting, form: Form[Any]) -> CaseMapping:
+    """Fills in the parts that the form leaves open, where the names settle them."""
+    case, analysis = setting.context.case, setting.analysis
+    assert case is not None
+    structure_set = _structure_set(case, form, analysis)
+    form.set("structure_set", choice_of(case, structure_set))
+    parts = []
+    for need in _needs(setting):
+        found = matches(structure_set, need, setting.context.aliases)
+        if not any(form.texts[need.field]):
+            settled = found if len(found) == 1 or need.all_matches else []
+            form.set(need.field, settled or (NO_STRUCTURE if need.without and not found else None))
+        chosen = named(form.texts[need.field])
+        likely = [name for name in structure_set.names if name in found or name in chosen]
+        others = [name for name in structure_set.names if name not in likely]
+        parts.append(
+            Part(
+                need,
+                {name: f"{name} ({_volume(structure_set, name)})" for name in likely},
+                {name: f"{name} (empty)" if structure_set.is_empty(name) else name for name in others},
+            )
+        )
+    plans = case.plan_choices(structure_set) | case.dose_choices(structure_set)
+    return CaseMapping(structure_set, _scans(case), plans, parts, _proposed_for(setting, form))
+
+
+def reset_if_moved(setting: Setting, form: Form[Any], proposed_for: object) -> bool:
+    """Choices among one structure set's names, or for one model's parts, mean nothing for another."""
+    if proposed_for in (None, _proposed_for(setting, form)):
+        return False
+    for name in ("plan", *(need.field for need in _needs(setting))):
+        form.set(name, None)
+    return True
+
+
+def _needs(setting: Setting) -> Sequence[StructureNeed]:
+    assert setting.analysis.structures is not None
+    return setting.analysis.structures(setting.context.model)
+
+
+def _proposed_for(setting: Setting, form: Form[Any]) -> str:
+    return "|".join([form["structure_set"].text, *(need.standard or "" for need in _needs(setting))])
+
+
+def _scans(case: "Case") -> dict[str, str]:
+    """An edited copy has the original's label and date, so only its file tells it apart."""
+    labels = [f"{scan.label or 'Unnamed'} {scan.date}".strip() for scan in case.structure_sets]
+    counts = Counter(labels)
+    return {
+        choice_of(case, scan): label if counts[label] == 1 else f"{label} ({scan.source.name})"
+        for scan, label in zip(case.structure_sets, labels, strict=True)
+    }
+
+
+def _structure_set(case: "Case", form: Form[Any], analysis: Analysis) -> "StructureSet":
+    scans = case.structure_sets
+    if form["structure_set"].text or not scans:
+        return case.structure_set(form["structure_set"].text or None)
+    # The page shows which, and offers the others.
+    if analysis.default_structure_set:
+        return analysis.default_structure_set(case)
+    planned = [scan for scan in scans if case.plans_for(scan)]
+    return (planned or scans)[-1]
+
+
+def _volume(structure_set: "StructureSet", name: str) -> str:
+    try:
+        structure = structure_set.structure(name)
+    except InputError:
+        return "unreadable"
+    return "empty" if structure.is_empty else f"{structure.volume_cc:.1f} cc"
+
+
+def picture(mapping: CaseMapping, form: Form[Any]) -> list[Block]:
+    """The chosen structures on the slice that shows most of them, and from the side."""
+    from app.dosimetry.geometry.sections import section
+    from app.toolkit.display.slices import Layer, View, slice_drawing
+
+    rows, shown = [], []
+    for part in mapping.parts:
+        names = [name for name in named(form.texts[part.need.field]) if name in mapping.structure_set.names]
+        for name in names:
+            volume = _volume(mapping.structure_set, name)
+            rows.append((part.need.label, name, volume))
+            if volume.endswith("cc"):
+                shown.append(mapping.structure_set.structure(name))
+        if not names:
+            without = part.need.without if NO_STRUCTURE in form.texts[part.need.field] else None
+            rows.append((part.need.label, without or "Not chosen yet", ""))
+    table = Table(title="Chosen structures", columns=("Part", "Structure", "Volume"), rows=tuple(rows))
+    if not shown:
+        return [table]
+
+    def view(name: View, axis: str, position_mm: float) -> Block:
+        layers = [Layer(s.name, section(s, name, position_mm), *nth_look(i)) for i, s in enumerate(shown)]
+        title = f"{name.capitalize()}, {axis} = {position_mm:.1f} mm"
+        return slice_drawing(title, layers, name, half_width=True)
+
+    smallest = min(shown, key=lambda structure: structure.volume_cc)
+    x_mm = float(smallest.centroid_mm[0])
+    return [view("axial", "z", _busiest_slice(shown, smallest)), view("sagittal", "x", x_mm), table]
+
+
+def _busiest_slice(structures: Sequence["Structure"], smallest: "Structure") -> float:
+    def merit(z_mm: float) -> tuple[int, float]:
+        present = sum(bool(((s.lower_mm <= z_mm) & (z_mm < s.upper_mm)).any()) for s in structures)
+        return present, -abs(z_mm - smallest.centroid_mm[2])
+
+    return float(max(smallest.z_mm, key=merit))

@@ -1,0 +1,1 @@
+"""Forms and uploads, as every page takes them."""

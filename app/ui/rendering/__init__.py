@@ -1,0 +1,1 @@
+"""Pages, charts, drawings and PDFs."""

@@ -1,0 +1,1 @@
+"""Signing in, a user's own account, and managing users."""

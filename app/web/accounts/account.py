@@ -1,0 +1,92 @@
+"""A user's own password and API tokens."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from app.clinic.accounts import credentials, sign_in
+from app.clinic.accounts.accounts import PasswordChange
+from app.clinic.accounts.credentials import NewToken
+from app.clinic.accounts.orm import Credential
+from app.clinic.clinic import Clinic
+from app.ui.access import Posted, TheClinic, User
+from app.ui.forms.form import Form
+from app.ui.rendering.pages import redirect, render
+from app.web.accounts.sign_in import address_of, signed_in
+
+pages = APIRouter()
+api = APIRouter(tags=["Account"])
+
+
+def _show(
+    request: Request,
+    clinic: Clinic,
+    password: Form[PasswordChange] | None = None,
+    token: Form[NewToken] | None = None,
+    secret: str = "",
+) -> Response:
+    password, token = password or Form(PasswordChange), token or Form(NewToken)
+    with clinic.reading() as session:
+        tokens = credentials.tokens(session, request.state.actor.name)
+    values = {"password": password, "token": token, "tokens": tokens, "secret": secret}
+    return render(request, "accounts/account.html", max(password.status, token.status), **values)
+
+
+@pages.get("/account")
+def account_page(request: Request, clinic: TheClinic) -> Response:
+    return _show(request, clinic)
+
+
+@pages.post("/account/password")
+def password_form(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
+    form = Form(PasswordChange, posted)
+    with form.catching():
+        secret = sign_in.change_password(clinic, actor, form.parse(), address_of(request))
+        return signed_in(
+            clinic, secret, "/account", "Your password is changed, and other sign-ins have ended."
+        )
+    return _show(request, clinic, password=form)
+
+
+@pages.post("/account/tokens")
+def token_form(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
+    form = Form(NewToken, posted)
+    with form.catching():
+        _, secret = credentials.create_token(clinic, actor, actor.name, form.parse().label)
+        return _show(request, clinic, secret=secret)
+    return _show(request, clinic, token=form)
+
+
+@pages.post("/tokens/{token_id}/revoke")
+def revoke_form(token_id: str, clinic: TheClinic, actor: User) -> Response:
+    owner = credentials.revoke_token(clinic, actor, token_id).user_name
+    return redirect("/account" if owner == actor.name else f"/admin/users/{owner}", "The token is revoked.")
+
+
+def token_json(token: Credential) -> dict[str, Any]:
+    return {"id": token.id, "label": token.label, "created_at": token.created_at, "used_at": token.used_at}
+
+
+@api.get("/account")
+def your_account(clinic: TheClinic, actor: User) -> dict[str, Any]:
+    with clinic.reading() as session:
+        tokens = credentials.tokens(session, actor.name)
+    return {"name": actor.name, "roles": actor.roles, "tokens": [token_json(token) for token in tokens]}
+
+
+@api.put("/account/password", status_code=204)
+def change_your_password(change: PasswordChange, request: Request, clinic: TheClinic, actor: User) -> None:
+    sign_in.change_password(clinic, actor, change, address_of(request))
+
+
+@api.post("/tokens", status_code=201)
+def create_a_token(new: NewToken, clinic: TheClinic, actor: User) -> dict[str, Any]:
+    """Its secret is given only here."""
+    token, secret = credentials.create_token(clinic, actor, actor.name, new.label)
+    return token_json(token) | {"token": secret}
+
+
+@api.delete("/tokens/{token_id}", status_code=204)
+def revoke_a_token(token_id: str, clinic: TheClinic, actor: User) -> None:
+    """Your own or, for an admin, anyone's."""
+    credentials.revoke_token(clinic, actor, token_id)

@@ -1,0 +1,1 @@
+"""The audit log, the clinic's settings and erasure."""

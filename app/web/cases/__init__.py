@@ -1,0 +1,1 @@
+"""Uploading, listing and viewing cases, and the inbox."""

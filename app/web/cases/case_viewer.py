@@ -1,0 +1,132 @@
+"""A case's structures, slices and DVHs: the parts of its page, their downloads, and the same for the API."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+
+from app.clinic.cases import cases
+from app.clinic.cases.orm import StoredCase
+from app.clinic.clinic import Clinic
+from app.errors import InputError, NotFoundError
+from app.toolkit.dvh.schemas import DvhRequest, DvhSummary, SliceRequest
+from app.ui.access import TheClinic
+from app.ui.rendering.pages import download, render
+
+if TYPE_CHECKING:
+    from app.formats.cases.case import Case
+    from app.ui.cases.case_view import CaseView
+
+pages = APIRouter(prefix="/cases/{case_id}")
+api = APIRouter(prefix="/cases/{case_id}", tags=["Cases"])
+
+Asked = Annotated[DvhRequest, Query()]
+
+
+def _stored(clinic: Clinic, case_id: str) -> StoredCase:
+    with clinic.reading() as session:
+        return cases.get(session, case_id)
+
+
+def _case(clinic: Clinic, case_id: str) -> "Case":
+    return cases.load(clinic, _stored(clinic, case_id))
+
+
+def _view(request: Request, case: "Case") -> "CaseView":
+    from app.ui.cases.case_view import CaseView
+
+    return CaseView(case, request.query_params)
+
+
+def viewer(request: Request, clinic: Clinic, stored: StoredCase) -> dict[str, Any]:
+    """The values for cases/viewer.html."""
+    try:
+        return _view(request, cases.load(clinic, stored)).template_values()
+    except InputError as error:
+        return {"viewer": None, "viewer_problem": str(error)}
+
+
+@pages.get("/viewer/{part}")
+def viewer_part(
+    case_id: str, part: Literal["pictures", "slice", "table"], request: Request, clinic: TheClinic
+) -> Response:
+    stored = _stored(clinic, case_id)
+    view = _view(request, cases.load(clinic, stored))
+    if part == "slice" and not view.stack:
+        raise NotFoundError("This case has no contours.", "Add its structure set.")
+    return render(request, f"cases/viewer_{part}.html", stored=stored, live=True, **view.template_values())
+
+
+@pages.get("/metrics.csv")
+def metrics_download(case_id: str, request: Request, clinic: TheClinic) -> Response:
+    from app.toolkit.dvh.display import metrics_csv
+
+    view = _view(request, _case(clinic, case_id))
+    summary = view.summary
+    if view.metric_form.problems:
+        raise view.metric_form.problems[0]
+    return download(metrics_csv(summary), f"metrics-{case_id[:8]}.csv", "text/csv")
+
+
+@pages.get("/curves.csv")
+def curves_download(case_id: str, request: Request, clinic: TheClinic) -> Response:
+    from app.toolkit.dvh.display import curves_csv
+
+    view = _view(request, _case(clinic, case_id))
+    return download(curves_csv(view.summary, view.found.curves), f"dvh-{case_id[:8]}.csv", "text/csv")
+
+
+@api.get("/dvh")
+def volumes_and_dvh_metrics(case_id: str, asked: Asked, clinic: TheClinic) -> DvhSummary:
+    """As `foredose dvh --json` gives them. A metric that is null has its reason under `withheld`."""
+    from app.toolkit.dvh.summary import summarise
+
+    return summarise(_case(clinic, case_id), asked)
+
+
+@api.get("/dvh/curves")
+def dvh_curves(case_id: str, asked: Asked, clinic: TheClinic) -> dict[str, Any]:
+    """Cumulative, and straight between their points. Each starts at the share that the dose grid covers."""
+    from app.toolkit.dvh.summary import case_dvhs
+
+    found = case_dvhs(_case(clinic, case_id), asked)
+    curves = [
+        {
+            "name": curve.name,
+            "plan": curve.plan,
+            "volume_cc": curve.volume_cc,
+            "dose_gy": curve.dvh.dose_gy.round(5).tolist(),
+            "volume_fraction": curve.dvh.volume_fraction.round(9).tolist(),
+        }
+        for curve in found.curves
+        if curve.dvh
+    ]
+    return {"warnings": found.warnings, "dose_source": found.source, "curves": curves}
+
+
+@api.get("/slice")
+def contours_and_isodose_lines(
+    case_id: str, asked: Annotated[SliceRequest, Query()], clinic: TheClinic
+) -> dict[str, Any]:
+    """In patient millimetres: (x, y) for axial, (y, z) for sagittal and (x, z) for coronal."""
+    from app.dosimetry.geometry.sections import isodose_levels, section
+
+    case, where = _case(clinic, case_id), (asked.view, asked.position_mm)
+    scan = case.structure_set(asked.structure_set)
+    outlines = {name: section(scan.structure(name), *where) for name in asked.structure or scan.names}
+    isodoses = []
+    if asked.isodose_gy:
+        if (dose := case.dose(scan, asked.plan)) is None:
+            raise InputError("The case has no dose.", "Add its RTDOSE file.", field="isodose_gy")
+        isodoses = isodose_levels(dose, *where, list(asked.isodose_gy))
+    return {
+        "simulated": case.simulated,
+        "structures": [{"name": name, "outlines_mm": _listed(rings)} for name, rings in outlines.items()],
+        "isodoses": [
+            {"dose_gy": dose_gy, "lines_mm": _listed(lines)}
+            for dose_gy, lines in zip(asked.isodose_gy, isodoses, strict=True)
+        ],
+    }
+
+
+def _listed(lines: list[Any]) -> list[Any]:
+    return [line.round(3).tolist() for line in lines]

@@ -1,0 +1,182 @@
+"""Uploading cases, listing them, and the way from each into the tools."""
+
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import APIRouter, File, Request, Response, UploadFile
+
+from app.clinic.cases import cases
+from app.clinic.cases.orm import StoredCase
+from app.clinic.clinic import Clinic
+from app.clinic.records import search as record_search
+from app.clinic.records.answering import prepare
+from app.toolkit.contract.analysis import Analysis
+from app.toolkit.contract.inputs import Inputs, entry
+from app.toolkit.contract.mapping import matches
+from app.ui.access import Posted, TheClinic, User
+from app.ui.analysis.api import patient_json
+from app.ui.forms.form import Form
+from app.ui.forms.uploads import uploaded
+from app.ui.rendering.pages import redirect, render
+from app.ui.rendering.paging import PageNumber, page_of
+from app.web.cases import case_viewer
+from app.web.errors import problem_json
+
+pages = APIRouter(prefix="/cases")
+api = APIRouter(prefix="/cases", tags=["Cases"])
+
+Files = Annotated[list[UploadFile], File(description="DICOM RT files, DVH exports, or zips of them.")]
+
+
+class CaseSearch(Inputs):
+    patient_id: str = entry("Patient ID", "", max_length=200)
+
+
+def fed_by(clinic: Clinic, stored: StoredCase) -> list[Analysis]:
+    """The analyses that the case has the files for, and a structure named for each part."""
+    kinds = {file.kind for file in stored.files}
+    fed = []
+    for analysis in clinic.analyses.values():
+        if (
+            analysis.structures
+            and "structures" in kinds
+            and (kinds & {"dose", "dvh"} or not analysis.needs_dose)
+        ):
+            context = prepare(clinic, analysis, stored.id).context
+            needs = [need for need in analysis.structures(context.model) if need.without is None]
+            scans = context.case.structure_sets if context.case else ()
+            if any(all(matches(scan, need, context.aliases) for need in needs) for scan in scans):
+                fed.append(analysis)
+    return fed
+
+
+def _list(
+    request: Request,
+    clinic: Clinic,
+    form: Form[CaseSearch],
+    page: int = 1,
+    report: cases.Uploaded | None = None,
+) -> Response:
+    with clinic.reading() as session:
+        found = page_of(partial(cases.newest, session, patient_id=form["patient_id"].text.strip()), page)
+    return render(request, "cases/list.html", form.status, form=form, page=found, report=report)
+
+
+@pages.get("")
+def list_page(request: Request, clinic: TheClinic, page: PageNumber = 1) -> Response:
+    return _list(request, clinic, Form(CaseSearch), page)
+
+
+@pages.post("/search")
+def search_form(request: Request, clinic: TheClinic, posted: Posted, page: PageNumber = 1) -> Response:
+    return _list(request, clinic, Form(CaseSearch, posted), page)
+
+
+@pages.post("")
+def upload_form(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
+    form, report = Form(CaseSearch), None
+    with form.catching(), uploaded(clinic, posted.getlist("files")) as sources:
+        report = cases.upload(clinic, actor, sources)
+        if len(report.cases) == 1 and not report.errors:
+            left = (
+                f" {len(report.skipped)} other files, such as images, were not kept."
+                if report.skipped
+                else ""
+            )
+            return redirect(f"/cases/{report.cases[0].id}", f"The case is stored.{left}")
+    return _list(request, clinic, form, report=report)
+
+
+def _show(request: Request, clinic: Clinic, case_id: str, form: Form[Inputs]) -> Response:
+    with clinic.reading() as session:
+        stored = cases.get(session, case_id)
+        saved = record_search.of_case(session, case_id)
+        decided = record_search.decided(session, saved)
+    fed = fed_by(clinic, stored)
+    others = [a for a in clinic.analyses.values() if a.structures and a not in fed]
+    has_pair = max(sum(file.kind == kind for file in stored.files) for kind in ("plan", "dvh")) > 1
+    values = {
+        "stored": stored,
+        "saved": saved,
+        "decided": decided,
+        "fed": fed,
+        "others": others,
+        "pair_links": [link for tool in clinic.tools.values() for link in tool.pair_links if has_pair],
+        "form": form,
+    }
+    return render(
+        request, "cases/case.html", form.status, **values, **case_viewer.viewer(request, clinic, stored)
+    )
+
+
+@pages.get("/{case_id}")
+def case_page(case_id: str, request: Request, clinic: TheClinic) -> Response:
+    return _show(request, clinic, case_id, Form(Inputs))
+
+
+@pages.post("/{case_id}/files")
+def more_files_form(
+    case_id: str, request: Request, clinic: TheClinic, actor: User, posted: Posted
+) -> Response:
+    form = Form(Inputs)
+    with form.catching(), uploaded(clinic, posted.getlist("files")) as sources:
+        cases.add_files(clinic, actor, case_id, sources)
+        return redirect(f"/cases/{case_id}", "The files are added.")
+    return _show(request, clinic, case_id, form)
+
+
+def case_json(stored: StoredCase) -> dict[str, Any]:
+    return {
+        "id": stored.id,
+        **patient_json(stored),
+        "origin": stored.origin,
+        "simulated": stored.simulated,
+        "updated_at": stored.updated_at,
+        "files": [file.as_json() for file in stored.files],
+    }
+
+
+@api.post("", status_code=201)
+def upload_cases(files: Files, clinic: TheClinic, actor: User) -> dict[str, Any]:
+    """Each patient's files become a case. One patient's bad file doesn't stop the others."""
+    with uploaded(clinic, files) as sources:
+        report = cases.upload(clinic, actor, sources)
+    return {
+        "cases": [case_json(stored) for stored in report.cases],
+        "skipped": [{"file": name, "reason": reason} for name, reason in report.skipped],
+        "errors": [problem_json(error) for error in report.errors],
+    }
+
+
+@api.get("")
+def list_cases(clinic: TheClinic, page: PageNumber = 1) -> dict[str, Any]:
+    """Newest first."""
+    return search_cases(CaseSearch(), clinic, page)
+
+
+@api.post("/search")
+def search_cases(search: CaseSearch, clinic: TheClinic, page: PageNumber = 1) -> dict[str, Any]:
+    with clinic.reading() as session:
+        found = page_of(partial(cases.newest, session, patient_id=search.patient_id), page)
+    return {"cases": [case_json(stored) for stored in found.rows], **found.place_json()}
+
+
+@api.get("/{case_id}")
+def read_a_case(case_id: str, clinic: TheClinic) -> dict[str, Any]:
+    """With its structure sets, its plans, and the analyses that it can feed."""
+    with clinic.reading() as session:
+        stored = cases.get(session, case_id)
+    case = cases.load(clinic, stored)
+    return case_json(stored) | {
+        "structure_sets": [
+            {"uid": s.uid, "label": s.label, "structures": s.names} for s in case.structure_sets
+        ],
+        "plans": [{"uid": plan.uid, "label": plan.label} for plan in case.plans],
+        "feeds": [analysis.kind for analysis in fed_by(clinic, stored)],
+    }
+
+
+@api.post("/{case_id}/files")
+def add_files_to_a_case(case_id: str, files: Files, clinic: TheClinic, actor: User) -> dict[str, Any]:
+    with uploaded(clinic, files) as sources:
+        return case_json(cases.add_files(clinic, actor, case_id, sources))

@@ -1,0 +1,91 @@
+"""What the planning system has sent: each case, what it still lacks, and the tools that it can feed."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Request, Response
+from sqlalchemy import exists, func, select
+
+from app.clinic.accounts.roles import Actor
+from app.clinic.cases import cases, inbox
+from app.clinic.cases.orm import SetAside, StoredCase
+from app.clinic.clinic import Clinic
+from app.clinic.records.orm import Record
+from app.clinic.storage.schema import now
+from app.toolkit.display.numbers import counted
+from app.ui.access import Posted, TheClinic, User
+from app.ui.analysis.api import patient_json
+from app.ui.rendering.pages import redirect, render
+from app.ui.rendering.paging import PageNumber, page_of
+from app.web.cases.cases import case_json, fed_by
+
+pages = APIRouter(prefix="/inbox")
+api = APIRouter(prefix="/inbox", tags=["Cases"])
+
+_PAGE_SIZE = 10  # each case's files are read
+_NEW_FOR = timedelta(days=7)
+
+
+def waiting(clinic: Clinic, _: Actor) -> Iterable[tuple[str, str]]:
+    unused = select(func.count()).where(
+        StoredCase.origin == inbox.RECEIVED,
+        StoredCase.updated_at > now() - _NEW_FOR,
+        ~exists().where(Record.case_id == StoredCase.id),
+    )
+    with clinic.reading() as session:
+        new, aside = session.scalar(unused), session.scalar(select(func.count()).select_from(SetAside))
+    if new:
+        yield f"New from the planning system: {counted(new, 'case')}", "/inbox"
+    if aside:
+        yield f"Sent again with changes, and set aside: {counted(aside, 'object')}", "/inbox"
+
+
+def _contents(clinic: Clinic, number: int) -> dict[str, Any]:
+    with clinic.reading() as session:
+        page = page_of(partial(cases.newest, session, origin=inbox.RECEIVED), number, _PAGE_SIZE)
+        aside = inbox.set_aside(session)
+    rows = [(stored, inbox.lacking(clinic, stored), fed_by(clinic, stored)) for stored in page.rows]
+    return {"page": page, "rows": rows, "aside": aside}
+
+
+@pages.get("")
+def inbox_page(request: Request, clinic: TheClinic, page: PageNumber = 1) -> Response:
+    return render(request, "cases/inbox.html", **_contents(clinic, page))
+
+
+@pages.post("/set-aside/{sha256}")
+def set_aside_form(sha256: str, clinic: TheClinic, actor: User, posted: Posted) -> Response:
+    if posted.get("action") == "discard":
+        inbox.settle(clinic, actor, sha256, keep=False)
+        return redirect("/inbox", "The changed object is discarded.")
+    inbox.settle(clinic, actor, sha256, keep=True)
+    return redirect("/inbox", "The changed object is in its patient's case, beside the first version.")
+
+
+@api.get("")
+def read_the_inbox(clinic: TheClinic, page: PageNumber = 1) -> dict[str, Any]:
+    contents = _contents(clinic, page)
+    return {
+        "cases": [
+            case_json(stored) | {"lacks": lacks, "feeds": [analysis.kind for analysis in fed]}
+            for stored, lacks, fed in contents["rows"]
+        ],
+        "set_aside": [
+            {key: getattr(each, key) for key in ("sha256", "case_id", "name", "sender", "at")}
+            | patient_json(each)
+            for each in contents["aside"]
+        ],
+        "page": page,
+        "has_next": contents["page"].has_next,
+    }
+
+
+@api.post("/set-aside/{sha256}")
+def keep_or_discard_a_changed_object(
+    sha256: str, keep: Annotated[bool, Body(embed=True)], clinic: TheClinic, actor: User
+) -> dict[str, Any] | None:
+    """With `keep`, it answers with the case that the object joined."""
+    stored = inbox.settle(clinic, actor, sha256, keep)
+    return case_json(stored) if stored else None

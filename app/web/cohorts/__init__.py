@@ -1,0 +1,1 @@
+"""Making, reading and training on cohorts."""

@@ -1,0 +1,203 @@
+"""The API of cohorts and training."""
+
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, File, Form, Response, UploadFile
+from pydantic import JsonValue, TypeAdapter, ValidationError
+
+from app.clinic.clinic import Clinic
+from app.clinic.cohorts import cohorts, from_cases, imports
+from app.clinic.cohorts.cohorts import Naming, SetAside
+from app.clinic.cohorts.imports import Preview
+from app.clinic.models import drafts
+from app.errors import InputError
+from app.toolkit.contract.inputs import entry, validate
+from app.toolkit.models.cohort_rows import without_duplicates
+from app.toolkit.models.training import kind_of, trainer_of
+from app.ui.access import ModelBuilder, TheClinic
+from app.ui.forms.uploads import uploaded
+from app.ui.rendering.paging import PageNumber, page_of
+from app.web.cases.cases import Files
+from app.web.cohorts.display import RowNumber, cohort_json, member_json
+from app.web.cohorts.imports import download_a_template
+from app.web.cohorts.pages import export_a_cohort, reading_options, trainer_for
+from app.web.jobs import job_json
+
+api = APIRouter(prefix="/cohorts", tags=["Cohorts"])
+
+Text = Annotated[str, Form()]
+TableFile = Annotated[UploadFile, File(description="CSV or XLSX.")]
+Columns = Annotated[
+    str, Form(description="A JSON object: each field's header, or “(none)”, if not as proposed.")
+]
+Units = Annotated[str, Form(description="A JSON object: each field's unit, if not as its header says.")]
+Options = Annotated[dict[str, Any] | None, Body(description="See /cohorts/schemas/{tool}.")]
+
+api.get("/templates/{tool}", response_class=Response)(download_a_template)
+api.get("/{cohort_id}/export", response_class=Response)(export_a_cohort)
+
+
+class Collecting(Naming):
+    tool: str = entry("Tool", max_length=40)
+
+
+def _object(text: str, field: str, values: Any = str) -> dict[str, Any]:
+    try:
+        return TypeAdapter(dict[str, values]).validate_json(text)
+    except ValidationError:
+        remedy = 'Write it as {"field": "value"}.'
+        raise InputError(f"“{field}” is not a JSON object of the right kind.", remedy, field=field) from None
+
+
+def _read(clinic: Clinic, cohort_id: str) -> dict[str, Any]:
+    with clinic.reading() as session:
+        left_out = cohorts.members(session, cohort_id, False)
+        excluded = [{k: v for k, v in member_json(member).items() if k != "row"} for member in left_out]
+        return cohort_json(cohorts.summary(session, cohort_id)) | {"excluded": excluded}
+
+
+def _preview(clinic: Clinic, tool: str, file: UploadFile, columns: str, units: str) -> Preview:
+    with uploaded(clinic, [file], "file") as (source,):
+        return imports.preview(clinic, tool, source, _object(columns, "columns"), _object(units, "units"))
+
+
+@api.get("")
+def list_cohorts(clinic: TheClinic, _: ModelBuilder) -> dict[str, Any]:
+    with clinic.reading() as session:
+        return {"cohorts": [cohort_json(summary) for summary in cohorts.summaries(session)]}
+
+
+@api.get("/schemas/{tool}")
+def read_the_fields_of_a_tool(tool: str, clinic: TheClinic, _: ModelBuilder) -> dict[str, Any]:
+    """JSON Schemas of a table's columns, the options for reading and for training, and a typed model."""
+    trainer, typed = trainer_of(clinic.tool(tool)), kind_of(clinic.tool(tool)).manual_entry
+    schemas = {
+        "table": trainer.table_row,
+        "reading": trainer.extraction.options if trainer.extraction else None,
+        "training": trainer.options,
+        "entry": typed.inputs if typed else None,
+    }
+    return {name: schema.model_json_schema() if schema else None for name, schema in schemas.items()}
+
+
+@api.post("/table/preview")
+def preview_a_table(
+    tool: Text,
+    file: TableFile,
+    clinic: TheClinic,
+    _: ModelBuilder,
+    columns: Columns = "{}",
+    units: Units = "{}",
+) -> dict[str, Any]:
+    """How it would be read. Nothing is stored. With a `problem`, its columns have yet to be matched."""
+    seen = _preview(clinic, tool, file, columns, units)
+    entries = without_duplicates(seen.entries)
+    return {
+        "headers": seen.headers,
+        "columns": seen.columns,
+        "problem": str(seen.error) if seen.error else None,
+        "notes": seen.notes,
+        "rows": [each.row for each in entries if each.row is not None],
+        "excluded": [{"place": each.place, "reason": each.reason} for each in entries if each.row is None],
+    }
+
+
+@api.post("/table", status_code=201)
+def import_a_table(
+    tool: Text,
+    name: Text,
+    file: TableFile,
+    clinic: TheClinic,
+    actor: ModelBuilder,
+    columns: Columns = "{}",
+    units: Units = "{}",
+) -> dict[str, Any]:
+    name = validate(Naming, {"name": name}).name
+    return _read(
+        clinic,
+        imports.from_table(clinic, actor, tool, name, _preview(clinic, tool, file, columns, units)).id,
+    )
+
+
+@api.post("/dicom", status_code=202)
+def import_dicom_files(
+    tool: Text,
+    name: Text,
+    files: Files,
+    clinic: TheClinic,
+    actor: ModelBuilder,
+    options: Annotated[str, Form(description="A JSON object; see /cohorts/schemas/{tool}.")] = "{}",
+) -> dict[str, Any]:
+    """The job that reads them, whose `cohort_id` is the new cohort."""
+    name = validate(Naming, {"name": name}).name
+    chosen = validate(from_cases.extraction_of(clinic, tool).options, _object(options, "options", JsonValue))
+    with uploaded(clinic, files) as sources:
+        return job_json(from_cases.from_cases(clinic, actor, tool, name, sources, chosen))
+
+
+@api.post("/outcomes", status_code=201)
+def collect_outcomes(given: Collecting, clinic: TheClinic, actor: ModelBuilder) -> dict[str, Any]:
+    return _read(clinic, imports.from_outcomes(clinic, actor, given.tool, given.name).id)
+
+
+@api.get("/{cohort_id}")
+def read_a_cohort(cohort_id: str, clinic: TheClinic, _: ModelBuilder) -> dict[str, Any]:
+    """With each row that is left out, and why."""
+    return _read(clinic, cohort_id)
+
+
+@api.get("/{cohort_id}/rows")
+def list_the_rows(cohort_id: str, clinic: TheClinic, _: ModelBuilder, page: PageNumber = 1) -> dict[str, Any]:
+    with clinic.reading() as session:
+        found = page_of(partial(cohorts.members, session, cohorts.find(session, cohort_id).id, None), page)
+    return {"rows": [member_json(member) for member in found.rows], **found.place_json()}
+
+
+@api.put("/{cohort_id}/rows/{row_id}/exclusion", status_code=204)
+def set_a_row_aside(
+    cohort_id: str, row_id: RowNumber, given: SetAside, clinic: TheClinic, actor: ModelBuilder
+) -> None:
+    cohorts.set_aside(clinic, actor, cohort_id, row_id, given.reason)
+
+
+@api.delete("/{cohort_id}/rows/{row_id}/exclusion", status_code=204)
+def take_a_row_back(cohort_id: str, row_id: RowNumber, clinic: TheClinic, actor: ModelBuilder) -> None:
+    cohorts.set_aside(clinic, actor, cohort_id, row_id, None)
+
+
+@api.post("/{cohort_id}/files", status_code=202)
+def add_files_to_a_cohort(
+    cohort_id: str, files: Files, clinic: TheClinic, actor: ModelBuilder
+) -> dict[str, Any]:
+    with uploaded(clinic, files) as sources:
+        return job_json(from_cases.add_cases(clinic, actor, cohort_id, sources))
+
+
+@api.post("/{cohort_id}/reading", status_code=202)
+def read_the_files_again(
+    cohort_id: str, clinic: TheClinic, actor: ModelBuilder, options: Options = None
+) -> dict[str, Any]:
+    """With other options, every patient's. Without any, those of the patients who failed or weren't read."""
+    chosen = None if options is None else validate(reading_options(clinic, cohort_id), options)
+    return job_json(from_cases.read_again(clinic, actor, cohort_id, chosen))
+
+
+@api.post("/{cohort_id}/training", status_code=202)
+def train_a_draft(
+    cohort_id: str, clinic: TheClinic, actor: ModelBuilder, options: Options = None
+) -> dict[str, Any]:
+    """The job. Once it is done, its `model_id` is the draft."""
+    chosen = validate(trainer_for(clinic, cohort_id).options, options or {})
+    return job_json(drafts.start_training(clinic, actor, cohort_id, chosen))
+
+
+@api.post("/{cohort_id}/copy", status_code=201)
+def copy_a_cohort(cohort_id: str, clinic: TheClinic, actor: ModelBuilder) -> dict[str, Any]:
+    return _read(clinic, cohorts.copy(clinic, actor, cohort_id).id)
+
+
+@api.delete("/{cohort_id}", status_code=204)
+def delete_a_cohort(cohort_id: str, clinic: TheClinic, actor: ModelBuilder) -> None:
+    """One that a model was trained on is kept."""
+    cohorts.remove(clinic, actor, cohort_id)

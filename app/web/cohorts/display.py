@@ -1,0 +1,75 @@
+"""A cohort and its rows as pages, exports and the API show them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+from fastapi import Path
+
+from app.clinic.cohorts.cohorts import Summary
+from app.clinic.cohorts.orm import Member
+from app.toolkit.contract.inputs import detail
+from app.toolkit.models.cohort_columns import title_of
+from app.toolkit.models.trainer import Row
+
+RowNumber = Annotated[int, Path(ge=1, le=2**62)]
+
+_MOST_SHOWN = 8
+
+
+def _plain_fields(schema: type[Row], rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The tool's fields that hold a single value in some row. Shapes and curves don't fit in a cell."""
+    own = (field for field in schema.model_fields if field not in Row.model_fields)
+    return [field for field in own if any(isinstance(row.get(field), int | float | str) for row in rows)]
+
+
+def flattened(row: Mapping[str, Any]) -> dict[str, Any]:
+    """A row for a spreadsheet: a list of values gets a numbered column for each, and shapes are left out."""
+    cells: dict[str, Any] = {}
+    for field, value in row.items():
+        each = (
+            {f"{field}_{n}": one for n, one in enumerate(value, 1)}
+            if isinstance(value, list)
+            else {field: value}
+        )
+        cells |= {name: one for name, one in each.items() if isinstance(one, int | float | str)}
+    return cells
+
+
+def rounded(row: Mapping[str, Any]) -> dict[str, Any]:
+    """The tool's own values, for reading. Shapes are left out."""
+
+    def short(value: Any) -> Any:
+        if isinstance(value, list):
+            return [short(each) for each in value]
+        return float(_cell(value)) if isinstance(value, float) else value
+
+    return {f: short(v) for f, v in row.items() if f not in Row.model_fields and not isinstance(v, dict)}
+
+
+def shown_values(schema: type[Row], rows: Sequence[Mapping[str, Any]]) -> tuple[list[str], list[list[str]]]:
+    """Column titles with units, and each row's cells. A column that only holds its default is left out."""
+    fields = schema.model_fields
+    shown = [f for f in _plain_fields(schema, rows) if any(row.get(f) != fields[f].default for row in rows)]
+    shown = shown[:_MOST_SHOWN]
+    units = {field: detail(schema, field, "unit") for field in shown}
+    titles = [title_of(schema, field) + (f" ({unit})" if unit else "") for field, unit in units.items()]
+    return titles, [[_cell(row.get(field)) for field in shown] for row in rows]
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return "Yes" if value else "No"
+    return "" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)
+
+
+def cohort_json(summary: Summary) -> dict[str, Any]:
+    about = {
+        k: getattr(summary.cohort, k)
+        for k in ("id", "tool", "name", "origin", "options", "notes", "created_at")
+    }
+    counts = {key: getattr(summary, key) for key in ("used", "left_out", "simulated", "frozen")}
+    return about | counts | {"user": summary.cohort.user_name}
+
+
+def member_json(member: Member) -> dict[str, Any]:
+    return {key: getattr(member, key) for key in ("id", "place", "patient_id", "state", "reason", "row")}

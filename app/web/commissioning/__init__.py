@@ -1,0 +1,1 @@
+"""Running the commissioning checks, and their report."""

@@ -1,0 +1,1 @@
+"""The demo: its simulated clinic and its sample files."""

@@ -1,0 +1,131 @@
+"""A model version as its pages and the API describe it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.clinic.clinic import Clinic
+from app.clinic.cohorts import cohorts
+from app.clinic.jobs import jobs
+from app.clinic.jobs.orm import Job
+from app.clinic.models import approval, registry, review
+from app.clinic.models.orm import ModelVersion
+from app.clinic.models.registry import LoadedModel
+from app.clinic.models.review import Comparison
+from app.clinic.records.orm import Record
+from app.toolkit.contract.inputs import Inputs, entry
+from app.toolkit.display.presentation import Table
+from app.ui.rendering.pages import when
+
+_ORIGINS = {
+    "published": "Published",
+    "local": "Trained in this clinic",
+    "simulated": "Trained on simulated patients",
+}
+
+
+class HistoryQuery(Inputs):
+    on: date | None = entry("Active on", None, ge=date(1970, 1, 2), le=date(2999, 1, 1))
+    tool: str | None = entry("Tool", None, max_length=40)
+
+
+class CohortChoice(Inputs):
+    cohort_id: str | None = entry("Cohort to score both on", None, max_length=64)
+
+
+def periods(clinic: Clinic, session: Session, query: HistoryQuery) -> list[approval.Period]:
+    """A day is the server's, as the times on the pages are."""
+    where = {"tool": clinic.tool(query.tool).name} if query.tool else {}
+    if query.on is None:
+        return approval.history(session, None, **where)
+    start, end = (
+        datetime.combine(day, time()).astimezone() for day in (query.on, query.on + timedelta(days=1))
+    )
+    return approval.history(session, (start, end), **where)
+
+
+def file_name(version: ModelVersion) -> str:
+    return f"{version.tool}-model-{version.number}{'-simulated' * (version.origin == 'simulated')}.json"
+
+
+def facts(loaded: LoadedModel) -> list[tuple[str, str]]:
+    version, model = loaded.version, loaded.file
+    brought_in = version.origin == "local" and version.cohort_id is None
+    items = [
+        ("Origin", "Uploaded or typed in" if brought_in else _ORIGINS[version.origin]),
+        ("Patients", f"{model.patients:,}" if model.patients else ""),
+        ("For", version.slot),
+        ("Added", f"{when(version.created_at)} by {version.user_name}"),
+        ("Check cases", f"{len(model.checks)}, all reproduced"),
+    ]
+    return [(name, value) for name, value in items if value]
+
+
+@dataclass(frozen=True)
+class Compared:
+    """`found` is None until the job is done."""
+
+    job: Job | None
+    unattended: bool = False
+    found: Comparison | None = None
+    outdated: bool = False  # another version has been activated since
+    scores: Table | None = None
+    changes: Sequence[tuple[Record, str]] = ()
+
+
+def compared(session: Session, version: ModelVersion) -> Compared:
+    job = review.latest(session, version.id)
+    if job is None or job.state != "done":
+        return Compared(job, job is not None and jobs.unattended(session, job))
+    found = Comparison.model_validate(job.result)
+    would_be = {change.record_id: change.would_be for change in found.changes}
+    records = session.scalars(select(Record).where(Record.id.in_(would_be)).order_by(Record.number.desc()))
+    return Compared(
+        job,
+        found=found,
+        outdated=found.active_id != registry.active_ids(session, version.tool).get(version.slot),
+        scores=_scores(session, version, job, found),
+        changes=[(record, would_be[record.id]) for record in records],
+    )
+
+
+def _scores(session: Session, version: ModelVersion, job: Job, found: Comparison) -> Table | None:
+    if found.this is None:
+        return None
+    sides = {f"This one (version {version.number})": found.this}
+    if found.active and found.active_id:
+        sides[f"Active (version {registry.find(session, found.active_id).number})"] = found.active
+    notes = [f"{title}: {side.problem}" for title, side in sides.items() if side.problem]
+    if job.cohort_id and job.cohort_id == version.cohort_id:
+        notes.append(
+            "This version was trained on these patients, which flatters it. Its validation is fairer."
+        )
+    names = dict.fromkeys(name for side in sides.values() for name in side.figures)
+    rows = tuple((name, *(figure(side.figures.get(name)) for side in sides.values())) for name in names)
+    cohort = f"“{cohorts.find(session, job.cohort_id).name}”" if job.cohort_id else "a cohort since deleted"
+    return Table(title=f"On {cohort}", columns=("Figure", *sides), rows=rows, note=" ".join(notes))
+
+
+def figure(value: float | None) -> str:
+    if value is None:
+        return "–"
+    return (f"{value:,.0f}" if abs(value) >= 1000 else f"{round(value, 8) + 0:.3g}").replace("-", "−")
+
+
+def version_json(version: ModelVersion, status: str) -> dict[str, Any]:
+    kept = ("id", "tool", "slot", "number", "name", "origin", "sha256", "cohort_id", "created_at")
+    return {key: getattr(version, key) for key in kept} | {"status": status, "user": version.user_name}
+
+
+def period_json(period: approval.Period) -> dict[str, Any]:
+    kept = {key: getattr(period.activation, key) for key in ("tool", "slot", "model_id", "action", "comment")}
+    return kept | {
+        "number": period.version.number if period.version else None,
+        "from": period.activation.at,
+        "until": period.until,
+        "user": period.activation.user_name,
+    }

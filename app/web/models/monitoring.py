@@ -1,0 +1,104 @@
+"""How each model's predictions have held up."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from sqlalchemy.orm import Session
+
+from app.clinic.accounts.roles import Actor, Permission
+from app.clinic.clinic import Clinic
+from app.clinic.models import approval, drift, monitoring, registry
+from app.clinic.models.monitoring import Figures
+from app.clinic.models.orm import ModelVersion
+from app.ui.access import TheClinic
+from app.ui.rendering.pages import render
+from app.web.models import monitoring_charts
+from app.web.models.display import version_json
+
+pages = APIRouter()
+api = APIRouter(tags=["Models"])
+
+
+def waiting(clinic: Clinic, actor: Actor) -> list[tuple[str, str]]:
+    """For the admin's home page."""
+    if not actor.may(Permission.ADMINISTER):
+        return []
+    with clinic.reading() as session:
+        return [
+            (
+                f"{clinic.tools[version.tool].title}: the model is drifting. {signs[0]}",
+                f"/models/{version.id}/monitoring",
+            )
+            for version, signs in monitoring.drifting(clinic, session)
+        ]
+
+
+def _active(clinic: Clinic, session: Session) -> list[tuple[ModelVersion, list[Figures]]]:
+    ids = [model_id for tool in clinic.tools for model_id in registry.active_ids(session, tool).values()]
+    return [
+        (
+            registry.find(session, each),
+            [monitoring.figures(t.observations) for t in monitoring.tracks(clinic, session, each)],
+        )
+        for each in ids
+    ]
+
+
+@pages.get("/monitoring")
+def overview_page(request: Request, clinic: TheClinic) -> Response:
+    with clinic.reading() as session:
+        models = [(v, found, monitoring_charts.summary_table(found)) for v, found in _active(clinic, session)]
+    return render(request, "models/monitoring_all.html", models=models)
+
+
+@pages.get("/models/{model_id}/monitoring")
+def monitoring_page(model_id: str, request: Request, clinic: TheClinic) -> Response:
+    with clinic.reading() as session:
+        version = registry.find(session, model_id)
+        tracks, years = (
+            monitoring.tracks(clinic, session, model_id),
+            monitoring.years(clinic, session, version.tool),
+        )
+        status = approval.status(session, version)
+    found = [monitoring.figures(track.observations) for track in tracks]
+    values = {
+        "found": found,
+        "summary": monitoring_charts.summary_table(found),
+        "sections": monitoring_charts.sections(tracks, found),
+        "years": monitoring_charts.years_table(years),
+        "least": drift.LEAST_OUTCOMES,
+    }
+    return render(
+        request,
+        "models/monitoring.html",
+        version=version,
+        tool=clinic.tool(version.tool),
+        status=status,
+        **values,
+    )
+
+
+@api.get("/monitoring")
+def monitor_the_active_models(clinic: TheClinic) -> dict[str, Any]:
+    """Bias is observed less predicted. `drift` holds a sentence for each sign of it."""
+    with clinic.reading() as session:
+        return {
+            "models": [
+                version_json(v, "active") | {"quantities": found} for v, found in _active(clinic, session)
+            ]
+        }
+
+
+@api.get("/models/{model_id}/monitoring")
+def monitor_a_model(model_id: str, clinic: TheClinic) -> dict[str, Any]:
+    """Each quantity's figures, observations and control chart, and the tool's tallies by year."""
+    with clinic.reading() as session:
+        years = monitoring.years(clinic, session, registry.find(session, model_id).tool)
+        tracks = monitoring.tracks(clinic, session, model_id)
+    quantities = [
+        monitoring.figures(track.observations).model_dump()
+        | vars(track)
+        | {"control_chart": drift.control_chart(track.observations)}
+        for track in tracks
+    ]
+    return {"quantities": quantities, "years": years}

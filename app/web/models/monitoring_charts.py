@@ -1,0 +1,111 @@
+"""Monitoring's tables and pictures."""
+
+from collections.abc import Sequence
+
+from app.clinic.models import drift
+from app.clinic.models.monitoring import Figures, Track, Year
+from app.toolkit.display.charts import Axis, Chart, Guide, Series
+from app.toolkit.display.presentation import Section, Table
+from app.web.models.display import figure
+
+_MOST_OPEN = 2
+
+
+def summary_table(found: Sequence[Figures]) -> Table:
+    rows = tuple(
+        (
+            _with_unit(each.quantity, each.unit),
+            f"{each.outcomes:,}",
+            figure(each.bias)
+            + (f" ({figure(each.bias_low)} to {figure(each.bias_high)})" if each.outcomes > 1 else ""),
+            figure(each.mean_absolute_error),
+            "–" if each.coverage is None else f"{each.coverage:.0%} (claims {each.claimed_coverage:.0%})",
+            "Drift"
+            if each.drift
+            else "Too few to judge"
+            if each.outcomes < drift.LEAST_OUTCOMES
+            else "No drift",
+        )
+        for each in found
+    )
+    columns = (
+        "Quantity",
+        "Outcomes",
+        "Bias (95% interval)",
+        "Mean absolute error",
+        "Within its interval",
+        "Lately",
+    )
+    return Table(title="", columns=columns, rows=rows, note="Bias is observed less predicted.")
+
+
+def years_table(years: Sequence[Year]) -> Table:
+    names = list(dict.fromkeys(name for year in years for name in year.means))
+    rows = tuple(
+        (str(y.year), f"{y.outcomes:,}", *(figure(y.means.get(name)) for name in names)) for y in years
+    )
+    note = "Means over the records of each year, under every version."
+    return Table(title="", columns=("Year", "Outcomes", *names), rows=rows, note=note)
+
+
+def sections(tracks: Sequence[Track], found: Sequence[Figures]) -> list[Section]:
+    return [
+        Section(
+            title=each.quantity,
+            blocks=(_against(track, each), _control(track, each)),
+            folded=place >= _MOST_OPEN and not each.drift,
+        )
+        for place, (track, each) in enumerate(zip(tracks, found, strict=True))
+    ]
+
+
+def _with_unit(text: str, unit: str) -> str:
+    return f"{text} ({unit})" if unit else text
+
+
+def _against(track: Track, found: Figures) -> Chart:
+    values = [value for each in track.observations for value in (each.predicted, each.observed)]
+    ends = (min(values), max(values))
+    series = [Series(label="As predicted", x=ends, y=ends, ink="grey", stroke="dashed")]
+    for label, ink, inside in ("Patients", "blue", True), ("Outside the interval", "orange", False):
+        if points := [each for each in track.observations if drift.covered(each) == inside]:
+            x, y = tuple(p.predicted for p in points), tuple(p.observed for p in points)
+            series.append(Series(label=label, x=x, y=y, mark="points", ink=ink))
+    return Chart(
+        title="Observed against predicted",
+        description=f"{found.quantity} of {found.outcomes} patients.",
+        x=Axis(label=_with_unit("Predicted", found.unit)),
+        y=Axis(label=_with_unit("Observed", found.unit)),
+        series=tuple(series),
+        half_width=True,
+    )
+
+
+def _control(track: Track, found: Figures) -> Chart:
+    chart = drift.control_chart(track.observations)
+    order = tuple(map(float, range(1, len(chart.errors) + 1)))
+    series = [
+        Series(label="Patients", x=order, y=tuple(chart.errors), mark="points", ink="grey"),
+        Series(label="Moving average", x=order, y=tuple(chart.averages)),
+    ]
+    if chart.limits:
+        both = (*chart.limits, None, *(-limit for limit in chart.limits))
+        series.append(
+            Series(
+                label="The average’s limits",
+                x=(*order, order[-1], *order),
+                y=both,
+                ink="red",
+                stroke="dashed",
+            )
+        )
+    first, last = (f"{at.astimezone():%Y-%m-%d}" for at in (track.times[0], track.times[-1]))
+    return Chart(
+        title="Control chart",
+        description=f"{found.quantity}: its error over time. {' '.join(found.drift) or 'No drift.'}",
+        x=Axis(label=f"Patients in order, {first} to {last}"),
+        y=Axis(label=_with_unit("Observed − predicted", found.unit)),
+        series=tuple(series),
+        guides=(Guide(axis="y", value=0, stroke="solid"),),
+        half_width=True,
+    )

@@ -1,0 +1,205 @@
+"""The pages of the model registry: the list, each card, adding a version, and approving it."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from app.clinic.accounts.roles import Actor, Permission
+from app.clinic.clinic import Clinic
+from app.clinic.cohorts import cohorts
+from app.clinic.models import approval, drafts, registry, review
+from app.clinic.models.approval import Approval, Comment
+from app.clinic.models.orm import Rejection
+from app.toolkit.contract.inputs import Inputs
+from app.toolkit.models.model_file import MAX_MODEL_BYTES
+from app.toolkit.models.training import kind_of
+from app.ui.access import Admin, ModelBuilder, Posted, TheClinic, User
+from app.ui.forms.form import Form
+from app.ui.forms.uploads import uploaded
+from app.ui.rendering.pages import download, redirect, render
+from app.web.models import display
+from app.web.models.display import CohortChoice, HistoryQuery
+
+pages = APIRouter(prefix="/models")
+
+_DRAFT_ADDED = "The model reproduces its check cases, and is stored as a draft."
+
+
+def waiting(clinic: Clinic, actor: Actor) -> list[tuple[str, str]]:
+    """For the home page: the drafts that this admin can decide on, and the tools that lack a model."""
+    tasks = []
+    if actor.may(Permission.ADMINISTER):
+        with clinic.reading() as session:
+            for tool in (tool for tool in clinic.tools.values() if tool.model):
+                versions = approval.statuses(session, tool.name)
+                for version in (version for version, status in versions if status == "draft"):
+                    if not approval.obstacle(clinic, session, actor, version):
+                        text = f"{tool.title}: review the draft “{version.name}”, by {version.user_name}"
+                        tasks.append((text, f"/models/{version.id}/review"))
+                if not versions and tool.trainer:
+                    tasks.append((f"{tool.title}: train its first model", f"/cohorts/new?tool={tool.name}"))
+    return tasks
+
+
+def _list(request: Request, clinic: Clinic, form: Form[Inputs]) -> Response:
+    with clinic.reading() as session:
+        groups = [
+            (tool, approval.statuses(session, tool.name)) for tool in clinic.tools.values() if tool.model
+        ]
+    return render(
+        request, "models/list.html", form.status, groups=groups, form=form, limit_mb=MAX_MODEL_BYTES >> 20
+    )
+
+
+@pages.get("")
+def list_page(request: Request, clinic: TheClinic) -> Response:
+    return _list(request, clinic, Form(Inputs))
+
+
+@pages.post("")
+def upload_form(request: Request, clinic: TheClinic, actor: Admin, posted: Posted) -> Response:
+    form = Form(Inputs)
+    with form.catching(), uploaded(clinic, posted.getlist("file"), "file") as (source, *_):
+        version = drafts.upload(clinic, actor, source)
+        return redirect(f"/models/{version.id}/review", _DRAFT_ADDED)
+    return _list(request, clinic, form)
+
+
+@pages.get("/history")
+def history_page(request: Request, clinic: TheClinic) -> Response:
+    form, periods = Form(HistoryQuery, request.query_params), []
+    with form.catching(), clinic.reading() as session:
+        periods = display.periods(clinic, session, form.parse())
+    choices = {tool.name: tool.title for tool in clinic.tools.values() if tool.model}
+    return render(request, "models/history.html", form.status, form=form, periods=periods, choices=choices)
+
+
+def _entry(request: Request, clinic: Clinic, tool: str, form: Form[Any]) -> Response:
+    title = drafts.manual_entry_of(clinic, tool).title
+    return render(request, "models/entry.html", form.status, tool=clinic.tool(tool), title=title, form=form)
+
+
+@pages.get("/entry/{tool}")
+def entry_page(tool: str, request: Request, clinic: TheClinic, _: Admin) -> Response:
+    return _entry(request, clinic, tool, Form(drafts.manual_entry_of(clinic, tool).inputs))
+
+
+@pages.post("/entry/{tool}")
+def entry_form(tool: str, request: Request, clinic: TheClinic, actor: Admin, posted: Posted) -> Response:
+    form = Form(drafts.manual_entry_of(clinic, tool).inputs, posted)
+    with form.catching():
+        version = drafts.enter(clinic, actor, tool, form.parse())
+        return redirect(f"/models/{version.id}/review", "The model is stored as a draft.")
+    return _entry(request, clinic, tool, form)
+
+
+def _show(
+    request: Request, clinic: Clinic, actor: Actor, model_id: str, page: str, form: Form[Any]
+) -> Response:
+    with clinic.reading() as session:
+        loaded = registry.load(clinic, session, model_id)
+        version, tool = loaded.version, clinic.tool(loaded.version.tool)
+        active_id = registry.active_ids(session, tool.name).get(version.slot)
+        values: dict[str, Any] = {
+            "version": version,
+            "tool": tool,
+            "status": approval.status(session, version),
+            "facts": display.facts(loaded),
+            "source": loaded.file.source,
+            "sections": [*kind_of(tool).describe(loaded.file), *loaded.file.report],
+            "active": registry.find(session, active_id) if active_id else None,
+            "rejection": session.get(Rejection, model_id),
+            "periods": [
+                p for p in approval.history(session, tool=tool.name) if p.activation.model_id == model_id
+            ],
+        }
+        if page == "review":
+            usable = [each for each in cohorts.summaries(session, tool=tool.name) if each.used]
+            compared = display.compared(session, version)
+            values |= {
+                "compared": compared,
+                "cohorts": {
+                    each.cohort.id: f"{each.cohort.name} ({each.used:,} patients)" for each in usable
+                },
+                "choice": Form(CohortChoice, {"cohort_id": compared.job and compared.job.cohort_id}),
+                "obstacle": approval.obstacle(clinic, session, actor, version),
+                "approvers": approval.approvers(clinic, session, version),
+            }
+        elif active_id == model_id:
+            values["earlier"] = approval.predecessor(session, version)
+            values["can_roll_back"] = approval.can_roll_back(session, version)
+    return render(request, f"models/{page}.html", form.status, form=form, **values)
+
+
+@pages.get("/{model_id}")
+def card_page(model_id: str, request: Request, clinic: TheClinic, actor: User) -> Response:
+    return _show(request, clinic, actor, model_id, "card", Form(Comment))
+
+
+@pages.get("/{model_id}/file")
+def download_a_model(model_id: str, clinic: TheClinic) -> Response:
+    with clinic.reading() as session:
+        version = registry.find(session, model_id)
+        return download(version.content, display.file_name(version), "application/json")
+
+
+@pages.get("/{model_id}/review")
+def review_page(model_id: str, request: Request, clinic: TheClinic, actor: ModelBuilder) -> Response:
+    return _show(request, clinic, actor, model_id, "review", Form(Approval))
+
+
+@pages.get("/{model_id}/comparison")
+def comparison_part(model_id: str, request: Request, clinic: TheClinic, _: ModelBuilder) -> Response:
+    """Asked for while the comparison runs, so that a comment that is being typed stays."""
+    with clinic.reading() as session:
+        version = registry.find(session, model_id)
+        return render(
+            request,
+            "models/comparison.html",
+            version=version,
+            compared=display.compared(session, version),
+        )
+
+
+@pages.post("/{model_id}/comparison")
+def comparison_form(model_id: str, clinic: TheClinic, actor: ModelBuilder, posted: Posted) -> Response:
+    review.start(clinic, actor, model_id, Form(CohortChoice, posted).parse().cohort_id)
+    return redirect(f"/models/{model_id}/review")
+
+
+@pages.post("/{model_id}/activation")
+def activation_form(
+    model_id: str, request: Request, clinic: TheClinic, actor: Admin, posted: Posted
+) -> Response:
+    form = Form(Approval, posted)
+    with form.catching():
+        version = approval.activate(clinic, actor, model_id, form.parse())
+        return redirect(
+            f"/models/{model_id}", f"Version {version.number} is active. Saved records keep their own."
+        )
+    return _show(request, clinic, actor, model_id, "review", form)
+
+
+@pages.post("/{model_id}/rejection")
+def rejection_form(
+    model_id: str, request: Request, clinic: TheClinic, actor: Admin, posted: Posted
+) -> Response:
+    form = Form(Approval, posted)
+    with form.catching():
+        version = approval.reject(clinic, actor, model_id, form.parse().comment)
+        return redirect("/models", f"Version {version.number} is rejected.")
+    return _show(request, clinic, actor, model_id, "review", form)
+
+
+@pages.post("/{model_id}/rollback")
+def rollback_form(
+    model_id: str, request: Request, clinic: TheClinic, actor: Admin, posted: Posted
+) -> Response:
+    form = Form(Comment, posted)
+    with form.catching():
+        if restored := approval.roll_back(clinic, actor, model_id, form.parse().comment):
+            return redirect(
+                f"/models/{restored.id}", f"Rolled back. Version {restored.number} is active again."
+            )
+        return redirect("/models", "Rolled back. No version is active in its place.")
+    return _show(request, clinic, actor, model_id, "card", form)

@@ -1,0 +1,1 @@
+"""Finding and reading records, and their PDFs."""

@@ -1,0 +1,141 @@
+"""Jobs under real worker processes, and the guarantee that each takes effect once."""
+
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from sqlalchemy import select
+
+from app.clinic.jobs import jobs, work
+from app.clinic.jobs.orm import Piece
+from app.clinic.models import drafts, registry
+from tests.support import lifecycle, toy
+from tests.support.environment import ROOT
+from tests.support.web import actor
+
+WORKER = """
+import sys
+import threading
+from app.cli.worker import work_until
+from app.clinic import job_queue
+from app.clinic.clinic import Clinic
+from app.clinic.settings import read_settings
+from tests.lifecycle.toy import load_tools
+job_queue.BEAT_S, job_queue.DEAD_AFTER_S = 0.2, 1
+job_queue.IDLE_S = 0.5
+work_until(threading.Event(), Clinic(read_settings(), {}), load_tools, "until-idle" in sys.argv)
+"""
+
+
+@pytest.fixture
+def start_worker(clinic):
+    started = []
+    place = {
+        "FOREDOSE_DATA_DIR": str(clinic.settings.data_dir),
+        "FOREDOSE_DATABASE_URL": clinic.settings.database_url,
+    }
+
+    def start(*words):
+        command = [sys.executable, "-c", WORKER, *words]
+        started.append(subprocess.Popen(command, cwd=ROOT, env=os.environ | place))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+def until(condition):
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return found
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
+    return state.strip()[:1] not in ("", "Z")
+
+
+def train(clinic, cohort_id, **options):
+    return drafts.start_training(clinic, actor("planner"), cohort_id, toy.Options(**options))
+
+
+def held(clinic, cohort_id, gate):
+    """A job that is in the middle of its fit, and the process that it is in."""
+    gate.touch()
+    job, started = train(clinic, cohort_id, hold_while=str(gate)), Path(f"{gate}.started")
+    return job, int(until(lambda: started.exists() and started.read_text()))
+
+
+def versions(clinic, cohort_id):
+    with clinic.reading() as session:
+        return [version.id for version in registry.trained_on(session, cohort_id)]
+
+
+@pytest.mark.both_engines
+def test_a_killed_job_finishes_once_after_a_restart_and_a_cancelled_one_never(clinic, start_worker, tmp_path):
+    cohort_id, worker = lifecycle.cohort(clinic), start_worker()
+    cancelled, pid = held(clinic, cohort_id, tmp_path / "first")
+    jobs.cancel(clinic, actor("planner"), cancelled.id)
+    until(lambda: not is_running(pid))
+
+    job, pid = held(clinic, cohort_id, tmp_path / "second")
+    worker.kill()
+    until(lambda: not is_running(pid))
+    (tmp_path / "second").unlink()
+    assert (jobs.wait(clinic, job.id, 0).state, versions(clinic, cohort_id)) == ("running", [])
+
+    start_worker()
+    job = jobs.wait(clinic, job.id, 120)
+    assert (job.state, versions(clinic, cohort_id)) == ("done", [job.model_id])
+    ends = {each.subject: each.details["state"] for each in lifecycle.audited(clinic, "job.finish")}
+    assert (ends[cancelled.id], ends[job.id]) == ("cancelled", "done")
+
+
+def test_the_servers_own_worker_ends_once_its_work_is_done(clinic, start_worker):
+    train(clinic, lifecycle.cohort(clinic))
+    assert start_worker("until-idle").wait(120) == 0
+    with clinic.reading() as session:
+        assert [job.state for job in jobs.recent(session, 5)] == ["done", "done"]  # and its comparison
+
+
+def test_a_job_that_keeps_crashing_fails_and_the_worker_lives(clinic, start_worker):
+    worker = start_worker()
+    crashing = jobs.wait(clinic, train(clinic, lifecycle.cohort(clinic), fault="crash").id, 120)
+    assert worker.poll() is None
+    assert crashing.state == "failed" and "stopped 3 times" in crashing.message
+
+
+@pytest.mark.both_engines
+def test_a_piece_that_two_workers_compute_takes_effect_once(clinic, tmp_path):
+    cohort_id, gate = lifecycle.cohort(clinic), tmp_path / "gate"
+    gate.touch()
+    train(clinic, cohort_id, hold_while=str(gate))
+    with clinic.reading() as session:
+        piece_id = session.scalar(select(Piece.id))
+    with ThreadPoolExecutor(2) as pool:
+        both = [pool.submit(work.run_piece, clinic, piece_id) for _ in range(2)]
+        started = Path(f"{gate}.started")
+        until(lambda: started.exists() and len(started.read_text().split()) == 2)
+        gate.unlink()
+        for each in both:
+            each.result()
+    assert len(versions(clinic, cohort_id)) == len(lifecycle.audited(clinic, "job.finish")) == 1
+
+
+def test_a_job_is_stored_with_its_audit_entry_or_not_at_all(clinic, monkeypatch):
+    cohort_id = lifecycle.cohort(clinic)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(jobs.audit, "log", lambda *_, **__: 1 / 0)
+        train(clinic, cohort_id)
+    with clinic.reading() as session:
+        assert jobs.recent(session, 5) == []
+    job, double_click = train(clinic, cohort_id), train(clinic, cohort_id)
+    assert [each.subject for each in lifecycle.audited(clinic, "job.submit")] == [job.id] == [double_click.id]
