@@ -12,7 +12,7 @@ import typer
 from app.errors import ForedoseError, InputError
 from app.toolkit.commands.terminal import json_line, progress_bar, readable, say
 from app.toolkit.contract.analysis import Analysis, Answer, Context
-from app.toolkit.contract.inputs import Inputs, validate
+from app.toolkit.contract.inputs import Inputs
 from app.toolkit.models.model_file import MAX_MODEL_BYTES, ModelFile, ModelKind, load_model
 
 if TYPE_CHECKING:
@@ -85,16 +85,15 @@ def for_each_case(
 
 def run_analysis(
     analysis: Analysis,
-    values: Mapping[str, Any],
+    inputs: Inputs,
     context: Context,
     paths: Sequence[Path] | None,
     as_json: bool,
 ) -> None:
-    """Print the answer for each patient in `paths`, or for the typed `values` alone.
+    """Print the answer for each patient in `paths`, or for the typed `inputs` alone.
 
     The analysis travels to other processes, so its functions must be defined at a module's top level.
     """
-    inputs = validate(analysis.inputs, values)
     if paths:
         for_each_case(paths, partial(_answer_case, analysis, inputs, context, as_json))
     else:

@@ -1,6 +1,6 @@
 """From rows to a verified model, for the background job and the `train` commands alike."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -10,7 +10,7 @@ from typing import IO, Any
 from app.errors import InputError
 from app.formats.whole_files import replacing
 from app.toolkit.commands.terminal import json_line, progress_bar, readable, say
-from app.toolkit.contract.inputs import Inputs, validate
+from app.toolkit.contract.inputs import Inputs
 from app.toolkit.contract.results import SIMULATED_MODEL
 from app.toolkit.contract.tool import Tool
 from app.toolkit.display.presentation import Presentation, Section, Table, Text
@@ -51,13 +51,12 @@ def train_command(
     tool: Tool,
     paths: Sequence[Path] | None,
     out: Path,
-    option_values: Mapping[str, Any],
-    extraction_values: Mapping[str, Any] | None = None,
+    options: Inputs,
+    extraction: Inputs | None = None,
     as_json: bool = False,
 ) -> None:
     """Train on tables or on patients' DICOM files, write the model to `out`, and print its validation."""
     trainer = trainer_of(tool)
-    options = validate(trainer.options, option_values)
     if not paths:
         raise InputError("No cohort was given.", "Give the path of its table or files.")
     if out.exists() and any(path.exists() and out.samefile(path) for path in paths):
@@ -67,9 +66,7 @@ def train_command(
             share, (entries, notes) = 0.0, _read_tables(trainer, paths)
         else:
             share, notes = 0.5, []
-            entries = _read_cases(
-                trainer, paths, extraction_values or {}, lambda f, doing: progress(f / 2, doing)
-            )
+            entries = _read_cases(trainer, paths, extraction, lambda f, doing: progress(f / 2, doing))
         entries = cohort_rows.without_duplicates(entries)
         excluded = [entry for entry in entries if entry.row is None]
         try:
@@ -121,13 +118,12 @@ def _read_tables(trainer: Trainer, paths: Sequence[Path]) -> tuple[list[Entry], 
 
 
 def _read_cases(
-    trainer: Trainer, paths: Sequence[Path], values: Mapping[str, Any], progress: Progress
+    trainer: Trainer, paths: Sequence[Path], options: Inputs | None, progress: Progress
 ) -> list[Entry]:
     from app.formats.cases.intake import find_cases
     from app.toolkit.commands.batch import map_cases
 
-    assert trainer.extraction
-    options = validate(trainer.extraction.options, values)
+    assert trainer.extraction and options
     progress(0, "Finding the patients")
     intake = find_cases(paths)
     cohort_rows.COHORT_ROWS.check(len(intake.cases), None)

@@ -18,6 +18,7 @@ from app.toolkit.commands.running import (
     options_for,
     run_analysis,
 )
+from app.toolkit.contract.inputs import validate
 
 if TYPE_CHECKING:
     from app.toolkit.contract.analysis import Analysis
@@ -46,7 +47,6 @@ Goals = Annotated[
 def _run(analysis: "Analysis", given: dict[str, Any]) -> None:
     """`given` is a command's own arguments."""
     from app.toolkit.contract.analysis import Context
-    from app.toolkit.contract.inputs import validate
     from app.tools.liver.display.card import KIND
     from app.tools.liver.schemas import Policy
 
@@ -68,7 +68,13 @@ def _run(analysis: "Analysis", given: dict[str, Any]) -> None:
         if len(wanted.minus) > 1 and not values["organ"]:
             values["minus"] = values["minus"] or wanted.minus
     policy = validate(Policy, {"goals": "\n".join(given.get("goals") or ()) or None})
-    run_analysis(analysis, values, Context(model, policy, aliases=aliases), given["paths"], given["as_json"])
+    run_analysis(
+        analysis,
+        validate(analysis.inputs, values),
+        Context(model, policy, aliases=aliases),
+        given["paths"],
+        given["as_json"],
+    )
 
 
 @app.command()
@@ -176,6 +182,6 @@ def train(
                 say(f"Case {plan['case']} is patient {patient_id}: {plan['reason']}")
         return model
 
-    options, extraction = options_for(TrainingOptions, given), options_for(ExtractionOptions, given)
+    options, extraction = (validate(s, options_for(s, given)) for s in (TrainingOptions, ExtractionOptions))
     own_trainer = replace(trainer, fit=fit_and_name, table_row=table_row_at(prescription_gy))
     train_command(replace(TOOL, trainer=own_trainer), paths, out, options, extraction, as_json)

@@ -22,7 +22,7 @@ from app.toolkit.commands.running import (
 from app.toolkit.commands.terminal import say
 from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.inputs import validate
-from app.tools.rectum.schemas import EstimateInputs
+from app.tools.rectum.schemas import EstimateInputs, ScanInputs, TrainingOptions
 from app.tools.rectum.tool import ESTIMATE, KIND, TOOL
 
 if TYPE_CHECKING:
@@ -120,5 +120,10 @@ def train(
 
     scans = {"structure_set": planning, "rectum": rectum, "prostate": prostate, "align": align, "plan": plan}
     train_command(
-        TOOL, paths, out, {"name": name, "shrinkage": shrinkage, "kappa": kappa, "nu": nu}, scans, as_json
+        TOOL,
+        paths,
+        out,
+        validate(TrainingOptions, {"name": name, "shrinkage": shrinkage, "kappa": kappa, "nu": nu}),
+        validate(ScanInputs, scans),
+        as_json,
     )

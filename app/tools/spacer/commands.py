@@ -15,6 +15,7 @@ from app.toolkit.commands.running import (
     StructureSetChoice,
     options_for,
 )
+from app.toolkit.contract.inputs import validate
 
 app = typer.Typer(help="Decide whether a rectal spacer is worth implanting.")
 
@@ -72,13 +73,18 @@ def assess(
     options = dict(locals())
     from app.toolkit.commands.running import model_from, run_analysis
     from app.toolkit.contract.analysis import Context
-    from app.toolkit.contract.inputs import validate
     from app.tools.spacer.assessment import ASSESSMENT
     from app.tools.spacer.model import KIND
     from app.tools.spacer.schemas import Limits
 
     context = Context(model_from(KIND, model), validate(Limits, options_for(Limits, options)))
-    run_analysis(ASSESSMENT, options_for(ASSESSMENT.inputs, options), context, paths, as_json)
+    run_analysis(
+        ASSESSMENT,
+        validate(ASSESSMENT.inputs, options_for(ASSESSMENT.inputs, options)),
+        context,
+        paths,
+        as_json,
+    )
 
 
 @app.command()
@@ -113,5 +119,12 @@ def train(
     from app.tools.spacer.tool import TOOL
     from app.tools.spacer.training.rows import ExtractionOptions, TrainingOptions
 
-    extraction = options_for(ExtractionOptions, options)
-    train_command(TOOL, paths, out, options_for(TrainingOptions, options), extraction, as_json)
+    extraction = validate(ExtractionOptions, options_for(ExtractionOptions, options))
+    train_command(
+        TOOL,
+        paths,
+        out,
+        validate(TrainingOptions, options_for(TrainingOptions, options)),
+        extraction,
+        as_json,
+    )

@@ -115,7 +115,7 @@ def test_the_template_reads_back():
 
 def test_the_command_reports_exclusions_and_marks_a_simulated_model(tmp_path, capsys):
     (tmp_path / "t.csv").write_text("volume_cc,dose_pct,simulated\n40,8,no\n60,12,yes\n0,1,no\n")
-    train_command(toy.TOOL, [tmp_path / "t.csv"], tmp_path / "m.json", {}, {}, True)
+    train_command(toy.TOOL, [tmp_path / "t.csv"], tmp_path / "m.json", toy.TOOL.trainer.options(), None, True)
     report = json.loads(capsys.readouterr().out)
     assert (report["slope"], report["patients"], report["excluded"][0]["place"]) == (0.2, 2, "Row 4")
     assert load_model((tmp_path / "m.json").read_bytes(), [toy.KIND]).origin == "simulated"
@@ -125,7 +125,9 @@ def test_a_failed_command_keeps_the_old_model(tmp_path):
     (tmp_path / "t.csv").write_bytes(TABLE)
     (tmp_path / "m.json").write_text("old")
     with pytest.raises(InputError, match="too small"):
-        train_command(toy.TOOL, [tmp_path / "t.csv"], tmp_path / "m.json", {"fault": "refuse"})
+        train_command(
+            toy.TOOL, [tmp_path / "t.csv"], tmp_path / "m.json", toy.TOOL.trainer.options(fault="refuse")
+        )
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"t.csv": TABLE, "m.json": b"old"}
 
 
@@ -133,7 +135,7 @@ def test_a_failed_command_keeps_the_old_model(tmp_path):
 def test_out_is_checked_before_the_work(tmp_path, out):
     (tmp_path / "t.csv").write_bytes(TABLE)
     with pytest.raises(InputError, match="--out"):
-        train_command(toy.TOOL, [tmp_path / "t.csv"], tmp_path / out, {"fault": "bug"})
+        train_command(toy.TOOL, [tmp_path / "t.csv"], tmp_path / out, toy.TOOL.trainer.options(fault="bug"))
     assert (tmp_path / "t.csv").read_bytes() == TABLE
 
 
