@@ -1,16 +1,22 @@
-"""Whose files these are."""
+"""A patient's identifiers, and when two IDs are the same patient's."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 
 _PLACEHOLDER = re.compile(
     r"anon(ym[a-z]*)?|unknown|none|null|removed|deidentified|patient|name|id|no|0+|x{2,}"
 )
+# Unicode's default-ignorable code points that are not control or format characters: the grapheme joiner,
+# the Hangul fillers, and variation selectors.
+_IGNORABLE = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
 
 
 @dataclass(frozen=True, repr=False)
 class Patient:
-    """`name` is for display and `birth_date` is ISO text. What a file doesn't state is empty."""
+    """A patient's ID, display name and ISO birth date. What a file doesn't state is empty."""
 
     id: str = ""
     name: str = ""
@@ -21,7 +27,19 @@ class Patient:
         return "Patient(...)"
 
 
+def patient_key(patient_id: str) -> str:
+    """The form in which patient IDs are compared: two IDs are the same patient's if their keys are equal.
+
+    Letter case, Unicode form, invisible characters and surrounding space make no difference. Leading zeros,
+    punctuation and accents do. The key is empty where there is no ID.
+    """
+    spaced = " ".join(patient_id.split())
+    visible = "".join(each for each in spaced if unicodedata.category(each) not in ("Cc", "Cf", "Cs"))
+    folded = unicodedata.normalize("NFKD", _IGNORABLE.sub("", visible)).casefold()
+    return " ".join(unicodedata.normalize("NFKC", folded).split())
+
+
 def identifying(text: str) -> str:
     """An ID or a name; or empty if it is only what anonymisers give to everyone, such as ANON or 000000."""
-    words = re.findall(r"[^\W_]+", text.casefold())
+    words = re.findall(r"[^\W_]+", patient_key(text))
     return "" if all(map(_PLACEHOLDER.fullmatch, words)) else text
