@@ -34,15 +34,16 @@ def matching(headings: Sequence[str], name: str) -> list[int]:
     """The columns that `name` fits best: as written, in other case and spacing, or less a unit."""
     stem, unit = split_unit(name)
     parts = [split_unit(heading) for heading in headings]
-    alike = [index for index, part in enumerate(parts) if _key(part[0]) == _key(stem)]
+    alike = [index for index, part in enumerate(parts) if heading_key(part[0]) == heading_key(stem)]
     return (
         [index for index, heading in enumerate(headings) if heading == name]
-        or [index for index, heading in enumerate(headings) if _key(heading) == _key(name)]
+        or [index for index, heading in enumerate(headings) if heading_key(heading) == heading_key(name)]
         or [index for index in alike if parts[index][1] == unit]
         or [index for index in alike if None in (unit, parts[index][1])]
     )
 
 
 @lru_cache(maxsize=4096)
-def _key(text: str) -> str:
+def heading_key(text: str) -> str:
+    """A heading without its letter case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold().replace("%", "pct")) or text

@@ -4,25 +4,23 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from app.errors import AmbiguousError, ForedoseError, InputError
+from app.formats.cases.case import Case
 from app.formats.limits import Limit
 from app.formats.patient import identifying
+from app.formats.sources import Source
 from app.formats.tables.csv_export import write_csv
+from app.formats.tables.roles import may_be_summary
+from app.formats.tables.table import Table, read_table
 from app.toolkit.contract.inputs import Inputs, detail, validate
-from app.toolkit.models.cohort_columns import Match, fields_of, match_columns, title_of
+from app.toolkit.models.cohort_columns import Match, fields_of, is_named_for, match_columns, title_of
 from app.toolkit.models.trainer import Extraction, Row, Trainer
-
-if TYPE_CHECKING:
-    from app.formats.cases.case import Case
-    from app.formats.sources import Source
-    from app.formats.tables.table import Table
 
 COHORT_ROWS = Limit(50_000, "rows", "Keep the most recent patients.")
 
 _NOT_GIVEN = {"", "-", "–", "—", "?", "na", "n/a", "#n/a", "n.a.", "nan", "null", "unknown", "missing"}
-_SUMMARIES = {"total", "totals", "sum", "mean", "average", "median", "sd", "stdev", "min", "max"}
 
 
 @dataclass(frozen=True)
@@ -50,9 +48,7 @@ def template(trainer: Trainer) -> bytes:
     return write_csv([field for field in fields_of(table_schema(trainer)) if field != "simulated"], [])
 
 
-def open_table(trainer: Trainer, source: "Source") -> "Table":
-    from app.formats.tables.table import read_table
-
+def open_table(trainer: Trainer, source: Source) -> Table:
     schema = table_schema(trainer)
     table = read_table(source, [*schema.model_fields, *(title_of(schema, f) for f in schema.model_fields)])
     if not table.has_header:
@@ -66,30 +62,40 @@ def open_table(trainer: Trainer, source: "Source") -> "Table":
 
 def table_entries(
     trainer: Trainer,
-    table: "Table",
+    table: Table,
     columns: Mapping[str, str] | None = None,
     units: Mapping[str, str] | None = None,
+    for_every_row: Mapping[str, Any] | None = None,
 ) -> tuple[list[Entry], list[str]]:
-    """An entry for each of the table's rows, and notes on what was converted or not used."""
+    """An entry for each of the table's rows, and notes on how its columns were read.
+
+    `for_every_row` can stand in for a required column, as a prescription that all the plans share does.
+    """
     schema = table_schema(trainer)
-    matches = match_columns(schema, table.columns, columns or {}, units or {})
+    shared = {
+        field: value
+        for field, info in schema.model_fields.items()
+        if info.is_required() and (value := (for_every_row or {}).get(field)) is not None
+    }
+    matches = match_columns(schema, table.columns, columns or {}, units or {}, shared)
     values = {field: _values(schema, field, table, match) for field, match in matches.items()}
     _refuse_fractions(schema, table, matches, values, units or {})
     entries = []
     for position, (number, cells) in enumerate(zip(table.row_numbers, table.rows, strict=True)):
         given = {field: column[position] for field, column in values.items()}
+        given |= {field: value for field, value in shared.items() if given.get(field) is None}
         entry = Entry(f"Row {number}", patient_id=given.get("patient_id"))
         try:
             entries.append(replace(entry, row=trainer.from_table(_row(schema, given, cells))))
         except InputError as error:
             entries.append(replace(entry, reason=str(error)))
     skipped = [f"Row {number} was skipped. {why}" for number, why in table.skipped]
-    return entries, [*_notes(schema, table.columns, matches), *skipped]
+    return entries, [*_notes(schema, table, matches), *skipped]
 
 
 def _row(schema: type[Row], given: Mapping[str, Any], cells: Sequence[str]) -> Row:
     label = next((cell for cell in cells if cell.strip()), "")
-    if label.strip(" :.").casefold() in _SUMMARIES:
+    if may_be_summary(label):
         raise InputError("It is a summary of other rows.", "Only patients are used.")
     for value in given.values():
         if isinstance(value, ForedoseError):
@@ -104,7 +110,7 @@ def _types(annotation: Any) -> Iterator[Any]:
             yield from _types(inner)
 
 
-def _values(schema: type[Row], field: str, table: "Table", match: Match) -> list[Any]:
+def _values(schema: type[Row], field: str, table: Table, match: Match) -> list[Any]:
     types = list(_types(schema.model_fields[field].annotation))
     texts = [row[match.index].strip() for row in table.rows]
     values: list[Any] = list(texts)
@@ -122,7 +128,7 @@ def _values(schema: type[Row], field: str, table: "Table", match: Match) -> list
 
 def _refuse_fractions(
     schema: type[Row],
-    table: "Table",
+    table: Table,
     matches: Mapping[str, Match],
     values: Mapping[str, Sequence[Any]],
     units: Mapping[str, str],
@@ -141,8 +147,16 @@ def _refuse_fractions(
         )
 
 
-def _notes(schema: type[Row], columns: Sequence[str], matches: Mapping[str, Match]) -> Iterator[str]:
+def _notes(schema: type[Row], table: Table, matches: Mapping[str, Match]) -> Iterator[str]:
+    columns = table.columns
     for field, match in matches.items():
+        if not is_named_for(schema, field, columns[match.index]):
+            yield f"The column “{columns[match.index][:60]}” was taken as {title_of(schema, field)}."
+        if field == "patient_id" and _holds_names([row[match.index] for row in table.rows]):
+            yield (
+                f"The column “{columns[match.index][:60]}” seems to hold names, not IDs. "
+                "Erasing a patient by their ID won't find these rows."
+            )
         if match.factor != 1:
             size = f"{match.factor:.4g} {detail(schema, field, 'unit')}".strip()
             yield f"{title_of(schema, field)} was converted: 1 {match.unit} = {size}."
@@ -153,14 +167,18 @@ def _notes(schema: type[Row], columns: Sequence[str], matches: Mapping[str, Matc
         yield f"Columns that were not used: {', '.join(spare[:30])}{'…' if len(spare) > 30 else ''}."
 
 
-def extract_row(extraction: Extraction, options: Inputs, aliases: Mapping[str, str], case: "Case") -> Row:
+def _holds_names(cells: Sequence[str]) -> bool:
+    return 2 * sum(bool(re.fullmatch(r"\D{3,}", cell)) for cell in cells) > len(cells)
+
+
+def extract_row(extraction: Extraction, options: Inputs, aliases: Mapping[str, str], case: Case) -> Row:
     """Whose row it is, and whether it is simulated, come from the files."""
     row = extraction.extract(case, options, aliases)
     marks = {"patient_id": case.patient.id or None, "simulated": row.simulated or case.simulated}
     return row.model_copy(update=marks)
 
 
-def case_entry(case: "Case", outcome: Row | ForedoseError) -> Entry:
+def case_entry(case: Case, outcome: Row | ForedoseError) -> Entry:
     entry = Entry(case.sources[0].name if case.sources else "", patient_id=case.patient.id or None)
     return replace(entry, row=outcome) if isinstance(outcome, Row) else replace(entry, reason=str(outcome))
 

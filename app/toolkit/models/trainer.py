@@ -1,15 +1,13 @@
 """How a tool learns a model from a cohort. Cohorts, jobs and the `train` commands know only this."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from app.formats.cases.case import Case
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.contract.mapping import CaseInputs
 from app.toolkit.models.model_file import ModelFile
-
-if TYPE_CHECKING:
-    from app.formats.cases.case import Case
 
 # Takes the fraction done and what is being done. It raises when the job is cancelled, so call it often.
 Progress = Callable[[float, str], None]
@@ -28,7 +26,7 @@ class Extraction:
 
     options: type[CaseInputs]
     # From the case, the options and the clinic's aliases. It raises InputError to exclude the patient.
-    extract: Callable[["Case", Any, Mapping[str, str]], Row]
+    extract: Callable[[Case, Any, Mapping[str, str]], Row]
 
 
 @dataclass(frozen=True)
@@ -41,3 +39,5 @@ class Trainer:
     table_row: type[Row] | None = None  # the columns of a cohort table; None where a table can't train it
     from_table: Callable[[Any], Row] = lambda row: row  # where `table_row` isn't `row`
     extraction: Extraction | None = None
+    # What a trained model says of single patients, such as outliers: each one's index in the rows, and why.
+    remarks: Callable[[ModelFile[Any]], Iterable[tuple[int, str]]] = lambda _: ()

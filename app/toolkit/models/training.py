@@ -1,6 +1,6 @@
 """From rows to a verified model, for the background job and the `train` commands alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -8,7 +8,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from app.errors import InputError
+from app.formats.cases.intake import find_cases
+from app.formats.sources import Source
 from app.formats.whole_files import replacing
+from app.toolkit.commands.batch import map_cases
 from app.toolkit.commands.terminal import json_line, progress_bar, readable, say
 from app.toolkit.contract.inputs import Inputs
 from app.toolkit.contract.results import SIMULATED_MODEL
@@ -63,7 +66,10 @@ def train_command(
         raise InputError("--out is one of the cohort's own files.", "Give the model another name.")
     with _model_out(out) as file, progress_bar() as progress:
         if _are_tables(trainer, paths):
-            share, (entries, notes) = 0.0, _read_tables(trainer, paths)
+            share, (entries, notes) = (
+                0.0,
+                _read_tables(trainer, paths, dict(extraction or ()) | dict(options)),
+            )
         else:
             share, notes = 0.5, []
             entries = _read_cases(trainer, paths, extraction, lambda f, doing: progress(f / 2, doing))
@@ -73,10 +79,13 @@ def train_command(
             rows = cohort_rows.used(entries)
             model = train(tool, rows, options, lambda f, doing: progress(share + (1 - share) * f, doing))
         except InputError:
-            for entry in excluded:
-                say(f"Left out, {entry.place}: {entry.reason}")
+            _say_left_out(excluded)
             raise
         file.write(model.to_bytes())
+    # A model file knows its cases only by number, so only here can the user learn whose they are.
+    for index, remark in trainer.remarks(model):
+        if patient_id := rows[index].patient_id:
+            say(f"Case {index + 1} is patient {patient_id}: {remark}")
     _report(model, out, excluded, notes, as_json)
 
 
@@ -104,14 +113,14 @@ def _are_tables(trainer: Trainer, paths: Sequence[Path]) -> bool:
     return False
 
 
-def _read_tables(trainer: Trainer, paths: Sequence[Path]) -> tuple[list[Entry], list[str]]:
-    from app.formats.sources import Source
-
+def _read_tables(
+    trainer: Trainer, paths: Sequence[Path], given: Mapping[str, Any]
+) -> tuple[list[Entry], list[str]]:
     entries: list[Entry] = []
     notes: list[str] = []
     for path in dict.fromkeys(path.resolve() for path in paths):
         table = cohort_rows.open_table(trainer, Source.from_path(path))
-        found, remarks = cohort_rows.table_entries(trainer, table)
+        found, remarks = cohort_rows.table_entries(trainer, table, for_every_row=given)
         entries += [replace(e, place=f"{path.name}, {e.place}") for e in found] if len(paths) > 1 else found
         notes += remarks
     return entries, notes
@@ -120,9 +129,6 @@ def _read_tables(trainer: Trainer, paths: Sequence[Path]) -> tuple[list[Entry], 
 def _read_cases(
     trainer: Trainer, paths: Sequence[Path], options: Inputs | None, progress: Progress
 ) -> list[Entry]:
-    from app.formats.cases.intake import find_cases
-    from app.toolkit.commands.batch import map_cases
-
     assert trainer.extraction and options
     progress(0, "Finding the patients")
     intake = find_cases(paths)
@@ -135,6 +141,11 @@ def _read_cases(
     return entries
 
 
+def _say_left_out(excluded: Sequence[Entry]) -> None:
+    for entry in excluded:
+        say(f"Left out, {entry.place}: {entry.reason}" if entry.place else entry.reason)
+
+
 def _report(
     model: ModelFile[Any], out: Path, excluded: Sequence[Entry], notes: Sequence[str], as_json: bool
 ) -> None:
@@ -143,8 +154,7 @@ def _report(
         own = {"patients": model.patients, "origin": model.origin, "file": str(out), "import_notes": notes}
         left_out = [{"place": entry.place, "reason": entry.reason} for entry in excluded]
         print(json_line(model.validation | own | {"excluded": left_out}))
-        for entry in excluded:
-            say(f"Left out, {entry.place}: {entry.reason}")
+        _say_left_out(excluded)
         return
     blocks: list[Text | Table] = [Text(title="Notes", paragraphs=tuple(notes))] if notes else []
     if excluded:

@@ -1,4 +1,6 @@
 import json
+from dataclasses import replace
+from typing import ClassVar
 
 import pytest
 from hypothesis import given
@@ -6,8 +8,10 @@ from hypothesis import strategies as st
 
 from app.errors import InputError
 from app.formats.sources import Source
+from app.toolkit.contract.inputs import entry
 from app.toolkit.models import cohort_rows
 from app.toolkit.models.model_file import load_model
+from app.toolkit.models.trainer import Row
 from app.toolkit.models.training import train_command
 from tests.support import toy
 from tests.support.lifecycle import TABLE
@@ -65,7 +69,7 @@ def test_the_user_can_choose_columns_and_units():
         {"volume_cc": "mm3", "dose_pct": "%"},
     )
     assert values(entries) == [(40, 0.08)] * 6
-    assert notes == ["Gland volume was converted: 1 mm3 = 0.001 cc.", "Columns that were not used: name."]
+    assert notes[1:] == ["Gland volume was converted: 1 mm3 = 0.001 cc.", "Columns that were not used: name."]
 
 
 def test_one_column_cannot_fill_two_fields():
@@ -142,3 +146,49 @@ def test_out_is_checked_before_the_work(tmp_path, out):
 def test_rows_that_an_anonymiser_gave_one_id_are_different_patients():
     entries, _ = read("patient_id,volume_cc,dose_pct\nANON,10,5\nANON,20,6\n")
     assert values(entries) == [(10, 5), (20, 6)]
+
+
+class Implant(Row):
+    implanted_seeds: int = entry("Seeds implanted")
+    prescription_gy: float | None = entry("Prescription", None, unit="Gy")
+
+    other_names: ClassVar = {"implanted_seeds": ("seeds",)}
+
+
+def implants(text, **choices):
+    trainer = replace(toy.TRAINER, row=Implant, table_row=Implant)
+    table = cohort_rows.open_table(trainer, Source.from_bytes("t.csv", text.encode()))
+    return cohort_rows.table_entries(trainer, table, **choices)
+
+
+def test_a_prescription_under_a_synonym_is_read_and_each_synonym_is_remarked():
+    entries, notes = implants("Patient,Seeds,Rx (Gy)\nTest One,60,145\nTest Two,48,110\n")
+    assert [each.row.prescription_gy for each in entries] == [145, 110]
+    assert notes == [
+        "The column “Patient” was taken as Patient ID.",
+        "The column “Patient” seems to hold names, not IDs. "
+        "Erasing a patient by their ID won't find these rows.",
+        "The column “Seeds” was taken as Seeds implanted.",
+        "The column “Rx (Gy)” was taken as Prescription.",
+    ]
+
+
+@pytest.mark.parametrize("heading", ["Dose", "Planned (cGy)", "Presc. level"])
+def test_a_column_that_may_be_the_prescription_is_asked_about(heading):
+    table = f"Seeds,D90 (Gy),{heading}\n60,170,145\n48,120,110\n"
+    with pytest.raises(InputError, match="may be the prescription"):
+        implants(table)
+    entries, _ = implants(table, columns={"prescription_gy": "(none)"})
+    assert [each.row.implanted_seeds for each in entries] == [60, 48]
+
+
+def test_seeds_ordered_are_not_taken_for_seeds_implanted():
+    with pytest.raises(InputError, match="No column was found for Seeds implanted"):
+        implants("MRN,Seeds (ordered)\n1,70\n2,66\n")
+    entries, _ = implants("MRN,Seeds (ordered),Seeds (implanted)\n1,70,61\n2,66,58\n")
+    assert [each.row.implanted_seeds for each in entries] == [61, 58]
+
+
+def test_subtotals_are_listed_as_left_out():
+    entries, _ = implants("MRN,Seeds\n004101,60\n004101 Total,60\nGrand Total,60\nSt. Dev.,12\n")
+    assert [each.row is not None for each in entries] == [True, False, False, False]
