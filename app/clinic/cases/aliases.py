@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -13,10 +12,9 @@ from app.clinic.cases.orm import Alias
 from app.clinic.clinic import Clinic
 from app.clinic.storage.database import lock
 from app.errors import NotFoundError
+from app.formats.names import candidates, standard_name
 from app.formats.patient import Patient
-
-if TYPE_CHECKING:
-    from app.toolkit.contract.mapping import StructureNeed
+from app.toolkit.contract.mapping import StructureNeed
 
 
 def known(session: Session) -> dict[str, str]:
@@ -26,7 +24,7 @@ def known(session: Session) -> dict[str, str]:
 def learn(
     session: Session,
     actor: Actor,
-    needs: Sequence["StructureNeed"],
+    needs: Sequence[StructureNeed],
     mapping: Mapping[str, Sequence[str]],
     structure_set_names: Sequence[str],
     patient: Patient,
@@ -35,8 +33,6 @@ def learn(
 
     Nor is a structure that was chosen over the real rectum another word for the rectum.
     """
-    from app.formats.names import candidates, standard_name
-
     for need in needs:
         for name in mapping.get(need.field, ()):
             if not need.standard or standard_name(name) or candidates([name], need.standard):

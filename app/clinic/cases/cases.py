@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -14,15 +12,14 @@ from app.clinic.audit import audit
 from app.clinic.cases.orm import CaseFile, StoredCase
 from app.clinic.clinic import Clinic
 from app.clinic.patients.orm import patient_columns
-from app.clinic.storage.database import lock
+from app.clinic.storage.database import next_number
 from app.clinic.storage.schema import now
 from app.clinic.storage.stored_files import require_files
 from app.errors import ForedoseError, InputError, NotFoundError
+from app.formats.cases.case import Case
+from app.formats.cases.intake import find_cases
 from app.formats.sources import Source
 from app.toolkit.contract.inputs import InvalidFields
-
-if TYPE_CHECKING:
-    from app.formats.cases.case import Case
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ def get(session: Session, case_id: str) -> StoredCase:
 def newest(
     session: Session, count: int, offset: int = 0, *, origin: str = "", patient_id: str = ""
 ) -> Sequence[StoredCase]:
-    cases = select(StoredCase).order_by(StoredCase.updated_at.desc()).limit(count).offset(offset)
+    cases = select(StoredCase).order_by(StoredCase.arrival.desc()).limit(count).offset(offset)
     if origin:
         cases = cases.where(StoredCase.origin == origin)
     if patient_id:
@@ -50,23 +47,23 @@ def newest(
     return session.scalars(cases).all()
 
 
-def load(clinic: Clinic, stored: StoredCase) -> "Case":
-    return _read(tuple((clinic.files.path(file.sha256), file.name) for file in stored.files))
+def load(clinic: Clinic, stored: StoredCase) -> Case:
+    """A stored case, read from its files. Raises DamagedFileError if one of them isn't intact."""
+    sources = tuple(clinic.files.source(file.sha256, file.name) for file in stored.files)
+    return _read(sources, tuple(clinic.files.stamp(file.sha256) for file in stored.files))
 
 
 # A user works on one case for a while, so its parsed contours and dose are worth keeping.
 @lru_cache(maxsize=4)
-def _read(files: tuple[tuple[Path, str], ...]) -> "Case":
-    return one_case(Source.from_path(path, name) for path, name in files)
+def _read(sources: tuple[Source, ...], _stamps: object) -> Case:
+    return one_case(sources)
 
 
 forget_loaded = _read.cache_clear
 
 
-def one_case(sources: Iterable[Source]) -> "Case":
+def one_case(sources: Iterable[Source]) -> Case:
     """The files as one patient's case. Any that is damaged, or is someone else's, refuses them all."""
-    from app.formats.cases.intake import find_cases
-
     intake = find_cases(sources)
     if intake.errors:
         raise InvalidFields(intake.errors)
@@ -80,8 +77,6 @@ def one_case(sources: Iterable[Source]) -> "Case":
 
 def upload(clinic: Clinic, actor: Actor, sources: Iterable[Source]) -> Uploaded:
     """Any number of patients' files. One patient's bad file doesn't stop the others."""
-    from app.formats.cases.intake import find_cases
-
     intake = find_cases(sources)
     found, errors, stored = intake.cases, intake.errors, []
     found.reverse()
@@ -96,12 +91,15 @@ def upload(clinic: Clinic, actor: Actor, sources: Iterable[Source]) -> Uploaded:
 
 
 def add_files(clinic: Clinic, actor: Actor, case_id: str, sources: Iterable[Source]) -> StoredCase:
+    """Add files to a stored case. One that it already holds repairs its stored copy."""
     with clinic.reading() as session:
         stored = get(session, case_id)
     held, names = {file.sha256 for file in stored.files}, {file.name for file in stored.files}
-    together = load(clinic, stored).sources
+    together = [clinic.files.source(file.sha256, file.name) for file in stored.files]
     for source in one_case(sources).sources:
-        if source.sha256 not in held:
+        if source.sha256 in held:
+            clinic.files.put(source)
+        else:
             # A file's name is what tells an edited copy from the original, when both have one UID.
             name = f"{source.name} ({source.sha256[:6]})" if source.name in names else source.name
             together.append(replace(source, name=name))
@@ -113,16 +111,16 @@ def add_files(clinic: Clinic, actor: Actor, case_id: str, sources: Iterable[Sour
 
 
 def store(
-    clinic: Clinic, actor: Actor, case: "Case", *, origin: str = "upload", into: str | None = None
+    clinic: Clinic, actor: Actor, case: Case, *, origin: str = "upload", into: str | None = None
 ) -> StoredCase:
     """Keep a case as a new one, or add its files to `into`. The same files again give the same case."""
     case.check()
     files = {file.sha256: file for file in _describe(case)}
     for source in case.sources:
-        clinic.files.put(source.read())
+        clinic.files.put(source)
     with clinic.transaction() as session:
-        lock(session, f"case {into or min(files)}")
         require_files(clinic, session, files)
+        arrival = next_number(session, StoredCase.arrival)  # its lock also keeps two uploads from racing
         stored = get(session, into) if into else _with_exactly(session, set(files))
         if stored is None:
             stored = StoredCase(
@@ -134,9 +132,11 @@ def store(
             )
             session.add(stored)
         new = sorted(files.keys() - {file.sha256 for file in stored.files})
-        stored.files += [files[sha256] for sha256 in new]
+        for sha256 in new:
+            files[sha256].arrival = arrival
+            stored.files.append(files[sha256])
         stored.simulated |= case.simulated
-        stored.updated_at = now()
+        stored.updated_at, stored.arrival = now(), arrival
         session.flush()
         if new:
             audit.log(session, actor, "case.add_files", stored.id, sha256=new)
@@ -148,7 +148,7 @@ def _with_exactly(session: Session, hashes: set[str]) -> StoredCase | None:
     return next((case for case in sharing if {file.sha256 for file in case.files} == hashes), None)
 
 
-def _describe(case: "Case") -> Iterable[CaseFile]:
+def _describe(case: Case) -> Iterable[CaseFile]:
     kinds: dict[str, Sequence[object]] = {
         "structures": case.structure_sets,
         "plan": case.plans,

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
+from pydicom import dcmread
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -15,6 +16,7 @@ from app.clinic.cases import cases
 from app.clinic.cases.orm import CaseFile, SetAside, StoredCase
 from app.clinic.clinic import Clinic
 from app.clinic.patients.orm import patient_columns
+from app.clinic.storage.files import DamagedFileError
 from app.clinic.storage.stored_files import remove_unnamed
 from app.errors import InputError, NotFoundError
 from app.formats.patient import Patient
@@ -35,6 +37,9 @@ def receive(clinic: Clinic, sender: str, data: bytes) -> Literal["stored", "repe
         with clinic.reading() as session:
             received = select(CaseFile).join(StoredCase).where(StoredCase.origin == RECEIVED)
             twins = session.scalars(received.where(CaseFile.uid == header.uid)).all() if header.uid else []
+        if any(twin.sha256 == source.sha256 for twin in twins):
+            clinic.files.put(source)  # which repairs a damaged copy
+        twins = [twin for twin in twins if not clinic.files.fault(twin.sha256)]
         if any(_alike(clinic.files.read(twin.sha256), data) for twin in twins):
             return "repeated"
         if not twins:
@@ -53,8 +58,6 @@ def _alike(kept: bytes, sent: bytes) -> bool:
     """The same object can come in another transfer syntax, where private elements lose their types."""
     if kept == sent:
         return True
-    from pydicom import dcmread
-
     one, other = (dcmread(io.BytesIO(data)) for data in (kept, sent))
     one.remove_private_tags()
     other.remove_private_tags()
@@ -65,12 +68,12 @@ def _file(clinic: Clinic, actor: Actor, patient: Patient, source: Source) -> Sto
     """Into the patient's received case, or a new one."""
     with clinic.reading() as session:
         theirs = select(StoredCase).where(StoredCase.origin == RECEIVED, StoredCase.patient_id == patient.id)
-        candidates = session.scalars(theirs.order_by(StoredCase.updated_at.desc()).limit(20)).all()
+        candidates = session.scalars(theirs.order_by(StoredCase.arrival.desc()).limit(20)).all()
     for stored in candidates:
         try:
             together = cases.one_case([*cases.load(clinic, stored).sources, source])
-        except InputError:
-            continue  # someone else with that ID
+        except (InputError, DamagedFileError):
+            continue  # someone else with that ID, or a case that can't be used until it is mended
         return cases.store(clinic, actor, together, into=stored.id)
     return cases.store(clinic, actor, cases.one_case([source]), origin=RECEIVED)
 
@@ -90,7 +93,7 @@ def settle(clinic: Clinic, actor: Actor, sha256: str, keep: bool) -> StoredCase 
     """A kept object joins its patient's case beside the first version, and the tools then ask which."""
     with clinic.reading() as session:
         aside = _find(session, sha256)
-    source = Source.from_path(clinic.files.path(sha256), aside.name)
+    source = clinic.files.source(sha256, aside.name)
     stored = _file(clinic, actor, aside.patient, source) if keep else None
     with clinic.transaction() as session:
         session.delete(_find(session, sha256))

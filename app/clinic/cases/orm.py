@@ -23,14 +23,15 @@ class StoredCase(OfPatient, Base):
     """One patient's files. More can be added, and none is ever replaced."""
 
     __tablename__ = "cases"
-    __table_args__ = (Index(None, "origin", "updated_at"),)
+    __table_args__ = (Index(None, "origin", "updated_at"), Index(None, "origin", "arrival"))
 
     id: Mapped[str] = mapped_column(primary_key=True, default=new_id)
     origin: Mapped[str]  # "upload" or "received"
     simulated: Mapped[bool]
     user_name: Mapped[str]
     created_at: Mapped[datetime] = mapped_column(default=now)
-    updated_at: Mapped[datetime] = mapped_column(default=now, index=True)
+    updated_at: Mapped[datetime] = mapped_column(default=now)
+    arrival: Mapped[int] = mapped_column(default=0, index=True)  # its place in the order of last uploads
     files: Mapped[list["CaseFile"]] = relationship(lazy="selectin", order_by="CaseFile.sha256")
 
     @property
@@ -49,6 +50,7 @@ class CaseFile(Base):
     uid: Mapped[str] = mapped_column(index=True)
     frame_of_reference: Mapped[str]
     added_at: Mapped[datetime] = mapped_column(default=now)
+    arrival: Mapped[int] = mapped_column(default=0)  # higher for a file that came later, into any case
 
     @property
     def kind_name(self) -> str:

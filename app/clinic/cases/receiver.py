@@ -15,7 +15,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from app.clinic.cases import inbox
 from app.clinic.clinic import Clinic
-from app.errors import ForedoseError, InputError
+from app.errors import ForedoseError, InputError, UnavailableError
 from app.formats.dicom.files import SOP_CLASSES
 from app.formats.limits import FILE_BYTES
 
@@ -109,13 +109,13 @@ def _store(event: evt.Event, clinic: Clinic) -> Dataset:
     if event.context.abstract_syntax in SOP_CLASSES:
         try:
             inbox.receive(clinic, sender, event.encoded_dataset())
-        except ForedoseError as error:
-            _log.warning("Refused an object from %s: %s", sender, error.cause)
-            answer.Status, answer.ErrorComment = _CANNOT_UNDERSTAND, "Damaged or incomplete. Export it again."
-        except (OSError, SQLAlchemyError) as error:
+        except (OSError, SQLAlchemyError, UnavailableError) as error:
             _log.error("Could not store an object from %s (%s).", sender, type(error).__name__)
             answer.Status, answer.ErrorComment = (
                 _OUT_OF_RESOURCES,
                 "Disk or database unavailable. Send it again.",
             )
+        except ForedoseError as error:
+            _log.warning("Refused an object from %s: %s", sender, error.cause)
+            answer.Status, answer.ErrorComment = _CANNOT_UNDERSTAND, "Damaged or incomplete. Export it again."
     return answer

@@ -16,7 +16,8 @@ from app.clinic.accounts.roles import SYSTEM, Actor, Permission
 from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
 from app.clinic.jobs.orm import Heartbeat, Job, Piece
-from app.clinic.storage.database import lock
+from app.clinic.storage import presence
+from app.clinic.storage.database import lock, next_number
 from app.clinic.storage.schema import now
 from app.errors import ConflictError, NotFoundError, RateLimitError
 
@@ -37,7 +38,8 @@ def submit(
     for job in unfinished(session):
         if (job.kind, job.tool) == (kind, tool) and all(getattr(job, k) == v for k, v in about.items()):
             return job
-    job = Job(kind=kind, tool=tool, pieces=len(pieces), user_name=actor.name, **about)
+    arrival = next_number(session, Job.arrival)
+    job = Job(kind=kind, tool=tool, pieces=len(pieces), user_name=actor.name, arrival=arrival, **about)
     session.add(job)
     session.flush()
     session.add_all(Piece(job_id=job.id, number=n, payload=dict(each)) for n, each in enumerate(pieces))
@@ -60,7 +62,7 @@ def find(session: Session, job_id: str) -> Job:
 
 
 def unfinished(session: Session, cohort_id: str | None = None) -> Sequence[Job]:
-    query = select(Job).where(Job.id.in_(select(Piece.job_id))).order_by(Job.created_at)
+    query = select(Job).where(Job.id.in_(select(Piece.job_id))).order_by(Job.arrival)
     return session.scalars(query.where(Job.cohort_id == cohort_id) if cohort_id else query).all()
 
 
@@ -69,7 +71,7 @@ def any_unfinished(session: Session) -> bool:
 
 
 def recent(session: Session, limit: int, offset: int = 0, **where: Any) -> Sequence[Job]:
-    newest = select(Job).filter_by(**where).order_by(Job.created_at.desc())
+    newest = select(Job).filter_by(**where).order_by(Job.arrival.desc())
     return session.scalars(newest.limit(limit).offset(offset)).all()
 
 
@@ -77,6 +79,11 @@ def unattended(session: Session, job: Job) -> bool:
     """Whether it is waiting for a worker that isn't there."""
     heard = session.scalar(select(func.max(Heartbeat.at)))
     return job.finished_at is None and now() - max(heard or job.created_at, job.created_at) > _SILENCE
+
+
+def lacks_worker(clinic: Clinic, job: Job) -> bool:
+    """Whether the job is unfinished and no worker is running."""
+    return job.finished_at is None and not presence.running(clinic, "worker")
 
 
 def hold(session: Session, job_id: str) -> Job:

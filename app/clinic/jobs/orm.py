@@ -25,7 +25,8 @@ class Job(Base):
     message: Mapped[str] = mapped_column(default="")  # what it is doing, or why it failed
     result: Mapped[dict[str, Any]] = mapped_column(default=dict)
     user_name: Mapped[str]
-    created_at: Mapped[datetime] = mapped_column(default=now, index=True)
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    arrival: Mapped[int] = mapped_column(default=0, index=True)
     finished_at: Mapped[datetime | None]
 
 

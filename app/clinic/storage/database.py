@@ -4,7 +4,7 @@ import zlib
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, func, select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import InstrumentedAttribute, Session
 
 WRITE_WAIT_S = 30
 
@@ -43,3 +43,9 @@ def lock(session: Session | Connection, name: str, *, shared: bool = False) -> N
     if connection.dialect.name == "postgresql":
         take = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
         connection.execute(select(take(zlib.crc32(name.encode()))))
+
+
+def next_number(session: Session, column: InstrumentedAttribute[int]) -> int:
+    """One more than the column's highest. It orders events, as a clock that can be corrected doesn't."""
+    lock(session, str(column))
+    return (session.scalar(select(func.max(column))) or 0) + 1
