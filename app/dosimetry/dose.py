@@ -1,6 +1,6 @@
 """A dose grid, and trilinear interpolation in it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,13 +17,15 @@ class DoseGrid:
     """values_gy[k, j, i] is the dose at origin_mm + (u[i], v[j], w[k]) @ axes, where u, v, w = offsets_mm.
 
     Offsets ascend from zero. Each value is at its voxel's centre, and the grid covers its outer voxels whole.
-    Build one with `regular` or `from_frames`.
+    Build one with `regular` or `from_frames`. An `effective` dose is corrected for biological effect in a way
+    that isn't known, so it can't be converted to EQD2.
     """
 
     values_gy: np.ndarray
     origin_mm: np.ndarray
     axes: np.ndarray
     offsets_mm: tuple[np.ndarray, ...]
+    effective: bool = False
 
     @classmethod
     def regular(cls, values_gy: ArrayLike, origin_mm: ArrayLike, spacing_mm: ArrayLike) -> "DoseGrid":
@@ -199,12 +201,13 @@ class DoseGrid:
         return values[0]
 
     def scaled(self, factor: float) -> "DoseGrid":
-        return DoseGrid(self.values_gy * np.float32(factor), self.origin_mm, self.axes, self.offsets_mm)
+        return replace(self, values_gy=self.values_gy * np.float32(factor))
 
     def __add__(self, other: "DoseGrid") -> "DoseGrid":
         """The sum where both are known: on their common grid, or else on the finer spacing of the two."""
+        effective = self.effective or other.effective
         if self._same_grid(other):
-            return DoseGrid(self.values_gy + other.values_gy, self.origin_mm, self.axes, self.offsets_mm)
+            return replace(self, values_gy=self.values_gy + other.values_gy, effective=effective)
         fine, coarse = sorted([self, other], key=lambda grid: grid.voxel_cc)
         if not np.allclose(np.abs(fine.axes @ coarse.axes.T).max(axis=1), 1, atol=1e-6):
             raise InputError("The dose grids are tilted against each other.", "Export their sum as one dose.")
@@ -225,7 +228,7 @@ class DoseGrid:
             points = fine.origin_mm + _lattice([kept[0], kept[1], kept[2][[frame]]]) @ fine.axes
             values[frame].flat = fine.nearest(points)[0] + coarse.nearest(points)[0]
         origin = fine.origin_mm + np.array([o[0] for o in kept]) @ fine.axes
-        return DoseGrid(values, origin, fine.axes, tuple(o - o[0] for o in kept))
+        return DoseGrid(values, origin, fine.axes, tuple(o - o[0] for o in kept), effective)
 
     def _same_grid(self, other: "DoseGrid") -> bool:
         mine, theirs = ((grid.origin_mm, grid.axes * 100, *grid.offsets_mm) for grid in (self, other))

@@ -37,6 +37,7 @@ class Dvh:
     covered_mean_gy: float
     covered_fraction: float = 1.0
     edge_gy: float | None = None  # the highest dose where the structure leaves the grid
+    effective: bool = False  # as in DoseGrid
 
     @classmethod
     def from_samples(cls, dose_gy: ArrayLike, weights_cc: ArrayLike) -> "Dvh":
@@ -156,6 +157,7 @@ class Dvh:
             ),
             self.volume_cc,
             self.covered_mean_gy * self.covered_fraction + dose_gy * rest,
+            effective=self.effective,
         )
 
 
@@ -183,4 +185,4 @@ def compute_dvh(structure: Structure, dose: DoseGrid) -> Dvh:
         curve_gy[:2] = np.minimum(curve_gy[:2], extremes_gy.min(initial=np.inf))
         curve_gy[-1] = extremes_gy.max(initial=curve_gy[-1])
     edge_gy = float(dose_gy[~covered].max(initial=0))
-    return replace(dvh, volume_cc=structure.volume_cc, edge_gy=edge_gy)
+    return replace(dvh, volume_cc=structure.volume_cc, edge_gy=edge_gy, effective=dose.effective)

@@ -1,15 +1,18 @@
 """Equivalent dose in 2 Gy fractions, generalised equivalent uniform dose, and Lyman-Kutcher-Burman NTCP."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 
-from app.dosimetry.dvh import Dvh
+from app.dosimetry.dose import DoseGrid
+from app.dosimetry.dvh import Dvh, MetricUnavailable
 from app.errors import InputError
+from app.notices import Notice, report
 
 Dose = TypeVar("Dose", float, np.ndarray)
+Distribution = TypeVar("Distribution", DoseGrid, Dvh)
 
 
 def _require_positive(field: str, value: float) -> None:
@@ -39,6 +42,25 @@ class Lkb:
 RECTUM_LKB = Lkb(n=0.09, m=0.13, td50_gy=76.9, alpha_beta_gy=3.0)
 
 
+def declared(dose: Distribution, rbe_weighted: bool) -> Distribution:
+    """The dose, freed for conversion to EQD2 if it is effective and the user says that it is RBE-weighted."""
+    if not (dose.effective and rbe_weighted):
+        return dose
+    message = "The effective dose is converted to EQD2, since it was stated to be RBE-weighted only."
+    report(Notice(code="rbe_weighted", message=message, severity="note"))
+    return replace(dose, effective=False)
+
+
+def require_convertible(dose: DoseGrid | Dvh) -> None:
+    """Refuse an effective dose, which may be in EQD2 or BED already."""
+    if dose.effective:
+        raise MetricUnavailable(
+            "The dose is an effective dose, which may be in EQD2 already, so it is not converted to EQD2.",
+            "If it is RBE-weighted and not converted already, say so. Otherwise export the physical dose.",
+            field="rbe_weighted",
+        )
+
+
 def eqd2(dose_gy: Dose, fractions: float, alpha_beta_gy: float) -> Dose:
     """The linear-quadratic equivalent of a total dose given in equal fractions."""
     _require_positive("fractions", fractions)
@@ -54,6 +76,8 @@ def geud(dvh: Dvh, a: float, fractions: float | None = None, alpha_beta_gy: floa
         )
     if (fractions is None) != (alpha_beta_gy is None):
         raise InputError("EQD2 needs both the number of fractions and α/β.", "Give both.", field="fractions")
+    if fractions is not None:
+        require_convertible(dvh)
 
     def power_mean(whole: Dvh) -> float:
         dose_gy, fraction = whole.differential()

@@ -4,22 +4,26 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.dvh import Dvh
 from app.errors import AmbiguousError, InputError
+from app.formats.cases.choices import Option, choose, distinct, matching
+from app.formats.cases.exported_plans import ExportedPlan, exported_plans
+from app.formats.cases.grouping import is_nameless
 from app.formats.cases.summation import PlanDose, plan_doses, same_frame
 from app.formats.dicom.dose import EXPORT_PLAN_DOSE, DoseFile
 from app.formats.dicom.files import Header, Kind
 from app.formats.dicom.plan import Plan, read_plan
 from app.formats.dicom.registration import Matrix, Registration, find_transform, read_registration
 from app.formats.dicom.structure_set import StructureSet
+from app.formats.dvh_exports.reading import DvhExport, read_dvh_text
 from app.formats.patient import Patient
 from app.formats.sources import Source
+from app.notices import report
 
-if TYPE_CHECKING:
-    from app.formats.dvh_exports.reading import DvhExport
+Labelled = TypeVar("Labelled", StructureSet, Plan)
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,11 @@ class Case:
     def simulated(self) -> bool:
         return any(header.simulated for header in self.headers)
 
+    @property
+    def is_nameless_export(self) -> bool:
+        """Whether it is only a DVH export that names no patient, as TomoTherapy's and plain tables don't."""
+        return is_nameless(self.patient) and all(header.kind is Kind.DVH_TEXT for header in self.headers)
+
     def sources_of(self, kind: Kind) -> list[Source]:
         return [header.source for header in self.headers if header.kind is kind]
 
@@ -64,10 +73,22 @@ class Case:
         return [read_registration(source) for source in self.sources_of(Kind.REGISTRATION)]
 
     @cached_property
-    def dvh_exports(self) -> "list[DvhExport]":
-        from app.formats.dvh_exports.reading import read_dvh_text
-
+    def dvh_exports(self) -> list[DvhExport]:
         return [read_dvh_text(source) for source in self.sources_of(Kind.DVH_TEXT)]
+
+    @cached_property
+    def plan_doses(self) -> list[PlanDose]:
+        """Every dose, whichever structure set it is for."""
+        uids = [header.uid for header in self.headers if header.kind is Kind.STRUCTURE_SET]
+        return plan_doses(self.doses, self.plans, uids) if self.doses else []
+
+    @cached_property
+    def exported_plans(self) -> list[ExportedPlan]:
+        if not self.dvh_exports:
+            return []
+        undosed = [plan for plan in self.plans if all(dose.plan is not plan for dose in self.plan_doses)]
+        has_dicom = any(header.kind is not Kind.DVH_TEXT for header in self.headers)
+        return list(exported_plans(self.dvh_exports, self.plans, undosed, has_dicom))
 
     def check(self) -> None:
         """Reads every file to its end, and raises for the first that is damaged. For use before storing."""
@@ -76,13 +97,15 @@ class Case:
             dose.check()
 
     def structure_set(self, choice: str | None = None) -> StructureSet:
+        if self.is_nameless_export:
+            raise ask_whose(self)
         if not self.structure_sets:
             raise InputError(
                 "There is no structure set (RTSTRUCT) of the same patient among the files.",
                 "Add this patient's structure set, or leave out the files of other patients.",
                 file=", ".join(source.name for source in self.sources[:5]),
             )
-        return _choose("structure set", _options(self.structure_sets), choice)
+        return choose("structure set", _options(self.structure_sets), choice)
 
     def plans_for(self, structure_set: StructureSet) -> list[Plan]:
         """The plans that refer to it or, failing those, the plans in its frame of reference."""
@@ -95,29 +118,36 @@ class Case:
         ]
 
     def plan(self, structure_set: StructureSet, choice: str | None = None) -> Plan | None:
-        """`choice` may also be one of `dose_choices`, for the plan of that dose."""
+        """`choice` may also be a dose or an exported plan, for its RTPLAN."""
         plans = self.plans_for(structure_set)
         if not plans and self.plans and len(self.structure_sets) == 1:
             raise _other_frame("plan", self.plans[0].source)
         options = _options(plans)
-        if choice and not _matching(options, choice) and self.doses:
-            doses = _matching(self._dose_options(structure_set), choice)
-            if len(doses) == 1:
+        if choice and not matching(options, choice):
+            every: list[Option[PlanDose | ExportedPlan]] = [
+                *self.dose_options(structure_set),
+                *self.export_options(),
+            ]
+            if len(doses := matching(every, choice)) == 1:
                 return doses[0].value.plan
-        return _choose("plan", options, choice) if plans or choice else None
+        return choose("plan", options, choice) if plans or choice else None
 
     def plan_choices(self, structure_set: StructureSet) -> dict[str, str]:
         return {option.key: option.label for option in _options(self.plans_for(structure_set))}
 
     def dose_choices(self, structure_set: StructureSet) -> dict[str, str]:
-        return {option.key: option.label for option in self._dose_options(structure_set)}
+        return {option.key: option.label for option in self.dose_options(structure_set)}
 
     def plan_dose(self, structure_set: StructureSet, choice: str | None = None) -> PlanDose | None:
         """The chosen dose's `.files`, `.plan`, `.label` and `.has_grid`, without reading its voxels."""
-        options = self._dose_options(structure_set)
-        if choice and not _matching(options, choice) and _matching(_options(self.plans), choice):
+        options = self.dose_options(structure_set)
+        if choice and not matching(options, choice) and matching(_options(self.plans), choice):
             return None
-        return _choose("dose", options, choice) if options or choice else None
+        if not options and not choice:
+            return None
+        chosen = choose("dose", options, choice)
+        report(*chosen.notices)
+        return chosen
 
     def dose(self, structure_set: StructureSet, choice: str | None = None) -> DoseGrid | None:
         """None if there is no dose file. The grid is not kept, so a batch's memory doesn't grow."""
@@ -144,10 +174,21 @@ class Case:
         """The rigid matrix that takes the column (x, y, z, 1) from one frame of reference to the other."""
         return find_transform(self.registrations if from_frame != to_frame else [], from_frame, to_frame)
 
-    def _dose_options(self, structure_set: StructureSet) -> "list[_Option]":
+    def export_options(self) -> list[Option[ExportedPlan]]:
+        """The plans in the DVH exports. Each answers to its RTPLAN's label and UID too."""
+        options = []
+        for each in self.exported_plans:
+            file, plan = each.export.source, each.plan
+            names = (each.name, *((plan.uid, plan.label) if plan else ()))
+            key = f"export {file.sha256[:12]} {each.name}"[:100].strip()
+            options.append(Option(key, each.label, file.name, names, each))
+        return distinct(options)
+
+    def dose_options(self, structure_set: StructureSet) -> list[Option[PlanDose]]:
+        """The doses that can be laid over this structure set."""
         if not self.doses:
             return []
-        totals = plan_doses(self.doses, self.plans)
+        totals = self.plan_doses
         referring = [total for total in totals if structure_set.uid in _structure_set_uids(total)]
         misfits = {
             total: file
@@ -173,54 +214,22 @@ class Case:
             first, plan = total.files[0], total.plan
             names = (first.uid, first.source.name, *((plan.uid, plan.label) if plan else ()))
             key = plan.uid if plan and per_plan[plan.uid] == 1 else first.uid
-            options.append(_Option(key, total.label, first.source.name, names, total))
-        return _distinct(sorted(options, key=lambda option: (option.label, option.key)))
+            options.append(Option(key, total.label, first.source.name, names, total))
+        return distinct(sorted(options, key=lambda option: (option.label, option.key)))
 
 
-@dataclass(frozen=True)
-class _Option:
-    key: str
-    label: str
-    file: str
-    other_names: tuple[str, ...]
-    value: Any
+def ask_whose(export: Case) -> AmbiguousError:
+    """The question to put about a nameless DVH export that is to be used with a patient's other files."""
+    return AmbiguousError(
+        "This DVH export names no patient.",
+        "Give it with one patient's structure set, and confirm that it is theirs (--same-patient).",
+        field="same_patient",
+        file=export.sources[0].name,
+    )
 
 
-def _options(found: Sequence[StructureSet | Plan]) -> list[_Option]:
-    return _distinct([_Option(each.uid, each.label, each.source.name, (), each) for each in found])
-
-
-def _distinct(options: list[_Option]) -> list[_Option]:
-    """Labels repeat, and so do the UIDs of edited copies. Their files tell those apart."""
-    keys, labels = Counter(option.key for option in options), Counter(option.label for option in options)
-    return [
-        _Option(
-            option.key if option.key and keys[option.key] == 1 else option.file,
-            option.label if labels[option.label] == 1 else f"{option.label} ({option.file})",
-            option.file,
-            (option.key, option.label, option.file, option.file.rpartition("/")[2], *option.other_names),
-            option.value,
-        )
-        for option in options
-    ]
-
-
-def _matching(options: list[_Option], choice: str) -> list[_Option]:
-    typed = choice.strip().casefold()
-    return [option for option in options if choice in (option.key, option.label)] or [
-        option for option in options if typed in map(str.casefold, option.other_names)
-    ]
-
-
-def _choose(what: str, options: list[_Option], choice: str | None) -> Any:
-    matching = _matching(options, choice) if choice else options
-    if len(matching) == 1:
-        return matching[0].value
-    listed = ", ".join(f"“{option.label}”" for option in matching or options)
-    if matching:
-        raise AmbiguousError(f"There are {len(matching)} {what}s.", f"Choose one of: {listed}.")
-    remedy = f"Choose one of: {listed}." if options else f"Add the {what} to the files."
-    raise InputError(f"There is no {what} “{choice}”.", remedy)
+def _options(found: Sequence[Labelled]) -> list[Option[Labelled]]:
+    return distinct([Option(each.uid, each.label, each.source.name, (), each) for each in found])
 
 
 def _structure_set_uids(total: PlanDose) -> tuple[str, ...]:

@@ -23,6 +23,11 @@ def by_patient(headers: list[Header]) -> list[tuple[Patient, list[Header]]]:
     return [person for key in sorted(groups) for person in _people(groups[key])]
 
 
+def is_nameless(patient: Patient) -> bool:
+    """Whether neither the ID nor the name tells who it is."""
+    return not (identifying(patient.id) or identifying(patient.name))
+
+
 def folder_of(name: str) -> str:
     return name.rpartition("/")[0]
 

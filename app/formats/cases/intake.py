@@ -11,6 +11,7 @@ from app.formats.cases.case import Case
 from app.formats.cases.grouping import by_patient, folder_of
 from app.formats.dicom.elements import EXPORT_AGAIN
 from app.formats.dicom.files import Header, Kind, is_dicom, read_header
+from app.formats.dvh_exports.reading import identify
 from app.formats.sources import Source
 from app.formats.unpacking import Found, is_zip, unpack
 
@@ -30,13 +31,16 @@ class Intake:
     errors: list[ForedoseError] = field(default_factory=list)
 
 
-def find_cases(inputs: Iterable[Path | Source]) -> Intake:
+def find_cases(inputs: Iterable[Path | Source], same_patient: bool = False) -> Intake:
+    """One case for each patient. With `same_patient`, DVH exports that name nobody join the only patient."""
     intake, headers, unreadable = Intake(), [], []
     for given in inputs:
         found_here, unreadable_here = _read_headers(given, intake)
         headers += found_here
         unreadable += unreadable_here
     intake.cases = [Case(patient, tuple(own)) for patient, own in by_patient(_without_copies(headers))]
+    if same_patient:
+        _join_nameless_exports(intake)
     _refuse_cases_that_may_lack_a_file(intake, sorted(unreadable, key=str))
     _refuse_stray_doses(intake)
     intake.skipped = sorted(set(intake.skipped))
@@ -81,8 +85,6 @@ def _identify(found: Found) -> Header | str:
     # What is left of a DICOM file that was cut within its preamble.
     if _NAMED_AS_DICOM.search(source.name) and not head[:128].strip(b"\0") and not head[131:].strip(b"\0"):
         raise InputError("The file is empty or cut short.", EXPORT_AGAIN, file=source.name)
-    from app.formats.dvh_exports.reading import identify
-
     patient = identify(source, head)
     return Header(source, Kind.DVH_TEXT, patient) if patient else _UNKNOWN
 
@@ -105,6 +107,19 @@ def _content(header: Header) -> str:
     except InputError:
         # It stays, and fails its case when it is read.
         return header.source.name
+
+
+def _join_nameless_exports(intake: Intake) -> None:
+    nameless = [case for case in intake.cases if case.is_nameless_export]
+    owners = [case for case in intake.cases if not case.is_nameless_export] or nameless[:1]
+    if nameless and len(owners) > 1:
+        cause = f"This DVH export names no patient, and the other files are of {len(owners)} patients."
+        remedy = "Give it with one patient's files only."
+        intake.errors += [InputError(cause, remedy, file=case.sources[0].name) for case in nameless]
+        intake.cases = owners
+    elif nameless:
+        headers = tuple(header for case in intake.cases for header in case.headers)
+        intake.cases = [Case(owners[0].patient, headers)]
 
 
 def _refuse_cases_that_may_lack_a_file(intake: Intake, faults: list[InputError]) -> None:

@@ -2,7 +2,7 @@
 
 import operator
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -10,11 +10,17 @@ from app.dosimetry.dose import DoseGrid
 from app.errors import AmbiguousError, InputError
 from app.formats.dicom.dose import EXPORT_PLAN_DOSE, DoseFile
 from app.formats.dicom.plan import FractionGroup, Plan
+from app.notices import Notice, report
 
 _WHOLE = ("PLAN", "MULTI_PLAN")
 # Only the _SESSION types are one fraction. FRACTION is a whole fraction group (PS3.3 C.8.8.3).
 _PARTS = ("FRACTION", "BEAM", "BRACHY", "FRACTION_SESSION", "BEAM_SESSION", "BRACHY_SESSION")
 _ADD_THE_PLAN = "Add its RTPLAN, or export the plan's total dose."
+EFFECTIVE_DOSE = Notice(
+    code="effective_dose",
+    message="The RTDOSE holds an effective dose (RBE-weighted, EQD2 or BED: the file doesn't say which), "
+    "not a physical dose. Goals and models for physical dose may not apply to it.",
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,13 @@ class PlanDose:
 
     files: tuple[DoseFile, ...]
     plan: Plan | None
+    plan_doubt: Notice | None = None
+
+    @property
+    def notices(self) -> list[Notice]:
+        """What any result from this dose has to say."""
+        notices = [self.plan_doubt] if self.plan_doubt else []
+        return notices + ([EFFECTIVE_DOSE] if self.files[0].effective else [])
 
     @property
     def has_grid(self) -> bool:
@@ -34,9 +47,11 @@ class PlanDose:
         if first.summation == "MULTI_PLAN":
             return f"Plan sum ({first.source.name})"
         label = self.plan.label if self.plan else first.source.name
-        return f"{label} (effective dose)" if first.dose_type == "EFFECTIVE" else label
+        return f"{label} (effective dose)" if first.effective else label
 
     def grid(self) -> DoseGrid:
+        """The whole course's dose. Its notices are reported."""
+        report(*self.notices)
         first = self.files[0]
         if first.summation not in _WHOLE + _PARTS:
             cause = f"It holds a dose of the type {first.summation}, which is not a plan's whole dose."
@@ -127,21 +142,58 @@ def _parts(level: str, group: FractionGroup) -> frozenset[int]:
     return group.beam_numbers if level == "BEAM" else group.application_setups
 
 
-def plan_doses(doses: Sequence[DoseFile], plans: Sequence[Plan]) -> list[PlanDose]:
+def plan_doses(
+    doses: Sequence[DoseFile], plans: Sequence[Plan], structure_set_uids: Collection[str] = ()
+) -> list[PlanDose]:
+    """Every dose that can be chosen, each with the plan that it refers to."""
     by_plan: dict[tuple[str, ...], list[DoseFile]] = {}
     for dose in doses:
         by_plan.setdefault(dose.plan_uids, []).append(dose)
     found = []
     for uids, files in by_plan.items():
-        named = [plan for plan in plans if (plan.uid,) == uids]
-        # An anonymiser can break the reference. One plan beside one plan's dose then leaves no doubt.
+        named, doubt = [plan for plan in plans if (plan.uid,) == uids], None
         if not named and len(by_plan) == 1 and len(uids) <= 1:
-            named = [
-                plan for plan in plans if same_frame({plan.frame_of_reference}, files[0].frame_of_reference)
-            ]
-        plan = named[0] if len(named) == 1 and files[0].summation != "MULTI_PLAN" else None
-        found += [PlanDose(tuple(group), plan) for group in _totals(files)]
+            named = _plans_by_frame(files[0], plans, set(structure_set_uids))
+            doubt = _assumed(named[0]) if len(named) == 1 else None
+        plan = named[0] if len(named) == 1 else None
+        if plans and not plan:
+            doubt = _unmatched(named or plans)
+        found += [
+            PlanDose(tuple(group), None)
+            if group[0].summation == "MULTI_PLAN"
+            else PlanDose(tuple(group), plan, doubt)
+            for group in _totals(files)
+        ]
     return found
+
+
+def _plans_by_frame(dose: DoseFile, plans: Sequence[Plan], structure_set_uids: set[str]) -> list[Plan]:
+    """The plans in the dose's frame of reference, if it names no plan or an anonymiser broke every reference.
+
+    Where any reference holds, a dose that names an absent plan is simply another plan's.
+    """
+    to_structure_sets = {uid for each in (dose, *plans) for uid in each.structure_set_uids}
+    all_broken = to_structure_sets and structure_set_uids and to_structure_sets.isdisjoint(structure_set_uids)
+    if dose.plan_uids and not all_broken:
+        return []
+    return [plan for plan in plans if same_frame({plan.frame_of_reference}, dose.frame_of_reference)]
+
+
+def _assumed(plan: Plan) -> Notice:
+    message = (
+        "The files' references to each other are missing or broken, as after anonymising. The dose is taken "
+        f"to be that of “{plan.label}”, the only plan in its frame of reference."
+    )
+    return Notice(code="plan_assumed", message=message)
+
+
+def _unmatched(plans: Sequence[Plan]) -> Notice:
+    labels = ", ".join(f"“{plan.label}”" for plan in plans)
+    message = (
+        f"The dose refers to no single RTPLAN among the files ({labels}), so no plan's name, prescription or "
+        "fractions are used for it. Add the dose's own RTPLAN."
+    )
+    return Notice(code="plan_unmatched", message=message)
 
 
 def _totals(files: list[DoseFile]) -> list[list[DoseFile]]:

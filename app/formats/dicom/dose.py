@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +33,7 @@ class DoseFile:
         self.frame_of_reference = top.text("FrameOfReferenceUID")
         self.summation = top.text("DoseSummationType").upper() or "PLAN"
         self.dose_type = top.text("DoseType").upper()
+        self.effective = self.dose_type == "EFFECTIVE"
         self.plan_uids = top.references("ReferencedRTPlanSequence")
         self.structure_set_uids = top.references("ReferencedStructureSetSequence")
         group = top.first("ReferencedRTPlanSequence").first("ReferencedFractionGroupSequence")
@@ -71,7 +73,7 @@ class DoseFile:
             raise self._refusal("It holds a single plane of dose, not a volume.")
         values_gy *= np.float32(scale_gy)
         try:
-            return _placed(top, values_gy.clip(0) if lowest else values_gy)
+            return replace(_placed(top, values_gy.clip(0) if lowest else values_gy), effective=self.effective)
         except InputError as error:
             error.file = self.source.name
             raise
@@ -82,7 +84,10 @@ class DoseFile:
             rois = list(item.items("DVHReferencedROISequence"))
             whole_roi = len(rois) == 1 and rois[0].text("DVHROIContributionType") != "EXCLUDED"
             if whole_roi and item.text("DVHType") != "NATURAL" and (dvh := self._stored_dvh(item)):
-                yield rois[0].integer("ReferencedROINumber"), dvh
+                yield (
+                    rois[0].integer("ReferencedROINumber"),
+                    replace(dvh, effective=self.effective or item.text("DoseType") == "EFFECTIVE"),
+                )
 
     def _stored_dvh(self, item: Item) -> Dvh | None:
         values = parse_decimals(item.raw("DVHData"))

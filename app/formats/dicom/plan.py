@@ -46,15 +46,23 @@ class Plan:
     beams: tuple[Beam, ...]
     setup_beam_numbers: frozenset[int]
     is_brachy: bool
+    name: str = ""
 
     @property
     def prescription_gy(self) -> float | None:
         return self.prescriptions_gy[0] if len(self.prescriptions_gy) == 1 else None
 
     @property
+    def fraction_counts(self) -> tuple[int, ...]:
+        """The fractions of each fraction group that treats, or none unless all state theirs."""
+        treating = [group for group in self.fraction_groups if group.beam_numbers or group.application_setups]
+        counts = tuple(group.fractions or 0 for group in treating or self.fraction_groups)
+        return counts if all(counts) else ()
+
+    @property
     def fractions(self) -> int | None:
         """None for several fraction groups: the file doesn't say if they follow each other or share days."""
-        return self.fraction_groups[0].fractions if len(self.fraction_groups) == 1 else None
+        return self.fraction_counts[0] if len(self.fraction_counts) == 1 else None
 
 
 def read_plan(source: Source) -> Plan:
@@ -95,6 +103,7 @@ def read_plan(source: Source) -> Plan:
         beams=tuple(sorted(beams, key=lambda beam: beam.number)),
         setup_beam_numbers=frozenset(setup_numbers),
         is_brachy="ApplicationSetupSequence" in top or bool(top.text("BrachyTreatmentTechnique")),
+        name=top.text("RTPlanName"),
     )
 
 

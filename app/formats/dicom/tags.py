@@ -64,6 +64,7 @@ TAGS = {
     "RTROIInterpretedType": 0x3006_00A4,
     "FrameOfReferenceTransformationMatrix": 0x3006_00C6,
     "RTPlanLabel": 0x300A_0002,
+    "RTPlanName": 0x300A_0003,
     "DoseReferenceSequence": 0x300A_0010,
     "DoseReferenceStructureType": 0x300A_0014,
     "DoseReferenceType": 0x300A_0020,

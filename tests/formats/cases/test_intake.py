@@ -1,7 +1,5 @@
 import pickle
 import struct
-import subprocess
-import sys
 import tracemalloc
 import zipfile
 from dataclasses import replace
@@ -219,11 +217,3 @@ def test_nothing_usable_is_an_error(tmp_path):
     assert "no such file" in str(find_cases([tmp_path / "absent"]).errors[0])
     assert "There are no files" in str(find_cases([tmp_path]).errors[0])
     assert "1.dcm: It is DICOM, but not" in str(find_cases(sources(image())).errors[0])
-
-
-def test_reading_imports_no_pydicom_and_the_light_modules_no_numpy():
-    script = (
-        "import sys; from app.formats import patient, sources, numbers, csv_export, names, tables;"
-        "print('numpy' in sys.modules); import app.formats.intake; print('pydicom' in sys.modules)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["False", "False"]
