@@ -12,13 +12,12 @@ from app.formats.cases.intake import find_cases
 from app.toolkit.commands.batch import map_cases
 from app.toolkit.contract.results import Interval
 from app.toolkit.models.training import train
+from app.tools.liver.method.anatomy import RELATIONS
 from app.tools.liver.method.checking import metric_verdict
 from app.tools.liver.method.curves import SCORED_COLUMNS
-from app.tools.liver.method.geometry import RELATIONS
+from app.tools.liver.method.predictor import forecast
 from app.tools.liver.method.regressions import Networks
-from app.tools.liver.method.rings import EDGES_MM
-from app.tools.liver.model import forecast
-from app.tools.liver.paper import STARTS, stratified_split
+from app.tools.liver.paper import EDGES_MM, STARTS, stratified_split
 from app.tools.liver.tool import TOOL
 from app.tools.liver.training.rows import ExtractionOptions, PlanRow, TrainingOptions, extract, patients_of
 from benchmarks.harness import SHARED_DATA

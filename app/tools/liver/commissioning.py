@@ -11,7 +11,7 @@ from app.toolkit.commissioning.phantom_cases import contoured, spheres_overlap_c
 from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.inputs import validate
 from app.tools.liver import paper
-from app.tools.liver.display.card import KIND
+from app.tools.liver.model import KIND
 from app.tools.liver.schemas import Policy
 from app.tools.liver.tool import CHECK, PREDICTION, RINGS
 

@@ -1,151 +1,41 @@
-"""What a model file of this tool holds, and the prediction that it gives."""
+"""The liver tool's kind of model file, and the form for a linear model that was fitted elsewhere."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Any
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from scipy import stats
 
-from app.formats.names import standard_name
-from app.toolkit.contract.frozen import Frozen
+from app.errors import InputError
+from app.formats.numbers import parse_number
+from app.toolkit.contract.inputs import entry
 from app.toolkit.models.arrays import Array
-from app.tools.liver.method.band import Band
-from app.tools.liver.method.curves import METRIC_COLUMNS, METRICS, Floats, never_rising
-from app.tools.liver.method.geometry import Geometry, Patients, require_shapes
-from app.tools.liver.method.pointwise import Pointwise
-from app.tools.liver.method.regressions import GaussianProcess, Linear, Networks
-from app.tools.liver.method.rings import RING_COUNT, ring_profile
+from app.toolkit.models.model_file import ManualEntry, ModelFile, ModelKind
+from app.toolkit.models.typed_model import TypedModel, require_range, require_reproduced
+from app.tools.liver.display.card import conditions, describe
+from app.tools.liver.method.anatomy import Geometry
+from app.tools.liver.method.band import FEWEST_PATIENTS, Band
+from app.tools.liver.method.curves import METRIC_COLUMNS, from_metrics, short_name
+from app.tools.liver.method.predictor import Parameters, Predictor, forecast
+from app.tools.liver.method.regressions import Linear
+from app.tools.liver.method.structures import Definition, organ_of
+from app.tools.liver.paper import MEAN, METRICS, RING_COUNT, Floats
+from app.tools.liver.schemas import LEAST_PRESCRIPTION_GY, MOST_PRESCRIPTION_GY, require_within_organ
 
-Name = Annotated[str, Field(min_length=1, max_length=200)]
-Part = Annotated[Linear | GaussianProcess | Networks | Pointwise, Field(discriminator="type")]
-
-
-def organ_of(name: str) -> str:
-    """The organ that a structure's name stands for: "Liver" for LIVER, Leber and Liver-GTV alike."""
-    standard = standard_name(name)
-    return standard.partition("-")[0] if standard else name
-
-
-class Definition(Frozen):
-    """The structures that a model is about. GTV and PTV stand for any structure of that class."""
-
-    organ: Name = "Liver"
-    minus: tuple[Name, ...] = ("GTV",)
-    target: tuple[Name, ...] = Field(("PTV",), min_length=1)
-    all_targets: bool = False  # every PTV is merged
-    high_target: Name | None = None
-
-    @classmethod
-    def of_table(cls, organ: str | None) -> Self:
-        """Where there were no contours: the uninvolved liver, or another organ as it is."""
-        return cls(organ=organ, minus=()) if organ and standard_name(organ) != "Liver" else cls()
-
-    @property
-    def leaves_out(self) -> str:
-        """The class of target that the organ is without, whether it is subtracted here or was drawn so."""
-        if self.minus:
-            return ", ".join(sorted({standard_name(name) or "GTV" for name in self.minus}))
-        return (standard_name(self.organ) or "").partition("-")[2]
-
-    @property
-    def organ_words(self) -> str:
-        return f"{self.organ} minus {', '.join(self.minus)}" if self.minus else self.organ
-
-
-class Predictor(Frozen):
-    """The average of its parts."""
-
-    method: Name
-    parts: tuple[Part, ...] = Field(min_length=1, max_length=8)
-    band: Band
-
-    @property
-    def needs_contours(self) -> bool:
-        return any(isinstance(p, Pointwise) or getattr(p, "features", "") == "geometry" for p in self.parts)
-
-    def predict(self, patients: Patients) -> Floats:
-        return np.mean([never_rising(part.predict(patients)) for part in self.parts], axis=0)
-
-
-class Cases(Frozen):
-    """The training plans, known only by their place in the cohort."""
-
-    numbers: tuple[PositiveInt, ...]
-    rings: Array
-    doses: Array  # the twelve metrics, over the prescription
-    prescriptions_gy: tuple[PositiveFloat, ...]
-    organs_cc: tuple[PositiveFloat | None, ...]
-    farthest_neighbour: NonNegativeFloat  # a patient with no case this near is unlike the cohort
-
-    @model_validator(mode="after")
-    def _shapes(self) -> Self:
-        count = len(self.numbers)
-        require_shapes(rings=(self.rings, (count, RING_COUNT)), doses=(self.doses, (count, len(METRICS))))
-        if not len(self.prescriptions_gy) == len(self.organs_cc) == count:
-            raise ValueError("each case needs one prescription and one organ volume")
-        return self
-
-
-def ring_distances(rings: Floats, others: Floats) -> Floats:
-    """The root-mean-square difference of the cumulative rings, as a share of the organ."""
-    return np.sqrt(np.mean((ring_profile(others) - ring_profile(rings)) ** 2, axis=-1))
-
-
-class Parameters(Frozen):
-    definition: Definition
-    protocol: str = Field("", max_length=80)
-    fractions: int | None = Field(None, ge=1, le=100)
-    prescription_range_gy: tuple[PositiveFloat, PositiveFloat]
-    from_rings: Predictor
-    from_contours: Predictor | None = None  # where contours predicted better than rings alone
-    cases: Cases | None = None
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.from_rings.needs_contours:
-            raise ValueError("from_rings has a part that needs contours")
-        if self.prescription_range_gy[0] > self.prescription_range_gy[1]:
-            raise ValueError("prescription_range_gy must be the lowest and then the highest")
-        return self
+_SCORES = 199
+_GY: dict[str, Any] = {"unit": "Gy", "ge": LEAST_PRESCRIPTION_GY, "le": MOST_PRESCRIPTION_GY}
+_NEAR: dict[str, Any] = {"unit": "%", "ge": 0, "le": 100}
 
 
 def slot(parameters: Parameters) -> str:
+    """What the model is for. One model is active for each organ, number of fractions and protocol."""
     fractions = f"{parameters.fractions} fractions" if parameters.fractions else ""
     return ", ".join(filter(None, [organ_of(parameters.definition.organ), fractions, parameters.protocol]))
 
 
-def conditions(parameters: Parameters) -> dict[str, str]:
-    definition, (lowest, highest) = parameters.definition, parameters.prescription_range_gy
-    dose = f"{lowest:g} Gy" if lowest == highest else f"{lowest:g} to {highest:g} Gy"
-    found = {
-        "Organ": definition.organ_words,
-        "Target": "Every PTV" if definition.all_targets else ", ".join(definition.target),
-        "High-dose target": definition.high_target,
-        "Regimen": f"{dose} in {parameters.fractions or 'an unstated number of'} fractions",
-        "Protocol": parameters.protocol,
-    }
-    return {label: words for label, words in found.items() if words}
-
-
-@dataclass(frozen=True)
-class Forecast:
-    """One patient's curve and its band, over the prescription."""
-
-    predictor: Predictor
-    expected: Floats
-    low: Floats
-    high: Floats
-
-
-def forecast(parameters: Parameters, rings: tuple[float, ...], geometry: Geometry | None) -> Forecast:
-    predictor = (parameters.from_contours if geometry else None) or parameters.from_rings
-    expected = predictor.predict(Patients.of([rings], [geometry]))[0]
-    return Forecast(predictor, expected, *predictor.band.edges(expected))
-
-
 def check_outputs(parameters: Parameters, inputs: Mapping[str, Any]) -> dict[str, float]:
-    """What a model file's check cases go through."""
+    """The doses and band edges, in Gy, for one of a model file's check cases."""
     geometry = Geometry.model_validate(inputs["geometry"]) if inputs.get("geometry") else None
     found = forecast(parameters, tuple(inputs["ring_fractions"]), geometry)
     return {
@@ -153,3 +43,110 @@ def check_outputs(parameters: Parameters, inputs: Mapping[str, Any]) -> dict[str
         for edge, curve in (("", found.expected), (" low", found.low), (" high", found.high))
         for metric, column in zip(METRICS, METRIC_COLUMNS, strict=True)
     }
+
+
+class LinearEntry(TypedModel):
+    """A model that is linear in the ring fractions, with one worked example."""
+
+    organ: str = entry(
+        "Organ", "Liver", hint="A liver is taken without its GTVs.", min_length=1, max_length=200
+    )
+    protocol: str = entry("Protocol", "", max_length=80)
+    patients: int = entry("Patients", ge=FEWEST_PATIENTS, le=100_000)
+    fractions: int = entry("Fractions", ge=1, le=100)
+    lowest_gy: float = entry("Lowest prescription", **_GY)
+    highest_gy: float = entry("Highest prescription", **_GY)
+    least_near_pct: float = entry("Least share of the organ in rings 1 to 4", **_NEAR)
+    most_near_pct: float = entry("Greatest share of the organ in rings 1 to 4", **_NEAR)
+    coefficients: str = entry(
+        "Coefficients",
+        hint="A line for each of D0, D10, … D100 and Mean: its name, the intercept, the coefficients of "
+        "the twenty ring fractions, and the cross-validated RMS error. Doses are over the prescription.",
+        lines=12,
+        max_length=20_000,
+    )
+    example_rings: tuple[float, ...] = entry("An example's twenty ring fractions", lines=3)
+    example_mean_gy: float = entry(
+        "Its mean dose at the highest prescription",
+        unit="Gy",
+        hint="As your own program gives it. The model must reproduce it.",
+        ge=0,
+        le=330,
+    )
+
+
+def _linear_model(entered: LinearEntry) -> ModelFile[Parameters]:
+    """The model file of what was typed, provided that it reproduces the example."""
+    near_pct = entered.least_near_pct, entered.most_near_pct
+    require_range("The prescription", entered.lowest_gy, entered.highest_gy, ("lowest_gy", "highest_gy"))
+    require_range("The share in rings 1 to 4", *near_pct, ("least_near_pct", "most_near_pct"))
+    table = from_metrics(_table(entered.coefficients).T)
+    scores = stats.t.ppf(np.arange(1, _SCORES + 1) / (_SCORES + 1), entered.patients - 1)
+    parameters = Parameters(
+        definition=Definition.of_table(entered.organ),
+        protocol=entered.protocol,
+        fractions=entered.fractions,
+        prescription_range_gy=(entered.lowest_gy, entered.highest_gy),
+        from_rings=Predictor(
+            method="Linear in the ring fractions, fitted elsewhere",
+            parts=(Linear(coefficients=Array.of(table[:-1])),),
+            band=Band.constant(table[-1], scores),
+        ),
+    )
+    rings = entered.example_rings
+    if len(rings) != RING_COUNT or min(rings) < 0:
+        cause = f"The example needs {RING_COUNT} ring fractions, none of them negative."
+        raise InputError(cause, "Paste one patient's row.", field="example_rings")
+    require_within_organ(sum(rings), "example_rings")
+    example = {"ring_fractions": list(rings), "prescription_gy": entered.highest_gy}
+    mean_gy = check_outputs(parameters, example)[MEAN]
+    remedy = "Check the coefficients' order and decimals, and that they give dose over the prescription."
+    require_reproduced("mean", mean_gy, entered.example_mean_gy, remedy, "example_mean_gy")
+    return KIND.build(
+        parameters,
+        [example],
+        name=entered.name,
+        source=entered.source,
+        patients=entered.patients,
+        conditions=conditions(parameters),
+        input_ranges={"prescription_gy": parameters.prescription_range_gy, "first_four_rings_pct": near_pct},
+    )
+
+
+def _table(text: str) -> Floats:
+    """The typed coefficients, with a row for each of the twelve metrics."""
+    names = [short_name(metric).rstrip("%") for metric in METRICS]
+    rows: dict[str, tuple[float, ...]] = {}
+    for number, line in enumerate(text.splitlines(), 1):
+        if not line.strip():
+            continue
+        # Commas part the cells only where nothing else does; otherwise they are decimal marks.
+        label, *cells = re.split(r"[,:]?[\s;]+" if re.search(r"[\s;]", line.strip()) else ",", line.strip())
+        name = re.sub(r'%|\[gy\]|"|^d(?=mean)', "", label.lower()).title()
+        values = tuple(parse_number(cell, field="coefficients") for cell in cells if cell and name in names)
+        if name not in names or name in rows:
+            problem = "doesn't begin with a metric's name, or repeats one"
+        elif len(values) != RING_COUNT + 2:
+            problem = f"has {len(values)} numbers, not {RING_COUNT + 2}"
+        elif not 0 < values[-1] < 1:
+            problem = "ends in an RMS error that isn't between 0 and 1"
+        else:
+            rows[name] = values
+            continue
+        remedy = "Give the name, the intercept, twenty coefficients and the error, all over the prescription."
+        raise InputError(f"Coefficients: line {number} {problem}.", remedy, field="coefficients")
+    if missing := [name for name in names if name not in rows]:
+        raise InputError(
+            f"There is no line for {', '.join(missing)}.", "Give all twelve.", field="coefficients"
+        )
+    return np.array([rows[name] for name in names])
+
+
+KIND: ModelKind[Parameters] = ModelKind(
+    name="liver",
+    parameters=Parameters,
+    predict=check_outputs,
+    describe=describe,
+    slot=slot,
+    manual_entry=ManualEntry("Linear coefficients", LinearEntry, _linear_model),
+)

@@ -10,11 +10,12 @@ from app.toolkit.contract.analysis import Finding, Observation
 from app.toolkit.contract.inputs import Inputs
 from app.toolkit.contract.results import SIMULATED_CASE
 from app.toolkit.display.presentation import Table, Text
-from app.tools.liver.display.bands import band_words, gy_words
+from app.tools.liver.display.tables import band_words, gy_words
 from app.tools.liver.method.band import LEVEL
-from app.tools.liver.method.curves import MEAN, from_metrics, short_name
+from app.tools.liver.method.curves import from_metrics, short_name
 from app.tools.liver.method.planned import Planned
 from app.tools.liver.method.structures import Contoured, generalised
+from app.tools.liver.paper import MEAN
 from app.tools.liver.schemas import PlanCheck, Prediction
 from app.tools.liver.training.rows import DOSE_FIELDS, PlanRow, dose_entries, require_a_dvh, row_of
 

@@ -1,22 +1,20 @@
 """What the liver tool takes and gives."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import ValidationInfo, field_validator, model_validator
 
 from app.errors import InputError
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.contract.inputs import Inputs, entry
-from app.toolkit.contract.mapping import CaseInputs
 from app.toolkit.contract.results import Interval, Result
 from app.tools.liver.method.goals import DEFAULT_GOALS, parse_goals
-from app.tools.liver.method.rings import RING_COUNT, Rings
-from app.tools.liver.model import Definition
+from app.tools.liver.method.structures import Definition, Structures
+from app.tools.liver.paper import RING_COUNT, Rings
 
 LEAST_PRESCRIPTION_GY, MOST_PRESCRIPTION_GY = 5, 150
 _ROUNDING = 0.02  # by which typed rings may add up to more than the organ
 
-StructureName = Annotated[str, Field(max_length=200)]
 MetricVerdict = Literal["as_expected", "improvable", "better", "withheld"]
 Verdict = Literal["as_expected", "improvable", "goals_met", "goals_not_met", "incomplete", "not_judged"]
 
@@ -66,15 +64,6 @@ def require_within_organ(share: float, field: str) -> None:
             "Give each ring's own overlap with the organ, not a running total, and check the unit.",
             field=field,
         )
-
-
-class Structures(CaseInputs):
-    organ: str | None = entry("Organ", None, hint="Named alone, it is taken as it is.", max_length=200)
-    minus: tuple[StructureName, ...] | None = entry("Taken away from the organ", None, max_length=50)
-    target: tuple[StructureName, ...] | None = entry("Targets", None, hint="They are merged.", max_length=50)
-    high_target: str | None = entry(
-        "High-dose target", None, hint="The top dose level, where there are several.", max_length=200
-    )
 
 
 class Regimen(Inputs):
@@ -138,12 +127,8 @@ class PredictionInputs(PatientInputs):
         self.typed_rings()
         return self
 
-    @property
-    def typed_fields(self) -> list[str]:
-        names = PredictionInputs.model_fields.keys() - PatientInputs.model_fields.keys()
-        return sorted(name for name in names if getattr(self, name) is not None)
-
     def typed_rings(self) -> Rings | None:
+        """The rings that were typed, as volumes or as fractions. It raises where they are inconsistent."""
         fractions, inside, organ_cc = self.ring_fractions, self.inside_target_fraction, self.organ_cc
         field = "ring_fractions" if fractions else "ring_volumes_cc"
         if (fractions and self.ring_volumes_cc) or None not in (inside, self.inside_target_cc):
@@ -162,6 +147,9 @@ class PredictionInputs(PatientInputs):
             return None
         require_within_organ(sum(fractions) + (inside or 0), field)
         return Rings(fractions, organ_cc, inside)
+
+
+TYPED_RING_FIELDS = sorted(PredictionInputs.model_fields.keys() - PatientInputs.model_fields.keys())
 
 
 class CheckInputs(PatientInputs):

@@ -19,9 +19,14 @@ from app.tools.liver.method.planned import (
     required_prescription,
 )
 from app.tools.liver.method.prediction import Question, policy_of, predict, ring_fields, wanted_structures
-from app.tools.liver.method.structures import Contoured, contoured
-from app.tools.liver.model import organ_of
-from app.tools.liver.schemas import CheckInputs, PredictionInputs, RingsResult, Structures, is_plausible
+from app.tools.liver.method.structures import Contoured, Structures, contoured, organ_of
+from app.tools.liver.schemas import (
+    TYPED_RING_FIELDS,
+    CheckInputs,
+    PredictionInputs,
+    RingsResult,
+    is_plausible,
+)
 
 
 def _contoured(inputs: Structures, context: Context) -> Contoured:
@@ -54,7 +59,7 @@ def run_prediction(inputs: PredictionInputs, context: Context) -> Answer:
             cause = f"Typed rings are taken as those of {organ}, not “{inputs.organ}”."
             raise InputError(cause, "Leave the organ out, or use a model for this one.", field="organ")
     else:
-        for field in inputs.typed_fields:
+        for field in (name for name in TYPED_RING_FIELDS if getattr(inputs, name) is not None):
             remedy = "Leave it out, or leave out the files."
             raise InputError(f"{field} is typed, but the contours give it.", remedy, field=field)
         found = _contoured(inputs, context)

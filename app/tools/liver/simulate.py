@@ -9,9 +9,9 @@ from app.formats.dicom import writing
 from app.formats.dicom.plan import Beam
 from app.formats.patient import Patient
 from app.toolkit.contract.demo_kit import DemoKit, Example, write_zip
-from app.tools.liver.simulated_patients import FRACTIONS, LiverPatient, simulate_patient
+from app.tools.liver.paper import FRACTIONS, PLAN_COUNT
+from app.tools.liver.simulated_patients import LiverPatient, simulate_patient
 
-COHORT_SIZE = 114  # as in the paper
 _DATE = "2026-01-05"
 _DEMO_SEED = 2024
 
@@ -57,7 +57,7 @@ def write_files(folder: Path, files: dict[str, bytes]) -> Path:
     return folder
 
 
-def write_samples(folder: Path, count: int = COHORT_SIZE, seed: int = 0) -> list[Path]:
+def write_samples(folder: Path, count: int = PLAN_COUNT, seed: int = 0) -> list[Path]:
     """A folder of DICOM files for each patient."""
     folders = []
     for number in range(1, count + 1):

@@ -8,11 +8,9 @@ part along z and a part within the slice. It is good enough to give DVHs of the 
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtr
 
-Floats = NDArray[np.floating]
-Mask = NDArray[np.bool_]
+from app.tools.liver.paper import Floats, Mask
 
 SOURCE_AXIS_MM = 1000.0
 BEAMLET_MM = 5.0

@@ -7,11 +7,11 @@ import numpy as np
 
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.geometry.structure import Structure
-from app.tools.liver.simulated_beams import Floats, Phantom, Technique, plan_dose
+from app.tools.liver.paper import Floats
+from app.tools.liver.simulated_beams import Phantom, Technique, plan_dose
 
 SLICE_MM, GRID_MM = 2.5, 3.0
 PRESCRIPTIONS_GY = (25, 30, 35, 40, 45, 50)
-FRACTIONS = 5
 _CIRCLE = np.linspace(0, 2 * np.pi, 48, endpoint=False)
 
 

@@ -4,17 +4,9 @@ from app.toolkit.contract.analysis import Analysis, Outcome
 from app.toolkit.contract.tool import Tool
 from app.toolkit.models.trainer import Extraction, Trainer
 from app.tools.liver import outcome, service
-from app.tools.liver.display.card import KIND
-from app.tools.liver.method.structures import needs
-from app.tools.liver.schemas import (
-    CheckInputs,
-    PlanCheck,
-    Policy,
-    Prediction,
-    PredictionInputs,
-    RingsResult,
-    Structures,
-)
+from app.tools.liver.method.structures import Structures, needs
+from app.tools.liver.model import KIND
+from app.tools.liver.schemas import CheckInputs, PlanCheck, Policy, Prediction, PredictionInputs, RingsResult
 from app.tools.liver.training import fit, rows
 
 PREDICTION = Analysis(
@@ -62,6 +54,7 @@ TOOL = Tool(
         options=rows.TrainingOptions,
         fit=fit.fit,
         score=fit.score,
+        remarks=fit.remarks,
         table_row=rows.TableRow,
         from_table=rows.from_table,
         extraction=Extraction(rows.ExtractionOptions, rows.extract),

@@ -9,7 +9,7 @@ from app.dosimetry.geometry.booleans import difference
 from app.dosimetry.geometry.structure import Structure
 from app.formats.dicom import writing
 from app.formats.patient import Patient
-from app.tools.liver.method.curves import METRICS
+from app.tools.liver.paper import METRICS
 from tests.support.commands import foredose
 from tests.support.shapes import dose_from, prism
 

@@ -5,12 +5,12 @@ from app.errors import InputError
 from app.toolkit.contract.inputs import validate
 from app.toolkit.contract.results import Interval
 from app.toolkit.models.arrays import Array
-from app.tools.liver.method import goals
+from app.tools.liver.method import goals, predictor
 from app.tools.liver.method.band import Band
 from app.tools.liver.method.checking import metric_verdict
 from app.tools.liver.method.curves import LEVELS_PCT, OUTPUTS
+from app.tools.liver.method.predictor import Forecast, Predictor
 from app.tools.liver.method.regressions import Linear
-from app.tools.liver.model import Forecast, Predictor
 from app.tools.liver.schemas import Policy
 
 MEAN_GOAL, VOLUME_GOAL = goals.parse_goals(goals.DEFAULT_GOALS)
@@ -21,10 +21,10 @@ STRAIGHT = np.append(0.6 * (1 - np.array(LEVELS_PCT) / 100), 0.3)
 def forecast_within_a_fifth():
     """Its 99 possible curves run evenly from 20% under the prediction to 20% over."""
     band = Band.constant(np.maximum(0.2 * STRAIGHT, 1e-9), np.linspace(-1, 1, 99))
-    predictor = Predictor(
+    linear = Predictor(
         method="Test", parts=(Linear(coefficients=Array.of(np.zeros((21, len(OUTPUTS))))),), band=band
     )
-    return Forecast(predictor, STRAIGHT, 0.8 * STRAIGHT, 1.2 * STRAIGHT)
+    return Forecast(linear, STRAIGHT, 0.8 * STRAIGHT, 1.2 * STRAIGHT)
 
 
 def test_the_default_goals_cover_only_five_fractions_and_child_pugh_a():
@@ -72,9 +72,9 @@ def test_a_value_at_its_limit_meets_only_an_inclusive_goal():
 
 def test_the_chance_is_the_share_of_possible_curves_that_meet_the_goal():
     # At 50 Gy the mean is 15 Gy, and 15 Gy spares half of the organ, each scaled by 0.8 to 1.2.
-    possible = goals.possible_dvhs(forecast_within_a_fifth(), 50, 1540)
-    assert goals.chance(MEAN_GOAL, possible, 50) == pytest.approx(0.5, abs=0.011)
-    assert goals.chance(VOLUME_GOAL, possible, 50) == pytest.approx(0.75, abs=0.011)
+    possible = predictor.possible_dvhs(forecast_within_a_fifth(), 50, 1540)
+    assert predictor.chance(MEAN_GOAL, possible, 50) == pytest.approx(0.5, abs=0.011)
+    assert predictor.chance(VOLUME_GOAL, possible, 50) == pytest.approx(0.75, abs=0.011)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,9 @@ def test_the_chance_is_the_share_of_possible_curves_that_meet_the_goal():
 )
 def test_the_highest_prescription_meets_the_goals_at_the_worse_edge(organ_cc, range_gy, expected_gy):
     both = [MEAN_GOAL, VOLUME_GOAL]
-    assert goals.highest_prescription_gy(both, forecast_within_a_fifth(), organ_cc, range_gy) == expected_gy
+    assert (
+        predictor.highest_prescription_gy(both, forecast_within_a_fifth(), organ_cc, range_gy) == expected_gy
+    )
 
 
 @pytest.mark.parametrize(

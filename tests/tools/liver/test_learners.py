@@ -8,8 +8,7 @@ from app.tools.liver import paper
 from app.tools.liver.method import regressions
 from app.tools.liver.method.band import Band, held_out_coverage
 from app.tools.liver.method.curves import OUTPUTS, never_rising
-from app.tools.liver.method.geometry import Patients
-from app.tools.liver.method.regressions import GaussianProcess, Linear
+from app.tools.liver.method.regressions import GaussianProcess, Linear, Patients
 
 
 def test_the_network_has_the_papers_size():

@@ -8,12 +8,10 @@ from app.errors import InputError
 from app.toolkit.contract.inputs import validate
 from app.toolkit.models.model_file import load_model
 from app.toolkit.models.training import train
-from app.tools.liver.display.card import KIND
-from app.tools.liver.method.curves import METRICS
-from app.tools.liver.model import check_outputs
-from app.tools.liver.paper import usual_starts
+from app.tools.liver.model import KIND, LinearEntry, check_outputs
+from app.tools.liver.paper import METRICS
 from app.tools.liver.tool import TOOL
-from app.tools.liver.training.linear_entry import LinearEntry
+from app.tools.liver.training.fit import usual_starts
 from app.tools.liver.training.rows import DOSE_FIELDS, TableRow, TrainingOptions, from_table
 from tests.support.commands import foredose
 
@@ -211,10 +209,10 @@ def test_entered_coefficients_give_their_own_line_and_a_t_interval():
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"example_mean_gy": 12}, "mean of 11.00 Gy, not 12"),
+        ({"example_mean_gy": 12}, "mean of 11.00, not 12"),
         ({"coefficients": "Mean 0.2 0.5"}, "line 1 has 2 numbers"),
         ({"coefficients": "Mean" + ",0.1" * 22}, "no line for D0"),
-        ({"lowest_gy": 60}, "ends below its start"),
+        ({"lowest_gy": 60}, "needs its range in the cohort"),
     ],
 )
 def test_entered_coefficients_that_do_not_add_up_are_refused(changes, cause):

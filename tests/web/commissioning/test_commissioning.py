@@ -10,7 +10,7 @@ from app.toolkit.commissioning import phantom_cases
 from app.toolkit.commissioning.checks import Trial, near
 from app.toolkit.dvh import summary
 from app.tools.compare.method import signed_rank
-from app.tools.liver.method import rings
+from app.tools.liver import paper as liver_paper
 from app.tools.rectum import paper
 from app.tools.seeds.method import iodine
 from app.tools.spacer.method import flowchart
@@ -75,7 +75,7 @@ def a_fifth_of_a_millimetre_off(dose_file):
         ("Dosimetry", phantom_cases, "dose_file", a_fifth_of_a_millimetre_off(writing.dose_file)),
         ("Rectal spacer", flowchart, "stopped_at", lambda *_: None),
         ("Seed ordering", iodine, "U_PER_MCI", 1.26),
-        ("Liver dose", rings, "EDGES_MM", rings.EDGES_MM + 1),
+        ("Liver dose", liver_paper, "EDGES_MM", liver_paper.EDGES_MM + 1),
         ("Rectum shape", paper, "_MOST_STEPS", 1),
         ("Comparing plans", signed_rank, "EXACT_BELOW", 0),
     ],

@@ -1,9 +1,8 @@
-"""The kind of model that this tool uses, with its card."""
+"""The model's card: its method, its limits and what it was trained on."""
 
 from app.toolkit.display.presentation import Facts, Section, Text
-from app.toolkit.models.model_file import ManualEntry, ModelFile, ModelKind
-from app.tools.liver.model import Parameters, check_outputs, conditions, slot
-from app.tools.liver.training.linear_entry import LinearEntry, linear_parameters
+from app.toolkit.models.model_file import ModelFile
+from app.tools.liver.method.predictor import Parameters
 
 LIMITS = (
     "The prediction is what this model's own plans reached on similar anatomy, with their technique and "
@@ -11,6 +10,20 @@ LIMITS = (
     "The band holds 90% of new plans for each metric separately, if they are like the training plans.",
     "Doses are taken to scale with the prescription.",
 )
+
+
+def conditions(parameters: Parameters) -> dict[str, str]:
+    """The structures and regimen that a model was trained on, in words."""
+    definition, (lowest, highest) = parameters.definition, parameters.prescription_range_gy
+    dose = f"{lowest:g} Gy" if lowest == highest else f"{lowest:g} to {highest:g} Gy"
+    found = {
+        "Organ": definition.organ_words,
+        "Target": "Every PTV" if definition.all_targets else ", ".join(definition.target),
+        "High-dose target": definition.high_target,
+        "Regimen": f"{dose} in {parameters.fractions or 'an unstated number of'} fractions",
+        "Protocol": parameters.protocol,
+    }
+    return {label: words for label, words in found.items() if words}
 
 
 def describe(model: ModelFile[Parameters]) -> list[Section]:
@@ -30,29 +43,3 @@ def describe(model: ModelFile[Parameters]) -> list[Section]:
         Section(title="Method", blocks=(Facts(items=method),)),
         Section(title="Limits", blocks=(Text(paragraphs=(*LIMITS, patent)),)),
     ]
-
-
-def _entered(entered: LinearEntry) -> ModelFile[Parameters]:
-    parameters, example = linear_parameters(entered)
-    return KIND.build(
-        parameters,
-        [example],
-        name=entered.name,
-        source=entered.source,
-        patients=entered.patients,
-        conditions=conditions(parameters),
-        input_ranges={
-            "prescription_gy": parameters.prescription_range_gy,
-            "first_four_rings_pct": (entered.least_near_pct, entered.most_near_pct),
-        },
-    )
-
-
-KIND: ModelKind[Parameters] = ModelKind(
-    name="liver",
-    parameters=Parameters,
-    predict=check_outputs,
-    describe=describe,
-    slot=slot,
-    manual_entry=ManualEntry("Linear coefficients", LinearEntry, _entered),
-)

@@ -6,7 +6,7 @@ from app.formats.tables.csv_export import write_csv
 from app.tools.liver.method.curves import OUTPUTS
 from app.tools.liver.method.planned import Planned
 from app.tools.liver.method.prediction import Predicted
-from app.tools.liver.method.rings import EDGES_MM
+from app.tools.liver.paper import EDGES_MM
 
 
 def files(predicted: Predicted, planned: Planned | None = None) -> dict[str, bytes]:

@@ -1,24 +1,23 @@
 """The DVH with its band, and the rings as a chart and on a slice."""
 
-from typing import TYPE_CHECKING
-
+import contourpy
 import numpy as np
+import shapely
 
 from app.dosimetry.dose import DoseGrid
+from app.dosimetry.geometry.distances import signed_distance_mm
 from app.dosimetry.geometry.sections import isodose_levels
 from app.toolkit.display.charts import Axis, Chart, Guide, Ink, Series
 from app.toolkit.display.drawings import Drawing
 from app.toolkit.display.slices import Layer, slice_drawing
-from app.tools.liver.display.bands import organ_words
-from app.tools.liver.method.curves import LEVELS_PCT, Floats
+from app.tools.liver.display.tables import organ_words
+from app.tools.liver.method.anatomy import Anatomy
+from app.tools.liver.method.curves import LEVELS_PCT
 from app.tools.liver.method.planned import Planned
 from app.tools.liver.method.prediction import Predicted
-from app.tools.liver.method.rings import EDGES_MM, RING_COUNT, RING_WIDTH_MM
 from app.tools.liver.method.structures import Contoured
+from app.tools.liver.paper import EDGES_MM, RING_COUNT, RING_WIDTH_MM, Floats
 from app.tools.liver.schemas import RingsResult
-
-if TYPE_CHECKING:
-    from app.tools.liver.method.anatomy import Anatomy
 
 _FIRST_RING_INKS: tuple[Ink, ...] = ("orange", "green", "pink", "teal", "blue")
 _PIXELS_ACROSS = 70
@@ -84,8 +83,8 @@ def ring_chart(result: RingsResult, half_width: bool) -> Chart:
     )
 
 
-def _slice_mm(anatomy: "Anatomy") -> float:
-    """Through the organ where the target is widest, or else where the organ is nearest to it."""
+def _slice_mm(anatomy: Anatomy) -> float:
+    """The z of the slice to show: where the target is widest, or else where the organ is nearest to it."""
     organ, target = anatomy.organ, anatomy.target
     area = np.append(target.outlines.areas_mm2, 0)[target.slab_at(organ.z_mm)] * np.sqrt(
         organ.outlines.areas_mm2
@@ -102,18 +101,14 @@ def _outlines(found: Contoured, z_mm: float) -> list[Layer]:
         Layer("Targets", anatomy.target.outlines_at(z_mm), "red", fill=0, width=2.2),
         Layer("High-dose target", high.outlines_at(z_mm) if high else [], "black", "dashdot", fill=0),
         Layer(
-            "Taken away", found.lesions.outlines_at(z_mm) if found.lesions else [], "purple", "dashed", 0.2
+            "Subtracted", found.lesions.outlines_at(z_mm) if found.lesions else [], "purple", "dashed", 0.2
         ),
     ]
     return [layer for layer in layers if layer.outlines_mm]
 
 
 def ring_slice(found: Contoured) -> Drawing:
-    import contourpy
-    import shapely
-
-    from app.dosimetry.geometry.distances import signed_distance_mm
-
+    """The rings on one axial slice, as in the paper's Figure 1."""
     anatomy = found.anatomy
     z_mm = _slice_mm(anatomy)
     organ = anatomy.organ.polygon(int(anatomy.organ.slab_at(z_mm)))

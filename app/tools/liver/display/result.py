@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from app.toolkit.display.numbers import chance_words
 from app.toolkit.display.presentation import Block, Facts, KeyNumber, Presentation, Section, Text
 from app.tools.liver.display import pictures, tables
-from app.tools.liver.display.bands import amount_words, gy_words, organ_words, range_words
-from app.tools.liver.display.card import LIMITS
-from app.tools.liver.method.curves import MEAN, SCORED, short_name
+from app.tools.liver.display.card import LIMITS, conditions
+from app.tools.liver.display.tables import amount_words, gy_words, organ_words, range_words
+from app.tools.liver.method.curves import SCORED, short_name
 from app.tools.liver.method.planned import Planned
 from app.tools.liver.method.prediction import Predicted
 from app.tools.liver.method.structures import Contoured
-from app.tools.liver.model import conditions
+from app.tools.liver.paper import MEAN
 from app.tools.liver.schemas import PlanCheck, Prediction, RingsResult
 
 _LIKELY, _UNLIKELY = 0.9, 0.1

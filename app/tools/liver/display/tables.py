@@ -1,21 +1,48 @@
-"""The tables of a result."""
+"""The tables of a result, and how their numbers read."""
 
 from collections.abc import Iterator, Sequence
 
 from app.toolkit.contract.results import Interval
-from app.toolkit.display.numbers import chance_words
+from app.toolkit.display.numbers import chance_words, fixed
 from app.toolkit.display.presentation import Table, Text
-from app.tools.liver.display.bands import amount_words, band_words, gy_words, range_words
 from app.tools.liver.method.curves import SCORED, short_name
-from app.tools.liver.method.rings import EDGES_MM
+from app.tools.liver.paper import EDGES_MM
 from app.tools.liver.schemas import GoalResult, PlanCheck, Prediction, RingsResult
 
+_NOT_EVALUABLE = "Not evaluable"
 _VERDICTS = {
     "as_expected": "As expected",
     "improvable": "▲ Too high",
     "better": "▼ Better",
     "withheld": "Not judged",
 }
+
+
+def _decimals(value: float, unit: str) -> int:
+    return 2 if unit == "Gy" and value < 0.995 else 0 if unit != "Gy" and value >= 100 else 1
+
+
+def gy_words(gy: float | None) -> str:
+    return _NOT_EVALUABLE if gy is None else fixed(gy, _decimals(gy, "Gy"))
+
+
+def amount_words(value: float, unit: str) -> str:
+    return fixed(value, _decimals(value, unit))
+
+
+def range_words(band: Interval, unit: str = "Gy") -> str:
+    return f"{amount_words(band.low, unit)} to {amount_words(band.high, unit)}"
+
+
+def band_words(band: Interval, unit: str = "Gy") -> str:
+    return f"{amount_words(band.value, unit)} ({range_words(band, unit)})"
+
+
+def organ_words(result: RingsResult) -> str:
+    """The organ's name as it reads within a sentence."""
+    if result.organ != "Liver":
+        return result.organ
+    return "uninvolved liver" if result.definition.leaves_out else "liver"
 
 
 def rings(result: RingsResult) -> Table:
@@ -76,11 +103,13 @@ def goals(result: Prediction) -> Iterator[Table]:
     def cells(goal: GoalResult) -> dict[str, str]:
         found = {"Goal": goal.goal}
         if isinstance(result, PlanCheck):
-            found["Planned"] = "Withheld" if goal.planned is None else amount_words(goal.planned, goal.unit)
+            found["Planned"] = (
+                _NOT_EVALUABLE if goal.planned is None else amount_words(goal.planned, goal.unit)
+            )
             found["Verdict"] = {True: "Met", False: "✕ Not met", None: "Not judged"}[goal.met]
         if result.predicted:
             found["Predicted (90% band)"] = (
-                band_words(goal.predicted, goal.unit) if goal.predicted else "Withheld"
+                band_words(goal.predicted, goal.unit) if goal.predicted else _NOT_EVALUABLE
             )
             found["Chance of meeting it"] = (
                 "" if goal.chance is None else chance_words(goal.chance).capitalize()

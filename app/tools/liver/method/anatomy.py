@@ -2,16 +2,33 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
+from pydantic import PositiveFloat, model_validator
 from scipy import ndimage
 
 from app.dosimetry.geometry.distances import signed_distance_mm
 from app.dosimetry.geometry.sampling import Samples, sample
 from app.dosimetry.geometry.structure import Structure
-from app.tools.liver.method.curves import Floats
-from app.tools.liver.method.geometry import POINT_COUNT, Geometry
-from app.tools.liver.method.rings import Rings, count_rings
+from app.toolkit.contract.frozen import Frozen
+from app.toolkit.models.arrays import Array
+from app.tools.liver.paper import Floats, Rings, count_rings
+
+POINT_COUNT = 512
+RELATIONS = (
+    "signed distance",
+    "distance past the target's slices",
+    "crossfire within 4 mm of the slice",
+    "crossfire within 12 mm of the slice",
+    "target within 10 mm",
+    "target within 25 mm",
+    "direction: sideways",
+    "direction: posterior",
+    "direction: superior",
+)
+# A point's relations to the target, its relations to the high-dose target, and its place in the organ.
+POINT_VALUES = 2 * len(RELATIONS) + 3
 
 # Counting noise in a ring stays near 0.0005 with this many samples.
 _ORGAN_POINTS = 120_000
@@ -22,8 +39,23 @@ _STRATA = (32, 128, POINT_COUNT)
 _GOLDEN = (5**0.5 - 1) / 2
 
 
+class Geometry(Frozen):
+    """What contours tell beyond the rings: how each of 512 points of the organ lies from the targets."""
+
+    points: Array
+    volumes_cc: tuple[PositiveFloat, PositiveFloat, PositiveFloat]  # target, high-dose target, organ
+
+    @model_validator(mode="after")
+    def _shape(self) -> Self:
+        if self.points.shape != (POINT_COUNT, POINT_VALUES):
+            raise ValueError(f"points must be {POINT_COUNT} × {POINT_VALUES} values")
+        return self
+
+
 @dataclass(frozen=True, eq=False)
 class Anatomy:
+    """An organ and its targets, with the rings and the geometry measured on demand."""
+
     organ: Structure  # with the GTVs already taken away
     target: Structure
     high_target: Structure | None = None
@@ -63,14 +95,15 @@ class Anatomy:
         points_mm, high = self.points_mm, self.high_target
         to_target = _relation(points_mm, self.target)
         to_high = _relation(points_mm, high) if high else to_target
-        return Geometry.of(
-            np.hstack([to_target, to_high, (points_mm - self.organ.centroid_mm) / 20]),
-            (self.target.volume_cc, (high or self.target).volume_cc, self.organ.volume_cc),
+        points = np.hstack([to_target, to_high, (points_mm - self.organ.centroid_mm) / 20])
+        return Geometry(
+            points=Array.of(points, "<f4"),
+            volumes_cc=(self.target.volume_cc, (high or self.target).volume_cc, self.organ.volume_cc),
         )
 
 
 def _interpolated_distance_mm(points_mm: Floats, volume_cc: float, target: Structure) -> Floats:
-    """Exact on a grid around the points, and interpolated to them, since exact distances are slow."""
+    """Each point's signed distance to the target, interpolated from a grid, since exact ones are slow."""
     low_mm, span_mm = points_mm.min(axis=0), np.ptp(points_mm, axis=0)
     step_mm = _CELL_SHAPE * np.cbrt(
         max(1000 * volume_cc / _ORGAN_CELLS, (span_mm + 10).prod() / _MOST_GRID_CELLS)
@@ -88,13 +121,13 @@ def _interpolated_distance_mm(points_mm: Floats, volume_cc: float, target: Struc
 
 
 def _past_slices_mm(points_mm: Floats, target: Structure) -> Floats:
-    """Negative within the target's slices."""
+    """Each point's distance along z from the target's slices, negative within them."""
     lower_mm, upper_mm = target.runs_mm.T
     return np.maximum(lower_mm - points_mm[:, 2:], points_mm[:, 2:] - upper_mm).min(axis=1)
 
 
 def _relation(points_mm: Floats, target: Structure) -> Floats:
-    """Nine numbers for each point, in the order of `geometry.RELATIONS`."""
+    """Nine numbers for each point, in the order of RELATIONS."""
     target_mm, weights_cc = (part.astype(np.float32) for part in sample(target, _TARGET_POINTS))
     x, y, z = points_mm.T.astype(np.float32)[:, :, None] - target_mm.T[:, None, :]
     in_plane, along = x**2 + y**2, z**2

@@ -13,7 +13,8 @@ from pydantic import model_validator
 
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.models.arrays import Array
-from app.tools.liver.method.curves import OUTPUTS, Floats, never_rising
+from app.tools.liver.method.curves import OUTPUTS, never_rising
+from app.tools.liver.paper import Floats
 
 LEVEL = 0.90
 FEWEST_PATIENTS = 19  # a new patient is past the most extreme of n with a chance of 1 / (n + 1)
@@ -37,7 +38,7 @@ class Band(Frozen):
 
     @classmethod
     def calibrate(cls, predicted: Floats, achieved: Floats) -> Self:
-        """`predicted` must come from models that did not see these patients."""
+        """The band of these errors. `predicted` must come from models that did not see the patients."""
         usual = _usual_error(predicted, achieved)
         return cls(
             usual_error=Array.of(usual), scores=Array.of((achieved - predicted) / _at(usual, predicted))
@@ -45,7 +46,7 @@ class Band(Frozen):
 
     @classmethod
     def constant(cls, error: Floats, scores: Floats) -> Self:
-        """For a model that states one error for each output, with these scores for all of them."""
+        """A band of constant width, for a model that states one error for each output."""
         return cls(
             usual_error=Array.of(np.outer(error, np.ones(len(_KNOTS)))),
             scores=Array.of(np.outer(scores, np.ones(len(OUTPUTS)))),

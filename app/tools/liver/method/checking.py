@@ -7,10 +7,11 @@ from app.dosimetry.metrics import MetricUnavailable, evaluate
 from app.notices import Notice
 from app.toolkit.contract.results import Interval
 from app.toolkit.models.model_file import ModelFile
-from app.tools.liver.method.curves import METRICS, SCORED
+from app.tools.liver.method.curves import SCORED
 from app.tools.liver.method.goals import Goal
 from app.tools.liver.method.planned import Planned
 from app.tools.liver.method.prediction import Predicted
+from app.tools.liver.paper import METRICS
 from app.tools.liver.schemas import GoalResult, MetricVerdict, PlanCheck, Verdict
 
 _USUAL_COVER_PCT = 95

@@ -1,18 +1,13 @@
-"""A DVH as the models see it: the dose at fixed shares of the organ's volume, and then the mean dose."""
-
-from typing import Any
+"""The curves that the models work on: a DVH as doses at fixed volumes and a mean, and cumulative rings."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Floats = NDArray[np.floating[Any]]
+from app.tools.liver.paper import DECILES_PCT, MEAN, METRICS, Floats, mse
 
 # The paper's deciles, with more levels where a DVH bends most, so that goals between deciles are read well.
 LEVELS_PCT = (0, 1, 2, 3, 5, 7, 10, 15, 20, 25, 30, 35, 40, 50, 60, 70, 80, 90, 95, 100)
-DECILES_PCT = tuple(range(0, 101, 10))
-MEAN = "Mean[Gy]"
 OUTPUTS = (*(f"D{level}%[Gy]" for level in LEVELS_PCT), MEAN)
-METRICS = (*(f"D{level}%[Gy]" for level in DECILES_PCT), MEAN)  # the paper's twelve
 METRIC_COLUMNS = [OUTPUTS.index(metric) for metric in METRICS]
 # D0 and D100 are single points of the organ, so they neither choose a model nor condemn a plan.
 SCORED = (*METRICS[1:10], MEAN)
@@ -32,7 +27,7 @@ def from_metrics(doses: ArrayLike) -> Floats:
 
 
 def never_rising(curves: Floats) -> Floats:
-    """Possible DVHs: not negative, falling with volume, and with a mean between their ends.
+    """The nearest possible DVHs: not negative, falling with volume, and with a mean between their ends.
 
     Sorting never takes an estimate further from a true curve that falls.
     """
@@ -41,4 +36,16 @@ def never_rising(curves: Floats) -> Floats:
 
 
 def scored_mse(predicted: Floats, achieved: Floats) -> float:
-    return float(np.mean((predicted - achieved)[..., SCORED_COLUMNS] ** 2))
+    """The mean square error over D10% to D90% and the mean."""
+    return mse(predicted[..., SCORED_COLUMNS], achieved[..., SCORED_COLUMNS])
+
+
+def ring_profile(fractions: Floats) -> Floats:
+    """The rings added up from each end, which tells an organ inside the target from one far away."""
+    inward = np.clip(1 - np.cumsum(fractions[..., ::-1], axis=-1), 0, 1)
+    return np.concatenate([np.cumsum(fractions, axis=-1), inward], axis=-1)
+
+
+def ring_distances(rings: Floats, others: Floats) -> Floats:
+    """The root-mean-square difference of the cumulative rings, as a share of the organ."""
+    return np.sqrt(np.mean((ring_profile(others) - ring_profile(rings)) ** 2, axis=-1))

@@ -2,26 +2,19 @@
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
-import numpy as np
-
-from app.dosimetry.dvh import Dvh
-from app.dosimetry.metrics import Metric, evaluate, parse_metric
+from app.dosimetry.metrics import Metric, parse_metric
 from app.errors import InputError
 from app.formats.numbers import parse_number
-from app.tools.liver.method.curves import LEVELS_PCT, Floats
-from app.tools.liver.model import Forecast, organ_of
+from app.tools.liver.method.structures import organ_of
 
 DEFAULT_GOALS = (
     "Liver, 5 fractions, Child-Pugh A: Mean[Gy] <= 15  # Zhang et al. 2024\n"
     "Liver, 5 fractions, Child-Pugh A: CV15Gy[cc] >= 700  # QUANTEC"
 )
 MOST_GOALS = 200
-PRESCRIPTION_STEP_GY = 0.5
-_MOST_CURVES = 200
 
 _WHOM = re.compile(
     r"(?P<organ>[^,;]+?) ?[,;] ?(?P<fractions>[1-9]\d?) ?(?:fractions?|fx)"
@@ -103,37 +96,3 @@ def _parse(line: str, source: str) -> Goal:
 
 def goals_for(organ: str, text: str) -> list[Goal]:
     return [goal for goal in parse_goals(text) if goal.organ.casefold() == organ.casefold()]
-
-
-def as_dvh(curve: Floats, prescription_gy: float, organ_cc: float | None) -> Dvh:
-    """The mean is the one that was predicted, which is better known than the area under the curve."""
-    doses_gy = curve * prescription_gy
-    dvh = Dvh.from_cumulative(doses_gy[:-1], np.array(LEVELS_PCT) / 100, organ_cc)
-    return replace(dvh, covered_mean_gy=float(doses_gy[-1]))
-
-
-def possible_dvhs(forecast: Forecast, prescription_gy: float, organ_cc: float | None) -> list[Dvh]:
-    curves = forecast.predictor.band.possible_curves(forecast.expected)
-    thinned = curves[np.argsort(curves[:, -1])][:: math.ceil(len(curves) / _MOST_CURVES)]
-    return [as_dvh(curve, prescription_gy, organ_cc) for curve in thinned]
-
-
-def chance(goal: Goal, possible: Sequence[Dvh], prescription_gy: float) -> float:
-    """The share of the possible curves that meet it. No cohort makes that quite 0 or 1."""
-    met = sum(goal.is_met_by(evaluate(dvh, goal.metric, prescription_gy)) for dvh in possible)
-    return (met + 0.5) / (len(possible) + 1)
-
-
-def highest_prescription_gy(
-    goals: Sequence[Goal], forecast: Forecast, organ_cc: float | None, range_gy: tuple[float, float]
-) -> float | None:
-    """The highest in the range at which both edges of the band, and so the worse one, meet every goal."""
-    lowest, highest = range_gy
-    steps = range(
-        math.floor(highest / PRESCRIPTION_STEP_GY), math.ceil(lowest / PRESCRIPTION_STEP_GY) - 1, -1
-    )
-    for gy in (highest, *(step * PRESCRIPTION_STEP_GY for step in steps), lowest):
-        edges = (as_dvh(edge, gy, organ_cc) for edge in (forecast.high, forecast.low))
-        if all(goal.is_met_by(evaluate(dvh, goal.metric, gy)) for dvh in edges for goal in goals):
-            return gy
-    return None

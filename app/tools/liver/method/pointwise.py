@@ -1,4 +1,4 @@
-"""Dose pooled by position: learn the dose at a point from where it lies, then read the DVH off the points.
+"""Voxel-wise regression: learn the dose at a point from where it lies, then read the DVH off the points.
 
 Every patient gives hundreds of points, so this learns the fall-off from far fewer patients than a model of
 whole curves needs. It is kernel ridge regression on a few hundred landmark points (Nyström's method).
@@ -11,16 +11,10 @@ from pydantic import model_validator
 
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.models.arrays import Array
-from app.tools.liver.method.curves import LEVELS_PCT, OUTPUTS, Floats, scored_mse
-from app.tools.liver.method.geometry import (
-    POINT_COUNT,
-    RELATIONS,
-    Patients,
-    matern,
-    require_scaling,
-    require_shapes,
-    standardiser,
-)
+from app.tools.liver.method.anatomy import POINT_COUNT, RELATIONS
+from app.tools.liver.method.curves import LEVELS_PCT, OUTPUTS, scored_mse
+from app.tools.liver.method.regressions import Patients, matern, require_scaling, require_shapes, standardiser
+from app.tools.liver.paper import Floats
 
 _LANDMARKS, _SCALING_POINTS = 300, 10_000
 _LENGTH = 1.4
@@ -52,7 +46,7 @@ class Pointwise(Frozen):
 
     @classmethod
     def fit(cls, patients: Patients, random: np.random.Generator) -> Self:
-        """The penalty and the correction come from an inner cross-validation by patient."""
+        """Fit it, with the penalty and the correction from an inner cross-validation by patient."""
         x = _features(patients)
         some = random.choice(x.reshape(-1, x.shape[-1]), _SCALING_POINTS).astype(float)
         centre, spread = standardiser(some)
@@ -108,7 +102,7 @@ class Pointwise(Frozen):
 
 
 def _features(patients: Patients) -> Floats:
-    """In single precision, since a large cohort has a million points."""
+    """Each point's features. They are in single precision, since a large cohort has a million points."""
     points = patients.points
     context = points[..., _CONTEXT].mean(axis=1, dtype=float)
     shared = np.hstack([patients.log_volumes, context]).astype(np.float32)
@@ -116,6 +110,7 @@ def _features(patients: Patients) -> Floats:
 
 
 def _curve(doses: Floats) -> Floats:
+    """The DVH of each row of point doses."""
     doses = np.maximum(doses, 0)
     return np.column_stack([np.quantile(doses, 1 - np.array(LEVELS_PCT) / 100, axis=1).T, doses.mean(axis=1)])
 

@@ -11,13 +11,21 @@ from app.errors import InputError
 from app.notices import Notice
 from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.results import Interval
-from app.tools.liver.method import goals as goal_rules
-from app.tools.liver.method.curves import MEAN, METRIC_COLUMNS, METRICS, SCORED
-from app.tools.liver.method.goals import Goal
+from app.tools.liver.method.curves import METRIC_COLUMNS, SCORED, ring_distances
+from app.tools.liver.method.goals import Goal, goals_for
+from app.tools.liver.method.predictor import (
+    Cases,
+    Forecast,
+    Parameters,
+    as_dvh,
+    chance,
+    forecast,
+    highest_prescription_gy,
+    possible_dvhs,
+)
 from app.tools.liver.method.ranges import other_targets, unusual_anatomy, unusual_prescription
-from app.tools.liver.method.rings import Rings
-from app.tools.liver.method.structures import Contoured
-from app.tools.liver.model import Cases, Definition, Forecast, Parameters, forecast, organ_of, ring_distances
+from app.tools.liver.method.structures import Contoured, Definition, organ_of
+from app.tools.liver.paper import MEAN, METRICS, Rings
 from app.tools.liver.schemas import GoalResult, Objective, Policy, Prediction, SimilarCase
 
 _SIMILAR_CASES = 5
@@ -80,7 +88,7 @@ def predict(question: Question, context: Context, notices: Sequence[Notice]) -> 
     fractions = question.fractions or (parameters.fractions if parameters else None)
     fields = ring_fields(rings, found, wanted)
     organ = fields["organ"]
-    written = goal_rules.goals_for(organ, policy_of(context).goals)
+    written = goals_for(organ, policy_of(context).goals)
     goals = [goal for goal in written if goal.covers(fractions, question.child_pugh)]
     fields |= {"prescription_gy": gy, "fractions": fractions, "child_pugh": question.child_pugh}
     fields["goals"] = tuple(GoalResult(goal=str(g), unit=g.metric.unit, source=g.source) for g in goals)
@@ -105,7 +113,7 @@ def predict(question: Question, context: Context, notices: Sequence[Notice]) -> 
         fields |= _doses(outlook, gy, rings, parameters.cases)
         judged = _judged(goals, fields["goals"], outlook, gy, rings.organ_cc)
         if goals and not unusual and not any(each.withheld for each in judged):
-            fields["highest_prescription_gy"] = goal_rules.highest_prescription_gy(
+            fields["highest_prescription_gy"] = highest_prescription_gy(
                 goals, outlook, rings.organ_cc, parameters.prescription_range_gy
             )
         warnings += [*unusual, *unusual_prescription(parameters, gy)]
@@ -194,16 +202,14 @@ def _judged(
 ) -> tuple[GoalResult, ...]:
     if not goals:
         return ()
-    curves = [
-        goal_rules.as_dvh(curve, gy, organ_cc) for curve in (outlook.expected, outlook.low, outlook.high)
-    ]
-    possible = goal_rules.possible_dvhs(outlook, gy, organ_cc)
+    curves = [as_dvh(curve, gy, organ_cc) for curve in (outlook.expected, outlook.low, outlook.high)]
+    possible = possible_dvhs(outlook, gy, organ_cc)
     judged = []
     for goal, result in zip(goals, results, strict=True):
         try:
             value, *edges = (evaluate(curve, goal.metric, gy) for curve in curves)
             interval = Interval(value=value, low=min(edges), high=max(edges))
-            found: dict[str, Any] = {"predicted": interval, "chance": goal_rules.chance(goal, possible, gy)}
+            found: dict[str, Any] = {"predicted": interval, "chance": chance(goal, possible, gy)}
         except MetricUnavailable as error:
             found = {"withheld": error.cause if organ_cc else f"{goal.metric} needs the organ's volume."}
         judged.append(result.model_copy(update=found))

@@ -9,10 +9,11 @@ from app.formats.vocabulary import TARGET_CLASSES
 from app.notices import Notice
 from app.toolkit.contract.mapping import merged, named
 from app.toolkit.models.model_file import ModelFile
-from app.tools.liver.method.geometry import Geometry
-from app.tools.liver.method.rings import Rings
-from app.tools.liver.method.structures import Contoured
-from app.tools.liver.model import Definition, Parameters, ring_distances
+from app.tools.liver.method.anatomy import Geometry
+from app.tools.liver.method.curves import ring_distances
+from app.tools.liver.method.predictor import Parameters
+from app.tools.liver.method.structures import Contoured, Definition
+from app.tools.liver.paper import Rings
 
 LABELS = {
     "organ_cc": ("The organ's volume", "cc"),

@@ -1,8 +1,9 @@
 """Models of the whole curve from one row of numbers a patient: ridge, Gaussian processes and the network."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from itertools import product
 from typing import Literal, Self
 
@@ -13,23 +14,9 @@ from app.toolkit.commands.batch import core_count
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.models.arrays import Array
 from app.tools.liver import paper
-from app.tools.liver.method.curves import (
-    METRIC_COLUMNS,
-    METRICS,
-    OUTPUTS,
-    SCORED_COLUMNS,
-    Floats,
-    from_metrics,
-)
-from app.tools.liver.method.geometry import (
-    POINT_VALUES,
-    Patients,
-    matern,
-    require_scaling,
-    require_shapes,
-    standardiser,
-)
-from app.tools.liver.method.rings import RING_COUNT, cumulative, ring_profile
+from app.tools.liver.method.anatomy import POINT_COUNT, POINT_VALUES, Geometry
+from app.tools.liver.method.curves import METRIC_COLUMNS, OUTPUTS, SCORED_COLUMNS, from_metrics, ring_profile
+from app.tools.liver.paper import METRICS, RING_COUNT, Floats
 
 _NOISES = np.geomspace(1e-4, 30, 17)
 _AMPLITUDES, _LENGTHS = (0.3, 3.0, 30.0), (1.5, 3.0, 6.0)
@@ -40,7 +27,67 @@ Features = Literal["rings", "geometry"]
 _FEATURE_COUNTS = {"rings": 4 * RING_COUNT, "geometry": 3 + 3 * (POINT_VALUES - 3) + 4}
 
 
+@dataclass(frozen=True)
+class Patients:
+    """The inputs and doses of some patients, who are the first axis. Doses are over the prescription."""
+
+    rings: Floats
+    points: Floats  # zeros for a patient known only by the rings
+    log_volumes: Floats
+    curves: Floats
+    point_doses: Floats
+
+    @classmethod
+    def of(
+        cls,
+        rings: list[tuple[float, ...]],
+        geometries: list[Geometry | None],
+        curves: Floats | None = None,
+        point_doses: Floats | None = None,
+    ) -> "Patients":
+        absent, unknown = np.zeros((POINT_COUNT, POINT_VALUES), np.float32), np.zeros((len(rings), 0))
+        return cls(
+            np.array(rings, dtype=float),
+            np.array([each.points.values() if each else absent for each in geometries]),
+            np.log([each.volumes_cc if each else (1, 1, 1) for each in geometries]),
+            unknown if curves is None else curves,
+            unknown if point_doses is None else point_doses,
+        )
+
+    def __len__(self) -> int:
+        return len(self.rings)
+
+    def __getitem__(self, which: np.ndarray) -> "Patients":
+        return Patients(*(values[which] for values in vars(self).values()))
+
+
+def standardiser(values: Floats) -> Floats:
+    """Each column's mean and spread. The floor is for a column that is constant only in training."""
+    return np.array([values.mean(axis=0, dtype=float), np.maximum(values.std(axis=0, dtype=float), 0.02)])
+
+
+def matern(a: Floats, b: Floats, length: float) -> Floats:
+    """The Matérn 3/2 kernel between the rows of a and of b."""
+    squared = (a**2).sum(axis=1)[:, None] + (b**2).sum(axis=1) - 2 * a @ b.T
+    scaled = np.sqrt(np.maximum(squared, 0) * (3 / length**2))
+    return (1 + scaled) * np.exp(-scaled)
+
+
+def require_shapes(**arrays: tuple[Array, tuple[int, ...]]) -> None:
+    for name, (array, shape) in arrays.items():
+        if array.shape != shape or 0 in shape:
+            raise ValueError(f"{name} must have the shape {shape}, not {array.shape}")
+
+
+def require_scaling(scaling: Array, columns: int) -> None:
+    require_shapes(scaling=(scaling, (2, columns)))
+    if scaling.values()[1].min() <= 0:
+        raise ValueError("the second row of scaling must be positive")
+
+
 class Linear(Frozen):
+    """Each output as a linear function of the ring fractions."""
+
     type: Literal["linear"] = "linear"
     coefficients: Array  # the intercept, then each ring fraction, by output
 
@@ -52,7 +99,7 @@ class Linear(Frozen):
     @classmethod
     def ridge(cls, patients: Patients) -> Self:
         """Ridge regression on the cumulative rings."""
-        x, mean = cumulative(patients.rings), patients.curves.mean(axis=0)
+        x, mean = np.cumsum(patients.rings, axis=1), patients.curves.mean(axis=0)
         centre = x.mean(axis=0)
         x = x - centre
         size = max(float((x**2).sum(axis=1).mean()), 1e-6)
@@ -67,7 +114,7 @@ class Linear(Frozen):
 
 
 class GaussianProcess(Frozen):
-    """Its kernel is linear plus Matérn 3/2, and all the outputs share it."""
+    """Gaussian-process regression, with one linear plus Matérn 3/2 kernel for all the outputs."""
 
     type: Literal["gaussian_process"] = "gaussian_process"
     features: Features
@@ -146,31 +193,22 @@ class Networks(Frozen):
         each_done: Callable[[], None] = lambda: None,
     ) -> Self:
         doses = patients.curves[:, METRIC_COLUMNS]
-        inputs, outputs = paper.unit_range(patients.rings), paper.unit_range(doses)
-        x, y = (patients.rings - inputs[0]) / inputs[1], (doses - outputs[0]) / outputs[1]
         weights = []
         # NumPy's products and solvers release the interpreter, so threads use every core.
         pool = ThreadPoolExecutor(min(core_count(), 4))
         try:
-            trained: Iterable[Floats] = pool.map(
-                lambda dose, own: paper.best_start(x, dose, split, own, starts),
-                y.T,
-                random.spawn(len(METRICS)),
-            )
-            for each in trained:
+            for each in paper.train(patients.rings, doses, split, random, starts, pool.map):
                 weights.append(each)
                 each_done()
         finally:
             pool.shutdown(cancel_futures=True)
-        return cls(
-            input_scaling=Array.of(inputs), output_scaling=Array.of(outputs), weights=Array.of(weights)
-        )
+        ring_range, dose_range = (Array.of(paper.unit_range(each)) for each in (patients.rings, doses))
+        return cls(input_scaling=ring_range, output_scaling=dose_range, weights=Array.of(weights))
 
     def metrics(self, patients: Patients) -> Floats:
         """The twelve outputs as the networks give them, which need not fall with volume."""
-        inputs, outputs = self.input_scaling.values(), self.output_scaling.values()
-        x = (patients.rings - inputs[0]) / inputs[1]
-        return paper.outputs(self.weights.values(), x).T * outputs[1] + outputs[0]
+        ranges = self.input_scaling.values(), self.output_scaling.values()
+        return paper.predict(self.weights.values(), patients.rings, *ranges)
 
     def predict(self, patients: Patients) -> Floats:
         # A ring that was nearly constant in training can send a ReLU network to any dose at all.

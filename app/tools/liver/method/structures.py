@@ -3,22 +3,72 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Any, Self
 
+from pydantic import Field
+
+from app.dosimetry.geometry.booleans import difference
+from app.dosimetry.geometry.sampling import sample
+from app.dosimetry.geometry.structure import Structure
 from app.errors import InputError
+from app.formats.cases.case import Case
+from app.formats.dicom.structure_set import StructureSet
 from app.formats.names import candidates, standard_name
 from app.notices import Notice
-from app.toolkit.contract.mapping import StructureNeed, merged, named
+from app.toolkit.contract.frozen import Frozen
+from app.toolkit.contract.inputs import entry
+from app.toolkit.contract.mapping import CaseInputs, StructureNeed, merged, named
 from app.toolkit.models.model_file import ModelFile
-from app.tools.liver.model import Definition, organ_of
-from app.tools.liver.schemas import Structures
+from app.tools.liver.method.anatomy import Anatomy
 
-if TYPE_CHECKING:
-    from app.dosimetry.geometry.structure import Structure
-    from app.formats.cases.case import Case, StructureSet
-    from app.tools.liver.method.anatomy import Anatomy
-
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+StructureName = Annotated[str, Field(max_length=200)]
 _OUTSIDE, _MOSTLY_INSIDE = 0.05, 0.8  # shares of a GTV that lie in the organ or the target
+
+
+class Structures(CaseInputs):
+    """The structures that a user names."""
+
+    organ: str | None = entry(
+        "Organ", None, hint="If only this is named, nothing is subtracted from it.", max_length=200
+    )
+    minus: tuple[StructureName, ...] | None = entry("Subtracted from the organ", None, max_length=50)
+    target: tuple[StructureName, ...] | None = entry("Targets", None, hint="They are merged.", max_length=50)
+    high_target: str | None = entry(
+        "High-dose target", None, hint="The top dose level, where there are several.", max_length=200
+    )
+
+
+def organ_of(name: str) -> str:
+    """The organ that a structure's name stands for: "Liver" for LIVER, Leber and Liver-GTV alike."""
+    standard = standard_name(name)
+    return standard.partition("-")[0] if standard else name
+
+
+class Definition(Frozen):
+    """The structures that a model is about. GTV and PTV stand for any structure of that class."""
+
+    organ: Name = "Liver"
+    minus: tuple[Name, ...] = ("GTV",)
+    target: tuple[Name, ...] = Field(("PTV",), min_length=1)
+    all_targets: bool = False  # every PTV is merged
+    high_target: Name | None = None
+
+    @classmethod
+    def of_table(cls, organ: str | None) -> Self:
+        """The definition of a model without contours: the uninvolved liver, or another organ whole."""
+        return cls(organ=organ, minus=()) if organ and standard_name(organ) != "Liver" else cls()
+
+    @property
+    def leaves_out(self) -> str:
+        """The class of target that the organ is without, whether it is subtracted here or was drawn so."""
+        if self.minus:
+            return ", ".join(sorted({standard_name(name) or "GTV" for name in self.minus}))
+        return (standard_name(self.organ) or "").partition("-")[2]
+
+    @property
+    def organ_words(self) -> str:
+        return f"{self.organ} minus {', '.join(self.minus)}" if self.minus else self.organ
 
 
 def needs(model: ModelFile[Any] | None) -> list[StructureNeed]:
@@ -64,10 +114,12 @@ def _standard(names: Sequence[str], otherwise: str) -> str:
 
 @dataclass(frozen=True)
 class Contoured:
-    structure_set: "StructureSet"
-    whole_organ: "Structure"
-    lesions: "Structure | None"
-    anatomy: "Anatomy"
+    """One patient's organ and targets, as they were confirmed."""
+
+    structure_set: StructureSet
+    whole_organ: Structure
+    lesions: Structure | None
+    anatomy: Anatomy
     definition: Definition  # with this patient's own structure names
     organ: str  # which organ it is
     notices: tuple[Notice, ...]
@@ -79,8 +131,8 @@ class Contoured:
             raise self.fault
 
 
-def contoured(case: "Case", inputs: Structures, wanted: Definition, aliases: Mapping[str, str]) -> Contoured:
-    """`inputs` have their structures settled."""
+def contoured(case: Case, inputs: Structures, wanted: Definition, aliases: Mapping[str, str]) -> Contoured:
+    """The patient's organ and targets, measured and checked. `inputs` have their structures settled."""
     structure_set = case.structure_set(inputs.structure_set)
     (name,), minus, targets, high = (
         [structure_set.exact_name(each) for each in named(value)]
@@ -114,15 +166,12 @@ def contoured(case: "Case", inputs: Structures, wanted: Definition, aliases: Map
 # While a prescription is typed, the same structures are asked about again and again.
 @lru_cache(maxsize=1)
 def _measured(
-    structure_set: "StructureSet",
+    structure_set: StructureSet,
     name: str,
     minus: tuple[str, ...],
     targets: tuple[str, ...],
     high: tuple[str, ...],
-) -> "tuple[Structure | None, Anatomy]":
-    from app.dosimetry.geometry.booleans import difference
-    from app.tools.liver.method.anatomy import Anatomy
-
+) -> tuple[Structure | None, Anatomy]:
     whole, lesions, target = (
         structure_set.structure(name),
         merged(structure_set, minus),
@@ -135,15 +184,13 @@ def _measured(
     return lesions, Anatomy(organ, target, merged(structure_set, high))
 
 
-def _share_inside(part: "Structure", whole: "Structure") -> float:
-    from app.dosimetry.geometry.sampling import sample
-
+def _share_inside(part: Structure, whole: Structure) -> float:
     points_mm, weights_cc = sample(part, 2000)
     return float(weights_cc[whole.contains(points_mm)].sum() / weights_cc.sum())
 
 
 def _lesion_problems(
-    structure_set: "StructureSet", names: Sequence[str], organ: "Structure", target: "Structure"
+    structure_set: StructureSet, names: Sequence[str], organ: Structure, target: Structure
 ) -> Iterator[Notice | InputError]:
     # Only a GTV belongs inside its organ: a parotid minus its PTVs is another matter.
     for name in (name for name in names if standard_name(name) in ("GTV", "ITV", None)):
@@ -167,7 +214,7 @@ def _lesion_problems(
             yield Notice(code="gtv_outside_target", message=message)
 
 
-def _high_target_problems(anatomy: "Anatomy") -> Iterator[InputError]:
+def _high_target_problems(anatomy: Anatomy) -> Iterator[InputError]:
     high = anatomy.high_target
     if high and _share_inside(high, anatomy.target) < _OUTSIDE:
         cause = f"The high-dose target “{high.name}” lies outside the targets."
@@ -175,7 +222,7 @@ def _high_target_problems(anatomy: "Anatomy") -> Iterator[InputError]:
 
 
 def _definition_notices(
-    structure_set: "StructureSet", used: Definition, wanted: Definition
+    structure_set: StructureSet, used: Definition, wanted: Definition
 ) -> Iterator[Notice]:
     if not wanted.minus:
         return
@@ -188,7 +235,7 @@ def _definition_notices(
 
 
 def generalised(used: Definition, organ: str) -> Definition:
-    """One patient's structures in words that fit others, whose GTVs and PTVs have other names."""
+    """One patient's definition with classes for its names, so that it fits other patients too."""
     return Definition(
         organ=standard_name(used.organ) or organ,
         minus=tuple(sorted({standard_name(name) or "GTV" for name in used.minus})),

@@ -2,19 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from app.toolkit.models.trainer import Progress
-from app.tools.liver.method.curves import METRICS, Floats, never_rising, scored_mse
-from app.tools.liver.method.geometry import Patients
+from app.tools.liver import paper
+from app.tools.liver.method.curves import never_rising, scored_mse
 from app.tools.liver.method.pointwise import Pointwise
-from app.tools.liver.method.regressions import GaussianProcess, Linear, Networks
-from app.tools.liver.model import Part
-from app.tools.liver.paper import Split, stratified_split
+from app.tools.liver.method.predictor import Part
+from app.tools.liver.method.regressions import GaussianProcess, Linear, Networks, Patients
+from app.tools.liver.paper import FOLDS, METRICS, Floats, Mask, Split, stratified_split
 
-FOLDS = 5
 NETWORK, RIDGE = "The paper's network", "Ridge on cumulative rings"
 
 # Each candidate is the average of these parts.
@@ -32,8 +31,6 @@ FROM_CONTOURS = {
 }
 CANDIDATES = FROM_RINGS | FROM_CONTOURS
 
-Mask = NDArray[np.bool_]
-
 
 @dataclass(frozen=True)
 class Comparison:
@@ -48,29 +45,36 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Study:
+class Fitted:
+    """Every candidate's parts, and how the candidates did on held-out patients."""
+
     parts: dict[str, Part]  # fitted to every patient
     split: Split  # of the network among those
     on_rings: Comparison
     on_contours: Comparison | None
 
     @property
+    def networks(self) -> Networks:
+        return cast(Networks, self.parts["network"])
+
+    @property
     def best(self) -> Comparison:
         return self.on_contours or self.on_rings
 
 
-def study(patients: Patients, contoured: Mask, starts: int, seed: int, progress: Progress) -> Study:
-    """`contoured` marks the patients whose geometry is known."""
+def fit_candidates(patients: Patients, contoured: Mask, starts: int, seed: int, progress: Progress) -> Fitted:
+    """Cross-validate the candidates, then fit them to all. `contoured` marks those with a geometry."""
     random = np.random.default_rng(seed)
-    fold = _folds(patients.curves[:, -1], contoured, random)
-    held_out: dict[str, Floats] = {}
-    for number in range(FOLDS):
+    fold = paper.deal_folds(patients.curves[:, -1], contoured, random)
+
+    def train_and_predict(number: int) -> Floats:
         out = fold == number
         parts, _ = _fit(patients[~out], contoured[~out], starts, random, _share(progress, number))
-        for name, part in parts.items():
-            predicted = never_rising(part.predict(patients[out]))
-            held_out.setdefault(name, np.zeros_like(patients.curves))[out] = predicted
+        return np.stack([never_rising(part.predict(patients[out])) for part in parts.values()], axis=1)
+
+    by_part = paper.cross_validate(fold, train_and_predict).swapaxes(0, 1)
     parts, split = _fit(patients, contoured, starts, random, _share(progress, FOLDS))
+    held_out = dict(zip(parts, by_part, strict=True))
 
     def compare(names: Sequence[str], among: Mask) -> Comparison:
         curves = {n: np.mean([held_out[part][among] for part in CANDIDATES[n]], axis=0) for n in names}
@@ -79,24 +83,15 @@ def study(patients: Patients, contoured: Mask, starts: int, seed: int, progress:
         def best_on(these: Mask) -> str:
             return min(names, key=lambda name: scored_mse(curves[name][these], achieved[these]))
 
-        nested = np.zeros_like(achieved)
-        for number in range(FOLDS):
-            nested[folds == number] = curves[best_on(folds != number)][folds == number]
+        nested = paper.cross_validate(folds, lambda number: curves[best_on(folds != number)][folds == number])
         return Comparison(among, curves, best_on(folds >= 0), nested)
 
     on_contours = compare(list(CANDIDATES), contoured) if contoured.any() else None
-    return Study(parts, split, compare(list(FROM_RINGS), fold >= 0), on_contours)
-
-
-def _folds(mean_dose: Floats, contoured: Mask, random: np.random.Generator) -> NDArray[np.int_]:
-    """Every fold has low and high doses, and its share of the contoured patients."""
-    fold = np.empty(len(mean_dose), dtype=int)
-    dealt = np.concatenate([random.permutation(FOLDS) for _ in range(0, len(fold), FOLDS)])
-    fold[np.lexsort([mean_dose, contoured])] = dealt[: len(fold)]
-    return fold
+    return Fitted(parts, split, compare(list(FROM_RINGS), fold >= 0), on_contours)
 
 
 def _share(progress: Progress, number: int) -> Callable[[float], None]:
+    """The progress callback of one fold, or of the final fit."""
     doing = (
         f"Cross-validating: fold {number + 1} of {FOLDS}" if number < FOLDS else "Fitting to every patient"
     )

@@ -10,27 +10,26 @@ from app.errors import InputError, LimitError
 from app.toolkit.models.arrays import Array
 from app.toolkit.models.model_file import ModelFile
 from app.toolkit.models.trainer import Progress
-from app.tools.liver.display.card import KIND
+from app.tools.liver.display.card import conditions
 from app.tools.liver.method.band import FEWEST_PATIENTS, Band
-from app.tools.liver.method.curves import METRIC_COLUMNS, SCORED_COLUMNS, scored_mse
-from app.tools.liver.method.geometry import Patients
+from app.tools.liver.method.curves import METRIC_COLUMNS, SCORED_COLUMNS, ring_distances, scored_mse
+from app.tools.liver.method.predictor import Cases, Parameters, Predictor, forecast
 from app.tools.liver.method.ranges import measures
-from app.tools.liver.model import (
-    Cases,
-    Definition,
-    Parameters,
-    Predictor,
-    conditions,
-    forecast,
-    organ_of,
-    ring_distances,
-    slot,
-)
-from app.tools.liver.paper import usual_starts
+from app.tools.liver.method.regressions import Patients
+from app.tools.liver.method.structures import Definition, organ_of
+from app.tools.liver.model import KIND, slot
+from app.tools.liver.paper import STARTS
 from app.tools.liver.training import candidates, report, validation
 from app.tools.liver.training.rows import PlanRow, TrainingOptions, patients_of
 
 MOST_PATIENTS = 2000
+_FEWEST_STARTS, _MOST_PATIENTS_FOR_ALL_STARTS = 5, 200
+
+
+def usual_starts(patients: int) -> int:
+    """Starts of each network: the paper's 100, and fewer for a large cohort, where each costs more."""
+    share = min(1, _MOST_PATIENTS_FOR_ALL_STARTS / patients) ** 2
+    return max(round(STARTS * share), _FEWEST_STARTS)
 
 
 def fit(rows: Sequence[PlanRow], options: TrainingOptions, progress: Progress) -> ModelFile[Parameters]:
@@ -45,12 +44,12 @@ def fit(rows: Sequence[PlanRow], options: TrainingOptions, progress: Progress) -
     contoured = np.array([row.geometry is not None for row in used])
     contoured &= contoured.sum() >= FEWEST_PATIENTS
     starts = options.starts or usual_starts(len(used))
-    study = candidates.study(patients, contoured, starts, options.seed, progress)
+    fitted = candidates.fit_candidates(patients, contoured, starts, options.seed, progress)
 
     def predictor(comparison: candidates.Comparison) -> Predictor:
         return Predictor(
             method=comparison.chosen,
-            parts=tuple(study.parts[name] for name in candidates.CANDIDATES[comparison.chosen]),
+            parts=tuple(fitted.parts[name] for name in candidates.CANDIDATES[comparison.chosen]),
             band=Band.calibrate(comparison.nested, patients.curves[comparison.patients]),
         )
 
@@ -61,12 +60,12 @@ def fit(rows: Sequence[PlanRow], options: TrainingOptions, progress: Progress) -
         protocol=options.protocol,
         fractions=fractions,
         prescription_range_gy=(min(prescriptions_gy), max(prescriptions_gy)),
-        from_rings=predictor(study.on_rings),
-        from_contours=predictor(study.best) if study.best.chosen in candidates.FROM_CONTOURS else None,
+        from_rings=predictor(fitted.on_rings),
+        from_contours=predictor(fitted.best) if fitted.best.chosen in candidates.FROM_CONTOURS else None,
         cases=_cases(used, numbers, patients, 1.5 * float(np.quantile(neighbours, 0.95))),
     )
     assert parameters.cases
-    figures = validation.figures(study, patients, parameters.cases, neighbours) | {"starts": starts}
+    figures = validation.figures(fitted, patients, parameters.cases, neighbours) | {"starts": starts}
     figures["left_out"] = [{"case": number, "reason": reason} for number, reason in reasons.items() if reason]
     return KIND.build(
         parameters,
@@ -77,11 +76,18 @@ def fit(rows: Sequence[PlanRow], options: TrainingOptions, progress: Progress) -
         input_ranges=_ranges(used),
         conditions=conditions(parameters),
         validation=figures,
-        report=tuple(report.sections(figures, study, patients)),
+        report=tuple(report.sections(figures, fitted, patients)),
     )
 
 
+def remarks(model: ModelFile[Parameters]) -> list[tuple[int, str]]:
+    """The index of each row that is an outlier or was left out, with the reason."""
+    figures: Any = model.validation
+    return [(plan["case"] - 1, plan["reason"]) for plan in (*figures["outliers"], *figures["left_out"])]
+
+
 def score(model: ModelFile[Parameters], rows: Sequence[PlanRow]) -> dict[str, float]:
+    """A model's errors on those of these plans that it is for."""
     parameters = model.parameters
     fitting = [row for row in rows if not _misfit(row, parameters.definition, parameters.fractions)]
     if not fitting:
@@ -106,7 +112,7 @@ def score(model: ModelFile[Parameters], rows: Sequence[PlanRow]) -> dict[str, fl
 
 
 def _definition(rows: Sequence[PlanRow], options: TrainingOptions) -> Definition:
-    """That of most of the plans."""
+    """The definition of the organ that most of the plans have."""
     defined = Counter(row.definition for row in rows if row.definition)
     if options.organ:
         wanted = organ_of(options.organ).casefold()
@@ -135,7 +141,7 @@ def _fractions(rows: Sequence[PlanRow], options: TrainingOptions) -> int | None:
 def _reasons_to_leave_out(
     rows: Sequence[PlanRow], definition: Definition, fractions: int | None
 ) -> Iterator[str]:
-    """A copy under another ID, or under none, would be trained on in one fold and tested in another."""
+    """Why each row is left out, or "". A copy is, since one fold would test what another trained on."""
     first: dict[tuple[float, ...], int] = {}
     for number, row in enumerate(rows, 1):
         reason = _misfit(row, definition, fractions)

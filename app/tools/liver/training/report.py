@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from app.toolkit.display.charts import Axis, Chart, Ink, Series
+from app.toolkit.display.numbers import fixed
 from app.toolkit.display.presentation import Block, Section, Table, Text
-from app.tools.liver.method.curves import METRICS, Floats, short_name
-from app.tools.liver.method.geometry import Patients
-from app.tools.liver.training.candidates import FOLDS, Study
-from app.tools.liver.training.validation import network_fit
+from app.tools.liver.method.curves import METRIC_COLUMNS, short_name
+from app.tools.liver.method.regressions import Patients
+from app.tools.liver.paper import FOLDS, METRICS, Floats
+from app.tools.liver.training.candidates import Fitted
 
 _PARTS = {
     "training": "Training",
@@ -24,8 +25,8 @@ _RINGS_SHOWN = 5  # as in the paper
 _MOST_POINTS = 400
 
 
-def sections(figures: Mapping[str, Any], study: Study, patients: Patients) -> Iterator[Section]:
-    best = study.best
+def sections(figures: Mapping[str, Any], fitted: Fitted, patients: Patients) -> Iterator[Section]:
+    best = fitted.best
     scatter = {"Held-out patients": (patients.curves[best.patients, -1], best.nested[:, -1], "blue")}
     yield Section(
         title="Cross-validation",
@@ -38,22 +39,18 @@ def sections(figures: Mapping[str, Any], study: Study, patients: Patients) -> It
     )
     yield Section(title="Plans to review", blocks=tuple(_review(figures)))
     yield Section(title="The paper's analysis", blocks=tuple(_papers_tables(figures)))
-    predicted, achieved, parts = network_fit(study, patients)
+    predicted, achieved = fitted.networks.metrics(patients), patients.curves[:, METRIC_COLUMNS]
     plots = [
         _regression(
-            f"{short_name(metric)}: R = {_number(figures['network'][metric]['r']['all'])}",
+            f"{short_name(metric)}: R = {fixed(figures['network'][metric]['r']['all'], 3)}",
             {
                 _PARTS[name]: (achieved[these, i], predicted[these, i], _INKS[name])
-                for name, these in parts.items()
+                for name, these in vars(fitted.split).items()
             },
         )
         for i, metric in enumerate(METRICS)
     ]
     yield Section(title="The network's regression plots", blocks=tuple(plots), folded=True)
-
-
-def _number(value: float | None, decimals: int = 3) -> str:
-    return "–" if value is None else f"{value:.{decimals}f}"
 
 
 def _summary(figures: Mapping[str, Any]) -> Text:
@@ -80,9 +77,9 @@ def _candidates(figures: Mapping[str, Any]) -> Table:
         rows=tuple(
             (
                 f"{name} (chosen)" if name == figures["chosen"] else name,
-                _number(own["mse"], 5),
-                _number(own["mean_dose_r"]),
-                _number(own["mean_dose_error_gy"], 2),
+                fixed(own["mse"], 5),
+                fixed(own["mean_dose_r"], 3),
+                fixed(own["mean_dose_error_gy"], 2),
             )
             for name, own in figures["candidates"].items()
         ),
@@ -97,10 +94,10 @@ def _by_metric(figures: Mapping[str, Any]) -> Table:
         rows=tuple(
             (
                 short_name(metric),
-                _number(own["r"]),
-                _number(own["mse"], 5),
-                _number(own["error_gy"], 2),
-                _number(own["band_width_gy"], 2),
+                fixed(own["r"], 3),
+                fixed(own["mse"], 5),
+                fixed(own["error_gy"], 2),
+                fixed(own["band_width_gy"], 2),
                 f"{own['coverage']:.0%}",
             )
             for metric, own in figures["metrics"].items()
@@ -118,8 +115,8 @@ def _review(figures: Mapping[str, Any]) -> Iterator[Block]:
                 (
                     str(own["case"]),
                     f"{own['prescription_gy']:g}",
-                    _number(own["mean_gy"], 1),
-                    _number(own["predicted_mean_gy"], 1),
+                    fixed(own["mean_gy"], 1),
+                    fixed(own["predicted_mean_gy"], 1),
                     own["reason"],
                 )
                 for own in figures["outliers"]
@@ -136,7 +133,7 @@ def _review(figures: Mapping[str, Any]) -> Iterator[Block]:
 
 def _papers_tables(figures: Mapping[str, Any]) -> Iterator[Table]:
     def marked(r: float | None, p: float | None) -> str:
-        return _number(r) + ("" if p is None or p >= 0.05 else "*" if p >= 0.01 else "**")
+        return fixed(r, 3) + ("" if p is None or p >= 0.05 else "*" if p >= 0.01 else "**")
 
     yield Table(
         title="Correlation of dose with ring volume",
@@ -152,7 +149,7 @@ def _papers_tables(figures: Mapping[str, Any]) -> Iterator[Table]:
             title=title,
             columns=("Metric", *_PARTS.values()),
             rows=tuple(
-                (short_name(metric), *(_number(own[key][part], decimals) for part in _PARTS))
+                (short_name(metric), *(fixed(own[key][part], decimals) for part in _PARTS))
                 for metric, own in figures["network"].items()
             ),
             note=f"The best of {figures['starts']} starts. "

@@ -2,27 +2,32 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import create_model, field_validator, model_validator
 
 from app.errors import InputError
+from app.formats.cases.case import Case
 from app.formats.names import standard_name
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.contract.mapping import map_structures, named
 from app.toolkit.models.arrays import Array
 from app.toolkit.models.trainer import Row
-from app.tools.liver.method.curves import METRICS, OUTPUTS, from_metrics, short_name
-from app.tools.liver.method.geometry import POINT_COUNT, Geometry, Patients
+from app.tools.liver.method.anatomy import POINT_COUNT, Geometry
+from app.tools.liver.method.curves import OUTPUTS, from_metrics, short_name
 from app.tools.liver.method.planned import Planned, differs, read_planned, require_same_fractions
-from app.tools.liver.method.rings import RING_COUNT
-from app.tools.liver.method.structures import Contoured, contoured, generalised, needs_of
-from app.tools.liver.model import Definition
-from app.tools.liver.schemas import Regimen, Structures, plausible_prescription, require_within_organ
-
-if TYPE_CHECKING:
-    from app.formats.cases.case import Case
+from app.tools.liver.method.regressions import Patients
+from app.tools.liver.method.structures import (
+    Contoured,
+    Definition,
+    Structures,
+    contoured,
+    generalised,
+    needs_of,
+)
+from app.tools.liver.paper import METRICS, RING_COUNT, normalised
+from app.tools.liver.schemas import Regimen, plausible_prescription, require_within_organ
 
 DOSE_FIELDS = {f"{short_name(metric).rstrip('%').lower()}_gy": metric for metric in METRICS}
 _RING_FIELDS = [f"ring_{number}" for number in range(1, RING_COUNT + 1)]
@@ -74,14 +79,6 @@ TableRow: type[PlanFacts] = create_model(
 )
 
 
-def table_row_at(prescription_gy: float | None) -> type[PlanFacts]:
-    """The columns of a table that can leave out the prescription, since it is given for all its plans."""
-    if prescription_gy is None:
-        return TableRow
-    given = entry("Prescription", plausible_prescription(prescription_gy), unit="Gy")
-    return create_model("TableRow", __base__=TableRow, prescription_gy=(float, given))
-
-
 class ExtractionOptions(Regimen, Structures):
     all_targets: bool = entry(
         "Merge every PTV", False, hint="For patients with several lesions. Otherwise they are left out."
@@ -93,7 +90,7 @@ class TrainingOptions(Inputs):
     protocol: str = entry(
         "Protocol", "", hint="Such as VMAT. One model is active for each organ and protocol.", max_length=80
     )
-    organ: str | None = entry("Organ", None, hint="For a table that isn't of livers.", max_length=200)
+    organ: str | None = entry("Organ", None, hint="Where it isn't the uninvolved liver.", max_length=200)
     fractions: int | None = entry(
         "Fractions", None, hint="Plans with another number are left out.", ge=1, le=100
     )
@@ -108,7 +105,7 @@ class TrainingOptions(Inputs):
 
 
 def require_a_dvh(doses_gy: Mapping[str, float | None], prescription_gy: float) -> None:
-    """Typed doses, by field, must be those of a cumulative DVH at this prescription."""
+    """Refuse typed doses that can't be those of a cumulative DVH at this prescription."""
     given = [(field, gy) for field, gy in doses_gy.items() if gy is not None and field != "mean_gy"]
     for (hotter, high_gy), (colder, low_gy) in pairwise(given):
         if low_gy > high_gy + _ROUNDING_GY:
@@ -143,7 +140,7 @@ def from_table(row: PlanFacts) -> PlanRow:
 def row_of(
     found: Contoured, planned: Planned, definition: Definition, prescription_gy: float, fractions: int | None
 ) -> PlanRow:
-    """Raises where part of the DVH is unknown."""
+    """A plan as a cohort's row. It raises where part of the DVH is unknown."""
     doses_gy, withheld = planned.doses_gy()
     if withheld:
         raise withheld
@@ -161,7 +158,7 @@ def row_of(
     )
 
 
-def extract(case: "Case", options: ExtractionOptions, aliases: Mapping[str, str]) -> PlanRow:
+def extract(case: Case, options: ExtractionOptions, aliases: Mapping[str, str]) -> PlanRow:
     asked = Definition(organ=options.organ or "Liver", all_targets=options.all_targets)
     settled = map_structures(options, case, needs_of(asked), aliases)
     found = contoured(case, settled, asked, aliases)
@@ -194,6 +191,6 @@ def patients_of(rows: Sequence[PlanRow]) -> Patients:
     return Patients.of(
         [row.ring_fractions for row in rows],
         [row.geometry for row in rows],
-        np.maximum([row.doses_gy for row in rows], 0) / gy,
-        np.array(points) / gy,
+        normalised(np.maximum([row.doses_gy for row in rows], 0), gy),
+        normalised(points, gy),
     )

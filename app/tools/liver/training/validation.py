@@ -5,33 +5,28 @@ from typing import Any
 
 import numpy as np
 
+from app.tools.liver import paper
 from app.tools.liver.method.band import LEVEL, Band, held_out_coverage
-from app.tools.liver.method.curves import METRIC_COLUMNS, METRICS, SCORED_COLUMNS, Floats, scored_mse
-from app.tools.liver.method.geometry import Patients
-from app.tools.liver.method.regressions import Networks
-from app.tools.liver.model import Cases
-from app.tools.liver.training.candidates import FOLDS, NETWORK, Comparison, Study
+from app.tools.liver.method.curves import METRIC_COLUMNS, SCORED_COLUMNS, scored_mse
+from app.tools.liver.method.predictor import Cases
+from app.tools.liver.method.regressions import Patients
+from app.tools.liver.paper import FOLDS, METRICS, Floats
+from app.tools.liver.training.candidates import NETWORK, Comparison, Fitted
 
 OUTLYING_SCORE = 3.5  # Iglewicz and Hoaglin's limit for a z-score from the median and its absolute deviation
 
 
-def pearson(a: Floats, b: Floats) -> float | None:
-    """None where either side never varies."""
-    return float(np.corrcoef(a, b)[0, 1]) if min(np.ptp(a), np.ptp(b)) > 1e-12 else None
-
-
-def figures(study: Study, patients: Patients, cases: Cases, neighbours: Floats) -> dict[str, Any]:
-    """Squared errors are of dose over the prescription, as in the paper."""
-    best, achieved = study.best, patients.curves[study.best.patients]
+def figures(fitted: Fitted, patients: Patients, cases: Cases, neighbours: Floats) -> dict[str, Any]:
+    """The validation report's figures. Squared errors are of dose over the prescription, as in the paper."""
+    best, achieved = fitted.best, patients.curves[fitted.best.patients]
     prescriptions_gy = np.array(cases.prescriptions_gy)
     return {
         "folds": FOLDS,
         "band_level": LEVEL,
         **_performance(best, achieved, prescriptions_gy[best.patients]),
-        "from_rings": _performance(study.on_rings, patients.curves, prescriptions_gy),
-        "network": _network(study, patients),
-        "correlations": _correlations(patients),
-        "outliers": list(_outliers(study, patients, cases, neighbours)),
+        "from_rings": _performance(fitted.on_rings, patients.curves, prescriptions_gy),
+        **_papers_tables(fitted, patients),
+        "outliers": list(_outliers(fitted, patients, cases, neighbours)),
     }
 
 
@@ -47,15 +42,15 @@ def _performance(comparison: Comparison, achieved: Floats, prescriptions_gy: Flo
         "candidates": {
             name: {
                 "mse": scored_mse(curves, achieved),
-                "mean_dose_r": pearson(curves[:, -1], achieved[:, -1]),
+                "mean_dose_r": paper.r_value(curves[:, -1], achieved[:, -1]),
                 "mean_dose_error_gy": float(np.mean(np.abs(curves - achieved)[:, -1] * prescriptions_gy)),
             }
             for name, curves in comparison.held_out.items()
         },
         "metrics": {
             metric: {
-                "r": pearson(nested[:, column], achieved[:, column]),
-                "mse": float(np.mean((nested - achieved)[:, column] ** 2)),
+                "r": paper.r_value(nested[:, column], achieved[:, column]),
+                "mse": paper.mse(nested[:, column], achieved[:, column]),
                 "error_gy": float(np.mean(np.abs(nested - achieved)[:, column] * prescriptions_gy)),
                 "band_width_gy": float(np.mean((high - low)[:, column] * prescriptions_gy)),
                 "coverage": float(coverage[column]),
@@ -65,45 +60,26 @@ def _performance(comparison: Comparison, achieved: Floats, prescriptions_gy: Flo
     }
 
 
-def network_fit(study: Study, patients: Patients) -> tuple[Floats, Floats, dict[str, Any]]:
-    """The final networks' outputs, what was achieved, and the patients in each part of their split."""
-    networks = study.parts["network"]
-    assert isinstance(networks, Networks)
-    return networks.metrics(patients), patients.curves[:, METRIC_COLUMNS], vars(study.split)
+def _papers_tables(fitted: Fitted, patients: Patients) -> dict[str, Any]:
+    """The networks' R and MSE, and each dose's correlation with each ring."""
+    achieved = patients.curves[:, METRIC_COLUMNS]
+    predicted, held_out = (
+        fitted.networks.metrics(patients),
+        fitted.on_rings.held_out[NETWORK][:, METRIC_COLUMNS],
+    )
+    network, correlations = {}, {}
+    for i, metric in enumerate(METRICS):
+        network[metric] = paper.accuracy(predicted[:, i], achieved[:, i], held_out[:, i], fitted.split)
+        r, p = zip(*(paper.correlation(ring, achieved[:, i]) for ring in patients.rings.T), strict=True)
+        correlations[metric] = {"r": list(r), "p": list(p)}
+    return {"network": network, "correlations": correlations}
 
 
-def _network(study: Study, patients: Patients) -> dict[str, Any]:
-    predicted, achieved, parts = network_fit(study, patients)
-    pairs = {name: (predicted[these], achieved[these]) for name, these in parts.items()}
-    pairs["all"] = predicted, achieved
-    pairs["cross_validated"] = study.on_rings.held_out[NETWORK][:, METRIC_COLUMNS], achieved
-    return {
-        metric: {
-            "r": {name: pearson(a[:, i], b[:, i]) for name, (a, b) in pairs.items()},
-            "mse": {name: float(np.mean((a[:, i] - b[:, i]) ** 2)) for name, (a, b) in pairs.items()},
-        }
-        for i, metric in enumerate(METRICS)
-    }
-
-
-def _correlations(patients: Patients) -> dict[str, Any]:
-    from scipy.special import betainc
-
-    table = {}
-    for metric, column in zip(METRICS, METRIC_COLUMNS, strict=True):
-        values = [pearson(ring, patients.curves[:, column]) for ring in patients.rings.T]
-        # The two-sided t test of a correlation.
-        p = [
-            None if r is None else float(betainc(len(patients) / 2 - 1, 0.5, max(1 - r**2, 0)))
-            for r in values
-        ]
-        table[metric] = {"r": values, "p": p}
-    return table
-
-
-def _outliers(study: Study, patients: Patients, cases: Cases, neighbours: Floats) -> Iterator[dict[str, Any]]:
-    expected, scores = study.on_rings.nested.copy(), np.zeros(len(patients))
-    for comparison in study.on_rings, study.best:
+def _outliers(
+    fitted: Fitted, patients: Patients, cases: Cases, neighbours: Floats
+) -> Iterator[dict[str, Any]]:
+    expected, scores = fitted.on_rings.nested.copy(), np.zeros(len(patients))
+    for comparison in fitted.on_rings, fitted.best:
         these = comparison.patients
         expected[these] = comparison.nested
         own = Band.calibrate(comparison.nested, patients.curves[these]).scores.values()[:, -1]
@@ -116,7 +92,7 @@ def _outliers(study: Study, patients: Patients, cases: Cases, neighbours: Floats
                 f"Its mean dose is far {'above' if scores[i] > 0 else 'below'} what the others predict."
             )
         if neighbours[i] > cases.farthest_neighbour:
-            reasons.append("No other plan has rings like its own.")
+            reasons.append("It is a geometric outlier: no other plan has similar rings.")
         if reasons:
             gy = cases.prescriptions_gy[i]
             yield {

@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from app.clinic.records.answering import Setting
 from app.tools.liver.method.planned import exported_curves
 from app.tools.liver.method.prediction import wanted_structures
-from app.tools.liver.model import organ_of
+from app.tools.liver.method.structures import organ_of
 from app.tools.liver.tool import CHECK, PREDICTION
 from app.ui.analysis.pages import AnalysisPage
 
