@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from app.errors import AmbiguousError, InputError
 
@@ -23,6 +24,7 @@ _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _TO_PLAIN = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
 
 
+@lru_cache(maxsize=1024)
 def read_with(text: str, mark: str) -> float | None:
     """The number, if `text` is one when `mark` is the decimal mark."""
     text = text.strip() if text.isascii() else text.translate(_SIGNS).strip()

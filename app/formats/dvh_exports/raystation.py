@@ -60,7 +60,7 @@ def read(lines: list[str]) -> Contents:
             )
         # RayStation counts what lies outside the grid as 0 Gy, where its dose is really unknown.
         volume_pct = np.minimum(volume_pct, 100 - outside_pct)
-        dose_gy = dose * gy_per_unit(fields.get("dose unit"), structure) if rows else dose
+        dose_gy = dose * gy_per_unit(fields.get("dose unit", fields.get("unit")), structure) if rows else dose
         dvh = cumulative_dvh(structure, dose_gy, volume_pct, covered=1 - outside_pct / 100)
         contents.add(structure, fields["plan"], dvh)
     return contents

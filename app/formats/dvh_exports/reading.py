@@ -1,4 +1,4 @@
-"""DVH text from Eclipse, RayStation, Monaco and TomoTherapy, and plain tables of dose and volumes."""
+"""DVH text from Eclipse, RayStation, Monaco, TomoTherapy, PlanIQ and Brainlab, and plain tables."""
 
 import re
 from collections import Counter
@@ -13,6 +13,7 @@ from app.formats.dvh_exports.curves import EXPORT_AGAIN, Contents, Curve, check_
 from app.formats.patient import Patient
 from app.formats.sources import Source
 from app.formats.tables.table import read_table
+from app.formats.tables.workbooks import read_sheets
 from app.formats.text import decode
 
 _SYSTEMS = {"RayStation": raystation, "Monaco": monaco, "Eclipse": eclipse}
@@ -70,6 +71,7 @@ def _read(source: Source) -> tuple[str, Patient, Contents]:
     if eclipse.is_translated(text[:HEAD_BYTES]):
         cause = "It looks like an Eclipse DVH export in another language than English."
         raise InputError(cause, "Export it with Eclipse set to English, or give the DICOM files.")
+    del text  # A table is large enough without a second copy.
     table = read_table(source, _HEADINGS)
     return "TomoTherapy" if tabular.is_tomotherapy(table) else "Table", Patient(), tabular.read(table)
 
@@ -87,8 +89,6 @@ def _is_workbook(source: Source) -> bool:
 def _text(source: Source, data: bytes) -> str:
     if not _is_workbook(source):
         return resaved.as_exported(_one_line_ending(decode(data)))
-    from app.formats.tables.workbooks import read_sheets
-
     return "\n".join(map(resaved.from_rows, read_sheets(source.name, data).values()))
 
 

@@ -4,7 +4,10 @@ import csv
 import re
 from collections.abc import Iterable
 
+from app.formats.tables.splitting import find_delimiter
+
 _SAMPLE = 8000
+_PADDING = re.compile(r"\s{2,}")
 _QUOTED_LINE = re.compile(r'(?m)^"(.*)"$')
 
 
@@ -23,13 +26,10 @@ def from_rows(rows: Iterable[list[str]]) -> str:
 
 
 def _separator(text: str) -> str | None:
-    """The systems put tabs or several spaces between values, so a row without those has another separator."""
-    lines = [line[:200] for line in text[:_SAMPLE].split("\n")]
-    rows = [line for line in lines if ":" not in line and line.rstrip(',;" ')[-1:].isdigit()]
-    for sign in ";,":
-        separated = [
-            row for row in rows if sign in row and not re.search(r"\t|\d  +\d|^[\d,]+ [\d, ]+$", row)
-        ]
-        if 2 * len(separated) > len(rows):
-            return sign
-    return None
+    """The comma or semicolon between the values of its rows. The systems themselves use tabs or spaces."""
+    lines = [line[:200].strip() for line in text[:_SAMPLE].split("\n")]
+    rows = [
+        _PADDING.sub("\t", line) for line in lines if ":" not in line and line.rstrip(',;"')[-1:].isdigit()
+    ]
+    delimiter = find_delimiter(rows[:30]) if rows else None
+    return delimiter if delimiter in (",", ";") else None

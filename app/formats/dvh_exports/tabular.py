@@ -1,10 +1,12 @@
 """DVHs in a table: one dose column and a column for each structure; a dose column before each, as TomoTherapy
-writes; or the three columns structure, dose and volume.
+and PlanIQ write; percentages under a row of what 100% is, as Brainlab writes; or the three columns structure,
+dose and volume.
 """
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import islice
 
 import numpy as np
@@ -33,6 +35,8 @@ _VOLUME_WORDS = re.compile(r"(?i)[ _]*\b(relative |absolute )?(volume|value)$")
 _TOMOTHERAPY_NAME = re.compile(r"\((STANDARD|[A-Z]+ DVH)\)$")
 # No treatment gives half of a structure this many Gy, or this percentage of its prescription.
 _SURELY_CGY_FROM = 1000
+_HIGHEST_PRESCRIPTION_GY = 200
+_TOTAL = re.compile(r"\[%\] *([\d.,]{1,20})")
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ def is_tomotherapy(table: Table) -> bool:
 
 def holds_dvhs(table: Table) -> bool:
     """Whether dose runs one way down a column and volume the other, which a table of patients doesn't do."""
+    table, _ = _without_totals(table)
     return any(_runs_as_a_dvh(table, each) for each in islice(_columns(table), 3))
 
 
@@ -66,9 +71,12 @@ def _runs_as_a_dvh(table: Table, first: _Columns) -> bool:
 def read(table: Table) -> Contents:
     for index in _patient_columns(table):
         check_one_patient(row[index] for row in table.rows)
+    table, totals = _without_totals(table)
     found = list(_columns(table))
-    numbers = {index: table.numbers(index) for index in {i for c in found for i in (c.dose, c.volume)}}
-    curves = [(each, *_values(table, each, numbers[each.dose], numbers[each.volume])) for each in found]
+    numbers = lru_cache(maxsize=2)(table.numbers)  # a dose column and a volume column at a time
+    curves = [(each, *_values(table, each, numbers(each.dose), numbers(each.volume))) for each in found]
+    if totals:
+        return _from_percentages(curves, totals)
     contents = Contents()
     dose_units = {each.dose: _unit(table, each.dose) for each in found}
     if unstated := [index for index, unit in dose_units.items() if not unit]:
@@ -86,6 +94,38 @@ def read(table: Table) -> Contents:
         dose_gy = dose * gy_per_unit(dose_units[each.dose] or "cGy", each.structure)
         dvh = cumulative_dvh(each.structure, dose_gy, volume, volume_cc=volume_cc or None)
         contents.add(each.structure, each.plan, dvh)
+    return contents
+
+
+def _without_totals(table: Table) -> tuple[Table, list[float]]:
+    """The table less Brainlab's row of “[%] 1200.000”, and each column's 100% from that row."""
+    stated = [_TOTAL.fullmatch(cell) for cell in table.rows[0]] if table.rows else [None]
+    totals = [found and read_with(found[1].replace(",", "."), ".") for found in stated]
+    if None in totals:
+        return table, []
+    rest = replace(table, rows=table.rows[1:], row_numbers=table.row_numbers[1:])
+    return rest, [total or 0.0 for total in totals]
+
+
+def _from_percentages(curves: list[tuple[_Columns, Values, Values]], totals: list[float]) -> Contents:
+    contents = Contents()
+    for each, dose_pct, volume_pct in curves:
+        whole_dose, volume_cc = totals[each.dose], totals[each.volume]
+        unit = "cGy" if whole_dose > _SURELY_CGY_FROM else "Gy"
+        if not 0 < whole_dose * GY_PER_UNIT[unit.lower()] <= _HIGHEST_PRESCRIPTION_GY:
+            cause = (
+                f"The file gives 100% of the dose as {whole_dose:g} with no unit, which could be Gy or cGy."
+            )
+            raise AmbiguousError(cause, "Export it with absolute dose, or give the DICOM files.")
+        check_start(each.structure, dose_pct, volume_pct, "%")
+        check_reaches_zero(each.structure, volume_pct, within=0.001)
+        dose_gy = dose_pct / 100 * whole_dose * GY_PER_UNIT[unit.lower()]
+        dvh = cumulative_dvh(each.structure, dose_gy, volume_pct, volume_cc=volume_cc or None)
+        contents.add(each.structure, each.plan, dvh)
+        contents.notes = [
+            "The file states no units. Its second row was taken as what 100% is: "
+            f"{whole_dose:g} {unit} for the dose, and each structure's volume in cc. Check both."
+        ]
     return contents
 
 
@@ -118,7 +158,8 @@ def _columns(table: Table) -> Iterator[_Columns]:
             name = _VOLUME_WORDS.sub("", stems[index] if has_unit else heading)
             if is_tomotherapy(table):
                 name = _TOMOTHERAPY_NAME.sub("", table.columns[dose - 1])
-            found.append(_Columns(name.strip() or stems[index], "", dose, index, range(len(table.rows))))
+            name = name.strip() or table.overheads[index] or table.overheads[dose]
+            found.append(_Columns(name or stems[index], "", dose, index, range(len(table.rows))))
     # Beside a structure's cc, its percentages add nothing.
     in_cc = {(each.structure, each.dose) for each in found if is_cc(table.unit(each.volume))}
     yield from (c for c in found if is_cc(table.unit(c.volume)) or (c.structure, c.dose) not in in_cc)

@@ -1,39 +1,12 @@
-"""How a table is laid out: what separates its cells, and which row is its header."""
+"""Which row of a table is its header."""
 
-import re
 from collections import Counter
 
 from app.formats.numbers import read_with
 from app.formats.tables.headings import known_unit, matching
 
-_DELIMITERS = [",", ";", "\t", "|"]
 HEADER_WITHIN_ROWS = 50
-SPACES = re.compile(r"(?<! ) ++(?![(\[])")
 Record = tuple[int, list[str]]
-
-
-def find_delimiter(text: str) -> str:
-    lines = [line.strip(" ")[:500] for line in text[:200_000].splitlines() if line.strip()][:100]
-    if not any(sign in line for line in lines for sign in "\t;|"):
-        # Only numbers tell these two layouts from ordinary cells, and CleverCSV doesn't look at them.
-        words = [SPACES.split(line) for line in lines]
-        spaced = all(len(row) == len(words[0]) > 1 and not row[0].endswith(",") for row in words)
-        if (
-            spaced
-            and all(_is_number(row[-1]) for row in words[1:])
-            and not re.search(r"\D,|,\D", "".join(lines))
-        ):
-            return " "
-        if not lines or ("," not in lines[0] and all(map(_is_number, lines[1:]))):
-            return "\t"
-    present = [sign for sign in _DELIMITERS if any(sign in line for line in lines)]
-    if len(present) < 2:
-        # There is nothing to choose between, and CleverCSV is slow to import.
-        return present[0] if present else "\t"
-    from clevercsv import Detector
-
-    dialect = Detector().detect("\n".join(lines), delimiters=present)
-    return dialect.delimiter if dialect and dialect.delimiter in _DELIMITERS else "\t"
 
 
 def header_position(records: list[Record], expected: list[str]) -> tuple[int, bool]:

@@ -1,11 +1,9 @@
 """Tables as people save them: CSV in any dialect, XLSX, or text pasted from a spreadsheet."""
 
-import csv
-import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from app.errors import AmbiguousError, InputError
 from app.formats import limits
@@ -14,13 +12,15 @@ from app.formats.sources import Source
 from app.formats.tables.headings import known_unit, matching, split_unit
 from app.formats.tables.layout import (
     HEADER_WITHIN_ROWS,
-    SPACES,
-    find_delimiter,
+    Record,
     fit,
     has_number,
     header_position,
     is_units,
 )
+from app.formats.tables.splitting import split
+from app.formats.tables.workbooks import read_sheets
+from app.formats.text import decode
 
 _INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\ufeff\u200b\u200e\u200f\x1a")
 _RULED_LINE = re.compile(r"```\w*|[-=:–]*")
@@ -38,6 +38,7 @@ class Table:
     skipped: list[tuple[int, str]]
     has_header: bool = True
     delimiter: str = ""
+    overheads: Sequence[str] = ()  # the row above the header, which may name groups of columns
 
     def column(self, name: str) -> int:
         found = matching(self.columns, name)
@@ -111,8 +112,6 @@ def read_table(source: Source | str, expected: Iterable[str] = ()) -> Table:
     if data.startswith(_OLD_EXCEL):
         cause = "It is an old or a password-protected Excel workbook."
         raise InputError(cause, "Save it as XLSX or CSV, without a password.", file=source.name)
-    from app.formats.text import decode
-
     text = decode(data)
     if data and (not text or "\0" in text):
         raise InputError(
@@ -122,32 +121,11 @@ def read_table(source: Source | str, expected: Iterable[str] = ()) -> Table:
 
 
 def _from_text(name: str, text: str, expected: list[str]) -> Table:
-    delimiter = find_delimiter(text)
-    limits.TABLE_CELLS.check(text.count(delimiter) + max(text.count("\n"), text.count("\r")), name)
-    if delimiter == " ":
-        return _table(name, [SPACES.split(line.strip()) for line in text.splitlines()], expected, delimiter)
-    rows = _cells(name, text, delimiter, strict=False)
-    # A stray quotation mark makes one cell of all the rows up to the next.
-    if any("\n" in cell for row in rows for cell in row):
-        _cells(name, text, delimiter, strict=True)
+    rows, delimiter = split(name, text)
     return _table(name, rows, expected, delimiter)
 
 
-def _cells(name: str, text: str, delimiter: str, *, strict: bool) -> list[list[str]]:
-    rows: list[list[str]] = []
-    lines = io.StringIO(text, newline=None)
-    try:
-        rows.extend(csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=strict))
-    except csv.Error:
-        fault = "" if strict else "has a cell far too long for a table, or "
-        cause = f"Row {len(rows) + 1} {fault}opens a quotation mark that is never closed."
-        raise InputError(cause, "Correct it.", file=name) from None
-    return rows
-
-
 def _from_workbook(name: str, data: bytes, expected: list[str]) -> Table:
-    from app.formats.tables.workbooks import read_sheets
-
     sheets = read_sheets(name, data)
     rank = {
         title: (
@@ -165,9 +143,9 @@ def _from_workbook(name: str, data: bytes, expected: list[str]) -> Table:
 
 
 def _table(name: str, rows: list[list[str]], expected: list[str], delimiter: str) -> Table:
-    records = [
-        (number, cells) for number, row in enumerate(rows, 1) if any(cells := [_clean(c) for c in row])
-    ]
+    for cells in rows:
+        cells[:] = map(_clean, cells)
+    records = [(number, cells) for number, cells in enumerate(rows, 1) if any(cells)]
     ruled = {number for number, cells in records if all(map(_RULED_LINE.fullmatch, cells))}
     records = [record for record in records if record[0] not in ruled]
     if not records:
@@ -177,6 +155,9 @@ def _table(name: str, rows: list[list[str]], expected: list[str], delimiter: str
     skipped = [(number, "It is above the header.") for number, _ in records[:at]]
     skipped += [(number, "It is only a ruled line.") for number in ruled]
     header, body = records[at][1], records[at + has_header :]
+    if at and not has_header and delimiter == "," and all(map(_may_be_decimal, body)):
+        cause = "It could be one column with decimal commas, or two columns without a header."
+        raise AmbiguousError(cause, "Give each column a heading, with semicolons between them.", file=name)
     if not has_header:
         header = [""] * max(len(cells) for _, cells in body)
     elif body and is_units(body[0][1]):
@@ -194,17 +175,28 @@ def _table(name: str, rows: list[list[str]], expected: list[str], delimiter: str
                 "Give every column a heading. With decimal commas, separate the cells by semicolons.",
                 file=name,
             )
+        if delimiter == " " and len(cells) < len(header):
+            cause = f"Row {number} has fewer cells than the header, and spaces don't show which are missing."
+            raise AmbiguousError(cause, "Separate the cells by tabs, commas or semicolons.", file=name)
         cells += [""] * (len(header) - len(cells))
     kept = [i for i, heading in enumerate(header) if heading or any(cells[i] for _, cells in body)]
+    above = (records[at - 1][1] if at and has_header else []) + [""] * len(header)
+    for _, cells in body:
+        cells[:] = [cells[index] for index in kept]
     return Table(
         name,
         [" ".join(header[index][:200].split()) or f"Column {index + 1}" for index in kept],
-        [[cells[index] for index in kept] for _, cells in body],
+        [cells for _, cells in body],
         [number for number, _ in body],
         sorted(skipped),
         has_header,
         delimiter,
+        [above[index] for index in kept],
     )
+
+
+def _may_be_decimal(record: Record) -> bool:
+    return len(record[1]) <= 2 and all(cell.lstrip("-").isdigit() for cell in record[1])
 
 
 def _with_unit(heading: str, unit: str | None) -> str:
@@ -216,4 +208,11 @@ def _clean(cell: str) -> str:
         return cell
     cell = (cell if cell.isascii() and "\x1a" not in cell else cell.translate(_INVISIBLE)).strip()
     # ="00123" is how an export keeps Excel from dropping the zeros.
-    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
+    cell = cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
+    return _shared(cell) if len(cell) < 12 else cell
+
+
+@lru_cache(maxsize=1024)
+def _shared(cell: str) -> str:
+    """One string for equal cells, since most of a DVH table is 100 or 0."""
+    return cell

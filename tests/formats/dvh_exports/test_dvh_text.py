@@ -229,3 +229,43 @@ def test_a_curve_is_not_made_up_from_the_wrong_rows_or_columns(text, why):
 def test_a_vanishing_header_number_is_not_divided_by():
     text = eclipse(("Relative dose [%]", "Structure Volume [cc]")).replace("(%): 100.0", "(%): 1e-320")
     assert read_dvh_text(source(text)).curves[0].dvh.mean_gy == pytest.approx(30)
+
+
+def _falling(*wholes):
+    """Rows in which each structure's volume falls evenly to nothing at 60, so that its mean is 30."""
+    return [[dose, *(whole * (60 - dose) / 60 for whole in wholes)] for dose in range(0, 61, 5)]
+
+
+def _tabs(*rows):
+    return "\n".join("\t".join(map(str, row)) for row in rows)
+
+
+def _summary(export):
+    return [
+        (curve.structure, curve.dvh.volume_cc, round(evaluate(curve.dvh, "Mean[Gy]"), 3))
+        for curve in export.curves
+    ]
+
+
+def test_planiq_has_its_structures_names_above_the_headings():
+    rows = [[dose, liver, dose, cord] for dose, liver, cord in _falling(1200, 48)]
+    export = read(_tabs(["LIVER ", " ", "SPINAL CORD ", " "], ["Dose (Gy)", "Volume (cc)"] * 2, *rows))
+    assert _summary(export) == [("LIVER", 1200, 30), ("SPINAL CORD", 48, 30)]
+
+
+@pytest.mark.parametrize(("whole", "assumed"), [("50.000", "50 Gy"), ("5000,000", "5000 cGy")])
+def test_brainlab_gives_what_100_percent_is_under_the_names(whole, assumed):
+    export = read(_tabs(["Dose", "Liver"], [f"[%] {whole}", "[%] 1200.000"], *_falling(100)))
+    assert _summary(export) == [("Liver", 1200, 15)]
+    assert assumed in export.notes[0]
+
+
+def test_brainlabs_dose_is_refused_where_it_could_be_gy_or_cgy():
+    with pytest.raises(InputError, match="could be Gy or cGy"):
+        read(_tabs(["Dose", "Liver"], ["[%] 800.000", "[%] 1200.000"], *_falling(100)))
+
+
+def test_raystation_12_states_its_unit_on_a_unit_line():
+    text = raystation().replace("#Dose unit:", "#Unit:")
+    assert "#Unit:" in text
+    assert _summary(read(text)) == _summary(read(raystation()))

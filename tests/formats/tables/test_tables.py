@@ -85,7 +85,7 @@ def test_rows_keep_their_numbers_and_those_left_out_are_listed():
 @pytest.mark.parametrize(
     ("text", "columns", "last"),
     [
-        ("volume\n42,5\n30,1", ["volume"], [42.5, 30.1]),
+        ("volume\n42.5\n30.1", ["volume"], [42.5, 30.1]),
         ("1,5\t2,5\n3\t4", ["Column 1", "Column 2"], [2.5, 4]),
         ("A B\n100 102\n101 103", ["A", "B"], [102, 103]),
         ("a\tb\n1.002\t1.005\n0.998\t1.001", ["a", "b"], [1.005, 1.001]),
@@ -130,8 +130,10 @@ def test_a_doubtful_cell_names_its_row_column_and_cause(data, kind, why):
         (b"\xd0\xcf\x11\xe0" + bytes(100), "Save it as XLSX"),
         (workbook()[:-100], "can't be read as an XLSX"),
         (workbook(lambda sheet: sheet.parent.copy_worksheet(sheet)), "could each be the table"),
+        ("volume\n42,5\n30,1", "one column with decimal commas"),
+        ("Old MU   New MU\n100.5   102\n101   103", "fewer cells than the header"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_table_that_cant_be_read_says_why(data, why):
     with pytest.raises(InputError, match=why):
