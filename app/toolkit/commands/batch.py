@@ -1,17 +1,15 @@
 """One piece of work for each of many patients, on every core."""
 
+import multiprocessing
 import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, TypeVar
+from concurrent.futures import Future, ProcessPoolExecutor
+from typing import TypeVar
 
 from app.errors import ForedoseError
-
-if TYPE_CHECKING:
-    from concurrent.futures import Future
-
-    from app.formats.cases.case import Case
+from app.formats.cases.case import Case
 
 T = TypeVar("T")
 
@@ -20,7 +18,7 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def attempt(work: Callable[["Case"], T], case: "Case") -> T | ForedoseError:
+def attempt(work: Callable[[Case], T], case: Case) -> T | ForedoseError:
     """The work's result, or its error: one patient must not stop the rest, even by finding a bug."""
     try:
         return work(case)
@@ -31,7 +29,7 @@ def attempt(work: Callable[["Case"], T], case: "Case") -> T | ForedoseError:
         return ForedoseError(cause, "Please report it; running this patient alone shows the details.")
 
 
-def map_cases(work: Callable[["Case"], T], cases: list["Case"]) -> Iterator[tuple["Case", T | ForedoseError]]:
+def map_cases(work: Callable[[Case], T], cases: list[Case]) -> Iterator[tuple[Case, T | ForedoseError]]:
     """Each case with its result, in order. `work` must pickle. This forks, so it is for commands only.
 
     Only the workers read the files, and few results wait at a time, so memory doesn't grow with the batch.
@@ -42,9 +40,6 @@ def map_cases(work: Callable[["Case"], T], cases: list["Case"]) -> Iterator[tupl
         except ForedoseError as error:
             yield cases[0], error
         return
-
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
 
     workers = max(1, min(core_count(), len(cases)))
     # Forked workers start with NumPy and pydicom already imported.

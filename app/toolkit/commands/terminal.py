@@ -4,13 +4,15 @@ import json
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import Progress as Bar
 
 from app.notices import Notice
 from app.toolkit.display.presentation import Block, Facts, Presentation, Table, Text
-
-if TYPE_CHECKING:
-    from app.toolkit.models.trainer import Progress
+from app.toolkit.models.trainer import Progress
 
 # Names come from files, and a terminal would obey the control characters in them.
 _CONTROLS = dict.fromkeys([*range(10), *range(11, 32), *range(127, 160)], "�")
@@ -51,13 +53,13 @@ def _block(block: Block) -> str:
 
 
 def _columns(rows: Sequence[Sequence[str]]) -> str:
-    # Rich's tables take longer to import than a calculator takes to run, and cut cells to fit a pipe.
+    # Not Rich's tables, which cut cells to fit a pipe.
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 @contextmanager
-def progress_bar() -> Iterator["Progress"]:
+def progress_bar() -> Iterator[Progress]:
     """A bar on a terminal, and a line at each tenth where standard error goes to a file."""
     if not sys.stderr.isatty():
         shown = -1
@@ -70,10 +72,6 @@ def progress_bar() -> Iterator["Progress"]:
 
         yield line
         return
-
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress as Bar
 
     # No refreshing thread, since a batch forks.
     with Bar(

@@ -2,14 +2,13 @@
 
 import base64
 import math
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, NonNegativeInt, model_validator
 
 from app.toolkit.contract.frozen import Frozen
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, NDArray
 
 
 class Array(Frozen):
@@ -20,14 +19,12 @@ class Array(Frozen):
     data: str
 
     @classmethod
-    def of(cls, values: "ArrayLike", dtype: Literal["<f4", "<f8"] = "<f8") -> Self:
-        import numpy as np
+    def of(cls, values: ArrayLike, dtype: Literal["<f4", "<f8"] = "<f8") -> Self:
 
         array = np.asarray(values, dtype=dtype)
         return cls(shape=array.shape, dtype=dtype, data=base64.b64encode(array.tobytes()).decode())
 
-    def values(self) -> "NDArray[Any]":
-        import numpy as np
+    def values(self) -> NDArray[Any]:
 
         flat = np.frombuffer(base64.b64decode(self.data, validate=True), dtype=self.dtype)
         if flat.size != math.prod(self.shape):
@@ -36,7 +33,6 @@ class Array(Frozen):
 
     @model_validator(mode="after")
     def _finite(self) -> Self:
-        import numpy as np
 
         if not np.isfinite(self.values()).all():
             raise ValueError("the array holds NaN or infinity")

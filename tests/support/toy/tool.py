@@ -1,4 +1,4 @@
-"""A sixth tool, a straight line through the origin, to show that the mechanism needs only a declaration."""
+"""The toy's declaration, with its method and its trainer."""
 
 import os
 import signal

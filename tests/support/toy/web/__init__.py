@@ -1,0 +1,1 @@
+"""The toy's page and API routes."""
