@@ -9,11 +9,11 @@ from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.model_selection import cross_val_predict
 
 from app.toolkit.contract.analysis import Context
-from app.tools.seeds.analysis import ORDER
 from app.tools.seeds.model import published
 from app.tools.seeds.simulate import GROWING_SPREAD, implants, prostate_file, write_table
-from app.tools.seeds.training import algorithms
-from app.tools.seeds.training.implants import gather
+from app.tools.seeds.tool import ORDER
+from app.tools.seeds.training import recipe
+from app.tools.seeds.training.cohort import gather
 from app.tools.seeds.training.quantile import FOLDS, fit_quantile_model
 from app.tools.seeds.training.rows import ImplantRow, TrainingOptions
 from benchmarks.harness import FOREDOSE, Row, best_of, command_seconds, main, median_of
@@ -25,7 +25,7 @@ def _ordering(folder):
     yield Row("Seed order", "function", "a volume", median_of(lambda: ORDER.evaluate(inputs, context)))
     bare = command_seconds(sys.executable, "-c", "from pydantic import BaseModel", runs=7)
     seconds = command_seconds(FOREDOSE, "seeds", "order", "--volume-cc", 42, runs=7)
-    yield Row("Seed order", "command", "a volume", seconds, "importing pydantic", bare, "Goal: within 3×")
+    yield Row("Seed order", "command", "a volume", seconds, "importing pydantic", bare)
     for slices in (42, 420):
         path = folder / f"{slices}.dcm"
         path.write_bytes(prostate_file((24, 17, 21), slice_mm=42 / slices))
@@ -58,7 +58,7 @@ def _training(folder, count):
     yield Row("Seed quantile model", "function", size, ours, "scikit-learn's quantile boosting", peer)
     table = write_table(folder / f"{count}.csv", rows)
     seconds = command_seconds(FOREDOSE, "seeds", "train", table, "--out", folder / "model.json", runs=1)
-    note = f"{len(algorithms.installed())} algorithms. Goal: under a minute for 409"
+    note = f"{len(recipe.installed())} algorithms. Goal: under a minute for 409"
     yield Row("Seed training, full comparison", "command", size, seconds, note=note)
 
 

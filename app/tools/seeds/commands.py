@@ -9,10 +9,9 @@ from app.toolkit.commands.options import with_options
 from app.toolkit.commands.running import Json, Model, ModelOut, Paths, model_from, run_analysis
 from app.toolkit.contract.analysis import Context
 from app.toolkit.models.training import train_command
-from app.tools.seeds.analysis import ORDER
 from app.tools.seeds.model import KIND
 from app.tools.seeds.schemas import OrderInputs, SeedPolicy
-from app.tools.seeds.tool import TOOL
+from app.tools.seeds.tool import ORDER, TOOL
 from app.tools.seeds.training.rows import TrainingOptions
 
 app = typer.Typer(help="Order I-125 seeds for a prostate implant.")

@@ -9,9 +9,9 @@ from app.formats.cases.case import Case
 from app.toolkit.commissioning.checks import Check, Trial, near, result_of, same, same_volume
 from app.toolkit.commissioning.phantom_cases import contoured, through_dicom
 from app.toolkit.contract.analysis import Context
-from app.tools.seeds.analysis import ORDER
-from app.tools.seeds.method import iodine
+from app.tools.seeds.method.order import decay_factor
 from app.tools.seeds.model import published
+from app.tools.seeds.tool import ORDER
 
 _SEEDS = {20: 53, 25: 53, 30: 55, 35: 60, 40: 61, 45: 68, 50: 68, 55: 69, 60: 74}
 _STRENGTHS_U = {24.9: 0.506, 25: 0.584, 40: 0.633, 50: 0.690, 60: 0.743}
@@ -45,7 +45,7 @@ def _orders() -> Iterator[Check]:
         "66 cc, past the paper's range", "no order", _order(volume_cc=66).recommended_order or "no order"
     )
     yield near("0.633 U", 0.633 / 1.27, _order(volume_cc=45).strength_mci, 0.001, "mCi")
-    yield near("Strength after 59.4 days", 50, 100 * iodine.decay_factor(59.4), 0.01, "%")
+    yield near("Strength after 59.4 days", 50, 100 * decay_factor(59.4), 0.01, "%")
 
 
 def _from_contours() -> Iterator[Check]:

@@ -1,19 +1,18 @@
-"""The seed model as a model file: the published one, and what check cases go through."""
+"""The seed tool's kind of model file, and the published model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from app.toolkit.display.presentation import Section
-from app.toolkit.models.model_file import Check, ManualEntry, ModelFile, ModelKind
+from app.toolkit.models.model_file import Check, ModelFile, ModelKind
+from app.tools.seeds.display.card import card
 from app.tools.seeds.method.demand import Demand
-from app.tools.seeds.paper import PUBLISHED, margin_order, seed_strength_u
-from app.tools.seeds.schemas import Abacus, TypedAbacus
-
-CITATION = "Boussion et al. J Contemp Brachytherapy 2021;13(5):541-548. doi:10.5114/jcb.2021.109789"
+from app.tools.seeds.paper import CITATION, IMPLANTS, PUBLISHED, margin_order, seed_strength_u
+from app.tools.seeds.schemas import Abacus
 
 
 def predict(abacus: Abacus, inputs: Mapping[str, Any]) -> dict[str, float]:
+    """A check case's outputs."""
     volume_cc = float(inputs["volume_cc"])
     demand = Demand.of(abacus, volume_cc)
     outputs = {
@@ -28,18 +27,19 @@ def predict(abacus: Abacus, inputs: Mapping[str, Any]) -> dict[str, float]:
     return outputs
 
 
-def scope(abacus: Abacus) -> dict[str, Any]:
+def _scope(abacus: Abacus) -> dict[str, Any]:
     """A model file's statement of where it applies."""
+    known = abacus.prescription_gy is not None
     return {
         "input_ranges": {"volume_cc": (abacus.rows[0].volume_cc, abacus.largest_cc)},
-        "conditions": {"Isotope": "I-125", "Prescription": f"{abacus.prescription_gy:g} Gy"},
+        "conditions": {"Isotope": "I-125", "Prescription": abacus.prescription if known else "Not recorded"},
     }
 
 
 def build(abacus: Abacus, **fields: Any) -> ModelFile[Abacus]:
     low_cc, high_cc = abacus.rows[0].volume_cc, abacus.largest_cc
     checks = [{"volume_cc": low_cc + (high_cc - low_cc) * step / 16} for step in range(17)]
-    return KIND.build(abacus, checks, **scope(abacus), **fields)
+    return KIND.build(abacus, checks, **_scope(abacus), **fields)
 
 
 @cache
@@ -49,7 +49,7 @@ def published() -> ModelFile[Abacus]:
         name="Boussion 2021 abacus",
         origin="published",
         source=CITATION,
-        patients=409,
+        patients=IMPLANTS,
         parameters=PUBLISHED,
         checks=tuple(
             Check(
@@ -58,27 +58,8 @@ def published() -> ModelFile[Abacus]:
             )
             for row in PUBLISHED.rows
         ),
-        **scope(PUBLISHED),
+        **_scope(PUBLISHED),
     )
 
 
-def describe(model: ModelFile[Abacus]) -> Sequence[Section]:
-    from app.tools.seeds.display.card import card
-
-    return card(model)
-
-
-def from_typed(typed: TypedAbacus) -> ModelFile[Abacus]:
-    from app.tools.seeds.training.typed_abacus import read_abacus
-
-    return build(read_abacus(typed), name=typed.name, source=typed.source, patients=typed.patients)
-
-
-KIND = ModelKind(
-    name="seeds",
-    parameters=Abacus,
-    predict=predict,
-    describe=describe,
-    published=published,
-    manual_entry=ManualEntry("Enter an abacus table", TypedAbacus, from_typed),
-)
+KIND = ModelKind("seeds", Abacus, predict, card, published)

@@ -1,13 +1,175 @@
-"""The abacus of Boussion et al. (J Contemp Brachytherapy 2021;13:541), and how any abacus is read."""
+"""The method of Boussion et al., in the paper's order: the implants, the recipe, the abacus and the order.
+
+Headings in quotation marks are the paper's. "Ours" marks what the paper leaves open.
+"""
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable
-from itertools import pairwise
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from app.tools.seeds.schemas import ASSUMED_SD_SEEDS, Abacus, AbacusRow
 
-# Table 2: pre-implant volume (cc), seed strength (U) and expected seeds.
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+CITATION = "Boussion et al. J Contemp Brachytherapy 2021;13(5):541-548. doi:10.5114/jcb.2021.109789"
+
+# "Technical platform and LDR-BT database"
+
+IMPLANTS = 409
+PRESCRIPTION_GY = 160
+U_PER_MCI = 1.27  # of iodine-125
+
+
+def to_mci(strength_u: float) -> float:
+    return strength_u / U_PER_MCI
+
+
+def ellipsoid_cc(length_cm: float, width_cm: float, height_cm: float) -> float:
+    """The pre-implant volume Vpi, from the prostate's three axes on ultrasound."""
+    return math.pi / 6 * length_cm * width_cm * height_cm
+
+
+# "Data selection for machine-learning training"
+
+# Table 1, less the seeds implanted (St, which is predicted) and Nt, Sp, Si, At, Ap and Ai.
+FEATURES = (
+    "volume_cc",  # Vpi
+    "strength_u",  # As
+    "maker_seeds",  # Ns_th
+    "maker_strength_u",  # As_th
+    "delivered_seeds",  # Sdel
+    "measured_volume_cc",  # Vt
+    "peripheral_needles",  # Np
+    "internal_needles",  # Ni
+    "prostate_d90_gy",
+    *("prostate_v200_cc", "prostate_v150_cc", "prostate_v100_cc", "prostate_v90_cc"),
+    *("urethra_d10_gy", "urethra_d30_gy"),
+    *("rectum_d2cc_gy", "rectum_d01cc_gy", "rectum_v100_cc"),
+)
+# Each gives what to subtract from the features, and what to divide them by.
+SCALINGS: dict[str, Callable[[Floats], tuple[Any, Any]]] = {
+    "raw": lambda _: (0, 1),
+    "standardised": lambda features: (features.mean(axis=0), features.std(axis=0)),
+    "0-1": lambda features: (features.min(axis=0), np.ptp(features, axis=0)),
+}
+
+# "Machine-learning assessment"
+
+# Each regressor's class and settings. Ours: the settings, and scikit-learn's MLP in place of Keras's.
+ALGORITHMS: dict[str, tuple[str, dict[str, Any]]] = {
+    "SVR": ("sklearn.svm:SVR", {"C": 3}),
+    "KNN": ("sklearn.neighbors:KNeighborsRegressor", {}),
+    "MLP": (
+        "sklearn.neural_network:MLPRegressor",
+        {"hidden_layer_sizes": (16,), "solver": "lbfgs", "alpha": 1, "max_iter": 100, "random_state": 0},
+    ),
+    "CART": ("sklearn.tree:DecisionTreeRegressor", {"min_samples_leaf": 3, "random_state": 0}),
+    "ElasticNet": ("sklearn.linear_model:ElasticNet", {"alpha": 0.01}),
+    "Lasso": ("sklearn.linear_model:Lasso", {"alpha": 0.01}),
+    "Ridge": ("sklearn.linear_model:Ridge", {}),
+    "CatBoost": (
+        "catboost:CatBoostRegressor",
+        {"iterations": 150, "learning_rate": 0.1, "depth": 4, "border_count": 64, "random_seed": 0}
+        | {"verbose": False, "allow_writing_files": False, "thread_count": 1},
+    ),
+    "XGBoost": (
+        "xgboost:XGBRegressor",
+        {"n_estimators": 100, "learning_rate": 0.1, "max_depth": 3, "n_jobs": 1, "random_state": 0},
+    ),
+}
+_TREES = ("CART", "CatBoost", "XGBoost")  # they split on order alone, which no scaling changes
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One box of Figure 2: an algorithm's cross-validated R² on one scaling."""
+
+    algorithm: str
+    scaling: str
+    r2_mean: float
+    r2_sd: float
+
+
+def folds(implants: int, count: int) -> Iterator[tuple[Indices, Indices]]:
+    """The rows to fit on and the rows to hold out, for each of `count` random folds."""
+    fold = np.random.default_rng(0).permutation(implants) % count
+    for number in range(min(count, implants)):
+        yield np.flatnonzero(fold != number), np.flatnonzero(fold == number)
+
+
+def training_and_test(implants: int) -> tuple[Indices, Indices]:
+    """The 80% of the rows that the algorithms are compared on, and the 20% that test the best."""
+    return next(folds(implants, 5))
+
+
+def predict(algorithm: str, scaling: str, features: Floats, target: Floats, new: Floats) -> Floats:
+    """Fit `target` to `features`, and predict it for the rows of `new`.
+
+    Ours: the target is standardised, so that one setting serves seeds, grays and cubic centimetres alike.
+    """
+    features, new = _without_gaps(features, features), _without_gaps(new, features)
+    level, spread = target.mean(), target.std()
+    if np.ptp(target) == 0 or not np.ptp(features, axis=0).any():
+        return np.full(len(new), level)
+    offset, divisor = SCALINGS[scaling](features)
+    divisor = np.where(divisor > 1e-9, divisor, 1)
+    name, settings = ALGORITHMS[algorithm]
+    regressor = resolve_name(name)(**settings).fit((features - offset) / divisor, (target - level) / spread)
+    return level + spread * np.asarray(regressor.predict((new - offset) / divisor), float)
+
+
+def _without_gaps(rows: Floats, fitted: Floats) -> Floats:
+    """Ours: a missing value takes its feature's median among the implants being fitted."""
+    return np.where(np.isnan(rows), np.nanmedian(fitted, axis=0), rows)
+
+
+def accuracy(seeds: Floats, predicted: Floats) -> dict[str, float]:
+    """R², and the four errors that the paper reports."""
+    from sklearn import metrics
+
+    errors = ("mean_squared_error", "median_absolute_error", "mean_absolute_error", "max_error")
+    r2 = float(metrics.r2_score(seeds, predicted))
+    return {"r2": r2} | {name: float(getattr(metrics, name)(seeds, predicted)) for name in errors}
+
+
+def cross_validate(algorithm: str, features: Floats, seeds: Floats) -> Iterator[Trial]:
+    """The algorithm's ten-fold R² on each scaling. Ours: fewer folds, if any would have under 4 implants."""
+    r2s: list[float] = []
+    for scaling in SCALINGS:
+        if not (r2s and algorithm in _TREES):
+            r2s = []
+            for fit, held in folds(len(seeds), min(10, len(seeds) // 4)):
+                predicted = predict(algorithm, scaling, features[fit], seeds[fit], features[held])
+                r2s.append(accuracy(seeds[held], predicted)["r2"])
+        yield Trial(algorithm, scaling, float(np.mean(r2s)), float(np.std(r2s, ddof=1)))
+
+
+# "Abacus for future patients"
+
+
+def synthetic_abacus(best: Trial, features: Floats, seeds: Floats, volumes_cc: Floats) -> Floats:
+    """The seeds at each volume: every feature is predicted from Vpi alone, and then St from the features."""
+    volume, *others = _without_gaps(features, features).T
+    synthetic = [
+        predict(best.algorithm, best.scaling, volume[:, None], feature, volumes_cc[:, None])
+        for feature in others
+    ]
+    return predict(best.algorithm, best.scaling, features, seeds, np.column_stack([volumes_cc, *synthetic]))
+
+
+MARGIN_PCT = 10  # added to the volume before ordering
+
+# "Results"
+
+# Table 2: Vpi (cc), the seed strength from that volume on (U), and the expected seeds.
+# In mCi, these are the Methods' five activities: 0.398, 0.460, 0.498, 0.543 and 0.585.
 TABLE_2 = (
     (20, 0.506, 53),
     (25, 0.584, 53),
@@ -19,97 +181,56 @@ TABLE_2 = (
     (55, 0.690, 69),
     (60, 0.743, 74),
 )
-
 PUBLISHED = Abacus(
     rows=tuple(
         AbacusRow(volume_cc=volume, strength_u=strength, seeds=seeds, sd_seeds=ASSUMED_SD_SEEDS)
         for volume, strength, seeds in TABLE_2
     ),
-    largest_cc=65,
-    prescription_gy=160,
-    margin_pct=10,
+    largest_cc=65,  # Table 1
+    prescription_gy=PRESCRIPTION_GY,
+    margin_pct=MARGIN_PCT,
 )
 
 
-def ellipsoid_cc(length_cm: float, width_cm: float, height_cm: float) -> float:
-    return math.pi / 6 * length_cm * width_cm * height_cm
-
-
-def covers(abacus: Abacus, volume_cc: float) -> bool:
-    return abacus.rows[0].volume_cc <= volume_cc <= abacus.largest_cc
-
-
-def span(abacus: Abacus) -> str:
-    return f"{abacus.rows[0].volume_cc:g} to {abacus.largest_cc:g} cc"
-
-
 def seed_strength_u(abacus: Abacus, volume_cc: float) -> float | None:
-    """It follows the pre-implant volume, with no margin."""
+    """The strength of a seed, which follows the pre-implant volume with no margin."""
     return abacus.rows[_row_at(abacus, volume_cc)].strength_u
 
 
-def steps_cc(abacus: Abacus) -> list[float]:
-    """Where stronger seeds take over. With no strengths, that is where the count drops between two rows."""
-    return [
-        b.volume_cc
-        for a, b in pairwise(abacus.rows)
-        if a.strength_u != b.strength_u or (a.strength_u is None and b.seeds < a.seeds - 1)
-    ]
-
-
 def total_strength_u(abacus: Abacus, volume_cc: float) -> float:
-    """T(v): linear between the rows, and continued past the last at the table's overall slope.
+    """T(v), the seeds times their strength (Figure 3B). In a table with no strengths, it is the count.
 
-    The count itself can't be interpolated, since it stalls wherever the seeds get stronger.
-    With no strengths in the table, T is the count.
+    Ours: T is what is interpolated between rows, since the count stalls wherever the seeds get stronger.
     """
-    return _between_rows(abacus, volume_cc, lambda row: row.seeds * (row.strength_u or 1))
+    return interpolate(abacus, volume_cc, lambda row: row.seeds * (row.strength_u or 1))
 
 
 def expected_seeds(abacus: Abacus, volume_cc: float, strength_u: float | None = None) -> float:
-    """At the table's strength, or at another."""
-    return total_strength_u(abacus, volume_cc) / _divisor_u(abacus, volume_cc, strength_u)
-
-
-def implied_strength_u(abacus: Abacus, volume_cc: float) -> float | None:
-    """For a model of counts alone: the strength at which its count gives the paper's total strength.
-
-    Dose is proportional to strength, so the total scales with the prescription. Outside the paper's volumes
-    it is the nearest one's.
-    """
-    nearest_cc = min(max(volume_cc, PUBLISHED.rows[0].volume_cc), PUBLISHED.largest_cc)
-    if not covers(abacus, nearest_cc):
-        return None
-    total_u = total_strength_u(PUBLISHED, nearest_cc) * abacus.prescription_gy / PUBLISHED.prescription_gy
-    return round(total_u / expected_seeds(abacus, nearest_cc), 2)
-
-
-def sd_seeds(abacus: Abacus, volume_cc: float, strength_u: float | None = None) -> float:
-    """The spread is one of total strength, so it takes more of weaker seeds to span it."""
-    within_cc = min(max(volume_cc, abacus.rows[0].volume_cc), abacus.rows[-1].volume_cc)
-    spread = _between_rows(abacus, within_cc, lambda row: row.sd_seeds)
-    return spread * _divisor_u(abacus, volume_cc, None) / _divisor_u(abacus, volume_cc, strength_u)
+    """T(v) over a seed's strength: the table's, unless another is given."""
+    return total_strength_u(abacus, volume_cc) / per_seed_u(abacus, volume_cc, strength_u)
 
 
 def margin_order(abacus: Abacus, volume_cc: float, strength_u: float | None = None) -> int:
     """The paper's order: T(1.1 v) over the strength for v, rounded up."""
     enlarged_cc = volume_cc * (1 + (abacus.margin_pct or 0) / 100)
-    seeds = total_strength_u(abacus, enlarged_cc) / _divisor_u(abacus, volume_cc, strength_u)
+    seeds = total_strength_u(abacus, enlarged_cc) / per_seed_u(abacus, volume_cc, strength_u)
     # 1.1 × 50 is a hair over 55 in binary, which mustn't cost a seed.
     return math.ceil(round(seeds, 9))
 
 
-def _divisor_u(abacus: Abacus, volume_cc: float, strength_u: float | None) -> float:
+def per_seed_u(abacus: Abacus, volume_cc: float, strength_u: float | None = None) -> float:
+    """What one seed adds to T: 1 in a table with no strengths."""
     own_u = seed_strength_u(abacus, volume_cc)
     return 1 if own_u is None else strength_u or own_u
 
 
-def _row_at(abacus: Abacus, volume_cc: float) -> int:
-    return max(bisect_right(abacus.rows, volume_cc, key=lambda row: row.volume_cc) - 1, 0)
-
-
-def _between_rows(abacus: Abacus, volume_cc: float, value: Callable[[AbacusRow], float]) -> float:
+def interpolate(abacus: Abacus, volume_cc: float, value: Callable[[AbacusRow], float]) -> float:
+    """A column of the table: linear between the rows, and continued past the last at its overall slope."""
     rows, index = abacus.rows, _row_at(abacus, volume_cc)
     left, right = (rows[index], rows[index + 1]) if index + 1 < len(rows) else (rows[0], rows[-1])
     slope = (value(right) - value(left)) / (right.volume_cc - left.volume_cc)
     return value(rows[index]) + slope * (volume_cc - rows[index].volume_cc)
+
+
+def _row_at(abacus: Abacus, volume_cc: float) -> int:
+    return max(bisect_right(abacus.rows, volume_cc, key=lambda row: row.volume_cc) - 1, 0)

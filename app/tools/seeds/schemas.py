@@ -1,4 +1,4 @@
-"""What goes into a seed order, what comes out, and the model between them."""
+"""The inputs and result of a seed order, the clinic's settings, and the parameters of a seed model."""
 
 from datetime import date
 from itertools import pairwise
@@ -24,7 +24,7 @@ ASSUMED_SD_SEEDS = 5
 
 
 class AbacusRow(Frozen):
-    """The strength holds up to the next row. None is the clinic's usual strength, which wasn't recorded."""
+    """One volume of an abacus. Its strength holds up to the next row, and is None if none was recorded."""
 
     volume_cc: float = Field(**VOLUME_CC)
     seeds: float = Field(ge=1, le=MAX_SEEDS)
@@ -37,7 +37,7 @@ class Abacus(Frozen):
 
     rows: tuple[AbacusRow, ...] = Field(min_length=2, max_length=400)
     largest_cc: float = Field(**VOLUME_CC)
-    prescription_gy: float = Field(**PRESCRIPTION_GY)
+    prescription_gy: float | None = Field(**PRESCRIPTION_GY)  # None if the cohort recorded none
     # A table's own order adds this to the volume. A fitted curve has scores instead.
     margin_pct: float | None = Field(None, ge=0, le=50)
     # Held-out errors over their SD, ascending.
@@ -63,27 +63,27 @@ class Abacus(Frozen):
             raise ValueError(f"the scores must be at least {FEWEST_CASES}, in ascending order")
         return self
 
+    def covers(self, volume_cc: float) -> bool:
+        return self.rows[0].volume_cc <= volume_cc <= self.largest_cc
 
-class TypedAbacus(Inputs):
-    name: str = entry("Name", min_length=1, max_length=200)
-    table: str = entry(
-        "Abacus",
-        hint="Paste a header and a row for each volume: volume_cc, seeds, strength_u. "
-        "A strength holds up to the next row.",
-        lines=10,
-        min_length=1,
-        max_length=20_000,
-    )
-    prescription_gy: float = entry("Prescription", unit="Gy", hint="With I-125 seeds.", **PRESCRIPTION_GY)
-    sd_seeds: float = entry(
-        "SD of the seeds implanted", ASSUMED_SD_SEEDS, unit="seeds", hint="About the table.", ge=0.5, le=30
-    )
-    margin_pct: float = entry("Margin added to the volume", 10, unit="%", ge=0, le=50)
-    largest_cc: float | None = entry(
-        "Largest volume", None, unit="cc", hint="Left empty, it is the last row's.", **VOLUME_CC
-    )
-    patients: int | None = entry("Implants behind it", None, ge=1, le=1_000_000)
-    source: str = entry("Source", "", hint="Who made it, and from what.", max_length=2000)
+    @property
+    def span(self) -> str:
+        return f"{self.rows[0].volume_cc:g} to {self.largest_cc:g} cc"
+
+    @property
+    def prescription(self) -> str:
+        return (
+            f"{self.prescription_gy:g} Gy" if self.prescription_gy else "its cohort's unrecorded prescription"
+        )
+
+    @property
+    def steps_cc(self) -> list[float]:
+        """The volumes at which stronger seeds take over or, with no strengths, at which the count drops."""
+        return [
+            b.volume_cc
+            for a, b in pairwise(self.rows)
+            if a.strength_u != b.strength_u or (a.strength_u is None and b.seeds < a.seeds - 1)
+        ]
 
 
 class SeedPolicy(Inputs):
@@ -125,6 +125,15 @@ class OrderInputs(CaseInputs):
         "Your own order", None, unit="seeds", hint="To see the risk of another number.", ge=1, le=MAX_SEEDS
     )
 
+    @property
+    def decay_days(self) -> int | None:
+        """The days from the supplier's reference date to the implant."""
+        return (
+            (self.implant_date - self.reference_date).days
+            if self.implant_date and self.reference_date
+            else None
+        )
+
     @field_validator("reference_date", "implant_date", mode="before")
     @classmethod
     def _written_as_a_date(cls, value: object) -> object:
@@ -151,13 +160,12 @@ class OrderInputs(CaseInputs):
         if self.reference_strength_u is not None and self.reference_date is None:
             cause = "The supplier's reference date is missing."
             raise InputError(cause, "Enter the date that the strength is stated for.", field="reference_date")
-        if self.reference_date is not None:
-            if self.implant_date is None:
-                cause = "The implant date is missing."
-                raise InputError(cause, "Enter it, so that decay can be allowed for.", field="implant_date")
-            if abs((self.implant_date - self.reference_date).days) > MAX_DECAY_DAYS:
-                cause = f"The reference date is more than {MAX_DECAY_DAYS} days from the implant date."
-                raise InputError(cause, "Check both dates.", field="reference_date")
+        if self.reference_date is not None and self.implant_date is None:
+            cause = "The implant date is missing."
+            raise InputError(cause, "Enter it, so that decay can be allowed for.", field="implant_date")
+        if abs(self.decay_days or 0) > MAX_DECAY_DAYS:
+            cause = f"The reference date is more than {MAX_DECAY_DAYS} days from the implant date."
+            raise InputError(cause, "Check both dates.", field="reference_date")
         return self
 
 
@@ -175,13 +183,13 @@ class Order(Frozen):
 
 
 class OrderResult(Result):
-    """Where the model doesn't apply, the orders are null and the warnings say why."""
+    """A seed order. Where the model doesn't apply, the orders are null and the warnings say why."""
 
     applicable: bool
     volume_cc: float
     volume_from: Literal["typed", "axes", "contour"]
     isotope: str
-    prescription_gy: float
+    prescription_gy: float | None
     accepted_risk_pct: float
     expected_seeds: float | None = None
     sd_seeds: float | None = None
@@ -199,8 +207,10 @@ class OrderResult(Result):
     decay_factor: float | None = None
     reference_strength_u: float | None = None
     reference_strength_mci: float | None = None
+    order_strength_u: float | None = None  # what to ask the supplier for; None for the clinic's usual
+    order_strength_date: date | None = None  # the reference date, or else the implant date
 
     @property
-    def ordered_strength_u(self) -> float | None:
-        """None for the clinic's usual strength."""
+    def implant_strength_u(self) -> float | None:
+        """A seed's strength on the implant date, or None where it is only estimated."""
         return None if self.strength_estimated else self.strength_u

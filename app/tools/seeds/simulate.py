@@ -5,16 +5,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from app.dosimetry.phantoms import Ellipsoid
+from app.formats.dicom.writing import new_uid, structure_set_file
 from app.formats.patient import Patient
 from app.formats.tables.csv_export import write_csv
 from app.toolkit.contract.demo_kit import DemoKit, Example, write_zip
-from app.tools.seeds.paper import PUBLISHED, expected_seeds, seed_strength_u
+from app.tools.seeds.paper import PUBLISHED, Floats, expected_seeds, seed_strength_u
 
-Floats = NDArray[np.float64]
-_SKEW_SHAPE = 8  # of a gamma distribution, whose skewness is then 0.7
+SKEW_SHAPE = 8  # of a gamma distribution, whose skewness is then 0.7
 
 
 @dataclass(frozen=True)
@@ -38,16 +37,7 @@ class Practice:
     def draw_errors(self, count: int, rng: np.random.Generator) -> Floats:
         if self.errors == "normal":
             return rng.normal(size=count)
-        return (rng.gamma(_SKEW_SHAPE, size=count) - _SKEW_SHAPE) / np.sqrt(_SKEW_SHAPE)
-
-    def risk(self, volumes_cc: Floats, orders: Floats) -> Floats:
-        """The true chance of running short. `orders` may have a leading axis, for several at each volume."""
-        from scipy.special import gammaincc, ndtr
-
-        z = (orders + 0.5 - self.mean_seeds(volumes_cc)) / self.sds_seeds(volumes_cc)
-        if self.errors == "normal":
-            return np.asarray(ndtr(-z))
-        return np.asarray(gammaincc(_SKEW_SHAPE, np.maximum(_SKEW_SHAPE + z * np.sqrt(_SKEW_SHAPE), 0)))
+        return (rng.gamma(SKEW_SHAPE, size=count) - SKEW_SHAPE) / np.sqrt(SKEW_SHAPE)
 
 
 STEADY = Practice()
@@ -55,7 +45,7 @@ GROWING_SPREAD = Practice(sd_seeds=(2.5, 8))
 
 
 def draw_volumes_cc(count: int, rng: np.random.Generator) -> Floats:
-    """As in the paper: 42 ± 10 cc from 20 to 65, and often rounded to 5 cc by whoever measured it."""
+    """Volumes as in the paper: 42 ± 10 cc from 20 to 65, and often rounded to 5 cc by whoever measured it."""
     volumes = rng.normal(41.8, 10.8, 2 * count + 50)
     volumes = volumes[(volumes >= 20) & (volumes <= 65)][:count]
     return np.where(rng.random(count) < 0.3, 5 * np.round(volumes / 5), volumes.round(1))
@@ -121,8 +111,6 @@ def write_samples(folder: Path, count: int, seed: int) -> list[Path]:
 
 def prostate_file(semi_axes_mm: tuple[float, float, float], slice_mm: float = 1) -> bytes:
     """An RTSTRUCT as from a volume study, with the prostate as an ellipsoid."""
-    from app.formats.dicom.writing import new_uid, structure_set_file
-
     patient = Patient("SIM-SEEDS-03", "Simulated, Seeds 03", "1958-03-03")
     prostate = Ellipsoid(semi_axes_mm).structure(slice_mm, "Prostate")
     frame = new_uid("seeds", semi_axes_mm)

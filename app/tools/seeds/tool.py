@@ -1,26 +1,28 @@
 """The seed tool's declaration."""
 
-from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+from app.toolkit.contract.analysis import Analysis, Outcome
 from app.toolkit.contract.tool import Tool
-from app.toolkit.models.model_file import ModelFile
-from app.toolkit.models.trainer import Progress, Trainer
-from app.tools.seeds.analysis import ORDER
+from app.toolkit.models.trainer import Trainer
+from app.tools.seeds import outcome, service
 from app.tools.seeds.model import KIND
-from app.tools.seeds.schemas import Abacus, SeedPolicy
+from app.tools.seeds.schemas import OrderInputs, OrderResult, SeedPolicy
+from app.tools.seeds.training.fit import fit
 from app.tools.seeds.training.rows import ImplantRow, TableRow, TrainingOptions, from_table
+from app.tools.seeds.training.rules import score
+from app.tools.seeds.training.typed_abacus import MANUAL_ENTRY
 
-
-def fit(rows: Sequence[ImplantRow], options: TrainingOptions, progress: Progress) -> ModelFile[Abacus]:
-    from app.tools.seeds.training import fit as training
-
-    return training.fit(rows, options, progress)
-
-
-def score(model: ModelFile[Abacus], rows: Sequence[ImplantRow]) -> Mapping[str, float]:
-    from app.tools.seeds.training import scoring
-
-    return scoring.score(model.parameters, rows)
+ORDER = Analysis(
+    kind="seeds.order",
+    title="Seed order",
+    page="/seeds",
+    inputs=OrderInputs,
+    result=OrderResult,
+    run=service.run,
+    structures=service.structure_needs,
+    outcome=Outcome("Seed count after the implant", outcome.SeedCount, outcome.review),
+)
 
 
 TOOL = Tool(
@@ -29,7 +31,7 @@ TOOL = Tool(
     question="How many seeds should we order?",
     summary="From the prostate's volume to an I-125 order, with its risk of running short and its leftovers.",
     analyses=(ORDER,),
-    model=KIND,
+    model=replace(KIND, manual_entry=MANUAL_ENTRY),
     trainer=Trainer(ImplantRow, TrainingOptions, fit, score, table_row=TableRow, from_table=from_table),
     policy=SeedPolicy,
 )

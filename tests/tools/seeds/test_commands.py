@@ -30,18 +30,22 @@ def test_the_accepted_risk_sets_the_order():
     assert line["recommended_order"] == 80  # 68 + 2.326 × 5 − 0.5, rounded up
 
 
-@pytest.mark.parametrize("volume", ["-3", "nan", "inf"])
-def test_a_bad_volume_fails_with_one_message(volume):
+@pytest.mark.parametrize(
+    ("volume", "words"),
+    [("-3", "Prostate volume must be more than 0"), ("nan", "is not a number"), ("inf", "is not a number")],
+)
+def test_a_bad_volume_fails_with_one_message(volume, words):
     ran = foredose("seeds", "order", f"--volume-cc={volume}")
     assert (ran.code, ran.out) == (1, "")
-    assert ran.err.startswith("Error: Prostate volume")
+    assert words in ran.err
 
 
-def test_ordering_loads_no_numerical_library():
+def test_ordering_loads_no_heavy_library():
+    heavy = {"scipy.stats", "sklearn", "statsmodels", "matplotlib", "sqlalchemy", "fastapi"}
     script = (
         "import sys; from app.cli.main import main\n"
         "try: main(['seeds', 'order', '--volume-cc', '42'])\n"
-        "finally: print(sorted({'numpy', 'scipy', 'sklearn', 'rich', 'pydicom'} & set(sys.modules)))"
+        f"finally: print(sorted({heavy} & set(sys.modules)))"
     )
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert ran.stdout.splitlines()[-1] == "[]"

@@ -12,11 +12,11 @@ from app.errors import InputError
 from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.inputs import validate
 from app.tools.seeds import paper
-from app.tools.seeds.analysis import ORDER
-from app.tools.seeds.method import iodine
 from app.tools.seeds.method.demand import Demand
+from app.tools.seeds.method.order import decay_factor
 from app.tools.seeds.model import KIND, published
 from app.tools.seeds.schemas import OrderInputs, SeedPolicy
+from app.tools.seeds.tool import ORDER
 
 volumes = st.floats(20, 65)
 
@@ -163,7 +163,7 @@ def test_another_strength_keeps_the_total():
 
 
 def test_decay():
-    assert iodine.decay_factor(59.4) == 0.5
+    assert decay_factor(59.4) == 0.5
     dates = {"reference_date": date(2027, 1, 4), "implant_date": date(2027, 1, 14)}
     result = order(volume_cc=45, **dates)
     assert result.reference_strength_u == pytest.approx(0.633 * math.exp(10 * math.log(2) / 59.4))
@@ -187,7 +187,7 @@ def test_cartridges_round_up_and_assay_seeds_are_extra():
     assert given.result.orders["published"].packed_risk_pct == pytest.approx(100 * stats.norm.sf(1.5))
     assert given.present().headline.startswith("Order 95 seeds (6 × 15 in cartridges and 5 for assay)")
     assert "published" not in answer(volume_cc=42, cartridge_size=15).choices  # both make 5 cartridges
-    assert given.choices[given.advice].endswith("95 seeds of 0.633 U")
+    assert given.choices[given.advice].endswith("95 seeds of 0.633 U, as at the implant date")
 
 
 def test_the_clinics_usual_packing_yields_to_what_is_entered():

@@ -9,25 +9,23 @@ from app.errors import InputError
 from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.inputs import validate
 from app.toolkit.models.training import train
-from app.tools.seeds.method.demand import Demand
-from app.tools.seeds.method.reconciliation import SeedCount, review
+from app.tools.seeds.method.demand import Demand, sd_seeds
+from app.tools.seeds.outcome import SeedCount, review
 from app.tools.seeds.paper import (
     PUBLISHED,
     expected_seeds,
-    sd_seeds,
     seed_strength_u,
-    steps_cc,
     total_strength_u,
 )
 from app.tools.seeds.schemas import SeedPolicy
 from app.tools.seeds.simulate import STEADY, Practice, implants
 from app.tools.seeds.tool import TOOL
-from app.tools.seeds.training.implants import gather
+from app.tools.seeds.training.cohort import gather
 from app.tools.seeds.training.quantile import fit_quantile_model
 from app.tools.seeds.training.rows import ImplantRow, TrainingOptions
-from app.tools.seeds.training.scoring import at_equal_risk, tally
+from app.tools.seeds.training.rules import at_equal_risk, tally
 from app.tools.seeds.training.strength_bands import PAPER_BANDS, find_bands
-from benchmarks.seeds_accuracy import CLINICS, COUNTS_ALONE, WITH_STRENGTH, Truth, fitted
+from tests.support.seed_clinics import CLINICS, COUNTS_ALONE, WITH_STRENGTH, Truth, fitted
 
 
 def rows_of(count, practice=STEADY, columns=WITH_STRENGTH):
@@ -125,10 +123,10 @@ def test_strength_bands_are_found_through_the_scatter_of_deliveries():
 
 def test_counts_alone_give_an_estimate_of_the_strength_that_is_never_ordered_or_learnt_from():
     rows = rows_of(409, Practice(strength_u=0.5), COUNTS_ALONE)
-    model = trained(rows)
+    model = trained(rows, prescription_gy=160)
     result, codes = order(model, volume_cc=50)
     assert (result.strength_u, result.strength_estimated) == (pytest.approx(0.5, abs=0.015), True)
-    assert (result.ordered_strength_u, result.total_activity_mci, codes) == (None, None, ["strength_unknown"])
+    assert (result.implant_strength_u, result.total_activity_mci, codes) == (None, None, ["strength_unknown"])
     count = SeedCount(received_seeds=99, implanted_seeds=90, returned_seeds=9)
     assert "strength_u" not in review({}, result.model_dump(), count).row
     lower = order(trained(rows, prescription_gy=144), volume_cc=50)[0]
@@ -139,7 +137,7 @@ def test_counts_alone_give_an_estimate_of_the_strength_that_is_never_ordered_or_
 
 
 def test_counts_that_step_as_the_papers_take_its_strengths():
-    result, codes = order(trained(rows_of(409, columns=COUNTS_ALONE)), volume_cc=50)
+    result, codes = order(trained(rows_of(409, columns=COUNTS_ALONE), prescription_gy=160), volume_cc=50)
     assert (result.strength_u, codes) == (0.69, ["strength_assumed"])
 
 
@@ -151,7 +149,7 @@ def test_counts_that_step_elsewhere_are_followed_without_the_papers_strengths():
     volumes_cc = rng.uniform(20, 65, 409).round(1)
     counts = zip(volumes_cc, (needed(volumes_cc) + rng.normal(0, 4, 409)).round(), strict=True)
     model = trained([{"volume_cc": volume_cc, "implanted_seeds": seeds} for volume_cc, seeds in counts])
-    assert (steps_cc(model.parameters), model.parameters.strengths_assumed) == ([35, 48], False)
+    assert (model.parameters.steps_cc, model.parameters.strengths_assumed) == ([35, 48], False)
     for volume_cc in (34.9, 35, 47.9, 48):
         assert order(model, volume_cc=volume_cc)[0].expected_seeds == pytest.approx(
             needed(volume_cc), abs=1.5

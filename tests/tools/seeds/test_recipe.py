@@ -8,12 +8,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from app.toolkit.models.training import train
-from app.tools.seeds.paper import PUBLISHED, expected_seeds, margin_order
+from app.tools.seeds.paper import FEATURES, PUBLISHED, expected_seeds, folds, margin_order, training_and_test
 from app.tools.seeds.simulate import Practice, implants
 from app.tools.seeds.tool import TOOL
-from app.tools.seeds.training import algorithms, paper_recipe
-from app.tools.seeds.training.implants import gather
-from app.tools.seeds.training.rows import PAPER_FEATURES, ImplantRow, TrainingOptions
+from app.tools.seeds.training import recipe as training_recipe
+from app.tools.seeds.training.cohort import gather
+from app.tools.seeds.training.rows import ImplantRow, TrainingOptions
 from tests.support.environment import require
 
 ROWS = [ImplantRow(**row) for row in implants(150, 2, Practice((4, 4)))]
@@ -25,20 +25,20 @@ def model():
 
 
 def test_nine_algorithms_on_three_scalings_of_eighteen_features(model):
-    require(len(algorithms.installed()) == 9, "the boosting extra")
+    require(len(training_recipe.installed()) == 9, "the boosting extra")
     recipe = model.validation["paper_recipe"]
     assert len({(trial["algorithm"], trial["scaling"]) for trial in recipe["trials"]}) == 27
-    assert len(recipe["features"]) == len(PAPER_FEATURES) == 18
+    assert len(recipe["features"]) == len(FEATURES) == 18
     assert recipe["winner"]["r2_mean"] == max(trial["r2_mean"] for trial in recipe["trials"]) > 0.8
 
 
 @pytest.mark.parametrize(("scaling", "scaler"), [("standardised", StandardScaler), ("0-1", MinMaxScaler)])
 def test_r2_matches_scikit_learns_own_cross_validation(model, scaling, scaler):
     cohort = gather(ROWS, TrainingOptions())
-    training = cohort.take(next(cohort.folds(5))[0])
+    training = cohort.take(training_and_test(len(cohort))[0])
     assert len(training) == 120
     pipeline = make_pipeline(scaler(), Ridge())
-    r2 = cross_val_score(pipeline, training.features, training.seeds, cv=list(training.folds(10))).mean()
+    r2 = cross_val_score(pipeline, training.features, training.seeds, cv=list(folds(120, 10))).mean()
     trials = {
         (t["algorithm"], t["scaling"]): t["r2_mean"] for t in model.validation["paper_recipe"]["trials"]
     }
@@ -74,7 +74,7 @@ def test_the_model_is_marked_simulated_and_names_no_patient(model):
 
 
 def test_without_the_extra_seven_run_and_gaps_are_filled(monkeypatch):
-    monkeypatch.setattr(algorithms, "find_spec", lambda name: None)
+    monkeypatch.setattr(training_recipe, "find_spec", lambda name: None)
     rows = [
         ImplantRow(
             volume_cc=row.volume_cc,
@@ -84,7 +84,7 @@ def test_without_the_extra_seven_run_and_gaps_are_filled(monkeypatch):
         )
         for number, row in enumerate(ROWS[:19])
     ]
-    recipe = paper_recipe.follow_recipe(gather(rows, TrainingOptions()), lambda *_: None)
+    recipe = training_recipe.follow_recipe(gather(rows, TrainingOptions()), lambda *_: None)
     assert (len(recipe.trials), recipe.not_installed) == (21, ("CatBoost", "XGBoost"))
     assert recipe.features == ("volume_cc", "measured_volume_cc")
     assert np.isfinite(recipe.abacus_seeds).all()

@@ -5,9 +5,9 @@ import pytest
 from app.errors import InputError
 from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.inputs import validate
-from app.tools.seeds.analysis import ORDER
-from app.tools.seeds.method.reconciliation import SeedCount, review
 from app.tools.seeds.model import published
+from app.tools.seeds.outcome import SeedCount, review
+from app.tools.seeds.tool import ORDER
 from app.tools.seeds.training.rows import ImplantRow
 
 BALANCED = {"received_seeds": 81, "implanted_seeds": 66, "assayed_seeds": 5, "returned_seeds": 10}

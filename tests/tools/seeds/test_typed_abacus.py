@@ -7,12 +7,13 @@ from app.toolkit.contract.inputs import validate
 from app.toolkit.models.model_file import load_model
 from app.tools.seeds.model import KIND
 from app.tools.seeds.paper import PUBLISHED, TABLE_2
+from app.tools.seeds.tool import TOOL
 
 HEADER = "volume_cc,strength_u,seeds\n"
 
 
 def typed(table, **values):
-    form = KIND.manual_entry
+    form = TOOL.model.manual_entry
     model = form.build(
         validate(form.inputs, {"name": "Ours", "table": table, "prescription_gy": 160} | values)
     )

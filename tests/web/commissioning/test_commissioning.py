@@ -12,7 +12,7 @@ from app.toolkit.dvh import summary
 from app.tools.compare.method import signed_rank
 from app.tools.liver import paper as liver_paper
 from app.tools.rectum import paper
-from app.tools.seeds.method import iodine
+from app.tools.seeds import paper as seeds_paper
 from app.tools.spacer.method import flowchart
 from app.web.commissioning import running
 from tests.support.browser import assert_accessible
@@ -74,7 +74,7 @@ def a_fifth_of_a_millimetre_off(dose_file):
         ("Dosimetry", summary, "compute_dvh", one_percent_hot(summary.compute_dvh)),
         ("Dosimetry", phantom_cases, "dose_file", a_fifth_of_a_millimetre_off(writing.dose_file)),
         ("Rectal spacer", flowchart, "stopped_at", lambda *_: None),
-        ("Seed ordering", iodine, "U_PER_MCI", 1.26),
+        ("Seed ordering", seeds_paper, "U_PER_MCI", 1.26),
         ("Liver dose", liver_paper, "EDGES_MM", liver_paper.EDGES_MM + 1),
         ("Rectum shape", paper, "_MOST_STEPS", 1),
         ("Comparing plans", signed_rank, "EXACT_BELOW", 0),

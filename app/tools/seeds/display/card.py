@@ -2,8 +2,7 @@
 
 from app.toolkit.display.presentation import Section, Text
 from app.toolkit.models.model_file import ModelFile
-from app.tools.seeds.display.charts import abacus_chart
-from app.tools.seeds.display.order_table import order_table
+from app.tools.seeds.display.abacus import abacus_chart, order_table
 from app.tools.seeds.schemas import Abacus
 
 _DERIVED = (

@@ -1,21 +1,24 @@
-"""How a seed order reads."""
+"""How a seed order reads: its headline, the sheet for the supplier, its figures and its working."""
 
-from app.toolkit.contract.analysis import Context
-from app.toolkit.contract.mapping import merged
-from app.toolkit.display.charts import Series
-from app.toolkit.display.drawings import Drawing
-from app.toolkit.display.presentation import Block, KeyNumber, Presentation, Section, Text
-from app.tools.seeds.display.charts import abacus_chart, risk_chart
-from app.tools.seeds.display.order_sheet import ORDER_NAMES, order_sheet, percent
+from app.dosimetry.geometry.sections import section
+from app.dosimetry.geometry.structure import Structure
+from app.toolkit.display.charts import Axis, Chart, Guide, Series
+from app.toolkit.display.numbers import counted
+from app.toolkit.display.presentation import Block, Facts, KeyNumber, Presentation, Section, Table, Text
+from app.toolkit.display.slices import Layer, slice_drawing
+from app.tools.seeds.display.abacus import abacus_chart, percent, strength
 from app.tools.seeds.method.demand import Demand
-from app.tools.seeds.paper import PUBLISHED, seed_strength_u, span, total_strength_u
+from app.tools.seeds.method.order import HALF_LIFE_DAYS
+from app.tools.seeds.paper import PRESCRIPTION_GY, PUBLISHED, seed_strength_u, to_mci, total_strength_u
 from app.tools.seeds.schemas import Abacus, OrderInputs, OrderResult
 
+ORDER_NAMES = {"recommended": "Recommended", "published": "Published", "own": "Your own"}
 
-def present(inputs: OrderInputs, result: OrderResult, context: Context) -> Presentation:
-    assert context.model is not None
-    abacus: Abacus = context.model.parameters
-    contour = (Section(title="The contour", blocks=_contour(inputs, context)),) if context.case else ()
+
+def present(
+    inputs: OrderInputs, result: OrderResult, abacus: Abacus, prostate: Structure | None
+) -> Presentation:
+    contour = () if prostate is None else (_contour(prostate),)
     if not result.applicable:
         advice = (
             "Order by the supplier's table or from a pre-plan. "
@@ -28,7 +31,7 @@ def present(inputs: OrderInputs, result: OrderResult, context: Context) -> Prese
             sections=(Section(blocks=(Text(title="What to do", paragraphs=(advice,)),)), *contour),
         )
 
-    demand = Demand.of(abacus, result.volume_cc, result.ordered_strength_u)
+    demand = Demand.of(abacus, result.volume_cc, result.implant_strength_u)
     patient = Series(
         label="This patient",
         x=(result.volume_cc,),
@@ -37,40 +40,59 @@ def present(inputs: OrderInputs, result: OrderResult, context: Context) -> Prese
         ink="black",
     )
     model_u = seed_strength_u(abacus, result.volume_cc)
-    chosen_u = result.ordered_strength_u if model_u not in (None, result.ordered_strength_u) else None
+    chosen_u = result.implant_strength_u if model_u not in (None, result.implant_strength_u) else None
     return Presentation(
-        headline=_headline(inputs, result),
+        headline=_headline(result),
         tone="positive",
         numbers=_numbers(result, demand),
         sections=(
-            order_sheet(inputs, result),
+            Section(title="Order sheet", blocks=(_seed(inputs, result, abacus), _quantities(result))),
             Section(blocks=(abacus_chart(abacus, result.accepted_risk_pct, [patient], chosen_u),)),
-            Section(title="The risk of other orders", blocks=(risk_chart(demand, result),), folded=True),
+            Section(title="The risk of other orders", blocks=(_risk_chart(demand, result),), folded=True),
             *contour,
             Section(title="Basis", blocks=_basis(inputs, result, abacus)),
         ),
     )
 
 
-def _headline(inputs: OrderInputs, result: OrderResult) -> str:
-    """It names what is sent for, so that it can't be mistaken for the count before cartridges or decay."""
+def choices(result: OrderResult) -> dict[str, str]:
+    """The decisions open to the clinician. Orders of the same number of seeds are one decision."""
+    names = {"recommended": "the recommended", "published": "the published", "own": "your own"}
+    totals: dict[int, str] = {}
+    for key, order in result.orders.items():
+        totals.setdefault(order.total_seeds, key)
+    seeds = f"seeds of {_strength_to_order(result)}"
+    orders = {key: f"Place {names[key]} order: {total} {seeds}" for total, key in totals.items()}
+    return orders | {"other": "Order by another method", "no_order": "Order no seeds"}
+
+
+def _strength_to_order(result: OrderResult, with_mci: bool = False) -> str:
+    """The strength and its date, as the headline, the sheet and the decision all state it."""
+    if result.order_strength_u is None:
+        return "your usual strength"
+    amount = strength(result.order_strength_u) if with_mci else f"{result.order_strength_u:.3f} U"
+    return f"{amount}, {_strength_date(result)}"
+
+
+def _strength_date(result: OrderResult) -> str:
+    return f"as at {result.order_strength_date or 'the implant date'}"
+
+
+def _headline(result: OrderResult) -> str:
+    """The order as it is sent, with cartridges, assay seeds and decay allowed for."""
     order = result.orders["recommended"]
     parts = [f"{order.cartridges} × {result.cartridge_size} in cartridges" if order.cartridges else ""]
     if result.assay_seeds:
         parts = [parts[0] or f"{order.seeds} for the implant", f"{result.assay_seeds} for assay"]
     made_of = f" ({' and '.join(parts)})" if parts[0] else ""
-    if result.reference_strength_u:
-        kind = f"{result.reference_strength_u:.3f} U, as at {inputs.reference_date}"
-    else:
-        kind = f"{result.ordered_strength_u:.3f} U" if result.ordered_strength_u else "your usual strength"
     return (
-        f"Order {order.total_seeds} seeds{made_of} of {kind}: about {result.expected_seeds:.0f} should be "
-        f"needed, and the risk of running short is {percent(order.packed_risk_pct)}."
+        f"Order {order.total_seeds} seeds{made_of} of {_strength_to_order(result)}: "
+        f"about {result.expected_seeds:.0f} should be needed, "
+        f"and the risk of running short is {percent(order.packed_risk_pct)}."
     )
 
 
 def _numbers(result: OrderResult, demand: Demand) -> tuple[KeyNumber, ...]:
-    """As the headline, these are what is sent for. The order sheet shows how they come about."""
     numbers = []
     for key, order in result.orders.items():
         note = f"Risk {percent(order.packed_risk_pct)}; about {order.packed_leftovers:.0f} left over"
@@ -78,21 +100,17 @@ def _numbers(result: OrderResult, demand: Demand) -> tuple[KeyNumber, ...]:
             note = f"{order.seeds} before cartridges and assay. {note}"
         label = f"{ORDER_NAMES[key]} order"
         numbers.append(KeyNumber(label=label, value=str(order.total_seeds), unit="seeds", note=note))
-    if result.ordered_strength_u:
-        note = f"{result.strength_mci:.3f} mCi"
-        if result.reference_strength_u:
-            note = f"{result.reference_strength_mci:.3f} mCi. On the implant date, {result.strength_u:.3f} U"
-        value = f"{result.reference_strength_u or result.ordered_strength_u:.3f}"
-        numbers.append(KeyNumber(label="Seed strength", value=value, unit="U", note=note))
-    elif result.strength_u:
-        note = f"{result.strength_mci:.2f} mCi. From the paper's total strength: order your usual seeds"
-        numbers.append(
-            KeyNumber(label="Estimated strength", value=f"{result.strength_u:.2f}", unit="U", note=note)
-        )
+    if order_u := result.order_strength_u:
+        note = f"{to_mci(order_u):.3f} mCi, {_strength_date(result)}"
+        numbers.append(KeyNumber(label="Strength to order", value=f"{order_u:.3f}", unit="U", note=note))
+    elif estimate_u := result.strength_u:
+        basis = f"the paper's total strength for {result.prescription_gy or PRESCRIPTION_GY:g} Gy"
+        note = f"{result.strength_mci:.2f} mCi. Only a guide, from {basis}: order your usual seeds"
+        numbers.append(KeyNumber(label="Estimated strength", value=f"{estimate_u:.2f}", unit="U", note=note))
     low, high = demand.likely_range()
     note = f"9 in 10 need {low:.0f} to {high:.0f}"
     if result.total_activity_mci:
-        note += f". Total activity {result.total_activity_mci:.1f} mCi ({result.total_strength_u:.1f} U)"
+        note += f". Implanted activity {result.total_activity_mci:.1f} mCi ({result.total_strength_u:.1f} U)"
     expected = KeyNumber(label="Expected", value=f"{demand.expected_seeds:.1f}", unit="seeds", note=note)
     return (*numbers, expected)
 
@@ -106,14 +124,17 @@ def _basis(inputs: OrderInputs, result: OrderResult, abacus: Abacus) -> tuple[Bl
     }
     lines = [f"Volume = {working[result.volume_from]}{volume_cc:g} cc"]
     if abacus.rows[0].strength_u:
-        total = f"{result.total_strength_u:.2f} U / {result.ordered_strength_u:.3f} U"
+        total = f"{result.total_strength_u:.2f} U / {result.implant_strength_u:.3f} U"
         lines.append(f"Expected seeds = T({volume_cc:g}) / strength = {total} = {result.expected_seeds:.1f}")
     else:
         lines.append(f"Expected seeds = T({volume_cc:g}) = {result.expected_seeds:.1f}")
+    if result.reference_strength_u:
+        decay = f"{result.strength_u:.3f} U at the implant / decay of {result.decay_factor:.4f}"
+        lines.append(f"Strength to order = {decay} = {_strength_to_order(result)}")
     source = PUBLISHED if abacus.scores else abacus
     if result.published_order and source.rows[0].strength_u:
         enlarged_cc = volume_cc * (1 + (source.margin_pct or 0) / 100)
-        each_u = result.ordered_strength_u or seed_strength_u(source, volume_cc)
+        each_u = result.implant_strength_u or seed_strength_u(source, volume_cc)
         total = f"{total_strength_u(source, enlarged_cc):.2f} U / {each_u:.3f} U"
         whose = "the paper's " if abacus.scores else ""
         enlarged = f"{whose}T({enlarged_cc:g}) / strength"
@@ -131,23 +152,91 @@ def _basis(inputs: OrderInputs, result: OrderResult, abacus: Abacus) -> tuple[Bl
     lines.append(f"Risk = {normal} = {percent(order.risk_pct)}")
     meaning = (
         f"T is the model's {'total strength' if abacus.rows[0].strength_u else 'count'} at a volume. "
-        f"It holds for I-125 implants of {abacus.prescription_gy:g} Gy and prostates of {span(abacus)}, "
+        f"It holds for I-125 implants of {abacus.prescription} and prostates of {abacus.span}, "
         "with the technique of the centre that it comes from."
     )
     return Text(title="Working", paragraphs=tuple(lines), verbatim=True), Text(paragraphs=(rule, meaning))
 
 
-def _contour(inputs: OrderInputs, context: Context) -> tuple[Drawing, ...]:
-    from app.dosimetry.geometry.sections import section
-    from app.toolkit.display.slices import Layer, slice_drawing
-
-    assert context.case is not None
-    prostate = merged(context.case.structure_set(inputs.structure_set), inputs.prostate)
-    assert prostate is not None
+def _contour(prostate: Structure) -> Section:
     x_mm, _, z_mm = prostate.centroid_mm
     axial = Layer(prostate.name, section(prostate, "axial", z_mm), "blue")
     sagittal = Layer(prostate.name, section(prostate, "sagittal", x_mm), "blue")
-    return (
+    pictures = (
         slice_drawing("Axial, through the centre", [axial], "axial", half_width=True),
         slice_drawing("Sagittal, through the centre", [sagittal], "sagittal", half_width=True),
+    )
+    return Section(title="The contour", blocks=pictures)
+
+
+def _seed(inputs: OrderInputs, result: OrderResult, abacus: Abacus) -> Facts:
+    """What to ask the supplier for. It names one strength: the one after decay is in the working."""
+    dose = f", for {abacus.prescription}" if abacus.prescription_gy else ""
+    items = [
+        ("Seeds", result.isotope + dose),
+        ("Strength to order", _strength_to_order(result, with_mci=True)),
+    ]
+    if inputs.reference_date:
+        days = counted(result.decay_days or 0, "day")
+        decay = f"× {result.decay_factor:.4f} over {days}, at a half-life of {HALF_LIFE_DAYS} days"
+        items += [("Supplier's reference date", inputs.reference_date.isoformat()), ("Decay", decay)]
+    if inputs.implant_date:
+        items.append(("Implant date", inputs.implant_date.isoformat()))
+    return Facts(items=tuple(items))
+
+
+def _quantities(result: OrderResult) -> Table:
+    orders = list(result.orders.values())
+    rows = [("Seeds for the implant", *(str(order.seeds) for order in orders))]
+    rows.append(("Risk of running short", *(percent(order.risk_pct) for order in orders)))
+    rows.append(("Expected leftovers", *(f"{order.expected_leftovers:.1f}" for order in orders)))
+    if result.cartridge_size > 1:
+        rows += [
+            (f"Cartridges of {result.cartridge_size}", *(str(order.cartridges) for order in orders)),
+            ("Seeds in cartridges", *(str(order.packed_seeds) for order in orders)),
+            ("Risk with whole cartridges", *(percent(order.packed_risk_pct) for order in orders)),
+            ("Leftovers with whole cartridges", *(f"{order.packed_leftovers:.1f}" for order in orders)),
+        ]
+    if result.assay_seeds:
+        rows.append(("Loose seeds for assay", *(str(result.assay_seeds) for _ in orders)))
+    rows.append(("Total seeds to order", *(str(order.total_seeds) for order in orders)))
+    if each_u := result.order_strength_u:
+        label = f"Total, {_strength_date(result)}"
+        rows.append((label, *(strength(order.total_seeds * each_u, 1) for order in orders)))
+    return Table(
+        title="Quantities", columns=("Order", *map(ORDER_NAMES.get, result.orders)), rows=tuple(rows)
+    )
+
+
+def _risk_chart(demand: Demand, result: OrderResult) -> Chart:
+    counts = [order.seeds for order in result.orders.values()]
+    first = min(round(demand.expected_seeds), *counts)
+    sizes = tuple(range(first, max(round(demand.expected_seeds + 3 * demand.sd_seeds), *counts) + 2))
+    chosen = result.orders["recommended"]
+    guides = [
+        Guide(axis="y", value=result.accepted_risk_pct, label=f"Accepted: {result.accepted_risk_pct:g}%")
+    ]
+    if result.published_order not in (None, chosen.seeds):
+        guides.append(Guide(axis="x", value=result.published_order, label="Published", ink="orange"))
+    return Chart(
+        title="Risk of running short against the order",
+        description="The risk of running short falls as more seeds are ordered for this patient.",
+        x=Axis(label="Seeds ordered"),
+        y=Axis(label="Risk of running short (%)", low=0),
+        series=(
+            Series(
+                label="Risk",
+                x=sizes,
+                y=tuple(round(100 * demand.risk(size), 2) for size in sizes),
+                mark="line+points",
+            ),
+            Series(
+                label="Recommended order",
+                x=(chosen.seeds,),
+                y=(round(chosen.risk_pct, 2),),
+                mark="highlight",
+                ink="green",
+            ),
+        ),
+        guides=tuple(guides),
     )

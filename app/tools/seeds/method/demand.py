@@ -3,18 +3,19 @@
 import math
 from bisect import bisect_left
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Self
 
-from app.tools.seeds import paper as table
+from app.tools.seeds import paper
 from app.tools.seeds.schemas import Abacus
 
-
-def _normal_tail(z: float) -> float:
-    return math.erfc(z / math.sqrt(2)) / 2
+_NORMAL = NormalDist()
 
 
 @dataclass(frozen=True)
 class Demand:
+    """The distribution of the number of seeds that an implant needs."""
+
     expected_seeds: float
     sd_seeds: float
     scores: tuple[float, ...] = ()  # a cohort's held-out errors over their SD, ascending
@@ -23,18 +24,18 @@ class Demand:
 
     @classmethod
     def of(cls, abacus: Abacus, volume_cc: float, strength_u: float | None = None) -> Self:
-        """A table's spread is only assumed, so its own order is a floor. A fitted model needs none."""
+        """The demand at a volume. A table's spread is only assumed, so its own order is a floor."""
         return cls(
-            table.expected_seeds(abacus, volume_cc, strength_u),
-            table.sd_seeds(abacus, volume_cc, strength_u),
+            paper.expected_seeds(abacus, volume_cc, strength_u),
+            sd_seeds(abacus, volume_cc, strength_u),
             abacus.scores,
             abacus.skewness,
-            1 if abacus.scores else table.margin_order(abacus, volume_cc, strength_u),
+            1 if abacus.scores else paper.margin_order(abacus, volume_cc, strength_u),
         )
 
     @property
     def lowest_risk(self) -> float:
-        """A cohort of n can't vouch for a risk below 1/(n + 1)."""
+        """The least risk that a cohort of n can vouch for: 1/(n + 1)."""
         return 1 / (len(self.scores) + 1) if self.scores else 0
 
     def risk(self, order: int) -> float:
@@ -61,10 +62,10 @@ class Demand:
         if self.scores:
             return sum(max(spare - self.sd_seeds * score, 0) for score in self.scores) / len(self.scores)
         z = spare / self.sd_seeds
-        return spare * _normal_tail(-z) + self.sd_seeds * math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+        return spare * _NORMAL.cdf(z) + self.sd_seeds * _NORMAL.pdf(z)
 
     def likely_range(self) -> tuple[float, float]:
-        """What nine implants in ten need."""
+        """The central 90% interval of the seeds needed."""
         low, high = -1.6449, 1.6449
         if self.scores:
             beyond = (len(self.scores) + 1) // 20
@@ -76,7 +77,7 @@ class Demand:
         if self.skewness:
             # Wilson and Hilferty's cube root makes a gamma variable of this skewness normal.
             z = 6 / self.skewness * (math.cbrt(1 + self.skewness * z / 2) - 1) + self.skewness / 6
-        return _normal_tail(z)
+        return _NORMAL.cdf(-z)
 
     def _conformal_risk(self, order: int) -> float:
         if not self.scores:
@@ -85,3 +86,19 @@ class Demand:
         score = (order + 1 - self.expected_seeds) / self.sd_seeds
         as_large = len(self.scores) - bisect_left(self.scores, score - 1e-6)
         return (as_large + 1) / (len(self.scores) + 1)
+
+
+def sd_seeds(abacus: Abacus, volume_cc: float, strength_u: float | None = None) -> float:
+    """The SD of the seeds needed. It is a spread of total strength, so it is more of weaker seeds."""
+    within_cc = min(max(volume_cc, abacus.rows[0].volume_cc), abacus.rows[-1].volume_cc)
+    spread = paper.interpolate(abacus, within_cc, lambda row: row.sd_seeds)
+    return spread * paper.per_seed_u(abacus, volume_cc) / paper.per_seed_u(abacus, volume_cc, strength_u)
+
+
+def published_order(abacus: Abacus, volume_cc: float, strength_u: float | None) -> int | None:
+    """A table's own order or, beside a fitted model, the paper's, unless the paper is known not to apply."""
+    if abacus.margin_pct is not None:
+        return paper.margin_order(abacus, volume_cc, strength_u)
+    if paper.PUBLISHED.covers(volume_cc) and abacus.prescription_gy in (None, paper.PRESCRIPTION_GY):
+        return paper.margin_order(paper.PUBLISHED, volume_cc, strength_u)
+    return None

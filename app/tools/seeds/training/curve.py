@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import nnls
 
-Floats = NDArray[np.float64]
+from app.tools.seeds.paper import Floats
 
 KNOT_SPACING_CC = 5
 OUTLIER_SDS = 5  # a count further out is likely mistyped, and shapes neither the curve nor the SD
@@ -19,7 +18,7 @@ _PENALTIES = (*np.logspace(-3, 1, 9), 1e5)
 
 @dataclass(frozen=True)
 class Curve:
-    """Both are linear between the knots."""
+    """Total strength and the SD of the count, each linear between the knots."""
 
     knots_cc: Floats
     totals: Floats  # seeds × strength
@@ -37,7 +36,7 @@ class Curve:
 
 
 def fit_curve(knots_cc: Floats, volumes_cc: Floats, totals: Floats, strengths: Floats) -> Curve:
-    """`strengths` are those that would be ordered, and turn an error of the total into seeds."""
+    """Fit total strength to volume. `strengths`, as they would be ordered, turn its errors into seeds."""
     design = _ramps(knots_cc, volumes_cc)
     slope, intercept = np.polyfit(volumes_cc, totals, 1) if np.ptp(volumes_cc) else (0, totals.mean())
     fitted = intercept + slope * volumes_cc
@@ -54,7 +53,7 @@ def fit_curve(knots_cc: Floats, volumes_cc: Floats, totals: Floats, strengths: F
 
 
 def _ramps(knots_cc: Floats, volumes_cc: Floats) -> Floats:
-    """The curve is its first value plus a share of each interval's rise."""
+    """The design matrix, in which the curve is its first value plus a share of each interval's rise."""
     shares = np.clip((volumes_cc[:, None] - knots_cc[:-1]) / np.diff(knots_cc), 0, 1)
     return np.column_stack([np.ones(len(volumes_cc)), shares])
 

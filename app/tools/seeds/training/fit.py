@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
@@ -11,16 +11,15 @@ from app.errors import InputError
 from app.toolkit.models.model_file import ModelFile
 from app.toolkit.models.trainer import Progress
 from app.tools.seeds.model import build
+from app.tools.seeds.paper import MARGIN_PCT
 from app.tools.seeds.schemas import Abacus
 from app.tools.seeds.training import rules
+from app.tools.seeds.training.cohort import Cohort, gather
 from app.tools.seeds.training.curve import OUTLIER_SDS
-from app.tools.seeds.training.implants import Cohort, gather
 from app.tools.seeds.training.quantile import fit_quantile_model
+from app.tools.seeds.training.recipe import Recipe, follow_recipe
 from app.tools.seeds.training.report import report
 from app.tools.seeds.training.rows import ImplantRow, TrainingOptions
-
-if TYPE_CHECKING:
-    from app.tools.seeds.training.paper_recipe import Recipe
 
 
 def fit(rows: Sequence[ImplantRow], options: TrainingOptions, progress: Progress) -> ModelFile[Abacus]:
@@ -35,8 +34,6 @@ def fit(rows: Sequence[ImplantRow], options: TrainingOptions, progress: Progress
     compared += [*rules.published_rules(cohort, risk), *rules.recorded_rules(cohort, risk)]
     recipe = None
     if options.compare_algorithms or options.method == "paper":
-        from app.tools.seeds.training.paper_recipe import follow_recipe
-
         recipe = follow_recipe(cohort, lambda done, doing: progress(0.1 + 0.9 * done, doing))
         compared += rules.recipe_rules(recipe, risk)
         if options.method == "paper":
@@ -60,17 +57,19 @@ def fit(rows: Sequence[ImplantRow], options: TrainingOptions, progress: Progress
     )
 
 
-def _paper_abacus(cohort: Cohort, recipe: "Recipe") -> Abacus:
-    """Used as the published one is, but with the SD of its own held-out errors."""
-    sd_seeds = max(float(np.sqrt(np.mean(rules.recipe_errors(recipe, recipe.winner.algorithm) ** 2))), 0.5)
+def _paper_abacus(cohort: Cohort, recipe: Recipe) -> Abacus:
+    """The recipe's abacus, with the paper's margin and the SD of its own held-out errors."""
+    sd_seeds = max(float(np.sqrt(np.mean(recipe.errors(recipe.winner.algorithm) ** 2))), 0.5)
     try:
-        return cohort.abacus(recipe.abacus_seeds, np.full(len(recipe.abacus_seeds), sd_seeds), margin_pct=10)
+        return cohort.abacus(
+            recipe.abacus_seeds, np.full(len(recipe.abacus_seeds), sd_seeds), margin_pct=MARGIN_PCT
+        )
     except ValidationError:
         cause = "The paper's recipe gives no abacus that rises with volume on this cohort."
         raise InputError(cause, "Order by the quantile model, or add implants.", field="method") from None
 
 
-def _figures(recipe: "Recipe") -> dict[str, Any]:
+def _figures(recipe: Recipe) -> dict[str, Any]:
     rows = zip(recipe.cohort.row_volumes_cc.tolist(), recipe.abacus_seeds.tolist(), strict=True)
     return {
         "implants": len(recipe.cohort),

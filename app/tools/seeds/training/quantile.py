@@ -3,9 +3,10 @@
 import numpy as np
 
 from app.errors import InputError
+from app.tools.seeds.paper import Floats, folds
 from app.tools.seeds.schemas import MAX_SEEDS, Abacus
-from app.tools.seeds.training.curve import OUTLIER_SDS, Curve, Floats, fit_curve
-from app.tools.seeds.training.implants import Cohort
+from app.tools.seeds.training.cohort import Cohort
+from app.tools.seeds.training.curve import OUTLIER_SDS, Curve, fit_curve
 
 FOLDS = 10
 
@@ -18,7 +19,7 @@ def _curve(cohort: Cohort) -> Curve:
 def fit_quantile_model(cohort: Cohort) -> Abacus:
     totals, ordered = cohort.seeds * cohort.strengths, cohort.bands.at(cohort.volumes_cc)
     scores = np.empty(len(cohort))
-    for fit, held in cohort.folds(FOLDS):
+    for fit, held in folds(len(cohort), FOLDS):
         scores[held] = _curve(cohort.take(fit)).scores(cohort.volumes_cc[held], totals[held], ordered[held])
     # The SD is to be that of a new patient's error, which is larger than that of the errors fitted.
     usual = scores[np.abs(scores) <= max(OUTLIER_SDS, np.quantile(np.abs(scores), 0.95))]
@@ -36,7 +37,9 @@ def fit_quantile_model(cohort: Cohort) -> Abacus:
 
 
 def _skewness(scores: Floats) -> float:
-    """Nothing within two standard errors of zero; or five to the left, where it trims the order."""
-    skewness = float(np.mean((scores - scores.mean()) ** 3) / max(scores.std(), 1e-3) ** 3)
+    """The skewness, or 0 within two standard errors of it: five to the left, where it trims the order."""
+    from scipy.stats import skew
+
+    skewness = float(skew(scores)) if scores.std() > 1e-3 else 0
     error = np.sqrt(6 / len(scores))
     return 0 if -5 * error <= skewness <= 2 * error else min(max(round(skewness, 3), -1), 2)

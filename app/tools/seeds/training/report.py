@@ -1,27 +1,23 @@
 """How a trained seed model's validation reads."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from app.toolkit.display.charts import Axis, Chart, Guide, Series, nth_look
 from app.toolkit.display.presentation import Block, Facts, Section, Table, Text
-from app.tools.seeds.display.charts import VOLUME_AXIS, abacus_chart
-from app.tools.seeds.paper import expected_seeds
+from app.tools.seeds.display.abacus import VOLUME_AXIS, abacus_chart
+from app.tools.seeds.paper import FEATURES, expected_seeds
 from app.tools.seeds.schemas import Abacus
-from app.tools.seeds.training.implants import Cohort
-from app.tools.seeds.training.rows import PAPER_FEATURES
+from app.tools.seeds.training.cohort import Cohort
+from app.tools.seeds.training.recipe import Recipe
 from app.tools.seeds.training.rules import Rule
-
-if TYPE_CHECKING:
-    from app.tools.seeds.training.paper_recipe import Recipe
 
 _MOST_POINTS = 1000
 
 
 def report(
-    abacus: Abacus, cohort: Cohort, rules: Sequence[Rule], recipe: "Recipe | None", risk_pct: float
+    abacus: Abacus, cohort: Cohort, rules: Sequence[Rule], recipe: Recipe | None, risk_pct: float
 ) -> tuple[Section, ...]:
     notes = list(cohort.notes)
     if not any(rule.key == "quantile" for rule in rules):
@@ -78,20 +74,20 @@ def _at_equal_risk(rules: Sequence[Rule], risk_pct: float) -> Table:
 
 
 def _implants(cohort: Cohort) -> Series:
-    """Rounded and without repeats, since the model's file may go to another centre."""
+    """The cohort as points: rounded and without repeats, since the model may go to another centre."""
     seeds = cohort.seeds * cohort.strengths / cohort.bands.at(cohort.volumes_cc)
     points = np.unique(np.column_stack([cohort.volumes_cc, seeds]).round(), axis=0)
     x, y = points[:: 1 + len(points) // _MOST_POINTS].T.tolist()
     return Series(label="Implants, at the model's strength", x=x, y=y, mark="points", ink="grey")
 
 
-def _recipe(recipe: "Recipe", abacus: Abacus) -> tuple[Block, ...]:
+def _recipe(recipe: Recipe, abacus: Abacus) -> tuple[Block, ...]:
     algorithms = tuple(dict.fromkeys(trial.algorithm for trial in recipe.trials))
     scalings = tuple(dict.fromkeys(trial.scaling for trial in recipe.trials))
     cells = {(t.algorithm, t.scaling): f"{t.r2_mean:.3f} ± {t.r2_sd:.3f}" for t in recipe.trials}
     note = (
         f"On 80% of {len(recipe.cohort)} implants, with {len(recipe.features)} of the paper's "
-        f"{len(PAPER_FEATURES)} features. Scaling makes no difference to trees."
+        f"{len(FEATURES)} features. Scaling makes no difference to trees."
     )
     if len(recipe.features) > 1:
         note += (
@@ -118,7 +114,7 @@ def _recipe(recipe: "Recipe", abacus: Abacus) -> tuple[Block, ...]:
     return table, _r2_chart(recipe, algorithms, scalings), test, _synthetic_chart(recipe, abacus)
 
 
-def _r2_chart(recipe: "Recipe", algorithms: tuple[str, ...], scalings: tuple[str, ...]) -> Chart:
+def _r2_chart(recipe: Recipe, algorithms: tuple[str, ...], scalings: tuple[str, ...]) -> Chart:
     series = []
     for number, scaling in enumerate(scalings):
         trials = [trial for trial in recipe.trials if trial.scaling == scaling]
@@ -143,7 +139,7 @@ def _r2_chart(recipe: "Recipe", algorithms: tuple[str, ...], scalings: tuple[str
     )
 
 
-def _synthetic_chart(recipe: "Recipe", abacus: Abacus) -> Chart:
+def _synthetic_chart(recipe: Recipe, abacus: Abacus) -> Chart:
     volumes_cc = tuple(recipe.cohort.row_volumes_cc.tolist())
     label = f"Synthetic-feature abacus, {recipe.winner.algorithm}"
     series = [Series(label=label, x=volumes_cc, y=recipe.abacus_seeds.round(1).tolist(), mark="line+points")]

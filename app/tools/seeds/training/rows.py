@@ -1,4 +1,4 @@
-"""One past implant, and the options for training on many."""
+"""The columns of a cohort of implants, and the options for training on it."""
 
 import math
 from typing import Any, ClassVar, Literal
@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 from app.errors import InputError
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.models.trainer import Row
-from app.tools.seeds.method.iodine import U_PER_MCI
+from app.tools.seeds.paper import U_PER_MCI
 from app.tools.seeds.schemas import MAX_SEEDS, PRESCRIPTION_GY, STRENGTH_U, VOLUME_CC
 
 _COUNT: dict[str, Any] = {"ge": 0, "le": MAX_SEEDS}
@@ -15,7 +15,7 @@ _GY: dict[str, Any] = {"unit": "Gy", "ge": 0, "le": 1000}
 
 
 class ImplantRow(Row):
-    """Only the volume and the seeds implanted are required. Hints give the symbols of the paper's Table 1."""
+    """One past implant. Hints give the symbols of the paper's Table 1."""
 
     volume_cc: float = entry("Prostate volume", unit="cc", hint="Vpi: as known when ordering.", **VOLUME_CC)
     implanted_seeds: int = entry("Seeds implanted", hint="St", ge=10, le=MAX_SEEDS)
@@ -41,11 +41,11 @@ class ImplantRow(Row):
 
     other_names: ClassVar[dict[str, tuple[str, ...]]] = {
         "volume_cc": ("pre-implant volume", "pre-implant prostate volume", "Vpi"),
-        "implanted_seeds": ("seeds used", "number of seeds", "seed count", "seeds", "St"),
+        "implanted_seeds": ("implanted", "seeds used", "number of seeds", "seed count", "seeds", "St"),
         "strength_u": ("air kerma strength",),
         "activity_mci": ("activity per seed", "As"),
         "maker_seeds": ("manufacturer seeds", "manufacturer's seeds", "Ns_th"),
-        "delivered_seeds": ("Sdel",),
+        "delivered_seeds": ("Sdel", "seeds received", "seeds ordered", "ordered seeds"),
         "measured_volume_cc": ("Vt",),
         "peripheral_needles": ("Np",),
         "internal_needles": ("Ni",),
@@ -56,16 +56,8 @@ class ImplantRow(Row):
         return self.implanted_seeds + self.seeds_short
 
 
-# Table 1 less Nt, St, Sp, Si, At, Ap and Ai. The volume is first.
-PAPER_FEATURES = tuple(
-    name
-    for name in ImplantRow.model_fields
-    if name not in {*Row.model_fields, "implanted_seeds", "seeds_short", "prescription_gy"}
-)
-
-
 class TableRow(ImplantRow):
-    """A column headed only "activity" is in mCi, and read as U would make every order's seeds 21% weak."""
+    """An implant as a table has it. A column headed "activity" is in mCi: as U, it would be 21% weak."""
 
     activity_mci: float | None = entry(
         "Seed activity", None, unit="mCi", hint="As: in place of the strength.", ge=0.08, le=1.57
@@ -94,7 +86,7 @@ class TrainingOptions(Inputs):
     )
     compare_algorithms: bool = entry("Compare the paper's algorithms", True)
     prescription_gy: float | None = entry(
-        "Prescription", None, unit="Gy", hint="Left empty, the table's, or else 160 Gy.", **PRESCRIPTION_GY
+        "Prescription", None, unit="Gy", hint="For implants that have none in the table.", **PRESCRIPTION_GY
     )
     strength_u: float | None = entry(
         "Seed strength", None, unit="U", hint="For implants that have none in the table.", **STRENGTH_U

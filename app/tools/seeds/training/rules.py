@@ -1,22 +1,71 @@
-"""The ways of ordering that a cohort can compare, each on implants that it wasn't made from."""
+"""Ways of ordering, compared by their leftovers and shortfalls in implants that they weren't made from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from app.toolkit.models.model_file import ModelFile
 from app.toolkit.models.trainer import Progress
 from app.tools.seeds.method.demand import Demand
-from app.tools.seeds.paper import PUBLISHED, covers, margin_order
-from app.tools.seeds.schemas import FEWEST_CASES
-from app.tools.seeds.training.curve import Floats
-from app.tools.seeds.training.implants import Cohort
+from app.tools.seeds.paper import PRESCRIPTION_GY, PUBLISHED, Floats, folds, margin_order
+from app.tools.seeds.schemas import FEWEST_CASES, Abacus
+from app.tools.seeds.training.cohort import Cohort
 from app.tools.seeds.training.quantile import FOLDS, fit_quantile_model
-from app.tools.seeds.training.scoring import Tally, at_equal_risk, tally
+from app.tools.seeds.training.recipe import Recipe
+from app.tools.seeds.training.rows import ImplantRow
 
-if TYPE_CHECKING:
-    from app.tools.seeds.training.paper_recipe import Recipe
+
+@dataclass(frozen=True)
+class Tally:
+    patients: int
+    short_pct: float
+    leftovers_mean: float
+    leftovers_sd: float
+    leftovers_total: int
+
+
+def tally(orders: Floats, needed: Floats) -> Tally:
+    leftovers = np.maximum(orders - needed, 0)
+    return Tally(
+        patients=len(needed),
+        short_pct=100 * float(np.mean(needed > orders)),
+        leftovers_mean=float(leftovers.mean()),
+        leftovers_sd=float(leftovers.std(ddof=1)) if len(needed) > 1 else 0,
+        leftovers_total=int(leftovers.sum()),
+    )
+
+
+def at_equal_risk(predicted: Floats, needed: Floats, risk: float, sd_seeds: Floats | float = 1) -> Tally:
+    """The tally with the least margin that, in hindsight, keeps the shortfalls within `risk`.
+
+    Any rule leaves fewer seeds by running short more often, so only this compares rules fairly.
+    """
+    margin = np.sort((needed - predicted) / sd_seeds)[-1 - int(risk * len(needed) + 1e-9)]
+    return tally(np.floor(predicted + margin * sd_seeds + 1e-9), needed)
+
+
+def score(model: ModelFile[Abacus], rows: Sequence[ImplantRow]) -> dict[str, float]:
+    """How a model's orders at 5% risk would have done, each at the strength that was implanted."""
+    abacus = model.parameters
+    covered = [
+        row
+        for row in rows
+        if abacus.covers(row.volume_cc) and row.prescription_gy in (None, abacus.prescription_gy)
+    ]
+    if not covered:
+        return {"Implants covered": 0}
+    demands = [Demand.of(abacus, row.volume_cc, row.strength_u) for row in covered]
+    needed = np.array([row.needed_seeds for row in covered], float)
+    errors = needed - [demand.expected_seeds for demand in demands]
+    result = tally(np.array([demand.recommended_order(0.05) for demand in demands], float), needed)
+    return {
+        "Implants covered": len(covered),
+        "Ran short, ordering at 5% risk (%)": result.short_pct,
+        "Mean leftovers (seeds)": result.leftovers_mean,
+        "Mean absolute error (seeds)": float(np.abs(errors).mean()),
+        "Needed less expected (seeds)": float(errors.mean()),
+    }
 
 
 @dataclass(frozen=True)
@@ -28,7 +77,7 @@ class Rule:
 
 
 def _strengths_u(cohort: Cohort) -> list[float | None]:
-    """Each rule orders the seeds that the patient had, so that its count can be set against theirs."""
+    """The strength that each patient had. A rule orders that, so that the counts can be compared."""
     return [None] * len(cohort) if cohort.bands.relative else cohort.strengths.tolist()
 
 
@@ -40,13 +89,13 @@ def _rule(key: str, name: str, demands: list[Demand], needed: Floats, risk: floa
 
 
 def quantile_rule(cohort: Cohort, risk: float, progress: Progress) -> Rule | None:
-    """The whole fit, conformal scores included, is repeated without each fold."""
+    """The quantile model's held-out orders. The whole fit is repeated without each fold."""
     if len(cohort) <= FEWEST_CASES:
         return None
-    folds = list(cohort.folds(FOLDS if len(cohort) >= 2 * FEWEST_CASES else len(cohort)))
+    splits = list(folds(len(cohort), FOLDS if len(cohort) >= 2 * FEWEST_CASES else len(cohort)))
     demands, needed = [], []
-    for number, (fit, held) in enumerate(folds):
-        progress(number / len(folds), "Testing the quantile model")
+    for number, (fit, held) in enumerate(splits):
+        progress(number / len(splits), "Testing the quantile model")
         abacus, unseen = fit_quantile_model(cohort.take(fit)), cohort.take(held)
         pairs = zip(unseen.volumes_cc.tolist(), _strengths_u(unseen), strict=True)
         demands += [Demand.of(abacus, volume_cc, strength_u) for volume_cc, strength_u in pairs]
@@ -55,8 +104,8 @@ def quantile_rule(cohort: Cohort, risk: float, progress: Progress) -> Rule | Non
 
 
 def published_rules(cohort: Cohort, risk: float) -> Iterator[Rule]:
-    cohort = cohort.take(np.flatnonzero([covers(PUBLISHED, volume) for volume in cohort.volumes_cc]))
-    if not len(cohort) or cohort.prescription_gy != PUBLISHED.prescription_gy:
+    cohort = cohort.take(np.flatnonzero([PUBLISHED.covers(volume) for volume in cohort.volumes_cc]))
+    if not len(cohort) or cohort.prescription_gy not in (None, PRESCRIPTION_GY):
         return
     pairs = list(zip(cohort.volumes_cc.tolist(), _strengths_u(cohort), strict=True))
     demands = [Demand.of(PUBLISHED, *pair) for pair in pairs]
@@ -83,17 +132,8 @@ def recorded_rules(cohort: Cohort, risk: float) -> Iterator[Rule]:
             yield Rule(key, name, tally(orders, needed), at_equal_risk(orders, needed, risk))
 
 
-def recipe_rules(recipe: "Recipe", risk: float) -> Iterator[Rule]:
+def recipe_rules(recipe: Recipe, risk: float) -> Iterator[Rule]:
     for algorithm in recipe.held_out_seeds:
-        errors = recipe_errors(recipe, algorithm)
+        errors = recipe.errors(algorithm)
         equal = at_equal_risk(recipe.cohort.seeds - errors, recipe.cohort.seeds, risk)
         yield Rule(f"abacus_{algorithm.lower()}", f"Synthetic-feature abacus, {algorithm}", None, equal)
-
-
-def recipe_errors(recipe: "Recipe", algorithm: str) -> Floats:
-    """Needed less predicted. An abacus counts seeds of the usual strength for the volume."""
-    cohort = recipe.cohort
-    return (
-        cohort.seeds
-        - recipe.held_out_seeds[algorithm] * cohort.bands.at(cohort.volumes_cc) / cohort.strengths
-    )

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from app.tools.seeds.paper import PUBLISHED
-from app.tools.seeds.training.curve import KNOT_SPACING_CC, Floats, fit_curve
+from app.tools.seeds.paper import PUBLISHED, Floats
+from app.tools.seeds.training.curve import KNOT_SPACING_CC, fit_curve
 
 _MOST_BANDS = 8
 _MOST_STEPS = 4

@@ -8,12 +8,42 @@ from app.errors import InputError
 from app.formats.tables.table import read_table
 from app.toolkit.contract.inputs import entry, validate
 from app.toolkit.models.cohort_columns import match_columns, title_of
+from app.toolkit.models.model_file import ManualEntry, ModelFile
 from app.toolkit.models.trainer import Row
-from app.tools.seeds.schemas import MAX_SEEDS, STRENGTH_U, VOLUME_CC, Abacus, AbacusRow, TypedAbacus
+from app.toolkit.models.typed_model import TypedModel
+from app.tools.seeds.model import build
+from app.tools.seeds.schemas import (
+    ASSUMED_SD_SEEDS,
+    MAX_SEEDS,
+    PRESCRIPTION_GY,
+    STRENGTH_U,
+    VOLUME_CC,
+    Abacus,
+    AbacusRow,
+)
 
 _MOST_ROWS = 400
 # A count read off a chart can dip by a seed or two. More than this is a slip of the finger.
 _LARGEST_DIP = 0.05
+
+
+class TypedAbacus(TypedModel):
+    table: str = entry(
+        "Abacus",
+        hint="Paste a header and a row for each volume: volume_cc, seeds, strength_u. "
+        "A strength holds up to the next row.",
+        lines=10,
+        min_length=1,
+        max_length=20_000,
+    )
+    prescription_gy: float = entry("Prescription", unit="Gy", hint="With I-125 seeds.", **PRESCRIPTION_GY)
+    sd_seeds: float = entry(
+        "SD of the seeds implanted", ASSUMED_SD_SEEDS, unit="seeds", hint="About the table.", ge=0.5, le=30
+    )
+    margin_pct: float = entry("Margin added to the volume", 10, unit="%", ge=0, le=50)
+    largest_cc: float | None = entry(
+        "Largest volume", None, unit="cc", hint="Left empty, it is the last row's.", **VOLUME_CC
+    )
 
 
 class Line(Row):
@@ -28,7 +58,7 @@ class Line(Row):
     }
 
 
-def read_abacus(typed: TypedAbacus) -> Abacus:
+def _from_form(typed: TypedAbacus) -> ModelFile[Abacus]:
     try:
         lines = sorted(_lines(typed.table), key=lambda line: line.volume_cc)
         _check(lines)
@@ -39,7 +69,7 @@ def read_abacus(typed: TypedAbacus) -> Abacus:
     if not first_cc < largest_cc <= last_cc + 10:
         remedy = f"Enter a volume above {first_cc:g} cc and up to {last_cc + 10:g} cc, or add rows."
         raise InputError("The table doesn't support that largest volume.", remedy, field="largest_cc")
-    return Abacus(
+    abacus = Abacus(
         rows=tuple(
             AbacusRow(volume_cc=n.volume_cc, seeds=n.seeds, strength_u=n.strength_u, sd_seeds=typed.sd_seeds)
             for n in lines
@@ -48,6 +78,7 @@ def read_abacus(typed: TypedAbacus) -> Abacus:
         prescription_gy=typed.prescription_gy,
         margin_pct=typed.margin_pct,
     )
+    return build(abacus, name=typed.name, source=typed.source, patients=typed.patients)
 
 
 def _lines(text: str) -> Iterator[Line]:
@@ -79,3 +110,6 @@ def _check(lines: list[Line]) -> None:
                 f"to {after_u:.1f} U at {b.volume_cc:g} cc."
             )
             raise InputError(cause, "Check the seeds and the strength in those rows.")
+
+
+MANUAL_ENTRY = ManualEntry("Enter an abacus table", TypedAbacus, _from_form)

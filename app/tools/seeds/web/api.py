@@ -4,8 +4,8 @@ from fastapi import APIRouter
 
 from app.clinic.records.answering import prepare
 from app.toolkit.contract.frozen import Frozen
-from app.tools.seeds.analysis import ORDER
-from app.tools.seeds.display.order_table import OrderLine, order_lines
+from app.tools.seeds.display.abacus import OrderLine, order_lines
+from app.tools.seeds.tool import ORDER
 from app.ui.access import TheClinic
 from app.ui.analysis.api import add_analysis_api
 
@@ -16,7 +16,7 @@ add_analysis_api(router, ORDER, "/seeds/orders")
 class ActiveAbacus(Frozen):
     model_id: str
     origin: str
-    prescription_gy: float
+    prescription_gy: float | None
     accepted_risk_pct: float
     lines: list[OrderLine]
 

@@ -5,10 +5,8 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from app.clinic.records.answering import Setting, prepare
-from app.tools.seeds.analysis import ORDER
-from app.tools.seeds.display.charts import abacus_chart
-from app.tools.seeds.display.order_table import order_table
-from app.tools.seeds.paper import span
+from app.tools.seeds.display.abacus import abacus_chart, order_table
+from app.tools.seeds.tool import ORDER
 from app.ui.access import TheClinic
 from app.ui.analysis.pages import AnalysisPage
 from app.ui.rendering.pages import render
@@ -18,8 +16,7 @@ router = APIRouter()
 
 def _in_force(setting: Setting) -> dict[str, Any]:
     assert setting.model is not None
-    abacus = setting.model.file.parameters
-    return {"abacus": abacus, "span": span(abacus), "policy": setting.context.policy}
+    return {"abacus": setting.model.file.parameters, "policy": setting.context.policy}
 
 
 AnalysisPage(ORDER, "seeds/order.html", extras=_in_force).add_to(router)

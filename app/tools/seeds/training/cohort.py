@@ -1,32 +1,34 @@
 """A cohort of implants as arrays, with its prescription, its strengths and its range settled."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from app.errors import InputError
-from app.tools.seeds.paper import PUBLISHED
+from app.tools.seeds.paper import FEATURES, Floats, Indices
 from app.tools.seeds.schemas import FEWEST_CASES, Abacus, AbacusRow
-from app.tools.seeds.training.curve import KNOT_SPACING_CC, Floats
-from app.tools.seeds.training.rows import PAPER_FEATURES, ImplantRow, TrainingOptions
+from app.tools.seeds.training.curve import KNOT_SPACING_CC
+from app.tools.seeds.training.rows import ImplantRow, TrainingOptions
 from app.tools.seeds.training.strength_bands import PAPER_BANDS, Bands, bands_from_counts, find_bands
 
-Indices = NDArray[np.intp]
 _LEAST_SPAN_CC = 10
+_NO_PRESCRIPTION = (
+    "No prescription was given, so the model states none, and gives no order for a stated one. It holds "
+    "only if these implants shared one. The published abacus, which it is compared with, is for 160 Gy."
+)
 
 
 @dataclass(frozen=True)
 class Cohort:
     seeds: Floats  # needed
     strengths: Floats  # as implanted, in U unless the bands are relative
-    features: Floats  # a column for each of PAPER_FEATURES, NaN where not given
+    features: Floats  # a column for each of FEATURES, NaN where not given
     knots_cc: Floats
     bands: Bands
-    prescription_gy: float
+    prescription_gy: float | None
     notes: tuple[str, ...]
 
     def __len__(self) -> int:
@@ -37,18 +39,12 @@ class Cohort:
         return self.column("volume_cc")
 
     def column(self, name: str) -> Floats:
-        return self.features[:, PAPER_FEATURES.index(name)]
+        return self.features[:, FEATURES.index(name)]
 
     def take(self, rows: Indices) -> Self:
         return replace(
             self, seeds=self.seeds[rows], strengths=self.strengths[rows], features=self.features[rows]
         )
-
-    def folds(self, count: int) -> Iterator[tuple[Indices, Indices]]:
-        """The rows to fit on and the rows to hold out."""
-        fold = np.random.default_rng(0).permutation(len(self)) % count
-        for number in range(min(count, len(self))):
-            yield np.flatnonzero(fold != number), np.flatnonzero(fold == number)
 
     @property
     def row_volumes_cc(self) -> Floats:
@@ -58,7 +54,7 @@ class Cohort:
         return np.union1d(self.knots_cc, edges_cc + below_cc)
 
     def abacus(self, seeds: Floats, sds_seeds: Floats, **fields: Any) -> Abacus:
-        """From the expected seeds and their SD at `row_volumes_cc`."""
+        """The abacus with these expected seeds and SDs at `row_volumes_cc`."""
         volumes_cc = self.row_volumes_cc
         strengths = [None] * len(seeds) if self.bands.relative else self.bands.at(volumes_cc).tolist()
         rows = zip(volumes_cc.tolist(), seeds.tolist(), strengths, sds_seeds.tolist(), strict=True)
@@ -75,10 +71,9 @@ def gather(rows: Sequence[ImplantRow], options: TrainingOptions) -> Cohort:
     if len(rows) < FEWEST_CASES:
         cause = f"The cohort has {len(rows)} usable implants, and a 95% bound needs {FEWEST_CASES}."
         raise InputError(cause, "Add more implants, and keep to the published abacus until then.")
-    prescription_gy, notes = _prescription_gy(rows, options)
-    table = np.array(
-        [[*(getattr(row, name) for name in PAPER_FEATURES), row.needed_seeds] for row in rows], float
-    )
+    prescription_gy = _prescription_gy(rows, options)
+    notes = [] if prescription_gy else [_NO_PRESCRIPTION]
+    table = np.array([[*(getattr(row, name) for name in FEATURES), row.needed_seeds] for row in rows], float)
     # In a fixed order, the folds and so the model don't depend on how the table was sorted.
     table = table[np.lexsort(table.T[::-1])]
     knots_cc = _knots_cc(table[:, 0])
@@ -87,7 +82,7 @@ def gather(rows: Sequence[ImplantRow], options: TrainingOptions) -> Cohort:
         stray = ", ".join(f"{volume:g}" for volume in table[~inside, 0])
         notes.append(f"Left out, for lying far from every other volume: {stray} cc.")
     features, seeds = table[inside, :-1], table[inside, -1]
-    volumes_cc, strengths = features[:, 0], features[:, PAPER_FEATURES.index("strength_u")]
+    volumes_cc, strengths = features[:, 0], features[:, FEATURES.index("strength_u")]
     if options.strength_u:
         strengths = np.nan_to_num(strengths, nan=options.strength_u)
     bands = _bands(knots_cc, volumes_cc, seeds, strengths, notes)
@@ -95,14 +90,17 @@ def gather(rows: Sequence[ImplantRow], options: TrainingOptions) -> Cohort:
     return Cohort(seeds, strengths, features, knots_cc, bands, prescription_gy, tuple(notes))
 
 
-def _prescription_gy(rows: Sequence[ImplantRow], options: TrainingOptions) -> tuple[float, list[str]]:
+def _prescription_gy(rows: Sequence[ImplantRow], options: TrainingOptions) -> float | None:
+    """The one prescription of all the implants, or None if it is stated nowhere. It is never assumed."""
     stated = sorted({gy for gy in (options.prescription_gy, *(row.prescription_gy for row in rows)) if gy})
     if len(stated) > 1:
         cause = f"There is more than one prescription: {', '.join(f'{gy:g}' for gy in stated[:6])} Gy."
         raise InputError(cause, "Train on the implants of one prescription.", field="prescription_gy")
-    if stated:
-        return stated[0], []
-    return PUBLISHED.prescription_gy, ["No prescription was given, so the model is labelled as for 160 Gy."]
+    lacking = sum(row.prescription_gy is None for row in rows)
+    if stated and lacking and not options.prescription_gy:
+        cause = f"{lacking} of {len(rows)} implants have no prescription, and the rest have {stated[0]:g} Gy."
+        raise InputError(cause, "Fill in the column, or give it for all.", field="prescription_gy")
+    return stated[0] if stated else None
 
 
 def _knots_cc(ascending_cc: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""After the implant, every seed is accounted for: received = implanted + assayed + returned."""
+"""The count of seeds after the implant: received = implanted + assayed + returned + lost."""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -9,7 +9,7 @@ from app.errors import InputError
 from app.toolkit.contract.analysis import Finding, Observation
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.display.presentation import Facts, Table
-from app.tools.seeds.method import iodine
+from app.tools.seeds.paper import to_mci
 from app.tools.seeds.schemas import MAX_SEEDS, STRENGTH_U, VOLUME_CC, OrderResult
 
 
@@ -23,7 +23,7 @@ class SeedCount(Inputs):
         "Seeds short", 0, hint="How many more the plan needed, if the order ran out.", ge=0, le=100
     )
     strength_u: float | None = entry(
-        "Strength as implanted", None, unit="U", hint="Left empty, it is as ordered.", **STRENGTH_U
+        "Strength as implanted", None, unit="U", hint="After decay. Left empty, the order's.", **STRENGTH_U
     )
     measured_volume_cc: float | None = entry("Volume measured in theatre", None, unit="cc", **VOLUME_CC)
     note: str = entry("Note", "", lines=2, max_length=1000)
@@ -48,7 +48,7 @@ class SeedCount(Inputs):
 
 def review(inputs: Mapping[str, Any], outputs: Mapping[str, Any], count: SeedCount) -> Finding:
     order = OrderResult.model_validate({k: v for k, v in outputs.items() if k in OrderResult.model_fields})
-    strength_u = count.strength_u or order.ordered_strength_u
+    strength_u = count.strength_u or order.implant_strength_u
     lines = [("Implanted", count.implanted_seeds), ("Assayed", count.assayed_seeds)]
     lines += [("Returned", count.returned_seeds), *([("Lost", count.lost_seeds)] if count.lost_seeds else [])]
     balance = Table(
@@ -91,7 +91,7 @@ def _facts(order: OrderResult, count: SeedCount, strength_u: float | None) -> li
     if strength_u and order.isotope == "I-125":
         for name, seeds in (("implanted", count.implanted_seeds), ("returned", count.returned_seeds)):
             total_u = seeds * strength_u
-            facts.append((name.capitalize(), f"{total_u:.1f} U ({iodine.to_mci(total_u):.1f} mCi)"))
+            facts.append((name.capitalize(), f"{total_u:.1f} U ({to_mci(total_u):.1f} mCi)"))
     return facts
 
 
@@ -99,17 +99,15 @@ def _observations(order: OrderResult, count: SeedCount) -> tuple[Observation, ..
     if order.expected_seeds is None:
         return ()
     needed: float = count.implanted_seeds + count.seeds_short
-    if count.strength_u and order.ordered_strength_u:
-        needed = round(
-            needed * count.strength_u / order.ordered_strength_u, 9
-        )  # in seeds of the ordered strength
-    recommended = order.orders["recommended"]
+    if count.strength_u and order.implant_strength_u:
+        # In seeds of the order's strength.
+        needed = round(needed * count.strength_u / order.implant_strength_u, 9)
     observation = Observation(
         quantity="Seeds needed",
         unit="seeds",
         predicted=order.expected_seeds,
         observed=needed,
-        high=recommended.seeds,
+        high=order.recommended_order,
         level=1 - order.accepted_risk_pct / 100,
     )
     return (observation,)
