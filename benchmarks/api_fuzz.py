@@ -54,7 +54,7 @@ def fuzz(stocked, database_url, options):
         )
         backup.restore(clinic, stocked)
         with clinic.transaction() as session:
-            accounts.add(session, SYSTEM, USER, accounts.passwords().hash(PASSWORD), ROLES)
+            accounts.add(session, SYSTEM, USER, accounts.PASSWORDS.hash(PASSWORD), ROLES)
         token, secret = credentials.create_token(clinic, SYSTEM, USER, "")
         client = Client(free_port(), secret)
         place = {"FOREDOSE_DATA_DIR": str(folder / "data"), "FOREDOSE_DATABASE_URL": database_url}

@@ -18,10 +18,11 @@ from app.clinic.accounts import accounts, credentials, sign_in
 from app.clinic.accounts.roles import ROLES, SYSTEM
 from app.clinic.audit.orm import AuditEntry
 from app.clinic.cases.orm import StoredCase
+from app.clinic.patients.orm import PatientTerm
+from app.clinic.patients.terms import terms_for
 from app.clinic.records import records
 from app.clinic.records.answering import Subject, evaluate, prepare
-from app.clinic.records.orm import Record, RecordEntry, RecordTerm
-from app.clinic.records.search import terms_for
+from app.clinic.records.orm import Record, RecordEntry
 from app.clinic.settings import Settings
 from app.clinic.startup import open_clinic
 from app.clinic.storage.schema import now
@@ -55,8 +56,9 @@ def _rows(number, example, at):
     by = {"user_name": "benchmark"}
     yield StoredCase, {"id": key, "origin": "upload", "simulated": True, "updated_at": at, **by, **patient}
     yield Record, {**example, "number": number, "id": key, "created_at": at, **patient}
-    for term in terms_for([_id(number)], [_name(number)]):
-        yield RecordTerm, {"record_number": number, "term": term}
+    for kind, term in terms_for([_id(number)], [_name(number)]):
+        for store in "cases", "records":
+            yield PatientTerm, {"store": store, "item": key, "kind": kind, "term": term, "position": number}
     if number % 10:
         yield RecordEntry, {"record_id": key, "kind": "decision", "values": {}, "finding": {}, **by}
     yield AuditEntry, {"at": at, "action": "record.save", "subject": key, "details": {}, **by}

@@ -6,7 +6,12 @@ from typing import Annotated
 
 import typer
 
-app = typer.Typer(help="Add users, set their passwords and issue API tokens.")
+from app.cli.installation import installed_clinic
+from app.clinic.accounts import accounts, credentials
+from app.clinic.accounts.roles import COMMAND_LINE
+from app.toolkit.contract.inputs import validate
+
+app = typer.Typer(help="Add users, set their passwords, unlock them and issue API tokens.")
 
 
 def _password() -> str:
@@ -21,11 +26,6 @@ def add(
     role: Annotated[list[str], typer.Option(help="oncologist, planner or admin. Repeat it for several.")],
 ) -> None:
     """Add a user. The password is asked for, or read from standard input."""
-    from app.cli.installation import installed_clinic
-    from app.clinic.accounts import accounts
-    from app.clinic.accounts.roles import COMMAND_LINE
-    from app.toolkit.contract.inputs import validate
-
     new = validate(accounts.NewUser, {"name": name, "roles": role, "password": _password()})
     with closing(installed_clinic()) as clinic:
         user = accounts.create(clinic, COMMAND_LINE, new)
@@ -34,26 +34,29 @@ def add(
 
 @app.command()
 def password(name: str) -> None:
-    """Set a user's password, which ends their sign-ins and tokens."""
-    from app.cli.installation import installed_clinic
-    from app.clinic.accounts import accounts
-    from app.clinic.accounts.roles import COMMAND_LINE
-    from app.toolkit.contract.inputs import validate
-
+    """Set a user's password, which ends their sign-ins, tokens and any lockout."""
     with closing(installed_clinic()) as clinic:
         with clinic.reading() as session:
             user = accounts.get(session, name)
-        values = {"roles": user.roles, "active": user.active, "password": _password()}
+        values = {"roles": user.roles, "version": user.version, "password": _password()}
         accounts.change(clinic, COMMAND_LINE, name, validate(accounts.UserChange, values))
     print(f"Changed the password of {user.name}.", file=sys.stderr)
 
 
 @app.command()
-def token(name: str, label: Annotated[str, typer.Option(help="What it is for.")] = "Command line") -> None:
-    """Print a new API token for a user."""
-    from app.cli.installation import installed_clinic
-    from app.clinic.accounts import credentials
-    from app.clinic.accounts.roles import COMMAND_LINE
-
+def unlock(name: str) -> None:
+    """Lift a user's lockout after too many wrong passwords."""
     with closing(installed_clinic()) as clinic:
-        print(credentials.create_token(clinic, COMMAND_LINE, name, label)[1])
+        print(f"{accounts.unlock(clinic, COMMAND_LINE, name).name} can sign in again.", file=sys.stderr)
+
+
+@app.command()
+def token(
+    name: str,
+    label: Annotated[str, typer.Option(help="What it is for.")] = "Command line",
+    expires_in_days: Annotated[int | None, typer.Option(help="By default it never expires.")] = None,
+) -> None:
+    """Print a new API token for a user."""
+    new = validate(credentials.NewToken, {"label": label, "expires_in_days": expires_in_days})
+    with closing(installed_clinic()) as clinic:
+        print(credentials.create_token(clinic, COMMAND_LINE, name, new.label, new.expires_in_days)[1])

@@ -14,7 +14,7 @@ from sqlalchemy import exc
 from starlette.exceptions import HTTPException
 
 from app import errors
-from app.clinic.accounts.sign_in import WINDOW
+from app.clinic.accounts.lockout import WINDOW
 from app.clinic.storage.outages import outage_of
 from app.clinic.storage.schema import new_id
 from app.errors import ForedoseError

@@ -1,13 +1,13 @@
 """Creating and changing users."""
 
 from collections.abc import Sequence
-from functools import cache
-from typing import TYPE_CHECKING
 
+from pwdlib import PasswordHash
 from pydantic import field_validator
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
+from app.clinic.accounts import lockout
 from app.clinic.accounts.orm import Credential, User
 from app.clinic.accounts.roles import ROLES, Actor, Permission, Role
 from app.clinic.audit import audit
@@ -16,9 +16,7 @@ from app.clinic.storage.database import lock
 from app.errors import ConflictError, InputError, NotFoundError
 from app.toolkit.contract.inputs import Inputs, Secret, entry
 
-if TYPE_CHECKING:
-    from pwdlib import PasswordHash
-
+PASSWORDS = PasswordHash.recommended()
 MIN_PASSWORD = 10
 _PASSWORD_HINT = f"At least {MIN_PASSWORD} characters. A few unrelated words make a good one."
 _ROLE_LABELS = {role: role.capitalize() for role in ROLES}
@@ -47,18 +45,17 @@ class UserChange(Inputs):
     password: Secret | None = entry(
         "New password", None, hint="Leave it empty to keep theirs.", min_length=MIN_PASSWORD, max_length=256
     )
+    version: str | None = entry(
+        "Version",
+        None,
+        hint="As you read it. If the user has changed since, nothing is saved.",
+        max_length=100,
+    )
 
 
 class PasswordChange(Inputs):
     current: Secret = entry("Current password", max_length=256)
     password: Secret = entry("New password", hint=_PASSWORD_HINT, min_length=MIN_PASSWORD, max_length=256)
-
-
-@cache
-def passwords() -> "PasswordHash":
-    from pwdlib import PasswordHash
-
-    return PasswordHash.recommended()
 
 
 def users(session: Session) -> Sequence[User]:
@@ -89,22 +86,25 @@ def add(session: Session, actor: Actor, name: str, password_hash: str | None, ro
 
 def create(clinic: Clinic, actor: Actor, new: NewUser) -> User:
     actor.require(Permission.ADMINISTER)
-    password_hash = passwords().hash(new.password)
+    password_hash = PASSWORDS.hash(new.password)
     with clinic.transaction() as session:
         return add(session, actor, new.name, password_hash, new.roles)
 
 
 def change(clinic: Clinic, actor: Actor, name: str, wanted: UserChange) -> User:
     actor.require(Permission.ADMINISTER)
-    password_hash = passwords().hash(wanted.password) if wanted.password else None
+    password_hash = PASSWORDS.hash(wanted.password) if wanted.password else None
     with clinic.transaction() as session:
         lock(session, "users")
         user = get(session, name)
+        if wanted.version not in (None, user.version):
+            cause = "Nothing was saved: this user was changed after you opened them."
+            raise ConflictError(cause, "Check their roles and status as they are now, and save again.")
         was_admin = user.active and "admin" in user.roles
+        before = {"roles": user.roles, "active": user.active}
         user.roles = [role for role in ROLES if role in wanted.roles]
-        if (
-            "active" in wanted.model_fields_set
-        ):  # a change of roles alone must not let a disabled user back in
+        # A change of roles alone must not let a disabled user back in.
+        if "active" in wanted.model_fields_set:
             user.active = wanted.active
         user.password_hash = password_hash or user.password_hash
         if was_admin and not has_admin(session):
@@ -113,6 +113,27 @@ def change(clinic: Clinic, actor: Actor, name: str, wanted: UserChange) -> User:
             )
         if password_hash or not user.active:
             session.execute(delete(Credential).where(Credential.user_name == user.name))
-        details = {"roles": user.roles, "active": user.active, "password_reset": bool(password_hash)}
-        audit.log(session, actor, "user.change", user.name, **details)
+        if password_hash:
+            lockout.lift(session, user.name)
+        after = {"roles": user.roles, "active": user.active}
+        changed = {k: {"from": before[k], "to": after[k]} for k in after if after[k] != before[k]}
+        audit.log(
+            session,
+            actor,
+            "user.change",
+            user.name,
+            **after,
+            changed=changed,
+            password_reset=bool(password_hash),
+        )
+        return user
+
+
+def unlock(clinic: Clinic, actor: Actor, name: str) -> User:
+    """Lift a user's lockout, and leave their password as it is."""
+    actor.require(Permission.ADMINISTER)
+    with clinic.transaction() as session:
+        user = get(session, name)
+        lockout.lift(session, user.name)
+        audit.log(session, actor, "user.unlock", user.name)
         return user

@@ -8,15 +8,17 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
-from sqlalchemy import bindparam, delete, select, update
+from sqlalchemy import ColumnElement, delete, select, update
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
 from app.clinic.accounts import accounts
+from app.clinic.accounts.lockout import CLOCK_SKEW
 from app.clinic.accounts.orm import Credential, User
 from app.clinic.accounts.roles import SYSTEM, Actor, Permission
 from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
+from app.clinic.request_keys import made_before, remember
 from app.clinic.storage.database import lock
 from app.clinic.storage.schema import now
 from app.errors import ConflictError, ForbiddenError, NotFoundError
@@ -26,15 +28,13 @@ Kind = Literal["sign-in", "token", "setup"]
 
 # Noting every use would make each request a write.
 _NOTE_USE_EVERY = timedelta(seconds=30)
-_HOLDER = (
-    select(User.name, User.roles, Credential.id, Credential.created_at, Credential.used_at)
-    .join(Credential, Credential.user_name == User.name)
-    .where(Credential.secret_hash == bindparam("hash"), Credential.kind == bindparam("kind"), User.active)
-)
 
 
 class NewToken(Inputs):
     label: str = entry("What it is for", hint="Such as the script that will use it.", max_length=100)
+    expires_in_days: int | None = entry(
+        "Expires after", None, unit="days", hint="Leave it empty for never.", ge=1, le=3650
+    )
 
 
 def digest(secret: str) -> str:
@@ -56,19 +56,32 @@ class Holder:
     use_is_due: bool  # for `note_use`
 
 
+def current(clinic: Clinic) -> ColumnElement[bool]:
+    """The condition that a sign-in is neither idle nor old.
+
+    One that was last used in the future has ended too: the clock was set back, so its age is unknown.
+    """
+    time, settings = now(), clinic.settings
+    in_use = Credential.used_at.between(time - timedelta(minutes=settings.idle_minutes), time + CLOCK_SKEW)
+    return in_use & (Credential.created_at >= time - timedelta(hours=settings.sign_in_hours))
+
+
 def identify(clinic: Clinic, kind: Kind, secret: str) -> Holder | None:
-    """Whose secret this is. It only reads."""
-    with clinic.engine.connect() as connection:
-        found = connection.execute(_HOLDER, {"hash": digest(secret), "kind": kind}).first()
+    """The holder of a secret that is still valid. It writes nothing."""
+    unexpired = Credential.expires_at.is_(None) | (Credential.expires_at > now())
+    query = (
+        select(User.name, User.roles, Credential.id, Credential.used_at)
+        .join(Credential, Credential.user_name == User.name)
+        .where(Credential.secret_hash == digest(secret), Credential.kind == kind, User.active)
+        .where(current(clinic) if kind == "sign-in" else unexpired)
+    )
+    with clinic.reading() as session:
+        found = session.execute(query).first()
     if found is None:
         return None
-    time, settings = now(), clinic.settings
-    if kind == "sign-in" and (
-        time - found.used_at > timedelta(minutes=settings.idle_minutes)
-        or time - found.created_at > timedelta(hours=settings.sign_in_hours)
-    ):
-        return None
-    return Holder(Actor(found.name, tuple(found.roles)), found.id, time - found.used_at > _NOTE_USE_EVERY)
+    return Holder(
+        Actor(found.name, tuple(found.roles)), found.id, abs(now() - found.used_at) > _NOTE_USE_EVERY
+    )
 
 
 def note_use(clinic: Clinic, holder: Holder) -> None:
@@ -82,14 +95,26 @@ def tokens(session: Session, user_name: str) -> Sequence[Credential]:
     return session.scalars(mine.order_by(Credential.created_at)).all()
 
 
-def create_token(clinic: Clinic, actor: Actor, user_name: str, label: str) -> tuple[Credential, str]:
+def create_token(
+    clinic: Clinic,
+    actor: Actor,
+    user_name: str,
+    label: str,
+    expires_in_days: int | None = None,
+    key: str | None = None,
+) -> tuple[Credential, str]:
+    """A new API token and its secret. A request that is sent again under its `key` is refused."""
     with clinic.transaction() as session:
+        if made_before(session, key, Credential):
+            remedy = "Its secret isn't shown again. If you didn't copy it, revoke it and create another."
+            raise ConflictError("This token has already been created.", remedy)
         user = accounts.get(session, user_name)
         if not user.active:
             raise ConflictError("That user is disabled.", "Enable the user first.")
         token, secret = issue(session, "token", user.name, label)
-        audit.log(session, actor, "token.create", token.id, user=user.name)
-        return token, secret
+        token.expires_at = now() + timedelta(days=expires_in_days) if expires_in_days else None
+        audit.log(session, actor, "token.create", token.id, user=user.name, expires_in_days=expires_in_days)
+        return remember(session, key, token), secret
 
 
 def revoke_token(clinic: Clinic, actor: Actor, token_id: str) -> Credential:
@@ -118,10 +143,10 @@ def check_setup(session: Session, secret: str) -> None:
 
 
 def create_first_admin(clinic: Clinic, secret: str, new: accounts.NewAccount) -> str:
-    """Returns the new admin's sign-in secret."""
+    """Create the first admin, and return their sign-in secret."""
     with clinic.transaction() as session:
         lock(session, "users")
         check_setup(session, secret)
-        user = accounts.add(session, SYSTEM, new.name, accounts.passwords().hash(new.password), ["admin"])
+        user = accounts.add(session, SYSTEM, new.name, accounts.PASSWORDS.hash(new.password), ["admin"])
         session.execute(delete(Credential).where(Credential.kind == "setup"))
         return issue(session, "sign-in", user.name)[1]

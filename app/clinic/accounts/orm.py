@@ -9,7 +9,7 @@ from app.clinic.storage.schema import Base, new_id, now
 
 
 class User(Base):
-    """A user is disabled and never deleted, so a name in a record always means one person."""
+    """A person. One is disabled and never deleted, so a name in a record always means the same person."""
 
     __tablename__ = "users"
 
@@ -18,6 +18,11 @@ class User(Base):
     roles: Mapped[list[str]]
     active: Mapped[bool] = mapped_column(default=True)
     created_at: Mapped[datetime] = mapped_column(default=now)
+
+    @property
+    def version(self) -> str:
+        """What an admin's page shows of the user, by which a stale page is recognised."""
+        return " ".join(["active" if self.active else "disabled", *self.roles])
 
 
 class Credential(Base):
@@ -32,9 +37,16 @@ class Credential(Base):
     label: Mapped[str] = mapped_column(default="")
     created_at: Mapped[datetime] = mapped_column(default=now)
     used_at: Mapped[datetime] = mapped_column(default=now)
+    expires_at: Mapped[datetime | None]  # of a token
+
+    @property
+    def expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= now()
 
 
 class SignInAttempt(Base):
+    """A recent password that was wrong, or is being checked."""
+
     __tablename__ = "sign_in_attempts"
 
     id: Mapped[int] = mapped_column(primary_key=True)

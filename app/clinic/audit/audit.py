@@ -1,8 +1,9 @@
 """The append-only log of who did what."""
 
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, insert
+from sqlalchemy import Connection, insert, select
 from sqlalchemy.orm import Session
 
 from app.clinic.accounts.roles import Actor
@@ -13,6 +14,12 @@ _INSERT = insert(AuditEntry)
 
 
 def log(session: Session | Connection, actor: Actor, action: str, subject: str = "", **details: Any) -> None:
-    """In the transaction that it describes. `action` is "noun.verb"; nothing here may name a patient."""
+    """Add an entry, in the transaction that it describes. `action` is "noun.verb"; name no patient."""
     row = {"user_name": actor.name, "action": action, "subject": subject, "details": details}
     connection_of(session).execute(_INSERT, row)
+
+
+def entries(session: Session, subjects: Collection[str], actions: Collection[str]) -> Sequence[AuditEntry]:
+    """The entries of these actions on these subjects, in the order in which they were made."""
+    query = select(AuditEntry).where(AuditEntry.subject.in_(subjects), AuditEntry.action.in_(actions))
+    return session.scalars(query.order_by(AuditEntry.id)).all()

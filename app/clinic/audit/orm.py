@@ -10,7 +10,7 @@ from app.clinic.storage.schema import Base, now
 
 
 class AuditEntry(Base):
-    """It names records and cases by their IDs, and never a patient, so erasure leaves the log whole."""
+    """One action. It names records and cases by ID and never a patient, so erasure leaves it alone."""
 
     __tablename__ = "audit_log"
     __table_args__ = (Index(None, "subject", "id"),)

@@ -1,23 +1,26 @@
 """A cohort: the patients that a model is trained on, and those left out with the reason."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import delete, func, insert, select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session, undefer
 
 from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.audit import audit
-from app.clinic.audit.orm import AuditEntry
 from app.clinic.clinic import Clinic
-from app.clinic.cohorts.orm import Cohort, Member, MemberFile, TableImport
+from app.clinic.cohorts.orm import Cohort, Member, MemberFile
 from app.clinic.jobs import jobs
 from app.clinic.models.orm import ModelVersion
+from app.clinic.patients import index
+from app.clinic.request_keys import made_before, remember
 from app.clinic.storage.database import lock
 from app.clinic.storage.schema import now
 from app.clinic.storage.stored_files import remove_unnamed
 from app.errors import ConflictError, NotFoundError
+from app.formats.patient import patient_key
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.models.cohort_rows import Entry, without_duplicates
 from app.toolkit.models.trainer import Row
@@ -54,7 +57,7 @@ def find(session: Session, cohort_id: str) -> Cohort:
 
 
 def summaries(session: Session, **where: Any) -> list[Summary]:
-    """Newest first."""
+    """The cohorts that match `where`, with their counts, newest first."""
     own, used = Member.cohort_id == Cohort.id, Member.state == "used"
     query = (
         select(
@@ -91,7 +94,7 @@ def member(session: Session, cohort_id: str, member_id: int) -> Member:
 
 
 def rows(clinic: Clinic, session: Session, cohort: Cohort) -> list[Row]:
-    """What a trainer gets."""
+    """The cohort's used rows, as its trainer takes them."""
     schema = trainer_of(clinic.tool(cohort.tool)).row
     query = (
         select(Member.row).where(Member.cohort_id == cohort.id, Member.state == "used").order_by(Member.id)
@@ -101,10 +104,9 @@ def rows(clinic: Clinic, session: Session, cohort: Cohort) -> list[Row]:
 
 def builders(session: Session, cohort_id: str) -> set[str]:
     """Everyone who chose its patients or how they are read, also in the cohort that it is a copy of."""
-    steps = select(AuditEntry).where(AuditEntry.subject == cohort_id, AuditEntry.action.in_(_BUILDING))
     return {
         name
-        for step in session.scalars(steps)
+        for step in audit.entries(session, [cohort_id], _BUILDING)
         for name in (step.user_name, *step.details.get("built_by", ()))
     }
 
@@ -132,23 +134,22 @@ def columns_of(found: Entry) -> dict[str, Any]:
 
 
 def add_entries(session: Session, cohort: Cohort, entries: Iterable[Entry]) -> None:
-    if values := [columns_of(each) | {"cohort_id": cohort.id} for each in entries]:
-        session.connection().execute(insert(Member), values)
+    session.add_all(Member(cohort_id=cohort.id, **columns_of(each)) for each in entries)
 
 
 def settle_duplicates(clinic: Clinic, session: Session, cohort: Cohort) -> None:
-    """After any change, since setting one of two rows aside lets the other in."""
+    """Mark the rows that repeat a patient. Run it after any change: setting one aside lets the other in."""
     schema = trainer_of(clinic.tool(cohort.tool)).row
     candidate = (
         Member.cohort_id == cohort.id,
         Member.state.in_(("used", "duplicate")),
         Member.patient_id != "",
     )
-    repeated = (
-        select(Member.patient_id).where(*candidate).group_by(Member.patient_id).having(func.count() > 1)
-    )
-    query = select(Member).where(*candidate, Member.patient_id.in_(repeated) | (Member.state == "duplicate"))
-    found = session.scalars(query.options(undefer(Member.row)).order_by(Member.id)).all()
+    counts = Counter(map(patient_key, session.scalars(select(Member.patient_id).where(*candidate))))
+    query = select(Member).where(*candidate).options(undefer(Member.row)).order_by(Member.id)
+    found = [
+        m for m in session.scalars(query) if m.state == "duplicate" or counts[patient_key(m.patient_id)] > 1
+    ]
     entries = [Entry(m.place, schema.model_validate(m.row), patient_id=m.patient_id) for m in found]
     for member, settled in zip(found, without_duplicates(entries), strict=True):
         member.state, member.reason = "duplicate" if settled.row is None else "used", settled.reason
@@ -187,9 +188,11 @@ def set_aside(clinic: Clinic, actor: Actor, cohort_id: str, member_id: int, reas
         )
 
 
-def copy(clinic: Clinic, actor: Actor, cohort_id: str) -> Cohort:
+def copy(clinic: Clinic, actor: Actor, cohort_id: str, key: str | None = None) -> Cohort:
     actor.require(Permission.TRAIN)
     with clinic.transaction() as session:
+        if earlier := made_before(session, key, Cohort):
+            return earlier
         old = hold(session, cohort_id)
         name = f"Copy of {old.name}"[:120]
         new = create(session, actor, old.tool, name, old.origin, old.id, options=old.options, notes=old.notes)
@@ -202,7 +205,7 @@ def copy(clinic: Clinic, actor: Actor, cohort_id: str) -> Cohort:
         session.flush()
         for file in session.scalars(select(MemberFile).join(Member).where(Member.cohort_id == old.id)).all():
             session.add(MemberFile(member_id=twins[file.member_id].id, sha256=file.sha256, name=file.name))
-        return new
+        return remember(session, key, new)
 
 
 def remove(clinic: Clinic, actor: Actor, cohort_id: str) -> None:
@@ -213,31 +216,24 @@ def remove(clinic: Clinic, actor: Actor, cohort_id: str) -> None:
             session.scalars(select(MemberFile.sha256).join(Member).where(Member.cohort_id == cohort_id))
         )
         session.delete(cohort)
+        index.prune(session, Member)
         audit.log(session, actor, "cohort.delete", cohort_id)
     with clinic.transaction() as session:
         remove_unnamed(clinic, session, held)
 
 
-def erase_patient(session: Session, actor: Actor, patient_id: str) -> set[str]:
-    """Take a patient out of every cohort, frozen or not, in the caller's transaction.
-
-    It returns the hashes of their files, for the caller to delete where no case or cohort still names them.
-    """
-    if not patient_id:
-        return set()
-    theirs = Member.patient_id == patient_id
-    hashes = set(session.scalars(select(MemberFile.sha256).join(Member).where(theirs)))
-    for cohort_id in sorted(set(session.scalars(select(Member.cohort_id).where(theirs)))):
+def note_erasure(session: Session, actor: Actor, erased: Sequence[Member]) -> None:
+    """Note on each cohort, frozen or not, that a patient's rows are about to be erased from it."""
+    erased_ids = {each.id for each in erased}
+    for cohort_id in sorted({each.cohort_id for each in erased}):
         cohort = hold(session, cohort_id)
-        used = select(Member.patient_id).filter_by(cohort_id=cohort_id, state="used").order_by(Member.id)
-        note, cases = f"A patient was erased on {now().astimezone():%Y-%m-%d}.", list(session.scalars(used))
-        if patient_id in cases:
-            number = cases.index(patient_id) + 1
+        used = session.scalars(
+            select(Member.id).filter_by(cohort_id=cohort_id, state="used").order_by(Member.id)
+        )
+        note = f"A patient was erased on {now().astimezone():%Y-%m-%d}."
+        if number := next((n for n, member_id in enumerate(used, 1) if member_id in erased_ids), None):
             note += (
                 f" They were case {number}, so in a model trained before then, later cases are one higher."
             )
         cohort.notes = [*cohort.notes, note]
         audit.log(session, actor, "cohort.erase_patient", cohort_id)
-    session.execute(delete(Member).where(theirs))
-    session.execute(delete(TableImport))  # any of them may hold the patient
-    return hashes

@@ -17,8 +17,12 @@ from app.clinic.cohorts import cohorts
 from app.clinic.cohorts.orm import Cohort, Member, MemberFile
 from app.clinic.jobs import jobs
 from app.clinic.jobs.orm import Job
+from app.clinic.request_keys import made_before, remember
+from app.clinic.storage.files import DamagedFileError
 from app.clinic.storage.stored_files import require_files
 from app.errors import ConflictError, InputError
+from app.formats.cases.intake import find_cases
+from app.formats.patient import patient_key
 from app.formats.sources import Source
 from app.toolkit.commands.batch import attempt
 from app.toolkit.contract.inputs import Inputs, InvalidFields
@@ -41,33 +45,43 @@ def extraction_of(clinic: Clinic, tool: str) -> Extraction:
     return extraction
 
 
-def from_cases(clinic: Clinic, actor: Actor, tool: str, name: str, files: Files, options: Inputs) -> Job:
-    """The job that reads the new cohort, which is its `cohort_id`."""
+def from_cases(
+    clinic: Clinic, actor: Actor, tool: str, name: str, files: Files, options: Inputs, key: str | None = None
+) -> Job:
+    """Make a cohort from DICOM files, and return the job that reads them."""
     actor.require(Permission.TRAIN)
     extraction_of(clinic, tool)
     add = _store(clinic, files)
     with clinic.transaction() as session:
+        if earlier := made_before(session, key, Job):
+            return earlier
         given = options.model_dump(mode="json", exclude_unset=True)
         cohort = cohorts.create(session, actor, tool, name, "dicom", options=given)
         add(session, cohort)
-        return _read_unread(session, actor, cohort)
+        return remember(session, key, _read_unread(session, actor, cohort))
 
 
-def add_cases(clinic: Clinic, actor: Actor, cohort_id: str, files: Files) -> Job:
-    """More patients, or more files of those it has, for a cohort that is too large for one upload."""
+def add_cases(clinic: Clinic, actor: Actor, cohort_id: str, files: Files, key: str | None = None) -> Job:
+    """Add more patients, or more of their files, to a cohort that is too large for one upload."""
     actor.require(Permission.TRAIN)
     add = _store(clinic, files)
     with clinic.transaction() as session:
+        if earlier := made_before(session, key, Job):
+            return earlier
         cohort = _hold(session, cohort_id)
         add(session, cohort)
         audit.log(session, actor, "cohort.add_cases", cohort.id)
-        return _read_unread(session, actor, cohort)
+        return remember(session, key, _read_unread(session, actor, cohort))
 
 
-def read_again(clinic: Clinic, actor: Actor, cohort_id: str, options: Inputs | None) -> Job:
-    """With other options every patient is read again, so that all are read alike. Else, those that failed."""
+def read_again(
+    clinic: Clinic, actor: Actor, cohort_id: str, options: Inputs | None, key: str | None = None
+) -> Job:
+    """Read the failed patients again or, with other options, every patient, so that all are read alike."""
     actor.require(Permission.TRAIN)
     with clinic.transaction() as session:
+        if earlier := made_before(session, key, Job):
+            return earlier
         cohort = _hold(session, cohort_id)
         with_files = (
             Member.cohort_id == cohort.id,
@@ -79,7 +93,7 @@ def read_again(clinic: Clinic, actor: Actor, cohort_id: str, options: Inputs | N
         again = Member.row.is_(None), Member.state != "set_aside"
         session.connection().execute(update(Member).where(*with_files, *again).values(cohorts.UNREAD))
         audit.log(session, actor, "cohort.read_again", cohort.id)
-        return _read_unread(session, actor, cohort)
+        return remember(session, key, _read_unread(session, actor, cohort))
 
 
 def _hold(session: Session, cohort_id: str) -> Cohort:
@@ -91,23 +105,24 @@ def _hold(session: Session, cohort_id: str) -> Cohort:
 
 def _store(clinic: Clinic, given: Files) -> Callable[[Session, Cohort], None]:
     """Keep the files now, and return what adds their patients to a cohort."""
-    from app.formats.cases.intake import find_cases
-
     intake = find_cases(given)
     if not intake.cases:
         raise InvalidFields(intake.errors[:10])
     cohort_rows.COHORT_ROWS.check(len(intake.cases), None)
-    stored = [{clinic.files.put(each.read()): each.name for each in case.sources} for case in intake.cases]
+    stored = [{clinic.files.put(each): each.name for each in case.sources} for case in intake.cases]
 
     def add(session: Session, cohort: Cohort) -> None:
         require_files(clinic, session, (sha256 for files in stored for sha256 in files))
-        known = {m.patient_id: m for m in session.scalars(select(Member).filter_by(cohort_id=cohort.id))}
+        present = session.scalars(select(Member).filter_by(cohort_id=cohort.id))
+        known = {patient_key(m.patient_id): m for m in present}
         members = []
         for case in intake.cases:
-            member = known.get(case.patient.id) if case.patient.id else None
+            key = patient_key(case.patient.id)
+            member = known.get(key) if key else None
             if member is None:
                 member = Member(cohort_id=cohort.id, place=case.sources[0].name, patient_id=case.patient.id)
-                session.add(known.setdefault(case.patient.id, member) if case.patient.id else member)
+                session.add(member)
+                known[key] = member
             member.simulated, member.row = case.simulated, None
             if member.state != "set_aside":
                 member.state, member.reason = cohorts.UNREAD["state"], cohorts.UNREAD["reason"]
@@ -155,8 +170,8 @@ def extract(
     entries: dict[int, Entry] = {}
     for member_id, names in files.items():
         try:
-            case = cases.one_case(Source.from_path(clinic.files.path(each), names[each]) for each in names)
-        except InputError as error:
+            case = cases.one_case(clinic.files.source(each, names[each]) for each in names)
+        except (InputError, DamagedFileError) as error:
             entries[member_id] = Entry("", reason=str(error))
         else:
             entries[member_id] = cohort_rows.case_entry(case, attempt(work, case))

@@ -12,9 +12,11 @@ from app.clinic.clinic import Clinic
 from app.clinic.cohorts import cohorts
 from app.clinic.cohorts.orm import Cohort, TableImport
 from app.clinic.records import outcomes
+from app.clinic.request_keys import made_before, remember
 from app.clinic.storage.schema import now
 from app.errors import ConflictError, InputError, NotFoundError
 from app.formats.limits import TABLE_BYTES
+from app.formats.patient import patient_key
 from app.formats.sources import Source
 from app.toolkit.contract.inputs import validate
 from app.toolkit.models import cohort_columns, cohort_rows
@@ -44,7 +46,8 @@ def preview(
     shown = {}
     for field in cohort_columns.fields_of(schema):
         found = cohort_columns.propose(schema, field, table.columns)
-        nothing = "" if found or schema.model_fields[field].is_required() else cohort_columns.NO_COLUMN
+        to_ask = schema.model_fields[field].is_required() or cohort_columns.in_doubt(field, table.columns)
+        nothing = "" if found or to_ask else cohort_columns.NO_COLUMN
         shown[field] = columns.get(field) or (table.columns[found[0]] if len(found) == 1 else nothing)
     seen = Preview(list(table.columns), [list(row) for row in table.rows[:5]], shown, [], [])
     try:
@@ -65,7 +68,8 @@ def keep_table(clinic: Clinic, actor: Actor, tool: str, source: Source) -> Table
 
 
 def _abandoned() -> ColumnElement[bool]:
-    return TableImport.created_at < now() - KEPT_FOR
+    # One from the future was kept before the clock was set back.
+    return ~TableImport.created_at.between(now() - KEPT_FOR, now() + KEPT_FOR)
 
 
 def any_abandoned(session: Session) -> bool:
@@ -78,7 +82,7 @@ def forget_abandoned_tables(clinic: Clinic) -> None:
 
 
 def kept_table(clinic: Clinic, import_id: str) -> tuple[str, Source]:
-    """Its tool, and its file."""
+    """A waiting table's tool and file."""
     with clinic.reading() as session:
         kept = session.get(TableImport, import_id)
     if kept is None:
@@ -89,7 +93,13 @@ def kept_table(clinic: Clinic, import_id: str) -> tuple[str, Source]:
 
 
 def from_table(
-    clinic: Clinic, actor: Actor, tool: str, name: str, seen: Preview, import_id: str | None = None
+    clinic: Clinic,
+    actor: Actor,
+    tool: str,
+    name: str,
+    seen: Preview,
+    import_id: str | None = None,
+    key: str | None = None,
 ) -> Cohort:
     actor.require(Permission.TRAIN)
     if seen.error:
@@ -98,17 +108,19 @@ def from_table(
         first = "".join(f" {each.place}: {each.reason}" for each in seen.entries[:1])
         raise InputError(f"No row of the table can be used.{first}", "Check its columns and their units.")
     with clinic.transaction() as session:
+        if earlier := made_before(session, key, Cohort):
+            return earlier
         waiting = delete(TableImport).where(TableImport.id == import_id)
         if import_id and not session.connection().execute(waiting).rowcount:
             raise ConflictError("This table has already been imported.", "See the list of cohorts.")
         cohort = cohorts.create(session, actor, tool, name, "table", notes=seen.notes)
         cohorts.add_entries(session, cohort, seen.entries)
         cohorts.settle_duplicates(clinic, session, cohort)
-        return cohort
+        return remember(session, key, cohort)
 
 
-def from_outcomes(clinic: Clinic, actor: Actor, tool: str, name: str) -> Cohort:
-    """Each patient's newest outcome that gives a row, under whichever model."""
+def from_outcomes(clinic: Clinic, actor: Actor, tool: str, name: str, key: str | None = None) -> Cohort:
+    """Make a cohort of each patient's newest outcome that gives a row, under whichever model."""
     actor.require(Permission.TRAIN)
     schema = trainer_of(clinic.tool(tool)).row
     entries: list[Entry] = []
@@ -121,13 +133,13 @@ def from_outcomes(clinic: Clinic, actor: Actor, tool: str, name: str) -> Cohort:
             entry = replace(entry, reason="Its outcome is incomplete, or the model didn't apply to it.")
         elif each.simulated and not clinic.demo:
             entry = replace(entry, reason="It is simulated.")
-        elif each.patient_id in taken:
+        elif patient_key(each.patient_id) in taken:
             entry = replace(entry, reason="The patient has a later record with an outcome.")
         else:
             marks = {"patient_id": entry.patient_id} | ({"simulated": True} if each.simulated else {})
             try:
                 entry = replace(entry, row=validate(schema, each.finding["row"] | marks))
-                taken |= {each.patient_id} - {""}
+                taken |= {patient_key(each.patient_id)} - {""}
             except InputError as error:
                 entry = replace(entry, reason=str(error))
         entries.append(entry)
@@ -136,6 +148,8 @@ def from_outcomes(clinic: Clinic, actor: Actor, tool: str, name: str) -> Cohort:
             "No record of this tool has an outcome yet.", "Add outcomes to records, or import a cohort."
         )
     with clinic.transaction() as session:
+        if earlier := made_before(session, key, Cohort):
+            return earlier
         cohort = cohorts.create(session, actor, tool, name, "outcomes")
         cohorts.add_entries(session, cohort, reversed(entries))
-        return cohort
+        return remember(session, key, cohort)

@@ -1,12 +1,16 @@
 """Cohorts and their rows, which name patients."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON, ForeignKey, Index, LargeBinary
+from sqlalchemy import JSON, ColumnElement, ForeignKey, Index, LargeBinary, true
 from sqlalchemy.orm import Mapped, mapped_column
 
+from app.clinic.patients.mentions import table_text
+from app.clinic.patients.orm import NamesPatients
 from app.clinic.storage.schema import Base, new_id, now
+from app.formats.patient import Patient
 
 
 class Cohort(Base):
@@ -22,7 +26,7 @@ class Cohort(Base):
     created_at: Mapped[datetime] = mapped_column(default=now)
 
 
-class Member(Base):
+class Member(NamesPatients, Base):
     """A table's row, a patient's files or a record's outcome. Only one that is "used" is trained on."""
 
     __tablename__ = "cohort_members"
@@ -37,6 +41,20 @@ class Member(Base):
     reason: Mapped[str]
     row: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True), deferred=True)
 
+    @classmethod
+    def unattributed(cls) -> ColumnElement[bool]:
+        return cls.patient_id == ""
+
+    def audit_subjects(self) -> Iterable[str]:
+        return (self.cohort_id,)
+
+    def patients(self) -> Iterable[Patient]:
+        return (Patient(self.patient_id),)
+
+    def free_text(self) -> Iterable[str]:
+        """Only a row's own place: its reason may speak of another patient."""
+        return (self.place,)
+
 
 class MemberFile(Base):
     __tablename__ = "cohort_files"
@@ -48,7 +66,7 @@ class MemberFile(Base):
     name: Mapped[str]
 
 
-class TableImport(Base):
+class TableImport(NamesPatients, Base):
     """A table whose columns are being matched. It isn't kept, since its other columns may name patients."""
 
     __tablename__ = "cohort_imports"
@@ -58,3 +76,10 @@ class TableImport(Base):
     file_name: Mapped[str]
     content: Mapped[bytes] = mapped_column(LargeBinary)
     created_at: Mapped[datetime] = mapped_column(default=now)
+
+    @classmethod
+    def unattributed(cls) -> ColumnElement[bool]:
+        return true()
+
+    def free_text(self) -> Iterable[str]:
+        return (self.file_name, *table_text(self.content))

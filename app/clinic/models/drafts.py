@@ -14,6 +14,7 @@ from app.clinic.jobs import jobs
 from app.clinic.jobs.orm import Job
 from app.clinic.models import registry, review
 from app.clinic.models.orm import ModelVersion
+from app.clinic.request_keys import made_before, remember
 from app.errors import ConflictError, InputError, NotFoundError
 from app.formats.sources import Source
 from app.toolkit.contract.inputs import Inputs
@@ -22,10 +23,14 @@ from app.toolkit.models.trainer import Progress
 from app.toolkit.models.training import kind_of, train, trainer_of
 
 
-def start_training(clinic: Clinic, actor: Actor, cohort_id: str, options: Inputs) -> Job:
-    """Once the job is done, its `model_id` is the draft."""
+def start_training(
+    clinic: Clinic, actor: Actor, cohort_id: str, options: Inputs, key: str | None = None
+) -> Job:
+    """Queue a job that trains on a cohort. Once it is done, its `model_id` is the draft."""
     actor.require(Permission.TRAIN)
     with clinic.transaction() as session:
+        if earlier := made_before(session, key, Job):
+            return earlier
         cohort = cohorts.hold(session, cohort_id)
         if any(job.kind == "extraction" for job in jobs.unfinished(session, cohort_id)):
             raise ConflictError("The cohort's files are still being read.", "Train once that has finished.")
@@ -35,7 +40,8 @@ def start_training(clinic: Clinic, actor: Actor, cohort_id: str, options: Inputs
             )
         jobs.require_room(session)
         given = options.model_dump(mode="json", exclude_unset=True)
-        return jobs.submit(session, actor, "training", cohort.tool, cohort_id=cohort_id, options=given)
+        job = jobs.submit(session, actor, "training", cohort.tool, cohort_id=cohort_id, options=given)
+        return remember(session, key, job)
 
 
 def fit(clinic: Clinic, job: Job, _: Mapping[str, Any], progress: Progress) -> Callable[[Session, Job], None]:

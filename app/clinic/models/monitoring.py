@@ -8,22 +8,25 @@ from datetime import datetime
 from statistics import fmean, stdev
 from typing import Any
 
+from scipy.special import stdtrit
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from app.clinic.audit.orm import AuditEntry
 from app.clinic.clinic import Clinic
 from app.clinic.models import drift, registry
 from app.clinic.models.orm import ModelVersion
 from app.clinic.records import outcomes
 from app.clinic.records.orm import RecordEntry
 from app.clinic.records.outcomes import Recorded
+from app.formats.patient import patient_key
 from app.toolkit.contract.analysis import Observation
 from app.toolkit.contract.frozen import Frozen
 
 MOST_OUTCOMES = 1000  # the newest, for one version
 MOST_TALLIED = 50_000
 
-_DRIFTS: dict[str, tuple[int | None, list[str]]] = {}  # by version, as of the newest entry on any record
+_DRIFTS: dict[str, tuple[object, list[str]]] = {}  # by version, with the `_last_change` that they are of
 
 
 @dataclass(frozen=True)
@@ -58,12 +61,12 @@ def _counted(clinic: Clinic, session: Session, limit: int, **where: Any) -> list
 
 
 def tracks(clinic: Clinic, session: Session, model_id: str) -> list[Track]:
-    """A patient counts once for each quantity, by their newest record, so that replans don't weigh more."""
+    """A version's outcomes by quantity. A patient counts by their newest record, so replans weigh no more."""
     found: dict[tuple[str, str], dict[str, tuple[datetime, Observation]]] = defaultdict(dict)
     for each in _counted(clinic, session, MOST_OUTCOMES, model_id=model_id):
         for seen in map(Observation.model_validate, each.finding.get("observations", ())):
             found[seen.quantity, seen.unit].setdefault(
-                each.patient_id or each.record_id, (each.predicted_at, seen)
+                patient_key(each.patient_id) or each.record_id, (each.predicted_at, seen)
             )
     oldest_first = [list(reversed(patients.values())) for patients in found.values()]
     return [Track([at for at, _ in points], [seen for _, seen in points]) for points in oldest_first]
@@ -73,8 +76,6 @@ def figures(observations: Sequence[Observation]) -> Figures:
     errors = [each.observed - each.predicted for each in observations]
     bias, low, high = fmean(errors), None, None
     if len(errors) > 1:
-        from scipy.special import stdtrit
-
         half = float(stdtrit(len(errors) - 1, 0.975)) * stdev(errors) / math.sqrt(len(errors))
         low, high = bias - half, bias + half
     bounded = drift.with_intervals(observations)
@@ -110,9 +111,18 @@ def years(clinic: Clinic, session: Session, tool: str) -> list[Year]:
     ]
 
 
+def _last_change(session: Session) -> object:
+    """A value that changes whenever outcomes are added, erased or restored."""
+    added = select(func.max(RecordEntry.id))
+    removals = select(AuditEntry.at).where(
+        AuditEntry.subject == "", AuditEntry.action.in_(("patient.erase", "database.restore"))
+    )
+    return session.scalar(added), session.scalar(removals.order_by(AuditEntry.id.desc()).limit(1))
+
+
 def drifting(clinic: Clinic, session: Session) -> Iterator[tuple[ModelVersion, list[str]]]:
     """Each active version that shows signs of drift, with them."""
-    newest = session.scalar(select(func.max(RecordEntry.id)))
+    newest = _last_change(session)
     for tool in clinic.tools:
         for model_id in registry.active_ids(session, tool).values():
             if model_id not in _DRIFTS or _DRIFTS[model_id][0] != newest:

@@ -2,38 +2,52 @@
 
 import shutil
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from sqlalchemy import delete, func, select
-from sqlalchemy.orm import Session, undefer
+from pydantic import field_validator
+from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session
 
+from app.clinic.accounts.orm import Credential
 from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.audit import audit
-from app.clinic.cases import cases
-from app.clinic.cases.orm import SetAside, StoredCase
+from app.clinic.cases import cases, inbox
+from app.clinic.cases.orm import Alias, StoredCase
 from app.clinic.clinic import CHART_FOLDER, Clinic
 from app.clinic.cohorts import cohorts
-from app.clinic.cohorts.orm import Member
-from app.clinic.records.orm import IssuedReport, Record, RecordTerm
-from app.clinic.records.search import id_term
+from app.clinic.cohorts.orm import Cohort, Member, MemberFile
+from app.clinic.jobs.orm import Job
+from app.clinic.patients import index
+from app.clinic.patients.holdings import Holdings, holdings, loose_files
+from app.clinic.patients.mentions import Mentions, may_identify
+from app.clinic.records.orm import Record
 from app.clinic.storage.database import lock
-from app.clinic.storage.stored_files import remove_unnamed
-from app.errors import InputError
-from app.formats.patient import Patient
+from app.clinic.storage.leftovers import erase_leftovers
+from app.clinic.storage.stored_files import named_files, remove_unnamed
+from app.errors import ConflictError, InputError
+from app.formats.patient import Patient, patient_key
 from app.toolkit.contract.inputs import Inputs, entry
 
+REDACTED = "(It named a patient who was erased.)"
+# Text in rows that aren't the patient's. Where it names them, the row stays and the text goes.
+_FREE_TEXT = (Cohort.name, Member.place, Member.reason, MemberFile.name, Job.message, Credential.label)
 _UPLOAD_SECONDS = 3600
 
 
 class Whom(Inputs):
     patient_id: str = entry(
         "Patient ID",
-        hint="Exactly as it is stored. For files that have none, give the ID in the case's address.",
+        hint="With its leading zeros. For files that have none, give the ID in the case's address.",
         min_length=1,
         max_length=200,
     )
+
+    @field_validator("patient_id")
+    @classmethod
+    def _visible(cls, patient_id: str) -> str:
+        if not patient_key(patient_id):
+            raise InputError("The ID has only invisible characters.", "Type it.", field="patient_id")
+        return patient_id
 
 
 class Erasure(Whom):
@@ -44,98 +58,82 @@ class Erasure(Whom):
 
 
 @dataclass(frozen=True)
-class Holdings:
-    cases: Sequence[StoredCase]
-    records: Sequence[Record]
-    studies: Sequence[Record]  # a record can't be changed, so a study that holds their values goes whole
-    set_aside: Sequence[SetAside]
-    cohort_rows: int
-
-    @property
-    def identities(self) -> set[Patient]:
-        return {each.patient for each in self.cases} | {each.patient for each in self.records}
-
-    @property
-    def counts(self) -> dict[str, int]:
-        lists = {
-            "cases": self.cases,
-            "records": self.records,
-            "studies": self.studies,
-            "set_aside": self.set_aside,
-        }
-        return {name: len(found) for name, found in lists.items()} | {"cohort_rows": self.cohort_rows}
+class Erased:
+    counts: dict[str, int]  # of each kind of row and file
+    finished: bool  # False while a running backup holds old pages, which go as soon as it ends
 
 
-def holdings(session: Session, patient_id: str) -> Holdings:
-    # Files with no ID of their own are this patient's if a record of theirs was made from them.
-    their_records = select(Record.case_id).where(Record.patient_id == patient_id)
-    theirs = (
-        (StoredCase.patient_id == patient_id)
-        | (StoredCase.id == patient_id)
-        | StoredCase.id.in_(their_records)
-    )
-    stored = session.scalars(select(StoredCase).where(theirs)).all()
-    records = select(Record).options(undefer(Record.basis))
-    own = (Record.patient_id == patient_id) | Record.case_id.in_([case.id for case in stored])
-    studies = records.join(RecordTerm).where(RecordTerm.term == id_term(patient_id), ~own)
-    theirs_aside = (SetAside.patient_id == patient_id) | SetAside.case_id.in_([case.id for case in stored])
-    return Holdings(
-        stored,
-        session.scalars(records.where(own)).all(),
-        [study for study in session.scalars(studies) if patient_id in study.basis["study_patients"]],
-        session.scalars(select(SetAside).where(theirs_aside)).all(),
-        session.scalar(select(func.count()).where(Member.patient_id == patient_id)) or 0,
-    )
-
-
-def erase(clinic: Clinic, actor: Actor, asked: Erasure) -> dict[str, int]:
+def erase(clinic: Clinic, actor: Actor, asked: Erasure) -> Erased:
+    """Erase all that is stored of a patient."""
     actor.require(Permission.ADMINISTER)
-    if asked.confirm_patient_id != asked.patient_id:
+    if patient_key(asked.confirm_patient_id) != patient_key(asked.patient_id):
         raise InputError("The two IDs differ.", "Type the patient's ID again.", field="confirm_patient_id")
+    with clinic.reading() as session:
+        held = holdings(session, asked.patient_id)
+    files = loose_files(clinic, held)
+    _check(asked, held, bool(files))
+    # Another patient's object was set aside only for sharing a UID with these files.
+    for aside in held.others_set_aside:
+        inbox.settle(clinic, actor, aside.sha256, keep=True)
     with clinic.transaction() as session:
         lock(session, "files")
         held = holdings(session, asked.patient_id)
-        if not any(held.counts.values()):
-            raise InputError(
-                "Nothing is stored under that ID.", "Check it, with its zeros.", field="patient_id"
-            )
-        _check_reason(asked, held)
-        records = [*held.records, *held.studies]
-        record_ids, case_ids = [record.id for record in records], [case.id for case in held.cases]
-        released = {
-            *(file.sha256 for case in held.cases for file in case.files),
-            *(sha256 for record in records for sha256 in record.basis["exports"].values()),
-            *session.scalars(select(IssuedReport.sha256).where(IssuedReport.record_id.in_(record_ids))),
-            *(aside.sha256 for aside in held.set_aside),
-            *cohorts.erase_patient(session, actor, asked.patient_id),
-        }
-        session.execute(delete(SetAside).where(SetAside.sha256.in_([each.sha256 for each in held.set_aside])))
-        session.execute(delete(Record).where(Record.id.in_(record_ids)))
-        session.execute(delete(StoredCase).where(StoredCase.id.in_(case_ids)))
-        details: dict[str, Any] = {"records": record_ids, "cases": case_ids, "cohort_rows": held.cohort_rows}
-        audit.log(session, actor, "patient.erase", reason=asked.reason, **details)
+        if held.others_set_aside:
+            raise ConflictError("More files arrived just now, so nothing was erased.", "Erase again.")
+        counts = held.counts
+        named_before = named_files(session.connection())
+        cohorts.note_erasure(session, actor, held.rows[Member])
+        audit.log(
+            session,
+            actor,
+            "patient.erase",
+            reason=asked.reason,
+            records=[record.id for record in held.rows[Record]],
+            cases=[case.id for case in held.rows[StoredCase]],
+            cohort_rows=counts["cohort_rows"],
+        )
+        _delete_rows(session, held)
+        _redact(session, held.mentions)
         # Before the commit: if this is interrupted, the rows remain and the erasure can be run again.
-        remove_unnamed(clinic, session, released)
-    _clear_copies(clinic)
-    return held.counts
+        remove_unnamed(clinic, session, named_before)
+    for path in files.get("unsaved_studies", ()):
+        path.unlink(missing_ok=True)
+    _clear_caches(clinic)
+    return Erased(
+        counts | {kind: len(paths) for kind, paths in files.items()}, erase_leftovers(clinic, held.spellings)
+    )
 
 
-def _check_reason(asked: Erasure, held: Holdings) -> None:
-    words = set(asked.reason.casefold().replace(",", " ").replace(".", " ").split())
-    names = {
-        word for patient in held.identities for word in patient.name.casefold().replace(",", " ").split()
-    }
-    if words & ({asked.patient_id.casefold()} | {name for name in names if len(name) > 3} - {"patient"}):
+def _check(asked: Erasure, held: Holdings, has_files: bool) -> None:
+    if not (has_files or any(held.counts.values())):
+        raise InputError("Nothing is stored under that ID.", "Check it, with its zeros.", field="patient_id")
+    if may_identify(asked.reason, {Patient(asked.patient_id), *held.identities}):
         remedy = "Reword it: the audit log is kept for good."
-        raise InputError("The reason holds the patient's ID or name.", remedy, field="reason")
+        raise InputError("The reason holds the patient's ID, name or birth date.", remedy, field="reason")
 
 
-def _clear_copies(clinic: Clinic) -> None:
+def _delete_rows(session: Session, held: Holdings) -> None:
+    for store, rows in held.rows.items():
+        column = store.item_column()
+        session.execute(delete(store).where(column.in_([getattr(row, column.name) for row in rows])))
+    for store in held.rows:
+        index.prune(session, store)
+
+
+def _redact(session: Session, mentions: Mentions) -> None:
+    for column in _FREE_TEXT:
+        naming = list(filter(mentions, session.scalars(select(column).distinct())))
+        session.execute(update(column.class_).where(column.in_(naming)).values({column: REDACTED}))
+    for cohort in session.scalars(select(Cohort)):
+        cohort.notes = [REDACTED if mentions(note) else note for note in cohort.notes]
+    for alias in session.scalars(select(Alias)):
+        if mentions(alias.name):
+            session.delete(alias)
+
+
+def _clear_caches(clinic: Clinic) -> None:
     cases.forget_loaded()
     shutil.rmtree(clinic.folder(CHART_FOLDER), ignore_errors=True)
     for upload in clinic.folder("incoming").iterdir():  # what a killed server left
         if upload.exists() and time.time() - upload.stat().st_mtime > _UPLOAD_SECONDS:
             shutil.rmtree(upload, ignore_errors=True)
-    if clinic.engine.dialect.name == "sqlite":
-        with clinic.engine.connect() as connection:
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")  # the log holds the old pages

@@ -1,14 +1,17 @@
-"""The tables of records, their search terms, their entries and their issued PDFs."""
+"""The tables of records, their entries and their issued PDFs."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ForeignKey, Index, LargeBinary, Text
+from sqlalchemy import ColumnElement, ForeignKey, Index, LargeBinary
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.clinic.cases import orm  # noqa: F401 (a foreign key needs it)
+from app.clinic.patients.mentions import strings_in
 from app.clinic.patients.orm import OfPatient
 from app.clinic.storage.schema import Base, now
+from app.formats.patient import Patient
 
 
 class Record(OfPatient, Base):
@@ -38,23 +41,24 @@ class Record(OfPatient, Base):
         LargeBinary, deferred=True, deferred_group="content"
     )  # zlib JSON
 
+    @classmethod
+    def unattributed(cls) -> ColumnElement[bool]:
+        return cls.study != ""
 
-class RecordTerm(Base):
-    """A word to find a record by. Its index is in the order of a search's list, so it reads one page."""
+    @property
+    def position(self) -> int:
+        return self.number
 
-    __tablename__ = "record_terms"
-    __table_args__ = {"sqlite_with_rowid": False}  # one page less for each save to write
+    def audit_subjects(self) -> Iterable[str]:
+        return filter(None, (self.id, self.case_id))
 
-    record_number: Mapped[int] = mapped_column(
-        ForeignKey("records.number", ondelete="CASCADE"), primary_key=True
-    )
-    # A prefix is a range only where text sorts by its bytes.
-    term: Mapped[str] = mapped_column(
-        Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True
-    )
+    def patients(self) -> Iterable[Patient]:
+        """Its patient, or those of a study. A study is also found by its name."""
+        return (self.patient, Patient(name=self.study), *map(Patient, self.basis["study_patients"]))
 
-
-Index("ix_record_terms_search", RecordTerm.term, RecordTerm.record_number.desc())
+    def free_text(self) -> Iterable[str]:
+        yield from (each["where"] for each in self.inputs.get("left_out", ()))
+        yield " | ".join(set(strings_in([self.study, self.inputs, self.basis["files"]])))
 
 
 class RecordEntry(Base):
@@ -71,7 +75,7 @@ class RecordEntry(Base):
     at: Mapped[datetime] = mapped_column(default=now)
 
 
-class IssuedReport(Base):
+class IssuedPdf(Base):
     """A record's PDF as it was issued. A new decision or outcome calls for a new issue."""
 
     __tablename__ = "record_reports"

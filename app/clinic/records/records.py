@@ -1,86 +1,75 @@
 """Saving a result as an immutable record, and reading it back."""
 
-import hashlib
 import zlib
 from typing import Any
 
-from sqlalchemy import insert, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session, undefer_group
 
 from app import __version__
 from app.clinic.accounts.roles import Actor
 from app.clinic.audit import audit
-from app.clinic.cases import aliases
+from app.clinic.cases import aliases, cases
 from app.clinic.cases.orm import CaseFile, StoredCase
 from app.clinic.clinic import Clinic
+from app.clinic.patients import index
 from app.clinic.patients.orm import patient_columns
 from app.clinic.records.answering import Evaluation
-from app.clinic.records.orm import Record, RecordEntry, RecordTerm
-from app.clinic.records.search import terms_for
+from app.clinic.records.orm import Record, RecordEntry
+from app.clinic.request_keys import request_key
 from app.clinic.storage.database import lock
-from app.clinic.storage.schema import new_id, now
+from app.clinic.storage.schema import new_id
 from app.errors import NotFoundError
 from app.toolkit.contract.mapping import named
 from app.toolkit.display.presentation import Presentation
 
-_INSERT_RECORD = insert(Record).returning(Record.number)
-_INSERT_TERMS = insert(RecordTerm)
-
 
 def save(clinic: Clinic, actor: Actor, evaluation: Evaluation, key: str | None = None) -> Record:
-    """Saving the same thing twice under one `key`, as a double click or a retry does, makes one record."""
+    """Save a result as a record. The same result under the same `key`, as from a retry, is saved once."""
     setting, answer, patient = evaluation.setting, evaluation.answer, evaluation.patient
     analysis, presentation = setting.analysis, answer.present()
     study, study_patients = analysis.study(evaluation.inputs) if analysis.study else ("", ())
     needs = analysis.structures(setting.context.model) if analysis.structures and setting.stored_case else ()
     mapping = {need.field: named(getattr(evaluation.inputs, need.field)) for need in needs}
-    basis: dict[str, Any] = _basis(evaluation) | {
-        "mapping": mapping,
-        "exports": {name: clinic.files.put(data) for name, data in answer.files().items()},
-        "study_patients": sorted(set(study_patients)),
-    }
-    row: dict[str, Any] = {
-        "id": _keyed_id(actor, evaluation, key) if key else new_id(),
-        "tool": analysis.tool,
-        "kind": analysis.kind,
-        "title": analysis.title,
-        "study": study,
-        "headline": presentation.headline,
-        "simulated": clinic.demo or any(n.code.startswith("simulated") for n in answer.result.warnings),
-        "decidable": bool(answer.choices),
-        "case_id": setting.stored_case.id if setting.stored_case else None,
-        "model_id": setting.model.version.id if setting.model else None,
+    exports = answer.files()
+    record = Record(
+        id=_keyed_id(actor, evaluation, key) or new_id(),
+        tool=analysis.tool,
+        kind=analysis.kind,
+        title=analysis.title,
+        study=study,
+        headline=presentation.headline,
+        simulated=clinic.demo or any(n.code.startswith("simulated") for n in answer.result.warnings),
+        decidable=bool(answer.choices),
+        case_id=setting.stored_case.id if setting.stored_case else None,
+        model_id=setting.model.version.id if setting.model else None,
         **patient_columns(patient),
-        "user_name": actor.name,
-        "created_at": now(),
-        "inputs": evaluation.inputs.model_dump(mode="json"),
-        "outputs": answer.result.model_dump(mode="json"),
-        "basis": basis,
-        "presentation": zlib.compress(presentation.model_dump_json().encode(), 1),
-    }
-    terms = terms_for([patient.id, *basis["study_patients"]], [patient.name, study])
+        user_name=actor.name,
+        inputs=evaluation.inputs.model_dump(mode="json"),
+        outputs=answer.result.model_dump(mode="json"),
+        basis=_basis(evaluation) | {"mapping": mapping, "study_patients": sorted(set(study_patients))},
+        presentation=zlib.compress(presentation.model_dump_json().encode(), 1),
+    )
     finding = answer.finding().model_dump(mode="json") if answer.finding else None
-    with clinic.plain_transaction() as connection:
-        if key:
-            lock(connection, row["id"])
-            with Session(connection) as session:
-                if earlier := _find(session, row["id"]):
-                    return earlier
-        number = connection.execute(_INSERT_RECORD, row).scalar_one()
-        if terms:
-            connection.execute(_INSERT_TERMS, [{"record_number": number, "term": term} for term in terms])
+    with clinic.transaction() as session:
+        # No erasure runs until this commits, and one that has just run left no case to save a record of.
+        lock(session, "files", shared=True)
+        lock(session, record.id)
+        if earlier := _find(session, record.id):
+            return earlier
+        if record.case_id:
+            cases.get(session, record.case_id)
+        record.basis["exports"] = {name: clinic.files.put(data) for name, data in exports.items()}
+        session.add(record)
+        session.flush()
         if finding:
             outcome = {"kind": "outcome", "values": {}, "finding": finding}
-            connection.execute(
-                insert(RecordEntry).values(record_id=row["id"], user_name=actor.name, **outcome)
-            )
+            session.add(RecordEntry(record_id=record.id, user_name=actor.name, **outcome))
         if needs and setting.context.case:
-            names = setting.context.case.structure_set(row["inputs"]["structure_set"]).names
-            with Session(connection) as session:
-                aliases.learn(session, actor, needs, mapping, names, patient)
-                session.flush()
-        audit.log(connection, actor, "record.save", row["id"], kind=analysis.kind, model=row["model_id"])
-    return Record(number=number, **row)
+            names = setting.context.case.structure_set(record.inputs["structure_set"]).names
+            aliases.learn(session, actor, needs, mapping, names, patient)
+        audit.log(session, actor, "record.save", record.id, kind=analysis.kind, model=record.model_id)
+    return record
 
 
 def _basis(evaluation: Evaluation) -> dict[str, Any]:
@@ -98,12 +87,13 @@ def _basis(evaluation: Evaluation) -> dict[str, Any]:
     }
 
 
-def _keyed_id(actor: Actor, evaluation: Evaluation, key: str) -> str:
+def _keyed_id(actor: Actor, evaluation: Evaluation, key: str | None) -> str | None:
     # The content counts too: going back, changing a value and saving again is a new record.
     setting = evaluation.setting
     case_id = setting.stored_case and setting.stored_case.id
-    parts = (actor.name, key, setting.analysis.kind, case_id, vars(evaluation.patient), evaluation.inputs)
-    return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()[:24]
+    content = (setting.analysis.kind, case_id, vars(evaluation.patient), evaluation.inputs)
+    hashed = request_key(actor, key, *content)
+    return hashed and hashed[:24]
 
 
 def _find(session: Session, record_id: str) -> Record | None:
@@ -134,16 +124,16 @@ def newer_contours(session: Session, record: Record) -> str | None:
     own = session.get(CaseFile, (record.case_id, min(used))) if used and record.case_id else None
     if own is None:
         return None
-    same_patient = (StoredCase.patient_id == record.patient_id) if record.patient_id else False
+    theirs = (StoredCase.id == record.case_id) | index.of_patient(StoredCase, record.patient_id)
     later = (
         select(CaseFile.case_id)
         .join(StoredCase)
         .where(
-            (StoredCase.id == record.case_id) | same_patient,
+            theirs,
             CaseFile.kind == "structures",
             CaseFile.frame_of_reference == own.frame_of_reference,
-            CaseFile.added_at > own.added_at,
+            CaseFile.arrival > own.arrival,
             CaseFile.sha256.not_in([file["sha256"] for file in record.basis["files"]]),
         )
     )
-    return session.scalar(later.order_by(CaseFile.added_at.desc()).limit(1))
+    return session.scalar(later.order_by(CaseFile.arrival.desc()).limit(1))

@@ -7,8 +7,10 @@ import app.clinic.cohorts.orm
 import app.clinic.commissioning_runs
 import app.clinic.jobs.orm
 import app.clinic.models.orm
+import app.clinic.patients.orm
 import app.clinic.policies
-import app.clinic.records.orm  # noqa: F401
+import app.clinic.records.orm
+import app.clinic.request_keys  # noqa: F401
 from app.clinic.storage.schema import Base
 
 METADATA = Base.metadata

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args, get_origin
 from app.errors import AmbiguousError, ForedoseError, InputError
 from app.formats.cases.case import Case
 from app.formats.limits import Limit
-from app.formats.patient import identifying
+from app.formats.patient import identifying, patient_key
 from app.formats.sources import Source
 from app.formats.tables.csv_export import write_csv
 from app.formats.tables.roles import may_be_summary
@@ -188,15 +188,20 @@ def error_entry(error: ForedoseError) -> Entry:
     return Entry(error.file or "", reason=f"{error.cause} {error.remedy}")
 
 
+def _values_of(entry: Entry) -> Row | None:
+    """A row without its ID, which two rows of one patient may spell differently."""
+    return entry.row and entry.row.model_copy(update={"patient_id": None})
+
+
 def without_duplicates(entries: Sequence[Entry]) -> list[Entry]:
     """A patient counts once, or validation would test on what it trained on. Rows with no ID all count."""
     by_patient: dict[str, list[int]] = defaultdict(list)
     for index, entry in enumerate(entries):
         if entry.row is not None and (patient_id := identifying(entry.patient_id or "")):
-            by_patient[patient_id].append(index)
+            by_patient[patient_key(patient_id)].append(index)
     settled = list(entries)
     for first, *repeats in by_patient.values():
-        if all(entries[index].row == entries[first].row for index in repeats):
+        if all(_values_of(entries[index]) == _values_of(entries[first]) for index in repeats):
             reason = f"It repeats {entries[first].place}."
         else:
             places = ", ".join(entries[index].place for index in [first, *repeats][:5])

@@ -1,14 +1,17 @@
 """A user's own password and API tokens."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Header, Request, Response
 
 from app.clinic.accounts import credentials, sign_in
 from app.clinic.accounts.accounts import PasswordChange
 from app.clinic.accounts.credentials import NewToken
 from app.clinic.accounts.orm import Credential
+from app.clinic.accounts.roles import Actor
 from app.clinic.clinic import Clinic
+from app.clinic.request_keys import request_key
+from app.clinic.storage.schema import new_id
 from app.ui.access import Posted, TheClinic, User
 from app.ui.forms.form import Form
 from app.ui.rendering.pages import redirect, render
@@ -28,7 +31,7 @@ def _show(
     password, token = password or Form(PasswordChange), token or Form(NewToken)
     with clinic.reading() as session:
         tokens = credentials.tokens(session, request.state.actor.name)
-    values = {"password": password, "token": token, "tokens": tokens, "secret": secret}
+    values = {"password": password, "token": token, "tokens": tokens, "secret": secret, "key": new_id()}
     return render(request, "accounts/account.html", max(password.status, token.status), **values)
 
 
@@ -48,11 +51,16 @@ def password_form(request: Request, clinic: TheClinic, actor: User, posted: Post
     return _show(request, clinic, password=form)
 
 
+def _create(clinic: Clinic, actor: Actor, new: NewToken, given_key: str | None) -> tuple[Credential, str]:
+    key = request_key(actor, given_key, new)
+    return credentials.create_token(clinic, actor, actor.name, new.label, new.expires_in_days, key)
+
+
 @pages.post("/account/tokens")
 def token_form(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
     form = Form(NewToken, posted)
     with form.catching():
-        _, secret = credentials.create_token(clinic, actor, actor.name, form.parse().label)
+        _, secret = _create(clinic, actor, form.parse(), str(posted.get("key", "")))
         return _show(request, clinic, secret=secret)
     return _show(request, clinic, token=form)
 
@@ -64,7 +72,7 @@ def revoke_form(token_id: str, clinic: TheClinic, actor: User) -> Response:
 
 
 def token_json(token: Credential) -> dict[str, Any]:
-    return {"id": token.id, "label": token.label, "created_at": token.created_at, "used_at": token.used_at}
+    return {name: getattr(token, name) for name in ("id", "label", "created_at", "used_at", "expires_at")}
 
 
 @api.get("/account")
@@ -80,9 +88,11 @@ def change_your_password(change: PasswordChange, request: Request, clinic: TheCl
 
 
 @api.post("/tokens", status_code=201)
-def create_a_token(new: NewToken, clinic: TheClinic, actor: User) -> dict[str, Any]:
-    """Its secret is given only here."""
-    token, secret = credentials.create_token(clinic, actor, actor.name, new.label)
+def create_a_token(
+    new: NewToken, clinic: TheClinic, actor: User, idempotency_key: Annotated[str | None, Header()] = None
+) -> dict[str, Any]:
+    """Its secret is given only here, so a retry with the same `Idempotency-Key` is refused."""
+    token, secret = _create(clinic, actor, new, idempotency_key)
     return token_json(token) | {"token": secret}
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from app.clinic.accounts import accounts, credentials, orm
+from app.clinic.accounts import accounts, credentials, lockout, orm
 from app.clinic.accounts.accounts import NewUser, UserChange
 from app.clinic.clinic import Clinic
 from app.ui.access import Admin, Posted, TheClinic
@@ -18,15 +18,24 @@ api = APIRouter(prefix="/users", tags=["Users"])
 
 def _show_all(request: Request, clinic: Clinic, form: Form[NewUser]) -> Response:
     with clinic.reading() as session:
-        return render(request, "admin/users.html", form.status, users=accounts.users(session), form=form)
+        users = accounts.users(session)
+        locked = {user.name for user in users if lockout.is_locked(session, user.name)}
+    return render(request, "admin/users.html", form.status, users=users, locked=locked, form=form)
 
 
 def _show_one(request: Request, clinic: Clinic, name: str, form: Form[UserChange] | None = None) -> Response:
     with clinic.reading() as session:
         user = accounts.get(session, name)
-        tokens = credentials.tokens(session, user.name)
-    form = form or Form(UserChange, {"roles": user.roles, "active": user.active})
-    return render(request, "admin/user.html", form.status, user=user, tokens=tokens, form=form)
+        values = {
+            "tokens": credentials.tokens(session, user.name),
+            "locked": lockout.is_locked(session, user.name),
+        }
+    form = form or Form(UserChange)
+    # A stale page comes back with the user as they are now, so that saving again doesn't undo that unseen.
+    if form["version"].text != user.version:
+        for field in "roles", "active", "version":
+            form.set(field, getattr(user, field))
+    return render(request, "admin/user.html", form.status, user=user, form=form, **values)
 
 
 @pages.get("")
@@ -59,8 +68,13 @@ def user_form(name: str, request: Request, clinic: TheClinic, actor: Admin, post
     return _show_one(request, clinic, name, form)
 
 
+@pages.post("/{name}/unlock")
+def unlock_form(name: str, clinic: TheClinic, actor: Admin) -> Response:
+    return redirect("/admin/users", f"{accounts.unlock(clinic, actor, name).name} can sign in again.")
+
+
 def _user_json(user: orm.User) -> dict[str, Any]:
-    return {"name": user.name, "roles": user.roles, "active": user.active}
+    return {"name": user.name, "roles": user.roles, "active": user.active, "version": user.version}
 
 
 @api.get("")
@@ -68,6 +82,7 @@ def list_users(clinic: TheClinic, _: Admin) -> list[dict[str, Any]]:
     with clinic.reading() as session:
         return [
             _user_json(user)
+            | {"locked_out": lockout.is_locked(session, user.name)}
             | {"tokens": [token_json(each) for each in credentials.tokens(session, user.name)]}
             for user in accounts.users(session)
         ]
@@ -81,3 +96,9 @@ def create_a_user(new: NewUser, clinic: TheClinic, actor: Admin) -> dict[str, An
 @api.put("/{name}")
 def change_a_user(name: str, change: UserChange, clinic: TheClinic, actor: Admin) -> dict[str, Any]:
     return _user_json(accounts.change(clinic, actor, name, change))
+
+
+@api.post("/{name}/unlock", status_code=204)
+def unlock_a_user(name: str, clinic: TheClinic, actor: Admin) -> None:
+    """Lifts a lockout after too many wrong passwords."""
+    accounts.unlock(clinic, actor, name)

@@ -1,9 +1,10 @@
 """The API of cohorts and training."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, File, Form, Response, UploadFile
+from fastapi import APIRouter, Body, Depends, File, Form, Header, Request, Response, UploadFile
 from pydantic import JsonValue, TypeAdapter, ValidationError
 
 from app.clinic.clinic import Clinic
@@ -11,6 +12,7 @@ from app.clinic.cohorts import cohorts, from_cases, imports
 from app.clinic.cohorts.cohorts import Naming, SetAside
 from app.clinic.cohorts.imports import Preview
 from app.clinic.models import drafts
+from app.clinic.request_keys import request_key
 from app.errors import InputError
 from app.toolkit.contract.inputs import entry, validate
 from app.toolkit.models.cohort_rows import without_duplicates
@@ -40,6 +42,20 @@ api.get("/{cohort_id}/export", response_class=Response)(export_a_cohort)
 
 class Collecting(Naming):
     tool: str = entry("Tool", max_length=40)
+
+
+def _keying(
+    request: Request,
+    actor: ModelBuilder,
+    idempotency_key: Annotated[
+        str | None, Header(description="A retry of the same request with the same key makes nothing new.")
+    ] = None,
+) -> Callable[..., str | None]:
+    return partial(request_key, actor, idempotency_key, request.url.path)
+
+
+# Called with the request's content, it gives the key under which the request is carried out once.
+Keying = Annotated[Callable[..., str | None], Depends(_keying)]
 
 
 def _object(text: str, field: str, values: Any = str) -> dict[str, Any]:
@@ -110,14 +126,14 @@ def import_a_table(
     file: TableFile,
     clinic: TheClinic,
     actor: ModelBuilder,
+    key_of: Keying,
     columns: Columns = "{}",
     units: Units = "{}",
 ) -> dict[str, Any]:
     name = validate(Naming, {"name": name}).name
-    return _read(
-        clinic,
-        imports.from_table(clinic, actor, tool, name, _preview(clinic, tool, file, columns, units)).id,
-    )
+    seen = _preview(clinic, tool, file, columns, units)
+    key = key_of(tool, name, seen.entries)
+    return _read(clinic, imports.from_table(clinic, actor, tool, name, seen, key=key).id)
 
 
 @api.post("/dicom", status_code=202)
@@ -127,18 +143,22 @@ def import_dicom_files(
     files: Files,
     clinic: TheClinic,
     actor: ModelBuilder,
+    key_of: Keying,
     options: Annotated[str, Form(description="A JSON object; see /cohorts/schemas/{tool}.")] = "{}",
 ) -> dict[str, Any]:
     """The job that reads them, whose `cohort_id` is the new cohort."""
     name = validate(Naming, {"name": name}).name
     chosen = validate(from_cases.extraction_of(clinic, tool).options, _object(options, "options", JsonValue))
     with uploaded(clinic, files) as sources:
-        return job_json(from_cases.from_cases(clinic, actor, tool, name, sources, chosen))
+        key = key_of(tool, name, chosen, [source.sha256 for source in sources])
+        return job_json(from_cases.from_cases(clinic, actor, tool, name, sources, chosen, key))
 
 
 @api.post("/outcomes", status_code=201)
-def collect_outcomes(given: Collecting, clinic: TheClinic, actor: ModelBuilder) -> dict[str, Any]:
-    return _read(clinic, imports.from_outcomes(clinic, actor, given.tool, given.name).id)
+def collect_outcomes(
+    given: Collecting, clinic: TheClinic, actor: ModelBuilder, key_of: Keying
+) -> dict[str, Any]:
+    return _read(clinic, imports.from_outcomes(clinic, actor, given.tool, given.name, key_of(given)).id)
 
 
 @api.get("/{cohort_id}")
@@ -168,33 +188,34 @@ def take_a_row_back(cohort_id: str, row_id: RowNumber, clinic: TheClinic, actor:
 
 @api.post("/{cohort_id}/files", status_code=202)
 def add_files_to_a_cohort(
-    cohort_id: str, files: Files, clinic: TheClinic, actor: ModelBuilder
+    cohort_id: str, files: Files, clinic: TheClinic, actor: ModelBuilder, key_of: Keying
 ) -> dict[str, Any]:
     with uploaded(clinic, files) as sources:
-        return job_json(from_cases.add_cases(clinic, actor, cohort_id, sources))
+        key = key_of([source.sha256 for source in sources])
+        return job_json(from_cases.add_cases(clinic, actor, cohort_id, sources, key))
 
 
 @api.post("/{cohort_id}/reading", status_code=202)
 def read_the_files_again(
-    cohort_id: str, clinic: TheClinic, actor: ModelBuilder, options: Options = None
+    cohort_id: str, clinic: TheClinic, actor: ModelBuilder, key_of: Keying, options: Options = None
 ) -> dict[str, Any]:
     """With other options, every patient's. Without any, those of the patients who failed or weren't read."""
     chosen = None if options is None else validate(reading_options(clinic, cohort_id), options)
-    return job_json(from_cases.read_again(clinic, actor, cohort_id, chosen))
+    return job_json(from_cases.read_again(clinic, actor, cohort_id, chosen, key_of(chosen)))
 
 
 @api.post("/{cohort_id}/training", status_code=202)
 def train_a_draft(
-    cohort_id: str, clinic: TheClinic, actor: ModelBuilder, options: Options = None
+    cohort_id: str, clinic: TheClinic, actor: ModelBuilder, key_of: Keying, options: Options = None
 ) -> dict[str, Any]:
     """The job. Once it is done, its `model_id` is the draft."""
     chosen = validate(trainer_for(clinic, cohort_id).options, options or {})
-    return job_json(drafts.start_training(clinic, actor, cohort_id, chosen))
+    return job_json(drafts.start_training(clinic, actor, cohort_id, chosen, key_of(chosen)))
 
 
 @api.post("/{cohort_id}/copy", status_code=201)
-def copy_a_cohort(cohort_id: str, clinic: TheClinic, actor: ModelBuilder) -> dict[str, Any]:
-    return _read(clinic, cohorts.copy(clinic, actor, cohort_id).id)
+def copy_a_cohort(cohort_id: str, clinic: TheClinic, actor: ModelBuilder, key_of: Keying) -> dict[str, Any]:
+    return _read(clinic, cohorts.copy(clinic, actor, cohort_id, key_of()).id)
 
 
 @api.delete("/{cohort_id}", status_code=204)

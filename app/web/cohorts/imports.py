@@ -25,7 +25,7 @@ from app.ui.forms.uploads import uploaded
 from app.ui.rendering.pages import download, redirect, render
 from app.web.cohorts.display import shown_values
 
-# Its module sorts before cohorts.py, so these paths are tried before /cohorts/{cohort_id}.
+# It is included first, so these paths are tried before /cohorts/{cohort_id}.
 pages = APIRouter(prefix="/cohorts")
 
 _RECENT_COHORTS = 5

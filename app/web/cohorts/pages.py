@@ -51,7 +51,7 @@ def _show(
         values = {
             "left_out": page_of(partial(cohorts.members, session, cohort_id, False), left_page),
             "first_case": (page - 1) * PAGE_SIZE + 1,
-            "running": [(job, jobs.unattended(session, job)) for job in running],
+            "running": [(job, jobs.lacks_worker(clinic, job)) for job in running],
             "past": [job for job in jobs.recent(session, 1, cohort_id=cohort_id) if job.state == "failed"],
             "versions": registry.trained_on(session, cohort_id),
         }

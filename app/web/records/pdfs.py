@@ -10,7 +10,7 @@ from app.clinic import policies
 from app.clinic.clinic import Clinic
 from app.clinic.records import entries as record_entries
 from app.clinic.records import issued_pdfs, records
-from app.clinic.records.orm import IssuedReport, Record, RecordEntry
+from app.clinic.records.orm import IssuedPdf, Record, RecordEntry
 from app.notices import Notice
 from app.toolkit.contract.analysis import Finding
 from app.toolkit.display.presentation import Block, Facts, Section, Text
@@ -43,7 +43,7 @@ def download_the_report(
 
 
 def _draw(
-    clinic: Clinic, record: Record, entries: Sequence[RecordEntry], outdated: bool, issue: IssuedReport
+    clinic: Clinic, record: Record, entries: Sequence[RecordEntry], outdated: bool, issue: IssuedPdf
 ) -> bytes:
     from app.ui.rendering.pdf import Report, pdf_of
 

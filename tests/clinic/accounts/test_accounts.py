@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select, update
 
-from app.clinic.accounts import accounts, credentials, sign_in
+from app.clinic.accounts import accounts, credentials, lockout, sign_in
 from app.clinic.accounts.accounts import NewUser, PasswordChange, UserChange
 from app.clinic.accounts.orm import Credential, SignInAttempt
 from app.clinic.accounts.sign_in import SignIn
@@ -54,12 +54,12 @@ def test_guesses_are_limited_even_when_sent_at_once(clinic, user):
         return raised.type
 
     with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(guess, range(8))).count(InputError) == sign_in.PER_NAME_AND_ADDRESS
+        assert list(pool.map(guess, range(8))).count(InputError) == lockout.PER_NAME_AND_ADDRESS
     with pytest.raises(RateLimitError):
         attempt(clinic, PASSWORD)
     assert attempt(clinic, PASSWORD, address="elsewhere")
     with clinic.transaction() as session:
-        session.execute(update(SignInAttempt).values(at=now() - sign_in.WINDOW))
+        session.execute(update(SignInAttempt).values(at=now() - lockout.WINDOW))
     assert attempt(clinic, PASSWORD)
 
 

@@ -27,7 +27,7 @@ def test_the_migrations_build_the_declared_tables(clinic):
     with clinic.engine.connect() as connection:
         differences = compare_metadata(MigrationContext.configure(connection), METADATA)
     # Alembic can't compare the order of an index's columns on SQLite.
-    assert [each for each in differences if "ix_record_terms_search" not in repr(each)] == []
+    assert [each for each in differences if "ix_patient_index_search" not in repr(each)] == []
 
 
 @pytest.mark.both_engines

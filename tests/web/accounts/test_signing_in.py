@@ -3,7 +3,7 @@ import re
 import httpx2
 import pytest
 
-from app.clinic.accounts import sign_in
+from app.clinic.accounts import lockout
 from tests.support.processes import run_foredose, started
 from tests.support.web import text_of
 
@@ -59,7 +59,7 @@ def test_signing_in_returns_only_to_our_own_pages(stranger, wanted, reached):
 def test_wrong_passwords_are_slowed_and_never_shown(stranger):
     answers = [
         stranger.submit("/sign-in", {"name": "new", "password": "a wrong one"})
-        for _ in range(sign_in.PER_NAME_AND_ADDRESS + 1)
+        for _ in range(lockout.PER_NAME_AND_ADDRESS + 1)
     ]
     assert [answer.status_code for answer in answers[-2:]] == [422, 429]
     assert 'value="new"' in answers[0].text

@@ -2,7 +2,6 @@
 
 import pytest
 
-from app.clinic.cohorts import cohorts
 from app.clinic.records import entries
 from app.tools.spacer import simulate
 from tests.support import lifecycle
@@ -96,9 +95,10 @@ def test_dicom_is_read_in_pieces_and_again_with_other_names(clinic, api):
     job = finished(clinic, planner, planner.post(f"{url}/training"))
     assert planner.get(f"/api/v1/models/{job['model_id']}").json()["origin"] == "simulated"
 
-    with clinic.transaction() as session:
-        hashes = cohorts.erase_patient(session, actor("admin"), simulate.patient(2).id)
-    assert len(hashes) == 2 and all(clinic.files.path(each).exists() for each in hashes)
+    erased, stored = simulate.patient(2).id, set(clinic.files.folder.glob("*/*"))
+    asked = {"patient_id": erased, "confirm_patient_id": erased, "reason": "Consent withdrawn"}
+    assert api("admin").post("/api/v1/erasure", json=asked).json()["cohort_rows"] == 1
+    assert len(stored - set(clinic.files.folder.glob("*/*"))) == 2
     assert simulate.patient(2).id not in planner.get(f"{url}/rows").text
     cohort = planner.get(url).json()
     assert cohort["used"] == 2 and "They were case 2" in cohort["notes"][0]

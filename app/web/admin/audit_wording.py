@@ -1,0 +1,123 @@
+"""An audit entry in words."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from app.clinic import policies
+from app.clinic.audit.orm import AuditEntry
+from app.clinic.clinic import Clinic
+from app.ui.forms.form import Spec, specs_of
+
+_ACTIONS = {
+    "alias.add": "Added a structure alias",
+    "alias.remove": "Removed a structure alias",
+    "audit.export": "Exported the audit log",
+    "case.add_files": "Added files to a case",
+    "case.discard_changed": "Discarded a changed object",
+    "case.download": "Downloaded from a case",
+    "case.keep_changed": "Kept a changed object",
+    "case.set_aside": "Set a changed object aside",
+    "case.view": "Viewed a case",
+    "cohort.add_cases": "Added cases to a cohort",
+    "cohort.create": "Created a cohort",
+    "cohort.delete": "Deleted a cohort",
+    "cohort.erase_patient": "Erased a patient from a cohort",
+    "cohort.export": "Exported a cohort",
+    "cohort.read_again": "Read a cohort's files again",
+    "cohort.set_aside": "Set a cohort's row aside",
+    "cohort.take_back": "Took a cohort's row back",
+    "cohort.view": "Viewed a cohort",
+    "commissioning.run": "Ran commissioning",
+    "database.restore": "Restored a backup",
+    "job.finish": "Ended a job",
+    "job.submit": "Started a job",
+    "model.activate": "Activated a model",
+    "model.add": "Added a model",
+    "model.reject": "Rejected a model",
+    "model.roll_back": "Rolled a model back",
+    "patient.erase": "Erased a patient",
+    "record.add_decision": "Recorded a decision",
+    "record.add_outcome": "Recorded an outcome",
+    "record.download": "Downloaded from a record",
+    "record.save": "Saved a record",
+    "record.view": "Viewed a record",
+    "report.issue": "Issued a PDF report",
+    "settings.change": "Changed settings",
+    "token.create": "Created an API token",
+    "token.revoke": "Revoked an API token",
+    "user.change": "Changed a user",
+    "user.change_password": "Changed their password",
+    "user.create": "Added a user",
+    "user.sign_in": "Signed in",
+    "user.sign_out": "Signed out",
+    "user.unlock": "Unlocked a user",
+    "user.wrong_password": "Gave a wrong password",
+}
+_PAGES = {
+    "record": "/records",
+    "report": "/records",
+    "case": "/cases",
+    "cohort": "/cohorts",
+    "model": "/models",
+    "job": "/jobs",
+    "settings": "/admin/settings",
+}
+_LABELS = {"sha256": "SHA-256", "active": "May sign in"}
+
+
+@dataclass(frozen=True)
+class Worded:
+    entry: AuditEntry
+    action: str
+    page: str  # the address of its subject, if that has one
+    details: list[tuple[str, str]]
+
+
+def worded(clinic: Clinic, entry: AuditEntry) -> Worded:
+    folder = _PAGES.get(entry.action.partition(".")[0])
+    page = f"{folder}/{entry.subject}" if folder and entry.subject else ""
+    return Worded(entry, _ACTIONS.get(entry.action, entry.action), page, list(_details(clinic, entry)))
+
+
+def _details(clinic: Clinic, entry: AuditEntry) -> Iterator[tuple[str, str]]:
+    changed = entry.details.get("changed", {})
+    schema = policies.schemas(clinic).get(entry.subject) if entry.action == "settings.change" else None
+    for name, change in changed.items():
+        spec = specs_of(schema).get(name) if schema else None
+        yield spec.label if spec else _label(name), _change(change["from"], change["to"], spec)
+    for name, value in entry.details.items():
+        if name != "changed" and name not in changed and value not in (None, "", []):
+            yield _label(name), _text(value)
+
+
+def _label(name: str) -> str:
+    return _LABELS.get(name, name.replace("_", " ").capitalize())
+
+
+def _change(before: Any, after: Any, spec: Spec | None) -> str:
+    """A value before and after or, for a list or several lines, only what was added and removed."""
+    old, new = (each.splitlines() if isinstance(each, str) else each for each in (before, after))
+    if isinstance(old, list) and isinstance(new, list) and max(len(old), len(new)) > 1:
+        parts = {
+            "added": [each for each in new if each not in old],
+            "removed": [each for each in old if each not in new],
+        }
+        listed = [f"{verb} {_text(each, spec)}" for verb, some in parts.items() for each in some]
+        return "; ".join(listed) or "reordered"
+    return f"from {_text(before, spec)} to {_text(after, spec)}"
+
+
+def _text(value: Any, spec: Spec | None = None) -> str:
+    if value in (None, "", [], {}):
+        return "none"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        return ", ".join(_text(each, spec) for each in value)
+    if isinstance(value, dict):
+        return ", ".join(f"{_label(name).lower()} {_text(each)}" for name, each in value.items())
+    if spec and str(value) in spec.labels:
+        return spec.labels[str(value)]
+    text = f"{value:.10g}" if isinstance(value, float) else str(value)
+    return f"{text} {spec.unit}" if spec and spec.unit else text
