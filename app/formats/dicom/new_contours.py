@@ -28,6 +28,7 @@ def borrow_references(file: Dataset, like: StructureSet) -> dict[float, bytes]:
     """Copies the original's references into `file`, and returns each slice's encoded image reference."""
     original = dcmread(io.BytesIO(like.source.read()), force=True, specific_tags=_COPIED)
     original.decode()
+    file.StudyID = ""  # where the original has none, an invented one would contradict its study
     for keyword in _COPIED:
         if original.get(keyword):
             file[keyword] = original[keyword]
@@ -37,12 +38,17 @@ def borrow_references(file: Dataset, like: StructureSet) -> dict[float, bytes]:
     images = {}
     for roi in read_dataset(like.source).items("ROIContourSequence"):
         for contour in roi.items("ContourSequence"):
-            image, point = contour.first("ContourImageSequence"), contour.raw("ContourData").split(b"\\", 3)
+            image, points = contour.first("ContourImageSequence"), contour.raw("ContourData").split(b"\\")
             keywords = ("ReferencedSOPClassUID", "ReferencedSOPInstanceUID")
-            if len(point) == 4 and all(map(image.raw, keywords)):
+            if len(points) > 3 and all(map(image.raw, keywords)) and _is_axial(points):
                 reference = b"".join(_element(keyword, image.raw(keyword), b"\0") for keyword in keywords)
-                images[round(float(point[2]), 1)] = _element("ContourImageSequence", _wrapped(reference))
+                images[round(float(points[2]), 1)] = _element("ContourImageSequence", _wrapped(reference))
     return images
+
+
+def _is_axial(points: list[bytes]) -> bool:
+    """Whether a contour's z is constant. New contours are axial, so they lie on no oblique image."""
+    return bool(np.ptp([float(z_mm) for z_mm in set(points[2::3])]) < 0.1)
 
 
 def _drop_frame_number(item: Dataset, element: DataElement) -> None:

@@ -4,7 +4,6 @@ import datetime
 import hashlib
 import io
 import uuid
-from collections.abc import Sequence
 from typing import Any
 
 from pydicom import Dataset, uid
@@ -53,10 +52,12 @@ def new_file(
     )
 
 
-def encoded(file: Dataset, seed: Seed, content: Sequence[bytes]) -> bytes:
-    digest = hashlib.sha256(b"".join(content)).hexdigest()
-    about = [str(element.value) for element in file if element.VR in ("UI", "LO", "SH", "DA")]
-    file.SOPInstanceUID = new_uid() if seed is None else new_uid(seed, digest, about)
+def encoded(file: Dataset, seed: Seed) -> bytes:
+    """The file's bytes, under a new SOP Instance UID. With a seed, only identical files share that UID."""
+    content = io.BytesIO()
+    file.save_as(content, implicit_vr=True, little_endian=True)
+    digest = hashlib.sha256(content.getvalue()).hexdigest()
+    file.SOPInstanceUID = new_uid() if seed is None else new_uid(seed, digest)
     file.SeriesInstanceUID = new_uid("series", file.SOPInstanceUID)
     file.file_meta = FileMetaDataset()
     file.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian

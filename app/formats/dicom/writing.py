@@ -77,7 +77,7 @@ def structure_set_file(
             )
         )
     file.ApprovalStatus = "UNAPPROVED"
-    return encoded(file, seed, [contour.tobytes() for each in structures for contour in each.contours()])
+    return encoded(file, seed)
 
 
 def plan_file(
@@ -123,7 +123,7 @@ def plan_file(
         file.BeamSequence = [_beam(beam) for beam in beams]
     file.FractionGroupSequence = [group]
     file.ApprovalStatus = "UNAPPROVED"
-    return encoded(file, seed, [repr((prescription_gy, fractions, beams)).encode(), structure_set or b""])
+    return encoded(file, seed)
 
 
 def dose_file(
@@ -159,7 +159,7 @@ def dose_file(
         ReferencedSOPClassUID=uid.RTPlanStorage, ReferencedSOPInstanceUID=new_uid(stored.sum(), seed)
     )
     file.ReferencedRTPlanSequence = [reference_to(uid.RTPlanStorage, plan) if plan else absent]
-    return encoded(file, seed, [file.PixelData, plan or b""])
+    return encoded(file, seed)
 
 
 def _beam(beam: Beam) -> Dataset:

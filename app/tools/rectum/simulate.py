@@ -17,6 +17,7 @@ from app.tools.rectum.simulated_anatomy import FRACTIONS, PRESCRIPTION_GY, Anato
 _ALIGNMENTS: tuple[Alignment, ...] = ("frame_of_reference", "registration", "prostate_centroid")
 _FIRST_DAY = date(2025, 3, 3)
 _HOOKED_SHARE = 0.08
+PAPER_PATIENTS = 37
 
 
 def patient_files(
@@ -92,10 +93,12 @@ def registration_file(patient: Patient, fixed_frame: str, moving_frame: str, mat
 
     file = new_file(uid.SpatialRegistrationStorage, "REG", patient, fixed_frame, _FIRST_DAY, True)
     file.RegistrationSequence = [frame(fixed_frame, np.eye(4)), frame(moving_frame, matrix)]
-    return encoded(file, moving_frame, [matrix.tobytes()])
+    return encoded(file, moving_frame)
 
 
-def write_samples(folder: Path, count: int = 37, seed: int = 0, scans: int | None = None) -> list[Path]:
+def write_samples(
+    folder: Path, count: int = PAPER_PATIENTS, seed: int = 0, scans: int | None = None
+) -> list[Path]:
     """A folder for each patient."""
     places = [folder / f"rectum-{number:03}" for number in range(1, count + 1)]
     for number, place in enumerate(places, 1):

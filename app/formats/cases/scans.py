@@ -1,0 +1,74 @@
+"""Which structure sets were drawn on one scan, such as a set and its corrected version."""
+
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from pydicom.filereader import read_partial
+
+from app.formats.dicom.structure_set import StructureSet
+
+_FIRST_ROI_TAG = 0x3006_0020
+_HELPER_NAME = re.compile(r"z[A-Z_]")  # TG-263's prefix for a structure that is no clinical contour
+
+
+def is_derived(structure_set: StructureSet) -> bool:
+    """Whether it holds only helper structures, as an exported estimate does, and so replaces no contour."""
+    return bool(structure_set.names) and all(map(_HELPER_NAME.match, structure_set.names))
+
+
+@dataclass(frozen=True)
+class ScanIdentity:
+    """What a structure set says about the images that it was drawn on. Any of it may be missing."""
+
+    frames: frozenset[str]
+    series_uids: frozenset[str]
+    study_uid: str
+    date: str
+    time: str
+
+    @classmethod
+    def of(cls, structure_set: StructureSet) -> Self:
+        file = io.BytesIO(structure_set.source.read())
+        top = read_partial(file, stop_when=lambda tag, *_: tag >= _FIRST_ROI_TAG, force=True)
+        series_uids = {
+            str(series.SeriesInstanceUID)
+            for frame in top.get("ReferencedFrameOfReferenceSequence") or ()
+            for study in frame.get("RTReferencedStudySequence") or ()
+            for series in study.get("RTReferencedSeriesSequence") or ()
+            if series.get("SeriesInstanceUID")
+        }
+        study_uid, time = (str(top.get(keyword) or "") for keyword in ("StudyInstanceUID", "StudyTime"))
+        return cls(
+            structure_set.frames, frozenset(series_uids), study_uid, structure_set.study_date, time[:4]
+        )
+
+    def differs_from(self, other: Self) -> bool:
+        """Whether anything that both state shows them to be two scans."""
+        sets = (self.frames, other.frames), (self.series_uids, other.series_uids)
+        texts = (self.study_uid, other.study_uid), (self.date, other.date), (self.time, other.time)
+        return any(a and b and not a & b for a, b in sets) or any(a and b and a != b for a, b in texts)
+
+
+def group_by_scan(structure_sets: Sequence[StructureSet]) -> list[list[StructureSet]]:
+    """The structure sets of each scan, in the order given.
+
+    Two are of one scan if nothing tells them apart, and they name one image series or one study date.
+    A date that three or more all share is an anonymiser's, and shows nothing.
+    """
+    if len(structure_sets) == 1:
+        return [list(structure_sets)]
+    dated = len(structure_sets) < 3 or len({each.study_date for each in structure_sets}) > 1
+    groups: list[tuple[ScanIdentity, list[StructureSet]]] = []
+    for structure_set in structure_sets:
+        own = ScanIdentity.of(structure_set)
+        for other, members in groups:
+            alike = own.series_uids & other.series_uids or (dated and own.date and other.date)
+            if alike and not own.differs_from(other):
+                members.append(structure_set)
+                break
+        else:
+            groups.append((own, [structure_set]))
+    return [members for _, members in groups]
