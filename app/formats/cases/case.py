@@ -14,6 +14,7 @@ from app.formats.cases.exported_plans import ExportedPlan, exported_plans
 from app.formats.cases.grouping import is_nameless
 from app.formats.cases.summation import PlanDose, plan_doses, same_frame
 from app.formats.dicom.dose import EXPORT_PLAN_DOSE, DoseFile
+from app.formats.dicom.dose_planes import with_planes_joined
 from app.formats.dicom.files import Header, Kind
 from app.formats.dicom.plan import Plan, read_plan
 from app.formats.dicom.registration import Matrix, Registration, find_transform, read_registration
@@ -21,14 +22,14 @@ from app.formats.dicom.structure_set import StructureSet
 from app.formats.dvh_exports.reading import DvhExport, read_dvh_text
 from app.formats.patient import Patient
 from app.formats.sources import Source
-from app.notices import report
+from app.notices import Notice, report
 
 Labelled = TypeVar("Labelled", StructureSet, Plan)
 
 
 @dataclass(frozen=True)
 class Case:
-    """Each kind of file is parsed on first use and then kept; a copy or a pickle starts afresh.
+    """One patient's files. Each kind is parsed on first use and kept; a copy or a pickle starts afresh.
 
     One damaged file fails everything that looks at files of its kind, so the rest never stand in for it.
     """
@@ -57,7 +58,7 @@ class Case:
 
     @cached_property
     def structure_sets(self) -> list[StructureSet]:
-        """Oldest first."""
+        """The structure sets, oldest first."""
         return sorted(map(StructureSet, self.sources_of(Kind.STRUCTURE_SET)), key=lambda found: found.order)
 
     @cached_property
@@ -66,11 +67,13 @@ class Case:
 
     @cached_property
     def doses(self) -> list[DoseFile]:
-        return [DoseFile(source) for source in self.sources_of(Kind.DOSE)]
+        return with_planes_joined(map(DoseFile, self.sources_of(Kind.DOSE)))
 
     @cached_property
     def registrations(self) -> list[Registration]:
-        return [read_registration(source) for source in self.sources_of(Kind.REGISTRATION)]
+        return [
+            read_registration(source, self.structure_sets) for source in self.sources_of(Kind.REGISTRATION)
+        ]
 
     @cached_property
     def dvh_exports(self) -> list[DvhExport]:
@@ -90,11 +93,17 @@ class Case:
         has_dicom = any(header.kind is not Kind.DVH_TEXT for header in self.headers)
         return list(exported_plans(self.dvh_exports, self.plans, undosed, has_dicom))
 
-    def check(self) -> None:
-        """Reads every file to its end, and raises for the first that is damaged. For use before storing."""
-        _ = self.structure_sets, self.plans, self.registrations, self.dvh_exports
+    def check(self, complete: bool = True) -> None:
+        """Raise for a damaged file or, unless more are to come, for a dose that fits no structure set.
+
+        It reads every file to its end, and is for use before storing.
+        """
+        _ = self.plans, self.registrations, self.dvh_exports
+        frames = [frame for structure_set in self.structure_sets for frame in structure_set.frames]
         for dose in self.doses:
             dose.check()
+            if complete and not same_frame(frames, dose.frame_of_reference):
+                raise _other_frame("dose", dose.source)
 
     def structure_set(self, choice: str | None = None) -> StructureSet:
         if self.is_nameless_export:
@@ -118,7 +127,7 @@ class Case:
         ]
 
     def plan(self, structure_set: StructureSet, choice: str | None = None) -> Plan | None:
-        """`choice` may also be a dose or an exported plan, for its RTPLAN."""
+        """The chosen plan, or the only one. `choice` may also name its dose or its export."""
         plans = self.plans_for(structure_set)
         if not plans and self.plans and len(self.structure_sets) == 1:
             raise _other_frame("plan", self.plans[0].source)
@@ -129,8 +138,13 @@ class Case:
                 *self.export_options(),
             ]
             if len(doses := matching(every, choice)) == 1:
+                report(*doses[0].value.notices)
                 return doses[0].value.plan
-        return choose("plan", options, choice) if plans or choice else None
+        if not plans and not choice:
+            return None
+        plan = choose("plan", options, choice)
+        _report_other_contours(f"The plan “{plan.label}”", plan.structure_set_uids, structure_set)
+        return plan
 
     def plan_choices(self, structure_set: StructureSet) -> dict[str, str]:
         return {option.key: option.label for option in _options(self.plans_for(structure_set))}
@@ -147,10 +161,12 @@ class Case:
             return None
         chosen = choose("dose", options, choice)
         report(*chosen.notices)
+        subject = f"The plan “{chosen.plan.label}”" if chosen.plan else "The dose"
+        _report_other_contours(subject, _structure_set_uids(chosen), structure_set)
         return chosen
 
     def dose(self, structure_set: StructureSet, choice: str | None = None) -> DoseGrid | None:
-        """None if there is no dose file. The grid is not kept, so a batch's memory doesn't grow."""
+        """The chosen dose's grid, or None without one. It is not kept, so a batch's memory doesn't grow."""
         chosen = self.plan_dose(structure_set, choice)
         return chosen.grid() if chosen else None
 
@@ -179,7 +195,7 @@ class Case:
         options = []
         for each in self.exported_plans:
             file, plan = each.export.source, each.plan
-            names = (each.name, *((plan.uid, plan.label) if plan else ()))
+            names = (each.name, f"{each.name} ({file.name})", *((plan.uid, plan.label) if plan else ()))
             key = f"export {file.sha256[:12]} {each.name}"[:100].strip()
             options.append(Option(key, each.label, file.name, names, each))
         return distinct(options)
@@ -234,6 +250,15 @@ def _options(found: Sequence[Labelled]) -> list[Option[Labelled]]:
 
 def _structure_set_uids(total: PlanDose) -> tuple[str, ...]:
     return total.files[0].structure_set_uids + (total.plan.structure_set_uids if total.plan else ())
+
+
+def _report_other_contours(subject: str, named_uids: tuple[str, ...], used: StructureSet) -> None:
+    if named_uids and used.uid not in named_uids:
+        message = (
+            f"{subject} refers to another structure set than “{used.label}”. "
+            "It is used since their frames of reference don't differ."
+        )
+        report(Notice(code="other_structure_set", message=message, severity="note"))
 
 
 def _other_frame(what: str, source: Source) -> InputError:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from app.formats.dicom.files import Header, Kind
-from app.formats.patient import Patient, identifying
+from app.formats.patient import Patient, identifying, patient_key
 
 # The ID, the name, and for want of both the study or the file. Only one is filled.
 Key = tuple[str, str, str]
@@ -33,8 +33,10 @@ def folder_of(name: str) -> str:
 
 
 def _key(header: Header, in_study: set[Patient]) -> Key:
-    """A file whose ID or name was blanked still belongs to its study."""
-    if patient_id := identifying(header.patient.id) or _only(patient.id for patient in in_study):
+    """Whose file it is. One whose ID or name was blanked still belongs to its study."""
+    if patient_id := patient_key(identifying(header.patient.id)) or _only(
+        patient_key(each.id) for each in in_study
+    ):
         return patient_id, "", ""
     if name := identifying(header.patient.name) or _only(patient.name for patient in in_study):
         return "", name, ""
@@ -47,7 +49,10 @@ def _only(texts: Iterable[str]) -> str:
 
 
 def _join_strays(groups: dict[Key, list[Header]]) -> None:
-    """An anonymiser may give each file a study of its own. The frame of reference is checked later."""
+    """Join nameless plans and doses to the one nameless structure set beside them.
+
+    An anonymiser may give each file a study of its own. The frame of reference is checked later.
+    """
     nameless = [key for key in groups if key[2]]
     contoured = {key for key in nameless if any(h.kind is Kind.STRUCTURE_SET for h in groups[key])}
     in_folder = defaultdict(set)
@@ -84,7 +89,7 @@ def _vagueness(header: Header) -> tuple[bool, bool, bool, bool]:
 
 
 def _may_be_one_person(a: Patient, b: Patient) -> bool:
-    """With one ID. Names change on marriage and lose their middle parts, so birth dates decide first."""
+    """Whether two identities with one ID agree. Names change, so birth dates decide first."""
     if a.birth_date and b.birth_date:
         return a.birth_date == b.birth_date
     words_a, words_b = (set(re.findall(r"[^\W_]+", identifying(each.name).casefold())) for each in (a, b))

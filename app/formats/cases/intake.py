@@ -24,7 +24,7 @@ _WHAT_TO_GIVE = "Give the RTSTRUCT, RTDOSE and RTPLAN files, or a DVH export, fr
 
 @dataclass
 class Intake:
-    """`skipped` holds (name, why) for files that nothing needs. `errors` have to be shown."""
+    """The cases found. `skipped` has (name, why) of files that nothing needs; `errors` have to be shown."""
 
     cases: list[Case] = field(default_factory=list)
     skipped: list[tuple[str, str]] = field(default_factory=list)
@@ -90,7 +90,7 @@ def _identify(found: Found) -> Header | str:
 
 
 def _without_copies(headers: list[Header]) -> list[Header]:
-    """In the order of their names. Only files that claim to be the same object are compared."""
+    """Each distinct file once, by name. Only files that claim to be the same object are compared."""
     alike = defaultdict(list)
     for header in sorted(headers, key=lambda header: header.source.name):
         alike[header.kind, header.patient, header.uid, header.uid or header.source.size].append(header)
@@ -123,7 +123,7 @@ def _join_nameless_exports(intake: Intake) -> None:
 
 
 def _refuse_cases_that_may_lack_a_file(intake: Intake, faults: list[InputError]) -> None:
-    """A file too damaged to name its patient is taken as theirs if it lies among one patient's files."""
+    """Refuse a case if its folder, and nobody else's, holds a file too damaged to name its patient."""
     cases_in = defaultdict(list)
     for case in intake.cases:
         for folder in {folder_of(source.name) for source in case.sources}:
@@ -138,7 +138,7 @@ def _refuse_cases_that_may_lack_a_file(intake: Intake, faults: list[InputError])
 
 
 def _refuse_stray_doses(intake: Intake) -> None:
-    """A dose alone can't be used, and beside someone's contours it was most likely meant for those."""
+    """Refuse a patient who has only doses: beside someone's contours, they were likely meant for those."""
     if not any(case.sources_of(Kind.STRUCTURE_SET) for case in intake.cases):
         return
     kept = []

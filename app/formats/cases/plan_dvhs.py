@@ -35,7 +35,7 @@ _COMPARED_VOLUMES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 
 @dataclass(frozen=True, eq=False)
 class PlanDvhs:
-    """`name` is the plan's. `plan` is its RTPLAN, and `exported_gy` the prescription in its export."""
+    """One plan's DVHs. `name` is the plan's, and `plan` its RTPLAN if that is among the files."""
 
     name: str
     source: Literal["grid", "stored", "export"]
@@ -44,7 +44,12 @@ class PlanDvhs:
     structure_set: StructureSet | None
     dose: PlanDose | None = None
     curves: Mapping[str, Dvh] = field(default_factory=dict)
-    exported_gy: float | None = None
+    exported: ExportedPlan | None = None
+
+    @property
+    def exported_gy(self) -> float | None:
+        """The prescription that its DVH export states."""
+        return self.exported.prescription_gy if self.exported else None
 
     @cached_property
     def grid(self) -> DoseGrid | None:
@@ -125,7 +130,7 @@ def _from_export(exported: ExportedPlan, structure_set: StructureSet | None) -> 
         plan,
         structure_set,
         curves={curve.structure: curve.dvh for curve in exported.curves},
-        exported_gy=exported.prescription_gy,
+        exported=exported,
     )
 
 

@@ -21,6 +21,12 @@ EFFECTIVE_DOSE = Notice(
     message="The RTDOSE holds an effective dose (RBE-weighted, EQD2 or BED: the file doesn't say which), "
     "not a physical dose. Goals and models for physical dose may not apply to it.",
 )
+_LONE_GROUP = Notice(
+    code="lone_fraction_group",
+    message="The dose is of a plan's first fraction group. Add the RTPLAN, which tells if there are others.",
+)
+# A dose's maximum over its prescription. Stereotactic plans prescribe down to the 50% isodose.
+_LOWEST_PEAK, _HIGHEST_PEAK = 0.7, 2.2
 
 
 @dataclass(frozen=True)
@@ -34,8 +40,18 @@ class PlanDose:
     @property
     def notices(self) -> list[Notice]:
         """What any result from this dose has to say."""
-        notices = [self.plan_doubt] if self.plan_doubt else []
-        return notices + ([EFFECTIVE_DOSE] if self.files[0].effective else [])
+        first, notices = self.files[0], [self.plan_doubt] if self.plan_doubt else []
+        if first.effective:
+            notices.append(EFFECTIVE_DOSE)
+        if self.plan and len(counts := self.plan.fraction_counts) > 1:
+            message = (
+                f"The dose of “{self.plan.label}” is the sum of its {len(counts)} fraction groups, "
+                f"of {' + '.join(map(str, counts))} fractions."
+            )
+            notices.append(Notice(code="fraction_groups_summed", message=message, severity="note"))
+        if first.summation == "FRACTION" and not self.plan:
+            notices.append(_LONE_GROUP)
+        return notices
 
     @property
     def has_grid(self) -> bool:
@@ -71,6 +87,12 @@ class PlanDose:
         total = reduce(operator.add, parts, start)
         if first.summation not in _WHOLE:
             self._check_each_part_is_there_once(with_dose)
+        if self.plan and total.max_gy < _LOWEST_PEAK * min(self.plan.prescriptions_gy, default=0):
+            message = (
+                f"The dose peaks at {total.max_gy:.3g} Gy, far below the {self.plan.prescriptions_gy[0]:g} Gy "
+                f"that “{self.plan.label}” prescribes. Check that it is the dose of the whole course."
+            )
+            report(Notice(code="dose_below_prescription", message=message))
         return total
 
     def _check_each_part_is_there_once(self, files: list[DoseFile]) -> None:
@@ -176,7 +198,20 @@ def _plans_by_frame(dose: DoseFile, plans: Sequence[Plan], structure_set_uids: s
     all_broken = to_structure_sets and structure_set_uids and to_structure_sets.isdisjoint(structure_set_uids)
     if dose.plan_uids and not all_broken:
         return []
-    return [plan for plan in plans if same_frame({plan.frame_of_reference}, dose.frame_of_reference)]
+    fitting = [plan for plan in plans if same_frame({plan.frame_of_reference}, dose.frame_of_reference)]
+    return [] if len(fitting) == 1 and _contradicts(dose, fitting[0]) else fitting
+
+
+def _contradicts(dose: DoseFile, plan: Plan) -> bool:
+    """Whether a whole plan's dose is far too low or too high for this plan's prescription."""
+    if dose.summation != "PLAN" or plan.is_brachy or not plan.prescriptions_gy:
+        return False
+    try:
+        grid = dose.grid()
+    except InputError:
+        return False  # It is refused when it is used.
+    lowest_gy, highest_gy = _LOWEST_PEAK * plan.prescriptions_gy[0], _HIGHEST_PEAK * plan.prescriptions_gy[-1]
+    return grid is not None and not lowest_gy <= grid.max_gy <= highest_gy
 
 
 def _assumed(plan: Plan) -> Notice:
@@ -198,7 +233,7 @@ def _unmatched(plans: Sequence[Plan]) -> Notice:
 
 def _totals(files: list[DoseFile]) -> list[list[DoseFile]]:
     """The ways to get one plan's total from its files, using the most complete kind of file there is."""
-    files = [file for file in files if file.has_grid] or files
+    files = [file for file in files if file.has_grid and not file.is_plane] or files
     if whole := [[file] for file in files if file.summation in _WHOLE]:
         return whole
     summation = next((s for s in _PARTS if any(file.summation == s for file in files)), files[0].summation)

@@ -6,21 +6,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from app.formats.tables.csv_export import write_csv
+from app.notices import Notice
 from app.toolkit.display.charts import Axis, Chart, Ink, Series, Stroke
-from app.toolkit.display.numbers import counted
+from app.toolkit.display.numbers import counted, fixed
 from app.toolkit.display.presentation import Block, Presentation, Section, Table, Text
 from app.toolkit.dvh.schemas import DvhSummary, StructureSummary
 from app.toolkit.dvh.summary import Curve
 
-MISSING = "–"
-
 
 def shown(value: float | None) -> str:
-    """Two decimals, and more where that would show something as nothing."""
-    if value is None:
-        return MISSING
-    size = abs(value)
-    return f"{value:.2f}" if size == 0 or size >= 0.1 else f"{value:.3f}" if size >= 0.0005 else "<0.001"
+    """A value to two decimals, or more where that would show something as nothing."""
+    if not value or abs(value) >= 0.1:
+        return fixed(value, 2)
+    return fixed(value, 3) if abs(value) >= 0.0005 else "<0.001"
 
 
 def row_label(summary: DvhSummary, structure: StructureSummary | Curve) -> str:
@@ -78,18 +76,19 @@ def present(summary: DvhSummary) -> Presentation:
     return Presentation(headline=headline(summary), sections=(Section(blocks=tuple(blocks)),))
 
 
+def _about_all(summary: DvhSummary) -> list[Notice]:
+    """The notices that are not about a single structure."""
+    single = {notice for structure in summary.structures for notice in structure.warnings}
+    return [notice for notice in summary.warnings if notice not in single]
+
+
 def metrics_csv(summary: DvhSummary) -> bytes:
-    cautions = [notice.message for notice in summary.warnings if notice.severity == "caution"]
-    rows = [
-        [
-            structure.name,
-            structure.plan or summary.plan,
-            structure.volume_cc,
-            *structure.metrics.values(),
-            " ".join(dict.fromkeys(filter(None, [*cautions, structure.note, *structure.withheld.values()]))),
-        ]
-        for structure in summary.structures
-    ]
+    """The table. Each row's notes repeat what holds for all of them, since rows get copied alone."""
+    rows = []
+    for each in summary.structures:
+        notices = (notice.message for notice in (*_about_all(summary), *each.warnings))
+        notes = " ".join(dict.fromkeys(filter(None, [*notices, each.note, *each.withheld.values()])))
+        rows.append([each.name, each.plan or summary.plan, each.volume_cc, *each.metrics.values(), notes])
     return write_csv(["Structure", "Plan", "Volume[cc]", *metric_names(summary), "Notes"], rows)
 
 
@@ -120,6 +119,12 @@ def curve_label(summary: DvhSummary, curve: Curve) -> str:
     return row_label(summary, curve) + (" (partly outside the grid)" if partly else "")
 
 
+def _dose_heading(curves: Sequence[Curve]) -> str:
+    return (
+        "Effective dose (Gy)" if any(curve.dvh and curve.dvh.effective for curve in curves) else "Dose (Gy)"
+    )
+
+
 def dvh_chart(
     summary: DvhSummary, curves: Sequence[tuple[Curve, Ink, Stroke]], is_beside_slices: bool
 ) -> Chart | None:
@@ -142,21 +147,28 @@ def dvh_chart(
     return Chart(
         title="Cumulative DVH",
         description=f"Volume against dose for {', '.join(each.label for each in series)}.",
-        x=Axis(label="Dose (Gy)", low=0, high=1.04 * limit_gy or 1),
+        x=Axis(label=_dose_heading(drawn), low=0, high=1.04 * limit_gy or 1),
         y=Axis(label="Volume (%)", low=0, high=102),
         series=series,
         size_px=(560, 470) if is_beside_slices else (900, 460),
     )
 
 
+def _marks(summary: DvhSummary, curve: Curve) -> str:
+    codes = [each.code for each in (*_about_all(summary), *curve.warnings) if each.severity == "caution"]
+    return "".join(f", {code.removesuffix('_case').replace('_', ' ')}" for code in dict.fromkeys(codes))
+
+
 def curves_csv(summary: DvhSummary, curves: Sequence[Curve]) -> bytes:
-    """The cumulative DVHs, in % of each whole structure."""
+    """The cumulative DVHs, in % of each whole structure. A heading names each caution about its curve."""
     steps_gy = dose_steps_gy(curves, 1000)
-    mark = ", simulated" if any(notice.code == "simulated_case" for notice in summary.warnings) else ""
     columns = [
-        (f"{curve_label(summary, curve)}{mark} (%)", (100 * curve.dvh.fraction_at(steps_gy)).round(5))
+        (
+            f"{curve_label(summary, curve)}{_marks(summary, curve)} (%)",
+            (100 * curve.dvh.fraction_at(steps_gy)).round(5),
+        )
         for curve in curves
         if curve.dvh and curve.dvh.covered_fraction
     ]
     table = np.column_stack([steps_gy, *(values for _, values in columns)])
-    return write_csv(["Dose (Gy)", *(title for title, _ in columns)], table.tolist())
+    return write_csv([_dose_heading(curves), *(title for title, _ in columns)], table.tolist())

@@ -1,13 +1,12 @@
-"""What is asked about a case's DVHs, and the answer. It loads no NumPy, since the web server imports it."""
+"""What is asked about a case's DVHs, and the answer."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from app.dosimetry.metrics import Metric, parse_metric
+from app.notices import Notice
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.contract.results import Result
-
-if TYPE_CHECKING:
-    from app.dosimetry.metrics import Metric
 
 DEFAULT_METRICS = ("Min[Gy]", "Mean[Gy]", "Max[Gy]", "D95%[Gy]", "D0.03cc[Gy]")
 MOST_METRICS = 200
@@ -27,10 +26,8 @@ class DvhRequest(Inputs):
         "Prescription", None, unit="Gy", hint="For doses in %. It defaults to the plan's.", gt=0, le=500
     )
 
-    def parsed_metrics(self) -> "dict[str, Metric]":
-        """Under their names as they were typed."""
-        from app.dosimetry.metrics import parse_metric
-
+    def parsed_metrics(self) -> dict[str, Metric]:
+        """The metrics, under their names as they were typed."""
         return {text: parse_metric(text) for text in self.metric or DEFAULT_METRICS}
 
 
@@ -43,6 +40,7 @@ class StructureSummary(Frozen):
     covered_fraction: float | None
     plan: str | None  # an export can hold one structure in several plans
     note: str | None
+    warnings: tuple[Notice, ...] = ()  # those of the summary's that are about this structure
 
 
 class DvhSummary(Result):

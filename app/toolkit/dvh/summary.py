@@ -2,37 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from app.dosimetry.dose import DoseGrid
-from app.dosimetry.dvh import Dvh, compute_dvh
+from app.dosimetry.dvh import Dvh
 from app.dosimetry.metrics import MetricUnavailable, evaluate
 from app.errors import InputError, LimitError
+from app.formats.cases.case import Case
+from app.formats.cases.choices import choose, matching
+from app.formats.cases.exported_plans import ExportedPlan
+from app.formats.cases.plan_dvhs import EXPORTED, PlanDvhs, plan_dvhs
 from app.formats.dicom.files import Kind
-from app.notices import Notice
+from app.formats.dicom.structure_set import StructureSet
+from app.notices import Notice, collecting, report
 from app.toolkit.contract.results import SIMULATED_CASE
 from app.toolkit.dvh.schemas import DoseSource, DvhRequest, DvhSummary, StructureSummary
 
-if TYPE_CHECKING:
-    from app.formats.cases.case import Case
-    from app.formats.dicom.structure_set import StructureSet
-
-_SOURCE_NOTICES = {
-    "stored": Notice(
-        code="stored_dvh",
-        message="The dose file has no grid. These are the planning system's own DVHs, stored in it.",
-    ),
-    "export": Notice(
-        code="exported_dvh",
-        message="The metrics are read from the planning system's DVH export.",
-        severity="note",
-    ),
-    "none": Notice(
-        code="no_dose",
-        message="There is no dose for this structure set, so only volumes are given.",
-        severity="note",
-    ),
-}
+_NO_DOSE = Notice(
+    code="no_dose",
+    message="There is no dose for this structure set, so only volumes are given.",
+    severity="note",
+)
 
 
 @dataclass(frozen=True)
@@ -46,40 +35,42 @@ class Curve:
     plan: str | None = None
     prescription_gy: float | None = None
     is_empty: bool = False
+    warnings: tuple[Notice, ...] = ()
 
 
 @dataclass(frozen=True)
 class CaseDvhs:
+    """The curves that a summary is made from, and the contours and dose for its pictures."""
+
     source: DoseSource
     curves: list[Curve]
     warnings: tuple[Notice, ...] = ()
-    structure_set: "StructureSet | None" = None
+    structure_set: StructureSet | None = None
     dose: DoseGrid | None = None
     plan: str | None = None
     prescription_gy: float | None = None
 
 
-def summarise(case: "Case", request: DvhRequest) -> DvhSummary:
+def summarise(case: Case, request: DvhRequest) -> DvhSummary:
     return tabulate(case_dvhs(case, request), request)
 
 
-def case_dvhs(case: "Case", request: DvhRequest) -> CaseDvhs:
-    """From the DICOM dose if there is one, and otherwise from the text exports."""
-    has_dicom_dose = case.sources_of(Kind.DOSE) and case.sources_of(Kind.STRUCTURE_SET)
-    if case.sources_of(Kind.DVH_TEXT) and (not has_dicom_dose or request.plan in export_plans(case)):
-        found = _from_exports(case, request)
-    else:
-        found = _from_dicom(case, request)
-    marks = [SIMULATED_CASE] if case.simulated else []
-    marks += [_SOURCE_NOTICES[found.source]] if found.source in _SOURCE_NOTICES else []
-    return replace(found, warnings=(*marks, *found.warnings))
+def case_dvhs(case: Case, request: DvhRequest) -> CaseDvhs:
+    """The curves of the chosen plan, or of every exported plan if there is no RTDOSE, with their notices."""
+    with collecting() as noticed:
+        found = _find(case, request)
+    return _with_notices(found, case, noticed)
 
 
-def volumes_only(case: "Case", structure_set: str | None) -> CaseDvhs:
-    """The contours, whatever is wrong with the dose."""
-    chosen = case.structure_set(structure_set)
-    curves = [_contoured_or_why_not(chosen, name, None, None) for name in chosen.names]
-    return CaseDvhs("none", curves, (SIMULATED_CASE,) if case.simulated else (), chosen)
+def volumes_only(case: Case, structure_set: str | None) -> CaseDvhs:
+    """The structures without DVHs, whatever is wrong with the dose."""
+    with collecting() as noticed:
+        found = _from_contours(case.structure_set(structure_set), None, ())
+    return _with_notices(found, case, noticed)
+
+
+def _with_notices(found: CaseDvhs, case: Case, noticed: list[Notice]) -> CaseDvhs:
+    return replace(found, warnings=(SIMULATED_CASE, *noticed) if case.simulated else tuple(noticed))
 
 
 def tabulate(found: CaseDvhs, request: DvhRequest) -> DvhSummary:
@@ -107,6 +98,7 @@ def tabulate(found: CaseDvhs, request: DvhRequest) -> DvhSummary:
                 covered_fraction=curve.dvh and _tidy(curve.dvh.covered_fraction),
                 plan=curve.plan,
                 note=curve.note,
+                warnings=curve.warnings,
             )
         )
     return DvhSummary(
@@ -119,115 +111,101 @@ def tabulate(found: CaseDvhs, request: DvhRequest) -> DvhSummary:
     )
 
 
-def _from_dicom(case: "Case", request: DvhRequest) -> CaseDvhs:
+def _find(case: Case, request: DvhRequest) -> CaseDvhs:
+    if case.dvh_exports and not (case.sources_of(Kind.DOSE) and case.sources_of(Kind.STRUCTURE_SET)):
+        options = case.export_options()
+        wanted = matching(options, request.plan) if request.plan else options
+        plans = [option.value for option in wanted] or [choose("plan", options, request.plan, "plan")]
+        return _from_exports(case, plans, request.structure)
     structure_set = case.structure_set(request.structure_set)
-    names = list(dict.fromkeys(map(structure_set.exact_name, request.structure))) or structure_set.names
-    chosen = case.plan_dose(structure_set, request.plan)
-    dose = chosen.grid() if chosen and chosen.has_grid else None
-    stored = case.stored_dvhs(structure_set, request.plan) if chosen and not dose else None
-    prescription_gy = chosen.plan.prescription_gy if chosen and chosen.plan else None
-    measure = _contoured if request.structure else _contoured_or_why_not
-    curves = [
-        replace(measure(structure_set, name, dose, stored), prescription_gy=prescription_gy) for name in names
-    ]
-    source: DoseSource = "grid" if dose else "stored" if chosen else "none"
-    return CaseDvhs(
-        source, curves, (), structure_set, dose, chosen.label if chosen else None, prescription_gy
-    )
+    if not case.dvh_exports and not case.plan_dose(structure_set, request.plan):
+        report(_NO_DOSE)
+        return _from_contours(structure_set, None, request.structure)
+    dvhs = plan_dvhs(case, structure_set, request.plan)
+    if dvhs.exported:
+        return _from_exports(case, [dvhs.exported], request.structure)
+    return _from_contours(structure_set, dvhs, request.structure)
 
 
-def _contoured_or_why_not(
-    structure_set: "StructureSet", name: str, dose: DoseGrid | None, stored: dict[str, Dvh] | None
-) -> Curve:
-    """One structure that can't be measured doesn't hide the others."""
-    try:
-        return _contoured(structure_set, name, dose, stored)
-    except LimitError as error:
-        error.file = structure_set.source.name
-        raise
-    except InputError as error:
-        return Curve(name, None, note=f"{error.cause} {error.remedy}")
+def _from_contours(structure_set: StructureSet, dvhs: PlanDvhs | None, wanted: Sequence[str]) -> CaseDvhs:
+    """A curve for each structure. One that can't be measured gets a note, unless it was asked for."""
+    grid = dvhs.grid if dvhs else None
+    prescription_gy = dvhs.plan.prescription_gy if dvhs and dvhs.plan else None
+    curves = []
+    for name in list(dict.fromkeys(map(structure_set.exact_name, wanted))) or structure_set.names:
+        with collecting() as noticed:
+            try:
+                curve = _contoured(structure_set, name, dvhs)
+            except InputError as error:
+                if wanted or isinstance(error, LimitError):
+                    error.file = structure_set.source.name
+                    raise
+                curve = Curve(name, None, note=f"{error.cause} {error.remedy}")
+        report(*noticed)
+        curves.append(replace(curve, prescription_gy=prescription_gy, warnings=tuple(noticed)))
+    if dvhs is None:
+        return CaseDvhs("none", curves, (), structure_set)
+    return CaseDvhs(dvhs.source, curves, (), structure_set, grid, dvhs.name, prescription_gy)
 
 
-def _contoured(
-    structure_set: "StructureSet", name: str, dose: DoseGrid | None, stored: dict[str, Dvh] | None
-) -> Curve:
+def _contoured(structure_set: StructureSet, name: str, dvhs: PlanDvhs | None) -> Curve:
     structure = structure_set.structure(name)
-    dvh = stored.get(name) if stored else None
-    if structure.is_empty and not dvh:
+    stored = dvhs.curves.get(name) if dvhs else None
+    if structure.is_empty:
+        if stored:
+            return Curve(name, stored.volume_cc, stored)
         return Curve(name, 0, note="Empty, since no contour encloses a volume.", is_empty=True)
-    notes = []
+    dvh, notes = stored, []
     if len(structure.runs_mm) > 1:
         notes.append("It skips slices, and those gaps are not counted as volume.")
-    if dose:
-        dvh = compute_dvh(structure, dose)
+    if dvhs and dvhs.grid:
+        dvh = dvhs.dvh(name)
         if dvh.covered_fraction < 1:
             notes.append(f"{dvh.outside_share.capitalize()} of it is outside the dose grid.")
-    elif stored is not None and not dvh:
+    elif dvhs and not stored:
         notes.append("The dose file stores no DVH for it.")
-    volume_cc = dvh.volume_cc if dvh and structure.is_empty else structure.volume_cc
-    return Curve(name, volume_cc, dvh, " ".join(notes) or None)
+    return Curve(name, structure.volume_cc, dvh, " ".join(notes) or None)
 
 
-def export_plans(case: "Case") -> list[str]:
-    return list(dict.fromkeys(curve.plan for curve in _exported_curves(case) if curve.plan))
-
-
-def _exported_curves(case: "Case") -> Iterator[Curve]:
-    for export in case.dvh_exports:
-        curves = [
-            Curve(c.structure, c.dvh.volume_cc, c.dvh, None, c.plan, c.prescription_gy) for c in export.curves
-        ]
-        curves += [
-            Curve(name, None, None, "Empty, since the export has no DVH for it.", plan, is_empty=True)
-            for name, plan in export.empty
-        ]
-        for curve in curves:
-            plan = curve.plan
-            if len(case.dvh_exports) > 1:
-                plan = f"{plan} ({export.source.name})" if plan else export.source.name
-            yield replace(curve, plan=plan or None)
-
-
-def _from_exports(case: "Case", request: DvhRequest) -> CaseDvhs:
-    curves = list(_exported_curves(case))
-    if request.plan:
-        curves = _named(curves, "plan", request.plan, [curve.plan or "" for curve in curves])
-    names = [curve.name for curve in curves]
-    curves = [
-        curve for name in request.structure for curve in _named(curves, "structure", name, names)
-    ] or curves
-    plans, prescriptions = (
-        {curve.plan for curve in curves},
-        {curve.prescription_gy for curve in curves if curve.dvh},
-    )
+def _from_exports(case: Case, plans: Sequence[ExportedPlan], wanted: Sequence[str]) -> CaseDvhs:
+    report(EXPORTED, *(notice for plan in plans for notice in plan.notices))
+    curves = [curve for plan in plans for curve in _exported_curves(plan, len(case.dvh_exports) > 1)]
+    curves = [curve for name in wanted for curve in _named(curves, name)] or curves
+    names = {curve.plan for curve in curves}
+    prescriptions = {curve.prescription_gy for curve in curves if curve.dvh}
     return CaseDvhs(
         "export",
         curves,
-        tuple(
-            Notice(code="export_note", message=note) for export in case.dvh_exports for note in export.notes
-        ),
-        plan=plans.pop() if len(plans) == 1 else None,
+        plan=names.pop() if len(names) == 1 else None,
         prescription_gy=prescriptions.pop() if len(prescriptions) == 1 else None,
     )
 
 
-def _named(curves: list[Curve], what: str, typed: str, names: Sequence[str]) -> list[Curve]:
-    exact = typed in names
-    found = [
-        c for c, name in zip(curves, names, strict=True) if (name == typed if exact else _same(typed, name))
+def _exported_curves(exported: ExportedPlan, name_the_file: bool) -> Iterator[Curve]:
+    plan, file = exported.name or None, exported.export.source.name
+    if name_the_file:
+        plan = f"{plan} ({file})" if plan else file
+    planned_gy = exported.plan.prescription_gy if exported.plan else None
+    for each in exported.curves:
+        yield Curve(
+            each.structure, each.dvh.volume_cc, each.dvh, None, plan, each.prescription_gy or planned_gy
+        )
+    for name, its_plan in exported.export.empty:
+        if its_plan == exported.name:
+            yield Curve(name, None, None, "Empty, since the export has no DVH for it.", plan, is_empty=True)
+
+
+def _named(curves: list[Curve], typed: str) -> list[Curve]:
+    """The curves of the structure with exactly this name or, failing that, in another letter case."""
+    found = [curve for curve in curves if curve.name == typed] or [
+        curve for curve in curves if curve.name.casefold() == typed.casefold()
     ]
     if not found:
-        listed = ", ".join(filter(None, dict.fromkeys(names)))
-        remedy = f"Choose one of: {listed}." if listed else f"Leave the {what} out."
-        raise InputError(f"The DVH export has no {what} named “{typed}”.", remedy, field=what)
+        remedy = f"Choose one of: {', '.join(dict.fromkeys(curve.name for curve in curves))}."
+        raise InputError(f"The DVH export has no structure named “{typed}”.", remedy, field="structure")
     return found
 
 
-def _same(typed: str | None, name: str) -> bool:
-    return typed is not None and typed.casefold() == name.casefold()
-
-
 def _tidy(value: float) -> float:
-    """Without the digits that only single precision put there."""
+    """The value without the digits that only single precision put there."""
     return float(f"{value:.7g}")

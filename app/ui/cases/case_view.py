@@ -13,14 +13,15 @@ from app.dosimetry.geometry.structure import Structure
 from app.dosimetry.metrics import parse_metric
 from app.errors import InputError
 from app.formats.cases.case import Case
-from app.formats.dicom.files import Kind
+from app.formats.cases.plan_dvhs import dvh_choices
 from app.toolkit.contract.inputs import Inputs, entry
+from app.toolkit.contract.mapping import choice_of
 from app.toolkit.display.charts import Chart, Ink, Stroke, nth_look
 from app.toolkit.display.drawings import Drawing
 from app.toolkit.dvh import display
 from app.toolkit.dvh.schemas import DEFAULT_METRICS, MOST_ISODOSES, MOST_METRICS, DvhRequest, DvhSummary, View
 from app.toolkit.dvh.slices import Stack, by_interest, slice_picture, usual_isodoses_gy
-from app.toolkit.dvh.summary import CaseDvhs, case_dvhs, export_plans, tabulate, volumes_only
+from app.toolkit.dvh.summary import CaseDvhs, case_dvhs, tabulate, volumes_only
 from app.ui.forms.form import Form
 
 VIEWS: tuple[View, ...] = ("axial", "sagittal", "coronal")
@@ -55,7 +56,7 @@ class Tab:
 
 
 class CaseView:
-    """Raises InputError only if the case has nothing to show. An unusable dose leaves the contours."""
+    """A case's table, slice and DVHs. An unusable dose leaves the contours; with neither, it raises."""
 
     def __init__(self, case: Case, query: ImmutableMultiDict[str, str]) -> None:
         self.case, self.query = case, query
@@ -63,7 +64,7 @@ class CaseView:
         self.plans: dict[str, str] = {}
         self.scans = case.structure_sets
         self.scan = self._index("scan", len(self.scans))
-        uid = self._scan_choice()
+        uid = choice_of(case, self.scans[self.scan]) if len(self.scans) > 1 else None
         try:
             self.plans = self._plan_choices()
             self.plan = self._index("plan", len(self.plans))
@@ -92,20 +93,13 @@ class CaseView:
         text = self.query.get(name, "")
         return int(text) if re.fullmatch(r"[0-9]{1,6}", text) and int(text) < count else default
 
-    def _scan_choice(self) -> str | None:
-        if len(self.scans) < 2:
-            return None
-        chosen = self.scans[self.scan]
-        return chosen.uid if sum(scan.uid == chosen.uid for scan in self.scans) == 1 else chosen.source.name
-
     def _plan_choices(self) -> dict[str, str]:
         doses = self.case.dose_choices(self.scans[self.scan]) if self.scans else {}
-        if not self.case.sources_of(Kind.DVH_TEXT):
+        if not self.case.dvh_exports:
             return doses
-        exports = {label: f"{label} (DVH export)" for label in export_plans(self.case)}
-        return (
-            doses | exports if doses else {"": "DVH export"} | ({CONTOURS: "Contours"} if self.scans else {})
-        )
+        if self.scans and self.case.doses:
+            return dvh_choices(self.case, self.scans[self.scan])
+        return {"": "DVH export"} | ({CONTOURS: "Contours"} if self.scans else {})
 
     def _dvhs(self, request: DvhRequest) -> CaseDvhs:
         if request.plan == CONTOURS:
@@ -129,7 +123,7 @@ class CaseView:
 
     @cached_property
     def summary(self) -> DvhSummary:
-        """With the metrics that could be read. The form has the problems of the others."""
+        """The table, with the metrics that could be read. The form has the problems of the others."""
         form, metrics, prescription_gy = self.metric_form, [], None
         with form.catching():
             prescription_gy = form.parse().prescription_gy

@@ -1,20 +1,22 @@
 """A case's structures, slices and DVHs: the parts of its page, their downloads, and the same for the API."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
 from app.clinic.cases import cases
 from app.clinic.cases.orm import StoredCase
 from app.clinic.clinic import Clinic
+from app.dosimetry.geometry.sections import isodose_levels, section
 from app.errors import InputError, NotFoundError
+from app.formats.cases.case import Case
+from app.notices import collecting
+from app.toolkit.dvh.display import curves_csv, metrics_csv
 from app.toolkit.dvh.schemas import DvhRequest, DvhSummary, SliceRequest
+from app.toolkit.dvh.summary import case_dvhs, summarise
 from app.ui.access import TheClinic
+from app.ui.cases.case_view import CaseView
 from app.ui.rendering.pages import download, render
-
-if TYPE_CHECKING:
-    from app.formats.cases.case import Case
-    from app.ui.cases.case_view import CaseView
 
 pages = APIRouter(prefix="/cases/{case_id}")
 api = APIRouter(prefix="/cases/{case_id}", tags=["Cases"])
@@ -27,20 +29,14 @@ def _stored(clinic: Clinic, case_id: str) -> StoredCase:
         return cases.get(session, case_id)
 
 
-def _case(clinic: Clinic, case_id: str) -> "Case":
+def _case(clinic: Clinic, case_id: str) -> Case:
     return cases.load(clinic, _stored(clinic, case_id))
-
-
-def _view(request: Request, case: "Case") -> "CaseView":
-    from app.ui.cases.case_view import CaseView
-
-    return CaseView(case, request.query_params)
 
 
 def viewer(request: Request, clinic: Clinic, stored: StoredCase) -> dict[str, Any]:
     """The values for cases/viewer.html."""
     try:
-        return _view(request, cases.load(clinic, stored)).template_values()
+        return CaseView(cases.load(clinic, stored), request.query_params).template_values()
     except InputError as error:
         return {"viewer": None, "viewer_problem": str(error)}
 
@@ -50,7 +46,7 @@ def viewer_part(
     case_id: str, part: Literal["pictures", "slice", "table"], request: Request, clinic: TheClinic
 ) -> Response:
     stored = _stored(clinic, case_id)
-    view = _view(request, cases.load(clinic, stored))
+    view = CaseView(cases.load(clinic, stored), request.query_params)
     if part == "slice" and not view.stack:
         raise NotFoundError("This case has no contours.", "Add its structure set.")
     return render(request, f"cases/viewer_{part}.html", stored=stored, live=True, **view.template_values())
@@ -58,9 +54,7 @@ def viewer_part(
 
 @pages.get("/metrics.csv")
 def metrics_download(case_id: str, request: Request, clinic: TheClinic) -> Response:
-    from app.toolkit.dvh.display import metrics_csv
-
-    view = _view(request, _case(clinic, case_id))
+    view = CaseView(_case(clinic, case_id), request.query_params)
     summary = view.summary
     if view.metric_form.problems:
         raise view.metric_form.problems[0]
@@ -69,25 +63,19 @@ def metrics_download(case_id: str, request: Request, clinic: TheClinic) -> Respo
 
 @pages.get("/curves.csv")
 def curves_download(case_id: str, request: Request, clinic: TheClinic) -> Response:
-    from app.toolkit.dvh.display import curves_csv
-
-    view = _view(request, _case(clinic, case_id))
+    view = CaseView(_case(clinic, case_id), request.query_params)
     return download(curves_csv(view.summary, view.found.curves), f"dvh-{case_id[:8]}.csv", "text/csv")
 
 
 @api.get("/dvh")
 def volumes_and_dvh_metrics(case_id: str, asked: Asked, clinic: TheClinic) -> DvhSummary:
     """As `foredose dvh --json` gives them. A metric that is null has its reason under `withheld`."""
-    from app.toolkit.dvh.summary import summarise
-
     return summarise(_case(clinic, case_id), asked)
 
 
 @api.get("/dvh/curves")
 def dvh_curves(case_id: str, asked: Asked, clinic: TheClinic) -> dict[str, Any]:
     """Cumulative, and straight between their points. Each starts at the share that the dose grid covers."""
-    from app.toolkit.dvh.summary import case_dvhs
-
     found = case_dvhs(_case(clinic, case_id), asked)
     curves = [
         {
@@ -108,18 +96,19 @@ def contours_and_isodose_lines(
     case_id: str, asked: Annotated[SliceRequest, Query()], clinic: TheClinic
 ) -> dict[str, Any]:
     """In patient millimetres: (x, y) for axial, (y, z) for sagittal and (x, z) for coronal."""
-    from app.dosimetry.geometry.sections import isodose_levels, section
-
     case, where = _case(clinic, case_id), (asked.view, asked.position_mm)
     scan = case.structure_set(asked.structure_set)
-    outlines = {name: section(scan.structure(name), *where) for name in asked.structure or scan.names}
+    with collecting() as noticed:
+        outlines = {name: section(scan.structure(name), *where) for name in asked.structure or scan.names}
+        dose = case.dose(scan, asked.plan) if asked.isodose_gy else None
     isodoses = []
     if asked.isodose_gy:
-        if (dose := case.dose(scan, asked.plan)) is None:
+        if dose is None:
             raise InputError("The case has no dose.", "Add its RTDOSE file.", field="isodose_gy")
         isodoses = isodose_levels(dose, *where, list(asked.isodose_gy))
     return {
         "simulated": case.simulated,
+        "warnings": noticed,
         "structures": [{"name": name, "outlines_mm": _listed(rings)} for name, rings in outlines.items()],
         "isodoses": [
             {"dose_gy": dose_gy, "lines_mm": _listed(lines)}
