@@ -19,6 +19,8 @@ from app.clinic.patients.orm import patient_columns
 from app.clinic.storage.files import DamagedFileError
 from app.clinic.storage.stored_files import remove_unnamed
 from app.errors import InputError, NotFoundError
+from app.formats.cases.case import Case
+from app.formats.cases.grouping import is_nameless
 from app.formats.patient import Patient
 from app.formats.sources import Source
 
@@ -27,7 +29,7 @@ _ONE_AT_A_TIME = threading.Lock()  # or two associations would each start a case
 
 
 def receive(clinic: Clinic, sender: str, data: bytes) -> Literal["stored", "repeated", "set aside"]:
-    """When this returns, the object is on the disk and in the database."""
+    """Store an object that was sent. When this returns, it is on the disk and in the database."""
     case = cases.one_case([Source.from_bytes("The object", data)])
     case.check()
     header = case.headers[0]
@@ -55,7 +57,7 @@ def receive(clinic: Clinic, sender: str, data: bytes) -> Literal["stored", "repe
 
 
 def _alike(kept: bytes, sent: bytes) -> bool:
-    """The same object can come in another transfer syntax, where private elements lose their types."""
+    """Whether two files hold one object, ignoring the transfer syntax and private elements."""
     if kept == sent:
         return True
     one, other = (dcmread(io.BytesIO(data)) for data in (kept, sent))
@@ -65,7 +67,7 @@ def _alike(kept: bytes, sent: bytes) -> bool:
 
 
 def _file(clinic: Clinic, actor: Actor, patient: Patient, source: Source) -> StoredCase:
-    """Into the patient's received case, or a new one."""
+    """Add an object to its patient's received case, or start one."""
     with clinic.reading() as session:
         theirs = select(StoredCase).where(StoredCase.origin == RECEIVED, StoredCase.patient_id == patient.id)
         candidates = session.scalars(theirs.order_by(StoredCase.arrival.desc()).limit(20)).all()
@@ -74,8 +76,15 @@ def _file(clinic: Clinic, actor: Actor, patient: Patient, source: Source) -> Sto
             together = cases.one_case([*cases.load(clinic, stored).sources, source])
         except (InputError, DamagedFileError):
             continue  # someone else with that ID, or a case that can't be used until it is mended
-        return cases.store(clinic, actor, together, into=stored.id)
+        # Of objects that name nobody, only those of one study are known to be one patient's.
+        if not is_nameless(together.patient) or _of_one_study(together):
+            return cases.store(clinic, actor, together, origin=RECEIVED, into=stored.id)
     return cases.store(clinic, actor, cases.one_case([source]), origin=RECEIVED)
+
+
+def _of_one_study(case: Case) -> bool:
+    studies = {header.study_uid for header in case.headers}
+    return len(studies) == 1 and all(studies)
 
 
 def set_aside(session: Session) -> Sequence[SetAside]:
@@ -90,7 +99,7 @@ def _find(session: Session, sha256: str) -> SetAside:
 
 
 def settle(clinic: Clinic, actor: Actor, sha256: str, keep: bool) -> StoredCase | None:
-    """A kept object joins its patient's case beside the first version, and the tools then ask which."""
+    """Keep or discard an object that was set aside. A kept one joins its case beside the first version."""
     with clinic.reading() as session:
         aside = _find(session, sha256)
     source = clinic.files.source(sha256, aside.name)

@@ -89,8 +89,8 @@ class PlanDose:
             self._check_each_part_is_there_once(with_dose)
         if self.plan and total.max_gy < _LOWEST_PEAK * min(self.plan.prescriptions_gy, default=0):
             message = (
-                f"The dose peaks at {total.max_gy:.3g} Gy, far below the {self.plan.prescriptions_gy[0]:g} Gy "
-                f"that “{self.plan.label}” prescribes. Check that it is the dose of the whole course."
+                f"The dose peaks at {total.max_gy:.3g} Gy, but “{self.plan.label}” prescribes "
+                f"{self.plan.prescriptions_gy[0]:g} Gy. Check that it is the dose of the whole course."
             )
             report(Notice(code="dose_below_prescription", message=message))
         return total

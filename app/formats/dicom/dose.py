@@ -23,7 +23,7 @@ from app.formats.sources import Source
 EXPORT_PLAN_DOSE = "Export the plan's total dose as a 3D grid, in Gy."
 _GY_PER_UNIT = {"GY": 1.0, "CGY": 0.01}
 _HIGHEST_GY = 1e9
-_NOISE = 0.4  # The roughness past which voxels are not a dose distribution.
+_NOISIER, _FEWEST_LEVELS = 4, 30
 
 
 class Placing(NamedTuple):
@@ -183,7 +183,8 @@ class DoseFile:
             (smooth, dose), (rough, _) = sorted(
                 ((_roughness(each), each) for each in (by_words, values)), key=lambda pair: pair[0]
             )
-            if rough > max(_NOISE, 2 * smooth):
+            # Smoothness tells nothing about a few plateaus, or where one word is unused.
+            if rough > _NOISIER * smooth and dose.max() >= 1 << 16 and len(np.unique(dose)) >= _FEWEST_LEVELS:
                 return dose
         raise InputError(
             "The dose is big-endian, and the byte order of its voxels can't be told.",
@@ -219,6 +220,6 @@ class DoseFile:
 
 
 def _roughness(values: NDArray[np.integer]) -> float:
-    """The mean step between neighbours in a row, over the mean value. For noise it is about 2/3."""
-    rows = values.astype(np.float32)
-    return float(np.abs(np.diff(rows)).sum() / max(np.abs(rows).sum(), 1))
+    """The sum of the steps between neighbouring voxels."""
+    grid = values.astype(np.float32)
+    return sum(float(np.abs(np.diff(grid, axis=axis)).sum()) for axis in range(3))

@@ -1,4 +1,6 @@
 import io
+import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -22,6 +24,9 @@ from tests.support.dicom_samples import (
 )
 
 POINTS_MM = np.array([[0, 0, 0], [7, -3, 5], [-9, 8, -11], [2.5, 11, 9]])
+ANONYMISED_PLAN = plan(
+    instance_uid="1.9", ReferencedStructureSetSequence=[item(ReferencedSOPInstanceUID="1.8")]
+)
 
 
 def grid_of(*files, choice=None):
@@ -61,6 +66,78 @@ def test_big_endian_and_compressed_voxels():
     packed.save_as(written, enforce_file_format=True)
     for data in (encoded(big, uid.ExplicitVRBigEndian), written.getvalue()):
         np.testing.assert_allclose(grid_of(data).at(POINTS_MM), field_gy(POINTS_MM), atol=2e-3)
+
+
+def fine_32_bit_dose():
+    """Both 16-bit words of each voxel are in use, as in a planning system's export."""
+    file = dose(bits=32, DoseGridScaling=0.001 / 40_503)
+    file.PixelData = (np.frombuffer(file.PixelData, "<u4") * 40_503).astype("<u4").tobytes()
+    return file
+
+
+@pytest.mark.parametrize("swapped", ["u2", "u4"])
+def test_32_bit_big_endian_voxels_are_read_in_either_word_order(swapped):
+    file = fine_32_bit_dose()
+    file.PixelData = np.frombuffer(file.PixelData, f"<{swapped}").astype(f">{swapped}").tobytes()
+    grid = grid_of(encoded(file, uid.ExplicitVRBigEndian))
+    np.testing.assert_allclose(grid.at(POINTS_MM), field_gy(POINTS_MM), atol=2e-3)
+
+
+@pytest.mark.skipif(not shutil.which("dcmconv"), reason="DCMTK is not installed")
+def test_a_dose_made_big_endian_by_dcmtk_is_unchanged(shared_data, tmp_path):
+    original = shared_data / "dicom/breast/RD.dcm"
+    subprocess.run(["dcmconv", "+tb", original, tmp_path / "RD.dcm"], check=True)
+    before, after = (case_of(path.read_bytes()).doses[0].grid() for path in (original, tmp_path / "RD.dcm"))
+    np.testing.assert_array_equal(after.values_gy, before.values_gy)
+
+
+def test_big_endian_voxels_whose_word_order_is_in_doubt_are_refused():
+    with pytest.raises(InputError, match="byte order"):
+        grid_of(encoded(dose(bits=32, uniform_gy=2), uid.ExplicitVRBigEndian))
+
+
+def planes_of(file, series="1.2.3.201"):
+    """One file for each frame, each with a scaling of its own."""
+    frames = np.frombuffer(file.PixelData, "<u2").reshape(-1, 7, 9)
+    normal = np.cross(*np.reshape(file.ImageOrientationPatient, (2, 3)))
+    planes = []
+    for number, (frame, offset_mm) in enumerate(zip(frames, file.GridFrameOffsetVector, strict=True), 1):
+        plane = dose(bits=32, SOPInstanceUID=f"{series}.{number}", SeriesInstanceUID=series)
+        del plane.NumberOfFrames, plane.GridFrameOffsetVector
+        plane.ImageOrientationPatient = file.ImageOrientationPatient
+        plane.ImagePositionPatient = (np.array(file.ImagePositionPatient) + offset_mm * normal).tolist()
+        plane.DoseGridScaling = round(0.001 / 2**number, 12)
+        plane.PixelData = (frame.astype("<u4") * 2**number).tobytes()
+        planes.append(plane)
+    return planes
+
+
+@pytest.mark.parametrize("orientation", [(1, 0, 0, 0, 1, 0), (-1, 0, 0, 0, 1, 0), (1, 0, 0, 0, 0, -1)])
+def test_one_plane_a_file_is_one_dose(orientation):
+    grid = grid_of(plan(), *planes_of(dose(orientation=orientation))[::-1])
+    np.testing.assert_allclose(grid.at(POINTS_MM), field_gy(POINTS_MM), atol=2e-3)
+
+
+def test_a_missing_plane_is_refused():
+    planes = planes_of(dose())
+    with pytest.raises(InputError, match="gap of 10 mm"):
+        grid_of(*planes[:3], *planes[4:])
+
+
+def test_two_calculations_stored_by_plane_are_two_doses():
+    with pytest.raises(AmbiguousError, match="2 doses"):
+        grid_of(*planes_of(dose()), *planes_of(dose(uniform_gy=5), "1.7"))
+
+
+def test_a_single_plane_beside_the_volume_is_not_offered():
+    assert grid_of(dose(uniform_gy=46), planes_of(dose())[0]).max_gy == pytest.approx(46)
+
+
+def test_a_dose_of_another_frame_fails_the_check_before_storing():
+    case = case_of(structure_set(), dose(), dose(FrameOfReferenceUID="1.9"))
+    case.check(complete=False)
+    with pytest.raises(InputError, match=r"3\.dcm: .* another frame"):
+        case.check()
 
 
 def test_a_structure_partly_outside_the_grid_keeps_its_volume_and_has_no_mean():
@@ -111,7 +188,7 @@ def test_a_sources_peak_dose_is_kept():
             30,
             id="two fraction groups",
         ),
-        pytest.param([plan(instance_uid="1.9"), part(10, 1), part(25, 2)], 35, id="a broken reference"),
+        pytest.param([ANONYMISED_PLAN, part(10, 1), part(25, 2)], 35, id="broken references"),
         pytest.param([dose(uniform_gy=50, DoseUnits="CGY")], 0.5, id="cGy"),
     ],
 )
@@ -127,6 +204,7 @@ def test_the_parts_of_a_plan_are_added(files, total_gy):
         ([plan(), part(10, 1), part(11, 1), part(25, 2)], "beam 1 .* more than once"),
         ([plan(), part(10, 1), part(25, 2), part(1, 7)], "beam 7 .* doesn't treat"),
         ([part(10, 1), part(25, 2)], "only the plan tells"),
+        ([plan(instance_uid="1.9"), part(10, 1), part(25, 2)], "only the plan tells"),
         ([plan([(25, {1: 1}), (5, {2: 1})]), part(50, summation="FRACTION")], "fraction group 2 .* missing"),
         ([part(14, group=2, summation="FRACTION")], "only the plan tells"),
         ([part(2, summation="FRACTION_SESSION")], "number of fractions"),

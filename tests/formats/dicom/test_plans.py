@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from app.errors import AmbiguousError, InputError
-from tests.support.dicom_samples import beam, case_of, dose, plan, registration, structure_set
+from app.notices import collecting
+from tests.support.dicom_samples import beam, case_of, dose, item, plan, registration, structure_set
 
 
 def read(*arguments, **attributes):
@@ -74,6 +75,20 @@ def test_registrations_chain_and_invert():
     assert case.transform("1.2", "1.3") @ [1, 0, 0, 1] == pytest.approx([-5, 6, 0, 1])
     assert case.transform("1.7", "1.7") == pytest.approx(np.eye(4))
     assert case.transform("1.1", "1.7") is None
+
+
+@pytest.mark.parametrize(("image_uid", "codes"), [("1.2.50", []), ("1.2.51", ["registration_unused"])])
+def test_a_registration_that_names_only_images_is_used_or_reported(image_uid, codes):
+    repeat, file = structure_set(frame="1.2"), registration("1.1", "1.2", SHIFT)
+    repeat.ROIContourSequence[0].ContourSequence[0].ContourImageSequence = [
+        item(ReferencedSOPInstanceUID="1.2.50")
+    ]
+    del file.RegistrationSequence[0].FrameOfReferenceUID
+    file.RegistrationSequence[0].ReferencedImageSequence = [item(ReferencedSOPInstanceUID=image_uid)]
+    with collecting() as noticed:
+        matrix = case_of(repeat, file).transform("1.2", "1.1")
+    assert [notice.code for notice in noticed] == codes
+    assert matrix is None if codes else matrix == pytest.approx(SHIFT)
 
 
 def test_registrations_that_disagree_or_scale_are_refused():
