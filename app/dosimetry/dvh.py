@@ -25,7 +25,7 @@ class MetricUnavailable(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Dvh:
-    """volume_fraction[i] of the whole structure is known to receive at least dose_gy[i].
+    """A cumulative DVH: volume_fraction[i] of the whole structure is known to receive at least dose_gy[i].
 
     The curve falls from `covered_fraction` to zero. Where it is vertical, a dose repeats. The rest of the
     structure is outside the dose grid, and receives anything from nothing to `uncovered_limit_gy`.
@@ -41,7 +41,7 @@ class Dvh:
 
     @classmethod
     def from_samples(cls, dose_gy: ArrayLike, weights_cc: ArrayLike) -> "Dvh":
-        """A dose of NaN marks a sample outside the dose grid."""
+        """The DVH of weighted dose samples. A dose of NaN marks a sample outside the dose grid."""
         dose, weights = np.asarray(dose_gy), np.asarray(weights_cc, float)
         volume_cc = float(weights.sum())
         if not volume_cc > 0:
@@ -70,7 +70,7 @@ class Dvh:
     def from_cumulative(
         cls, dose_gy: ArrayLike, volume_fraction: ArrayLike, volume_cc: float | None = None
     ) -> "Dvh":
-        """From a planning system's table. One that starts below 100% at 0 Gy is partly covered."""
+        """The DVH in a planning system's table. One that starts below 100% at 0 Gy is partly covered."""
         dose, fraction = np.asarray(dose_gy, float), np.asarray(volume_fraction, float)
         remedy = "Export the cumulative DVH again, over the whole dose range."
         if len(dose) < 2 or dose.shape != fraction.shape or not np.isfinite([dose, fraction]).all():
@@ -146,7 +146,7 @@ class Dvh:
         )
 
     def _completed(self, dose_gy: float) -> "Dvh":
-        """As it would be if the uncovered part received this dose."""
+        """The DVH as it would be if the uncovered part received this dose."""
         rest = 1 - self.covered_fraction
         split = np.searchsorted(self.dose_gy, dose_gy)
         there = float(self.fraction_at(dose_gy))

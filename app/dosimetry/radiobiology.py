@@ -22,7 +22,7 @@ def _require_positive(field: str, value: float) -> None:
 
 @dataclass(frozen=True)
 class Lkb:
-    """`td50_gy` is in 2 Gy fractions."""
+    """The Lyman-Kutcher-Burman parameters. `td50_gy` is in 2 Gy fractions."""
 
     n: float
     m: float

@@ -30,7 +30,7 @@ _LOCAL_HEADER = struct.Struct("<26xHH")
 
 @dataclass(frozen=True)
 class Source:
-    """`name` is what messages call it."""
+    """The bytes of one file. `name` is what messages call it."""
 
     name: str
     path: Path | None = field(default=None, repr=False)
@@ -44,6 +44,11 @@ class Source:
     @classmethod
     def from_bytes(cls, name: str, data: bytes) -> "Source":
         return cls(name, data=data)
+
+    @property
+    def base_name(self) -> str:
+        """The name without its folders, which may name the patient."""
+        return self.name.rpartition("/")[2]
 
     @property
     def size(self) -> int:

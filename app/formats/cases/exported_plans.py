@@ -31,7 +31,7 @@ class ExportedPlan:
 
     @property
     def label(self) -> str:
-        return f"{self.name or self.export.source.name} (DVH export)"
+        return f"{self.name or self.export.source.base_name} (DVH export)"
 
 
 def exported_plans(

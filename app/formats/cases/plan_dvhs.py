@@ -27,8 +27,15 @@ EXPORTED = Notice(
     message="The metrics are read from the planning system's DVH export.",
     severity="note",
 )
-# Two calculations of one plan's DVH agree this well, as a share of the highest dose, in a large structure.
-_SAME_DOSE = 0.015
+_EXPORT_AGREES = Notice(
+    code="export_agrees",
+    message="The DVH export among the files agrees with the RTDOSE, and the RTDOSE is used.",
+    severity="note",
+)
+# In a large structure, two calculations of one plan's DVH agree this well: along the curve, as a share of
+# the highest dose, and in their means.
+_SAME_CURVE = 0.015
+_SAME_MEAN_SHARE, _SAME_MEAN_GY = 0.01, 0.1
 _LARGE_CC = 10.0
 _COMPARED_VOLUMES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 
@@ -102,6 +109,8 @@ def plan_dvhs(case: Case, structure_set: StructureSet | None, choice: str | None
     if others:
         message = f"This is the RTDOSE of “{found.name}”. Other DVHs among the files were not used: {labels}."
         report(Notice(code="export_unused", message=message))
+    elif case.dvh_exports:
+        report(_EXPORT_AGREES)
     return found
 
 
@@ -122,11 +131,13 @@ def _from_dose(case: Case, structure_set: StructureSet, key: str) -> PlanDvhs:
 def _from_export(exported: ExportedPlan, structure_set: StructureSet | None) -> PlanDvhs:
     report(EXPORTED, *exported.notices)
     export, plan = exported.export, exported.plan
-    name = plan.label if plan and "variation" not in exported.name else exported.name or export.source.name
+    name = (
+        plan.label if plan and "variation" not in exported.name else exported.name or export.source.base_name
+    )
     return PlanDvhs(
         name,
         "export",
-        f"{export.system} export: {exported.name or export.source.name}",
+        f"{export.system} export: {exported.name or export.source.base_name}",
         plan,
         structure_set,
         curves={curve.structure: curve.dvh for curve in exported.curves},
@@ -147,8 +158,12 @@ def _same_curves(found: PlanDvhs, exported: ExportedPlan) -> bool:
             except InputError:
                 continue
             if own and own.covered_fraction > 0.99 and (own.volume_cc or _LARGE_CC) >= _LARGE_CC:
+                if not np.isclose(
+                    own.covered_mean_gy, curve.dvh.covered_mean_gy, _SAME_MEAN_SHARE, _SAME_MEAN_GY
+                ):
+                    return False
                 pairs.append([each.dose_at(_COMPARED_VOLUMES) for each in (own, curve.dvh)])
     if not pairs:
         return False
     own_gy, exported_gy = np.swapaxes(pairs, 0, 1)
-    return bool(np.abs(own_gy - exported_gy).mean(axis=1).max() <= _SAME_DOSE * own_gy.max())
+    return bool(np.abs(own_gy - exported_gy).mean(axis=1).max() <= _SAME_CURVE * own_gy.max())

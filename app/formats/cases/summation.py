@@ -61,8 +61,8 @@ class PlanDose:
     def label(self) -> str:
         first = self.files[0]
         if first.summation == "MULTI_PLAN":
-            return f"Plan sum ({first.source.name})"
-        label = self.plan.label if self.plan else first.source.name
+            return f"Plan sum ({first.source.base_name})"
+        label = self.plan.label if self.plan else first.source.base_name
         return f"{label} (effective dose)" if first.effective else label
 
     def grid(self) -> DoseGrid:
@@ -248,6 +248,6 @@ def _totals(files: list[DoseFile]) -> list[list[DoseFile]]:
 
 
 def same_frame(frames: Iterable[str], frame: str) -> bool:
-    """A file that names no frame of reference contradicts none."""
+    """Whether `frame` is one of `frames`. A file that names no frame of reference contradicts none."""
     known = set(frames) - {""}
     return not frame or not known or frame in known

@@ -8,7 +8,7 @@ _PIECE_BYTES = 1 << 16
 
 
 def parse_decimals(raw: bytes) -> NDArray[np.float64] | None:
-    """None unless every backslash-separated value is a finite number."""
+    """The backslash-separated values, or None unless every one is a finite number."""
     pieces, start = [], 0
     while start <= len(raw):
         stop = raw.find(b"\\", start + _PIECE_BYTES)

@@ -1,7 +1,7 @@
 """The data elements of PS3.5, indexed where they lie in the file's bytes.
 
-pydicom takes longer to import than this takes to read a case, and it accepts a file that stops early. Here a
-value is only a pair of offsets until it is asked for, and every length has to fit inside its container.
+A value is only a pair of offsets until it is asked for, which makes a case's DVHs about twice as fast as with
+pydicom in a running process. Every length has to fit inside its container, so a truncated file is refused.
 """
 
 import math
@@ -39,6 +39,8 @@ class Overrun(Exception):
 
 @dataclass
 class Stream:
+    """A file's bytes, and how they are encoded."""
+
     name: str
     data: bytes
     big_endian: bool = False

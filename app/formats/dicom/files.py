@@ -52,13 +52,13 @@ class Header:
 
 
 def is_dicom(head: bytes) -> bool:
-    """Monaco and XiO write no preamble, so a file may also open with an element of an early group."""
+    """Whether a file opens as DICOM does. Monaco and XiO write no preamble, only an early element."""
     bare = head[:2] in (b"\x02\0", b"\x08\0") and head[2:3] < b"\x20" and head[3:4] == b"\0"
     return head[128:132] == b"DICM" or head[:4] == b"DICM" or bare
 
 
 def read_header(source: Source, head: bytes | None = None) -> Header | None:
-    """None for an object that isn't used, such as an image. `head` saves reading the first bytes again."""
+    """The header, or None for an object that isn't used, such as an image. `head` is its first bytes."""
     start = read_dataset(source, until=TAGS["Modality"] + 1, head=head)
     sop_class = start.text("SOPClassUID") or start.text("MediaStorageSOPClassUID")
     kind = SOP_CLASSES.get(sop_class)
@@ -134,7 +134,7 @@ def display_name(person_name: str) -> str:
 
 
 def iso_date(text: str) -> str:
-    """Empty for what isn't a date, since anonymisers put anything there."""
+    """A DICOM date as ISO text. Empty for what isn't one, since anonymisers put anything there."""
     try:
         return datetime.date.fromisoformat(text.replace(".", "")).isoformat()
     except ValueError:

@@ -12,7 +12,7 @@ _NOT_TREATMENT = ("SETUP", "OPEN_PORTFILM", "TRMT_PORTFILM")
 
 @dataclass(frozen=True)
 class Beam:
-    """`meterset` is for one fraction, in `meterset_unit`: MU, MINUTE or NP, or empty if unstated."""
+    """A treatment beam. `meterset` is for one fraction, in MU, MINUTE or NP; the unit may be empty."""
 
     number: int
     name: str = ""
@@ -34,7 +34,7 @@ class FractionGroup:
 
 @dataclass(frozen=True)
 class Plan:
-    """`prescriptions_gy` has each distinct target dose, ascending."""
+    """An RTPLAN. `prescriptions_gy` has each distinct target dose, ascending."""
 
     source: Source
     uid: str
@@ -61,7 +61,7 @@ class Plan:
 
     @property
     def fractions(self) -> int | None:
-        """None for several fraction groups: the file doesn't say if they follow each other or share days."""
+        """The number of fractions; None for several fraction groups, which may or may not share days."""
         return self.fraction_counts[0] if len(self.fraction_counts) == 1 else None
 
 
@@ -117,7 +117,7 @@ def referenced_parts(group: Item) -> tuple[frozenset[int], frozenset[int]]:
 
 
 def _check_complete(top: Item, groups: list[Item]) -> None:
-    """A file cut between two elements is well formed, so it is told by ending before what it promises."""
+    """Refuse a plan that ends before what it promises. One cut between two elements is well formed."""
     last = max(top.fields)
     has_beams = "BeamSequence" in top or "IonBeamSequence" in top
     lacks_beams = not has_beams and any(group.integer("NumberOfBeams") for group in groups)
@@ -131,7 +131,7 @@ def _check_complete(top: Item, groups: list[Item]) -> None:
 
 
 def _prescriptions_gy(top: Item) -> tuple[float, ...]:
-    """A dose to a site or volume is the prescription. One to a point counts only where there is no other."""
+    """The distinct target doses to sites and volumes or, where there are none, to points."""
     to_volumes, to_points = set[float](), set[float]()
     for item in top.items("DoseReferenceSequence"):
         dose_gy = item.number("TargetPrescriptionDose")

@@ -36,7 +36,7 @@ class Registration:
 
 
 def read_registration(source: Source, structure_sets: Sequence[StructureSet] = ()) -> Registration:
-    """A matrix that names only images is for the frame of the structure set that was drawn on them."""
+    """Read a registration. A matrix that names only images takes the frame of the contours on them."""
     top = read_dataset(source)
     if "RegistrationSequence" not in top:
         raise top.stream.damaged("The registration has no matrices, or is cut short.")
