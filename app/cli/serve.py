@@ -3,14 +3,18 @@
 import socket
 import threading
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+import uvicorn
 
+from app.cli.installation import installed_clinic
+from app.cli.worker import worker_process
+from app.clinic.accounts import credentials
+from app.clinic.clinic import Clinic
+from app.clinic.storage.presence import present
 from app.errors import UnavailableError
-
-if TYPE_CHECKING:
-    from app.clinic.clinic import Clinic
+from app.web.application import create_app, warm_up
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
 
@@ -21,9 +25,6 @@ def serve(
     worker: Annotated[bool, typer.Option(help="Also run background jobs.")] = True,
 ) -> None:
     """Run the web application."""
-    from app.cli.installation import installed_clinic
-    from app.clinic.accounts import credentials
-
     listener, url = listen(host, port)
     clinic = installed_clinic()
     url = clinic.settings.public_url.rstrip("/") or url
@@ -45,17 +46,12 @@ def listen(host: str, port: int) -> tuple[socket.socket, str]:
     return listener, f"http://{name}:{listener.getsockname()[1]}"
 
 
-def run(clinic: "Clinic", listener: socket.socket, with_worker: bool = True) -> None:
-    import uvicorn
-
-    from app.cli.worker import worker_process
-    from app.web.application import create_app, warm_up
-
+def run(clinic: Clinic, listener: socket.socket, with_worker: bool = True) -> None:
     # No access log: the audit log says who did what, and the first admin's link must not be written down.
     application = create_app(clinic, also_host=listener.getsockname()[0])
     config = uvicorn.Config(
         application, access_log=False, log_level="warning", server_header=False, timeout_graceful_shutdown=10
     )
     threading.Thread(target=warm_up, daemon=True).start()
-    with worker_process(clinic) if with_worker else nullcontext():
+    with present(clinic, "server"), worker_process(clinic) if with_worker else nullcontext():
         uvicorn.Server(config).run([listener])

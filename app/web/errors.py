@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 
 from app import errors
 from app.clinic.accounts.lockout import WINDOW
-from app.clinic.storage.outages import outage_of
+from app.clinic.storage.outages import code_of, outage_of
 from app.clinic.storage.schema import new_id
 from app.errors import ForedoseError
 from app.toolkit.contract.inputs import InvalidFields, explain, problems_of
@@ -66,7 +66,7 @@ def respond_to(request: Request, raised: Exception) -> Response:
     known = (value for kind, value in _STATUSES.items() if isinstance(error, kind))
     status, title = next(known, (500, "Something went wrong"))
     headers = _HEADERS.get(status, {})
-    if isinstance(raised, HTTPException):
+    if isinstance(raised, HTTPException) and status < 500:
         status, headers = raised.status_code, dict(raised.headers or {})
     if is_api(request) or request.scope["path"] == "/healthz":
         content = {"message": str(error), "errors": [problem_json(each) for each in problems_of(error)]}
@@ -101,13 +101,15 @@ def _as_ours(error: Exception) -> ForedoseError:
         # The first part of a location is only "body" or "query".
         return InvalidFields([explain({**each, "loc": each["loc"][1:]}) for each in error.errors()])
     if isinstance(error, HTTPException):
+        if isinstance(error.__cause__, OSError):  # FastAPI blames the request when its spool can't be written
+            return _as_ours(error.__cause__)
         if error.status_code == 404:
             return errors.NotFoundError("There is nothing at this address.", "Check it for typing mistakes.")
         return errors.InputError(f"{str(error.detail).rstrip('.')}.", "Check the request and try again.")
     if isinstance(error, UnicodeEncodeError | exc.DataError):
         return errors.InputError("It holds a character or a number that can't be stored.", "Remove that.")
     if outage := outage_of(error):
-        _log.error("%s (%s)", outage.cause, type(getattr(error, "orig", error)).__name__)
+        _log.error("%s (%s)", outage.cause, code_of(error))
         return outage
     # An exception's text can quote a patient's file, unless it is of a kind that speaks only of code.
     said = error if isinstance(error, _ABOUT_CODE) else ""

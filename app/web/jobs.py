@@ -36,7 +36,7 @@ def job_page(job_id: str, request: Request, clinic: TheClinic, _: ModelBuilder) 
         job = jobs.find(session, job_id)
         cohort = session.get(Cohort, job.cohort_id) if job.cohort_id else None
         return render(
-            request, "jobs/job.html", job=job, cohort=cohort, unattended=jobs.unattended(session, job)
+            request, "jobs/job.html", job=job, cohort=cohort, unattended=jobs.lacks_worker(clinic, job)
         )
 
 
@@ -47,7 +47,7 @@ def progress_part(job_id: str, request: Request, clinic: TheClinic, _: ModelBuil
         job = jobs.find(session, job_id)
         if job.finished_at:
             return Response(headers={"HX-Refresh": "true"})
-        return render(request, "jobs/progress.html", job=job, unattended=jobs.unattended(session, job))
+        return render(request, "jobs/progress.html", job=job, unattended=jobs.lacks_worker(clinic, job))
 
 
 @pages.post("/{job_id}/cancel")

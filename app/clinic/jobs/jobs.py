@@ -1,28 +1,26 @@
 """Background jobs as their users see them: stored, watched and cancelled.
 
 A job and its pieces are rows, written in the caller's transaction with their audit entry. Workers hand the
-pieces to DBOS (job_queue.py), so a web process needs no DBOS and a backup holds every unfinished job.
+pieces to DBOS (worker.py), so a web process needs no DBOS and a backup holds every unfinished job.
 """
 
 import time
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from app.clinic.accounts.roles import SYSTEM, Actor, Permission
 from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
-from app.clinic.jobs.orm import Heartbeat, Job, Piece
+from app.clinic.jobs.orm import Job, Piece
 from app.clinic.storage import presence
 from app.clinic.storage.database import lock, next_number
 from app.clinic.storage.schema import now
 from app.errors import ConflictError, NotFoundError, RateLimitError
 
 MAX_UNFINISHED = 100
-_SILENCE = timedelta(seconds=20)
 
 
 def submit(
@@ -33,12 +31,11 @@ def submit(
     pieces: Sequence[Mapping[str, Any]] = ({},),
     **about: Any,
 ) -> Job:
-    """`about` are the job's cohort_id, model_id and options. Asking twice gives the job that is under way."""
-    lock(session, f"jobs {tool}")
+    """Store a job, or return the same one under way. `about` are its cohort_id, model_id and options."""
+    arrival = next_number(session, Job.arrival)
     for job in unfinished(session):
         if (job.kind, job.tool) == (kind, tool) and all(getattr(job, k) == v for k, v in about.items()):
             return job
-    arrival = next_number(session, Job.arrival)
     job = Job(kind=kind, tool=tool, pieces=len(pieces), user_name=actor.name, arrival=arrival, **about)
     session.add(job)
     session.flush()
@@ -66,19 +63,9 @@ def unfinished(session: Session, cohort_id: str | None = None) -> Sequence[Job]:
     return session.scalars(query.where(Job.cohort_id == cohort_id) if cohort_id else query).all()
 
 
-def any_unfinished(session: Session) -> bool:
-    return session.scalar(select(Piece.id).limit(1)) is not None
-
-
 def recent(session: Session, limit: int, offset: int = 0, **where: Any) -> Sequence[Job]:
     newest = select(Job).filter_by(**where).order_by(Job.arrival.desc())
     return session.scalars(newest.limit(limit).offset(offset)).all()
-
-
-def unattended(session: Session, job: Job) -> bool:
-    """Whether it is waiting for a worker that isn't there."""
-    heard = session.scalar(select(func.max(Heartbeat.at)))
-    return job.finished_at is None and now() - max(heard or job.created_at, job.created_at) > _SILENCE
 
 
 def lacks_worker(clinic: Clinic, job: Job) -> bool:

@@ -39,12 +39,3 @@ class Piece(Base):
     job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id"), index=True)
     number: Mapped[int] = mapped_column(index=True)
     payload: Mapped[dict[str, Any]]
-
-
-class Heartbeat(Base):
-    """A worker's sign of life, given while there is work."""
-
-    __tablename__ = "job_workers"
-
-    id: Mapped[str] = mapped_column(primary_key=True)
-    at: Mapped[datetime]

@@ -1,6 +1,10 @@
 """Doing one piece of a job. It may be computed twice, after a crash, but takes effect once."""
 
 import logging
+import multiprocessing
+import os
+import signal
+import threading
 import time
 import traceback
 from collections.abc import Callable, Mapping
@@ -16,9 +20,12 @@ from app.clinic.cohorts import from_cases
 from app.clinic.jobs import jobs
 from app.clinic.jobs.orm import Job, Piece
 from app.clinic.models import drafts, review
+from app.clinic.settings import Settings
 from app.errors import ForedoseError
+from app.toolkit.contract.tool import Tool
 from app.toolkit.models.trainer import Progress
 
+LoadTools = Callable[[], Mapping[str, Tool]]  # a top-level function, since it is sent by name
 # Each computes outside any transaction, and returns what stores its result.
 Work = Callable[[Clinic, Job, Mapping[str, Any], Progress], Callable[[Session, Job], None]]
 WORK: dict[str, Work] = {
@@ -31,19 +38,31 @@ _REPORT_EVERY_S = 0.5
 _log = logging.getLogger(__name__)
 
 
-class _Unwanted(BaseException):
-    """The job was cancelled, or another worker has finished the piece. No trainer's `except` may catch it."""
+def run_apart(settings: Settings, load_tools: LoadTools, piece_id: str) -> None:
+    """Do a piece as a worker's child process, which ends with the worker and takes its own children along."""
+    if os.name == "posix":
+        os.nice(10)  # calculators in the web process come first
+        os.setpgid(0, 0)
+        signal.signal(signal.SIGTERM, lambda *_: os.killpg(0, signal.SIGKILL))
+    threading.Thread(target=_end_with_worker, daemon=True).start()
+    run_piece(Clinic(settings, load_tools()), piece_id)
+
+
+def _end_with_worker() -> None:
+    if worker := multiprocessing.parent_process():
+        worker.join()
+        os.kill(os.getpid(), signal.SIGTERM)
 
 
 def run_piece(clinic: Clinic, piece_id: str) -> None:
-    """Only a database that is away or full raises, and leaves the piece to be tried again."""
+    """Compute a piece and store its effect. Only a database fault raises, and leaves the piece to do."""
     with clinic.reading() as session:
         piece = session.get(Piece, piece_id)
         if piece is None:
             return
         job = jobs.find(session, piece.job_id)
     try:
-        progress = _reporter(clinic, job, piece_id)
+        progress = _reporter(clinic, job)
         if job.state == "waiting":
             progress(0, "Starting")
         store = WORK[job.kind](clinic, job, piece.payload, progress)
@@ -55,34 +74,19 @@ def run_piece(clinic: Clinic, piece_id: str) -> None:
                 store(session, job)
                 if not left:
                     jobs.finish(session, SYSTEM, job, "done")
-    except _Unwanted:
-        return
     except (OperationalError, InterfaceError):
         raise
     except ForedoseError as error:
         jobs.fail(clinic, piece_id, str(error))
     except Exception as error:
         # Without its message, which may quote a patient's row.
-        _log.error(
-            "%s in job %s\n%s",
-            type(error).__name__,
-            job.id,
-            "".join(traceback.format_tb(error.__traceback__)),
-        )
-        jobs.fail(
-            clinic,
-            piece_id,
-            f"Foredose failed ({type(error).__name__}). Please report it, with the worker's log.",
-        )
+        fault, place = type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
+        _log.error("%s in job %s\n%s", fault, job.id, place)
+        jobs.fail(clinic, piece_id, f"Foredose failed ({fault}). Please report it, with the worker's log.")
 
 
-def _reporter(clinic: Clinic, job: Job, piece_id: str) -> Progress:
+def _reporter(clinic: Clinic, job: Job) -> Progress:
     due = 0.0
-    wanted = (
-        Job.id == job.id,
-        Job.finished_at.is_(None),
-        select(Piece.id).where(Piece.id == piece_id).exists(),
-    )
 
     def report(fraction: float, doing: str) -> None:
         nonlocal due
@@ -92,8 +96,7 @@ def _reporter(clinic: Clinic, job: Job, piece_id: str) -> Progress:
         if job.pieces == 1:
             values |= {"progress": min(max(float(fraction), 0), 0.99), "message": doing}
         with clinic.transaction() as session:
-            if not session.connection().execute(update(Job).where(*wanted).values(values)).rowcount:
-                raise _Unwanted
+            session.execute(update(Job).where(Job.id == job.id, Job.finished_at.is_(None)).values(values))
         due = time.monotonic() + _REPORT_EVERY_S
 
     return report

@@ -6,6 +6,8 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, create_engine, event, func, select
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
+from app.clinic.storage.postgresql import CONNECT_TIMEOUT_S, WatchfulConnection
+
 WRITE_WAIT_S = 30
 
 
@@ -13,7 +15,7 @@ def connect(url: URL) -> Engine:
     # A statement's parameters name patients, and would otherwise be in the text of its errors.
     common: dict[str, Any] = {"hide_parameters": True, "pool_size": 10, "max_overflow": 40}
     if url.get_backend_name() != "sqlite":
-        return create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 10}, **common)
+        return _connect_postgresql(url, common)
 
     # The driver begins no transaction by itself here; `begin_writing` does.
     engine = create_engine(url, connect_args={"timeout": WRITE_WAIT_S, "isolation_level": None}, **common)
@@ -23,6 +25,16 @@ def connect(url: URL) -> Engine:
         # FULL: what was acknowledged survives a power cut. secure_delete: what was erased is overwritten.
         for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
             connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _connect_postgresql(url: URL, options: dict[str, Any]) -> Engine:
+    engine = create_engine(url, pool_pre_ping=True, **options)
+
+    @event.listens_for(engine, "do_connect")
+    def watchfully(_dialect: object, _record: object, args: Any, keywords: dict[str, Any]) -> Any:
+        return WatchfulConnection.connect(*args, **{"connect_timeout": CONNECT_TIMEOUT_S, **keywords})
 
     return engine
 

@@ -78,7 +78,7 @@ def compare_with_the_active_model(
 def read_the_comparison(model_id: str, clinic: TheClinic, _: ModelBuilder) -> dict[str, Any]:
     """The latest comparison's job. Its `result` has both models' figures and the changed records."""
     with clinic.reading() as session:
-        compared = display.compared(session, registry.find(session, model_id))
+        compared = display.compared(clinic, session, registry.find(session, model_id))
     if compared.job is None:
         raise NotFoundError("This version has not been compared.", "POST to this address to compare it.")
     return job_json(compared.job) | {"outdated": compared.outdated}

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 
 from app.clinic.clinic import Clinic
 from app.clinic.cohorts import cohorts
+from app.clinic.clinic import Clinic
 from app.clinic.jobs import jobs
 from app.clinic.jobs.orm import Job
 from app.clinic.models import approval, registry, review
@@ -77,10 +78,10 @@ class Compared:
     changes: Sequence[tuple[Record, str]] = ()
 
 
-def compared(session: Session, version: ModelVersion) -> Compared:
+def compared(clinic: Clinic, session: Session, version: ModelVersion) -> Compared:
     job = review.latest(session, version.id)
     if job is None or job.state != "done":
-        return Compared(job, job is not None and jobs.unattended(session, job))
+        return Compared(job, job is not None and jobs.lacks_worker(clinic, job))
     found = Comparison.model_validate(job.result)
     would_be = {change.record_id: change.would_be for change in found.changes}
     records = session.scalars(select(Record).where(Record.id.in_(would_be)).order_by(Record.number.desc()))

@@ -115,7 +115,7 @@ def _show(
         }
         if page == "review":
             usable = [each for each in cohorts.summaries(session, tool=tool.name) if each.used]
-            compared = display.compared(session, version)
+            compared = display.compared(clinic, session, version)
             values |= {
                 "compared": compared,
                 "cohorts": {
@@ -157,7 +157,7 @@ def comparison_part(model_id: str, request: Request, clinic: TheClinic, _: Model
             request,
             "models/comparison.html",
             version=version,
-            compared=display.compared(session, version),
+            compared=display.compared(clinic, session, version),
         )
 
 

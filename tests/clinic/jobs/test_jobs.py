@@ -8,26 +8,24 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from sqlalchemy import select
+from sqlalchemy import select, text
 
 from app.clinic.jobs import jobs, work
 from app.clinic.jobs.orm import Piece
 from app.clinic.models import drafts, registry
+from app.clinic.storage import presence
 from tests.support import lifecycle, toy
 from tests.support.environment import ROOT
 from tests.support.web import actor
 
 WORKER = """
-import sys
-import threading
-from app.cli.worker import work_until
-from app.clinic import job_queue
+from app.cli.installation import wait_for_stop
+from app.cli.worker import worker_process
 from app.clinic.clinic import Clinic
 from app.clinic.settings import read_settings
-from tests.lifecycle.toy import load_tools
-job_queue.BEAT_S, job_queue.DEAD_AFTER_S = 0.2, 1
-job_queue.IDLE_S = 0.5
-work_until(threading.Event(), Clinic(read_settings(), {}), load_tools, "until-idle" in sys.argv)
+from tests.support.toy import load_tools
+with worker_process(Clinic(read_settings(), {}), load_tools):
+    wait_for_stop()
 """
 
 
@@ -39,8 +37,8 @@ def start_worker(clinic):
         "FOREDOSE_DATABASE_URL": clinic.settings.database_url,
     }
 
-    def start(*words):
-        command = [sys.executable, "-c", WORKER, *words]
+    def start():
+        command = [sys.executable, "-c", WORKER]
         started.append(subprocess.Popen(command, cwd=ROOT, env=os.environ | place))
         return started[-1]
 
@@ -99,11 +97,30 @@ def test_a_killed_job_finishes_once_after_a_restart_and_a_cancelled_one_never(cl
     assert (ends[cancelled.id], ends[job.id]) == ("cancelled", "done")
 
 
-def test_the_servers_own_worker_ends_once_its_work_is_done(clinic, start_worker):
-    train(clinic, lifecycle.cohort(clinic))
-    assert start_worker("until-idle").wait(120) == 0
-    with clinic.reading() as session:
-        assert [job.state for job in jobs.recent(session, 5)] == ["done", "done"]  # and its comparison
+def test_a_running_worker_takes_over_from_one_that_is_stopped(clinic, start_worker, tmp_path):
+    cohort_id, first = lifecycle.cohort(clinic), start_worker()
+    job, pid = held(clinic, cohort_id, tmp_path / "gate")
+    second = start_worker()
+    until(lambda: len(presence.running(clinic, "worker")) == 2)
+    first.terminate()
+    assert first.wait(60) == 0
+    until(lambda: not is_running(pid))
+    (tmp_path / "gate").unlink()
+    assert not jobs.lacks_worker(clinic, job)
+    assert jobs.wait(clinic, job.id, 120).state == "done"
+    second.kill()
+    second.wait()
+    assert jobs.lacks_worker(clinic, job)
+
+
+def test_a_lasting_database_error_is_logged_and_ends_the_job(clinic, start_worker, capfd):
+    job = train(clinic, lifecycle.cohort(clinic))
+    with clinic.transaction() as session:
+        session.execute(text("ALTER TABLE cohort_members RENAME TO mislaid"))
+    start_worker()
+    job = jobs.wait(clinic, job.id, 120)
+    assert job.state == "failed" and "3 times (SQLITE_ERROR)" in job.message
+    assert capfd.readouterr().err.count("A piece of a job failed (SQLITE_ERROR)") == 3
 
 
 def test_a_job_that_keeps_crashing_fails_and_the_worker_lives(clinic, start_worker):
