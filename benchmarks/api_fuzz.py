@@ -24,6 +24,7 @@ from app.clinic.jobs.orm import Job
 from app.clinic.settings import Settings
 from app.clinic.startup import open_clinic, reach_clinic
 from app.clinic.storage import backup
+from app.clinic.storage.restore import restore
 from app.tools import load_tools
 from app.web.demo import stocking
 from benchmarks.api_fuzz_requests import PASSWORD, known
@@ -52,7 +53,7 @@ def fuzz(stocked, database_url, options):
         clinic = reach_clinic(
             Settings(data_dir=folder / "data", database_url=database_url), load_tools(), demo=True
         )
-        backup.restore(clinic, stocked)
+        restore(clinic, stocked)
         with clinic.transaction() as session:
             accounts.add(session, SYSTEM, USER, accounts.PASSWORDS.hash(PASSWORD), ROLES)
         token, secret = credentials.create_token(clinic, SYSTEM, USER, "")

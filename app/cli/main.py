@@ -23,6 +23,7 @@ COMMANDS = {
     "listen": "app.cli.listen:listen",
     "backup": "app.cli.backup:backup",
     "restore": "app.cli.backup:restore",
+    "verify": "app.cli.backup:verify",
     "commission": "app.cli.commission:commission",
 }
 

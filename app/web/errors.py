@@ -102,7 +102,10 @@ def _as_ours(error: Exception) -> ForedoseError:
         return InvalidFields([explain({**each, "loc": each["loc"][1:]}) for each in error.errors()])
     if isinstance(error, HTTPException):
         if isinstance(error.__cause__, OSError):  # FastAPI blames the request when its spool can't be written
-            return _as_ours(error.__cause__)
+            cause = f"The server can't hold what was sent ({error.__cause__.strerror})."
+            _log.error(cause)
+            remedy = "Ask IT to check the data folder and the folder for temporary files."
+            return outage_of(error.__cause__) or errors.UnavailableError(cause, remedy)
         if error.status_code == 404:
             return errors.NotFoundError("There is nothing at this address.", "Check it for typing mistakes.")
         return errors.InputError(f"{str(error.detail).rstrip('.')}.", "Check the request and try again.")

@@ -13,10 +13,11 @@ from app.clinic.cases.orm import CaseFile, StoredCase
 from app.clinic.clinic import Clinic
 from app.clinic.patients.orm import patient_columns
 from app.clinic.storage.database import next_number
+from app.clinic.storage.files import DamagedFileError
 from app.clinic.storage.schema import now
 from app.clinic.storage.stored_files import require_files
 from app.errors import ForedoseError, InputError, NotFoundError
-from app.formats.cases.case import Case
+from app.formats.cases.case import Case, ask_whose
 from app.formats.cases.intake import find_cases
 from app.formats.sources import Source
 from app.toolkit.contract.inputs import InvalidFields
@@ -56,28 +57,42 @@ def load(clinic: Clinic, stored: StoredCase) -> Case:
 # A user works on one case for a while, so its parsed contours and dose are worth keeping.
 @lru_cache(maxsize=4)
 def _read(sources: tuple[Source, ...], _stamps: object) -> Case:
-    return one_case(sources)
+    return one_case(sources, same_patient=True)  # what is stored together was confirmed
 
 
 forget_loaded = _read.cache_clear
 
 
-def one_case(sources: Iterable[Source]) -> Case:
+def damage(clinic: Clinic, stored: StoredCase) -> list[DamagedFileError]:
+    """An error for each of the case's files that is missing or damaged."""
+    errors = []
+    for file in stored.files:
+        try:
+            clinic.files.source(file.sha256, file.name).head(0)
+        except DamagedFileError as error:
+            errors.append(error)
+    return errors
+
+
+def one_case(sources: Iterable[Source], same_patient: bool = False) -> Case:
     """The files as one patient's case. Any that is damaged, or is someone else's, refuses them all."""
-    intake = find_cases(sources)
+    intake = find_cases(sources, same_patient)
     if intake.errors:
         raise InvalidFields(intake.errors)
     found = intake.cases
     if len(found) > 1:
+        for case in found:
+            if case.is_nameless_export:
+                raise ask_whose(case)
         first, other = (case.sources[0].name for case in found[:2])
         cause = f"It belongs to another patient than {first}."
         raise InputError(cause, "Give one patient's files at a time.", file=other)
     return found[0]
 
 
-def upload(clinic: Clinic, actor: Actor, sources: Iterable[Source]) -> Uploaded:
-    """Any number of patients' files. One patient's bad file doesn't stop the others."""
-    intake = find_cases(sources)
+def upload(clinic: Clinic, actor: Actor, sources: Iterable[Source], same_patient: bool = False) -> Uploaded:
+    """Store any number of patients' files as cases. One patient's bad file doesn't stop the others."""
+    intake = find_cases(sources, same_patient)
     found, errors, stored = intake.cases, intake.errors, []
     found.reverse()
     while found:  # each is dropped once it is stored, with all that was read of it
@@ -90,20 +105,25 @@ def upload(clinic: Clinic, actor: Actor, sources: Iterable[Source]) -> Uploaded:
     return Uploaded(stored, intake.skipped, errors)
 
 
-def add_files(clinic: Clinic, actor: Actor, case_id: str, sources: Iterable[Source]) -> StoredCase:
+def add_files(
+    clinic: Clinic, actor: Actor, case_id: str, sources: Iterable[Source], same_patient: bool = False
+) -> StoredCase:
     """Add files to a stored case. One that it already holds repairs its stored copy."""
     with clinic.reading() as session:
         stored = get(session, case_id)
     held, names = {file.sha256 for file in stored.files}, {file.name for file in stored.files}
     together = [clinic.files.source(file.sha256, file.name) for file in stored.files]
-    for source in one_case(sources).sources:
+    added = one_case(sources, same_patient)
+    if added.is_nameless_export and not same_patient and not held >= {each.sha256 for each in added.sources}:
+        raise ask_whose(added)
+    for source in added.sources:
         if source.sha256 in held:
             clinic.files.put(source)
         else:
             # A file's name is what tells an edited copy from the original, when both have one UID.
             name = f"{source.name} ({source.sha256[:6]})" if source.name in names else source.name
             together.append(replace(source, name=name))
-    case = one_case(together)
+    case = one_case(together, same_patient=True)
     # A dose from another scan would otherwise stay in the case, and fail each use of it.
     if len(case.structure_sets) == 1:
         case.dose_choices(case.structure_sets[0])

@@ -1,35 +1,52 @@
-"""A backup is a zip of a SQLite database, whichever engine it came from, and the files that it names."""
+"""Making a backup: a zip of a SQLite database, whichever engine it came from, and the files that it names."""
 
-import hashlib
-import shutil
+import json
 import tempfile
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
-from sqlalchemy import URL, Connection, MetaData, NullPool, create_engine, delete, exists, select
-from sqlalchemy.exc import DatabaseError
+from sqlalchemy import URL, Connection, NullPool, create_engine
 
-from app.clinic.accounts.orm import Credential
-from app.clinic.accounts.roles import COMMAND_LINE
-from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
 from app.clinic.storage.files import writing
+from app.clinic.storage.integrity import Gap, file_gaps
+from app.clinic.storage.leftovers import clear_old_pages
 from app.clinic.storage.migrate import changing_schema, revision_of, upgrade
+from app.clinic.storage.presence import present
 from app.clinic.storage.schema import now
 from app.clinic.storage.stored_files import named_files
-from app.clinic.storage.table_copy import copy_rows, tables_of
-from app.clinic.storage.tables import METADATA
-from app.errors import ConflictError, InputError
+from app.clinic.storage.table_copy import copy_readable_rows, tables_of
+from app.errors import ConflictError
 from app.formats.sources import ZIP_FAULTS
 
-_DATABASE = "foredose.sqlite"
-_SIGNS_OF_USE = ("users", "records", "cases", "cohorts", "policy_versions")
+DATABASE = "foredose.sqlite"
+LEFT_OUT = "left-out.json"  # only in an incomplete backup: {"files": hashes, "tables": names}
+
+
+@dataclass(frozen=True)
+class Backup:
+    """What a backup holds, and what it had to leave out."""
+
+    files: int
+    gaps: Sequence[Gap]
+    unreadable_tables: Sequence[str]
+    earlier: Path | None = None  # where the backup that it was to overwrite has been kept
 
 
 @contextmanager
-def _scratch_database(path: Path) -> Iterator[Connection]:
+def scratch_path(clinic: Clinic) -> Iterator[Path]:
+    """A place in the data folder for a copy of the database, which is removed afterwards."""
+    with tempfile.TemporaryDirectory(dir=clinic.folder("incoming")) as folder:
+        yield Path(folder) / DATABASE
+
+
+@contextmanager
+def scratch_database(path: Path) -> Iterator[Connection]:
+    """One transaction on the SQLite database at `path`."""
     url = URL.create("sqlite", database=str(path))
     engine = create_engine(
         url, poolclass=NullPool, hide_parameters=True, connect_args={"isolation_level": None}
@@ -40,7 +57,7 @@ def _scratch_database(path: Path) -> Iterator[Connection]:
 
 @contextmanager
 def _snapshot(clinic: Clinic) -> Iterator[Connection]:
-    """Sees the database as it is now, while others go on writing."""
+    """A connection that sees the database as it is now, while others go on writing."""
     with clinic.engine.connect() as connection:
         if connection.dialect.name == "sqlite":
             connection.exec_driver_sql("BEGIN")
@@ -49,97 +66,56 @@ def _snapshot(clinic: Clinic) -> Iterator[Connection]:
         yield connection
 
 
-def back_up(clinic: Clinic, target: Path) -> int:
-    """Returns how many files it holds. It changes nothing, so it can be run before an upgrade."""
-    with tempfile.TemporaryDirectory(dir=clinic.folder("incoming")) as folder:
-        copy = Path(folder) / _DATABASE
-        with _snapshot(clinic) as source, _scratch_database(copy) as scratch:
+def back_up(clinic: Clinic, target: Path) -> Backup:
+    """Save all that can be read. It migrates nothing, so it can be run before an upgrade."""
+    with present(clinic, "backup"):
+        made = write_backup(clinic, target)
+    clear_old_pages(clinic)  # of any patient who was erased meanwhile
+    return made
+
+
+def write_backup(clinic: Clinic, target: Path) -> Backup:
+    """Write the zip, for a caller that is already present as a backup or a restore."""
+    with scratch_path(clinic) as copy:
+        with _snapshot(clinic) as source, scratch_database(copy) as scratch:
             revision = revision_of(source)
             if revision is None:
                 remedy = "Check FOREDOSE_DATA_DIR and FOREDOSE_DATABASE_URL."
                 raise ConflictError("The database is empty, so there is nothing to back up.", remedy)
             upgrade(scratch, revision)
-            tables = tables_of(scratch)
-            copy_rows(source, scratch, set(tables.tables))
-            hashes = sorted(named_files(scratch, tables))
-        with (
-            writing(target) as file,
-            zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-        ):
-            archive.write(copy, _DATABASE)
-            for sha256 in hashes:
-                archive.writestr(f"files/{sha256}", _intact(clinic, sha256))
-    return len(hashes)
+            unreadable = copy_readable_rows(source, scratch)
+        with scratch_database(copy) as scratch:
+            hashes = named_files(scratch, tables_of(scratch))
+        with writing(target) as file, zip_writer(file) as archive:
+            archive.write(copy, DATABASE)
+            lacking = {sha256 for sha256 in sorted(hashes) if not _pack(clinic, archive, sha256)}
+            if lacking or unreadable:
+                archive.writestr(LEFT_OUT, json.dumps({"files": sorted(lacking), "tables": unreadable}))
+            earlier = _keep_if_better(target, lacking, bool(unreadable))
+        with scratch_database(copy) as scratch:
+            return Backup(len(hashes - lacking), file_gaps(clinic, scratch, lacking), unreadable, earlier)
 
 
-def _intact(clinic: Clinic, sha256: str) -> bytes:
-    data = clinic.files.read(sha256) if clinic.files.path(sha256).exists() else None
-    if data is None or hashlib.sha256(data).hexdigest() != sha256:
-        remedy = (
-            "If a patient was erased meanwhile, run it again. Otherwise take this file from an older backup."
-        )
-        raise ConflictError(
-            "A stored file is missing or damaged.", remedy, file=str(clinic.files.path(sha256))
-        )
-    return data
+def zip_writer(file: IO[bytes]) -> zipfile.ZipFile:
+    return zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False)
 
 
-def restore(clinic: Clinic, source: Path, *, replace: bool = False) -> Path | None:
-    """All or nothing. What it replaces is backed up first, and that backup is returned."""
-    with _snapshot(clinic) as connection:
-        tables = tables_of(connection).tables
-        in_use = any(
-            connection.scalar(select(exists(tables[name]))) for name in _SIGNS_OF_USE if name in tables
-        )
-    if in_use and not replace:
-        raise ConflictError(
-            "This installation already holds data.", "Restore into an empty one, or give --replace."
-        )
-    with tempfile.TemporaryDirectory(dir=clinic.folder("incoming")) as folder:
-        copy = Path(folder) / _DATABASE
-        _unpack(clinic, source, copy)
-        replaced = (
-            clinic.folder("backups") / f"before-restore-{now():%Y%m%dT%H%M%S%f}.zip" if in_use else None
-        )
-        if replaced:
-            back_up(clinic, replaced)
-        with _scratch_database(copy) as scratch, changing_schema(clinic.engine) as target:
-            _drop_everything(target)
-            upgrade(target)
-            copy_rows(scratch, target, set(METADATA.tables))
-            target.execute(delete(Credential).where(Credential.kind != "token"))
-            audit.log(target, COMMAND_LINE, "database.restore", replaced=bool(replaced))
-    return replaced
-
-
-def _unpack(clinic: Clinic, source: Path, copy: Path) -> None:
-    """The database, brought up to this release, and its files. It touches nothing that is in use."""
-    damaged = InputError("This is not a whole Foredose backup.", "Use another copy of it.", file=source.name)
+def _pack(clinic: Clinic, archive: zipfile.ZipFile, sha256: str) -> bool:
+    """Add a stored file to the zip. False if it isn't intact."""
+    if clinic.files.fault(sha256):
+        return False
     try:
-        with zipfile.ZipFile(source) as archive:
-            with archive.open(_DATABASE) as packed, copy.open("wb") as file:
-                shutil.copyfileobj(packed, file)
-            with _scratch_database(copy) as scratch:
-                if revision_of(scratch) is None:
-                    raise damaged
-                upgrade(scratch)
-                hashes = named_files(scratch)
-            for sha256 in hashes:
-                if clinic.files.put(archive.read(f"files/{sha256}")) != sha256:
-                    raise damaged
-    except (*ZIP_FAULTS, KeyError, DatabaseError):
-        raise damaged from None
+        archive.write(clinic.files.path(sha256), f"files/{sha256}")
+    except FileNotFoundError:  # its patient has just been erased
+        return False
+    return True
 
 
-def _drop_everything(connection: Connection) -> None:
-    """The job queue's own tables too: they would take restored work for work that is done."""
-    present = MetaData()
-    if connection.dialect.name == "postgresql":
-        present.reflect(connection, only=lambda name, _: name in (*METADATA.tables, "alembic_version"))
-        present.drop_all(connection)
-        connection.exec_driver_sql(
-            "DROP FUNCTION IF EXISTS refuse_change; DROP SCHEMA IF EXISTS dbos CASCADE"
-        )
-    else:
-        present.reflect(connection)
-        present.drop_all(connection)
+def _keep_if_better(earlier: Path, lacking: Collection[str], lacks_tables: bool) -> Path | None:
+    """Rename a backup that is about to be overwritten, if it may hold the only copy of what is now damaged."""
+    with suppress(FileNotFoundError, *ZIP_FAULTS):
+        with zipfile.ZipFile(earlier) as archive:
+            held = {name.removeprefix("files/") for name in archive.namelist()}
+        if held.intersection(lacking) or (lacks_tables and LEFT_OUT not in held):
+            return earlier.rename(earlier.with_stem(f"{earlier.stem}-kept-{now():%Y%m%dT%H%M%S}"))
+    return None

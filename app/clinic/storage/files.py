@@ -105,8 +105,8 @@ class _StoredSource(Source):
         assert self.path is not None
         if fault := _fault_of(self.path):
             cause = f"The stored file is {fault}, so it is not used."
-            remedy = "If it was uploaded, upload it again. Otherwise ask IT to run `foredose verify`."
-            raise DamagedFileError(cause, remedy, file=self.name or None)
+            again = "Upload or send the same file again, or ask" if self.name else "Ask"
+            raise DamagedFileError(cause, f"{again} IT to run `foredose verify`.", file=self.name or None)
         with super().open() as stream:
             yield stream
 

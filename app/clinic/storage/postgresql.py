@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 import psycopg
 from psycopg.abc import PQGen
 
-CONNECT_TIMEOUT_S = 2
-_SILENCE_S = 2
+CONNECT_TIMEOUT_S = 3
+_SILENCE_S = 1.5
 
 T = TypeVar("T")
 
@@ -38,6 +38,10 @@ class WatchfulConnection(psycopg.Connection[Any]):
             return end.value
 
     def _require_answer(self) -> None:
-        if psycopg.pq.PGconn.ping(self.info.dsn.encode()) == psycopg.pq.Ping.NO_RESPONSE:
+        try:
+            psycopg.connect(self.info.dsn, password=self.info.password).close()
+        except psycopg.errors.ConnectionTimeout:
             self.pgconn.finish()
-            raise psycopg.OperationalError("the server has stopped answering")
+            raise
+        except psycopg.OperationalError:
+            return  # a refusal is an answer, as from a server that has no connection to spare

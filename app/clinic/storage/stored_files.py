@@ -16,7 +16,7 @@ _GRACE_SECONDS = 6 * 3600
 
 
 def named_files(connection: Connection, metadata: MetaData = METADATA) -> set[str]:
-    """Every `sha256` column names a file, but for a model's, whose content is in its row."""
+    """The hashes of the files that rows name: exports, and every `sha256` column but a model's."""
     hashes: set[str] = set()
     for table in metadata.tables.values():
         if "sha256" in table.c and table.name != "model_versions":
@@ -27,7 +27,7 @@ def named_files(connection: Connection, metadata: MetaData = METADATA) -> set[st
 
 
 def require_files(clinic: Clinic, session: Session, hashes: Iterable[str]) -> None:
-    """Before naming files that an erasure may just have removed."""
+    """Refuse to name files that an erasure has just removed, and keep it from removing them now."""
     lock(session, "files", shared=True)
     if not all(clinic.files.path(sha256).exists() for sha256 in hashes):
         raise ConflictError(
@@ -36,7 +36,7 @@ def require_files(clinic: Clinic, session: Session, hashes: Iterable[str]) -> No
 
 
 def remove_unnamed(clinic: Clinic, session: Session, released: Collection[str]) -> None:
-    """The files just `released`, and any that an interrupted upload left."""
+    """Remove the files just `released` that no row names, and any that an interrupted upload left."""
     lock(session, "files")
     session.flush()
     named = named_files(session.connection())

@@ -14,3 +14,5 @@ import app.clinic.request_keys  # noqa: F401
 from app.clinic.storage.schema import Base
 
 METADATA = Base.metadata
+# Those that a migration drops. A database of an earlier release still has them.
+RETIRED_TABLES = ("job_workers", "record_terms")

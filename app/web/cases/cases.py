@@ -4,12 +4,14 @@ from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, File, Request, Response, UploadFile
+from fastapi import Form as FormField
 
 from app.clinic.cases import cases
 from app.clinic.cases.orm import StoredCase
 from app.clinic.clinic import Clinic
 from app.clinic.records import search as record_search
 from app.clinic.records.answering import prepare
+from app.clinic.storage.files import DamagedFileError
 from app.toolkit.contract.analysis import Analysis
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.contract.mapping import matches
@@ -26,6 +28,7 @@ pages = APIRouter(prefix="/cases")
 api = APIRouter(prefix="/cases", tags=["Cases"])
 
 Files = Annotated[list[UploadFile], File(description="DICOM RT files, DVH exports, or zips of them.")]
+SamePatient = Annotated[bool, FormField(description="A DVH export that names no patient is this patient's.")]
 
 
 class CaseSearch(Inputs):
@@ -76,7 +79,7 @@ def search_form(request: Request, clinic: TheClinic, posted: Posted, page: PageN
 def upload_form(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
     form, report = Form(CaseSearch), None
     with form.catching(), uploaded(clinic, posted.getlist("files")) as sources:
-        report = cases.upload(clinic, actor, sources)
+        report = cases.upload(clinic, actor, sources, "same_patient" in posted)
         if len(report.cases) == 1 and not report.errors:
             left = (
                 f" {len(report.skipped)} other files, such as images, were not kept."
@@ -92,21 +95,28 @@ def _show(request: Request, clinic: Clinic, case_id: str, form: Form[Inputs]) ->
         stored = cases.get(session, case_id)
         saved = record_search.of_case(session, case_id)
         decided = record_search.decided(session, saved)
+    values: dict[str, Any] = {"stored": stored, "saved": saved, "decided": decided, "form": form}
+    try:
+        values |= {"damage": [], **_ways_on(clinic, stored), **case_viewer.viewer(request, clinic, stored)}
+    except DamagedFileError as error:
+        values |= {
+            "damage": cases.damage(clinic, stored) or [error],
+            "fed": [],
+            "others": [],
+            "pair_links": [],
+        }
+    return render(request, "cases/case.html", form.status, **values)
+
+
+def _ways_on(clinic: Clinic, stored: StoredCase) -> dict[str, Any]:
+    """The links from a case's page into the tools."""
     fed = fed_by(clinic, stored)
-    others = [a for a in clinic.analyses.values() if a.structures and a not in fed]
     has_pair = max(sum(file.kind == kind for file in stored.files) for kind in ("plan", "dvh")) > 1
-    values = {
-        "stored": stored,
-        "saved": saved,
-        "decided": decided,
+    return {
         "fed": fed,
-        "others": others,
+        "others": [a for a in clinic.analyses.values() if a.structures and a not in fed],
         "pair_links": [link for tool in clinic.tools.values() for link in tool.pair_links if has_pair],
-        "form": form,
     }
-    return render(
-        request, "cases/case.html", form.status, **values, **case_viewer.viewer(request, clinic, stored)
-    )
 
 
 @pages.get("/{case_id}")
@@ -120,7 +130,7 @@ def more_files_form(
 ) -> Response:
     form = Form(Inputs)
     with form.catching(), uploaded(clinic, posted.getlist("files")) as sources:
-        cases.add_files(clinic, actor, case_id, sources)
+        cases.add_files(clinic, actor, case_id, sources, "same_patient" in posted)
         return redirect(f"/cases/{case_id}", "The files are added.")
     return _show(request, clinic, case_id, form)
 
@@ -137,10 +147,12 @@ def case_json(stored: StoredCase) -> dict[str, Any]:
 
 
 @api.post("", status_code=201)
-def upload_cases(files: Files, clinic: TheClinic, actor: User) -> dict[str, Any]:
+def upload_cases(
+    files: Files, clinic: TheClinic, actor: User, same_patient: SamePatient = False
+) -> dict[str, Any]:
     """Each patient's files become a case. One patient's bad file doesn't stop the others."""
     with uploaded(clinic, files) as sources:
-        report = cases.upload(clinic, actor, sources)
+        report = cases.upload(clinic, actor, sources, same_patient)
     return {
         "cases": [case_json(stored) for stored in report.cases],
         "skipped": [{"file": name, "reason": reason} for name, reason in report.skipped],
@@ -177,6 +189,8 @@ def read_a_case(case_id: str, clinic: TheClinic) -> dict[str, Any]:
 
 
 @api.post("/{case_id}/files")
-def add_files_to_a_case(case_id: str, files: Files, clinic: TheClinic, actor: User) -> dict[str, Any]:
+def add_files_to_a_case(
+    case_id: str, files: Files, clinic: TheClinic, actor: User, same_patient: SamePatient = False
+) -> dict[str, Any]:
     with uploaded(clinic, files) as sources:
-        return case_json(cases.add_files(clinic, actor, case_id, sources))
+        return case_json(cases.add_files(clinic, actor, case_id, sources, same_patient))

@@ -13,7 +13,10 @@ from app.clinic.cases import cases, inbox
 from app.clinic.cases.orm import SetAside, StoredCase
 from app.clinic.clinic import Clinic
 from app.clinic.records.orm import Record
+from app.clinic.storage.files import DamagedFileError
 from app.clinic.storage.schema import now
+from app.errors import InputError
+from app.toolkit.contract.analysis import Analysis
 from app.toolkit.display.numbers import counted
 from app.ui.access import Posted, TheClinic, User
 from app.ui.analysis.api import patient_json
@@ -46,8 +49,15 @@ def _contents(clinic: Clinic, number: int) -> dict[str, Any]:
     with clinic.reading() as session:
         page = page_of(partial(cases.newest, session, origin=inbox.RECEIVED), number, _PAGE_SIZE)
         aside = inbox.set_aside(session)
-    rows = [(stored, inbox.lacking(clinic, stored), fed_by(clinic, stored)) for stored in page.rows]
-    return {"page": page, "rows": rows, "aside": aside}
+    return {"page": page, "rows": [_row(clinic, stored) for stored in page.rows], "aside": aside}
+
+
+def _row(clinic: Clinic, stored: StoredCase) -> tuple[StoredCase, list[str], list[Analysis]]:
+    """The case, what it lacks, and the analyses that it can feed."""
+    try:
+        return stored, inbox.lacking(clinic, stored), fed_by(clinic, stored)
+    except (DamagedFileError, InputError) as error:
+        return stored, [str(error)], []
 
 
 @pages.get("")

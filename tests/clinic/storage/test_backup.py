@@ -10,6 +10,7 @@ from app.clinic.clinic import Clinic
 from app.clinic.settings import Settings
 from app.clinic.storage import backup
 from app.clinic.storage.migrate import changing_schema, upgrade
+from app.clinic.storage.restore import restore
 from app.clinic.storage.tables import METADATA
 from app.errors import ConflictError, InputError
 from app.web.application import create_app
@@ -44,10 +45,10 @@ def test_a_backup_restores_whole_into_either_engine(api, clinic, empty, tmp_path
     path = f"/api/v1/records/{add_patient(api(), 'A')}"
     api().post(f"{path}/decision", json={"choice": "spacer", "reason": "Test"})
     report = api().get(f"{path}/report.pdf").content
-    assert backup.back_up(clinic, tmp_path / "backup.zip") == 2
+    assert backup.back_up(clinic, tmp_path / "backup.zip").files == 2
     assert stat.S_IMODE((tmp_path / "backup.zip").stat().st_mode) == 0o600
 
-    assert backup.restore(empty, tmp_path / "backup.zip") is None
+    assert restore(empty, tmp_path / "backup.zip") is None
     assert rows_of(empty) == rows_of(clinic)
     restored = Client(create_app(empty), headers=api().headers)
     assert restored.get(path).json() == api().get(path).json()
@@ -63,7 +64,7 @@ def test_a_backup_is_consistent_while_records_are_saved(api, clinic, tmp_path):
     backup.back_up(clinic, tmp_path / "backup.zip")
     writer.join()
     with closing(Clinic(Settings(data_dir=tmp_path / "other", database_url=""), {})) as other:
-        backup.restore(other, tmp_path / "backup.zip")
+        restore(other, tmp_path / "backup.zip")
         with other.engine.connect() as connection:
             saved = set(connection.scalars(text("SELECT id FROM records")))
             assert saved == set(
@@ -80,11 +81,11 @@ def test_restore_replaces_only_when_asked_and_keeps_what_it_replaced(api, clinic
     add_patient(api(), "B")
     after = rows_of(clinic)
     with pytest.raises(ConflictError, match="--replace"):
-        backup.restore(clinic, tmp_path / "backup.zip")
+        restore(clinic, tmp_path / "backup.zip")
     assert rows_of(clinic) == after
-    replaced = backup.restore(clinic, tmp_path / "backup.zip", replace=True)
+    replaced = restore(clinic, tmp_path / "backup.zip", replace=True)
     assert rows_of(clinic) == before
-    backup.restore(clinic, replaced, replace=True)
+    restore(clinic, replaced, replace=True)
     assert rows_of(clinic) == after
 
 
@@ -102,7 +103,7 @@ def test_a_damaged_backup_changes_nothing(api, clinic, tmp_path, damage):
         damaged.write_bytes(whole.read_bytes()[:-100])
     before = rows_of(clinic)
     with pytest.raises(InputError, match="not a whole Foredose backup"):
-        backup.restore(clinic, damaged, replace=True)
+        restore(clinic, damaged, replace=True)
     assert rows_of(clinic) == before
 
 
@@ -114,7 +115,7 @@ def test_an_earlier_schema_is_backed_up_as_it_is_and_upgraded_on_restore(empty, 
         backup.back_up(old, tmp_path / "backup.zip")
         with old.engine.connect() as connection:
             assert connection.scalar(text("SELECT version_num FROM alembic_version")) == "0001"
-    backup.restore(empty, tmp_path / "backup.zip")
+    restore(empty, tmp_path / "backup.zip")
     assert rows_of(empty)["structure_aliases"] == ["('Zone 7', 'Rectum')"]
 
 
