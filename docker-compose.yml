@@ -40,6 +40,7 @@ services:
       context: .
       target: proxy
     user: "10001"
+    mem_limit: 256m
     command: [caddy, run, --config, /etc/caddy/Caddyfile]
     environment:
       SERVER_NAME: ${SERVER_NAME:?Set it in .env, to the host name that users will type}
@@ -58,6 +59,7 @@ services:
 
   web:
     <<: *foredose
+    mem_limit: ${WEB_MEMORY:-2g}
     command: [foredose, serve, --host, 0.0.0.0, --port, "8000", --no-worker]
     environment:
       <<: *settings
@@ -82,6 +84,7 @@ services:
 
   worker:
     <<: *foredose
+    mem_limit: ${WORKER_MEMORY:-2g}
     command: [foredose, worker]
     environment: *settings
     networks: [back]
@@ -91,6 +94,7 @@ services:
 
   receiver:
     <<: *foredose
+    mem_limit: 1g
     # A title with no address is accepted only from inside the container.
     command: [foredose, listen, --host, 0.0.0.0, --port, "11112", --allow, HEALTHCHECK]
     environment:
@@ -106,13 +110,16 @@ services:
     <<: *confined
     image: postgres:17-bookworm
     user: postgres
+    mem_limit: 1g
     # A busy web process can hold 50 connections.
     command: [postgres, -c, max_connections=300, -c, log_error_verbosity=terse]
     environment:
-      POSTGRES_USER: foredose
+      # deploy/database.sql hands it on to `foredose`, who is not a superuser.
       POSTGRES_PASSWORD: ${DATABASE_PASSWORD}
       POSTGRES_INITDB_ARGS: --data-checksums
-    volumes: ["database:/var/lib/postgresql/data"]
+    volumes:
+      - database:/var/lib/postgresql/data
+      - ./deploy/database.sql:/docker-entrypoint-initdb.d/database.sql:ro
     networks: [back]
     shm_size: 256mb
     stop_grace_period: 60s

@@ -34,9 +34,8 @@ def backup(
         raise ConflictError("Its folder doesn't exist.", "Create the folder first.", file=str(file))
     with closing(reach_clinic(read_settings(), {})) as clinic:
         made = back_up(clinic, file)
-    print(
-        f"Wrote the database and {counted(made.files, 'file')} to {file}. It holds patients' data, unencrypted."
-    )
+    files = counted(made.files, "file")
+    print(f"Wrote the database and {files} to {file}. It holds patients' data, unencrypted.")
     for gap in made.gaps:
         say(f"Left out: {gap}")
     for table in made.unreadable_tables:

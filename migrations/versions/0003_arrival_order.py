@@ -30,3 +30,4 @@ def upgrade() -> None:
     op.create_index("ix_jobs_arrival", "jobs", ["arrival"])
     op.drop_index("ix_cases_updated_at", "cases")
     op.drop_index("ix_jobs_created_at", "jobs")
+    op.drop_table("job_workers")  # heartbeats, which a clock upset too: a worker now holds a file lock

@@ -5,10 +5,12 @@ import ssl
 import time
 
 import httpx2
+import psycopg
 import pytest
 
 from tests.support.compose import WEB_ADDRESSES, Deployment, configure
 from tests.support.environment import program
+from tests.support.postgres import postgres_server
 
 PASSWORD = "a long enough phrase"
 
@@ -22,9 +24,12 @@ def test_there_is_no_default_secret_or_name(tmp_path, given, missing):
 
 
 @pytest.fixture(scope="module")
-def deployment(tmp_path_factory, postgres):
+def deployment(tmp_path_factory):
     program("caddy"), program("curl")
-    with Deployment(tmp_path_factory.mktemp("compose"), postgres, SERVER_NAME="localhost") as running:
+    with (
+        postgres_server(superuser="postgres") as postgres,
+        Deployment(tmp_path_factory.mktemp("compose"), postgres, SERVER_NAME="localhost") as running,
+    ):
         # All at once, on an empty database, as compose starts them.
         running.webs = [running.start("web", "--host", address) for address in WEB_ADDRESSES]
         for service in ("worker", "receiver", "proxy"):
@@ -64,7 +69,17 @@ def test_every_service_is_confined_and_healthy(deployment):
     for name, service in deployment.services.items():
         assert service["user"] in ("10001", "postgres") and service["cap_drop"] == ["ALL"]
         assert ("ports" in service) == (name in ("proxy", "receiver"))
+        assert service["mem_limit"]
         assert deployment.is_healthy(name), name
+
+
+def test_the_applications_password_gives_no_superuser(deployment):
+    url = deployment.postgres.url("foredose")
+    with psycopg.connect(url) as connection:
+        rights = "SELECT rolsuper, rolcreaterole, rolcreatedb FROM pg_roles WHERE rolname = current_user"
+        assert connection.execute(rights).fetchone() == (False, False, False)
+    with pytest.raises(psycopg.OperationalError, match="password authentication failed"):
+        psycopg.connect(url, user="postgres")
 
 
 def test_signing_in_through_the_proxy_gives_a_secure_cookie(deployment):

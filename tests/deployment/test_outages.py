@@ -9,7 +9,10 @@ from pathlib import Path
 
 import psycopg
 import pytest
+from sqlalchemy import text
+from sqlalchemy.exc import OperationalError
 
+from app.clinic.clinic import Clinic
 from app.clinic.settings import Settings
 from app.clinic.startup import open_clinic
 from app.tools import load_tools
@@ -132,3 +135,38 @@ def test_a_database_restart(postgres, tmp_path):
         ids.append(save(api).json()["id"])
         assert listed(api) == ids
         assert "Sign out" in text_of(pages.get("/records"))
+
+
+def test_a_frozen_database_gives_503_and_then_recovers(postgres, tmp_path):
+    with clients(tmp_path, postgres.new_database()) as (api, _):
+        ids = [save(api).json()["id"]]
+        with postgres.frozen():
+            refused = save(api)
+        assert (refused.status_code, refused.json()["message"]) == (503, AWAY)
+        ids.append(save(api).json()["id"])
+        assert listed(api) == ids
+
+
+def test_a_slow_statement_is_cut_off_only_if_its_server_has_frozen(postgres, tmp_path, monkeypatch):
+    monkeypatch.setattr("app.clinic.storage.postgresql._SILENCE_S", 0.1)
+    settings = Settings(data_dir=tmp_path, database_url=postgres.new_database())
+    with closing(Clinic(settings, {})) as clinic, clinic.reading() as session:
+        assert session.scalar(text("SELECT 7 FROM pg_sleep(0.5)")) == 7
+        with postgres.frozen(), pytest.raises(OperationalError, match="timeout"):
+            session.scalar(text("SELECT 7"))
+
+
+def test_a_read_only_data_folder(small_disk, postgres):
+    with clients(small_disk / "data", postgres.new_database()) as (api, pages):
+        record = save(api).json()["id"]
+        subprocess.run(["mount", "-o", "remount,ro", small_disk], check=True)
+        for refused in upload(api), api.get(f"/api/v1/records/{record}/report.pdf"):
+            assert refused.status_code == 503 and "read-only" in refused.json()["message"]
+        assert pages.get(f"/records/{record}").status_code == 200
+
+
+def test_a_full_spool(small_disk, monkeypatch):
+    with clients(small_disk / "data") as (api, _), filled(small_disk):
+        monkeypatch.setattr(tempfile, "tempdir", str(small_disk))
+        refused = api.post("/api/v1/cases", files={"files": ("RD.dcm", bytes(2_000_000))})
+    assert (refused.status_code, refused.json()["message"]) == (503, FULL)

@@ -1,4 +1,4 @@
-"""A short run of benchmarks/resilience.py."""
+"""A short run of the kill test. `python -m benchmarks.resilience` makes a long one."""
 
 from contextlib import closing
 
@@ -7,8 +7,8 @@ from sqlalchemy import delete, select
 
 from app.clinic.cases.orm import CaseFile
 from app.clinic.records.orm import Record
-from benchmarks.resilience import Site, run
-from benchmarks.resilience_load import faults_in
+from tests.support.resilience import Site, run
+from tests.support.resilience_load import faults_in
 
 
 @pytest.mark.parametrize("engine", ["sqlite", "postgresql"])

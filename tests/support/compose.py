@@ -62,11 +62,18 @@ class Deployment(ExitStack):
             **{rf"\b{port}\b": str(ours) for port, ours in self.ports.items()},
             r"0\.0\.0\.0|(?<=@)db\b": "127.0.0.1",
             r"(?=refresh )": f"resolvers udp/127.0.0.1:{names.server_address[1]}\n",
-            r"(?<=\d/)foredose$": postgres.new_database().rpartition("/")[2],
             r"^/data$": str(folder / "data"),
             r"^/etc/caddy": str(folder),
         }
         (folder / "Caddyfile").write_text(self._placed((ROOT / "deploy" / "Caddyfile").read_text()))
+        self._set_up_the_database()
+
+    def _set_up_the_database(self):
+        """Run the script that PostgreSQL's image runs, as its superuser."""
+        server = ("-h", "127.0.0.1", "-p", str(self.postgres.port), "-U", "postgres")
+        script = ("-v", "ON_ERROR_STOP=1", "-f", ROOT / "deploy" / "database.sql")
+        variables = {**self.services["db"]["environment"], "PGPASSWORD": self.postgres.password}
+        subprocess.run([self.postgres.programs / "psql", *server, *script], env=variables, check=True)
 
     def _placed(self, text):
         pattern = "|".join(f"({each})" for each in self.places)
@@ -79,7 +86,7 @@ class Deployment(ExitStack):
         path = os.pathsep.join(
             [str(Path(sys.executable).parent), str(self.postgres.programs), os.environ["PATH"]]
         )
-        environment = {"PATH": path, "HOME": str(self.folder), **variables}
+        environment = {"PATH": path, "HOME": str(self.folder), "PYTHONPATH": str(ROOT), **variables}
         return {"args": [*map(self._placed, words)], "env": environment, "cwd": self.folder, "text": True}
 
     def start(self, service, *more):

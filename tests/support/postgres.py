@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -22,7 +23,7 @@ def _programs():
 
 
 class Postgres:
-    def __init__(self, folder, durable):
+    def __init__(self, folder, durable, superuser):
         self.programs, self.folder, self.durable = _programs(), folder, durable
         self.user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
         self.password = secrets.token_hex(8)
@@ -31,7 +32,7 @@ class Postgres:
         (folder / "password").write_text(self.password)
         if self.user:
             shutil.chown(folder, self.user)
-        login = ("-U", "foredose", "--auth=password", "--pwfile=password")
+        login = ("-U", superuser, "--auth=password", "--pwfile=password")
         self._run("initdb", "-D", "data", *login, "--encoding=UTF8", "--no-locale", "--no-sync")
 
     def _run(self, program, *words):
@@ -48,6 +49,21 @@ class Postgres:
         """As a crash would."""
         self._run("pg_ctl", "stop", "-D", "data", "-m", "immediate")
 
+    @contextmanager
+    def frozen(self):
+        """Its processes are stopped, as on a paused virtual machine, so its port accepts and says nothing."""
+        leader = int((self.folder / "data" / "postmaster.pid").read_text().split()[0])
+        os.kill(leader, signal.SIGSTOP)
+        listed = subprocess.run(["ps", "-o", "pid=", "--ppid", str(leader)], capture_output=True).stdout
+        children = [int(pid) for pid in listed.split()]
+        try:
+            for pid in children:
+                os.kill(pid, signal.SIGSTOP)
+            yield
+        finally:
+            for pid in (*children, leader):
+                os.kill(pid, signal.SIGCONT)
+
     def url(self, database):
         return f"postgresql://foredose:{self.password}@127.0.0.1:{self.port}/{database}"
 
@@ -59,9 +75,9 @@ class Postgres:
 
 
 @contextmanager
-def postgres_server(durable=False):
+def postgres_server(durable=False, superuser="foredose"):
     with tempfile.TemporaryDirectory(prefix="foredose-postgres-") as folder:
-        server = Postgres(Path(folder), durable)
+        server = Postgres(Path(folder), durable, superuser)
         server.start()
         try:
             yield server

@@ -1,4 +1,4 @@
-"""A worker: DBOS queues the stored pieces and recovers interrupted ones, and Pebble runs each in a process."""
+"""A worker: DBOS queues the stored pieces and recovers interrupted ones, and Pebble runs each apart."""
 
 import logging
 import multiprocessing

@@ -112,7 +112,7 @@ def _pack(clinic: Clinic, archive: zipfile.ZipFile, sha256: str) -> bool:
 
 
 def _keep_if_better(earlier: Path, lacking: Collection[str], lacks_tables: bool) -> Path | None:
-    """Rename a backup that is about to be overwritten, if it may hold the only copy of what is now damaged."""
+    """Rename a backup that is about to be overwritten, if it may hold the only copy of what is damaged."""
     with suppress(FileNotFoundError, *ZIP_FAULTS):
         with zipfile.ZipFile(earlier) as archive:
             held = {name.removeprefix("files/") for name in archive.namelist()}

@@ -107,7 +107,7 @@ def _in_use(clinic: Clinic) -> bool | None:
 
 
 def _unpack(source: Path, copy: Path) -> tuple[set[str], list[Source]]:
-    """Unpack the database and upgrade it. Returns the hashes that it names, and the backup's verified files."""
+    """Unpack the database and upgrade it. Returns the hashes that it names, and their verified files."""
     damaged = InputError("This is not a whole Foredose backup.", "Use another copy of it.", file=source.name)
     try:
         with zipfile.ZipFile(source) as archive:

@@ -28,7 +28,7 @@ def copy_rows(source: Connection, target: Connection) -> None:
 
 
 def copy_readable_rows(source: Connection, target: Connection) -> list[str]:
-    """Fill the target's tables from a source that may be damaged. Returns those that couldn't be read whole."""
+    """Fill the target's tables from a source that may be damaged. Returns those that couldn't be read."""
     sources, unreadable = tables_of(source).tables, []
     for table in tables_of(target).sorted_tables:
         if table.name not in sources:

@@ -10,7 +10,6 @@ from sqlalchemy.orm import Session
 
 from app.clinic.clinic import Clinic
 from app.clinic.cohorts import cohorts
-from app.clinic.clinic import Clinic
 from app.clinic.jobs import jobs
 from app.clinic.jobs.orm import Job
 from app.clinic.models import approval, registry, review

@@ -2,6 +2,7 @@ import sqlite3
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -12,12 +13,15 @@ from sqlalchemy.exc import IntegrityError
 from app.clinic.accounts.roles import SYSTEM
 from app.clinic.audit import audit
 from app.clinic.audit.orm import AuditEntry
+from app.clinic.cases import cases
 from app.clinic.clinic import Clinic
 from app.clinic.settings import Settings, read_settings
 from app.clinic.startup import open_clinic
 from app.clinic.storage.migrate import changing_schema, upgrade
+from app.clinic.storage.schema import now
 from app.clinic.storage.tables import METADATA
 from app.errors import ConflictError, InputError, UnavailableError
+from tests.support.pelvis import pelvis_file
 from tests.support.processes import run_foredose
 
 
@@ -119,3 +123,40 @@ def test_a_bad_setting_is_named(monkeypatch, name, value):
     monkeypatch.setenv(f"FOREDOSE_{name}", value)
     with pytest.raises(InputError, match=f"FOREDOSE_{name}"):
         _ = read_settings().database
+
+
+@pytest.mark.parametrize("mount_point_stays", [True, False])
+def test_a_database_without_its_data_folder_is_refused(tmp_path, postgres, mount_point_stays):
+    settings = Settings(data_dir=tmp_path / "share", database_url=postgres.new_database())
+    open_clinic(settings, {}).close()
+    settings.data_dir.rename(tmp_path / "unmounted")
+    if mount_point_stays:
+        settings.data_dir.mkdir()
+    for _ in range(2):
+        with pytest.raises(UnavailableError, match="data folder is absent"):
+            open_clinic(settings, {})
+    (tmp_path / "unmounted").rename(settings.data_dir)
+    open_clinic(settings, {}).close()
+
+
+def test_files_without_their_database_are_refused(clinic):
+    clinic.files.put(b"a patient's file")
+    clinic.close()
+    (clinic.settings.data_dir / "foredose.sqlite").unlink()
+    with pytest.raises(UnavailableError, match="database is empty or absent"):
+        open_clinic(clinic.settings, {})
+
+
+@pytest.mark.both_engines
+def test_cases_keep_their_order_when_the_clock_is_put_back(clinic, api, monkeypatch):
+    def upload(patient_id):
+        return api().post("/api/v1/cases", files={"files": ("RS.dcm", pelvis_file(patient_id))})
+
+    monkeypatch.setattr(cases, "now", lambda: now() + timedelta(days=400))
+    upload("first")
+    monkeypatch.undo()
+    upload("second")
+    with clinic.reading() as session:
+        second, first = cases.newest(session, 5)
+    assert (first.patient_id, second.patient_id) == ("first", "second")
+    assert first.files[0].arrival < second.files[0].arrival
