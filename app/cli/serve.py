@@ -12,6 +12,7 @@ from app.cli.installation import installed_clinic
 from app.cli.worker import worker_process
 from app.clinic.accounts import credentials
 from app.clinic.clinic import Clinic
+from app.clinic.storage.leftovers import keep_clearing
 from app.clinic.storage.presence import present
 from app.errors import UnavailableError
 from app.web.application import create_app, warm_up
@@ -52,6 +53,7 @@ def run(clinic: Clinic, listener: socket.socket, with_worker: bool = True) -> No
     config = uvicorn.Config(
         application, access_log=False, log_level="warning", server_header=False, timeout_graceful_shutdown=10
     )
+    threading.Thread(target=keep_clearing, args=(clinic,), daemon=True).start()  # what a killed one left
     threading.Thread(target=warm_up, daemon=True).start()
     with present(clinic, "server"), worker_process(clinic) if with_worker else nullcontext():
         uvicorn.Server(config).run([listener])

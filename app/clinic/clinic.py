@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import Connection
 from sqlalchemy.orm import Session
 
 from app.clinic.settings import Settings
@@ -19,6 +18,8 @@ CHART_FOLDER = "charts"  # pages fill it, and erasure empties it
 
 
 class Clinic:
+    """An open installation. It creates the data folder, but doesn't migrate the database: see startup.py."""
+
     def __init__(self, settings: Settings, tools: Mapping[str, Tool], *, demo: bool = False) -> None:
         self.settings = settings
         self.tools = tools
@@ -42,25 +43,18 @@ class Clinic:
         return self.tools[name]
 
     def reading(self) -> Session:
-        """Use it in a `with`. What it loaded stays readable afterwards."""
+        """A session for reading, to use in a `with`. What it loaded stays readable afterwards."""
         return Session(self.engine, expire_on_commit=False, autoflush=False)
 
     @contextmanager
     def transaction(self) -> Iterator[Session]:
-        """One for each use case. On SQLite it holds the only write lock, so compute before it."""
-        with self.plain_transaction() as connection, Session(connection, expire_on_commit=False) as session:
-            yield session
-            session.flush()
-
-    @contextmanager
-    def plain_transaction(self) -> Iterator[Connection]:
-        """Without the ORM, whose bookkeeping takes longer than a few inserts."""
+        """A use case's one transaction. On SQLite it holds the only write lock, so compute before it."""
         # SQLite's writers poll for its lock, and one of many can miss until it times out, so they queue.
         queued = self.engine.dialect.name == "sqlite" and self._writer.acquire(timeout=WRITE_WAIT_S)
         try:
-            with self.engine.begin() as connection:
-                begin_writing(connection)
-                yield connection
+            with Session(self.engine, expire_on_commit=False) as session, session.begin():
+                begin_writing(session.connection())
+                yield session
         finally:
             if queued:
                 self._writer.release()

@@ -9,7 +9,6 @@ from app.clinic.clinic import Clinic
 from app.clinic.models import registry
 from app.clinic.settings import Settings
 from app.clinic.storage.database import connect
-from app.clinic.storage.leftovers import clear_old_pages
 from app.clinic.storage.migrate import migrate, revision_of
 from app.clinic.storage.outages import is_damage
 from app.errors import ConflictError, UnavailableError
@@ -24,7 +23,6 @@ def open_clinic(settings: Settings, tools: Mapping[str, Tool], *, demo: bool = F
     migrate(clinic.engine, settings.data_dir / "backups")
     registry.refuse_simulated(clinic)
     registry.install_published(clinic)
-    clear_old_pages(clinic)
     return clinic
 
 

@@ -12,7 +12,7 @@ from sqlalchemy import create_engine
 from app.clinic.settings import Settings
 from app.clinic.startup import open_clinic
 from app.clinic.storage.migrate import revision_of, upgrade
-from app.clinic.storage.table_copy import copy_rows, tables_of
+from app.clinic.storage.table_copy import copy_rows
 from app.tools import load_tools
 from app.web.application import create_app
 from tests.support.commands import foredose
@@ -37,7 +37,7 @@ def move_to_postgres(data_dir, url):
     source, target = create_engine(f"sqlite:///{file}"), create_engine(url.replace(":", "+psycopg:", 1))
     with source.connect() as old, target.begin() as new:
         upgrade(new, revision_of(old))
-        copy_rows(old, new, set(tables_of(new).tables))
+        copy_rows(old, new)
     source.dispose()
     target.dispose()
     file.unlink()

@@ -3,20 +3,19 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import insert, select
 from sqlalchemy.orm import Session
 
 from app.clinic.accounts.roles import Actor
 from app.clinic.audit.orm import AuditEntry
-from app.clinic.storage.database import connection_of
 
 _INSERT = insert(AuditEntry)
 
 
-def log(session: Session | Connection, actor: Actor, action: str, subject: str = "", **details: Any) -> None:
+def log(session: Session, actor: Actor, action: str, subject: str = "", **details: Any) -> None:
     """Add an entry, in the transaction that it describes. `action` is "noun.verb"; name no patient."""
     row = {"user_name": actor.name, "action": action, "subject": subject, "details": details}
-    connection_of(session).execute(_INSERT, row)
+    session.connection().execute(_INSERT, row)
 
 
 def entries(session: Session, subjects: Collection[str], actions: Collection[str]) -> Sequence[AuditEntry]:

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, delete, select
-from sqlalchemy.orm import Session
+from sqlalchemy import ColumnElement, delete
 
 from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.clinic import Clinic
@@ -70,10 +69,6 @@ def keep_table(clinic: Clinic, actor: Actor, tool: str, source: Source) -> Table
 def _abandoned() -> ColumnElement[bool]:
     # One from the future was kept before the clock was set back.
     return ~TableImport.created_at.between(now() - KEPT_FOR, now() + KEPT_FOR)
-
-
-def any_abandoned(session: Session) -> bool:
-    return session.scalar(select(TableImport.id).where(_abandoned()).limit(1)) is not None
 
 
 def forget_abandoned_tables(clinic: Clinic) -> None:

@@ -12,6 +12,7 @@ WRITE_WAIT_S = 30
 
 
 def connect(url: URL) -> Engine:
+    """An engine for either database, which connects when it is first used."""
     # A statement's parameters name patients, and would otherwise be in the text of its errors.
     common: dict[str, Any] = {"hide_parameters": True, "pool_size": 10, "max_overflow": 40}
     if url.get_backend_name() != "sqlite":
@@ -40,18 +41,14 @@ def _connect_postgresql(url: URL, options: dict[str, Any]) -> Engine:
 
 
 def begin_writing(connection: Connection) -> None:
-    """SQLite fails a reader that turns writer, without waiting, so take its write lock at the start."""
+    """Take SQLite's write lock at the start, since it fails a reader that turns writer, without waiting."""
     if connection.dialect.name == "sqlite":
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
 
-def connection_of(session: Session | Connection) -> Connection:
-    return session.connection() if isinstance(session, Session) else session
-
-
-def lock(session: Session | Connection, name: str, *, shared: bool = False) -> None:
+def lock(session: Session, name: str, *, shared: bool = False) -> None:
     """Hold `name` against every other process until this transaction ends. SQLite has one writer anyway."""
-    connection = connection_of(session)
+    connection = session.connection()
     if connection.dialect.name == "postgresql":
         take = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
         connection.execute(select(take(zlib.crc32(name.encode()))))

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, MetaData, select
 from sqlalchemy.exc import DatabaseError
 
 from app.clinic.clinic import Clinic
+from app.clinic.storage.migrate import is_current
 from app.clinic.storage.outages import code_of, is_damage
 from app.clinic.storage.table_copy import tables_of
 from app.clinic.storage.tables import METADATA
@@ -61,12 +62,15 @@ def database_damage(clinic: Clinic) -> str | None:
     """What is wrong with the database's own files, or None. It reads all of them."""
     try:
         with clinic.engine.connect() as connection:
+            tables = tables_of(connection).tables
+            if is_current(connection) and (lost := METADATA.tables.keys() - tables.keys()):
+                return f"it lacks {', '.join(sorted(lost))}"
             if connection.dialect.name == "sqlite":
                 verdict = str(connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar())
                 return None if verdict == "ok" else verdict.splitlines()[-1]
-            for table in tables_of(connection).sorted_tables:
-                if table.name in METADATA.tables:  # as text, so that its long values are read too
-                    connection.exec_driver_sql(f"SELECT sum(length(row::text)) FROM {table.name} AS row")
+            for name in METADATA.tables.keys() & tables.keys():
+                # As text, so that long values, which are stored apart, are read too.
+                connection.exec_driver_sql(f"SELECT sum(length(each::text)) FROM {name} AS each")
             return None
     except DatabaseError as error:
         if is_damage(error):

@@ -42,7 +42,7 @@ def erase_leftovers(clinic: Clinic, texts: Collection[str]) -> bool:
         if clear_old_pages(clinic):
             return True
         time.sleep(_RETRY_S)
-    threading.Thread(target=_keep_clearing, args=(clinic,), daemon=True).start()
+    threading.Thread(target=keep_clearing, args=(clinic,), daemon=True).start()
     return False
 
 
@@ -66,7 +66,8 @@ def clear_old_pages(clinic: Clinic) -> bool:
         return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
 
 
-def _keep_clearing(clinic: Clinic) -> None:
+def keep_clearing(clinic: Clinic) -> None:
+    """Wait until the old pages can be cleared, and clear them."""
     with suppress(OSError, SQLAlchemyError):  # the next start or backup clears them too
         while not clear_old_pages(clinic):
             time.sleep(_RETRY_S)

@@ -10,6 +10,7 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, Engine
+from sqlalchemy.orm import Session
 
 from app.bundled import MIGRATIONS
 from app.clinic.storage.database import begin_writing, lock
@@ -25,21 +26,21 @@ def _config() -> Config:
 
 @contextmanager
 def changing_schema(engine: Engine) -> Iterator[Connection]:
-    """All or nothing, and one process at a time."""
-    with engine.connect() as connection:
+    """A transaction in which tables can be changed, by one process at a time."""
+    with engine.begin() as connection:
         if engine.dialect.name == "sqlite":
             # A batch migration drops and remakes a table, which must not cascade. The setting can't
             # change inside a transaction, so this connection is not used again.
             connection.detach()
             connection.exec_driver_sql("PRAGMA foreign_keys=OFF")
         begin_writing(connection)
-        lock(connection, "schema")
+        with Session(connection) as session:
+            lock(session, "schema")
         yield connection
-        connection.commit()
 
 
 def revision_of(connection: Connection) -> str | None:
-    """None for an empty database. One that this release doesn't know is refused."""
+    """The database's last migration, or None if it is empty. A newer release's is refused."""
     current = MigrationContext.configure(connection).get_current_revision()
     if current and current not in {
         each.revision for each in ScriptDirectory.from_config(_config()).walk_revisions()
@@ -51,6 +52,11 @@ def revision_of(connection: Connection) -> str | None:
     return current
 
 
+def is_current(connection: Connection) -> bool:
+    """Whether the database has this release's schema."""
+    return revision_of(connection) == ScriptDirectory.from_config(_config()).get_current_head()
+
+
 def upgrade(connection: Connection, revision: str = "head") -> None:
     config = _config()
     config.attributes["connection"] = connection
@@ -58,11 +64,11 @@ def upgrade(connection: Connection, revision: str = "head") -> None:
 
 
 def migrate(engine: Engine, backups: Path) -> None:
-    """SQLite is copied into `backups` first."""
+    """Upgrade the database if need be. SQLite is copied into `backups` first."""
     with changing_schema(engine) as connection:
-        current = revision_of(connection)
-        if current == ScriptDirectory.from_config(_config()).get_current_head():
+        if is_current(connection):
             return
+        current = revision_of(connection)
         if current and engine.dialect.name == "sqlite":
             backups.mkdir(mode=0o700, exist_ok=True)
             _copy_sqlite(engine, backups / f"before-upgrade-from-{current}-{now():%Y%m%dT%H%M%S}.sqlite")

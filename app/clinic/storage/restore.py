@@ -51,7 +51,7 @@ def restore(clinic: Clinic, source: Path, *, replace: bool = False) -> Path | No
         named, files = _unpack(source, copy)
         for file in files:
             clinic.files.put(file)
-        replaced = _save_what_is_replaced(clinic, named, in_use is not False)
+        replaced = _save_what_is_replaced(clinic, named) if in_use is not False else None
         with scratch_database(copy) as scratch, changing_schema(clinic.engine) as target:
             _drop_everything(target)
             upgrade(target)
@@ -132,7 +132,7 @@ def _unpack(source: Path, copy: Path) -> tuple[set[str], list[Source]]:
     return named, [files[sha256] for sha256 in wanted]
 
 
-def _save_what_is_replaced(clinic: Clinic, restored_files: Collection[str], in_use: bool) -> Path | None:
+def _save_what_is_replaced(clinic: Clinic, restored_files: Collection[str]) -> Path:
     """Back the present data up. A damaged SQLite file is instead moved into the zip as it is."""
     target = clinic.folder("backups") / f"before-restore-{now():%Y%m%dT%H%M%S%f}.zip"
     if clinic.engine.dialect.name == "sqlite" and database_damage(clinic):
@@ -146,9 +146,9 @@ def _save_what_is_replaced(clinic: Clinic, restored_files: Collection[str], in_u
                     archive.write(path, f"files/{path.name}")
         for part in reversed(parts):
             part.unlink(missing_ok=True)
-    elif in_use:
+    else:
         write_backup(clinic, target)
-    return target if target.exists() else None
+    return target
 
 
 def _drop_everything(connection: Connection) -> None:
