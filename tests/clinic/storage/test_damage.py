@@ -176,6 +176,7 @@ def test_a_database_that_has_lost_a_table_is_backed_up_and_restored_over(clinic,
     partial = command("backup", tmp_path / "partial.zip")
     assert partial.code == 1 and "the table case_files" in partial.err
     assert "lacks case_files" in command("restore", tmp_path / "partial.zip", "--replace").err
+    clinic.close()
     assert command("restore", tmp_path / "good.zip", "--replace").code == 0
     assert mean_gy(api(), case) == 50
 
