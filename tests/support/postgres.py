@@ -19,7 +19,7 @@ def _programs():
     on_path = shutil.which("initdb")
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     require(on_path or debian, "PostgreSQL's server programs")
-    return Path(on_path or debian[-1]).parent
+    return Path(on_path or debian[-1]).resolve().parent
 
 
 class Postgres:

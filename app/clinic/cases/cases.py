@@ -125,9 +125,6 @@ def add_files(
             name = f"{source.name} ({source.sha256[:6]})" if source.name in names else source.name
             together.append(replace(source, name=name))
     case = one_case(together, same_patient=True)
-    # A dose from another scan would otherwise stay in the case, and fail each use of it.
-    if len(case.structure_sets) == 1:
-        case.dose_choices(case.structure_sets[0])
     return store(clinic, actor, case, into=case_id)
 
 
@@ -135,7 +132,7 @@ def store(
     clinic: Clinic, actor: Actor, case: Case, *, origin: str = "upload", into: str | None = None
 ) -> StoredCase:
     """Keep a case as a new one, or add its files to `into`. The same files again give the same case."""
-    case.check()
+    case.check(complete=origin != "received")  # a planning system sends the parts in any order
     files = {file.sha256: file for file in _describe(case)}
     for source in case.sources:
         clinic.files.put(source)
