@@ -37,7 +37,7 @@ class Metric:
 
 
 def parse_metric(text: str) -> Metric:
-    """Letter case and spaces are free. Without a unit in brackets, doses are in Gy and volumes in %."""
+    """The TG-263 metric in a text, in any letter case. Without a unit, doses are in Gy and volumes in %."""
     shown = text.strip()[:40]
     match = _GRAMMAR.fullmatch("".join(text.lower().split()))
     if not match:

@@ -123,7 +123,7 @@ def _zip(source: Source, reader: Source, depth: int, total: _Unpacked) -> Iterat
 
 
 def _check_entries(name: str, entries: list[zipfile.ZipInfo], total: _Unpacked) -> None:
-    """The declared sizes can be trusted, since no member is read past its own."""
+    """Refuse unsafe or oversized entries. Declared sizes hold, since no member is read past its own."""
     total.members += len(entries)
     total.size += sum(entry.file_size for entry in entries)
     limits.ZIP_MEMBERS.check(total.members, name)

@@ -15,6 +15,7 @@ from app.clinic.audit import audit
 from app.clinic.cases import cases
 from app.clinic.cases.orm import CaseFile, SetAside, StoredCase
 from app.clinic.clinic import Clinic
+from app.clinic.patients.index import of_patient
 from app.clinic.patients.orm import patient_columns
 from app.clinic.storage.files import DamagedFileError
 from app.clinic.storage.stored_files import remove_unnamed
@@ -69,7 +70,8 @@ def _alike(kept: bytes, sent: bytes) -> bool:
 def _file(clinic: Clinic, actor: Actor, patient: Patient, source: Source) -> StoredCase:
     """Add an object to its patient's received case, or start one."""
     with clinic.reading() as session:
-        theirs = select(StoredCase).where(StoredCase.origin == RECEIVED, StoredCase.patient_id == patient.id)
+        same_id = of_patient(StoredCase, patient.id) if patient.id else StoredCase.patient_id == ""
+        theirs = select(StoredCase).where(StoredCase.origin == RECEIVED, same_id)
         candidates = session.scalars(theirs.order_by(StoredCase.arrival.desc()).limit(20)).all()
     for stored in candidates:
         try:

@@ -194,7 +194,7 @@ def _plans_by_frame(dose: DoseFile, plans: Sequence[Plan], structure_set_uids: s
 
     Where any reference holds, a dose that names an absent plan is simply another plan's.
     """
-    to_structure_sets = {uid for each in (dose, *plans) for uid in each.structure_set_uids}
+    to_structure_sets = set(dose.structure_set_uids).union(*(plan.structure_set_uids for plan in plans))
     all_broken = to_structure_sets and structure_set_uids and to_structure_sets.isdisjoint(structure_set_uids)
     if dose.plan_uids and not all_broken:
         return []

@@ -4,8 +4,10 @@ import re
 import pytest
 from pytest import approx
 
+from tests.support import dvh_samples
 from tests.support.browser import assert_accessible
 from tests.support.commands import foredose
+from tests.support.dicom_samples import box, dose, encoded, plan, structure_set
 from tests.support.pelvis import pelvis_file
 from tests.support.planned_case import planned_files, write_files
 from tests.support.web import text_of
@@ -150,3 +152,19 @@ def test_each_structure_set_has_its_tab(upload, pages):
     url = upload({"first.dcm": pelvis_file(), "second.dcm": pelvis_file(rectum="Bowel")})
     texts = [text_of(pages("planner").get(f"{url}?scan={scan}")) for scan in (0, 1)]
     assert sorted("Bowel" in text for text in texts) == [False, True]
+
+
+def test_the_page_offers_a_replans_export_and_marks_an_effective_dose(upload, browse):
+    files = {
+        "RS.dcm": encoded(structure_set([("Leber", box(12, range(-10, 11, 2)))])),
+        "RP.dcm": encoded(plan()),
+        "RD.dcm": encoded(dose(uniform_gy=60, DoseType="EFFECTIVE")),
+        "replan.dvh": dvh_samples.raystation().encode(),
+    }
+    page = browse()
+    page.goto(upload(files))
+    assert "not a physical dose" in page.inner_text("main")
+    assert "were not used: “A (DVH export)”" in page.inner_text("main")
+    page.click("nav >> text=A (DVH export)")
+    assert "30.00" in page.inner_text("table.structures")
+    assert "not a physical dose" not in page.inner_text("main")
