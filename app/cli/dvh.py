@@ -7,7 +7,7 @@ from app.formats.cases.case import Case
 from app.toolkit.commands.options import with_options
 from app.toolkit.commands.running import Json, Paths, for_each_case
 from app.toolkit.commands.terminal import json_line, readable
-from app.toolkit.dvh.display import present
+from app.toolkit.dvh.display import leading_notices, present
 from app.toolkit.dvh.schemas import DvhRequest
 from app.toolkit.dvh.summary import summarise
 
@@ -26,4 +26,4 @@ def _summary_text(request: DvhRequest, as_json: bool, case: Case) -> str:
     if as_json:
         return json_line(({"patient_id": patient_id} if patient_id else {}) | summary.model_dump(mode="json"))
     heading = f"Patient {patient_id}" if patient_id else case.sources[0].name
-    return readable(present(summary), summary.warnings, heading)
+    return readable(present(summary), leading_notices(summary), heading)

@@ -40,6 +40,12 @@ def headline(summary: DvhSummary) -> str:
     return words + (f", prescribed {summary.prescription_gy:g} Gy." if summary.prescription_gy else ".")
 
 
+def leading_notices(summary: DvhSummary) -> list[Notice]:
+    """What stands above the table. Mere notes about single structures go below it, among the remarks."""
+    general = _about_all(summary)
+    return [notice for notice in summary.warnings if notice.severity == "caution" or notice in general]
+
+
 def remarks(summary: DvhSummary) -> list[str]:
     """Why values are missing, and what else to know. Structures with the same remark share it."""
     about = defaultdict(list)
@@ -52,8 +58,8 @@ def remarks(summary: DvhSummary) -> list[str]:
             note += " Metrics that this could change are withheld."
         for remark in dict.fromkeys(filter(None, [note, *reasons])):
             about[remark].append(row_label(summary, structure))
-    everything = len(summary.structures)
-    return [
+    everything, leading = len(summary.structures), leading_notices(summary)
+    return [notice.message for notice in summary.warnings if notice not in leading] + [
         remark if len(names) == everything > 1 else f"{', '.join(names)}: {remark}"
         for remark, names in about.items()
     ]

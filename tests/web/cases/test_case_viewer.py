@@ -168,3 +168,11 @@ def test_the_page_offers_a_replans_export_and_marks_an_effective_dose(upload, br
     page.click("nav >> text=A (DVH export)")
     assert "30.00" in page.inner_text("table.structures")
     assert "not a physical dose" not in page.inner_text("main")
+
+
+def test_a_first_upload_refuses_a_dose_of_another_frame(api):
+    files = {"RS.dcm": structure_set(), "RD.dcm": dose(FrameOfReferenceUID="1.9")}
+    sent = [("files", (name, encoded(file))) for name, file in files.items()]
+    response = api("planner").post("/api/v1/cases", files=sent)
+    assert response.status_code == 422
+    assert "another frame of reference" in response.text
