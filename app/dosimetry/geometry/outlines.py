@@ -5,9 +5,9 @@ A scanline runs in x, at one y of one plane. All the lines of all planes are cut
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+import shapely
 
 from app.errors import LimitError
 
@@ -173,6 +173,11 @@ class Outlines:
         right = np.bincount(ring[clear & ~inside_on_left], minlength=len(first)) > 0
         return np.where(left, 1.0, -1.0), np.bincount(self.ring_plane[left == right]).nonzero()[0]
 
+    @property
+    def tangled_planes(self) -> np.ndarray:
+        """The planes on which an outline crosses itself or another."""
+        return self._ring_signs[1]
+
     @cached_property
     def areas_mm2(self) -> np.ndarray:
         if not len(self.ring_plane):
@@ -199,10 +204,8 @@ class Outlines:
             moments[:, plane] = shape.area * np.array(shape.centroid.coords[0]) if shape.area else 0
         return moments
 
-    def polygon(self, plane: int) -> Any:
+    def polygon(self, plane: int) -> shapely.Geometry:
         """The plane's inside as a valid shapely geometry."""
-        import shapely
-
         rings = [shapely.linearrings(ring) for ring in self.rings(plane)]
         if len(rings) == 1 and (simple := shapely.polygons(rings[0])).is_valid:
             return simple

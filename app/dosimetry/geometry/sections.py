@@ -1,6 +1,8 @@
 """Outlines and isodose lines on an axial, sagittal or coronal plane."""
 
+import contourpy
 import numpy as np
+import shapely
 
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.geometry.structure import Structure
@@ -21,8 +23,6 @@ def section(structure: Structure, view: str, position_mm: float) -> list[np.ndar
     """Closed rings (n, 2), to be filled even-odd. A ring's first vertex is not repeated."""
     if view_axes(view)[2] == 2:
         return structure.outlines_at(position_mm)
-    import shapely
-
     outlines = structure.outlines if view == "coronal" else structure.outlines.transposed()
     slabs = np.arange(len(structure.z_mm))
     slab, start_mm, stop_mm = outlines.spans(
@@ -56,8 +56,6 @@ def isodose_levels(
     dose: DoseGrid, view: str, position_mm: float, levels_gy: list[float]
 ) -> list[list[np.ndarray]]:
     """Each level's lines (n, 2). A closed one ends on its first vertex; one leaving the grid stays open."""
-    import contourpy
-
     across_mm, up_mm, dose_gy = dose_plane(dose, view, position_mm)
     tracer = contourpy.contour_generator(
         across_mm, up_mm, np.ma.masked_invalid(dose_gy), line_type="Separate"

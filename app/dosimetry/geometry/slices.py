@@ -1,6 +1,8 @@
 """From the heights of contours to the slices of the scan, and the slab that each slice stands for."""
 
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -46,14 +48,12 @@ def extended(slices_mm: np.ndarray, lowest_mm: float, highest_mm: float) -> np.n
     )
 
 
-def scan_slices(name: str, planes_mm: np.ndarray, set_slices_mm: np.ndarray | None) -> np.ndarray:
+def scan_slices(name: str, planes_mm: np.ndarray, known_slices_mm: np.ndarray | None) -> np.ndarray:
     """The slices that a structure with these planes was drawn on, those without any contour included."""
     slices = planes_mm
-    if set_slices_mm is not None and len(set_slices_mm):
-        shared, _ = group_planes(np.concatenate([np.asarray(set_slices_mm, float), planes_mm]))
-        if not _has_slices_of_its_own(planes_mm, shared):
-            slices = shared
-    if len(slices) < 2 or (len(slices) == 2 and slices[1] - slices[0] > THICKEST_SLICE_MM):
+    if known_slices_mm is not None:
+        slices, _ = group_planes(np.concatenate([known_slices_mm, planes_mm]))
+    if not _gives_thickness(slices):
         raise InputError(
             f"The thickness of {name} is unknown: nothing is contoured on two neighbouring slices.",
             "Export the structure set with the body outline, or with another structure of several slices.",
@@ -61,21 +61,63 @@ def scan_slices(name: str, planes_mm: np.ndarray, set_slices_mm: np.ndarray | No
     return _with_undrawn_slices(slices.tobytes())
 
 
-def _has_slices_of_its_own(planes_mm: np.ndarray, shared_mm: np.ndarray) -> bool:
-    """Whether other structures' planes fall irregularly between this one's, as those of another scan do."""
-    if len(planes_mm) < 3:
-        return False
-    at = nearest_slice(shared_mm, planes_mm)
-    if at[-1] - at[0] < len(at):
-        return False
-    steps = np.diff(planes_mm)
-    spacing = steps.min()
-    is_single_step = steps < spacing + SAME_PLANE_MM
-    if spacing > THICKEST_USUAL_SLICE_MM or is_single_step.mean() <= 0.5:
-        return False
-    if (np.diff(at)[is_single_step] == 1).all():
-        return False
-    return bool(np.ptp(np.diff(shared_mm[at[0] : at[-1] + 1])) > SAME_PLANE_MM)
+def _gives_thickness(planes_mm: np.ndarray) -> bool:
+    return len(planes_mm) > 2 or (len(planes_mm) == 2 and planes_mm[1] - planes_mm[0] <= THICKEST_SLICE_MM)
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """The planes of one structure, and a rough measure of its size."""
+
+    heights_mm: np.ndarray  # of its contours, in any order
+    section_mm2: float  # of the box round one of its larger contours
+
+    @cached_property
+    def planes_mm(self) -> np.ndarray:
+        return group_planes(self.heights_mm)[0]
+
+    @cached_property
+    def size_mm3(self) -> float:
+        return self.section_mm2 * float(self.heights_mm.max() - self.heights_mm.min())
+
+    @cached_property
+    def least_step_mm(self) -> float:
+        return float(np.diff(self.planes_mm).min(initial=np.inf))
+
+    @cached_property
+    def slices_mm(self) -> np.ndarray:
+        """Its planes and the slices that it evidently skips; empty if it has too few planes to tell."""
+        if not _gives_thickness(self.planes_mm):
+            return np.empty(0)
+        return _with_undrawn_slices(self.planes_mm.tobytes())
+
+
+def scan_of(own: Stack, others: Sequence[Stack]) -> np.ndarray | None:
+    """The slices of the scan that a structure was drawn on, or None if only its own planes show them.
+
+    They are those of the largest other structure whose slices include its planes: usually the body. Pooling
+    every structure's planes would let one that is drawn on finer or offset planes thin all the others.
+    """
+    planes_mm = own.planes_mm
+    if own.least_step_mm <= THICKEST_USUAL_SLICE_MM:
+        others = [other for other in others if other.size_mm3 > own.size_mm3]
+    for other in largest_first(others):
+        slices_mm = extended(other.slices_mm, planes_mm[0] - SAME_PLANE_MM, planes_mm[-1] + SAME_PLANE_MM)
+        if np.abs(slices_mm[nearest_slice(slices_mm, planes_mm)] - planes_mm).max() <= SAME_PLANE_MM:
+            return slices_mm
+    if len(own.slices_mm) or not others:
+        return None
+    for other in largest_first(others):
+        spacing_mm = np.median(np.diff(other.slices_mm))
+        return (planes_mm[:, None] + spacing_mm * np.arange(-1, 2)).ravel()
+    return np.concatenate([other.planes_mm for other in others])
+
+
+def largest_first(stacks: Sequence[Stack]) -> Iterator[Stack]:
+    """Those that show a slice spacing, by size. One that is sparser than any scan comes last."""
+    by_size = sorted(stacks, key=lambda stack: -stack.size_mm3)
+    yield from (each for each in by_size if each.least_step_mm <= THICKEST_SLICE_MM)
+    yield from (each for each in by_size if each.least_step_mm > THICKEST_SLICE_MM and len(each.slices_mm))
 
 
 @lru_cache(maxsize=8)  # Every structure of a set asks the same question.
@@ -105,9 +147,8 @@ def _spacing_around(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     )
     if not is_spacing.any():
         is_spacing, is_usual = steps <= 1.75 * steps.min(), steps <= THICKEST_USUAL_SLICE_MM
-        if (
-            2 * is_spacing.sum() < is_usual.sum()
-        ):  # The least step is the exception, so the slices are uneven.
+        # Where the least step is the exception, the slices are uneven.
+        if 2 * is_spacing.sum() < is_usual.sum():
             is_spacing = is_usual
     known = np.flatnonzero(is_spacing)
     every = np.arange(len(steps))

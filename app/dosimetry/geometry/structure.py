@@ -6,9 +6,9 @@ Positions are DICOM patient millimetres: x to the left, y to posterior, z to sup
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+import shapely
 from numpy.typing import ArrayLike
 
 from app.dosimetry.geometry.outlines import FARTHEST_MM, Outlines
@@ -38,7 +38,7 @@ class Structure:
     def from_contours(
         cls, name: str, contours: Sequence[np.ndarray], slices_mm: np.ndarray | None = None
     ) -> "Structure":
-        """From closed axial contours, each (n, 3). `slices_mm` are the planes of the whole structure set."""
+        """From closed axial contours, each (n, 3). `slices_mm` are those of the scan, if known."""
         contours = [contour for contour in contours if len(contour) >= 3]
         if not contours:
             return cls.empty(name)
@@ -66,8 +66,6 @@ class Structure:
         cls, name: str, polygons: ArrayLike, lower_mm: np.ndarray, upper_mm: np.ndarray, slices_mm: np.ndarray
     ) -> "Structure":
         """From one valid shapely geometry for each slab, ascending. Lines, points and slivers are dropped."""
-        import shapely
-
         parts, slab = shapely.get_parts(polygons, return_index=True)
         solid = (shapely.area(parts) > _NO_AREA_MM2) & ((upper_mm - lower_mm)[slab] > TOUCHING_MM)
         if not solid.any():
@@ -137,7 +135,7 @@ class Structure:
         """The shapely geometry of every plane."""
         return np.array([self.outlines.polygon(plane) for plane in range(len(self.z_mm))], object)
 
-    def polygon(self, plane: int) -> Any:
+    def polygon(self, plane: int) -> shapely.Geometry:
         return self.polygons[plane]
 
     def slab_at(self, z_mm: ArrayLike) -> np.ndarray:
@@ -180,8 +178,8 @@ def _heights_mm(name: str, points: np.ndarray, starts: np.ndarray) -> np.ndarray
     low, high = np.minimum.reduceat(points[:, 2], starts), np.maximum.reduceat(points[:, 2], starts)
     if (high - low).max() > 2 * SAME_PLANE_MM:
         raise InputError(
-            f"{name} is contoured on oblique planes, not on axial slices.",
-            "Copy it to the axial planning scan in the planning system, and export that structure set.",
+            f"The contours of {name} don't lie on parallel planes.",
+            "Copy it to the planning scan in the planning system, and export that structure set.",
         )
     return (low + high) / 2
 

@@ -1,26 +1,39 @@
 """RTSTRUCT. Names are read at once, and a structure's points only when it is asked for."""
 
+import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from app.dosimetry.geometry.drawn import Reading, read_contours, stack_of
+from app.dosimetry.geometry.gaps import Kind
+from app.dosimetry.geometry.oblique import in_axes
+from app.dosimetry.geometry.outlines import FARTHEST_MM
+from app.dosimetry.geometry.slices import Stack, largest_first
 from app.dosimetry.geometry.structure import Structure
 from app.errors import AmbiguousError, InputError
 from app.formats import limits
 from app.formats.dicom.decimals import parse_decimals
 from app.formats.dicom.elements import Item
 from app.formats.dicom.files import iso_date, read_dataset
+from app.formats.names import standard_name
 from app.formats.sources import Source
+from app.formats.vocabulary import TARGET_CLASSES
+from app.notices import Notice, report
 
+_XOR = b"CLOSEDPLANAR_XOR"
 # Writers that leave the type out mean a closed contour.
-_CLOSED = (b"CLOSED_PLANAR", b"CLOSEDPLANAR_XOR", b"CLOSEDPLANAR", b"INTERPOLATED_PLANAR", b"")
+_CLOSED = (b"CLOSED_PLANAR", _XOR, b"CLOSEDPLANAR", b"INTERPOLATED_PLANAR", b"")
 _DATES = ("StructureSetDate", "StudyDate", "SeriesDate", "ContentDate", "InstanceCreationDate")
 _TIMES = ("StructureSetTime", "SeriesTime", "InstanceCreationTime")
-_SAME_PLANE_MM = 0.01
+_LESIONS = re.compile(r"lesion|tumou?r|metas|node|nodul|(?<![a-z])(mets?|ln)(?![a-z])", re.IGNORECASE)
+_OFTEN_IN_PIECES = ("Body", "Bowel_Large", "Bowel_Small", "Chestwall", "Colon", "Lips", "SeminalVes", "Skin")
+_POINTS_FOR_SIZE = 16
+_SAME_PLANE_MM = 0.011
 _FARTHEST_MM = 100_000.0
 
 
@@ -32,9 +45,13 @@ class _Roi:
     type: str = ""
     # For each closed contour: where its data starts and stops, and how many points it declares.
     contours: list[tuple[int, int, int | None]] = field(default_factory=list)
+    is_xor: bool = False
+    open_contours: int = 0
 
 
 class StructureSet:
+    """An RTSTRUCT file: its structures by name, and the scan that they were drawn on."""
+
     def __init__(self, source: Source) -> None:
         top = read_dataset(source)
         if "StructureSetROISequence" not in top or "ROIContourSequence" not in top:
@@ -50,7 +67,7 @@ class StructureSet:
         self._data = top.stream.data
         self._damaged = top.stream.damaged
         self._rois = _with_unique_names(_read_rois(top))
-        self._structures: dict[str, Structure] = {}
+        self._readings: dict[str, Reading] = {}
         self.names = list(self._rois)
         self.frame_of_reference, self.frames = _frames(top, list(self._rois.values()))
 
@@ -79,15 +96,29 @@ class StructureSet:
         raise InputError(f"There is no structure named “{name}”.", remedy, file=self.source.name)
 
     def structure(self, name: str) -> Structure:
+        """The structure. Every call reports what was noticed in its contours to the result being computed."""
+        reading = self.reading(name)
+        report(*reading.notices)
+        return reading.structure
+
+    def reading(self, name: str) -> Reading:
+        """The structure with its notices and open gaps. Nothing is reported."""
         name = self.exact_name(name)
-        if name not in self._structures:
-            contours = self.contours(name)
+        if name not in self._readings:
+            roi, others = self._rois[name], partial(self._other_stacks, name)
             try:
-                self._structures[name] = Structure.from_contours(name, contours, self.slices_mm)
+                reading = read_contours(name, self.contours(name), others, _kind(name, roi.type), roi.is_xor)
             except InputError as error:
                 error.file = self.source.name
                 raise
-        return self._structures[name]
+            if roi.open_contours and roi.contours:
+                message = (
+                    f"“{name}” has open contours ({roi.open_contours}), which are left out. "
+                    "If they are meant as outlines, close them and export again."
+                )
+                reading.notices.append(Notice(code="open_contours", message=message))
+            self._readings[name] = reading
+        return self._readings[name]
 
     def contours(self, name: str) -> list[NDArray[np.float64]]:
         """The closed contours as the file has them, each (n, 3) in mm."""
@@ -112,22 +143,62 @@ class StructureSet:
         points, ends = values.reshape(-1, 3), (np.cumsum(counts) // 3).tolist()
         return [points[start:stop] for start, stop in zip([0, *ends], ends, strict=False)]
 
-    @cached_property
+    @property
     def slices_mm(self) -> NDArray[np.float64]:
-        """Where any structure has an axial contour, ascending. Three points of each contour tell."""
-        data, found = self._data, set()
-        for roi in self._rois.values():
-            for start, stop, _ in roi.contours if not roi.frame or roi.frame in self.frames else ():
-                first = data[start : min(stop, start + 200)].split(b"\\", 6)
-                found.add((*first[2:6:3], data[data.rfind(b"\\", start, stop) + 1 : stop]))
-        z_mm = set()
-        for texts in found:
-            # A damaged contour is reported when its own structure is asked for.
-            with suppress(ValueError):
-                heights = [float(text) for text in texts]
-                if max(heights) - min(heights) <= _SAME_PLANE_MM and abs(heights[0]) <= _FARTHEST_MM:
-                    z_mm.add(heights[0])
-        return np.array(sorted(z_mm), dtype=np.float64)
+        """The scan's axial slices, ascending, as the largest structure shows them."""
+        return next((stack.slices_mm for stack in largest_first(self._other_stacks("", None))), np.empty(0))
+
+    def _other_stacks(self, name: str, axes: NDArray[np.float64] | None) -> list[Stack]:
+        """The planes of the other structures that are level in these axes, or axial for None."""
+        if axes is None:
+            return [stack for other, stack in self._axial_stacks.items() if stack and other != name]
+        stacks = []
+        for other in (other for other, stack in self._axial_stacks.items() if not stack and other != name):
+            with suppress(InputError):
+                if level := in_axes(self.contours(other), axes):
+                    stacks.append(stack_of(level))
+        return stacks
+
+    @cached_property
+    def _axial_stacks(self) -> dict[str, Stack | None]:
+        """The planes of each structure in this frame of reference, or None where they aren't axial."""
+        stacks = {}
+        for name, roi in self._rois.items():
+            if roi.contours and (not roi.frame or roi.frame in self.frames):
+                # A damaged contour is reported when its own structure is asked for.
+                with suppress(ValueError):
+                    stacks[name] = _axial_stack(self._data, roi)
+        return stacks
+
+
+def _axial_stack(data: bytes, roi: _Roi) -> Stack | None:
+    """A structure's planes if they are axial, from one number of each contour and a few points of two."""
+    longest = max(roi.contours, key=lambda contour: contour[1] - contour[0])
+    section_mm2 = 0.0
+    for start, stop, _ in (longest, roi.contours[len(roi.contours) // 2]):
+        texts = data[start:stop].split(b"\\")
+        stride = 3 * (1 + len(texts) // (3 * _POINTS_FOR_SIZE))
+        x_mm, y_mm, z_mm = ([float(text) for text in texts[axis::stride]] for axis in range(3))
+        if max(z_mm) - min(z_mm) > _SAME_PLANE_MM:
+            return None
+        section_mm2 = max(section_mm2, (max(x_mm) - min(x_mm)) * (max(y_mm) - min(y_mm)))
+    heights_mm = np.array([float(data[data.rfind(b"\\", a, b) + 1 : b]) for a, b, _ in roi.contours])
+    return Stack(heights_mm, section_mm2) if np.abs(heights_mm).max() < FARTHEST_MM else None
+
+
+def _kind(name: str, roi_type: str) -> Kind:
+    """What a structure's name and type say about whether it is one piece."""
+    standard = standard_name(name)
+    if standard in ("GTV", "ITV") or roi_type == "GTV" or _LESIONS.search(name):
+        return "lesions"
+    if standard == "CTV":
+        return "CTV"
+    return "organ" if is_one_piece(standard) else "unknown"
+
+
+def is_one_piece(standard: str | None) -> bool:
+    """Whether a TG-263 name is that of an organ that is contoured as one piece."""
+    return standard is not None and standard not in (*TARGET_CLASSES, *_OFTEN_IN_PIECES)
 
 
 def _read_rois(top: Item) -> list[_Roi]:
@@ -152,14 +223,18 @@ def _read_rois(top: Item) -> list[_Roi]:
             count += 1
             if count > limits.CONTOURS.most:
                 limits.CONTOURS.check(count, stream.name)
-            if closed := _closed_contour(contour):
-                roi.contours.append(closed)
+            geometry = contour.raw("ContourGeometricType").upper()
+            span = _outline_span(contour)
+            if span and geometry in _CLOSED:
+                roi.contours.append(span)
+                roi.is_xor |= geometry == _XOR
+            elif span and geometry != b"POINT":
+                roi.open_contours += 1
     return list(rois.values())
 
 
-def _closed_contour(contour: Item) -> tuple[int, int, int | None] | None:
-    if contour.raw("ContourGeometricType").upper() not in _CLOSED:
-        return None
+def _outline_span(contour: Item) -> tuple[int, int, int | None] | None:
+    """Where a contour's data starts and stops, and how many points it declares; None if under three."""
     data, (start, stop) = contour.stream.data, contour.span("ContourData")
     while stop > start and data[stop - 1] in b" \0\\":
         stop -= 1

@@ -2,20 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
+from app.dosimetry.geometry.booleans import union
+from app.dosimetry.geometry.structure import Structure
 from app.errors import AmbiguousError, ForedoseError, InputError
+from app.formats.cases.case import Case
+from app.formats.dicom.structure_set import StructureSet, is_one_piece
+from app.formats.names import candidates
 from app.toolkit.contract.inputs import Inputs, InvalidFields, entry
-
-if TYPE_CHECKING:
-    from app.dosimetry.geometry.structure import Structure
-    from app.formats.cases.case import Case, StructureSet
 
 NO_STRUCTURE = "(none)"  # the user's word that an optional part has no structure; None leaves it open
 
 
 class CaseInputs(Inputs):
-    """A subclass has a field for each part: `str | None`, or `tuple[str, ...] | None` for several."""
+    """The inputs of a tool that reads a case.
+
+    A subclass has a field for each part: `str | None`, or `tuple[str, ...] | None` for several.
+    """
 
     structure_set: str | None = entry(
         "Structure set", None, hint="Its label or UID, where the case has several.", max_length=200
@@ -28,6 +32,8 @@ C = TypeVar("C", bound=CaseInputs)
 
 @dataclass(frozen=True)
 class StructureNeed:
+    """A part that a tool needs a structure for, such as the rectum or the target."""
+
     field: str
     label: str
     standard: str | None  # its TG-263 name or target class; None is never proposed
@@ -37,10 +43,8 @@ class StructureNeed:
     unless_named: str | None = None  # not proposed once the user has named this other field
 
 
-def matches(structure_set: "StructureSet", need: StructureNeed, aliases: Mapping[str, str]) -> list[str]:
+def matches(structure_set: StructureSet, need: StructureNeed, aliases: Mapping[str, str]) -> list[str]:
     """The structures that could play the part, by name. An empty one can't stand for an optional part."""
-    from app.formats.names import candidates
-
     found = list(candidates(structure_set.names, need.standard, aliases)) if need.standard else []
     return found if need.without is None else [name for name in found if not structure_set.is_empty(name)]
 
@@ -51,13 +55,13 @@ def named(value: str | Sequence[str] | None) -> list[str]:
     return [name for name in names if name != NO_STRUCTURE]
 
 
-def choice_of(case: "Case", structure_set: "StructureSet") -> str:
-    """What names it for good: its UID or, where an edited copy shares that, its file."""
+def choice_of(case: Case, structure_set: StructureSet) -> str:
+    """A lasting reference to a structure set: its UID or, if an edited copy shares that, its file name."""
     sharing = sum(other.uid == structure_set.uid for other in case.structure_sets)
     return structure_set.uid if structure_set.uid and sharing == 1 else structure_set.source.name
 
 
-def map_structures(inputs: C, case: "Case", needs: Sequence[StructureNeed], aliases: Mapping[str, str]) -> C:
+def map_structures(inputs: C, case: Case, needs: Sequence[StructureNeed], aliases: Mapping[str, str]) -> C:
     """`inputs` with the structure set and every part settled, or an error that lists the candidates."""
     structure_set = case.structure_set(inputs.structure_set)
     settled: dict[str, Any] = {"structure_set": choice_of(case, structure_set)}
@@ -76,7 +80,7 @@ def map_structures(inputs: C, case: "Case", needs: Sequence[StructureNeed], alia
 
 
 def _settle(
-    inputs: CaseInputs, structure_set: "StructureSet", need: StructureNeed, aliases: Mapping[str, str]
+    inputs: CaseInputs, structure_set: StructureSet, need: StructureNeed, aliases: Mapping[str, str]
 ) -> list[str]:
     given = getattr(inputs, need.field)
     if given is not None or (need.unless_named and getattr(inputs, need.unless_named) is not None):
@@ -93,14 +97,13 @@ def _settle(
         if structure_set.structure(name).is_empty:
             cause = f"{need.label}: the structure “{name}” is empty."
             raise InputError(cause, "Contour it and export again, or name another structure.")
+        structure_set.reading(name).require_whole(is_organ=is_one_piece(need.standard))
     return names
 
 
-def merged(structure_set: "StructureSet", value: str | Sequence[str] | None) -> "Structure | None":
+def merged(structure_set: StructureSet, value: str | Sequence[str] | None) -> Structure | None:
     """The union of the structures that a settled field names."""
     structures = [structure_set.structure(name) for name in named(value)]
     if len(structures) < 2:
         return structures[0] if structures else None
-    from app.dosimetry.geometry.booleans import union
-
     return union(*structures)

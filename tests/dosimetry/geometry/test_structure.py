@@ -104,7 +104,6 @@ def test_a_plane_is_filled_even_odd(contours, area_mm2):
         ([0, 1, 2, 12, 22, 23, 24], None, [(-0.5, 2.5), (11.5, 12.5), (21.5, 24.5)]),
         ([0, 2, 4, 13, 15], None, [(-1, 5), (12, 16)]),
         ([0, 4, 8], np.arange(0, 20, 2), [(-1, 1), (3, 5), (7, 9)]),
-        ([0, 3, 6, 9], [0, 1, 3, 4, 6, 7, 9, 10], [(-1.5, 10.5)]),
         ([0, 75, 150], None, [(-37.5, 187.5)]),
     ],
 )
@@ -136,7 +135,7 @@ def test_a_flat_contour_does_not_widen_the_bounds():
     [
         (
             [square(10, z) + square(10, 0)[:, :1] * (0, 0, 0.1) for z in (0, 2)],
-            "Cord is contoured on oblique",
+            "Cord don't lie on parallel planes",
         ),
         ([square(10, 0)], "thickness of Cord is unknown"),
         ([square(10, 0), square(10, 40)], "thickness of Cord is unknown"),

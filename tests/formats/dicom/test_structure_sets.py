@@ -102,12 +102,11 @@ def test_names_are_read_in_the_files_character_set(character_set, name):
     assert read((name, box()), SpecificCharacterSet=character_set).names == [name]
 
 
-def test_an_oblique_structure_is_refused_by_name_and_spoils_no_other():
+def test_an_oblique_structure_is_measured_and_spoils_no_other():
     tilted = [[(x, y, z + 0.3 * y) for x, y, z in contour] for contour in box()]
     found = read(("Tilted", tilted), ("Box", box()))
     assert found.structure("Box").volume_cc == pytest.approx(2.4)
-    with pytest.raises(InputError, match=r"1\.dcm.*Tilted"):
-        found.structure("Tilted")
+    assert found.structure("Tilted").volume_cc == pytest.approx(2.4)  # A shear keeps the volume.
 
 
 @pytest.mark.parametrize("delimited", [False, True])

@@ -1,0 +1,177 @@
+"""From contours as people draw them to the structure that they mean, and what had to be assumed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from app.dosimetry.geometry.gaps import WIDEST_STEP_MM, Gap, Kind, find_gaps, is_continuous
+from app.dosimetry.geometry.interpolation import facing_pairs, interpolated
+from app.dosimetry.geometry.oblique import in_axes, plane_axes, to_axial
+from app.dosimetry.geometry.overlaps import with_overlaps_united
+from app.dosimetry.geometry.slices import (
+    SAME_PLANE_MM,
+    THICKEST_USUAL_SLICE_MM,
+    Stack,
+    largest_first,
+    nearest_slice,
+    scan_of,
+)
+from app.dosimetry.geometry.structure import Structure
+from app.errors import InputError
+from app.notices import Notice
+
+_MOST_GAPS_LISTED = 3
+
+
+@dataclass
+class Reading:
+    """A structure, with what was noticed in its contours."""
+
+    structure: Structure
+    notices: list[Notice] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)  # those that are left open
+    is_axial: bool = True
+
+    def require_whole(self, is_organ: bool) -> None:
+        """Refuse a structure that is partly undrawn. In an organ, a doubtful gap counts as undrawn."""
+        undrawn = [g for g in self.gaps if g.verdict == "undrawn" or (is_organ and g.verdict == "doubtful")]
+        if undrawn:
+            raise InputError(
+                f"“{self.structure.name}” has no contour {self.where(undrawn)}, so its volume is unknown.",
+                "Contour or interpolate those slices and export again. Outlines are interpolated only where "
+                f"they clearly continue each other, at most {WIDEST_STEP_MM:.0f} mm apart.",
+            )
+
+    def where(self, gaps: Sequence[Gap]) -> str:
+        """The place of some gaps, in words."""
+        if len(gaps) > _MOST_GAPS_LISTED or not self.is_axial:
+            widest_mm = max(gap.above_mm - gap.below_mm for gap in gaps)
+            return f"in {_count(len(gaps), 'gap')} of up to {widest_mm:.1f} mm between outlines"
+        return "between " + " and between ".join(
+            f"z = {g.below_mm:.1f} and {g.above_mm:.1f} mm" for g in gaps
+        )
+
+
+def read_contours(
+    name: str,
+    contours: Sequence[np.ndarray],
+    others: Callable[[np.ndarray | None], Sequence[Stack]],
+    kind: Kind = "unknown",
+    is_xor: bool = False,
+) -> Reading:
+    """The structure that closed contours, each (n, 3) and on any parallel planes, stand for.
+
+    `others` gives the planes of the other structures that are level in some axes, or axial for None.
+    """
+    if not contours:
+        return Reading(Structure.empty(name))
+    axes = plane_axes(contours)
+    if axes is None:
+        return _read_level(name, contours, others(None), kind, is_xor, is_axial=True)
+    reading = _read_level(name, in_axes(contours, axes), others(axes), kind, is_xor, is_axial=False)
+    scan_mm = next((stack.slices_mm for stack in largest_first(others(None))), None)
+    reading.structure = to_axial(reading.structure, axes, scan_mm)
+    tilt = np.degrees(np.arccos(axes[2, 2]))
+    message = f"“{name}” is contoured on planes at {tilt:.1f}° to the axial ones, and was measured in those."
+    reading.notices.insert(0, Notice(code="oblique_contours", message=message, severity="note"))
+    return reading
+
+
+def stack_of(contours: Sequence[np.ndarray]) -> Stack:
+    """The planes and the size of level contours."""
+    usual = max(contours, key=len), contours[len(contours) // 2]
+    section_mm2 = max(np.ptp(contour[:, :2], axis=0).prod() for contour in usual)
+    return Stack(np.array([contour[0, 2] for contour in contours]), section_mm2)
+
+
+def _read_level(
+    name: str,
+    contours: Sequence[np.ndarray],
+    others: Sequence[Stack],
+    kind: Kind,
+    is_xor: bool,
+    is_axial: bool,
+) -> Reading:
+    own = stack_of(contours)
+    scan_mm = scan_of(own, others)
+    structure, finer_scan_mm = Structure.from_contours(name, contours, scan_mm), None
+    if structure.is_empty:
+        return Reading(structure)
+    is_sparser = scan_mm is not None and _is_drawn_evenly_on_fewer(own, scan_mm)
+    if is_sparser and (kind == "organ" or is_continuous(structure)):
+        structure, finer_scan_mm = Structure.from_contours(name, contours), scan_mm
+    reading = Reading(structure, is_axial=is_axial)
+    if not is_xor:
+        reading.structure, planes = with_overlaps_united(structure)
+        if planes:
+            message = (
+                f"Outlines of “{name}” overlap on {_count(planes, 'slice')}. Their union is used, "
+                "and one that lies almost wholly inside another is a hole."
+            )
+            reading.notices.append(Notice(code="overlapping_outlines", message=message, severity="note"))
+    _fill_gaps(reading, kind, finer_scan_mm)
+    return reading
+
+
+def _is_drawn_evenly_on_fewer(own: Stack, scan_mm: np.ndarray) -> bool:
+    """Whether a structure keeps a usual slice spacing of its own, on a scan whose slices are closer."""
+    steps = np.diff(nearest_slice(scan_mm, own.planes_mm))
+    if len(steps) < 2 or steps.min() == 1 or own.least_step_mm > THICKEST_USUAL_SLICE_MM:
+        return False
+    return bool((np.diff(own.planes_mm) < own.least_step_mm + SAME_PLANE_MM).sum() > 1)
+
+
+def _fill_gaps(reading: Reading, kind: Kind, finer_scan_mm: np.ndarray | None) -> None:
+    """Interpolate the undrawn slices, and those of a finer scan between the structure's own."""
+    drawn = reading.structure
+    gaps = find_gaps(drawn, kind)
+    reading.gaps = [gap for gap in gaps if not gap.is_filled]
+    steps = {gap.slab: gap.pairs for gap in gaps if gap.is_filled}
+    if finer_scan_mm is not None:
+        for slab in set(range(len(drawn.z_mm) - 1)) - {gap.slab for gap in gaps}:
+            reach_mm = drawn.z_mm[slab + 1] - drawn.z_mm[slab]
+            steps[slab] = facing_pairs(drawn.polygon(slab), drawn.polygon(slab + 1), reach_mm)
+    if steps:
+        slices_mm = drawn.slices_mm if finer_scan_mm is None else finer_scan_mm
+        reading.structure = interpolated(drawn, steps, slices_mm)
+    if kind == "organ":
+        _require_close_outlines(drawn)
+        reading.require_whole(is_organ=False)
+    reading.notices += _gap_notices(reading, len(reading.structure.z_mm) - len(drawn.z_mm))
+
+
+def _require_close_outlines(organ: Structure) -> None:
+    spacing_mm = (organ.upper_mm - organ.lower_mm).min()
+    if spacing_mm > WIDEST_STEP_MM:
+        raise InputError(
+            f"The outlines of “{organ.name}” are {spacing_mm:.0f} mm apart, so its volume is unknown.",
+            f"Contour or interpolate it at least every {WIDEST_STEP_MM:.0f} mm, and export again.",
+        )
+
+
+def _gap_notices(reading: Reading, added_slices: int) -> Iterator[Notice]:
+    structure = reading.structure
+    if added_slices > 0:
+        message = (
+            f"“{structure.name}” is not drawn on {added_slices} of its {len(structure.z_mm)} slices. "
+            f"Those were interpolated from the outlines on either side, giving {structure.volume_cc:.1f} cc. "
+            "Check that against the planning system."
+        )
+        yield Notice(code="interpolated_slices", message=message)
+    if doubtful := [gap for gap in reading.gaps if gap.verdict != "separate"]:
+        message = (
+            f"“{structure.name}” has no contour {reading.where(doubtful)}, and is taken as separate pieces. "
+            "If it is one piece, its volume is too small: interpolate it and export again."
+        )
+        yield Notice(code="skipped_slices", message=message)
+    elif reading.gaps:
+        message = (
+            f"“{structure.name}” is in {len(reading.gaps) + 1} separate pieces, "
+            "and the slices between them are not counted as volume."
+        )
+        yield Notice(code="separate_pieces", message=message, severity="note")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,109 @@
+"""Whether the slices that a structure skips are undrawn, or lie between separate pieces of it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import shapely
+
+from app.dosimetry.geometry.interpolation import Pair, centred, facing_pairs, filled
+from app.dosimetry.geometry.slices import SAME_PLANE_MM
+from app.dosimetry.geometry.structure import TOUCHING_MM, Structure
+
+# What a structure's name says of it. An "organ" is one piece, a "CTV" usually is, "lesions" often not.
+Kind = Literal["organ", "CTV", "lesions", "unknown"]
+Verdict = Literal["undrawn", "doubtful", "separate", "stray"]
+
+WIDEST_STEP_MM = 10.1  # between two outlines that are interpolated
+_STRAY_SHARE = 0.02  # of an organ's volume
+_TAPERED_SHARE = 0.85  # of the largest outline on the same side of the gap
+_TUBE_LENGTHS = 2.5  # A structure this many times as long as it is wide is a tube.
+
+
+@dataclass(frozen=True)
+class Gap:
+    slab: int  # the one below it
+    below_mm: float  # the height of that slab's outline
+    above_mm: float
+    pairs: list[Pair]  # the islands that face each other across it
+    verdict: Verdict
+
+    @property
+    def is_filled(self) -> bool:
+        """Whether it is interpolated."""
+        is_narrow = self.above_mm - self.below_mm <= WIDEST_STEP_MM
+        return self.verdict == "undrawn" and is_narrow and bool(self.pairs)
+
+
+def find_gaps(structure: Structure, kind: Kind) -> list[Gap]:
+    """Each run of skipped slices, judged by the structure's kind and the outlines on either side."""
+    gaps = []
+    for slab in np.flatnonzero(structure.lower_mm[1:] - structure.upper_mm[:-1] > TOUCHING_MM).tolist():
+        below_mm, above_mm = structure.z_mm[slab : slab + 2].tolist()
+        reach_mm = WIDEST_STEP_MM if kind == "organ" else 0
+        facing = facing_pairs(
+            structure.outlines.polygon(slab), structure.outlines.polygon(slab + 1), reach_mm
+        )
+        pairs = [(below, above) for below, above in facing if below.area and above.area]
+        verdict = (
+            _in_organ(structure, slab, pairs) if kind == "organ" else _by_shape(structure, slab, pairs, kind)
+        )
+        gaps.append(Gap(slab, below_mm, above_mm, pairs, verdict))
+    return gaps
+
+
+def is_continuous(structure: Structure) -> bool:
+    """Whether most of its outlines resemble the next one, in place or once both are centred."""
+    shapes = structure.polygons[structure.outlines.areas_mm2 > 0]
+    solids = np.array([filled(shape) for shape in shapes])
+    moved = np.array([centred(solid) for solid in solids])
+    shared_mm2 = [shapely.area(shapely.intersection(each[1:], each[:-1])) for each in (solids, moved)]
+    smaller_mm2 = np.minimum(shapely.area(solids[1:]), shapely.area(solids[:-1]))
+    return bool(2 * (np.maximum(*shared_mm2) >= 0.75 * smaller_mm2).sum() > len(smaller_mm2))
+
+
+def _in_organ(structure: Structure, slab: int, pairs: list[Pair]) -> Verdict:
+    """An organ is one piece, but for a stray speck: a slip of the brush, well away from the rest."""
+    share_below = structure.slab_volumes_cc[: slab + 1].sum() / structure.volume_cc
+    is_speck = min(share_below, 1 - share_below) < _STRAY_SHARE
+    is_narrow = structure.z_mm[slab + 1] - structure.z_mm[slab] <= WIDEST_STEP_MM
+    if not is_speck:
+        return "doubtful" if is_narrow and not pairs else "undrawn"
+    areas_mm2 = structure.outlines.areas_mm2
+    # An organ that had already tapered off is complete. One that ends bluntly is missing its tip.
+    is_complete = areas_mm2[slab : slab + 2].max() < areas_mm2.max() / 4
+    return "stray" if not pairs or (is_complete and not is_narrow) else "undrawn"
+
+
+def _by_shape(structure: Structure, slab: int, pairs: list[Pair], kind: Kind) -> Verdict:
+    """Lesions taper towards the gap between them, and seldom face each other squarely."""
+    areas_mm2, steps_mm = structure.outlines.areas_mm2, np.diff(structure.z_mm)
+    facing_mm2 = areas_mm2[slab : slab + 2]
+    shared_mm2 = sum(filled(below).intersection(filled(above)).area for below, above in pairs)
+    if shared_mm2 < facing_mm2.min() / 2:
+        return "separate"
+    is_narrow = steps_mm[slab] <= WIDEST_STEP_MM
+    if _is_regular(steps_mm, slab) and (is_narrow or len(steps_mm) > 2):
+        return "undrawn"
+    # Each side's areas, from the gap outwards to the end of the structure or to a step too wide to fill.
+    (breaks,) = (steps_mm > WIDEST_STEP_MM).nonzero()
+    first, last = breaks[breaks < slab].max(initial=-1) + 1, breaks[breaks > slab].min(initial=len(steps_mm))
+    sides = [areas_mm2[first : slab + 1][::-1], areas_mm2[slab + 1 : last + 1]]
+    blunt = [side for side in sides if len(side) > 1 and side[0] >= _TAPERED_SHARE * side.max()]
+    if not blunt or shared_mm2 < facing_mm2.max() / 4:
+        return "separate"
+    # A blunt side shows a cut only if the same side's far end is rounded: a prism is blunt at both.
+    is_cut = [side[-1] < 0.6 * side[0] for side in blunt]
+    if sum(is_cut) >= (2 if kind == "lesions" or not is_narrow else 1):
+        return "undrawn"
+    if not is_narrow:
+        return "doubtful" if any(is_cut) or steps_mm[slab] < np.sqrt(facing_mm2.min()) else "separate"
+    length_mm = (structure.upper_mm - structure.lower_mm)[first : last + 1].sum()
+    is_tube = length_mm >= _TUBE_LENGTHS * np.sqrt(facing_mm2.max())
+    return "undrawn" if kind == "CTV" or (kind == "unknown" and is_tube) else "doubtful"
+
+
+def _is_regular(steps_mm: np.ndarray, step: int) -> bool:
+    """Whether the step before or after is as long, as where every second or third slice is drawn."""
+    around_mm = steps_mm[max(step - 1, 0) : step + 2]
+    return bool((np.abs(around_mm - steps_mm[step]) <= 2 * SAME_PLANE_MM).sum() > 1)

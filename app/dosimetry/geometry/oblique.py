@@ -1,0 +1,98 @@
+"""Structures drawn on oblique, sagittal or coronal planes.
+
+Such a structure is built in axes of its own, where its planes are level. Its slabs are then cut into thin
+axial ones of the same total volume, which every other operation can use.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import shapely
+import shapely.affinity
+
+from app.dosimetry.geometry.slices import SAME_PLANE_MM, extended
+from app.dosimetry.geometry.structure import Structure
+
+_JITTER_MM = 0.011
+_FLAT_MM = 0.3  # How far rounding can spread a contour's points across its plane.
+_LAYER_MM, _FEWEST_LAYERS, _MOST_LAYERS = 1.25, 40, 160
+# Upright planes lean by this much, so that one formula cuts them all.
+_LEAST_COSINE = 1e-6
+
+
+def plane_axes(contours: Sequence[np.ndarray]) -> np.ndarray | None:
+    """Unit rows for the level direction in the contours' planes, the one up them, and their normal.
+
+    None if the contours are axial, or lie on no parallel planes at all.
+    """
+    points_mm, counts = np.concatenate(contours), np.array([len(contour) for contour in contours])
+    first = counts.cumsum() - counts
+    rise_mm = _spread_mm(points_mm[:, 2], first)
+    if not rise_mm > _JITTER_MM:
+        return None
+    centred_mm = points_mm - (np.add.reduceat(points_mm, first) / counts[:, None]).repeat(counts, axis=0)
+    normal = np.linalg.eigh(centred_mm.T @ centred_mm)[1][:, 0]
+    if _spread_mm(centred_mm @ normal, first) > min(_FLAT_MM, rise_mm / 2):
+        return None
+    normal *= np.copysign(1, normal[2])
+    normal[2] = max(normal[2], _LEAST_COSINE)
+    level = np.array([-normal[1], normal[0], 0]) / np.hypot(*normal[:2])
+    return np.array([level, np.cross(normal, level), normal])
+
+
+def _spread_mm(heights_mm: np.ndarray, first: np.ndarray) -> float:
+    return float((np.maximum.reduceat(heights_mm, first) - np.minimum.reduceat(heights_mm, first)).max())
+
+
+def in_axes(contours: Sequence[np.ndarray], axes: np.ndarray) -> list[np.ndarray]:
+    """Those of the contours that are level in these axes, in their coordinates."""
+    turned = [contour @ axes.T for contour in contours]
+    level = [contour for contour in turned if np.ptp(contour[:, 2]) <= _FLAT_MM + SAME_PLANE_MM]
+    for contour in level:
+        contour[:, 2] = contour[:, 2].mean()
+    return level
+
+
+def to_axial(structure: Structure, axes: np.ndarray, scan_mm: np.ndarray | None) -> Structure:
+    """A structure that was built in `axes`, in patient coordinates. `scan_mm` are axial slices, if known."""
+    if structure.is_empty:
+        return structure
+    sine, cosine = axes[1:, 2]
+    front_mm, back_mm = structure.outlines.boxes_mm[1::2]
+    bottom_mm = sine * front_mm + cosine * structure.lower_mm
+    top_mm = sine * back_mm + cosine * structure.upper_mm
+    count = np.clip(round((top_mm.max() - bottom_mm.min()) / _LAYER_MM), _FEWEST_LAYERS, _MOST_LAYERS)
+    faces_mm = np.linspace(bottom_mm.min(), top_mm.max(), count + 1)
+    middles_mm = (faces_mm[1:] + faces_mm[:-1]) / 2
+    cuts = [_cut(structure, (bottom_mm < z_mm) & (z_mm < top_mm), axes, z_mm) for z_mm in middles_mm]
+    cut_cc = shapely.area(cuts) @ np.diff(faces_mm) / 1000
+    scale = np.sqrt(structure.volume_cc / cut_cc) if cut_cc else 1.0
+    layers = np.array([_scaled_parts(cut, scale) for cut in cuts], object)
+    slices_mm = middles_mm if scan_mm is None else extended(scan_mm, faces_mm[0], faces_mm[-1])
+    return Structure.from_polygons(structure.name, layers, faces_mm[:-1], faces_mm[1:], slices_mm)
+
+
+def _cut(structure: Structure, is_crossed: np.ndarray, axes: np.ndarray, z_mm: float) -> shapely.Geometry:
+    """The axial section at a height. Each slab gives a strip of its outline, stretched by the tilt."""
+    sine, cosine = axes[1:, 2]
+    left_mm, right_mm = structure.bounds_mm[:, 0] + (-1, 1)
+    stretched = shapely.transform(
+        structure.polygons[is_crossed], lambda xy: (xy - (0, z_mm * sine)) / (1, -cosine)
+    )
+    from_mm, to_mm = (
+        (faces_mm[is_crossed] - z_mm * cosine) / sine for faces_mm in (structure.lower_mm, structure.upper_mm)
+    )
+    strips = shapely.get_parts(
+        shapely.intersection(stretched, shapely.box(left_mm, from_mm, right_mm, to_mm))
+    )
+    section = shapely.simplify(shapely.union_all(strips[shapely.area(strips) > 0]), 1e-3)
+    to_patient = np.array([axes[0, :2], axes[2, :2] / sine])
+    return shapely.transform(section, lambda xy: xy @ to_patient)
+
+
+def _scaled_parts(section: shapely.Geometry, scale: float) -> shapely.Geometry:
+    """With each part scaled about its own centroid, to make up the little that cutting gains or loses."""
+    parts = shapely.get_parts(section)
+    return shapely.union_all(
+        [shapely.affinity.scale(part, scale, scale, origin="centroid") for part in parts]
+    )
