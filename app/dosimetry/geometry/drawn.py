@@ -99,7 +99,7 @@ def _read_level(
     if structure.is_empty:
         return Reading(structure)
     is_sparser = scan_mm is not None and _is_drawn_evenly_on_fewer(own, scan_mm)
-    if is_sparser and (kind == "organ" or is_continuous(structure)):
+    if is_sparser and (kind == "organ" or is_continuous(structure.polygons)):
         structure, finer_scan_mm = Structure.from_contours(name, contours), scan_mm
     reading = Reading(structure, is_axial=is_axial)
     if not is_xor:

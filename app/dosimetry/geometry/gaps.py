@@ -52,10 +52,9 @@ def find_gaps(structure: Structure, kind: Kind) -> list[Gap]:
     return gaps
 
 
-def is_continuous(structure: Structure) -> bool:
-    """Whether most of its outlines resemble the next one, in place or once both are centred."""
-    shapes = structure.polygons[structure.outlines.areas_mm2 > 0]
-    solids = np.array([filled(shape) for shape in shapes])
+def is_continuous(shapes: np.ndarray) -> bool:
+    """Whether most of these successive outlines resemble the next one, in place or once both are centred."""
+    solids = np.array([filled(shape) for shape in shapes if shape.area])
     moved = np.array([centred(solid) for solid in solids])
     shared_mm2 = [shapely.area(shapely.intersection(each[1:], each[:-1])) for each in (solids, moved)]
     smaller_mm2 = np.minimum(shapely.area(solids[1:]), shapely.area(solids[:-1]))
@@ -84,7 +83,7 @@ def _by_shape(structure: Structure, slab: int, pairs: list[Pair], kind: Kind) ->
         return "separate"
     is_narrow = steps_mm[slab] <= WIDEST_STEP_MM
     if _is_regular(steps_mm, slab) and (is_narrow or len(steps_mm) > 2):
-        return "undrawn"
+        return "undrawn" if is_continuous(structure.polygons[max(slab - 1, 0) : slab + 3]) else "doubtful"
     # Each side's areas, from the gap outwards to the end of the structure or to a step too wide to fill.
     (breaks,) = (steps_mm > WIDEST_STEP_MM).nonzero()
     first, last = breaks[breaks < slab].max(initial=-1) + 1, breaks[breaks > slab].min(initial=len(steps_mm))

@@ -41,11 +41,17 @@ class StructureNeed:
     several: bool = False
     all_matches: bool = False  # several matches are all meant (every GTV), and so aren't ambiguous
     unless_named: str | None = None  # not proposed once the user has named this other field
+    names: tuple[str, ...] = ()  # a model's own structures or classes, each matched in place of `standard`
 
 
 def matches(structure_set: StructureSet, need: StructureNeed, aliases: Mapping[str, str]) -> list[str]:
     """The structures that could play the part, by name. An empty one can't stand for an optional part."""
-    found = list(candidates(structure_set.names, need.standard, aliases)) if need.standard else []
+    fitting = {
+        name
+        for wanted in need.names or named(need.standard)
+        for name in candidates(structure_set.names, wanted, {**aliases, wanted: wanted})
+    }
+    found = [name for name in structure_set.names if name in fitting]
     return found if need.without is None else [name for name in found if not structure_set.is_empty(name)]
 
 

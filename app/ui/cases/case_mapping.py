@@ -3,19 +3,21 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from app.clinic.records.answering import Setting
+from app.dosimetry.geometry.sections import section
+from app.dosimetry.geometry.structure import Structure
 from app.errors import InputError
+from app.formats.cases.case import Case
+from app.formats.cases.plan_dvhs import dvh_choices
+from app.formats.dicom.structure_set import StructureSet
 from app.toolkit.contract.analysis import Analysis
 from app.toolkit.contract.mapping import NO_STRUCTURE, StructureNeed, choice_of, matches, named
 from app.toolkit.display.charts import nth_look
 from app.toolkit.display.presentation import Block, Table
+from app.toolkit.display.slices import Layer, View, slice_drawing
 from app.ui.forms.form import Form
-
-if TYPE_CHECKING:
-    from app.dosimetry.geometry.structure import Structure
-    from app.formats.cases.case import Case, StructureSet
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Part:
 
 @dataclass(frozen=True)
 class CaseMapping:
-    structure_set: "StructureSet"
+    structure_set: StructureSet
     scans: Mapping[str, str]  # labels, by what names each
     plans: Mapping[str, str]
     parts: Sequence[Part]
@@ -56,7 +58,10 @@ def propose(setting: Setting, form: Form[Any]) -> CaseMapping:
                 {name: f"{name} (empty)" if structure_set.is_empty(name) else name for name in others},
             )
         )
-    plans = case.plan_choices(structure_set) | case.dose_choices(structure_set)
+    if analysis.needs_dose:
+        plans = dvh_choices(case, structure_set) or case.plan_choices(structure_set)
+    else:
+        plans = case.plan_choices(structure_set) | case.dose_choices(structure_set)
     return CaseMapping(structure_set, _scans(case), plans, parts, _proposed_for(setting, form))
 
 
@@ -78,7 +83,7 @@ def _proposed_for(setting: Setting, form: Form[Any]) -> str:
     return "|".join([form["structure_set"].text, *(need.standard or "" for need in _needs(setting))])
 
 
-def _scans(case: "Case") -> dict[str, str]:
+def _scans(case: Case) -> dict[str, str]:
     """An edited copy has the original's label and date, so only its file tells it apart."""
     labels = [f"{scan.label or 'Unnamed'} {scan.date}".strip() for scan in case.structure_sets]
     counts = Counter(labels)
@@ -88,7 +93,7 @@ def _scans(case: "Case") -> dict[str, str]:
     }
 
 
-def _structure_set(case: "Case", form: Form[Any], analysis: Analysis) -> "StructureSet":
+def _structure_set(case: Case, form: Form[Any], analysis: Analysis) -> StructureSet:
     scans = case.structure_sets
     if form["structure_set"].text or not scans:
         return case.structure_set(form["structure_set"].text or None)
@@ -99,7 +104,7 @@ def _structure_set(case: "Case", form: Form[Any], analysis: Analysis) -> "Struct
     return (planned or scans)[-1]
 
 
-def _volume(structure_set: "StructureSet", name: str) -> str:
+def _volume(structure_set: StructureSet, name: str) -> str:
     try:
         structure = structure_set.structure(name)
     except InputError:
@@ -109,9 +114,6 @@ def _volume(structure_set: "StructureSet", name: str) -> str:
 
 def picture(mapping: CaseMapping, form: Form[Any]) -> list[Block]:
     """The chosen structures on the slice that shows most of them, and from the side."""
-    from app.dosimetry.geometry.sections import section
-    from app.toolkit.display.slices import Layer, View, slice_drawing
-
     rows, shown = [], []
     for part in mapping.parts:
         names = [name for name in named(form.texts[part.need.field]) if name in mapping.structure_set.names]
@@ -137,7 +139,7 @@ def picture(mapping: CaseMapping, form: Form[Any]) -> list[Block]:
     return [view("axial", "z", _busiest_slice(shown, smallest)), view("sagittal", "x", x_mm), table]
 
 
-def _busiest_slice(structures: Sequence["Structure"], smallest: "Structure") -> float:
+def _busiest_slice(structures: Sequence[Structure], smallest: Structure) -> float:
     def merit(z_mm: float) -> tuple[int, float]:
         present = sum(bool(((s.lower_mm <= z_mm) & (z_mm < s.upper_mm)).any()) for s in structures)
         return present, -abs(z_mm - smallest.centroid_mm[2])
