@@ -10,11 +10,12 @@ from app.formats.sources import Source
 from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.inputs import validate
 from app.tools.compare.lkb_schemas import LkbStudy
-from app.tools.compare.method.bootstrap import p_value_curve
+from app.tools.compare.lkb_service import LKB
+from app.tools.compare.paper import p_value_curve
 from app.tools.compare.reading.table_rows import open_table, table_rows
-from app.tools.compare.schemas import Columns, Study
+from app.tools.compare.schemas import Columns, Comparison
+from app.tools.compare.service import COMPARISON
 from app.tools.compare.simulate import followed, write_samples
-from app.tools.compare.tool import LKB, STUDY
 from benchmarks.harness import FOREDOSE, SHARED_DATA, Row, best_of, command_seconds, main
 from benchmarks.server import foredose_server
 
@@ -55,7 +56,7 @@ def study(path, size, client):
         return table_rows(source, open_table(source, COLUMNS), COLUMNS)
 
     def analyse():
-        return STUDY.evaluate(validate(Study, dict(read())), Context())
+        return COMPARISON.evaluate(validate(Comparison, dict(read())), Context())
 
     rows = read().model_dump(mode="json")
     yield Row("Compare a table", "function", size, best_of(analyse))

@@ -7,10 +7,11 @@ from app.errors import InputError
 from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.inputs import validate
 from app.tools.compare.lkb_schemas import LkbStudy
-from app.tools.compare.method.bootstrap import interval_of_mean
-from app.tools.compare.schemas import Study
+from app.tools.compare.lkb_service import LKB
+from app.tools.compare.paper import interval_of_mean
+from app.tools.compare.schemas import Comparison
+from app.tools.compare.service import COMPARISON
 from app.tools.compare.simulate import correlated_beams, followed
-from app.tools.compare.tool import LKB, STUDY
 
 STUDIES = 4000
 COHORTS = 100
@@ -27,7 +28,7 @@ def one_study(rng, patients, correlation, skewed):
         {"patient": str(at[0]), "a": sizes[at] * (1 - percent / 100), "b": sizes[at]}
         for at, percent in np.ndenumerate(percents)
     ]
-    (group,) = STUDY.evaluate(validate(Study, {"pairs": pairs}), Context())[1].result.groups
+    (group,) = COMPARISON.evaluate(validate(Comparison, {"pairs": pairs}), Context())[1].result.groups
     low, high = interval_of_mean(percents.ravel(), int(rng.integers(2**32)))
     ours = group.difference_pct
     return ours.low < 0 < ours.high, group.verdict == "differs", low < 0 < high, group.wilcoxon_p < 0.05

@@ -57,7 +57,9 @@ document.addEventListener("change", ({ target }) => {
 for (const upload of document.querySelectorAll("[data-carry]")) {
   upload.addEventListener("formdata", ({ formData }) => {
     const typed = document.getElementById(upload.dataset.carry);
-    for (const [name, value] of typed ? new FormData(typed) : []) formData.set(name, value);
+    const carried = typed ? [...new FormData(typed)] : [];
+    for (const [name] of carried) formData.delete(name);
+    for (const [name, value] of carried) formData.append(name, value);
   });
 }
 

@@ -16,7 +16,7 @@ from app.clinic.models.registry import LoadedModel
 from app.clinic.records.orm import Record
 from app.clinic.storage.schema import now
 from app.errors import AmbiguousError, InputError
-from app.formats.patient import Patient
+from app.formats.patient import Patient, patient_key
 from app.toolkit.contract.analysis import Analysis, Answer, Context
 from app.toolkit.contract.inputs import Inputs, entry, validate
 from app.toolkit.models.model_file import ModelFile
@@ -104,7 +104,8 @@ def _patient(subject: Subject, stored: StoredCase | None) -> Patient:
     typed = {"id": subject.patient_id or "", "name": subject.patient_name or "", "birth_date": born}
     in_files: dict[str, Any] = vars(stored.patient) if stored else {}
     for part, value in typed.items():
-        if value and in_files.get(part) not in (None, "", value):
+        key = patient_key if part == "id" else str
+        if value and in_files.get(part) and key(in_files[part]) != key(value):
             cause = "The case's files are another patient's, by this identifier."
             raise InputError(cause, "Check the case, or leave this out.", field=f"patient_{part}")
     return Patient(**{part: in_files.get(part) or value for part, value in typed.items()})

@@ -2,27 +2,26 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import JsonValue
 
+from app.formats.cases.case import Case, StructureSet
 from app.notices import collecting
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.contract.inputs import Inputs
 from app.toolkit.contract.mapping import CaseInputs, StructureNeed, choice_of, map_structures
 from app.toolkit.contract.results import SIMULATED_CASE, SIMULATED_MODEL, Result
+from app.toolkit.contract.study import Study
 from app.toolkit.display.presentation import Block, Presentation
 from app.toolkit.models.model_file import ModelFile
-
-if TYPE_CHECKING:
-    from app.formats.cases.case import Case, StructureSet
 
 
 @dataclass(frozen=True)
 class Context:
     model: ModelFile[Any] | None = None
     policy: Any = None  # the clinic's limits: an instance of the tool's `policy`
-    case: "Case | None" = None
+    case: Case | None = None
     aliases: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -82,10 +81,17 @@ class Analysis:
     needs_case: bool = False  # it has no typed form
     needs_dose: bool = False
     # Which of several is meant unless another is named. Without this, the user is asked.
-    default_structure_set: "Callable[[Case], StructureSet] | None" = None
+    default_structure_set: Callable[[Case], StructureSet] | None = None
+    # For an analysis of repeat scans: whether newly uploaded files (the second) continue a stored case.
+    continues: Callable[[Case, Case], bool] | None = None
     outcome: Outcome | None = None
-    # A study is about several patients and is filed under none. This gives its name and their IDs.
-    study: Callable[[Any], tuple[str, Iterable[str]]] | None = None
+    # Where `inputs` is a Study: a saved one with the rows of another added to it.
+    extend: Callable[[Any, Any], Study] | None = None
+
+    @property
+    def study(self) -> Callable[[Any], tuple[str, Iterable[str]]] | None:
+        """For a study, which is filed under no one patient: what gives its title and its patients' IDs."""
+        return self.inputs.about if issubclass(self.inputs, Study) else None
 
     @property
     def tool(self) -> str:
@@ -102,6 +108,8 @@ class Analysis:
         marks = [SIMULATED_MODEL] if context.model and context.model.origin == "simulated" else []
         if context.case is not None and context.case.simulated:
             marks.append(SIMULATED_CASE)
+        if isinstance(inputs, Study):
+            marks += inputs.warnings()
         warnings = tuple(dict.fromkeys((*marks, *answer.result.warnings, *noticed)))
         return inputs, replace(answer, result=answer.result.model_copy(update={"warnings": warnings}))
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from app.toolkit.commissioning.checks import Check, Trial, near, result_of, same
 from app.toolkit.contract.analysis import Context
-from app.tools.compare.method import bootstrap
-from app.tools.compare.tool import STUDY
+from app.tools.compare import paper
+from app.tools.compare.service import COMPARISON
 
 # Monitor units of six made-up patients, two beams each.
 A = (101, 143, 96, 122, 88, 135, 110, 128, 151, 92, 117, 104)
@@ -17,7 +17,7 @@ B = (104.1, 145.2, 100.9, 121.3, 91.6, 141.5, 111.4, 133.8, 153.7, 90.9, 121.2, 
 
 def _study(a: Sequence[float], b: Sequence[float]) -> Any:
     pairs = [{"a": x, "b": y, "patient": str(n // 2)} for n, (x, y) in enumerate(zip(a, b, strict=True))]
-    return result_of(STUDY, {"pairs": pairs}, Context()).groups[0]
+    return result_of(COMPARISON, {"pairs": pairs}, Context()).groups[0]
 
 
 def _against_r() -> Iterator[Check]:
@@ -37,7 +37,7 @@ def _against_r() -> Iterator[Check]:
 
 def _bootstrap() -> Iterator[Check]:
     values = np.arange(1.0, 37)
-    low, high = bootstrap.interval_of_mean(values, seed=1)
+    low, high = paper.interval_of_mean(values, seed=1)
     reach = 1.96 * values.std() / 6
     yield near("95% interval of the mean, low", 18.5 - reach, low, 0.5)
     yield near("95% interval of the mean, high", 18.5 + reach, high, 0.5)

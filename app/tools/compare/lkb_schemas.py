@@ -5,20 +5,29 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from app.errors import InputError
+from app.formats.patient import patient_key
 from app.toolkit.contract.frozen import Frozen
-from app.toolkit.contract.inputs import entry
+from app.toolkit.contract.inputs import Inputs, entry
+from app.toolkit.contract.regimen import EffectiveDoseInputs
 from app.toolkit.contract.results import Interval, Result
-from app.tools.compare.schemas import Name, Named, Provenance
+from app.toolkit.contract.study import Study
+from app.tools.compare.schemas import MOST_PAIRS, Name, StudySettings
 
 MOST_PATIENTS = 2000
 MOST_BINS = 2000
 
 
-class Followed(Frozen):
-    """One patient's differential DVH, in physical dose, and whether the complication occurred."""
+class Outcome(Frozen):
+    """Whether one patient had the complication, and their number of fractions if the table gives it."""
 
     patient: Name = ""
     event: bool
+    fractions: int | None = Field(None, ge=1, le=100, strict=True)
+
+
+class Followed(Outcome):
+    """One patient's outcome, with their differential DVH in physical dose."""
+
     fractions: int = Field(ge=1, le=100, strict=True)
     dose_gy: tuple[Annotated[float, Field(ge=0, le=1000, strict=True)], ...] = Field(max_length=MOST_BINS)
     volume_fraction: tuple[Annotated[float, Field(ge=0, le=1, strict=True)], ...] = Field(
@@ -32,8 +41,7 @@ class Followed(Frozen):
         return self
 
 
-class LkbSettings(Named):
-    structure: Name = entry("Organ", hint="Its name in the files, or its TG-263 name.", min_length=1)
+class LkbModel(Inputs):
     alpha_beta_gy: float = entry(
         "α/β", 3, unit="Gy", hint="For converting doses to 2 Gy fractions.", ge=0.1, le=100
     )
@@ -45,12 +53,16 @@ class LkbSettings(Named):
         le=1,
     )
 
+
+class LkbSettings(LkbModel, StudySettings):
+    structure: Name = entry("Organ", hint="Its name in the files, or its TG-263 name.", min_length=1)
+
     def settings(self) -> dict[str, Any]:
         return self.model_dump(include=set(LkbSettings.model_fields))
 
 
-class LkbSource(LkbSettings):
-    """The settings, and what to take from each patient's files."""
+class LkbOptions(EffectiveDoseInputs):
+    """What to take from each patient's files."""
 
     plan: str | None = entry(
         "Treated plan", None, hint="Its label, or a word in it, where patients have several.", max_length=200
@@ -60,8 +72,18 @@ class LkbSource(LkbSettings):
     )
 
 
-class LkbStudy(LkbSettings, Provenance):
+class LkbRequest(LkbOptions, LkbSettings):
+    """All that the user enters for a fit, besides the files."""
+
+
+class LkbStudy(LkbSettings, Study):
     patients: tuple[Followed, ...] = entry("Patients", max_length=MOST_PATIENTS)
+    # They update the patients of a saved fit, when this one extends it.
+    other_outcomes: tuple[Outcome, ...] = entry("Outcomes with no DVH", (), max_length=MOST_PAIRS)
+
+    @property
+    def rows(self) -> tuple[Followed, ...]:
+        return self.patients
 
     @property
     def title(self) -> str:
@@ -69,7 +91,7 @@ class LkbStudy(LkbSettings, Provenance):
 
     @model_validator(mode="after")
     def _each_once(self) -> Self:
-        named = [each.patient.casefold() for each in self.patients if each.patient]
+        named = [patient_key(each.patient) for each in self.patients if each.patient]
         if len(set(named)) < len(named):
             raise InputError("A patient is listed twice.", "Give each patient once.", field="patients")
         return self

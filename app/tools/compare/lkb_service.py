@@ -7,21 +7,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.dosimetry.radiobiology import eqd2
-from app.errors import InputError
+from app.errors import ConflictError, InputError
 from app.formats.tables.csv_export import write_csv
 from app.notices import Notice
-from app.toolkit.contract.analysis import Answer, Context
+from app.toolkit.contract.analysis import Analysis, Answer, Context
 from app.toolkit.contract.inputs import validate
 from app.toolkit.contract.results import Interval
+from app.toolkit.contract.study import respellings
 from app.toolkit.display.numbers import counted
 from app.toolkit.display.presentation import Presentation
-from app.tools.compare.display.exports import left_out_csv
-from app.tools.compare.display.lkb_presentation import present
-from app.tools.compare.display.provenance import joined, provenance_notices
-from app.tools.compare.lkb_schemas import LkbResult, LkbStudy
-from app.tools.compare.method.bootstrap import RESAMPLES, cautious_interval
-from app.tools.compare.method.distribution import Values
-from app.tools.compare.method.lkb_fit import N_GRID, Fits, best_fit, bootstrap_fits, geud_table
+from app.toolkit.display.provenance import left_out_csv
+from app.tools.compare.display.lkb import present
+from app.tools.compare.lkb_schemas import Followed, LkbResult, LkbSettings, LkbStudy, Outcome
+from app.tools.compare.method.lkb_fit import (
+    N_GRID,
+    Fits,
+    best_fit,
+    bootstrap_fits,
+    cautious_interval,
+    geud_table,
+)
+from app.tools.compare.paper import RESAMPLES, Values
 
 EVENTS_PER_PARAMETER = 5
 _USABLE_SHARE = 0.975  # with more failures than one tail holds, an end of the interval is unknown
@@ -54,9 +60,7 @@ def run(study: LkbStudy, context: Context) -> Answer:
         usable_resamples=int(resampled.rising.sum()),
         seed=study.seed,
     )
-    result = result.model_copy(
-        update={"warnings": (*provenance_notices(study), *_notices(study, result, geud_gy))}
-    )
+    result = result.model_copy(update={"warnings": tuple(_notices(study, result, geud_gy))})
 
     def presentation() -> Presentation:
         # The chart's doses are gEUDs at the fitted n, so its band must be of curves at that n.
@@ -66,12 +70,35 @@ def run(study: LkbStudy, context: Context) -> Answer:
     return Answer(result, presentation, partial(_exports, study, result, geud_gy, fit))
 
 
-def extend(earlier: LkbStudy, earlier_id: str, added: LkbStudy) -> LkbStudy:
-    """Both sets of patients, under the settings of `added`."""
+def extend(earlier: LkbStudy, added: LkbStudy) -> LkbStudy:
+    """The patients of both fits. An outcome that `added` has for a saved patient replaces the old one."""
     if added.structure.casefold() != earlier.structure.casefold():
         raise InputError("The study is of another organ.", f"Give {earlier.structure}.", field="structure")
-    patients = {"patients": earlier.patients + added.patients}
-    return validate(LkbStudy, joined(earlier, earlier_id, added) | added.settings() | patients)
+    given: tuple[Outcome, ...] = (*added.other_outcomes, *added.patients)
+    ids = respellings((each.patient for each in (*given, *added.left_out)), (p.patient for p in earlier.rows))
+    again = {ids[each.patient]: each for each in given if each.patient in ids}
+    patients, changed = [], 0
+    for saved in earlier.patients:
+        new = again.get(saved.patient, saved)
+        if isinstance(new, Followed) and (new.dose_gy, new.volume_fraction) != (
+            saved.dose_gy,
+            saved.volume_fraction,
+        ):
+            cause = "A patient is already in the fit, with another DVH."
+            raise ConflictError(cause, "Give only the new patients' files, or start a new fit.")
+        patients.append(
+            saved.model_copy(update={"event": new.event, "fractions": new.fractions or saved.fractions})
+        )
+        changed += patients[-1] != saved
+    patients += (each for each in added.patients if each.patient not in ids)
+    values = earlier.joined(added) | added.model_dump(
+        include=added.model_fields_set & {*LkbSettings.model_fields}
+    )
+    values["left_out"] = [each for each in values["left_out"] if each.patient not in ids]
+    if changed:
+        message = f"The new table changed the outcome or fractions of {counted(changed, 'saved patient')}."
+        values["notices"] += (Notice(code="outcomes_changed", message=message, severity="note"),)
+    return validate(LkbStudy, values | {"patients": patients, "other_outcomes": ()})
 
 
 def _interval(value: float, resampled: Values) -> Interval:
@@ -108,10 +135,7 @@ def _require_response(fit: Fits, resampled: Fits, geud_gy: Values, events: NDArr
             cause, "Check the organ and the outcomes, or add patients with a wider range of doses."
         )
     if geud_gy[events].min() >= geud_gy[~events].max():
-        cause = (
-            "One dose separates all the patients with the event from all those without, so m "
-            "can't be estimated."
-        )
+        cause = "One dose separates the patients with the event from those without, so m can't be estimated."
         raise InputError(cause, "Add patients near that dose.")
 
 
@@ -129,8 +153,7 @@ def _notices(study: LkbStudy, result: LkbResult, geud_gy: Values) -> Iterator[No
         yield Notice(code="n_unbounded", message=message)
     if not geud_gy.min() <= result.td50_gy.value <= geud_gy.max():
         message = (
-            f"TD50 is an extrapolation: these patients' gEUD is {geud_gy.min():.1f} to "
-            f"{geud_gy.max():.1f} Gy."
+            f"TD50 is an extrapolation: the patients' gEUD is {geud_gy.min():.1f} to {geud_gy.max():.1f} Gy."
         )
         yield Notice(code="td50_extrapolated", message=message)
     if failed := RESAMPLES - result.usable_resamples:
@@ -156,3 +179,6 @@ def _exports(study: LkbStudy, result: LkbResult, geud_gy: Values, fit: Fits) -> 
         ),
         **left_out_csv(study),
     }
+
+
+LKB = Analysis("compare.lkb", "LKB fit", "/compare/lkb", LkbStudy, LkbResult, run, extend=extend)

@@ -1,4 +1,4 @@
-"""A study's paired rows and settings, and its result."""
+"""The paired rows and settings of a comparison, and its result."""
 
 from typing import Annotated, Literal, Self
 
@@ -8,7 +8,10 @@ from app.errors import InputError, LimitError
 from app.notices import Notice
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.contract.inputs import Inputs, entry
-from app.toolkit.contract.results import Interval, Result
+from app.toolkit.contract.regimen import EffectiveDoseInputs
+from app.toolkit.contract.results import Result
+from app.toolkit.contract.study import Study
+from app.tools.compare.method.patient_level import Verdict
 
 MOST_PAIRS = 100_000
 MOST_GROUPS = 2_000
@@ -18,7 +21,6 @@ LONGEST_NAME = 200
 
 Name = Annotated[str, StringConstraints(max_length=LONGEST_NAME, strip_whitespace=True)]
 Value = Annotated[float, Field(strict=True, ge=-LARGEST_VALUE, le=LARGEST_VALUE)]
-Verdict = Literal["differs", "equivalent", "identical", "too_few"]
 
 
 class Pair(Frozen):
@@ -32,39 +34,21 @@ class Pair(Frozen):
     unit: Name = ""
 
 
-class LeftOut(Frozen):
-    """Something that was given and not used."""
+class PairedRows(Study):
+    """The values of a comparison, as they are read from a table or from plans."""
 
-    where: str = Field(max_length=1000)
-    why: str = Field(max_length=2000)
-    group: tuple[Name, ...] | None = None
-
-
-class Origin(Frozen):
-    name: str = Field(max_length=1000)
-    sha256: str = Field(pattern="^[0-9a-f]{64}$")
-
-
-class Provenance(Inputs):
-    """How a study's values were reached from tables or plans."""
-
-    left_out: tuple[LeftOut, ...] = entry("Left out", (), max_length=MOST_PAIRS)
-    notices: tuple[Notice, ...] = entry("Notes from reading", (), max_length=1000)
-    origins: tuple[Origin, ...] = entry("Files", (), max_length=20_000)
-    simulated: bool = entry("Simulated patients", False)
-    extends: str | None = entry(
-        "Extends", None, hint="The ID of a saved study, to which these patients are added.", max_length=64
-    )
-
-
-class PairedRows(Provenance):
     pairs: tuple[Pair, ...] = entry("Pairs", min_length=1, max_length=MOST_PAIRS)
     a_label: Name = entry("Name of method A", "A", min_length=1)
     b_label: Name = entry("Name of method B", "B", min_length=1)
     group_columns: tuple[Name, ...] = entry("Group columns", (), max_length=MOST_GROUP_COLUMNS)
+    patient_column: Name | None = entry("Patient column", None)
+
+    @property
+    def rows(self) -> tuple[Pair, ...]:
+        return self.pairs
 
     def group_keys(self) -> list[tuple[str, ...]]:
-        """In order of appearance. A group that lost every row is still a group, so that it is reported."""
+        """Each group's values, in order of appearance. One that lost every row is still reported."""
         lost = [each.group for each in self.left_out if each.group is not None]
         return list(dict.fromkeys([*(pair.group for pair in self.pairs), *lost]))
 
@@ -87,7 +71,7 @@ class PairedRows(Provenance):
         return self
 
 
-class Named(Inputs):
+class StudySettings(Inputs):
     name: str = entry("Study name", "", hint="Leave patients' names out of it.", max_length=120)
     seed: int = entry(
         "Random seed",
@@ -98,7 +82,7 @@ class Named(Inputs):
     )
 
 
-class Settings(Named):
+class Settings(StudySettings):
     margin_pct: float | None = entry(
         "Equivalence margin",
         None,
@@ -116,47 +100,45 @@ class Settings(Named):
     )
 
 
-class Study(Settings, PairedRows):
+class Comparison(Settings, PairedRows):
     @property
     def title(self) -> str:
         return self.name or f"{self.b_label} against {self.a_label}"
 
 
-class Columns(Inputs):
+class Methods(Inputs):
+    """Each method's column in a table; or its plans' label, or a word in their label or file name."""
+
+    a: str | None = entry("Method A", None, hint="The present method: its column or plan.", max_length=1000)
+    b: str | None = entry("Method B", None, hint="The new method. Percentages are of B.", max_length=1000)
+
+
+class Columns(Methods):
     """Which of a table's columns holds what. Those left out are proposed from the table."""
 
-    a: str | None = entry("Method A", None, hint="The present method.", max_length=LONGEST_NAME)
-    b: str | None = entry(
-        "Method B", None, hint="The new method. Percentages are of B.", max_length=LONGEST_NAME
+    patient: str | None = entry(
+        "Patient", None, hint="The column that tells patients apart, or “(none)”.", max_length=LONGEST_NAME
     )
-    patient: str | None = entry("Patient", None, max_length=LONGEST_NAME)
     by: tuple[Name, ...] | None = entry("Group by", None, max_length=MOST_GROUP_COLUMNS)
     unit: str = entry(
         "Unit", "", hint="Of the values, such as MU or Gy, if the table doesn't say.", max_length=20
     )
 
 
-class PlanOptions(Inputs):
+class PlanOptions(EffectiveDoseInputs, Methods):
     """What to take from each patient's pair of plans."""
 
-    a: str | None = entry(
-        "Plan A", None, hint="Its label, or a word in its label or file name.", max_length=1000
-    )
-    b: str | None = entry("Plan B", None, hint="The same for the new method.", max_length=1000)
     structures: tuple[Name, ...] = entry(
         "Structures",
         (),
-        hint="One a line. Leave it empty for all that both plans have.",
+        hint="The default is all that both plans have.",
         lines=3,
         max_length=200,
     )
     metrics: tuple[Name, ...] = entry(
         "Metrics",
         (),
-        hint=(
-            "One a line, such as D95%[Gy], Rectum: V55Gy[%], EUD(a=-10) or NTCP. The default is "
-            "Mean, D95% and D2%."
-        ),
+        hint="Such as D95%[Gy], Rectum: V55Gy[%], EUD(a=-10) or NTCP. The default is Mean, D95% and D2%.",
         lines=3,
         max_length=MOST_GROUPS,
     )
@@ -177,7 +159,7 @@ class PlanOptions(Inputs):
 
 
 class Estimate(Frozen):
-    """With its 95% interval. What the data can't give is None, and a notice says why."""
+    """A mean with its 95% interval. What the data can't give is None, and a notice says why."""
 
     value: float | None = None
     low: float | None = None
@@ -211,33 +193,7 @@ class GroupResult(Frozen):
         return " · ".join(value or "(blank)" for value in self.group.values()) or "All pairs"
 
 
-class AtSize(Interval):
-    pairs: int
-
-
-class WithPatients(Interval):
-    patients: int
-    pairs: int
-    bootstrap_low: float
-    bootstrap_high: float
-
-
-class TestAtSize(Frozen):
-    pairs: int
-    mean_p: float
-    power: float
-
-
-class Resampling(Frozen):
-    """Its differences are on the group's `basis`."""
-
-    by_size: tuple[AtSize, ...]
-    by_patients: tuple[WithPatients, ...]
-    p_curve: tuple[TestAtSize, ...]
-    sufficient_pairs: int | None
-
-
-class StudyResult(Result):
+class ComparisonResult(Result):
     groups: tuple[GroupResult, ...]
     detail_group: int
     seed: int

@@ -1,70 +1,141 @@
-"""Analysing a study, and adding patients to one."""
+"""Comparing two methods group by group, and adding patients to a saved comparison."""
+
+from collections import Counter
+from functools import partial
+
+import numpy as np
 
 from app.errors import ConflictError, InputError
-from app.notices import Notice
-from app.toolkit.contract.analysis import Answer, Context
+from app.formats.patient import patient_key
+from app.toolkit.contract.analysis import Analysis, Answer, Context
 from app.toolkit.contract.inputs import validate
-from app.toolkit.display.presentation import Presentation
+from app.toolkit.contract.study import respellings
+from app.toolkit.models.cohort_columns import NO_COLUMN
+from app.tools.compare import paper
 from app.tools.compare.display.exports import exports
-from app.tools.compare.display.provenance import joined, provenance_notices
-from app.tools.compare.method.groups import split
-from app.tools.compare.method.verdict import clearest_first, judge
-from app.tools.compare.schemas import PairedRows, Study, StudyResult
+from app.tools.compare.display.result import clearest_first, present
+from app.tools.compare.display.wording import group_notices, sentence, study_notices
+from app.tools.compare.method.groups import Differences, Group
+from app.tools.compare.method.patient_level import Decision, decide, holm
+from app.tools.compare.schemas import (
+    Comparison,
+    ComparisonResult,
+    Estimate,
+    GroupResult,
+    Pair,
+    PairedRows,
+    Settings,
+)
 
 
-def run(study: Study, context: Context) -> Answer:
+def split(rows: PairedRows) -> dict[tuple[str, ...], Group]:
+    """Each group's pairs as arrays, under its values in the group columns."""
+    members: dict[tuple[str, ...], list[Pair]] = {key: [] for key in rows.group_keys()}
+    for pair in rows.pairs:
+        members[pair.group].append(pair)
+    keys = {patient: patient_key(patient) for patient in {pair.patient for pair in rows.pairs}}
+    return {
+        key: Group.of(
+            np.array([pair.a for pair in pairs], float),
+            np.array([pair.b for pair in pairs], float),
+            [keys[pair.patient] for pair in pairs],
+            next((pair.unit for pair in pairs if pair.unit), ""),
+        )
+        for key, pairs in members.items()
+    }
+
+
+def run(study: Comparison, context: Context) -> Answer:
     groups = split(study)
     if study.detail_group and study.detail_group > len(groups):
         raise InputError("The study has no such group.", f"Choose 1 to {len(groups)}.", field="detail_group")
-    judged = judge(groups, study)
-    warnings = list(provenance_notices(study))
-    if not all(pair.patient for pair in study.pairs):
-        message = (
-            "Each pair with no patient ID counts as a patient of its own. If some are beams of one patient, "
-            "add a patient column: without it the interval is too narrow."
+    p_values = [group.p for group in groups.values()]
+    tested, lost = sum(p is not None for p in p_values), Counter(each.group for each in study.left_out)
+    judged = []
+    for (key, group), holm_p in zip(groups.items(), holm(p_values), strict=True):
+        decision = decide(
+            group.judged.summary, holm_p, study.margin_pct if group.in_percent else None, tested
         )
-        warnings.append(Notice(code="no_patients", message=message))
-    if study.extends:
-        message = (
-            "This study adds patients to an earlier one. Its p-values don't allow for that earlier look, so "
-            "settle on the final number of patients first."
-        )
-        warnings.append(Notice(code="extended", message=message, severity="note"))
+        judged.append(_group_result(study, key, group, decision, tested, lost[key]))
+    warnings = list(study_notices(study))
     if len(judged) == 1:
         warnings += [notice for notice in judged[0].warnings if notice.code != "rows_left_out"]
-    result = StudyResult(
+    result = ComparisonResult(
         groups=tuple(judged),
         detail_group=study.detail_group or clearest_first(judged)[0] + 1,
         seed=study.seed,
         extends=study.extends,
         warnings=tuple(warnings),
     )
-
-    def presentation() -> Presentation:
-        from app.tools.compare.display.result import present
-
-        return present(study, groups, result)
-
-    return Answer(result, presentation, lambda: exports(study, result))
+    return Answer(
+        result, partial(present, study, [*groups.values()], result), partial(exports, study, result)
+    )
 
 
-def extend(earlier: Study, earlier_id: str, added: PairedRows) -> Study:
-    """The earlier study's settings and pairs, and then the new pairs."""
+def _group_result(
+    study: Comparison, key: tuple[str, ...], group: Group, decision: Decision, tested: int, rows_left_out: int
+) -> GroupResult:
+    percent = group.percent.values
+    shapiro_w, shapiro_p = paper.shapiro_wilk(percent) or (None, None)
+    agreement = Estimate()
+    if len(percent) >= 3:
+        low, high = paper.limits_of_agreement(percent)
+        agreement = Estimate(value=(low + high) / 2, low=low, high=high)
+    return GroupResult(
+        group=dict(zip(study.group_columns, key, strict=True)),
+        patients=len(group.own.means),
+        pairs=len(group.a),
+        verdict=decision.verdict,
+        sentence=sentence(group, decision, study, tested),
+        basis="percent" if group.in_percent else "unit",
+        difference_pct=_estimate(group.percent),
+        difference=_estimate(group.own),
+        unit=group.own.unit,
+        p=group.p,
+        holm_p=decision.holm_p,
+        patients_needed=decision.patients_needed,
+        wilcoxon_p=paper.wilcoxon_p(group.own.values),
+        shapiro_w=shapiro_w,
+        shapiro_p=shapiro_p,
+        skewness=paper.skewness(percent),
+        spearman_r=paper.spearman_r(group.a, group.b),
+        agreement_pct=agreement,
+        warnings=tuple(group_notices(group, study, rows_left_out)),
+    )
+
+
+def _estimate(differences: Differences) -> Estimate:
+    if summary := differences.summary:
+        low, high = summary.interval
+        return Estimate(value=summary.mean, low=low, high=high)
+    return Estimate(value=float(differences.means.mean()) if len(differences.means) else None)
+
+
+def extend(earlier: Comparison, added: PairedRows) -> Comparison:
+    """The earlier study's pairs and then the new ones, under its settings unless `added` states others."""
     added = _aligned(earlier, added)
+    named = [all(pair.patient for pair in rows.pairs) for rows in (earlier, added)]
+    if named == [True, False] and added.patient_column != NO_COLUMN:
+        cause = (
+            "The study's pairs name their patients and the new ones don't, so patients would be miscounted."
+        )
+        raise InputError(cause, "Give each new pair its patient.", field="patient")
     # With no patient IDs, the values alone show that the old rows came again with the new ones.
     old, new = ({(pair.group, pair.a, pair.b) for pair in rows.pairs} for rows in (earlier, added))
     same_file = {origin.sha256 for origin in added.origins} & {origin.sha256 for origin in earlier.origins}
-    if same_file or (old <= new and not all(pair.patient for pair in (*earlier.pairs, *added.pairs))):
+    if same_file or (old <= new and not all(named)):
         raise ConflictError("The study already holds these very values.", "Give only the new patients.")
-    known = {(pair.patient.casefold(), pair.group) for pair in earlier.pairs if pair.patient}
-    if repeats := sum((pair.patient.casefold(), pair.group) in known for pair in added.pairs):
+    known = {(patient_key(pair.patient), pair.group) for pair in earlier.pairs if pair.patient}
+    if repeats := sum((patient_key(pair.patient), pair.group) in known for pair in added.pairs):
         cause = f"{repeats:,} of the new pairs belong to patients who are already in the study."
-        raise ConflictError(cause, "Give only the new patients, each with an ID of their own.")
-    return validate(Study, joined(earlier, earlier_id, added) | {"pairs": earlier.pairs + added.pairs})
+        remedy = "Give only the new patients, each with an ID that differs by more than leading zeros."
+        raise ConflictError(cause, remedy)
+    settings = added.model_dump(include=added.model_fields_set & Settings.model_fields.keys())
+    return validate(Comparison, earlier.joined(added) | settings | {"pairs": earlier.pairs + added.pairs})
 
 
-def _aligned(earlier: Study, added: PairedRows) -> PairedRows:
-    """`added` with its groups in the study's order and spelling."""
+def _aligned(earlier: Comparison, added: PairedRows) -> PairedRows:
+    """The added rows, with their groups and patients spelt as in the study."""
     old, new = ([name.casefold() for name in rows.group_columns] for rows in (earlier, added))
     if sorted(old) != sorted(new):
         wanted = ", ".join(earlier.group_columns) or "nothing"
@@ -84,8 +155,19 @@ def _aligned(earlier: Study, added: PairedRows) -> PairedRows:
     for key in added.group_keys():
         ordered = tuple(key[new.index(name)] for name in old)
         keys[key] = spelling.get(tuple(map(str.casefold, ordered)), ordered)
-    regrouped = {
-        field: tuple(each.model_copy(update={"group": keys[each.group]}) for each in getattr(added, field))
+    ids = respellings((pair.patient for pair in added.pairs), (pair.patient for pair in earlier.pairs))
+    respelt = {
+        field: tuple(
+            each.model_copy(
+                update={"group": keys[each.group], "patient": ids.get(each.patient, each.patient)}
+            )
+            for each in getattr(added, field)
+        )
         for field in ("pairs", "left_out")
     }
-    return added.model_copy(update=regrouped)
+    return added.model_copy(update=respelt)
+
+
+COMPARISON = Analysis(
+    "compare.study", "Plan comparison", "/compare", Comparison, ComparisonResult, run, extend=extend
+)

@@ -11,6 +11,7 @@ from app.dosimetry.dose import DoseGrid
 from app.dosimetry.dvh import Dvh
 from app.dosimetry.geometry.structure import Structure
 from app.dosimetry.radiobiology import RECTUM_LKB, Lkb, ntcp
+from app.formats.dicom import writing
 from app.formats.dicom.plan import Beam
 from app.formats.patient import Patient
 from app.formats.tables.csv_export import write_csv
@@ -20,13 +21,14 @@ from app.tools.compare.reading.lkb_rows import binned
 # Each site's true mean change in monitor units, and the SD of one beam's, in percent.
 SITES = {"Lung": (4.0, 2.0), "Head and neck": (1.2, 2.2), "Brain": (0.0, 0.6)}
 FRACTIONS = 39
+PAPER_PATIENTS = 6  # at each site
 _BEAMS = 6
 
 
 def correlated_beams(
     rng: np.random.Generator, patients: int, beams: int, correlation: float = 0.5, skewed: bool = False
 ) -> np.ndarray:
-    """(patient, beam), with mean 0 and SD 1. Skewed ones are made of exponentials, whose skewness is 2."""
+    """Differences as (patient, beam), with mean 0 and SD 1. Skewed ones are sums of exponentials."""
     shared, own = (
         rng.standard_exponential(shape) - 1 if skewed else rng.standard_normal(shape)
         for shape in ((patients, 1), (patients, beams))
@@ -75,8 +77,6 @@ def _ball(name: str, centre_x_mm: float, radius_mm: float) -> Structure:
 
 def plan_pair(number: int, seed: int) -> dict[str, bytes]:
     """One patient's files, by name. “New” has about 3% more monitor units, and its beams reordered."""
-    from app.formats.dicom import writing
-
     rng = np.random.default_rng([seed, number])
     patient = Patient(f"SIM-PAIR-{number:02d}", f"Simulated, Pair {number:02d}")
     frame, marks = (

@@ -1,30 +1,8 @@
-"""The comparison tool's declaration. Its methods need NumPy and SciPy, so they load on first use."""
+"""The comparison tool's declaration."""
 
-from app.toolkit.contract.analysis import Analysis, Answer, Context
 from app.toolkit.contract.tool import Tool
-from app.tools.compare.lkb_schemas import LkbResult, LkbStudy
-from app.tools.compare.schemas import Study, StudyResult
-
-
-def _run_study(study: Study, context: Context) -> Answer:
-    from app.tools.compare.service import run
-
-    return run(study, context)
-
-
-def _run_lkb(study: LkbStudy, context: Context) -> Answer:
-    from app.tools.compare.lkb_service import run
-
-    return run(study, context)
-
-
-def _about(study: Study | LkbStudy) -> tuple[str, set[str]]:
-    rows = study.pairs if isinstance(study, Study) else study.patients
-    return study.title, {row.patient for row in rows if row.patient}
-
-
-STUDY = Analysis("compare.study", "Plan comparison", "/compare", Study, StudyResult, _run_study, study=_about)
-LKB = Analysis("compare.lkb", "LKB fit", "/compare/lkb", LkbStudy, LkbResult, _run_lkb, study=_about)
+from app.tools.compare.lkb_service import LKB
+from app.tools.compare.service import COMPARISON
 
 TOOL = Tool(
     name="compare",
@@ -33,6 +11,6 @@ TOOL = Tool(
     summary=(
         "From paired values or pairs of plans for a few patients: differs, equivalent, or too few to tell."
     ),
-    analyses=(STUDY, LKB),
+    analyses=(COMPARISON, LKB),
     pair_links=(("Compare its plans", "/compare/plans"),),
 )

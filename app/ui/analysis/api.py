@@ -11,11 +11,12 @@ from pydantic import BaseModel, Field, create_model
 from app.clinic.accounts.roles import Actor
 from app.clinic.clinic import Clinic
 from app.clinic.patients.orm import OfPatient, patient_columns
-from app.clinic.records import records
+from app.clinic.records import records, studies
 from app.clinic.records.answering import Evaluation, Subject, evaluate, prepare
 from app.clinic.records.orm import Record, RecordEntry
 from app.toolkit.contract.analysis import Analysis
-from app.toolkit.contract.inputs import Inputs
+from app.toolkit.contract.inputs import Inputs, entry
+from app.toolkit.contract.study import Study
 from app.ui.access import TheClinic
 
 S = TypeVar("S", bound=Inputs)
@@ -80,6 +81,24 @@ def record_json(record: Record, entries: Sequence[RecordEntry] = ()) -> dict[str
     return summary | record.basis | {"inputs": record.inputs} | appended | record.outputs | {"id": record.id}
 
 
+class Reading(Inputs):
+    """What ties a study's rows to the files that the server read them from."""
+
+    reading: str | None = entry(
+        "Reading", None, hint="As it came with the rows. It is valid for a day.", max_length=64
+    )
+
+
+def reading_model(schema: type[Study]) -> Any:
+    """The response of a route that reads rows from files: the rows, and the key of their reading."""
+    return create_model(f"{schema.__name__}Reading", __base__=(Reading, schema))
+
+
+def reading_response(clinic: Clinic, rows: Study, extends: str | None) -> JSONResponse:
+    more = {"extends": extends, "reading": studies.keep_reading(clinic, rows)}
+    return JSONResponse(rows.model_dump(mode="json") | more)
+
+
 def save_response(request: Request, clinic: Clinic, actor: Actor, evaluation: Evaluation) -> JSONResponse:
     record = records.save(clinic, actor, evaluation, request.headers.get("idempotency-key"))
     return JSONResponse(record_json(record), 201, {"Location": f"/api/v1/records/{record.id}"})
@@ -92,13 +111,20 @@ def preview_response(evaluation: Evaluation) -> JSONResponse:
 def add_analysis_api(router: APIRouter, analysis: Analysis, path: str) -> None:
     """POST `path` saves a record; POST `path`/preview gives the same result and stores nothing."""
     name = "".join(word.capitalize() for word in analysis.kind.split("."))
-    body: Any = create_model(f"{name}Request", __base__=(Subject, analysis.inputs))
+    body: Any = create_model(
+        f"{name}Request", __base__=(Reading if analysis.study else Subject, analysis.inputs)
+    )
     saved = create_model(f"{name}Record", __base__=(RecordJson, analysis.result))
 
     def answer(clinic: Clinic, given: Any) -> Evaluation:
+        inputs = _part(analysis.inputs, given)
+        if isinstance(inputs, Study):
+            rows = studies.with_kept_provenance(clinic, inputs, given.reading)
+            whole = studies.extended(clinic, analysis, rows, rows.extends)
+            return studies.evaluate_study(clinic, analysis, whole)
         subject = _part(Subject, given)
         setting = prepare(clinic, analysis, subject.case_id, subject.slot)
-        return evaluate(setting, _part(analysis.inputs, given), subject)
+        return evaluate(setting, inputs, subject)
 
     def save(given: body, request: Request) -> JSONResponse:
         """Send an `Idempotency-Key` header, and a retry of the same request gives the same record."""

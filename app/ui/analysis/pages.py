@@ -6,16 +6,20 @@ from typing import Any
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Request, Response
+from sqlalchemy import select
 from starlette.datastructures import FormData
 
 from app.clinic.accounts.roles import Actor
 from app.clinic.cases import cases
+from app.clinic.cases.orm import StoredCase
 from app.clinic.clinic import Clinic
 from app.clinic.patients.orm import patient_columns
 from app.clinic.records import records
 from app.clinic.records.answering import Evaluation, Setting, Subject, evaluate, prepare
+from app.clinic.records.orm import Record
 from app.clinic.storage.schema import new_id
 from app.errors import ConflictError, InputError
+from app.formats.sources import Source
 from app.toolkit.contract.analysis import Analysis
 from app.ui.access import Posted, TheClinic, User
 from app.ui.cases import case_mapping
@@ -61,6 +65,8 @@ class AnalysisPage:
             if not moved:
                 who |= patient_columns(record.patient)
         setting = self._prepare(clinic, who)
+        if setting.stored_case and "from" not in query:
+            values |= _last_confirmed(clinic, setting, setting.stored_case)
         given = {name: value for name, value in values.items() if value is not None}
         form = Form(self.analysis.inputs, {**self.initial(setting), **given})
         return self._show(request, setting, form, Form(Subject, who))
@@ -83,21 +89,43 @@ class AnalysisPage:
     def upload(self, request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
         carried, case_id, slot = self._carried(posted), str(posted.get("case_id", "")), posted.get("slot")
         form = Form(self.analysis.inputs)
+        structures: dict[str, Any] = {}
         with form.catching(), uploaded(clinic, posted.getlist("files")) as sources:
-            if case_id:
-                stored = cases.add_files(clinic, actor, case_id, sources)
-            else:
-                case = cases.one_case(sources)
-                if not case.structure_sets:
-                    raise InputError("There is no structure set among these files.", "Add the RTSTRUCT.")
-                stored = cases.store(clinic, actor, case)
-            query = {"case": stored.id, **({"slot": slot} if slot else {}), **carried}
-            return redirect(f"{self.analysis.page}?{urlencode(query)}")
+            stored, note = self._store(clinic, actor, case_id, sources, "same_patient" in posted)
+            if not (structures := self._still_confirmed(clinic, stored, posted)):
+                query = {"case": stored.id, **({"slot": slot} if slot else {}), **carried}
+                return redirect(f"{self.analysis.page}?{urlencode(query)}", note)
+        # Structures' names stay out of the URL, so with those the page is shown from here.
         who = {"case_id": case_id or None, "slot": slot}
         setting = self._prepare(clinic, who)
-        for name, value in {**self.initial(setting), **carried}.items():
+        for name, value in {**self.initial(setting), **carried, **structures}.items():
             form.set(name, value)
         return self._show(request, setting, form, Form(Subject, who))
+
+    def _store(
+        self, clinic: Clinic, actor: Actor, case_id: str, sources: list[Source], same_patient: bool
+    ) -> tuple[StoredCase, str]:
+        """Store uploaded files, and return their case with any note for the user."""
+        if case_id:
+            return cases.add_files(clinic, actor, case_id, sources, same_patient), ""
+        case = cases.one_case(sources, same_patient)
+        if not case.structure_sets:
+            raise InputError("There is no structure set among these files.", "Add the RTSTRUCT.")
+        if self.analysis.continues and case.patient.id:
+            with clinic.reading() as session:
+                theirs = cases.newest(session, _READY_CASES, patient_id=case.patient.id)
+            for earlier in theirs:
+                if self.analysis.continues(cases.load(clinic, earlier), case):
+                    note = "These scans are added to this patient's earlier case."
+                    return cases.add_files(clinic, actor, earlier.id, sources, same_patient), note
+        return cases.store(clinic, actor, case), ""
+
+    def _still_confirmed(self, clinic: Clinic, stored: StoredCase, posted: FormData) -> dict[str, Any]:
+        """The structures that were chosen before an upload, unless it brought a new structure set."""
+        if posted.get("scans") != _scans(stored):
+            return {}
+        setting = self._prepare(clinic, {"case_id": stored.id, "slot": posted.get("slot")})
+        return {name: posted.getlist(name) for name in _structure_fields(setting) if name in posted}
 
     def _carried(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The typed values that outlast an upload, by way of the URL: no text, which could name a patient."""
@@ -151,8 +179,32 @@ class AnalysisPage:
         if self.analysis.structures and not setting.stored_case:
             with request.app.state.clinic.reading() as session:
                 ready = cases.newest(session, _READY_CASES)
+        if setting.stored_case:
+            values |= {"structure_fields": _structure_fields(setting), "scans": _scans(setting.stored_case)}
         values |= {"ready_cases": ready, "save_key": new_id(), **self.extras(setting)}
         return render(request, self.template, max(form.status, subject.status), **values)
+
+
+def _structure_fields(setting: Setting) -> list[str]:
+    needs = setting.analysis.structures(setting.context.model) if setting.analysis.structures else ()
+    return ["structure_set", *(need.field for need in needs)]
+
+
+def _scans(stored: StoredCase) -> str:
+    """The hashes of a case's structure sets. Choices among their names lapse when these change."""
+    return " ".join(sorted(file.sha256 for file in stored.files if file.kind == "structures"))
+
+
+def _last_confirmed(clinic: Clinic, setting: Setting, stored: StoredCase) -> dict[str, Any]:
+    """The structures in this tool's newest record of a case, if its model's slot and its scans are these."""
+    theirs = select(Record).where(Record.case_id == stored.id, Record.tool == setting.analysis.tool)
+    with clinic.reading() as session:
+        record = session.scalar(theirs.order_by(Record.number.desc()).limit(1))
+        if record is None or not set(_scans(stored).split()) <= {f["sha256"] for f in record.basis["files"]}:
+            return {}
+        if (record.basis["model"] or {}).get("slot") != (setting.model and setting.model.version.slot):
+            return {}
+        return {name: record.inputs.get(name) for name in _structure_fields(setting)}
 
 
 def _evaluate(setting: Setting, form: Form[Any], subject: Form[Subject], saving: bool) -> Evaluation | None:

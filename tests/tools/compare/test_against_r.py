@@ -7,11 +7,10 @@ import subprocess
 import numpy as np
 import pytest
 
-from app.tools.compare.method import distribution
-from app.tools.compare.method.bootstrap import draw, p_value_curve
+from app.tools.compare import paper
 from app.tools.compare.method.lkb_fit import best_fit
 from app.tools.compare.method.patient_level import MeanDifference
-from app.tools.compare.method.signed_rank import wilcoxon_p
+from app.tools.compare.paper import draw, p_value_curve, wilcoxon_p
 from tests.support.commands import foredose
 from tests.support.environment import program
 
@@ -65,7 +64,7 @@ def test_samples_of_every_size_with_and_without_ties_and_zeros():
     )
     expected = r("".join(line.format(vector(x), vector(y)) for x, y in samples))
     for (x, y), row in zip(samples, expected, strict=True):
-        ours = [wilcoxon_p(x), *distribution.shapiro_wilk(x), distribution.spearman(x, y)]
+        ours = [wilcoxon_p(x), *paper.shapiro_wilk(x), paper.spearman_r(x, y)]
         assert ours == pytest.approx(row, rel=1e-6, abs=1e-12), len(x)
 
 

@@ -9,8 +9,8 @@ from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.inputs import validate
 from app.tools.compare.lkb_schemas import LkbStudy
 from app.tools.compare.lkb_service import run
-from app.tools.compare.method.bootstrap import draw
 from app.tools.compare.method.lkb_fit import N_GRID, best_fit, bootstrap_fits, geud_table
+from app.tools.compare.paper import draw
 from app.tools.compare.reading.lkb_rows import binned
 from app.tools.compare.simulate import followed
 from tests.support.commands import foredose

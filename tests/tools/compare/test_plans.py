@@ -14,8 +14,7 @@ from app.errors import InputError
 from app.formats.cases.intake import find_cases
 from app.formats.dicom.writing import dose_file, plan_file
 from app.formats.sources import Source
-from app.tools.compare.reading.arcs import TurningBeam
-from app.tools.compare.reading.beam_pairs import pair_beams
+from app.tools.compare.reading.beams import TurningBeam, pair_beams
 from app.tools.compare.reading.pairing import pair
 from app.tools.compare.reading.plans import plans_of
 from app.tools.compare.reading.quantities import parse_quantity

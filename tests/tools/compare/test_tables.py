@@ -59,6 +59,57 @@ def test_values_without_a_header_are_all_used(compare):
     assert "no_patients" in codes(line)
 
 
+def test_subtotals_are_left_out_and_listed(shared_data):
+    ran = foredose("compare", shared_data / "untidy/subtotals.csv", "--json")
+    (line,) = ran.lines
+    assert (line["patients"], line["pairs"], round(line["difference_pct"]["value"], 2)) == (6, 18, 2.37)
+    assert ran.err.count("It is a summary of other rows") == 8
+
+
+def beams(header="Patient", total=""):
+    """Three patients with two beams each, whose mean differences are 1%, 2% and 3%."""
+    rows = (
+        f"0{n},{100 - n},100\n0{n},{200 - 2 * n},200\n" + total.format(n=n, a=300 - 3 * n) for n in (1, 2, 3)
+    )
+    return f"{header},Old,New\n{''.join(rows)}"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        *map(beams, ("Patients", "Name", "Hospital number", "Pt. No")),
+        beams(total="0{n} Total,{a},300\n") + "Grand Total,882,900\nSt. Dev.,54,55\nN,6,6\n",
+        beams(total=",{a},300\n") + ",882,900\n",
+        "Patient,Old,New\n"
+        + "".join(f"0{n},{100 - n},100\n,{200 - 2 * n},200\n,{300 - 3 * n},300\n" for n in (1, 2, 3)),
+        "ID,Name,Old,New\n" + "".join(f"{n},{row}\n" for n, row in enumerate(beams().splitlines()[1:])),
+    ],
+)
+def test_patients_are_found_and_totals_are_not_counted(compare, content):
+    (line,) = compare(content).lines
+    assert (line["patients"], line["pairs"], line["difference_pct"]["value"]) == (3, 6, pytest.approx(2))
+
+
+def test_a_structure_named_total_is_no_summary(compare):
+    content = "Structure,Old,New\nLung total,1,2\nLung total,3,5\nLung total,7,8\n"
+    assert compare(content, "--by", "Structure").lines[0]["pairs"] == 3
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        beams("Akte"),
+        "Beam,Old,New\n1,99,100\n2,98,100\n1,97,100\n2,96,100\n",
+        "Patient,Name,Old,New\n1,AP,99,100\n1,PA,98,100\n2,AP,97,100\n2,PA,96,100\n",
+    ],
+)
+def test_an_unsure_patient_column_is_asked_about(compare, content):
+    ran = compare(content)
+    assert (ran.code, ran.out) == (1, "")
+    assert "Choose the patient's column" in ran.err
+    assert compare(content, "--a", "Old", "--b", "New", "--patient", content.partition(",")[0]).code == 0
+
+
 def test_the_patient_column_can_be_declined(compare):
     assert compare(CLEAN, "--patient", "(none)").lines[0]["patients"] == 5
 

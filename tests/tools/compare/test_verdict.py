@@ -9,12 +9,11 @@ from scipy import stats
 from app.errors import ConflictError, InputError
 from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.inputs import validate
-from app.tools.compare.method import bootstrap
-from app.tools.compare.method.groups import split
+from app.tools.compare import paper
 from app.tools.compare.method.patient_level import MeanDifference, holm
 from app.tools.compare.method.resampling import resample
-from app.tools.compare.schemas import Study
-from app.tools.compare.service import extend, run
+from app.tools.compare.schemas import Comparison
+from app.tools.compare.service import extend, run, split
 from app.tools.compare.simulate import DEMO, correlated_beams
 
 
@@ -23,7 +22,7 @@ def study(a, b, patients=None, **more):
     pairs = [
         {"a": float(x), "b": float(y), "patient": f"P{p}"} for x, y, p in zip(a, b, patients, strict=True)
     ]
-    return validate(Study, {"pairs": pairs, **more})
+    return validate(Comparison, {"pairs": pairs, **more})
 
 
 def only(*values, **more):
@@ -129,7 +128,7 @@ def test_no_values_give_nan(rows, with_margin):
 
 def test_the_bootstrap_repeats_with_its_seed_and_narrows_as_theory_says():
     percents = np.random.default_rng(2).normal(1, 1, 38)
-    (group,) = split(study(100 - percents, [100] * 38))
+    (group,) = split(study(100 - percents, [100] * 38)).values()
     first = resample(group, 5)
     assert first == resample(group, 5) != resample(group, 6)
     assert [step.pairs for step in first.by_size] == list(range(5, 39))
@@ -140,31 +139,30 @@ def test_the_bootstrap_repeats_with_its_seed_and_narrows_as_theory_says():
 
 def test_the_sufficient_size_is_the_first_that_stays_below():
     sizes = [5, 6, 7, 8]
-    assert bootstrap.PValueCurve(sizes, [0.04, 0.06, 0.04, 0.03], []).sufficient_size == 7
-    assert bootstrap.PValueCurve(sizes, [0.04, 0.04, 0.04, 0.06], []).sufficient_size is None
-    assert bootstrap.sample_sizes(50_000)[-1] == 1000
+    assert paper.PValueCurve(sizes, [0.04, 0.06, 0.04, 0.03], []).sufficient_size == 7
+    assert paper.PValueCurve(sizes, [0.04, 0.04, 0.04, 0.06], []).sufficient_size is None
+    assert paper.sample_sizes(50_000)[-1] == 1000
 
 
 def test_extending_equals_analysing_all_at_once():
     values = dict(DEMO.examples[0].values)
     pairs = values.pop("pairs")
-    earlier, whole = (validate(Study, values | {"pairs": part}) for part in (pairs[:90], pairs))
+    earlier, whole = (validate(Comparison, values | {"pairs": part}) for part in (pairs[:90], pairs))
     later = [pair | {"group": ["BRAIN"]} for pair in pairs[90:]]
-    added = validate(Study, {"pairs": later, "group_columns": ["site"]})
-    extended = extend(earlier, "abc", added)
-    assert extended.extends == "abc"
+    added = validate(Comparison, {"pairs": later, "group_columns": ["site"]})
+    extended = extend(earlier, added)
     assert run(extended, Context()).result.groups == run(whole, Context()).result.groups
     with pytest.raises(ConflictError, match="already in the study"):
-        extend(extended, "def", added)
+        extend(extended, added)
     with pytest.raises(InputError, match="A is Old"):
-        extend(earlier, "abc", added.model_copy(update={"a_label": "New", "b_label": "Old"}))
+        extend(earlier, added.model_copy(update={"a_label": "New", "b_label": "Old"}))
 
 
 def test_unnamed_rows_cant_be_added_twice():
     pairs = [{"a": 1, "b": 2}, {"a": 3, "b": 5}]
-    earlier, again = (validate(Study, {"pairs": each}) for each in (pairs, [*pairs, {"a": 4, "b": 7}]))
+    earlier, again = (validate(Comparison, {"pairs": each}) for each in (pairs, [*pairs, {"a": 4, "b": 7}]))
     with pytest.raises(ConflictError):
-        extend(earlier, "abc", again)
+        extend(earlier, again)
 
 
 def test_the_rounding_of_floats_is_no_difference():

@@ -1,13 +1,18 @@
 """The API, the pages without JavaScript, and the flow in Chromium."""
 
 import html
+import io
 import re
 
+import pydicom
 import pytest
 
+from app.clinic.accounts.roles import SYSTEM
+from app.clinic.patients import erasure
 from app.clinic.records import records
 from app.tools.compare.simulate import plan_pair, table
 from tests.support.browser import assert_accessible
+from tests.support.commands import foredose
 from tests.support.web import text_of
 
 API = "/api/v1/compare"
@@ -15,11 +20,12 @@ PASTED = "Patient\tOld\tNew\n" + "".join(f"P{n}\t{96 + n / 2}\t100\n".replace(".
 
 
 def fields_of(response):
-    """What a browser would post of a page's hidden fields, ticked boxes and selects."""
+    """What a browser would post of a page's fields."""
     found = []
     for tag in re.findall(r"<input [^>]*>", response.text):
-        if 'type="hidden"' in tag or " checked" in tag:
+        if 'type="hidden"' in tag or 'type="text"' in tag or " checked" in tag:
             found.append((re.search(r'name="([^"]*)"', tag)[1], re.search(r'value="([^"]*)"', tag)[1]))
+    found += re.findall(r'<textarea [^>]*name="([^"]*)"[^>]*>\n?(.*?)</textarea>', response.text, re.DOTALL)
     for name, options in re.findall(r'<select [^>]*name="([^"]*)"(.*?)</select>', response.text, re.DOTALL):
         found += [(name, value) for value in re.findall(r'value="([^"]*)" selected', options)]
     values = {}
@@ -116,7 +122,7 @@ def test_plans_are_confirmed_saved_and_extended(pages, clinic):
     both = client.submit(
         "/compare/plans", fields_of(lone), files=[p for p in pair_files(1, 2, 3) if "New" in p[1][0]]
     )
-    words = {"a": "Old", "b": "New"}
+    words = {"a": "old", "b": "new", "metrics": "Rectum: V40Gy[%]"}
     shown = client.submit("/compare/plans", fields_of(both) | words | {"action": "confirm"})
     assert "has changed since it was shown" in text_of(shown)
     assert "3 of 3 patients paired" in text_of(shown)
@@ -126,10 +132,15 @@ def test_plans_are_confirmed_saved_and_extended(pages, clinic):
     record = saved(clinic, client.submit("/compare", fields_of(result) | {"action": "save"}))
     assert record.outputs["groups"][0]["difference_pct"]["value"] == pytest.approx(2.9, abs=1)
 
-    more = client.submit("/compare/plans", {"from": record.id, **words}, files=pair_files(4))
-    result = client.submit("/compare/plans", fields_of(more) | words | {"action": "confirm"})
+    opened = client.get(f"/compare/plans?from={record.id}")
+    more = client.submit("/compare/plans", fields_of(opened), files=pair_files(4))
+    result = client.submit("/compare/plans", fields_of(more) | {"action": "confirm"})
     extended = saved(clinic, client.submit("/compare", fields_of(result) | {"action": "save"}))
     assert {group["patients"] for group in extended.outputs["groups"]} == {4}
+    assert [each["group"] for each in extended.outputs["groups"]] == [
+        each["group"] for each in record.outputs["groups"]
+    ]
+    assert (extended.inputs["a_label"], extended.inputs["extends"]) == ("old", record.id)
 
 
 def test_an_lkb_fit_is_saved_from_the_page_and_extended_by_the_api(pages, api, clinic, cohort_files):
@@ -139,7 +150,9 @@ def test_an_lkb_fit_is_saved_from_the_page_and_extended_by_the_api(pages, api, c
     shown = client.submit(
         "/compare/lkb", values, files=[("files", (p.name, p.read_bytes())) for p in folder.iterdir()]
     )
-    record = saved(clinic, client.submit("/compare/lkb", fields_of(shown) | {"action": "save"}))
+    typed_after = {"name": "Bleeding", "seed": "4", "action": "save"}
+    record = saved(clinic, client.submit("/compare/lkb", fields_of(shown) | values | typed_after))
+    assert (record.study, record.outputs["seed"]) == ("Bleeding", 4)
     assert record.outputs["events"] == sum(each["event"] for each in patients)
     added = {
         "structure": "rectum",
@@ -172,3 +185,106 @@ def test_from_pasted_values_to_a_saved_and_extended_study(browse):
     page.get_by_role("button", name="Save study").click()
     page.wait_for_url("**/records/*")
     assert "3.00% higher" in page.inner_text(".headline")
+
+
+def read_table(client, text, **data):
+    return client.post(f"{API}/tables", files={"file": ("mu.csv", text)}, data=data).json()
+
+
+def test_the_command_the_page_and_the_api_agree_on_a_table(pages, api, clinic, tmp_path):
+    content = table(4, 1) + b"Grand Total,,,9000,9100,\n"
+    (path := tmp_path / "mu.csv").write_bytes(content)
+    lines = foredose("compare", path, "--by", "Site", "--json").lines
+    rows = read_table(api("planner"), content, by="Site")
+    groups = api("planner").post(f"{API}/studies/preview", json=rows).json()["groups"]
+    client = pages("planner")
+    shown = client.submit("/compare", files={"table": ("mu.csv", content)})
+    assert (
+        saved(clinic, client.submit("/compare", fields_of(shown) | {"action": "save"})).outputs["groups"]
+        == groups
+    )
+    assert [line | {"warnings": []} for line in lines] == [
+        each | {"seed": 1, "warnings": []} for each in groups
+    ]
+
+
+def effective_pair(number):
+    files = plan_pair(number, 1)
+    for name in "RD-Old.dcm", "RD-New.dcm":
+        dose = pydicom.dcmread(io.BytesIO(files[name]))
+        dose.DoseType = "EFFECTIVE"
+        dose.save_as(written := io.BytesIO())
+        files[name] = written.getvalue()
+    return [("files", (f"{number}-{name}", data)) for name, data in files.items()]
+
+
+@pytest.mark.parametrize("rbe_weighted", [False, True])
+def test_every_route_agrees_on_plans_and_converts_no_effective_dose_unasked(
+    pages, api, clinic, tmp_path, rbe_weighted
+):
+    files, folder = [*pair_files(1), *effective_pair(2)], tmp_path / "plans"
+    folder.mkdir()
+    for _, (name, data) in files:
+        (folder / name).write_bytes(data)
+    words = "--a Old --b New --metric NTCP --json" + " --rbe-weighted" * rbe_weighted
+    line = foredose("compare", folder, *words.split()).lines[-1]
+    client, options = pages("planner"), {"a": "Old", "b": "New", "metrics": ["NTCP"]}
+    shown = client.submit(
+        "/compare/plans", options | {"rbe_weighted": str(rbe_weighted).lower()}, files=files
+    )
+    result = client.submit("/compare/plans", fields_of(shown) | {"action": "confirm"})
+    on_page = saved(clinic, client.submit("/compare", fields_of(result) | {"action": "save"})).outputs
+    request = options | {"cases": [{"case_id": each} for each in fields_of(shown)["case"]]}
+    rows = api("planner").post(f"{API}/plans", json=request | {"rbe_weighted": rbe_weighted}).json()
+    assert api("planner").post(f"{API}/studies/preview", json=rows).json() == on_page
+    assert (line["difference"], line["patients"]) == (on_page["groups"][-1]["difference"], 1 + rbe_weighted)
+    for found in line, on_page:
+        assert "effective_dose" in {warning["code"] for warning in found["warnings"]}
+
+
+def test_a_client_cant_alter_provenance(api, clinic):
+    client = api("planner")
+    rows = read_table(client, table(3, 1), by="Site")
+    forged = rows | {"simulated": False, "origins": [{"name": "real.csv", "sha256": "0" * 64}]}
+    record = client.post(f"{API}/studies", json=forged).json()
+    assert (record["simulated"], record["inputs"]["origins"]) == (True, rows["origins"])
+    edited = client.post(f"{API}/studies", json=forged | {"pairs": rows["pairs"][1:]}).json()
+    assert (edited["simulated"], edited["inputs"]["origins"]) == (True, [])
+    assert client.post(f"{API}/studies", json=forged | {"reading": None}).json()["inputs"]["origins"] == []
+    erasure.erase(
+        clinic,
+        SYSTEM,
+        erasure.Erasure(patient_id="SIM-MU-01", confirm_patient_id="SIM-MU-01", reason="Asked"),
+    )
+    assert "no longer kept" in client.post(f"{API}/studies", json=rows).text
+
+
+def test_extending_keeps_the_patient_column_and_knows_ids_without_their_zeros(pages, api):
+    client, header = api("planner"), "Akte,Old,New\n"
+    first = header + "".join(f"00{n},{90 + n},100\n00{n},{91 + n},100\n" for n in (1, 2, 3)) + "009,,100\n"
+    record = client.post(f"{API}/studies", json=read_table(client, first, patient="Akte")).json()
+    assert record["study_patients"] == ["001", "002", "003", "009"]
+    again = read_table(client, header + "1,91,100\n4,94,100\n", extends=record["id"])
+    assert client.post(f"{API}/studies", json=again).status_code == 409
+    unnamed = {"pairs": [{"a": 94, "b": 100}], "extends": record["id"]}
+    assert "patients would be miscounted" in client.post(f"{API}/studies", json=unnamed).text
+    added = {"from": record["id"], "values": header + "4,94,100\n4,95,100\n", "action": "calculate"}
+    assert "4 patients)" in text_of(pages("planner").submit("/compare", added))
+
+
+def test_extending_a_fit_takes_changed_outcomes(api, cohort_files):
+    client, patients = (
+        api("planner"),
+        [each | {"patient": f"00{n + 1}"} for n, each in enumerate(cohort_files[2])],
+    )
+    first = client.post(
+        f"{API}/lkb-fits", json={"structure": "Rectum", "fixed_n": 0.09, "patients": patients}
+    ).json()
+    late = next(each for each in patients if not each["event"])
+    lines = "".join(f"{int(each['patient'])},{int(each['event'] or each is late)}\n" for each in patients)
+    request = {"structure": "Rectum", "outcomes": f"Patient,Outcome\n{lines}77,1\n", "extends": first["id"]}
+    second = client.post(f"{API}/lkb-fits", json=client.post(f"{API}/outcomes", json=request).json()).json()
+    assert (second["patients"], second["events"], second["n"]) == (50, first["events"] + 1, first["n"])
+    assert [each["patient"] for each in second["inputs"]["left_out"]] == ["77"]
+    assert "of 1 saved patient." in str(second["warnings"])
+    assert "77" in second["study_patients"]

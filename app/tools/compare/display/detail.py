@@ -6,23 +6,23 @@ import numpy as np
 
 from app.toolkit.contract.results import Interval
 from app.toolkit.display.charts import Axis, Chart, Guide, Series, nth_look
-from app.toolkit.display.numbers import counted
+from app.toolkit.display.numbers import ABSENT, counted, fixed, p_value, significant
 from app.toolkit.display.presentation import Block, Facts, Section, Table, Text
-from app.tools.compare.display.estimates import ABSENT, number, own_unit, p_value, span
-from app.tools.compare.method import bootstrap
-from app.tools.compare.method.distribution import is_constant, normal_scores
+from app.tools.compare import paper
+from app.tools.compare.display.wording import own_unit, span
 from app.tools.compare.method.groups import Differences, Group
-from app.tools.compare.method.patient_level import ALPHA, FEWEST_PATIENTS, WANTED_POWER
-from app.tools.compare.method.resampling import resample, thinned
+from app.tools.compare.method.patient_level import FEWEST_PATIENTS, WANTED_POWER
+from app.tools.compare.method.resampling import Resampling, resample, thinned
 from app.tools.compare.method.signed_rank import FEWEST_PAIRS
-from app.tools.compare.schemas import GroupResult, Resampling, Study
+from app.tools.compare.paper import ALPHA, is_constant
+from app.tools.compare.schemas import Comparison, GroupResult
 
 _PAPERS_ANALYSIS = "Pair by pair, as in the paper of Chaikh et al."
 _MOST_POINTS = 1000
 _PAPER_SIZES = (5, 10, 15, 20)
 
 
-def detail_sections(group: Group, result: GroupResult, study: Study) -> list[Section]:
+def detail_sections(group: Group, result: GroupResult, study: Comparison) -> list[Section]:
     if len(group.a) < 3:
         return []
     if not group.own.values.any():
@@ -60,8 +60,8 @@ def _tests(group: Group, result: GroupResult) -> Facts:
             ("Pairs", pairs),
             ("Wilcoxon signed-rank p", wilcoxon),
             ("Shapiro-Wilk", shapiro),
-            ("Skewness", number(result.skewness)),
-            ("Spearman r", ABSENT if result.spearman_r is None else f"{result.spearman_r:.3f}"),
+            ("Skewness", significant(result.skewness)),
+            ("Spearman r", fixed(result.spearman_r, 3)),
             (
                 "Limits of agreement (mean ± 1.96 SD)",
                 span(result.agreement_pct.low, result.agreement_pct.high, "%"),
@@ -76,7 +76,7 @@ def _shape(group: Group, result: GroupResult) -> Iterator[Block]:
         return
     shown = thinned(len(percent), _MOST_POINTS)
     some = "" if len(shown) == len(percent) else f" It shows {len(shown):,} of the {len(percent):,} pairs."
-    scores = normal_scores(len(percent))[shown]
+    scores = paper.expected_z_scores(len(percent))[shown]
     line = percent.mean() + percent.std(ddof=1) * scores[[0, -1]]
     yield Chart(
         title="Q-Q plot",
@@ -114,16 +114,18 @@ def _by_size(differences: Differences, resampled: Resampling, label: str, seed: 
     steps = resampled.by_size
     if not steps or is_constant(differences.values):
         why = (
-            "Every resample would be the same." if steps else f"It needs at least {bootstrap.SMALLEST} pairs."
+            "Every resample would be the same."
+            if steps
+            else f"It needs at least {paper.SMALLEST_SIZE} pairs."
         )
         yield Text(paragraphs=(f"There is no bootstrap. {why}",))
         return
     chosen = [step for step in steps if step.pairs in (*_PAPER_SIZES, steps[-1].pairs)]
-    means = bootstrap.resampled_means(differences.values, [step.pairs for step in chosen], seed)
+    means = paper.bootstrap_means(differences.values, [step.pairs for step in chosen], seed)
     edges = np.histogram_bin_edges(means, 30)
     middles, curves = _short((edges[1:] + edges[:-1]) / 2), []
     for order, step in enumerate(chosen):
-        shares = 100 * np.histogram(means[order], edges)[0] / bootstrap.RESAMPLES
+        shares = 100 * np.histogram(means[order], edges)[0] / paper.RESAMPLES
         ink, stroke = nth_look(order)
         curves.append(
             Series(label=f"{step.pairs} pairs", x=middles, y=_short(shares), ink=ink, stroke=stroke)
@@ -149,7 +151,7 @@ def _by_size(differences: Differences, resampled: Resampling, label: str, seed: 
         title="Bootstrap intervals",
         columns=("Pairs in a resample", label, "95% interval"),
         rows=tuple(
-            (f"{step.pairs:,}", number(step.value, True), span(step.low, step.high)) for step in chosen
+            (f"{step.pairs:,}", significant(step.value, True), span(step.low, step.high)) for step in chosen
         ),
         note=(
             "These are the paper's intervals. With few patients they are too narrow, and the "
@@ -207,7 +209,7 @@ def _p_curve(resampled: Resampling) -> Iterator[Block]:
     )
 
 
-def _power(group: Group, study: Study) -> Iterator[Block]:
+def _power(group: Group, study: Comparison) -> Iterator[Block]:
     summary = group.judged.summary
     if summary is None:
         return
@@ -258,7 +260,7 @@ def _by_patient(resampled: Resampling, label: str) -> Iterator[Block]:
             (
                 f"{step.patients:,}",
                 f"{step.pairs:,}",
-                number(step.value, True),
+                significant(step.value, True),
                 span(step.low, step.high),
                 span(step.bootstrap_low, step.bootstrap_high),
             )

@@ -1,7 +1,8 @@
-"""A study as CSV: its results, and its pairs in a form that can be read in again."""
+"""A comparison as CSV: its results, and its pairs in a form that can be read in again."""
 
 from app.formats.tables.csv_export import write_csv
-from app.tools.compare.schemas import Provenance, Study, StudyResult
+from app.toolkit.display.provenance import left_out_csv
+from app.tools.compare.schemas import Comparison, ComparisonResult
 
 _ESTIMATES = ("difference_pct", "difference", "agreement_pct")
 _PLAIN = (
@@ -10,11 +11,11 @@ _PLAIN = (
 )
 
 
-def exports(study: Study, result: StudyResult) -> dict[str, bytes]:
-    return {"results.csv": results_csv(study, result), "pairs.csv": _pairs_csv(study), **left_out_csv(study)}
+def exports(study: Comparison, result: ComparisonResult) -> dict[str, bytes]:
+    return {"results.csv": _results_csv(study, result), "pairs.csv": _pairs_csv(study), **left_out_csv(study)}
 
 
-def results_csv(study: Study, result: StudyResult) -> bytes:
+def _results_csv(study: Comparison, result: ComparisonResult) -> bytes:
     ends = [f"{name}{end}" for name in _ESTIMATES for end in ("", "_low", "_high")]
     rows = (
         [
@@ -29,7 +30,7 @@ def results_csv(study: Study, result: StudyResult) -> bytes:
     return write_csv([*study.group_columns, *ends, *_PLAIN, "notes", "margin_pct", "seed", "simulated"], rows)
 
 
-def _pairs_csv(study: Study) -> bytes:
+def _pairs_csv(study: Comparison) -> bytes:
     named = any(pair.patient for pair in study.pairs)
     columns = ["patient", *study.group_columns, "item", "unit", study.a_label, study.b_label, "simulated"]
     rows = (
@@ -45,8 +46,3 @@ def _pairs_csv(study: Study) -> bytes:
         for index, pair in enumerate(study.pairs, 1)
     )
     return write_csv(columns[not named :], (row[not named :] for row in rows))
-
-
-def left_out_csv(rows: Provenance) -> dict[str, bytes]:
-    listed = [(each.where, each.why) for each in rows.left_out]
-    return {"left-out.csv": write_csv(["what", "why"], listed)} if listed else {}

@@ -3,10 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from app.toolkit.contract.study import shortened
 from app.toolkit.display.charts import Ink
 from app.toolkit.display.drawings import Dot, Drawing, Label, Lines, Scale, Shape, round_step
-from app.tools.compare.display.estimates import VERDICTS, p_value, shortened
-from app.tools.compare.schemas import GroupResult, Study, Verdict
+from app.toolkit.display.numbers import formatted, p_value
+from app.tools.compare.display.wording import VERDICTS
+from app.tools.compare.method.patient_level import Verdict
+from app.tools.compare.schemas import Comparison, GroupResult
 
 ROWS = 36  # as many as fit a printed page
 _WIDTH, _RIGHT, _TOP, _STEP = 720, 532, 30, 21
@@ -19,7 +22,7 @@ _INKS: dict[Verdict, Ink] = {
 }
 
 
-def forest(title: str, groups: Sequence[GroupResult], study: Study) -> Drawing:
+def forest(title: str, groups: Sequence[GroupResult], study: Comparison) -> Drawing:
     ticks = _ticks(groups, study.margin_pct or 0)
     left = 30 + _LETTER * min(_LONGEST_LABEL, max(len(group.label) for group in groups))
 
@@ -35,7 +38,7 @@ def forest(title: str, groups: Sequence[GroupResult], study: Study) -> Drawing:
         shapes.append(
             Lines(paths=(corners,), closed=True, fill=0.1, ink="green", stroke="dotted", width=1, label=label)
         )
-    marks = tuple((x(tick), f"{tick:g}".replace("-", "−")) for tick in ticks)
+    marks = tuple((x(tick), formatted(tick, "g")) for tick in ticks)
     axis = (
         f"{shortened(study.b_label, 24)} − {shortened(study.a_label, 24)} (% of "
         f"{shortened(study.b_label, 24)})"

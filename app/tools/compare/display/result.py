@@ -1,34 +1,27 @@
-"""How a study reads: every group's verdict, then one group in full."""
+"""How a comparison reads: every group's verdict, then one group in full."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from app.toolkit.display.numbers import counted
-from app.toolkit.display.presentation import Block, Facts, KeyNumber, Presentation, Section, Text
+from app.toolkit.display.numbers import ABSENT, counted, p_value, significant
+from app.toolkit.display.presentation import Block, Facts, KeyNumber, Presentation, Section, Table, Text
+from app.toolkit.display.provenance import provenance_sections
 from app.tools.compare.display.detail import detail_sections
-from app.tools.compare.display.estimates import VERDICTS, number, own_unit, p_value, span
 from app.tools.compare.display.forest import ROWS, forest
-from app.tools.compare.display.group_tables import (
-    MOST_SENTENCES,
-    notes_by_group,
-    sentences,
-    tests_table,
-    verdict_table,
-)
-from app.tools.compare.display.provenance import provenance_sections
-from app.tools.compare.method.bootstrap import RESAMPLES
+from app.tools.compare.display.wording import VERDICTS, amount, own_unit, span
 from app.tools.compare.method.groups import Group
-from app.tools.compare.method.patient_level import ALPHA
-from app.tools.compare.method.verdict import clearest_first
-from app.tools.compare.schemas import GroupResult, Study, StudyResult, Verdict
+from app.tools.compare.method.patient_level import MOST_PATIENTS, Verdict
+from app.tools.compare.paper import ALPHA, RESAMPLES
+from app.tools.compare.schemas import Comparison, ComparisonResult, Estimate, GroupResult
 
+_MOST_SENTENCES = 12
 DETAIL = "In detail: "
 _MOST_DRAWN = 6 * ROWS
 _NAMED_LETTERS = 60  # a headline names the groups if their names fit in this
 _PAPER = "Chaikh, Bresciani, Balosso. Int J Cancer Ther Oncol 2017;5(1):512."
 
 
-def present(study: Study, groups: list[Group], result: StudyResult) -> Presentation:
+def present(study: Comparison, groups: list[Group], result: ComparisonResult) -> Presentation:
     chosen = result.groups[result.detail_group - 1]
     detail = detail_sections(groups[result.detail_group - 1], chosen, study)
     closing = (*provenance_sections(study), _basis(study))
@@ -44,17 +37,22 @@ def present(study: Study, groups: list[Group], result: StudyResult) -> Presentat
     return _opening(study, result.groups).model_copy(update={"sections": sections})
 
 
-def summary(study: Study, result: StudyResult) -> Presentation:
-    """For the terminal: every group, with no resampling."""
-    blocks: list[Block] = [verdict_table(result.groups), tests_table(result.groups)]
+def summary(study: Comparison, result: ComparisonResult) -> Presentation:
+    """The terminal's presentation: every group, with no resampling."""
+    blocks: list[Block] = [_verdict_table(result.groups), _tests_table(result.groups)]
     if len(result.groups) == 1:
         del blocks[0]
     else:
-        blocks += [*sentences(result.groups), *notes_by_group(result.groups)]
+        blocks += [*_sentences(result.groups), *_notes_by_group(result.groups)]
     return _opening(study, result.groups).model_copy(update={"sections": (Section(blocks=tuple(blocks)),)})
 
 
-def _opening(study: Study, groups: Sequence[GroupResult]) -> Presentation:
+def clearest_first(groups: Sequence[GroupResult]) -> list[int]:
+    """The groups' indices, by p-value. Groups without a test come last."""
+    return sorted(range(len(groups)), key=lambda index: (groups[index].p is None, groups[index].p))
+
+
+def _opening(study: Comparison, groups: Sequence[GroupResult]) -> Presentation:
     tally = Counter(group.verdict for group in groups)
     agreeing = tally["equivalent"] + tally["identical"]
     tone = "positive" if agreeing == len(groups) else "neutral" if tally["differs"] else "caution"
@@ -68,7 +66,7 @@ def _opening(study: Study, groups: Sequence[GroupResult]) -> Presentation:
     return Presentation(headline=_headline(study, groups), tone=tone, numbers=tuple(numbers))
 
 
-def _headline(study: Study, results: Sequence[GroupResult]) -> str:
+def _headline(study: Comparison, results: Sequence[GroupResult]) -> str:
     tally = Counter(group.verdict for group in results)
     a, b, groups = study.a_label, study.b_label, f"{tally.total():,} groups"
     if tally["too_few"] == tally.total():
@@ -98,7 +96,7 @@ def _key_numbers(group: GroupResult) -> Iterator[KeyNumber]:
     ):
         if estimate.value is not None:
             note = "" if estimate.low is None else f"95% interval {span(estimate.low, estimate.high)}"
-            yield KeyNumber(label=label, value=number(estimate.value, True), unit=unit, note=note)
+            yield KeyNumber(label=label, value=significant(estimate.value, True), unit=unit, note=note)
     yield KeyNumber(label="Patients", value=f"{group.patients:,}", note=counted(group.pairs, "pair"))
     if group.p is not None:
         note = "over patients" if group.holm_p == group.p else f"{p_value(group.p)} before Holm's correction"
@@ -113,7 +111,7 @@ def _as_facts(numbers: Iterator[KeyNumber]) -> Iterator[tuple[str, str]]:
         )
 
 
-def _overview(study: Study, groups: Sequence[GroupResult]) -> Iterator[Section]:
+def _overview(study: Comparison, groups: Sequence[GroupResult]) -> Iterator[Section]:
     tested = sum(group.p is not None for group in groups)
     explained: tuple[Block, ...] = ()
     if any(group.verdict == "too_few" and group.p is not None and group.p < ALPHA for group in groups):
@@ -124,12 +122,12 @@ def _overview(study: Study, groups: Sequence[GroupResult]) -> Iterator[Section]:
         explained = (Text(paragraphs=(why,)),)
     if len(groups) <= ROWS:
         plot = forest("Difference by group", groups, study)
-        yield Section(blocks=(plot, *explained, *sentences(groups), verdict_table(groups)))
+        yield Section(blocks=(plot, *explained, *_sentences(groups), _verdict_table(groups)))
     else:
         clearest = [groups[index] for index in clearest_first(groups)[: ROWS // 2]]
         plot = forest(f"The {len(clearest)} clearest differences", clearest, study)
         differing = [group for group in groups if group.verdict == "differs"]
-        yield Section(blocks=(plot, *explained, *sentences(differing)))
+        yield Section(blocks=(plot, *explained, *_sentences(differing)))
         drawn = [groups[index] for index in sorted(clearest_first(groups)[:_MOST_DRAWN])]
         plots = tuple(
             forest(
@@ -140,18 +138,86 @@ def _overview(study: Study, groups: Sequence[GroupResult]) -> Iterator[Section]:
         which = "all" if len(drawn) == len(groups) else "the clearest"
         yield Section(title=f"Forest plot of {which} {len(drawn)} groups", blocks=plots, folded=True)
         yield Section(
-            title=f"Table of all {len(groups):,} groups", blocks=(verdict_table(groups),), folded=True
+            title=f"Table of all {len(groups):,} groups", blocks=(_verdict_table(groups),), folded=True
         )
     yield Section(
         title="Wilcoxon, Shapiro-Wilk and Spearman for every group",
-        blocks=(tests_table(groups),),
+        blocks=(_tests_table(groups),),
         folded=True,
     )
-    if notes := tuple(notes_by_group(groups)):
-        yield Section(title="Notes on single groups", blocks=notes, folded=len(groups) > MOST_SENTENCES)
+    if notes := tuple(_notes_by_group(groups)):
+        yield Section(title="Notes on single groups", blocks=notes, folded=len(groups) > _MOST_SENTENCES)
 
 
-def _basis(study: Study) -> Section:
+def _sentences(groups: Sequence[GroupResult]) -> Iterator[Block]:
+    if 0 < len(groups) <= _MOST_SENTENCES:
+        yield Facts(title="In words", items=tuple((group.label, group.sentence) for group in groups))
+
+
+def _notes_by_group(groups: Sequence[GroupResult]) -> Iterator[Block]:
+    labels: dict[str, list[str]] = {}
+    for group in groups:
+        for notice in group.warnings:
+            labels.setdefault(notice.message, []).append(group.label)
+    if labels:
+        yield Text(paragraphs=tuple(f"{', '.join(names)}: {message}" for message, names in labels.items()))
+
+
+def _star(group: GroupResult) -> str:
+    return " *" if any(each.severity == "caution" for each in group.warnings) else ""
+
+
+def _with_interval(estimate: Estimate, unit: str = "") -> str:
+    value = amount(estimate.value, unit, signed=True)
+    # In a narrow cell the interval then moves to the next line whole.
+    interval = span(estimate.low, estimate.high).replace(" ", "\N{NO-BREAK SPACE}")
+    return value if estimate.low is None else f"{value} ({interval})"
+
+
+def _table(
+    title: str, groups: Sequence[GroupResult], cells: Callable[[GroupResult], dict[str, str]], note: str
+) -> Table:
+    """A row for each group, whose cells are given under their columns' headings."""
+    rows = [cells(group) for group in groups]
+    return Table(
+        title=title, columns=tuple(rows[0]), rows=tuple(tuple(row.values()) for row in rows), note=note
+    )
+
+
+def _verdict_table(groups: Sequence[GroupResult]) -> Table:
+    def cells(group: GroupResult) -> dict[str, str]:
+        needed = f"{group.patients_needed:,}" if group.patients_needed else f"> {MOST_PATIENTS:,}"
+        return {
+            "Group": group.label + _star(group),
+            "Patients": f"{group.patients:,}",
+            "Difference (%)": _with_interval(group.difference_pct),
+            "In its own unit": _with_interval(group.difference, own_unit(group.unit)),
+            "Holm p": p_value(group.holm_p),
+            "Verdict": VERDICTS[group.verdict],
+            "Patients needed": needed if group.verdict == "too_few" and group.p is not None else ABSENT,
+        }
+
+    starred = " A star marks a group with a caution in the notes." if any(map(_star, groups)) else ""
+    return _table("Verdicts", groups, cells, f"Means over patients, with 95% intervals.{starred}")
+
+
+def _tests_table(groups: Sequence[GroupResult]) -> Table:
+    def cells(group: GroupResult) -> dict[str, str]:
+        return {
+            "Group": group.label,
+            "Pairs": f"{group.pairs:,}",
+            "Wilcoxon p": p_value(group.wilcoxon_p),
+            "Shapiro-Wilk p": p_value(group.shapiro_p),
+            "Skewness": significant(group.skewness),
+            "Spearman r": significant(group.spearman_r),
+            "Limits of agreement (%)": span(group.agreement_pct.low, group.agreement_pct.high),
+        }
+
+    note = "They take every pair as independent, and are not corrected for the number of groups."
+    return _table("The paper's tests, pair by pair", groups, cells, note)
+
+
+def _basis(study: Comparison) -> Section:
     a, b, margin = study.a_label, study.b_label, study.margin_pct
     equivalent = (
         f"The whole 95% interval lies within ±{margin:g}%." if margin else "Not judged: no margin was set."

@@ -1,16 +1,16 @@
-"""A study's pairs as arrays, group by group."""
+"""One group's pairs as arrays, with their differences in percent and in their own unit."""
 
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.tools.compare.method.distribution import Values, has_percent, percent_difference
-from app.tools.compare.method.patient_level import FEWEST_PATIENTS, MeanDifference, patient_means
-from app.tools.compare.schemas import Pair, PairedRows
+from app.tools.compare.method.patient_level import FEWEST_PATIENTS, MeanDifference
+from app.tools.compare.paper import Values, percent_difference
 
+_ZERO = 1e-30  # anything smaller is zero but for rounding, and dividing by it would overflow
 _ROUNDING = 1e-13  # a spreadsheet's 0.1 + 0.2 beside 0.3 is no difference, however consistent
 
 
@@ -24,7 +24,9 @@ class Differences:
 
     @cached_property
     def means(self) -> Values:
-        return patient_means(self.values, self.patients)
+        """Each patient's mean difference. A patient counts once, however many rows they have."""
+        counts = np.bincount(self.patients)
+        return np.bincount(self.patients, self.values)[counts > 0] / counts[counts > 0]
 
     @cached_property
     def summary(self) -> MeanDifference | None:
@@ -33,31 +35,23 @@ class Differences:
 
 @dataclass(frozen=True)
 class Group:
-    key: tuple[str, ...]
     a: Values
     b: Values
     has_percent: NDArray[np.bool_]
     own: Differences
     percent: Differences  # without the rows whose B is zero
-    rows_left_out: int
 
     @classmethod
-    def of(cls, key: tuple[str, ...], pairs: list[Pair], rows_left_out: int = 0) -> "Group":
-        a, b = np.array([pair.a for pair in pairs], float), np.array([pair.b for pair in pairs], float)
+    def of(cls, a: Values, b: Values, patient_keys: Sequence[str], unit: str) -> "Group":
+        """A pair with an empty key counts as a patient of its own."""
         if (np.abs(b - a) <= _ROUNDING * np.abs(a)).all():
             b = a
         numbers: dict[str | int, int] = {}
-        patients = np.array(
-            [
-                numbers.setdefault(pair.patient.casefold() or row, len(numbers))
-                for row, pair in enumerate(pairs)
-            ],
-            dtype=np.intp,
-        )
-        kept = has_percent(b)
-        own = Differences(b - a, patients, next((pair.unit for pair in pairs if pair.unit), ""))
+        keys = (key or row for row, key in enumerate(patient_keys))
+        patients = np.array([numbers.setdefault(key, len(numbers)) for key in keys], dtype=np.intp)
+        kept = np.abs(b) > _ZERO
         percent = Differences(percent_difference(a[kept], b[kept]), patients[kept], "%")
-        return cls(key, a, b, kept, own, percent, rows_left_out)
+        return cls(a, b, kept, Differences(b - a, patients, unit), percent)
 
     @cached_property
     def in_percent(self) -> bool:
@@ -74,10 +68,7 @@ class Group:
     def judged(self) -> Differences:
         return self.percent if self.in_percent else self.own
 
-
-def split(rows: PairedRows) -> list[Group]:
-    members: dict[tuple[str, ...], list[Pair]] = {key: [] for key in rows.group_keys()}
-    for pair in rows.pairs:
-        members[pair.group].append(pair)
-    lost = Counter(each.group for each in rows.left_out)
-    return [Group.of(key, pairs, lost[key]) for key, pairs in members.items()]
+    @property
+    def p(self) -> float | None:
+        """The p-value over patients, or None if there are too few of them or no difference to test."""
+        return self.judged.summary.p if self.judged.summary and self.own.values.any() else None

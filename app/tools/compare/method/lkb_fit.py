@@ -10,10 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_ndtr, ndtr
+from scipy.special import log_ndtr, ndtr, ndtri
 
-from app.tools.compare.method.bootstrap import draw
-from app.tools.compare.method.distribution import Values
+from app.tools.compare.paper import ALPHA, Values, draw, percentile_interval
 
 N_GRID = np.geomspace(0.01, 1, 961)
 _COARSE_STEP = 64
@@ -23,7 +22,7 @@ _CELLS_AT_ONCE = 100_000
 
 
 def geud_table(histograms: Sequence[tuple[Values, Values]], ns: Values) -> Values:
-    """(n, patient), from each patient's doses and the fraction of the organ at each."""
+    """gEUD as (n, patient), from each patient's doses and the fraction of the organ at each."""
     columns = []
     for dose_gy, fraction in histograms:
         top_gy = dose_gy[fraction > 0].max()
@@ -34,7 +33,7 @@ def geud_table(histograms: Sequence[tuple[Values, Values]], ns: Values) -> Value
 
 @dataclass(frozen=True)
 class Fits:
-    """One entry for each sample. `rung` is the index of its n."""
+    """Probit regressions on gEUD, one for each sample. `rung` is the index of its n in the table."""
 
     rung: NDArray[np.intp]
     intercept: Values
@@ -43,7 +42,7 @@ class Fits:
 
     @property
     def rising(self) -> NDArray[np.bool_]:
-        """Where the model holds: risk rises with dose, from below a half at no dose."""
+        """Whether each fit is an LKB model: risk rises with dose, from below a half at no dose."""
         return (self.slope_per_gy > 0) & (self.intercept < 0)
 
     @property
@@ -55,12 +54,12 @@ class Fits:
         return -self.intercept[self.rising] / self.slope_per_gy[self.rising]
 
     def probability(self, geud_gy: Values) -> Values:
-        """(dose, sample)."""
+        """NTCP as (dose, sample)."""
         return ndtr(self.intercept + self.slope_per_gy * geud_gy[:, None])
 
 
 def best_fit(geud_gy: Values, events: NDArray[np.bool_]) -> Fits:
-    """At the likeliest n of all those in the table."""
+    """The fit at the likeliest n of all those in the table."""
     rungs = np.arange(len(geud_gy))
     each = _solve(geud_gy, rungs, events, np.ones((len(rungs), len(events))))
     best = [int(each.log_likelihood.argmax())]
@@ -68,7 +67,7 @@ def best_fit(geud_gy: Values, events: NDArray[np.bool_]) -> Fits:
 
 
 def bootstrap_fits(geud_gy: Values, events: NDArray[np.bool_], seed: int, hold: int | None = None) -> Fits:
-    """Patients are resampled whole. `hold` keeps n at that rung."""
+    """The fits to 1,000 resamples of the patients. `hold` keeps n at that rung."""
     count = len(events)
     weights = np.stack([np.bincount(row, minlength=count) for row in draw(count, count, seed)]).astype(float)
     if hold is not None:
@@ -91,6 +90,15 @@ def bootstrap_fits(geud_gy: Values, events: NDArray[np.bool_], seed: int, hold: 
     return _solve(
         geud_gy, np.round(peak * _COARSE_STEP).astype(np.intp), events, weights, starts.mean(axis=0)
     )
+
+
+def cautious_interval(estimate: float, resampled: Values) -> tuple[float, float]:
+    """The outer ends of the percentile and the bias-corrected intervals, as each alone is too narrow."""
+    below = np.mean(resampled < estimate) + np.mean(resampled == estimate) / 2
+    bias = ndtri(np.clip(below, ALPHA, 1 - ALPHA))
+    corrected = np.quantile(resampled, ndtr(2 * bias + ndtri([ALPHA / 2, 1 - ALPHA / 2])))
+    plain = percentile_interval(resampled)
+    return float(min(plain[0], corrected[0])), float(max(plain[1], corrected[1]))
 
 
 def _standardised(geud_gy: Values) -> tuple[Values, Values, Values]:

@@ -1,4 +1,4 @@
-"""What the verdict rests on: Student's t on each patient's mean difference.
+"""The verdict, from Student's t on each patient's mean difference.
 
 One patient's beams share an anatomy, so they are not independent, and a bootstrap of six patients is too
 narrow. This interval holds its coverage in both cases.
@@ -8,30 +8,26 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, partial
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import chdtri, nctdtr, ndtr, stdtr, stdtrit
+from scipy import stats
+from scipy.special import ndtr
 
-from app.tools.compare.method.distribution import Values, is_constant, mean_and_sd
+from app.tools.compare.paper import ALPHA, Values, is_constant
 
-ALPHA = 0.05
+Verdict = Literal["differs", "equivalent", "identical", "too_few"]
+
 WANTED_POWER = 0.8
 FEWEST_PATIENTS = 3
 MOST_PATIENTS = 1000  # past this, "how many are needed" has no practical answer
 _QUANTILES = 200
 
 
-def patient_means(values: Values, patients: NDArray[np.intp]) -> Values:
-    """In order of the patients' numbers. Each patient counts once, however many rows they have."""
-    counts = np.bincount(patients)
-    return np.bincount(patients, values)[counts > 0] / counts[counts > 0]
-
-
 @dataclass(frozen=True)
 class MeanDifference:
-    """Of at least two patients."""
+    """The mean and standard deviation of at least two patients' differences."""
 
     patients: int
     mean: float
@@ -39,23 +35,22 @@ class MeanDifference:
 
     @classmethod
     def of(cls, means: Values) -> "MeanDifference":
-        mean, sd = mean_and_sd(means)
-        return cls(len(means), mean, 0.0 if is_constant(means) else sd)
+        return cls(len(means), float(means.mean()), 0.0 if is_constant(means) else float(means.std(ddof=1)))
 
-    @property
+    @cached_property
     def interval(self) -> tuple[float, float]:
-        reach = _critical_t(self.patients, ALPHA) * self.sd / math.sqrt(self.patients)
+        reach = float(stats.t.isf(ALPHA / 2, self.patients - 1)) * self.sd / math.sqrt(self.patients)
         return self.mean - reach, self.mean + reach
 
-    @property
+    @cached_property
     def p(self) -> float:
-        """With no spread t would claim certainty from three rounded values, so the sign test stands in."""
+        """The two-sided p-value. With no spread t would claim certainty, so the sign test stands in."""
         if not self.sd:
             return _unanimous_p(self.patients) if self.mean else 1.0
-        return float(2 * stdtr(self.patients - 1, -abs(self.mean) / self.sd * math.sqrt(self.patients)))
+        return float(2 * stats.t.sf(abs(self.mean) / self.sd * math.sqrt(self.patients), self.patients - 1))
 
     def is_within(self, margin: float) -> bool:
-        """Two one-sided tests at 2.5% each, so that the verdict agrees with the interval that is shown."""
+        """Whether the interval lies within ±margin, which is two one-sided tests at 2.5% each."""
         low, high = self.interval
         return -margin < low and high < margin and (self.sd > 0 or _unanimous_p(self.patients) < ALPHA)
 
@@ -63,16 +58,20 @@ class MeanDifference:
         """The chance that a study of this size finds a difference, if this mean and SD are the true ones."""
         if not self.sd:
             return float(self.mean != 0 and _unanimous_p(patients) < alpha)
-        shift = self.mean / self.sd * math.sqrt(patients)
-        return min(1.0, _above_critical(patients, shift, alpha) + _above_critical(patients, -shift, alpha))
+        shift = min(abs(self.mean) / self.sd * math.sqrt(patients), 1e3)  # SciPy gives NaN far past this
+        tails = stats.nct.sf(stats.t.isf(alpha / 2, patients - 1), patients - 1, [shift, -shift])
+        return min(1.0, float(tails.sum()))
 
     def power_to_agree(self, patients: int, margin: float) -> float:
-        """The same for equivalence: the chance that the interval fits, over the SDs that a study may see."""
+        """The chance that such a study's interval lies within ±margin, over the SDs that it may see."""
         if not self.sd:
             return float(abs(self.mean) < margin and _unanimous_p(patients) < ALPHA)
-        error, reaches = self.sd / math.sqrt(patients), _reaches(patients)
+        # Equally likely half-widths of the interval, in true standard errors.
+        variances = stats.chi2.isf((np.arange(_QUANTILES) + 0.5) / _QUANTILES, patients - 1) / (patients - 1)
+        reaches = stats.t.isf(ALPHA / 2, patients - 1) * np.sqrt(variances)
+        error = self.sd / math.sqrt(patients)
         fits = ndtr((margin - self.mean) / error - reaches) - ndtr(reaches - (margin + self.mean) / error)
-        return float(np.maximum(fits, 0).sum()) / len(reaches)
+        return float(np.maximum(fits, 0).mean())
 
     def patients_needed(self, power: Callable[[int], float]) -> int | None:
         """The size, above the present one, at which `power` reaches 80%."""
@@ -82,30 +81,12 @@ class MeanDifference:
 
 
 def _unanimous_p(patients: int) -> float:
+    """The sign test's p-value when every patient's difference has the same sign."""
     return 0.5 ** (patients - 1)
 
 
-@lru_cache(maxsize=4096)
-def _critical_t(patients: int, alpha: float) -> float:
-    return -float(stdtrit(patients - 1, alpha / 2))
-
-
-@lru_cache(maxsize=1024)
-def _reaches(patients: int) -> Values:
-    """Equally likely half-widths of the interval, in true standard errors."""
-    chi_squared = chdtri(patients - 1, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
-    return _critical_t(patients, ALPHA) * np.sqrt(chi_squared / (patients - 1))
-
-
-def _above_critical(patients: int, shift: float, alpha: float) -> float:
-    critical = _critical_t(patients, alpha)
-    below = float(nctdtr(patients - 1, min(max(shift, -1e3), 1e3), critical))
-    # SciPy gives NaN far out in either tail.
-    return float(shift > critical) if math.isnan(below) else 1 - below
-
-
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
-    """Adjusted p-values. A group that had no test is not counted, as in R's `p.adjust`."""
+    """Holm's adjusted p-values. A group that had no test is not counted, as in R's `p.adjust`."""
     tested = sorted((p, index) for index, p in enumerate(p_values) if p is not None)
     adjusted: list[float | None] = [None] * len(p_values)
     highest = 0.0
@@ -113,3 +94,33 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
         highest = max(highest, min(1.0, p * (len(tested) - rank)))
         adjusted[index] = highest
     return adjusted
+
+
+@dataclass(frozen=True)
+class Decision:
+    """One group's verdict and, if it has too few patients, how many in all would give which verdict."""
+
+    verdict: Verdict
+    holm_p: float | None = None
+    patients_needed: int | None = None
+    aim: Verdict | None = None
+
+
+def decide(
+    summary: MeanDifference | None, holm_p: float | None, margin: float | None, tested: int
+) -> Decision:
+    """Judge one of `tested` groups. It has no `holm_p` if it has no summary, or no difference at all."""
+    if summary is None or holm_p is None:
+        return Decision("identical" if summary else "too_few")
+    if margin and summary.is_within(margin):
+        return Decision("equivalent", holm_p)
+    if holm_p < ALPHA:
+        return Decision("differs", holm_p)
+    # Holm's strictest step, since where this group will rank in a larger study is unknown.
+    aims: dict[Verdict, Callable[[int], float]] = {
+        "differs": partial(summary.power_to_differ, alpha=ALPHA / tested)
+    }
+    if margin:
+        aims["equivalent"] = partial(summary.power_to_agree, margin=margin)
+    reachable = [(needed, aim) for aim, power in aims.items() if (needed := summary.patients_needed(power))]
+    return Decision("too_few", holm_p, *min(reachable, default=(None, None)))

@@ -53,15 +53,10 @@ def signed_rank_p(codes: NDArray[np.int32]) -> NDArray[np.float64]:
 
 @cache
 def _exact_p(size: int) -> NDArray[np.float64]:
-    """By rank sum. Each rank is in the sum or out of it, with equal chance."""
+    """The exact p-value of each rank sum. Each rank is in the sum or out of it, with equal chance."""
     chance = np.zeros(size * (size + 1) // 2 + 1)
     chance[0] = 1
     for rank in range(1, size + 1):
         chance[rank:] += chance[:-rank].copy()
     below = np.cumsum(chance) / 2.0**size
     return np.minimum(1, 2 * np.minimum(below, below[::-1]))
-
-
-def wilcoxon_p(differences: NDArray[np.float64]) -> float | None:
-    """None when every difference is zero."""
-    return float(signed_rank_p(encode(differences)[None])[0]) if differences.any() else None

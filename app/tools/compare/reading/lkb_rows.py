@@ -1,24 +1,34 @@
 """From patients' plans and a table of outcomes to the rows of an LKB fit."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from app.dosimetry.dvh import Dvh
+from app.dosimetry.radiobiology import declared, require_convertible
 from app.errors import AmbiguousError, InputError
+from app.formats.cases.case import Case
+from app.formats.patient import patient_key
 from app.formats.sources import Source
+from app.formats.tables.roles import is_summary
 from app.formats.tables.table import read_table
-from app.tools.compare.display.provenance import origins_of
-from app.tools.compare.lkb_schemas import Followed, LkbSource
+from app.toolkit.contract.inputs import validate
+from app.toolkit.contract.study import (
+    Gathered,
+    LeftOut,
+    Origin,
+    Provenance,
+    as_number,
+    respellings,
+    shortened,
+)
+from app.tools.compare.lkb_schemas import Followed, LkbRequest, LkbStudy, Outcome
 from app.tools.compare.reading.plans import listed, pick, plans_of
 from app.tools.compare.reading.table_columns import named_like, patient_column
 from app.tools.compare.reading.table_rows import is_simulated
-from app.tools.compare.schemas import LeftOut, Origin
-
-if TYPE_CHECKING:
-    from app.formats.cases.case import Case
+from app.tools.compare.schemas import LONGEST_NAME
 
 _BINS = 200
 _COVERED = 0.999  # at a small n, any part outside the grid could hold the dose that decides
@@ -31,35 +41,39 @@ _COLUMNS = (
 
 
 @dataclass(frozen=True)
-class Outcome:
-    row: int
-    event: bool
-    fractions: int | None
-
-
-@dataclass(frozen=True)
 class Outcomes:
-    by_patient: dict[str, Outcome]
-    left_out: list[LeftOut]
-    origins: list[Origin]
-    simulated: bool
+    """A table of outcomes by row number, with an index of the rows under each ID read as a number."""
+
+    rows: dict[int, Outcome]
+    index: dict[str, dict[str, int]]
+    provenance: Provenance
+
+    def row_of(self, patient_id: str) -> int | None:
+        alike = self.index.get(as_number(patient_id), {})
+        return alike.get(respellings([patient_id], alike).get(patient_id, ""))
 
 
 def read_outcomes(source: Source) -> Outcomes:
     table = read_table(source, ["patient", "outcome", "fractions"])
-    patient, events = patient_column(table, None), named_like(table, "outcome|event|toxicity|complication")
+    patient, events = patient_column(table), named_like(table, "outcome|event|toxicity|complication")
     if patient is None or len(events) != 1:
         raise InputError(
             "The table needs one column of patients and one of outcomes.", _COLUMNS, file=source.name
         )
     counts = named_like(table, "(numberof)?fractions")
     fractions = table.numbers(counts[0]) if counts else [None] * len(table.rows)
-    by_patient: dict[str, Outcome] = {}
+    rows: dict[int, Outcome] = {}
+    index: dict[str, dict[str, int]] = {}
     left_out = []
     for row, cells, count in zip(table.row_numbers, table.rows, fractions, strict=True):
-        who, answer = cells[patient].strip().casefold(), cells[events[0]].strip().casefold()
-        if not who or not answer:
-            left_out.append(LeftOut(where=f"Row {row}", why="It lacks the patient or the outcome."))
+        who, answer = shortened(cells[patient], LONGEST_NAME), cells[events[0]].strip().casefold()
+        if is_summary(who) or not (who and answer):
+            why = (
+                "It is a summary of other rows."
+                if is_summary(who)
+                else "It lacks the patient or the outcome."
+            )
+            left_out.append(LeftOut(where=f"Row {row}", why=why, patient=who))
             continue
         # Leaving out the rows with a grade of 2 or 3 would drop the very events that matter.
         if answer not in _ANSWERS:
@@ -71,26 +85,20 @@ def read_outcomes(source: Source) -> Outcomes:
             raise InputError(
                 f"Row {row}: the fractions aren't a whole number to 100.", "Correct it.", file=source.name
             )
-        if who in by_patient:
-            cause = f"Rows {by_patient[who].row} and {row} are the same patient."
+        if (first := index.setdefault(as_number(who), {}).setdefault(patient_key(who), row)) != row:
+            cause = f"Rows {first} and {row} are the same patient."
             raise InputError(cause, "Keep one row for each patient.", file=source.name)
-        by_patient[who] = Outcome(row, _ANSWERS[answer], int(count) if isinstance(count, float) else None)
-    return Outcomes(by_patient, left_out, origins_of([source]), is_simulated(table))
+        given = int(count) if isinstance(count, float) else None
+        rows[row] = Outcome(patient=who, event=_ANSWERS[answer], fractions=given)
+    read = Provenance(left_out=tuple(left_out), origins=(Origin.of(source),), simulated=is_simulated(table))
+    return Outcomes(rows, index, read)
 
 
-@dataclass(frozen=True)
-class PatientDvh:
-    followed: Followed
-    origins: list[Origin]
-    simulated: bool
-
-
-def patient_dvh(
-    options: LkbSource, outcomes: Outcomes, aliases: Mapping[str, str], case: "Case"
-) -> PatientDvh:
-    outcome = outcomes.by_patient.get(case.patient.id.casefold())
-    if outcome is None:
+def patient_dvh(options: LkbRequest, outcomes: Outcomes, case: Case, aliases: Mapping[str, str]) -> Followed:
+    """One patient's outcome, with the organ's DVH in their treated plan."""
+    if (row := outcomes.row_of(case.patient.id)) is None:
         raise InputError("No outcome is given for this patient's ID.", "Add a row to the table of outcomes.")
+    outcome = outcomes.rows[row]
     plans = [plan for plan in plans_of(case) if plan.structures]
     if not plans:
         raise InputError("There is no DVH among the files.", "Add the RTDOSE and RTSTRUCT, or a DVH export.")
@@ -102,19 +110,22 @@ def patient_dvh(
     fractions = outcome.fractions or plan.fractions or options.fractions
     if fractions is None:
         raise InputError("The number of fractions isn't in the files.", "Enter it, or add it to the table.")
-    dvh = plan.dvh(plan.find_structure(options.structure, aliases))
+    if plan.fractions not in (None, fractions):
+        cause = f"The table gives {fractions} fractions, but the dose is of a plan with {plan.fractions}."
+        raise InputError(cause, "Correct the table, or give the dose that was delivered.")
+    dvh = declared(plan.dvh(plan.find_structure(options.structure, aliases)), options.rbe_weighted)
+    require_convertible(dvh)
     if dvh.covered_fraction < _COVERED:
         raise InputError("Part of the organ is outside the dose grid.", "Calculate the dose over all of it.")
     if dvh.dose_gy[-1] > 1000:
         raise InputError(
             "The organ's dose passes 1,000 Gy.", "The fit is for external-beam plans: check the files."
         )
-    followed = Followed(patient=case.patient.id, event=outcome.event, fractions=fractions, **binned(dvh))
-    return PatientDvh(followed, origins_of(case.sources), case.simulated)
+    return Followed(patient=case.patient.id, event=outcome.event, fractions=fractions, **binned(dvh))
 
 
 def binned(dvh: Dvh) -> dict[str, Any]:
-    """For a small record. Each bin stands at the mean dose of what it holds, so gEUD barely moves."""
+    """A differential DVH in 200 bins. Each stands at the mean dose of what it holds, so gEUD barely moves."""
     dose_gy, fraction = dvh.differential()
     dose_gy = np.maximum(dose_gy, 0)
     bins = (dose_gy * (_BINS / max(dose_gy.max(), 1e-9))).astype(int)
@@ -124,19 +135,15 @@ def binned(dvh: Dvh) -> dict[str, Any]:
     return {"dose_gy": means_gy.round(3).tolist(), "volume_fraction": shares}
 
 
-def lkb_values(
-    outcomes: Outcomes, patients: Sequence[PatientDvh], refused: Iterable[LeftOut]
-) -> dict[str, Any]:
-    """The fields of an LkbStudy that come from the files."""
-    used = {each.followed.patient.casefold() for each in patients}
-    without = (
-        LeftOut(where=f"Row {outcome.row}", why="There is no usable DVH for this patient.")
-        for who, outcome in outcomes.by_patient.items()
-        if who not in used
-    )
-    return {
-        "patients": [each.followed for each in patients],
-        "left_out": [*refused, *outcomes.left_out, *without],
-        "origins": [*outcomes.origins, *(origin for each in patients for origin in each.origins)],
-        "simulated": outcomes.simulated or any(each.simulated for each in patients),
-    }
+def lkb_study(options: LkbRequest, outcomes: Outcomes, cases: Gathered[Followed]) -> LkbStudy:
+    """The inputs of a fit. Outcomes with no DVH are listed as left out, and kept to update a saved fit."""
+    used = {outcomes.row_of(each.patient) for each in cases.values}
+    if len(used) < len(cases.values):
+        cause = "Two cases match one row of outcomes: their IDs differ at most by leading zeros."
+        raise AmbiguousError(cause, "Give each patient once, with their ID in full.")
+    others = {f"Row {row}": each for row, each in outcomes.rows.items() if row not in used}
+    values = cases.provenance(outcomes.provenance)
+    why = "There is no usable DVH for this patient."
+    values["left_out"] += tuple(LeftOut(where=row, why=why, patient=others[row].patient) for row in others)
+    values |= {"patients": cases.values, "other_outcomes": [*others.values()]}
+    return validate(LkbStudy, options.settings() | values)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from app.dosimetry.dose import DoseGrid
 from app.errors import AmbiguousError, InputError
 from app.formats.cases.summation import same_frame
 from app.toolkit.display.numbers import counted
 from app.toolkit.display.presentation import Table
-from app.tools.compare.reading.arcs import turning_beams
-from app.tools.compare.reading.beam_pairs import BeamPair, pair_beams
+from app.tools.compare.reading.beams import BeamPair, pair_beams, turning_beams
 from app.tools.compare.reading.plans import Candidate, listed, pick
 
 _METERSET_UNITS = {"MU": "MU", "MINUTE": "min", "NP": "particles"}
@@ -55,7 +55,7 @@ class Pairing:
 
 
 def choose(plans: list[Candidate], a: str | None, b: str | None) -> tuple[Candidate, Candidate]:
-    """What isn't named is proposed where there is one possibility: by label, with a “new” or “copy” as B."""
+    """Plans A and B. Where there are just two, unnamed ones go by label, with a “new” or “copy” as B."""
     if len(plans) < 2:
         cause = "There is only one plan for this patient." if plans else "There is no plan for this patient."
         raise InputError(cause, "Add both plans, with the same patient ID.")
@@ -71,7 +71,7 @@ def choose(plans: list[Candidate], a: str | None, b: str | None) -> tuple[Candid
 
 
 def pair(a: Candidate, b: Candidate, same_target: bool = False) -> Pairing:
-    """`same_target` is the user's word that the plans treat the same thing."""
+    """What can be compared of two plans. `same_target` is the user's word that they treat one lesion."""
     same_scan = same_frame({a.frame_of_reference}, b.frame_of_reference)
     if same_scan and not same_target and (why := _different_targets(a, b)):
         cause = (
@@ -113,7 +113,6 @@ def _meterset_unit(a: Candidate, b: Candidate) -> tuple[str, str]:
 
 
 def _cautions(a: Candidate, b: Candidate, same_scan: bool) -> Iterator[str]:
-    yield from dict.fromkeys(a.notes + b.notes)
     if not same_scan:
         yield "The plans are on different scans, so anatomy differs as well as method."
     if any(each.plan and len(each.plan.fraction_groups) > 1 and each.plan.beams for each in (a, b)):
@@ -121,7 +120,7 @@ def _cautions(a: Candidate, b: Candidate, same_scan: bool) -> Iterator[str]:
     if a.prescription_gy and b.prescription_gy and abs(a.prescription_gy / b.prescription_gy - 1) > 0.005:
         yield f"The prescriptions differ: {a.prescription_gy:g} Gy and {b.prescription_gy:g} Gy."
     if a.structures and b.structures:
-        if a.has_stored_dvhs != b.has_stored_dvhs:
+        if bool(a.curves) != bool(b.curves):
             yield (
                 "One plan's DVHs are the planning system's and the other's are computed here, which "
                 "adds a difference."
@@ -133,13 +132,12 @@ def _cautions(a: Candidate, b: Candidate, same_scan: bool) -> Iterator[str]:
 
 
 def _different_targets(a: Candidate, b: Candidate) -> str:
-    """The evidence, if any. The dose decides if it can, since techniques differ in their isocentres."""
+    """Why the plans seem to treat different lesions, or nothing. Doses decide, or failing them isocentres."""
     if any(each.plan and each.plan.is_brachy for each in (a, b)):
         return ""  # a source's peak says nothing about where the target is
     if a.grid is not None and b.grid is not None:
-        return (
-            "their high doses are in different places" if min(_shared(a, b), _shared(b, a)) < _SHARED else ""
-        )
+        shared = min(_shared(a.grid, b.grid), _shared(b.grid, a.grid))
+        return "their high doses are in different places" if shared < _SHARED else ""
     places = [
         np.array(sorted({beam.isocentre_mm for beam in each.plan.beams if beam.isocentre_mm}))
         for each in (a, b)
@@ -152,9 +150,9 @@ def _different_targets(a: Candidate, b: Candidate) -> str:
     return f"their isocentres are {apart_mm:.0f} mm apart" if apart_mm > _NEAR_MM + spread_mm else ""
 
 
-def _shared(one: Candidate, other: Candidate) -> float:
-    assert one.grid is not None and other.grid is not None
-    hot_mm = one.grid.voxels_above(_HOT * one.grid.max_gy, one.grid.bounds_mm)[0]
+def _shared(one: DoseGrid, other: DoseGrid) -> float:
+    """The share of one dose's hot voxels that are warm in the other."""
+    hot_mm = one.voxels_above(_HOT * one.max_gy, one.bounds_mm)[0]
     if not len(hot_mm):
         return 0.0
-    return float((other.grid.at(hot_mm[:: max(1, len(hot_mm) // 5000)]) >= _WARM * other.grid.max_gy).mean())
+    return float((other.at(hot_mm[:: max(1, len(hot_mm) // 5000)]) >= _WARM * other.max_gy).mean())

@@ -1,61 +1,57 @@
 """From pairs of plans to a study's rows: monitor units, and whatever is asked of the DVHs."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any, TypeVar
 
+from app.dosimetry.radiobiology import declared
 from app.errors import InputError
+from app.formats.cases.case import Case
 from app.formats.names import standard_name
+from app.formats.patient import patient_key
 from app.formats.vocabulary import TARGET_CLASSES
-from app.notices import Notice
+from app.notices import Notice, report
 from app.toolkit.contract.inputs import validate
-from app.toolkit.display.numbers import counted
-from app.tools.compare.display.estimates import shortened
-from app.tools.compare.display.provenance import case_name, origins_of
-from app.tools.compare.reading.beam_pairs import total_meterset
+from app.toolkit.contract.study import Gathered, LeftOut, Provenance, case_name, shortened
+from app.tools.compare.reading.beams import total_meterset
 from app.tools.compare.reading.pairing import Pairing, choose, pair
 from app.tools.compare.reading.plans import plans_of
 from app.tools.compare.reading.quantities import Quantity, parse_quantity
-from app.tools.compare.schemas import LONGEST_NAME, LeftOut, Origin, Pair, PairedRows, PlanOptions
-
-if TYPE_CHECKING:
-    from app.formats.cases.case import Case
+from app.tools.compare.schemas import LONGEST_NAME, Pair, PairedRows, PlanOptions
 
 USUAL_METRICS = ("Mean[Gy]", "D95%[Gy]", "D2%[Gy]")
+_GROUP_COLUMNS = ("structure", "metric")
+Row = TypeVar("Row", Pair, LeftOut)
 
 
 @dataclass(frozen=True)
 class PatientRows:
-    patient: str
-    labels: tuple[str, str]
+    """What one patient's two plans give. `names` are the plans' own, and `pairing` describes the pair."""
+
     names: tuple[str, str]
-    compared: str
-    cautions: tuple[str, ...]
+    pairing: tuple[str, str, str, str]  # the case, plan A, plan B, and what is compared
     pairs: list[Pair]
     left_out: list[LeftOut]
-    origins: list[Origin]
-    simulated: bool
 
 
 def quantities_of(options: PlanOptions) -> list[Quantity]:
     return [parse_quantity(text) for text in options.metrics or USUAL_METRICS]
 
 
-def patient_rows(options: PlanOptions, aliases: Mapping[str, str], case: "Case") -> PatientRows:
+def patient_rows(options: PlanOptions, case: Case, aliases: Mapping[str, str]) -> PatientRows:
     pairing = pair(*choose(plans_of(case), options.a, options.b), options.same_target)
-    origins = origins_of(case.sources)
     # Without an ID the files still have to count as one patient, and as the same one if they come again.
-    patient = case.patient.id or f"Unnamed {min(origin.sha256 for origin in origins)[:8]}"
+    patient = case.patient.id or f"Unnamed {min(source.sha256 for source in case.sources)[:8]}"
     found = [*_meterset_rows(pairing, patient), *_dvh_rows(pairing, patient, options, aliases)]
     pairs = [each for each in found if isinstance(each, Pair)]
     left_out = [each for each in found if isinstance(each, LeftOut)]
     if not pairs:
         why = left_out[0].why if left_out else "They have no structure name in common."
         raise InputError("Nothing could be taken from the two plans.", why)
+    report(*(Notice(code="plans_differ", message=caution) for caution in pairing.cautions))
     a, b = pairing.a, pairing.b
-    labels, names = (a.label, b.label), (a.name, b.name)
     return PatientRows(
-        patient, labels, names, pairing.compared, pairing.cautions, pairs, left_out, origins, case.simulated
+        (a.name, b.name), (case_name(case), a.label, b.label, pairing.compared), pairs, left_out
     )
 
 
@@ -87,9 +83,12 @@ def _dvh_rows(
     for (label, name), measures in wanted.items():
         try:
             own_names = [plan.find_structure(name, aliases) for plan in plans]
-            dvhs = [plan.dvh(own) for plan, own in zip(plans, own_names, strict=True)]
+            dvhs = [
+                declared(plan.dvh(own), options.rbe_weighted)
+                for plan, own in zip(plans, own_names, strict=True)
+            ]
         except InputError as error:
-            yield LeftOut(where=f"{label} in {where}", why=str(error))
+            yield LeftOut(where=f"{label} in {where}", why=str(error), patient=patient)
             continue
         for quantity in {quantity.label: quantity for quantity in measures}.values():
             group = (label, quantity.label)
@@ -103,7 +102,8 @@ def _dvh_rows(
                     for plan, dvh in zip(plans, dvhs, strict=True)
                 )
             except InputError as error:
-                yield LeftOut(where=f"{label} {quantity.label} in {where}", why=str(error), group=group)
+                what = f"{label} {quantity.label} in {where}"
+                yield LeftOut(where=what, why=str(error), group=group, patient=patient)
             else:
                 yield Pair(a=a, b=b, patient=patient, group=group, item=own_names[0], unit=quantity.unit)
 
@@ -123,28 +123,23 @@ def _in_common(pairing: Pairing, aliases: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def combine(options: PlanOptions, patients: Sequence[PatientRows], refused: Iterable[LeftOut]) -> PairedRows:
-    refused = list(refused)
-    if not patients:
-        raise InputError(
-            "No patient's plans could be paired.", " ".join(dict.fromkeys(e.why for e in refused[:3]))
-        )
-    if len({each.patient.casefold() for each in patients}) < len(patients):
+def combine(options: PlanOptions, cases: Gathered[PatientRows]) -> PairedRows:
+    """Every patient's rows together, with each group spelt in one way."""
+    if not (patients := cases.values):
+        why = " ".join(dict.fromkeys(each.why for each in cases.refused[:3]))
+        raise InputError("No patient's plans could be paired.", why)
+    if len({patient_key(each.pairs[0].patient) for each in patients}) < len(patients):
         raise InputError("Two of the cases have the same patient ID.", "Give each patient once.")
     spelling: dict[tuple[str, ...], tuple[str, ...]] = {}
 
-    def spelt(row: Pair | LeftOut) -> Pair | LeftOut:
+    def spelt(row: Row) -> Row:
         if row.group is None:
             return row
         return row.model_copy(
             update={"group": spelling.setdefault(tuple(map(str.casefold, row.group)), row.group)}
         )
 
-    cautions = [caution for each in patients for caution in each.cautions]
-    notices = [
-        Notice(code="plans_differ", message=f"In {counted(cautions.count(text), 'patient')}: {text}")
-        for text in dict.fromkeys(cautions)
-    ]
+    notices = []
     names = [{each.names[side] for each in patients} for side in (0, 1)]
     if swapped := names[0] & names[1] and any(each.names[0] != each.names[1] for each in patients):
         message = (
@@ -155,12 +150,25 @@ def combine(options: PlanOptions, patients: Sequence[PatientRows], refused: Iter
         typed or (min(own) if len(own) == 1 and names[0] != names[1] and not swapped else letter)
         for typed, own, letter in zip((options.a, options.b), names, "AB", strict=True)
     ]
+    left_out = tuple(spelt(row) for each in patients for row in each.left_out)
     values = {
         "pairs": [spelt(row) for each in patients for row in each.pairs],
-        "left_out": [*refused, *(spelt(row) for each in patients for row in each.left_out)],
-        "origins": [origin for each in patients for origin in each.origins],
-        "simulated": any(each.simulated for each in patients),
         "a_label": shortened(labels[0], LONGEST_NAME),
         "b_label": shortened(labels[1], LONGEST_NAME),
+        "group_columns": _GROUP_COLUMNS,
     }
-    return validate(PairedRows, values | {"group_columns": ("structure", "metric"), "notices": notices[:100]})
+    return validate(
+        PairedRows, values | cases.provenance(Provenance(left_out=left_out, notices=tuple(notices)))
+    )
+
+
+def options_of(earlier: PairedRows) -> dict[str, Any]:
+    """A saved study's method names and metrics, as the options for reading further plans."""
+    values: dict[str, Any] = {"a": earlier.a_label, "b": earlier.b_label}
+    if values == {"a": "A", "b": "B"}:
+        values = {}
+    if earlier.group_columns == _GROUP_COLUMNS:
+        values["metrics"] = tuple(
+            f"{name}: {metric}" for name, metric in earlier.group_keys() if name != "Plan"
+        )
+    return values

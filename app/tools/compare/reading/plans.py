@@ -1,9 +1,9 @@
-"""The plans that a patient's files hold, whether as DICOM or as DVH text, behind one face."""
+"""The plans that a patient's files hold, whether as DICOM or as DVH text, and choosing among them."""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from posixpath import commonpath
 
@@ -11,27 +11,33 @@ from app.dosimetry.dose import DoseGrid
 from app.dosimetry.dvh import Dvh, compute_dvh
 from app.errors import AmbiguousError, InputError
 from app.formats.cases.case import Case
-from app.formats.cases.summation import PlanDose, plan_doses, same_frame
+from app.formats.cases.exported_plans import ExportedPlan
+from app.formats.cases.plan_dvhs import STORED
+from app.formats.cases.summation import PlanDose, same_frame
 from app.formats.dicom.plan import Plan
 from app.formats.dicom.structure_set import StructureSet
 from app.formats.names import candidates
+from app.notices import report
 
 _NOT_ANATOMY = ("SUPPORT", "MARKER", "FIXATION", "BOLUS", "ISOCENTER", "REGISTRATION")
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """`label` is unique among the patient's plans; `name` is the plan's own."""
+    """A plan that can be compared. `name` is its own, and `label` is unique among the patient's plans."""
 
     case: Case
     name: str
     files: tuple[str, ...]
     plan: Plan | None = None
     dose: PlanDose | None = None
-    curves: Mapping[str, Dvh] = field(default_factory=dict)
-    prescription_gy: float | None = None
-    notes: tuple[str, ...] = ()  # from reading its DVH export
+    export: ExportedPlan | None = None
     label: str = ""
+
+    @property
+    def prescription_gy(self) -> float | None:
+        planned_gy = self.plan.prescription_gy if self.plan else None
+        return planned_gy or (self.export.prescription_gy if self.export else None)
 
     @property
     def fractions(self) -> int | None:
@@ -62,30 +68,26 @@ class Candidate:
         return found[0] if found else None
 
     @cached_property
-    def _stored(self) -> Mapping[str, Dvh]:
+    def curves(self) -> Mapping[str, Dvh]:
         """The planning system's own curves, where there is no grid to compute them from."""
         if self.dose and self.structure_set and not self.dose.has_grid:
             return self.case.stored_dvhs(self.structure_set, self.dose.files[0].uid)
-        return self.curves
+        return {curve.structure: curve.dvh for curve in self.export.curves} if self.export else {}
 
     @cached_property
     def structures(self) -> list[str]:
-        """Those that have a DVH."""
+        """The names of the structures that have a DVH."""
         drawn = self.structure_set
-        if drawn is None or self._stored:
-            return list(self._stored)
+        if drawn is None or self.curves:
+            return list(self.curves)
         return [
             name
             for name in drawn.names
             if not drawn.is_empty(name) and drawn.roi_type(name) not in _NOT_ANATOMY
         ]
 
-    @property
-    def has_stored_dvhs(self) -> bool:
-        return bool(self._stored)
-
     def find_structure(self, wanted: str, aliases: Mapping[str, str]) -> str:
-        """By its own name, or else as a TG-263 name."""
+        """The structure that has this name, or else this TG-263 name."""
         if not self.structures:
             remedy = "Add its RTDOSE and RTSTRUCT, or its DVH export."
             raise InputError(f"The plan “{self.label}” has no DVHs.", remedy)
@@ -102,31 +104,25 @@ class Candidate:
         return found[0]
 
     def dvh(self, name: str) -> Dvh:
-        if self._stored:
-            return self._stored[name]
+        if self.curves:
+            report(*(self.export.notices if self.export else [STORED]))
+            return self.curves[name]
         assert self.structure_set and self.grid is not None, "`name` is one of `structures`"
         return compute_dvh(self.structure_set.structure(name), self.grid)
 
 
 def plans_of(case: Case) -> list[Candidate]:
-    """In the order of their labels."""
-    totals = plan_doses(case.doses, case.plans)
-    dosed = [(total.plan, total) for total in totals]
+    """Every dose, exported plan and RTPLAN with neither, in the order of their labels."""
     found = []
-    for plan, total in [
-        *dosed,
-        *((plan, None) for plan in case.plans if all(plan is not t.plan for t in totals)),
-    ]:
-        sources = [
-            *([plan.source] if plan else []),
-            *(file.source for file in (total.files if total else ())),
-        ]
-        name = total.label if total else plan.label if plan else ""
-        files = tuple(source.name for source in sources)
-        found.append(
-            Candidate(case, name, files, plan, total, prescription_gy=plan.prescription_gy if plan else None)
-        )
-    found = _with_text(case, found)
+    for dose in case.plan_doses:
+        files = tuple(each.source.name for each in (dose.plan, *dose.files) if each)
+        found.append(Candidate(case, dose.label, files, dose.plan, dose))
+    for export in case.exported_plans:
+        files = tuple(each.source.name for each in (export.plan, export.export) if each)
+        name = export.name or export.export.source.name
+        found.append(Candidate(case, name, files, export.plan, export=export))
+    bare = [plan for plan in case.plans if all(each.plan is not plan for each in found)]
+    found += (Candidate(case, plan.label, (plan.source.name,), plan) for plan in bare)
     names = Counter(each.name for each in found)
     paths = [each.files[0].lstrip("/") for each in found]
     folder = f"{commonpath(paths)}/" if paths else ""
@@ -140,30 +136,6 @@ def plans_of(case: Case) -> list[Candidate]:
         for number, (each, label) in enumerate(zip(found, labels, strict=True), 1)
     )
     return sorted(labelled, key=lambda each: each.label.casefold())
-
-
-def _with_text(case: Case, found: list[Candidate]) -> list[Candidate]:
-    """A DVH export joins the RTPLAN of the same label where that has no dose, and otherwise stands alone."""
-    for export in case.dvh_exports:
-        for name in export.plans:
-            curves = [curve for curve in export.curves if curve.plan == name]
-            text = Candidate(
-                case,
-                name or export.source.name,
-                (export.source.name,),
-                curves={curve.structure: curve.dvh for curve in curves},
-                prescription_gy=curves[0].prescription_gy,
-                notes=tuple(export.notes),
-            )
-            same = [index for index, each in enumerate(found) if each.name == name]
-            if len(same) == 1 and (own := found[same[0]]).plan and not own.dose and not own.curves:
-                prescription_gy = own.prescription_gy or text.prescription_gy
-                found[same[0]] = replace(
-                    text, plan=own.plan, files=own.files + text.files, prescription_gy=prescription_gy
-                )
-            else:
-                found.append(text)
-    return found
 
 
 def pick(plans: list[Candidate], text: str) -> Candidate:

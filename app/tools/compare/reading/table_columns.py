@@ -2,27 +2,28 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 from app.errors import AmbiguousError, InputError
+from app.formats.patient import patient_key
+from app.formats.tables.headings import heading_key
+from app.formats.tables.roles import NAME_HEADINGS, is_patient_heading, is_summary
 from app.formats.tables.table import Table
 from app.toolkit.models.cohort_columns import NO_COLUMN
-from app.tools.compare.schemas import MOST_GROUP_COLUMNS, Columns
+from app.tools.compare.schemas import MOST_GROUP_COLUMNS, Columns, PairedRows
 
-PATIENT = re.compile(r"(patient|pat|pt|case|subject)(id|no|nr|number|name)?|id|mrn")
-_GROUP = re.compile(
-    r"(group|site|tumou?rsite|cancersite|structure|organ|roi|metric|parameter|quantity)s?(name)?"
-)
-_ITEM = re.compile(r"(beam|field|arc)(id|no|nr|number|name)?|item")
+_GROUP = r"(group|site|tumou?rsite|cancersite|structure|organ|roi|metric|parameter|quantity)s?(name)?"
+_ITEM = r"(beam|field|arc)s?(id|no|nr|number|name)?|item"
+_ROW_NUMBER = "id|case|case(id|no|nr|number)"  # these may number the rows, and not the patients
+_CHOOSE_PATIENT = f"Choose the patient's column (--patient), or “{NO_COLUMN}” if each row is another patient."
 _SAMPLED_ROWS = 500
 
 
-def named_like(table: Table, pattern: re.Pattern[str] | str) -> list[int]:
-    return [
-        i
-        for i, name in enumerate(table.columns)
-        if re.fullmatch(pattern, re.sub(r"[\W_]", "", name.casefold()))
-    ]
+def named_like(table: Table, pattern: str) -> list[int]:
+    """The columns whose headings match, without their letter case, spaces and punctuation."""
+    return [index for index, name in enumerate(table.columns) if re.fullmatch(pattern, heading_key(name))]
 
 
 def group_like(table: Table) -> list[int]:
@@ -31,6 +32,8 @@ def group_like(table: Table) -> list[int]:
 
 @dataclass(frozen=True)
 class Layout:
+    """The index of each column that is read."""
+
     a: int
     b: int
     patient: int | None
@@ -39,7 +42,7 @@ class Layout:
     unit: int | None
 
 
-def find(table: Table, name: str, field: str) -> int:
+def _find(table: Table, name: str, field: str) -> int:
     try:
         return table.column(name)
     except InputError as error:
@@ -47,18 +50,62 @@ def find(table: Table, name: str, field: str) -> int:
         raise
 
 
-def patient_column(table: Table, chosen: str | None) -> int | None:
-    """A column that is plainly the patient's is used unasked: ignoring it would overstate the evidence."""
+def _patient_like(table: Table) -> list[int]:
+    """The columns that are headed as patients' are, with IDs before names."""
+    names = named_like(table, "|".join(map(heading_key, NAME_HEADINGS)))
+    found = [index for index, name in enumerate(table.columns) if is_patient_heading(name)]
+    return sorted(found, key=lambda index: index in names)
+
+
+def patient_column(table: Table, chosen: str | None = None, taken: Sequence[int | None] = ()) -> int | None:
+    """The chosen column, or else the one that is headed as the patients'. Headings that disagree raise."""
     if chosen:
-        return None if chosen == NO_COLUMN else find(table, chosen, "patient")
-    found = named_like(table, PATIENT)
-    # "ID" and "Case" may number the rows, so the column with the fewest different values is the safe one.
-    return min(found, key=lambda index: len({row[index] for row in table.rows}), default=None)
+        return None if chosen == NO_COLUMN else _find(table, chosen, "patient")
+    found = [index for index in _patient_like(table) if index not in taken]
+    rows = [row for row in table.rows if all(row[index] and not is_summary(row[index]) for index in found)]
+
+    def count(*columns: int) -> int:
+        return len({tuple(patient_key(row[index]) for index in columns) for row in rows})
+
+    numbering = [index for index in named_like(table, _ROW_NUMBER) if count(index) == len(rows)]
+    found = [index for index in found if index not in numbering] or found
+    if any(count(index) != count(*found) for index in found):
+        cause = f"The columns {_listed(table, found)} could each name the patients, and they disagree."
+        raise AmbiguousError(cause, _CHOOSE_PATIENT, field="patient")
+    return found[0] if found else None
 
 
-def value_columns(table: Table, taken: Sequence[int | None]) -> list[int]:
-    """Those that hold mostly numbers, and aren't named for something else."""
-    labels = {*taken, *named_like(table, PATIENT), *group_like(table), *named_like(table, _ITEM)}
+def require_no_patients(table: Table, layout: Layout) -> None:
+    """Ask before each row is counted as a patient, if a column suggests that some rows share one."""
+    rows = [
+        row for row in table.rows if row[layout.a] and row[layout.b] and not any(map(is_summary, row[:1]))
+    ]
+    groups = {*layout.by, *group_like(table)}
+    others = {*range(len(table.columns))} - {layout.a, layout.b, layout.unit, *groups}
+
+    def repeats(index: int) -> bool:
+        cells = {row[index] for row in rows}
+        distinct = len({(row[index], *(row[each] for each in groups)) for row in rows})
+        if len(cells - {""}) < 2 or any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", cell) for cell in cells):
+            return False
+        # Whole numbers may be a third method's values, of which a few are equal by chance.
+        return distinct <= 0.75 * len(rows) if _is_numeric(table, index) else distinct < len(rows)
+
+    if repeating := [index for index in sorted(others) if repeats(index)]:
+        cause = (
+            f"No column is chosen as the patient, but values repeat under {_listed(table, repeating)}, so "
+            "several rows may be one patient's. Counting them as patients would make the interval too narrow."
+        )
+        raise AmbiguousError(cause, _CHOOSE_PATIENT, field="patient")
+
+
+def _listed(table: Table, columns: Sequence[int]) -> str:
+    return ", ".join(f"“{table.columns[index][:40]}”" for index in columns[:12])
+
+
+def _value_columns(table: Table, taken: Sequence[int | None]) -> list[int]:
+    """The columns that hold mostly numbers, and aren't named for something else."""
+    labels = {*taken, *_patient_like(table), *group_like(table), *named_like(table, _ITEM)}
     return [index for index in range(len(table.columns)) if index not in labels and _is_numeric(table, index)]
 
 
@@ -69,18 +116,18 @@ def _is_numeric(table: Table, index: int) -> bool:
 
 
 def lay_out(table: Table, chosen: Columns) -> Layout:
-    a, b = (find(table, name, field) if name else None for name, field in ((chosen.a, "a"), (chosen.b, "b")))
-    by = tuple(dict.fromkeys(find(table, name, "by") for name in chosen.by or ()))
-    patient = patient_column(table, chosen.patient)
+    a, b = (_find(table, name, field) if name else None for name, field in ((chosen.a, "a"), (chosen.b, "b")))
+    by = tuple(dict.fromkeys(_find(table, name, "by") for name in chosen.by or ()))
+    patient = patient_column(table, chosen.patient, [a, b, *by])
     if a is None or b is None:
-        spare, wanted = value_columns(table, [a, b, patient, *by]), (a is None) + (b is None)
+        spare, wanted = _value_columns(table, [a, b, patient, *by]), (a is None) + (b is None)
         field = "a" if a is None else "b"
         if len(spare) < wanted:
             remedy = "Put each method's values in a column of its own, with each pair in one row."
             raise InputError("The table doesn't have two columns of numbers.", remedy, field=field)
         if len(spare) > wanted:
-            names = ", ".join(f"“{table.columns[index][:40]}”" for index in spare[:12])
-            raise AmbiguousError(f"Several columns hold numbers: {names}.", "Choose A and B.", field=field)
+            cause = f"Several columns hold numbers: {_listed(table, spare)}."
+            raise AmbiguousError(cause, "Choose A and B.", field=field)
         a, b = spare[0] if a is None else a, spare[-1] if b is None else b
     if a == b:
         raise InputError("A and B are the same column.", "Choose one for each method.", field="b")
@@ -94,3 +141,15 @@ def lay_out(table: Table, chosen: Columns) -> Layout:
         )
     item, unit = (next(iter(named_like(table, pattern)), None) for pattern in (_ITEM, "units?"))
     return Layout(a, b, patient, by, item, unit)
+
+
+def as_in_study(table: Table, earlier: PairedRows) -> dict[str, Any]:
+    """The columns that a saved study was read from, as far as this table has them."""
+    found: dict[str, Any] = {"patient": NO_COLUMN} if earlier.patient_column == NO_COLUMN else {}
+    for field, name in ("a", earlier.a_label), ("b", earlier.b_label), ("patient", earlier.patient_column):
+        if name:
+            with suppress(InputError):
+                found[field] = table.columns[table.column(name)]
+    with suppress(InputError):
+        found["by"] = tuple(table.columns[table.column(name)] for name in earlier.group_columns)
+    return found

@@ -1,35 +1,33 @@
 """From a table, pasted or saved, to a study's rows. A row that can't be used is listed with why."""
 
-import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
+import numpy as np
+
 from app.errors import AmbiguousError, InputError
 from app.formats.limits import Limit
+from app.formats.patient import patient_key
 from app.formats.sources import Source
 from app.formats.tables.headings import known_unit, split_unit
+from app.formats.tables.roles import is_summary, may_be_summary
 from app.formats.tables.table import Table, read_table
 from app.notices import Notice
 from app.toolkit.contract.inputs import validate
+from app.toolkit.contract.study import LeftOut, Origin, shortened
 from app.toolkit.models.units import factor
-from app.tools.compare.display.estimates import shortened
-from app.tools.compare.display.provenance import origins_of
-from app.tools.compare.reading.table_columns import Layout, group_like, lay_out, named_like
-from app.tools.compare.schemas import (
-    LARGEST_VALUE,
-    LONGEST_NAME,
-    MOST_PAIRS,
-    Columns,
-    LeftOut,
-    Pair,
-    PairedRows,
+from app.tools.compare.reading.table_columns import (
+    Layout,
+    group_like,
+    lay_out,
+    named_like,
+    require_no_patients,
 )
+from app.tools.compare.schemas import LARGEST_VALUE, LONGEST_NAME, MOST_PAIRS, Columns, Pair, PairedRows
 
 _ROWS = Limit(MOST_PAIRS, "rows", "Split the table.")
-_SUMMARY = re.compile(r"(totals?|sum|mean|average|avg|median|stdev|std\.? ?dev)\W*", re.IGNORECASE)
-_SPREAD = re.compile(r"(sd|std|min|max)\W*", re.IGNORECASE)
 
 
 def open_table(source: Source, chosen: Columns) -> Table:
@@ -47,14 +45,14 @@ def is_simulated(table: Table) -> bool:
 
 def table_rows(source: Source, table: Table, chosen: Columns) -> PairedRows:
     layout = lay_out(table, chosen)
+    if layout.patient is None and not chosen.patient:
+        require_no_patients(table, layout)
     unit, scale = _unit(table, layout, chosen.unit)
     summaries = _summary_rows(table, layout)
     table, filled = _filled_down(table, layout, summaries)
     found = list(_read(table, layout, summaries, unit, scale))
-    pairs, left_out = (
-        [each for each in found if isinstance(each, Pair)],
-        [e for e in found if isinstance(e, LeftOut)],
-    )
+    pairs = [each for each in found if isinstance(each, Pair)]
+    left_out = [each for each in found if isinstance(each, LeftOut)]
     if not pairs:
         first = f" {left_out[0].where}: {left_out[0].why}" if left_out else ""
         remedy = "Each row needs a number for both methods."
@@ -67,8 +65,9 @@ def table_rows(source: Source, table: Table, chosen: Columns) -> PairedRows:
         "a_label": labels[0] if distinct else "A",
         "b_label": labels[1] if distinct else "B",
         "group_columns": _group_names(table, layout, chosen),
+        "patient_column": chosen.patient if layout.patient is None else table.columns[layout.patient],
         "notices": [*filled, *_notices(table, layout, chosen, scale)],
-        "origins": origins_of([source]),
+        "origins": [Origin.of(source)],
         "simulated": is_simulated(table),
     }
     return validate(PairedRows, values)
@@ -85,13 +84,13 @@ def _label(table: Table, index: int) -> str:
 
 
 def _group_names(table: Table, layout: Layout, chosen: Columns) -> Sequence[str]:
-    """As they were asked for, so that a script finds its keys however the header is spelt."""
+    """The group columns' names as they were asked for, which are the keys that a script expects."""
     asked = {table.column(name): name for name in chosen.by or ()}
     return [asked[index] for index in layout.by]
 
 
 def _header_unit(table: Table, index: int) -> str:
-    """What is in brackets may be the method instead, as in “Dose (AAA)”."""
+    """The unit in a heading's brackets, unless they hold something else, as in “Dose (AAA)”."""
     return known_unit(table.unit(index) or "") or ""
 
 
@@ -107,27 +106,54 @@ def _unit(table: Table, layout: Layout, typed: str) -> tuple[str, float]:
 
 
 def _summary_rows(table: Table, layout: Layout) -> set[int]:
-    """By row number. “Mean” and “Max” are also metrics, so they count only in place of a patient or beam."""
+    """The numbers of the rows that sum up others.
+
+    “Mean” and “Lung total” are also a metric and a structure, so they count only as a patient or beam.
+    """
     columns = [i for i in (layout.patient, layout.item) if i is not None and i not in layout.by]
-    if not columns and not group_like(table) and 0 not in layout.by:
-        columns = [0]
+    if 0 not in (*columns, *layout.by, *group_like(table)):
+        columns.append(0)
     labels = {row[index] for row in table.rows for index in columns}
-    marks, spreads = (set(filter(pattern.fullmatch, labels)) for pattern in (_SUMMARY, _SPREAD))
-    # A lone “SD” or “Max” above other patients' rows is a patient.
-    if (
-        marks
-        or len(spreads) > 1
-        or any(row[index] in spreads for row in table.rows[-1:] for index in columns)
+    marks = set(filter(is_summary, labels))
+    unsure = set(filter(may_be_summary, labels)) - marks
+    # “SD” or “Max” is a patient if its row names a beam, or if no other such label goes with it.
+    if not (marks or len(unsure) > 1 or any(row[i] in unsure for row in table.rows[-1:] for i in columns)):
+        unsure = set()
+    found = set(_totals(table, layout))
+    for number, row in zip(table.row_numbers, table.rows, strict=True):
+        cells = {row[index] for index in columns}
+        is_beam = None not in (layout.patient, layout.item) and all(row[index] for index in columns)
+        if cells & marks or (cells & unsure and not is_beam):
+            found.add(number)
+    return found
+
+
+def _totals(table: Table, layout: Layout) -> Iterator[int]:
+    """The numbers of the rows with no patient or beam whose values are the sums of the rows above them."""
+    labels = [index for index in (layout.patient, layout.item) if index is not None]
+    sums, starts = [np.zeros(2)], {"table": 0, "total": 0}  # the running sums, and where each sum could begin
+    last: dict[int, str] = {}
+    for number, row, *values in zip(
+        table.row_numbers, table.rows, table.numbers(layout.a), table.numbers(layout.b), strict=True
     ):
-        marks |= spreads
-    rows = zip(table.row_numbers, table.rows, strict=True)
-    return {number for number, row in rows for index in columns if row[index] in marks}
+        if not all(isinstance(value, float) and value for value in values):
+            continue
+        unnamed = not any(row[index] for index in labels) if labels else any(map(is_summary, row))
+        spans = (sums[-1] - sums[start] for start in starts.values() if start < len(sums) - 2)
+        if unnamed and any(np.allclose(span, np.array(values), rtol=1e-6, atol=0) for span in spans):
+            starts["total"] = len(sums) - 1
+            yield number
+            continue
+        for index in (*layout.by, *labels[:1]):
+            if row[index] and row[index] != last.get(index):
+                starts[str(index)], last[index] = len(sums) - 1, row[index]
+        sums.append(sums[-1] + np.array(values))
 
 
 def _filled_down(table: Table, layout: Layout, summaries: set[int]) -> tuple[Table, list[Notice]]:
-    """A patient or group may be written once for all its rows, as merged cells leave it.
+    """The table with a patient or group that is written once for all its rows, as in merged cells, filled in.
 
-    Then no name is repeated in the next row, and most have a blank below. Other blanks are missing names.
+    In such a column no name is repeated in the next row, and most have a blank below.
     """
     rows, notices = [list(row) for row in table.rows], []
     valued = [
@@ -151,12 +177,10 @@ def _filled_down(table: Table, layout: Layout, summaries: set[int]) -> tuple[Tab
 
 
 def _names(table: Table, index: int | None) -> list[str]:
-    """For each row. “PTV” and “ptv ” are one name, spelt as it first was."""
+    """Each row's label in one column. “PTV” and “ptv ” are one name, spelt as it first was."""
     cells = ["" if index is None else row[index] for row in table.rows]
     spellings: dict[str, str] = {}
-    names = {
-        cell: spellings.setdefault((name := _tidy(cell)).casefold(), name) for cell in dict.fromkeys(cells)
-    }
+    names = {cell: spellings.setdefault(patient_key(cell), _tidy(cell)) for cell in dict.fromkeys(cells)}
     return [names[cell] for cell in cells]
 
 
@@ -176,7 +200,7 @@ def _read(
             yield LeftOut(where=where, why="It is a summary of other rows.")
         elif why := _fault(where, names, (a, b)):
             is_note = not isinstance(a, float) and not isinstance(b, float) and not all(group)
-            yield LeftOut(where=where, why=why, group=None if is_note else group)
+            yield LeftOut(where=where, why=why, group=None if is_note else group, patient=patient)
         elif layout.patient is not None and not patient:
             why = "It names no patient. Fill in the patient on every row."
             yield LeftOut(where=where, why=why, group=group if all(group) else None)

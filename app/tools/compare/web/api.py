@@ -2,76 +2,84 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, File, Form, Request, UploadFile
+from fastapi import APIRouter, File, Form, UploadFile
 from fastapi.responses import JSONResponse
-from pydantic import Field, create_model
+from pydantic import Field
 
 from app.clinic.clinic import Clinic
-from app.clinic.records.answering import Evaluation
+from app.clinic.records.studies import MOST_CASES, saved
 from app.errors import AmbiguousError, NotFoundError
 from app.formats.sources import Source
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.contract.inputs import entry, validate
-from app.tools.compare.lkb_schemas import LkbResult, LkbSource, LkbStudy
-from app.tools.compare.schemas import (
-    Columns,
-    PairedRows,
-    PlanOptions,
-    Resampling,
-    Settings,
-    Study,
-    StudyResult,
-)
-from app.tools.compare.tool import LKB, STUDY
+from app.toolkit.contract.study import Extending
+from app.tools.compare.lkb_schemas import LkbRequest, LkbStudy
+from app.tools.compare.lkb_service import LKB
+from app.tools.compare.method.resampling import Resampling, resample
+from app.tools.compare.reading.plan_rows import options_of
+from app.tools.compare.reading.table_columns import as_in_study
+from app.tools.compare.reading.table_rows import open_table, table_rows
+from app.tools.compare.schemas import Columns, PairedRows, PlanOptions
+from app.tools.compare.service import COMPARISON, split
 from app.tools.compare.web import queries
-from app.ui.access import TheClinic, User
-from app.ui.analysis.api import RecordJson, preview_response, save_response
+from app.ui.access import TheClinic
+from app.ui.analysis.api import add_analysis_api, reading_model, reading_response
 from app.ui.forms.uploads import uploaded
 
 router = APIRouter(prefix="/compare", tags=["Comparing plans"])
-
-_StudyRecord = create_model("CompareStudyRecord", __base__=(RecordJson, StudyResult))
-_LkbRecord = create_model("CompareLkbRecord", __base__=(RecordJson, LkbResult))
+add_analysis_api(router, COMPARISON, "/studies")
+add_analysis_api(router, LKB, "/lkb-fits")
+_PAIRS_READING = reading_model(PairedRows)
+_Text = Annotated[str | None, Form()]
 
 
 class CaseChoice(Frozen):
-    """`a` and `b` are this patient's plans, where the request's own don't name them."""
+    """A stored case, with its plans A and B where the request's own `a` and `b` don't name them."""
 
     case_id: str = Field(max_length=64)
     a: str | None = Field(None, max_length=1000)
     b: str | None = Field(None, max_length=1000)
 
 
-class PlansRequest(PlanOptions):
-    cases: tuple[CaseChoice, ...] = entry("Cases", min_length=1, max_length=queries.MOST_CASES)
+class PlansRequest(PlanOptions, Extending):
+    cases: tuple[CaseChoice, ...] = entry("Cases", min_length=1, max_length=MOST_CASES)
+
+    def completed(self, clinic: Clinic) -> "PlansRequest":
+        """The request, with the methods' names and the metrics of the study that it extends as defaults."""
+        earlier = options_of(saved(clinic, COMPARISON, self.extends)) if self.extends else {}
+        return self.model_copy(
+            update={name: earlier[name] for name in earlier.keys() - self.model_fields_set}
+        )
 
     def choices(self) -> queries.Choices:
         return {each.case_id: (each.a, each.b) for each in self.cases}
 
 
-class LkbRequest(LkbSource):
-    case_ids: tuple[str, ...] = entry("Cases", min_length=1, max_length=queries.MOST_CASES)
+class OutcomesRequest(LkbRequest, Extending):
+    case_ids: tuple[str, ...] = entry("Cases", (), max_length=MOST_CASES)
     outcomes: str = entry(
         "Outcomes", hint="CSV text with the columns patient and outcome.", max_length=1_000_000
     )
 
 
-@router.post("/tables", summary="Rows from a table")
+@router.post("/tables", response_model=_PAIRS_READING, summary="Rows from a table")
 def rows_from_a_table(
     file: Annotated[UploadFile, File(description="CSV or XLSX.")],
     clinic: TheClinic,
-    a: Annotated[str | None, Form()] = None,
-    b: Annotated[str | None, Form()] = None,
-    patient: Annotated[str | None, Form()] = None,
+    a: _Text = None,
+    b: _Text = None,
+    patient: _Text = None,
     by: Annotated[list[str] | None, Form()] = None,
-    unit: Annotated[str | None, Form()] = None,
-) -> PairedRows:
-    """Nothing is stored. Post the answer, with any settings added, to `/compare/studies`."""
-    from app.tools.compare.reading.table_rows import open_table, table_rows
-
+    unit: _Text = None,
+    extends: _Text = None,
+) -> JSONResponse:
+    """Post the answer, with any settings added, to `/compare/studies`."""
     columns = validate(Columns, {"a": a, "b": b, "patient": patient, "by": by, "unit": unit})
     with uploaded(clinic, [file], "file") as (source,):
-        return table_rows(source, open_table(source, columns), columns)
+        table = open_table(source, columns)
+        earlier = as_in_study(table, saved(clinic, COMPARISON, extends)) if extends else {}
+        rows = table_rows(source, table, validate(Columns, earlier | columns.model_dump(exclude_unset=True)))
+    return reading_response(clinic, rows, extends)
 
 
 @router.post("/pairings", summary="Propose how each case's plans pair up")
@@ -79,80 +87,36 @@ def pairings(given: PlansRequest, clinic: TheClinic) -> list[dict[str, Any]]:
     """Upload the plans to `/cases` first. A patient with a `problem` would be left out."""
     return [
         {name: value for name, value in vars(each).items() if name != "case"} | {"case_id": each.case.id}
-        for each in queries.propose(clinic, given, given.choices())
+        for each in queries.propose(clinic, given.completed(clinic), given.choices())
     ]
 
 
-@router.post("/plans", summary="Rows from pairs of plans")
-def rows_from_plans(given: PlansRequest, clinic: TheClinic) -> PairedRows:
+@router.post("/plans", response_model=_PAIRS_READING, summary="Rows from pairs of plans")
+def rows_from_plans(given: PlansRequest, clinic: TheClinic) -> JSONResponse:
     """Name A or B, for all or for each case. Post the answer to `/compare/studies`."""
-    for each in given.cases:
-        if not (given.a or given.b or each.a or each.b):
-            remedy = "Give `a` and `b`; /compare/pairings lists the plans."
-            raise AmbiguousError("The files don't say which plan is the new method.", remedy, field="a")
-    return queries.rows_from_cases(clinic, given, given.choices())
-
-
-def _study(clinic: Clinic, given: Study) -> Evaluation:
-    from app.tools.compare.service import extend
-
-    if given.extends:
-        changed = {
-            name: getattr(given, name) for name in given.model_fields_set & Settings.model_fields.keys()
-        }
-        given = extend(queries.saved(clinic, given.extends, Study), given.extends, given).model_copy(
-            update=changed
-        )
-    return queries.answer(clinic, STUDY, given)
-
-
-@router.post(
-    "/studies", status_code=201, response_model=_StudyRecord, summary="Plan comparison: compute and save"
-)
-def save_a_study(given: Study, request: Request, clinic: TheClinic, actor: User) -> JSONResponse:
-    """With `extends`, give only the new pairs. The earlier study's settings hold unless they are given."""
-    return save_response(request, clinic, actor, _study(clinic, given))
-
-
-@router.post("/studies/preview", response_model=StudyResult, summary="Plan comparison: compute only")
-def preview_a_study(given: Study, clinic: TheClinic) -> JSONResponse:
-    return preview_response(_study(clinic, given))
+    given = given.completed(clinic)
+    if not (given.a or given.b or all(each.a or each.b for each in given.cases)):
+        remedy = "Give `a` and `b`; /compare/pairings lists the plans."
+        raise AmbiguousError("The files don't say which plan is the new method.", remedy, field="a")
+    return reading_response(clinic, queries.rows_from_cases(clinic, given, given.choices()), given.extends)
 
 
 @router.get("/studies/{record_id}/groups/{number}", summary="The paper's bootstrap for one group of a study")
 def resample_a_group(record_id: str, number: int, clinic: TheClinic) -> Resampling:
     """Groups count from 1. It is computed from the study's rows and seed, so it is the same each time."""
-    from app.tools.compare.method.groups import split
-    from app.tools.compare.method.resampling import resample
-
-    study = queries.saved(clinic, record_id, Study)
-    groups = split(study)
+    study = saved(clinic, COMPARISON, record_id)
+    groups = list(split(study).values())
     if not 1 <= number <= len(groups):
         raise NotFoundError("The study has no such group.", f"Choose 1 to {len(groups)}.")
     return resample(groups[number - 1], study.seed)
 
 
-@router.post("/outcomes", summary="Rows for an LKB fit, from cases and their outcomes")
-def rows_from_outcomes(given: LkbRequest, clinic: TheClinic) -> LkbStudy:
-    """Post the answer to `/compare/lkb-fits`."""
-    return queries.lkb_from_cases(
-        clinic, given, Source.from_bytes("Outcomes", given.outcomes.encode()), given.case_ids
+@router.post("/outcomes", response_model=reading_model(LkbStudy), summary="Rows for an LKB fit, from cases")
+def rows_from_outcomes(given: OutcomesRequest, clinic: TheClinic) -> JSONResponse:
+    """Post the answer to `/compare/lkb-fits`. With `extends`, the saved fit's settings are the defaults."""
+    earlier = saved(clinic, LKB, given.extends).settings() if given.extends else {}
+    given = given.model_copy(update={name: earlier[name] for name in earlier.keys() - given.model_fields_set})
+    table = Source.from_bytes("Outcomes", given.outcomes.encode())
+    return reading_response(
+        clinic, queries.lkb_from_cases(clinic, given, table, given.case_ids), given.extends
     )
-
-
-def _fit(clinic: Clinic, given: LkbStudy) -> Evaluation:
-    from app.tools.compare.lkb_service import extend
-
-    if given.extends:
-        given = extend(queries.saved(clinic, given.extends, LkbStudy), given.extends, given)
-    return queries.answer(clinic, LKB, given)
-
-
-@router.post("/lkb-fits", status_code=201, response_model=_LkbRecord, summary="LKB fit: compute and save")
-def save_a_fit(given: LkbStudy, request: Request, clinic: TheClinic, actor: User) -> JSONResponse:
-    return save_response(request, clinic, actor, _fit(clinic, given))
-
-
-@router.post("/lkb-fits/preview", response_model=LkbResult, summary="LKB fit: compute only")
-def preview_a_fit(given: LkbStudy, clinic: TheClinic) -> JSONResponse:
-    return preview_response(_fit(clinic, given))

@@ -3,11 +3,14 @@
 from fastapi import Request, Response
 from starlette.datastructures import FormData
 
+from app.clinic.records import studies
 from app.errors import InputError
-from app.tools.compare.schemas import PlanOptions, Study
-from app.tools.compare.web import queries, study_page
-from app.tools.compare.web.page_inputs import ChosenCases
+from app.tools.compare.reading.plan_rows import options_of
+from app.tools.compare.schemas import PlanOptions
+from app.tools.compare.service import COMPARISON
+from app.tools.compare.web import comparison_page, queries
 from app.ui.access import Posted, TheClinic, User
+from app.ui.analysis.study_pages import ChosenCases
 from app.ui.forms.form import Form
 from app.ui.rendering.pages import render
 
@@ -17,19 +20,10 @@ def start(request: Request, clinic: TheClinic, actor: User) -> Response:
     query = request.query_params
     values = [("case", case_id) for case_id in query.getlist("case")]
     if earlier_id := query.get("from"):
-        earlier = queries.saved(clinic, earlier_id, Study)
         values.append(("from", earlier_id))
-        if (earlier.a_label, earlier.b_label) != ("A", "B"):
-            values += [("a", earlier.a_label), ("b", earlier.b_label)]
-        values += _same_quantities(earlier)
+        for name, value in options_of(studies.saved(clinic, COMPARISON, earlier_id)).items():
+            values.append((name, "\n".join(value) if name == "metrics" else value))
     return submit(request, clinic, actor, FormData([*values]))
-
-
-def _same_quantities(earlier: Study) -> list[tuple[str, str]]:
-    if earlier.group_columns != ("structure", "metric"):
-        return []
-    wanted = [f"{structure}: {metric}" for structure, metric in earlier.group_keys() if structure != "Plan"]
-    return [("metrics", text) for text in wanted]
 
 
 def _words(form: Form[PlanOptions]) -> str:
@@ -55,8 +49,10 @@ def submit(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> 
                 raise InputError(
                     "The pairing has changed since it was shown.", "Check it, and confirm again."
                 )
-            rows = queries.rows_from_cases(clinic, options, choices).model_dump_json(exclude_defaults=True)
-            return study_page.submit(request, clinic, actor, FormData({"rows": rows, "from": earlier_id}))
+            key = studies.keep_reading(clinic, queries.rows_from_cases(clinic, options, choices))
+            return comparison_page.submit(
+                request, clinic, actor, FormData({"reading": key, "from": earlier_id})
+            )
     values = {
         "proposals": queries.propose(clinic, options, choices),
         "words": words,

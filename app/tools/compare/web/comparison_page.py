@@ -1,28 +1,27 @@
-"""The page of a study: paste or upload values, see the result as you go, and save it."""
+"""The page of a comparison: paste or upload values, see the result as you go, and save it."""
 
 import hashlib
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fastapi import Request, Response
 from starlette.datastructures import FormData
 
 from app.clinic.clinic import Clinic
-from app.clinic.records import records
+from app.clinic.records import studies
 from app.clinic.storage.schema import new_id
 from app.errors import InputError
+from app.formats.tables.table import Table
 from app.toolkit.contract.inputs import validate
-from app.toolkit.models.cohort_columns import NO_COLUMN
-from app.tools.compare.schemas import Columns, PairedRows, Settings, Study, StudyResult
-from app.tools.compare.tool import STUDY
-from app.tools.compare.web import queries
-from app.tools.compare.web.page_inputs import GivenTable, Pasted, carried
+from app.tools.compare.display.result import DETAIL
+from app.tools.compare.reading.table_columns import as_in_study, group_like, lay_out
+from app.tools.compare.reading.table_rows import open_table, table_rows
+from app.tools.compare.schemas import Columns, Comparison, PairedRows, Settings
+from app.tools.compare.service import COMPARISON
 from app.ui.access import Posted, TheClinic, User
+from app.ui.analysis.study_pages import GivenTable, Pasted, save_study
 from app.ui.forms.form import Form
-from app.ui.rendering.pages import is_live, redirect, render
-
-if TYPE_CHECKING:
-    from app.formats.tables.table import Table
+from app.ui.rendering.pages import is_live, render
 
 
 def start(request: Request, clinic: TheClinic, actor: User) -> Response:
@@ -35,23 +34,18 @@ def submit(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> 
     evaluation = None
     with page.settings.catching():
         if study := page.study():
-            evaluation = queries.answer(clinic, STUDY, study)
+            evaluation = studies.evaluate_study(clinic, COMPARISON, study)
         if evaluation and posted.get("action") == "save":
-            record = records.save(clinic, actor, evaluation, str(posted.get("save_key", "")))
-            return redirect(f"/records/{record.id}", "The study is saved.")
+            return save_study(clinic, actor, evaluation, posted)
     page.place_problems()
-    values: dict[str, Any] = {
+    answer = evaluation.answer if evaluation else None
+    values = {
         "page": page,
+        "answer": answer,
         "live": is_live(request),
-        "presentation": None,
         "save_key": new_id(),
+        "DETAIL": DETAIL,
     }
-    if evaluation:
-        from app.tools.compare.display.result import DETAIL
-
-        result = evaluation.answer.result
-        assert isinstance(result, StudyResult)
-        values |= {"presentation": evaluation.answer.present(), "result": result, "DETAIL": DETAIL}
     if is_live(request):
         return render(request, "compare/study_result.html", **values)
     return render(request, "compare/study.html", 422 if page.problems else 200, **values)
@@ -62,12 +56,12 @@ def _fingerprint(value: object) -> str:
 
 
 class _Page:
-    """Choices that depend on the table are posted with a fingerprint of it, and lapse when it changes."""
+    """The page's forms. Choices that depend on the table carry a fingerprint, and lapse when it changes."""
 
     def __init__(self, clinic: Clinic, posted: FormData) -> None:
         self.clinic, self.posted = clinic, posted
-        self.earlier_id, self.plan_rows = str(posted.get("from", "")), str(posted.get("rows", ""))
-        self.earlier = queries.saved(clinic, self.earlier_id, Study) if self.earlier_id else None
+        self.earlier_id, self.reading = str(posted.get("from", "")), str(posted.get("reading", ""))
+        self.earlier = studies.saved(clinic, COMPARISON, self.earlier_id) if self.earlier_id else None
         self.pasted, self.columns = Form(Pasted, posted), Form(Columns, posted)
         self.settings = Form(Settings, posted if "seed" in posted or not self.earlier else dict(self.earlier))
         self.given = GivenTable()
@@ -79,7 +73,7 @@ class _Page:
         return [*self.pasted.problems, *self.columns.problems, *self.settings.problems]
 
     def place_problems(self) -> None:
-        """Each goes to the form that has its field. One about the table as a whole points at the table."""
+        """Move each problem to the form that has its field. One about the whole table points at the table."""
         problems, self.settings.problems = self.settings.problems, []
         for problem in problems:
             if problem.field in self.columns.specs and self.headings:
@@ -87,16 +81,18 @@ class _Page:
             elif problem.field in self.settings.specs:
                 self.settings.problems.append(problem)
             else:
-                pasting = not (self.given.is_file or self.plan_rows or problem.field == "table")
+                pasting = not (self.given.is_file or self.reading or problem.field == "table")
                 problem.field = "values" if pasting else None
                 self.pasted.problems.append(problem)
 
-    def study(self) -> Study | None:
-        rows = carried(PairedRows, self.plan_rows) if self.plan_rows else self._table_rows()
-        if rows and self.earlier:
-            from app.tools.compare.service import extend
-
-            rows = extend(self.earlier, self.earlier_id, rows)
+    def study(self) -> Comparison | None:
+        rows: Any = (
+            studies.kept_reading(self.clinic, self.reading, PairedRows)
+            if self.reading
+            else self._table_rows()
+        )
+        if rows:
+            rows = studies.extended(self.clinic, COMPARISON, rows, self.earlier_id)
         if (rows := rows or self.earlier) is None:
             if self.posted.get("action"):
                 raise InputError("There are no values yet.", "Paste them, or upload a table.")
@@ -104,11 +100,9 @@ class _Page:
         self.groups = _fingerprint(rows.group_keys())
         if self.posted.get("groups", self.groups) != self.groups:
             self.settings.set("detail_group", None)
-        return validate(Study, dict(rows) | dict(self.settings.parse()))
+        return validate(Comparison, dict(rows) | dict(self.settings.parse()))
 
     def _table_rows(self) -> PairedRows | None:
-        from app.tools.compare.reading.table_rows import open_table, table_rows
-
         self.given = GivenTable.of(self.clinic, self.posted)
         if self.given.source is None:
             return None
@@ -119,24 +113,13 @@ class _Page:
         chosen = self.columns.parse()
         return table_rows(self.given.source, table, chosen)
 
-    def _propose(self, table: "Table") -> None:
-        from app.tools.compare.reading.table_columns import group_like, lay_out, patient_column
-
-        patient = patient_column(table, None)
-        values: dict[str, Any] = {
-            "a": None,
-            "b": None,
-            "patient": NO_COLUMN if patient is None else table.columns[patient],
-            "by": [table.columns[index] for index in group_like(table)],
-        }
-        if earlier := self.earlier:
-            for name, label in ("a", earlier.a_label), ("b", earlier.b_label):
-                with suppress(InputError):
-                    values[name] = table.columns[table.column(label)]
-            with suppress(InputError):
-                values["by"] = [table.columns[table.column(name)] for name in earlier.group_columns]
+    def _propose(self, table: Table) -> None:
+        values: dict[str, Any] = {"a": None, "b": None, "patient": None}
+        values["by"] = [table.columns[index] for index in group_like(table)]
+        values |= as_in_study(table, self.earlier) if self.earlier else {}
         with suppress(InputError):  # reading the rows says the same, beside the choices
             layout = lay_out(table, validate(Columns, values))
-            values |= {"a": table.columns[layout.a], "b": table.columns[layout.b]}
+            found = {"a": layout.a, "b": layout.b, "patient": layout.patient}
+            values |= {name: table.columns[index] for name, index in found.items() if index is not None}
         for name, value in values.items():
             self.columns.set(name, value)

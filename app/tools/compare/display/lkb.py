@@ -4,13 +4,12 @@ import numpy as np
 
 from app.toolkit.contract.results import Interval
 from app.toolkit.display.charts import Axis, Chart, Series
+from app.toolkit.display.numbers import significant
 from app.toolkit.display.presentation import Facts, KeyNumber, Presentation, Section, Table
-from app.tools.compare.display.estimates import number
-from app.tools.compare.display.provenance import provenance_sections
+from app.toolkit.display.provenance import provenance_sections
 from app.tools.compare.lkb_schemas import LkbResult, LkbStudy
-from app.tools.compare.method.bootstrap import RESAMPLES, percentile_interval
-from app.tools.compare.method.distribution import Values
 from app.tools.compare.method.lkb_fit import Fits
+from app.tools.compare.paper import RESAMPLES, Values, percentile_interval
 
 _DOSE_GROUPS = 5
 
@@ -18,25 +17,27 @@ _DOSE_GROUPS = 5
 def present(study: LkbStudy, result: LkbResult, geud_gy: Values, fit: Fits, resampled: Fits) -> Presentation:
     def key(label: str, interval: Interval, unit: str = "", held: bool = False) -> KeyNumber:
         note = (
-            "held, not fitted" if held else f"95% interval {number(interval.low)} to {number(interval.high)}"
+            "held, not fitted"
+            if held
+            else f"95% interval {significant(interval.low)} to {significant(interval.high)}"
         )
-        return KeyNumber(label=label, value=number(interval.value), unit=unit, note=note)
+        return KeyNumber(label=label, value=significant(interval.value), unit=unit, note=note)
 
     td50, held = result.td50_gy, study.fixed_n is not None
     headline = (
         f"In these {result.patients:,} patients, {result.events:,} of them with the event, the "
         "risk reaches 50% at "
-        f"a {study.structure} gEUD of {number(td50.value)} Gy (95% interval {number(td50.low)} "
-        f"to {number(td50.high)})."
+        f"a {study.structure} gEUD of {significant(td50.value)} Gy (95% interval {significant(td50.low)} "
+        f"to {significant(td50.high)})."
     )
     basis = (
         (
             "Model",
-            f"NTCP = Φ((gEUD − {number(td50.value)} Gy) / ({number(result.m.value)} × "
-            f"{number(td50.value)} Gy))",
+            f"NTCP = Φ((gEUD − {significant(td50.value)} Gy) / ({significant(result.m.value)} × "
+            f"{significant(td50.value)} Gy))",
         ),
         ("gEUD", f"(Σ vᵢ·Dᵢ^(1/n))^n, of doses in 2 Gy fractions with α/β {study.alpha_beta_gy:g} Gy"),
-        ("Fit", f"Maximum likelihood; the log-likelihood is {number(result.log_likelihood)}"),
+        ("Fit", f"Maximum likelihood; the log-likelihood is {significant(result.log_likelihood)}"),
         (
             "Intervals",
             f"From {RESAMPLES:,} resamples of patients, with random seed {study.seed}",

@@ -1,31 +1,36 @@
-"""The pages' tables and cases. A table travels in the form, so it isn't stored before Save."""
+"""What the pages of a study share: the table and the cases that the user gives, and saving.
+
+A table travels in the form and is read again at each step, so it isn't stored before Save.
+"""
 
 import base64
 import binascii
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import ValidationError
+from fastapi import Response
 from starlette.datastructures import FormData, UploadFile
 
 from app.clinic.accounts.roles import Actor
 from app.clinic.cases import cases
 from app.clinic.cases.orm import StoredCase
 from app.clinic.clinic import Clinic
+from app.clinic.records import records
+from app.clinic.records.answering import Evaluation
+from app.clinic.records.studies import stored_cases
 from app.errors import ForedoseError, InputError
+from app.formats.cases.intake import find_cases
 from app.formats.limits import MB, Limit
+from app.formats.patient import patient_key
 from app.formats.sources import Source
 from app.toolkit.contract.inputs import Inputs, entry
-from app.tools.compare.web.queries import stored_cases
 from app.ui.forms.form import Form
 from app.ui.forms.uploads import uploaded
-
-M = TypeVar("M", bound=Inputs)
+from app.ui.rendering.pages import redirect
 
 # Encoded, it must fit one field of a form.
 TABLE_BYTES = Limit(4 * MB, "bytes", "Keep only the columns that you need, or use the command or the API.")
 _RECENT_CASES = 20
-_DAMAGED = ("The form came back incomplete.", "Start again.")
 
 
 class Pasted(Inputs):
@@ -55,7 +60,7 @@ class GivenTable:
                     True,
                 )
             except (binascii.Error, ValueError):
-                raise InputError(*_DAMAGED) from None
+                raise InputError("The form came back incomplete.", "Start again.") from None
         # A leading tab is an empty cell, so the text isn't stripped. The mark saves guessing its encoding.
         text = str(posted.get("values", "")).replace("\r\n", "\n")
         return cls(Source.from_bytes("Pasted values", text.encode("utf-8-sig")) if text.strip() else None)
@@ -63,14 +68,6 @@ class GivenTable:
     @property
     def encoded(self) -> str:
         return base64.urlsafe_b64encode(self.source.read()).decode() if self.source else ""
-
-
-def carried(schema: type[M], text: object) -> M:
-    """Rows that an earlier step put into the form."""
-    try:
-        return schema.model_validate_json(str(text))
-    except ValidationError:
-        raise InputError(*_DAMAGED) from None
 
 
 @dataclass
@@ -97,19 +94,22 @@ class ChosenCases:
         return found
 
     def _add(self, clinic: Clinic, actor: Actor, sources: list[Source]) -> None:
-        """A patient's second plan often comes in a second upload, and joins the first."""
-        from app.formats.cases.intake import find_cases
-
+        """Store uploaded files. Those of a chosen patient join that patient's case."""
         intake = find_cases(sources)
         self.errors += intake.errors
-        places = {each.patient_id: place for place, each in enumerate(self.chosen) if each.patient_id}
+        places = {patient_key(each.patient_id): at for at, each in enumerate(self.chosen) if each.patient_id}
         intake.cases.reverse()
         while intake.cases:  # each is dropped once it is stored, with all that was read of it
             case = intake.cases.pop()
             try:
-                if (place := places.get(case.patient.id)) is not None:
+                if (place := places.get(patient_key(case.patient.id))) is not None:
                     self.chosen[place] = cases.add_files(clinic, actor, self.chosen[place].id, case.sources)
                 elif (stored := cases.store(clinic, actor, case)).id not in self.ids:
                     self.chosen.append(stored)
             except InputError as error:
                 self.errors.append(error)
+
+
+def save_study(clinic: Clinic, actor: Actor, evaluation: Evaluation, posted: FormData) -> Response:
+    record = records.save(clinic, actor, evaluation, str(posted.get("save_key", "")))
+    return redirect(f"/records/{record.id}", "The study is saved.")
