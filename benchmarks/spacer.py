@@ -9,10 +9,9 @@ from app.formats.cases.intake import find_cases
 from app.toolkit.contract.analysis import Context
 from app.toolkit.models.training import train
 from app.tools.spacer import simulate
-from app.tools.spacer.assessment import ASSESSMENT
 from app.tools.spacer.model import published_model
 from app.tools.spacer.schemas import AssessmentInputs, Limits
-from app.tools.spacer.tool import TOOL
+from app.tools.spacer.tool import ASSESSMENT, TOOL
 from app.tools.spacer.training.rows import TrainingOptions
 from benchmarks.harness import FOREDOSE, SHARED_DATA, Row, best_of, command_seconds, main, median_of
 from benchmarks.server import bare_server, foredose_server

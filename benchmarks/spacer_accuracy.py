@@ -14,7 +14,8 @@ from app.toolkit.models.training import train
 from app.tools.spacer.model import published_model
 from app.tools.spacer.simulate import AS_PUBLISHED, STEEPER_FALL_OFF, Practice, cohort_csv, draw_cohort
 from app.tools.spacer.tool import TOOL
-from app.tools.spacer.training.rows import TrainingOptions, score
+from app.tools.spacer.training.fit import score
+from app.tools.spacer.training.rows import TrainingOptions
 from tests.support.spacer_r import RECIPE, cohort_rows, figures_like_r, read_figures
 
 CLINICS = {"Like the paper": AS_PUBLISHED, "Doses a third lower": Practice(0.9, 0.006, sd_pct=0.8)}

@@ -3,7 +3,6 @@
 import csv
 from pathlib import Path
 
-from app.tools.spacer.method.predictors import predictor_values
 from app.tools.spacer.schemas import Measurements
 from app.tools.spacer.training.rows import CohortRow
 
@@ -34,7 +33,7 @@ def figures_like_r(model):
     flat = {}
     for number, variant in model.parameters.variants.items():
         for outcome, equation in variant.equations.items():
-            prediction = equation.predict(predictor_values(NEW_PATIENT))
+            prediction = equation.predict(NEW_PATIENT.predictors)
             new = {"mean": prediction.mean, "half_width": prediction.half_width}
             figures = model.validation[f"model_{number}"][outcome] | {"new": new}
             flat |= {(number, outcome, name): value for name, value in _numbers(figures)}

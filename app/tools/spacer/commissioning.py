@@ -8,8 +8,8 @@ from app.formats.cases.case import Case
 from app.toolkit.commissioning.checks import Check, Trial, near, result_of, same, same_volume
 from app.toolkit.commissioning.phantom_cases import circles_overlap_mm2, contoured, through_dicom
 from app.toolkit.contract.analysis import Context
-from app.tools.spacer.assessment import ASSESSMENT
 from app.tools.spacer.model import published_model
+from app.tools.spacer.tool import ASSESSMENT
 
 # Rectum, CTV and overlap; Pre-RV55 and ΔRV55, each with its interval's half-width; the decision.
 _WORKED = (

@@ -1,14 +1,15 @@
-"""What the plans really gave, beside what was predicted."""
+"""The outcome of an assessment: the planned V55Gy, set beside the prediction."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from app.toolkit.contract.analysis import Finding, Observation, Outcome
 from app.toolkit.contract.inputs import Inputs, entry
+from app.toolkit.display.numbers import formatted
 from app.toolkit.display.presentation import Block, Facts, Table, Text
-from app.tools.spacer.display.equation_text import signed
-from app.tools.spacer.method import flowchart
-from app.tools.spacer.method.equations import QUANTITIES, Quantity, clip_pct
+from app.tools.spacer import paper
+from app.tools.spacer.method.equations import clip_pct
+from app.tools.spacer.paper import QUANTITIES, Quantity
 from app.tools.spacer.schemas import MEASUREMENTS
 
 
@@ -39,17 +40,15 @@ def review(inputs: Mapping[str, Any], outputs: Mapping[str, Any], dose: Measured
         measured["delta_rv55_pct"] = pre_pct - post_pct
     observations, rows = [], []
     for quantity, value in measured.items():
-        name, (predicted, low, high) = (
-            QUANTITIES[quantity],
-            map(outputs[quantity].get, ("value", "low", "high")),
-        )
+        name = QUANTITIES[quantity]
+        predicted, low, high = map(outputs[quantity].get, ("value", "low", "high"))
         observations.append(
             Observation(
                 quantity=name, unit="%", predicted=predicted, observed=value, low=low, high=high, level=0.95
             )
         )
         where = "within" if low <= value <= high else "outside"
-        rows.append((name, signed(value, ".1f"), f"{predicted:.1f}", f"{where} {low:.1f} to {high:.1f}"))
+        rows.append((name, formatted(value, ".1f"), f"{predicted:.1f}", f"{where} {low:.1f} to {high:.1f}"))
     if post_pct is not None and (target_pct := outputs["target_rv55_pct"]) is not None:
         met = "target met" if round(post_pct, 1) <= round(target_pct, 1) else "above the target"
         rows.append(("After the implant", f"{post_pct:.1f}", f"{target_pct:.1f}", met))
@@ -58,17 +57,18 @@ def review(inputs: Mapping[str, Any], outputs: Mapping[str, Any], dose: Measured
     if post_pct is None:
         return Finding(blocks=tuple(blocks), observations=tuple(observations))
 
-    step = flowchart.stopped_at(
+    step = paper.stopped_at(
         pre_pct, clip_pct(pre_pct - post_pct), outputs["omega1_pct"], outputs["omega2_pct"]
     )
     agrees = (step is None) == (outputs["decision"] == "spacer")
     verdict = f"On the measured values the flowchart gives “{'no spacer' if step else 'spacer'}”"
     blocks.append(Text(paragraphs=(f"{verdict}, {'as advised' if agrees else 'unlike the advice'}.",)))
+    regimen = {name: outputs[name] for name in ("prescription_gy", "fractions")}
     return Finding(
         blocks=tuple(blocks),
         observations=tuple(observations),
         tallies={"Fall in V55Gy (points)": pre_pct - post_pct, "Advice borne out (%)": 100.0 * agrees},
-        row={name: outputs[name] for name in MEASUREMENTS} | dose.model_dump(),
+        row={name: outputs[name] for name in MEASUREMENTS} | regimen | dose.model_dump(),
     )
 
 

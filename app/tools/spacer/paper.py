@@ -1,81 +1,323 @@
-"""The four models of Paetkau, Gagne and Alexander (2020), and the uncertainty that their summaries imply."""
+"""The method of Paetkau, Gagne and Alexander, in the paper's order.
 
-from app.tools.spacer.method.equations import Equation, SpacerParameters, Treatment, Variant
+Structures (2.B), treatment (2.C), metrics (2.D), the fitting recipe (2.E), the four models (3) and the
+flowchart (4). "Ours" marks what the paper leaves open or doesn't have.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.dosimetry.geometry.booleans import intersection
+from app.dosimetry.geometry.distances import mean_vertex_distance_mm
+from app.dosimetry.geometry.margins import Margins, crop, expand, wall
+from app.dosimetry.geometry.structure import Structure
+
+Floats = NDArray[np.float64]
+Range = tuple[float, float]
 
 CITATION = (
     "Paetkau, Gagne, Alexander. SpaceOAR hydrogel rectal dose reduction prediction model: a decision support "
     "tool. J Appl Clin Med Phys 2020;21(6):15-25. doi:10.1002/acm2.12860"
 )
 PATIENTS = 21
-MEANS = {"overlap_pct": 3.4, "ctv_pct": 62.3}  # Table 3
-SDS = {"overlap_pct": 2.4, "ctv_pct": 51.7}  # Table 3
-CORRELATION = 0.23  # between those two; Table 4 implies it
-SD_PER_MAE = 1.253  # √(π/2), for normal errors
+
+# 2.B. Structure sets
+
+MARGIN_MM, POSTERIOR_MARGIN_MM = 7, 5  # from CTV to PTV
+SIDES = ("left", "right", "anterior", "posterior", "superior", "inferior")
+WALL_MM = 3.0
+WALL_BEYOND_PTV_MM = 17.5
+# Ours: outlines that only touch leave slivers, which a planning system would report as no overlap.
+LEAST_OVERLAP_CC = 0.001
 
 
-def _covariance(residual_sd: float, *names: str) -> dict[str, dict[str, float]]:
-    """The least-squares covariance s²(XᵀX)⁻¹ for one or two predictors, from their means and SDs."""
-    r = CORRELATION if len(names) == 2 else 0
-    scale = residual_sd**2 / ((PATIENTS - 1) * (1 - r**2))
-    slopes = {a: {b: scale * (1 if a == b else -r) / (SDS[a] * SDS[b]) for b in names} for a in names}
-    mixed = {a: -sum(slopes[a][b] * MEANS[b] for b in names) for a in names}
-    intercept = residual_sd**2 / PATIENTS - sum(mixed[a] * MEANS[a] for a in names)
-    return {"intercept": {"intercept": intercept, **mixed}} | {
-        a: {"intercept": mixed[a], **slopes[a]} for a in names
+def build_ptv(ctv: Structure, margins_mm: Mapping[str, float]) -> Structure:
+    """The CTV, expanded by a margin on each of `SIDES`."""
+    return expand(ctv, Margins(**{f"{side}_mm": mm for side, mm in margins_mm.items()}))
+
+
+@dataclass(frozen=True)
+class Contours:
+    """The structures of the scan before the implant, and those that are made from them."""
+
+    rectum: Structure
+    ctv: Structure
+    ptv: Structure
+
+    @cached_property
+    def overlap(self) -> Structure:
+        """RinPTV: the rectum inside the PTV."""
+        return intersection(self.rectum, self.ptv)
+
+    @property
+    def overlap_cc(self) -> float:
+        volume_cc = min(self.overlap.volume_cc, self.rectum.volume_cc)
+        return volume_cc if volume_cc >= LEAST_OVERLAP_CC else 0.0
+
+    @cached_property
+    def wall(self) -> Structure:
+        """RW."""
+        return wall(self.rectum, WALL_MM)
+
+    @cached_property
+    def near_wall(self) -> Structure:
+        """RW17.5: the wall, as far as 17.5 mm past each end of the PTV."""
+        lower_mm, upper_mm = self.ptv.bounds_mm[:, 2]
+        return crop(self.wall, lower_mm - WALL_BEYOND_PTV_MM, upper_mm + WALL_BEYOND_PTV_MM)
+
+    def distance_cm(self) -> float | None:
+        """RWtoCTV (section 2.D), or None if no part of the rectum is level with the PTV.
+
+        Ours: RadOnc 1.1.5's mean Hausdorff distance, which averages each contour point's distance in 3D to
+        the other structure's nearest. The paper says "along each CT slice", and names none of its options.
+        """
+        return mean_vertex_distance_mm(self.near_wall, self.ctv) / 10 if self.near_wall.contours() else None
+
+
+# 2.C. Treatment planning
+
+PRESCRIPTION_GY, FRACTIONS = 60, 20
+
+# 2.D. Metrics of interest
+
+# The dependent metrics (Figure 1), in % of the rectum: V55Gy without a spacer, and its reduction with one.
+Quantity = Literal["pre_rv55_pct", "delta_rv55_pct"]
+QUANTITIES: dict[Quantity, str] = {"pre_rv55_pct": "Pre-RV55", "delta_rv55_pct": "ΔRV55"}
+
+PredictorName = Literal[
+    "overlap_pct",
+    "ctv_pct",
+    "rectum_cc",
+    "overlap_cc",
+    "ctv_cc",
+    "wall_cc",
+    "distance_cm",
+    "inverse_distance_cubed",
+]
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """An independent metric of Tables 3 and 4."""
+
+    symbol: str
+    label: str
+    unit: str
+    definition: str
+    # The predictor that it is a function of. Ranges and rulers are stated in that one, which users know.
+    read_as: PredictorName
+    transform: Callable[[float], float] = float
+
+    @property
+    def title(self) -> str:
+        return f"{self.label} ({self.unit})"
+
+
+PREDICTORS: dict[PredictorName, Predictor] = {
+    "overlap_pct": Predictor("x", "Rectum in PTV", "% of rectum", "100 × overlap / rectum", "overlap_pct"),
+    "ctv_pct": Predictor("c", "Normalised CTV", "% of rectum", "100 × CTV / rectum", "ctv_pct"),
+    "rectum_cc": Predictor("R", "Rectal volume", "cc", "the whole organ", "rectum_cc"),
+    "overlap_cc": Predictor("O", "Overlap volume", "cc", "the rectum inside the PTV", "overlap_cc"),
+    "ctv_cc": Predictor("C", "CTV volume", "cc", "prostate and 1 cm of seminal vesicles", "ctv_cc"),
+    "wall_cc": Predictor("W", "Rectal wall volume", "cc", "the whole rectum's inner 3 mm", "wall_cc"),
+    "distance_cm": Predictor("d", "Wall to CTV", "cm", "mean distance between contour points", "distance_cm"),
+    "inverse_distance_cubed": Predictor(
+        "d⁻³", "Wall to CTV, inverse cube", "cm⁻³", "1 / d³", "distance_cm", lambda cm: cm**-3
+    ),
+}
+
+
+def predictor_values(
+    rectum_cc: float, ctv_cc: float, overlap_cc: float, wall_cc: float | None, distance_cm: float | None
+) -> dict[PredictorName, float]:
+    """Every independent metric that a patient's measurements give."""
+    values: dict[PredictorName, float | None] = {
+        "overlap_pct": 100 * overlap_cc / rectum_cc,  # Normalized RinPTV
+        "ctv_pct": 100 * ctv_cc / rectum_cc,  # Normalized CTV
+        "rectum_cc": rectum_cc,
+        "overlap_cc": overlap_cc,  # RinPTV
+        "ctv_cc": ctv_cc,
+        "wall_cc": wall_cc,  # RW
+        "distance_cm": distance_cm,  # RWtoCTV
+        "inverse_distance_cubed": distance_cm**-3 if distance_cm else None,
+    }
+    return {name: value for name, value in values.items() if value is not None}
+
+
+# 2.E. Statistical analysis
+
+MOST_VIF = 5
+MOST_PREDICTORS = 3  # section 4
+_EXACT = 1e-12  # a share of the variance below which a fit is perfect, and only rounding is left
+Subset = tuple[PredictorName, ...]
+Values = Mapping[PredictorName, float]
+Columns = Mapping[PredictorName, Floats]  # each metric, for every patient of a cohort
+
+
+def linear(constant: float, betas: Values, values: Values) -> float:
+    """Equation 1, with the constant that Tables 5 and 7 add."""
+    return constant + sum(beta * values[name] for name, beta in betas.items())
+
+
+def pearson_r(metric: Floats, outcome: Floats) -> float:
+    return float(np.corrcoef(metric, outcome)[0, 1])
+
+
+def squared_structure_coefficient(metric: Floats, outcome: Floats, r_squared: float) -> float:
+    """The square of Equation 2."""
+    return pearson_r(metric, outcome) ** 2 / r_squared
+
+
+def candidate_pools(columns: Columns, variant: int) -> list[Subset]:
+    """The lists of metrics that a selection starts from. Model 2 has only those of a planning system.
+
+    The rectum's volume and its wall's are used "interchangeably, but separately".
+    """
+    barred = () if variant == 1 else ("distance_cm", "inverse_distance_cubed")
+    names = [name for name in columns if name not in barred]
+    rivals = ("wall_cc", "rectum_cc") if "wall_cc" in names else ("wall_cc",)
+    return [tuple(name for name in names if name != rival) for rival in rivals]
+
+
+class Fits:
+    """Least squares of an outcome on any subset of the metrics, and the choice among them.
+
+    A `fold` is the patient who is left out, or -1 for none. Leaving out one with residual e and leverage h
+    lowers the residual sum of squares by e²/(1 − h), so one fit of a subset serves every fold.
+    """
+
+    def __init__(self, columns: Columns, outcome: Floats) -> None:
+        self.columns, self.outcome = columns, outcome
+        self.fit = cache(self._fit)
+
+    def _fit(self, subset: Subset, of: PredictorName | None = None) -> tuple[Floats, Floats]:
+        """Each fold's residual sum of squares, and each patient's error when left out. `of` is for VIFs."""
+        target = self.outcome if of is None else self.columns[of]
+        design = np.column_stack([np.ones(len(target)), *(self.columns[name] for name in subset)])
+        vectors, sizes, _ = np.linalg.svd(design / np.linalg.norm(design, axis=0), full_matrices=False)
+        basis = vectors[:, sizes > 1e-10 * sizes[0]]
+        residuals = target - basis @ (basis.T @ target)
+        errors = residuals / np.maximum(1 - (basis**2).sum(axis=1), 1e-9)
+        squares = residuals @ residuals - np.append(residuals * errors, 0)
+        return np.maximum(squares, _EXACT * target.var() * len(target)), errors
+
+    def aic(self, subset: Subset, fold: int = -1) -> float:
+        """Akaike's information criterion, as R's `extractAIC` has it."""
+        count = len(self.outcome) - (fold >= 0)
+        return float(count * np.log(self.fit(subset)[0][fold] / count) + 2 * (len(subset) + 1))
+
+    def vif(self, name: PredictorName, subset: Subset, fold: int = -1) -> float:
+        """The variance inflation factor of one metric of a subset."""
+        return float(self.fit((), name)[0][fold] / self.fit(_without(subset, name), name)[0][fold])
+
+    def select(self, candidates: Subset, fold: int = -1) -> tuple[Subset, list[tuple[PredictorName, str]]]:
+        """The predictors that are kept, and those dropped, in order, each with the rule that dropped it."""
+        kept, dropped = candidates, []
+
+        def least_missed(names: Sequence[PredictorName]) -> PredictorName:
+            # Of predictors that are exactly equivalent, the later in the list goes.
+            return min(reversed(names), key=lambda name: round(self.aic(_without(kept, name), fold), 8))
+
+        while kept and self.aic(_without(kept, name := least_missed(kept)), fold) < self.aic(kept, fold):
+            kept = _without(kept, name)
+            dropped.append((name, "AIC"))
+        # Ours: the least missed goes, since the largest VIF is often that of the one that matters most.
+        while inflated := [name for name in kept if self.vif(name, kept, fold) >= MOST_VIF]:
+            kept = _without(kept, name := least_missed(inflated))
+            dropped.append((name, "VIF"))
+        while len(kept) > MOST_PREDICTORS:
+            kept = _without(kept, name := least_missed(kept))
+            dropped.append((name, "limit of three"))
+        return kept, dropped
+
+    def select_best(
+        self, pools: Sequence[Subset], fold: int = -1
+    ) -> tuple[Subset, list[tuple[PredictorName, str]]]:
+        """From several lists of candidates, the selection with the lowest AIC."""
+        return min((self.select(pool, fold) for pool in pools), key=lambda found: self.aic(found[0], fold))
+
+    def nested_errors(self, pools: Sequence[Subset]) -> Floats:
+        """Ours: each patient's error under a model whose predictors, too, were chosen without them."""
+        folds = range(len(self.outcome))
+        return np.array([self.fit(self.select_best(pools, fold)[0])[1][fold] for fold in folds])
+
+
+def _without(subset: Subset, name: PredictorName) -> Subset:
+    at = subset.index(name)
+    return subset[:at] + subset[at + 1 :]
+
+
+def error_figures(measured: Floats, errors: Floats) -> dict[str, float | None]:
+    """Predicted R², MAE and %MAE, from leave-one-out errors. Identical outcomes give only the MAE."""
+    mae, spread = float(np.abs(errors).mean()), float(np.ptp(measured))
+    varies = spread > 1e-9
+    return {
+        "predicted_r_squared": float(1 - (errors**2).mean() / measured.var()) if varies else None,
+        "mae": mae,
+        "mae_pct_of_range": 100 * mae / spread if varies else None,
     }
 
 
-def published_parameters() -> SpacerParameters:
-    return SpacerParameters(
-        model_2=Variant(
-            pre_rv55_pct=Equation(  # Table 7, whose normalised volumes are percentages, not cc
-                intercept=0.67,
-                coefficients={"overlap_pct": 1.37, "ctv_pct": 0.009},
-                residual_sd=1.406,
-                degrees_of_freedom=18,
-                covariance=_covariance(1.406, "overlap_pct", "ctv_pct"),
-            ),
-            delta_rv55_pct=Equation(  # Table 5
-                intercept=0.73,
-                coefficients={"overlap_pct": 1.10},
-                residual_sd=1.342,
-                degrees_of_freedom=19,
-                covariance=_covariance(1.342, "overlap_pct"),
-            ),
-        ),
-        model_1=Variant(
-            pre_rv55_pct=Equation(  # Table 7; the MAE is Table 8's
-                intercept=-0.45,
-                coefficients={"overlap_pct": 1.19, "ctv_pct": 0.012, "inverse_distance_cubed": 13.88},
-                residual_sd=SD_PER_MAE * 1.48,
-            ),
-            delta_rv55_pct=Equation(  # Table 5, whose 0.23 is labelled per cm but is per mm
-                intercept=-4.26,
-                coefficients={"overlap_pct": 1.25, "distance_cm": 2.3, "rectum_cc": -0.0077},
-                residual_sd=SD_PER_MAE * 1.29,
-            ),
-        ),
-        treatment=Treatment(prescription_gy=60, fractions=20, margin_mm=7, posterior_margin_mm=5),
-        fitted_ranges={  # Table 3
-            "overlap_pct": (0.2, 10.4),
-            "ctv_pct": (19.6, 257.7),
-            "rectum_cc": (35.5, 149.7),
-            "distance_cm": (1.71, 2.63),
-        },
-    )
+# 3. Results
 
-
-# Table 8: R², leave-one-out predicted R², MAE, and MAE as a percentage of the outcome's range.
+# Table 3, for the metrics that the models use. Its last row is a cube, and its range follows RWtoCTV's.
+MEANS = {"overlap_pct": 3.4, "ctv_pct": 62.3}
+SDS = {"overlap_pct": 2.4, "ctv_pct": 51.7}
+RANGES: dict[PredictorName, Range] = {
+    "overlap_pct": (0.2, 10.4),
+    "ctv_pct": (19.6, 257.7),
+    "rectum_cc": (35.5, 149.7),
+    "distance_cm": (1.71, 2.63),
+}
+# Each model's constant and betas, from Table 7 (Pre-RV55) and Table 5 (ΔRV55). Three misprints:
+# - Table 5 labels RWtoCTV's 0.23 per cm. At Table 3's means that gives a ΔRV55 of −0.12, and per mm 4.39,
+#   where Table 2 has 4.5. So it is 2.3 per cm.
+# - Table 7 labels the normalized volumes cc. They are percentages, as in Table 3.
+# - Section 3.B gives Pre-RV55 Model 2 other predictors. Table 7's reproduce its standard errors.
+COEFFICIENTS: dict[str, dict[Quantity, tuple[float, Values]]] = {
+    "model_2": {
+        "pre_rv55_pct": (0.67, {"overlap_pct": 1.37, "ctv_pct": 0.009}),
+        "delta_rv55_pct": (0.73, {"overlap_pct": 1.10}),
+    },
+    "model_1": {
+        "pre_rv55_pct": (-0.45, {"overlap_pct": 1.19, "ctv_pct": 0.012, "inverse_distance_cubed": 13.88}),
+        "delta_rv55_pct": (-4.26, {"overlap_pct": 1.25, "distance_cm": 2.3, "rectum_cc": -0.0077}),
+    },
+}
+# Table 8: R², predicted R², MAE and %MAE. Table 6 has an MAE of 1.27 for ΔRV55 Model 1.
 FIGURES = {
     "model_2": {"pre_rv55_pct": (0.87, 0.79, 1.35, 10.65), "delta_rv55_pct": (0.81, 0.76, 0.96, 9.60)},
     "model_1": {"pre_rv55_pct": (0.88, 0.76, 1.48, 11.62), "delta_rv55_pct": (0.83, 0.63, 1.29, 12.90)},
 }
 
-# Worked from the printed equations, independently of the code that they check.
-CHECKS = (
-    ({"rectum_cc": 79.2, "ctv_cc": 39.9, "overlap_cc": 2.4}, (5.27, 4.06)),
-    ({"rectum_cc": 100, "ctv_cc": 40, "overlap_cc": 1.0}, (2.40, 1.83)),
-    ({"rectum_cc": 100, "ctv_cc": 40, "overlap_cc": 2.0}, (3.77, 2.93)),
-    ({"rectum_cc": 60, "ctv_cc": 45, "overlap_cc": 4.5}, (11.62, 8.98)),
-    ({"variant": 1, "rectum_cc": 100, "ctv_cc": 50, "overlap_cc": 4.0, "distance_cm": 2.0}, (6.645, 4.57)),
-)
+# 4. Discussion: the flowchart of Figure 5. The nomograms of Figures 3 and 4 draw Model 2's equations.
+
+OMEGA1_PCT, OMEGA2_PCT = 3.0, 3.5
+OMEGAS: dict[Quantity, str] = {"pre_rv55_pct": "ω1", "delta_rv55_pct": "ω2"}
+Step = Literal["omega1", "omega2"]
+
+
+def reaches(value_pct: float, limit_pct: float) -> bool:
+    """Whether a value is at least its limit, allowing for binary rounding."""
+    return value_pct >= limit_pct - 1e-9
+
+
+def stopped_at(
+    pre_rv55_pct: float, delta_rv55_pct: float, omega1_pct: float, omega2_pct: float
+) -> Step | None:
+    """The step that takes the patient out of the implant pool. None means that a spacer is advised."""
+    if not reaches(pre_rv55_pct, omega1_pct):
+        return "omega1"
+    if not reaches(delta_rv55_pct, omega2_pct):
+        return "omega2"
+    return None
+
+
+def target_pct(pre_rv55_pct: float, delta_rv55_pct: float) -> float | None:
+    """Ours: the V55Gy to plan for after the implant. There is none if the reduction exceeds what there is."""
+    return max(pre_rv55_pct - delta_rv55_pct, 0.0) if reaches(pre_rv55_pct, delta_rv55_pct) else None

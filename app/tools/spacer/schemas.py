@@ -7,9 +7,16 @@ from pydantic import field_validator, model_validator
 from app.errors import InputError
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.contract.mapping import CaseInputs
+from app.toolkit.contract.regimen import Regimen
 from app.toolkit.contract.results import Interval, Result
-from app.tools.spacer.method.equations import Quantity
-from app.tools.spacer.method.flowchart import Step
+from app.tools.spacer.paper import (
+    OMEGA1_PCT,
+    OMEGA2_PCT,
+    PredictorName,
+    Quantity,
+    Step,
+    predictor_values,
+)
 
 # The limits are far outside any patient, and catch a value in the wrong unit.
 _MEASUREMENTS: dict[str, dict[str, Any]] = {
@@ -57,7 +64,7 @@ def measurement(name: str, default: Any = ...) -> Any:
     return entry(default=default, **_MEASUREMENTS[name])
 
 
-def check_parts_of_rectum(values: Any) -> None:
+def _check_parts_of_rectum(values: Any) -> None:
     for name in ("overlap_cc", "wall_cc"):
         part_cc = getattr(values, name)
         if None not in (part_cc, values.rectum_cc) and part_cc > values.rectum_cc:
@@ -67,6 +74,8 @@ def check_parts_of_rectum(values: Any) -> None:
 
 
 class Measurements(Inputs):
+    """What is measured on the scan before the implant."""
+
     rectum_cc: float = measurement("rectum_cc")
     ctv_cc: float = measurement("ctv_cc")
     overlap_cc: float = measurement("overlap_cc")
@@ -75,14 +84,18 @@ class Measurements(Inputs):
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
-        check_parts_of_rectum(self)
+        _check_parts_of_rectum(self)
         return self
+
+    @property
+    def predictors(self) -> dict[PredictorName, float]:
+        return predictor_values(self.rectum_cc, self.ctv_cc, self.overlap_cc, self.wall_cc, self.distance_cm)
 
 
 class StructureChoices(CaseInputs):
     rectum: str | None = entry("Rectum", None, max_length=200)
     ctv: str | None = entry("CTV", None, max_length=200)
-    ptv: str | None = entry("PTV", None, max_length=200)
+    ptv: str | None = entry("PTV", None, hint="Or (none), to build it from the CTV.", max_length=200)
 
 
 class VariantChoice(Inputs):
@@ -94,7 +107,20 @@ class VariantChoice(Inputs):
         return int(value) if value in ("1", "2") and isinstance(value, str) else value
 
 
-class AssessmentInputs(VariantChoice, StructureChoices):
+class TreatmentInputs(Inputs):
+    """How a patient or a cohort is planned."""
+
+    prescription_gy: float | None = entry("Prescription", None, unit="Gy", gt=0, le=200)
+    fractions: int | None = entry("Fractions", None, ge=1, le=100)
+    margin_mm: float | None = entry("PTV margin", None, unit="mm", ge=0, le=30)
+    posterior_margin_mm: float | None = entry("Posterior margin", None, unit="mm", ge=0, le=30)
+
+    @property
+    def regimen(self) -> Regimen:
+        return Regimen(self.prescription_gy, self.fractions)
+
+
+class AssessmentInputs(TreatmentInputs, VariantChoice, StructureChoices):
     """Either three volumes, or a case to measure them in."""
 
     rectum_cc: float | None = measurement("rectum_cc", None)
@@ -102,15 +128,11 @@ class AssessmentInputs(VariantChoice, StructureChoices):
     overlap_cc: float | None = measurement("overlap_cc", None)
     wall_cc: float | None = measurement("wall_cc", None)
     distance_cm: float | None = measurement("distance_cm", None)
-    prescription_gy: float | None = entry("Prescription", None, unit="Gy", gt=0, le=200)
-    fractions: int | None = entry("Fractions", None, ge=1, le=100)
-    margin_mm: float | None = entry("PTV margin", None, unit="mm", ge=0, le=30)
-    posterior_margin_mm: float | None = entry("Posterior margin", None, unit="mm", ge=0, le=30)
     spacer_present: bool | None = entry("Spacer already in place", None)
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
-        check_parts_of_rectum(self)
+        _check_parts_of_rectum(self)
         return self
 
 
@@ -119,7 +141,7 @@ class Limits(Inputs):
 
     omega1_pct: float = entry(
         "ω1: least Pre-RV55",
-        3.0,
+        OMEGA1_PCT,
         unit="%",
         hint="Below this rectal V55Gy without a spacer, none is advised. The paper proposes 3.",
         ge=0,
@@ -127,9 +149,9 @@ class Limits(Inputs):
     )
     omega2_pct: float = entry(
         "ω2: least ΔRV55",
-        3.5,
+        OMEGA2_PCT,
         unit="%",
-        hint="Below this fall in rectal V55Gy, no spacer is advised. The paper proposes 3.5.",
+        hint="Below this reduction in rectal V55Gy, no spacer is advised. The paper proposes 3.5.",
         ge=0,
         le=30,
     )
@@ -139,7 +161,7 @@ class Limits(Inputs):
 
 
 class Assessment(Result):
-    """Where the model doesn't apply, it predicts nothing, and `reason` says why."""
+    """The advice on a spacer. Where the model doesn't apply, it predicts nothing, and `reason` says why."""
 
     decision: Literal["spacer", "no_spacer", "not_applicable"]
     reason: str

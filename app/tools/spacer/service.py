@@ -4,17 +4,15 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from app.errors import InputError
-from app.notices import Notice
+from app.notices import Notice, report
 from app.toolkit.contract.analysis import Answer, Context
 from app.toolkit.contract.mapping import StructureNeed
 from app.toolkit.models.model_file import ModelFile
-from app.tools.spacer.display.equation_text import beside_limit
-from app.tools.spacer.display.result import present
-from app.tools.spacer.method import applicability, flowchart
-from app.tools.spacer.method.equations import SpacerParameters, Variant
-from app.tools.spacer.method.patient_facts import PatientFacts, typed_facts
-from app.tools.spacer.method.predictors import predictor_values
+from app.tools.spacer import paper
+from app.tools.spacer.display.result import present, reason
+from app.tools.spacer.method import applicability
+from app.tools.spacer.method.equations import SpacerParameters
+from app.tools.spacer.method.facts import PatientFacts, case_facts, typed_facts
 from app.tools.spacer.schemas import Assessment, AssessmentInputs, Limits
 
 CHOICES = {"spacer": "Implant a spacer", "no_spacer": "No spacer"}
@@ -34,31 +32,22 @@ def structure_needs(model: ModelFile[Any] | None = None) -> Sequence[StructureNe
     )
 
 
-def choose_variant(parameters: SpacerParameters, asked: int | None) -> tuple[int, Variant]:
-    variants, default = parameters.variants, parameters.default_variant
-    number = default if asked is None else asked
-    if number not in variants:
-        cause = f"The model in use has no Model {number} variant."
-        raise InputError(cause, f"Use its Model {default}.", field="variant")
-    return number, variants[number]
-
-
 def run(inputs: AssessmentInputs, context: Context) -> Answer:
     assert context.model is not None
     parameters: SpacerParameters = context.model.parameters
-    number, variant = choose_variant(parameters, inputs.variant)
+    number, variant = parameters.variant(inputs.variant)
     if context.case is None:
         facts = typed_facts(inputs, variant)
     else:
-        from app.tools.spacer.method.case_facts import case_facts
-
         facts = case_facts(inputs, context.case, parameters.treatment, variant)
+    if inputs.distance_cm is not None and "distance_cm" not in variant.reads:
+        message = "A distance was entered, but this variant of the model doesn't use it."
+        report(Notice(code="distance_unused", message=message, severity="note"))
     limits = context.policy or Limits()
     result = assess(facts, parameters, number, limits)
     advice = result.decision if result.decision in CHOICES else None
-    return Answer(
-        result, partial(present, result, facts, context.model, limits), choices=CHOICES, advice=advice
-    )
+    shown = partial(present, result, facts, context.model, limits)
+    return Answer(result, shown, choices=CHOICES, advice=advice)
 
 
 def assess(facts: PatientFacts, parameters: SpacerParameters, number: int, limits: Limits) -> Assessment:
@@ -74,24 +63,22 @@ def assess(facts: PatientFacts, parameters: SpacerParameters, number: int, limit
         margins_mm=facts.margins_mm or None,
     )
     overlap_cc = facts.measurements.overlap_cc
-    if obstacles := list(
-        applicability.obstacles(treatment, facts.regimen, overlap_cc, facts.spacer_evidence)
-    ):
-        warnings = (*obstacles, *facts.notices)
-        return given(decision="not_applicable", reason=obstacles[0].message, warnings=warnings)
+    obstacles = tuple(applicability.obstacles(treatment, facts.regimen, overlap_cc, facts.spacer_evidence))
+    if obstacles:
+        return given(decision="not_applicable", reason=obstacles[0].message, warnings=obstacles)
 
-    values = predictor_values(facts.measurements)
+    values = facts.measurements.predictors
     pre, delta = variant.pre_rv55_pct.predict(values), variant.delta_rv55_pct.predict(values)
     pre_pct, delta_pct = pre.interval(), delta.interval()
-    step = flowchart.stopped_at(pre_pct.value, delta_pct.value, limits.omega1_pct, limits.omega2_pct)
-    target_pct = flowchart.target_pct(pre_pct.value, delta_pct.value)
+    step = paper.stopped_at(pre_pct.value, delta_pct.value, limits.omega1_pct, limits.omega2_pct)
+    target_pct = paper.target_pct(pre_pct.value, delta_pct.value)
     extrapolations = [
-        *applicability.outside_ranges(parameters.fitted_ranges, variant, values),
-        *applicability.other_margins(treatment, facts.margins_mm, facts.slice_mm),
+        *applicability.outside_ranges(parameters, variant, values),
+        *applicability.other_margins(treatment, facts.margins_mm, facts.contours),
     ]
     return given(
         decision="no_spacer" if step else "spacer",
-        reason=_reason(step, pre_pct.value, delta_pct.value, target_pct, limits),
+        reason=reason(step, pre_pct.value, delta_pct.value, target_pct, limits),
         stopped_at=step,
         extrapolation=bool(extrapolations),
         pre_rv55_pct=pre_pct,
@@ -102,23 +89,6 @@ def assess(facts: PatientFacts, parameters: SpacerParameters, number: int, limit
         warnings=(
             *extrapolations,
             *([_DISAGREE] if target_pct is None else []),
-            *facts.notices,
-            *applicability.assumptions(treatment, facts.regimen),
+            *applicability.assumptions(parameters, facts.regimen),
         ),
     )
-
-
-def _reason(
-    step: flowchart.Step | None, pre_pct: float, delta_pct: float, target_pct: float | None, limits: Limits
-) -> str:
-    pre, delta = beside_limit(pre_pct, limits.omega1_pct), beside_limit(delta_pct, limits.omega2_pct)
-    if step == "omega1":
-        return f"Rectal V55Gy is expected to be {pre}% without one, below the {limits.omega1_pct:g}% limit."
-    if step == "omega2":
-        return (
-            f"Rectal V55Gy is expected to fall by only {delta} points from {pre}%, "
-            f"short of the {limits.omega2_pct:g} required."
-        )
-    if target_pct is None:
-        return f"Rectal V55Gy is expected to be {pre}% without one, and its expected fall also passes."
-    return f"Rectal V55Gy is expected to fall from {pre}% to {target_pct:.1f}%."

@@ -5,17 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from app.dosimetry.geometry.structure import Structure
 from app.formats.dicom.writing import new_uid, plan_file, structure_set_file
 from app.formats.patient import Patient
 from app.formats.tables.csv_export import write_csv
 from app.toolkit.contract.demo_kit import DemoKit, Example, write_zip
-from app.tools.spacer.method.contours import build_ptv
-from app.tools.spacer.paper import published_parameters
+from app.tools.spacer.method.equations import PUBLISHED
+from app.tools.spacer.paper import Floats, build_ptv
 
-Floats = NDArray[np.float64]
 _SLICES_MM = np.arange(-60, 80.1, 2.0)
 _ANGLES = np.linspace(0, 2 * np.pi, 72, endpoint=False)
 _SCAN_DATE = "2026-03-02"
@@ -54,7 +52,7 @@ def structures(pelvis: Pelvis, with_ptv: bool = True) -> list[Structure]:
     rectum = _stack("Rectum", front_mm + radius_mm, 1.15 * radius_mm, radius_mm, flat=-0.15)
     bulb = _dome(21.5 * size + 26, 27)
     bladder = _stack("Bladder", np.full(len(z_mm), -14.0), 38 * bulb, 33 * bulb)
-    ptv = [build_ptv(ctv, published_parameters().treatment).renamed("PTV_Prostate")] if with_ptv else []
+    ptv = [build_ptv(ctv, PUBLISHED.treatment.margins_mm).renamed("PTV_Prostate")] if with_ptv else []
     return [ctv, *ptv, rectum, bladder]
 
 
@@ -142,8 +140,8 @@ def draw_cohort(count: int, seed: int, practice: Practice = AS_PUBLISHED) -> dic
 def cohort_csv(columns: Mapping[str, Floats]) -> bytes:
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     return write_csv(
-        ["patient_id", *columns, "simulated"],
-        [[f"SIM-SPACER-{number:03d}", *row, "yes"] for number, row in enumerate(rows, 1)],
+        ["patient_id", *columns, "prescription_gy", "fractions", "simulated"],
+        [[f"SIM-SPACER-{number:03d}", *row, 60, 20, "yes"] for number, row in enumerate(rows, 1)],
     )
 
 

@@ -2,12 +2,27 @@
 
 from dataclasses import replace
 
+from app.toolkit.contract.analysis import Analysis
 from app.toolkit.contract.tool import Tool
-from app.tools.spacer.assessment import ASSESSMENT
+from app.toolkit.models.trainer import Extraction, Trainer
 from app.tools.spacer.model import KIND
-from app.tools.spacer.schemas import Limits
-from app.tools.spacer.training.manual_entry import MANUAL_ENTRY
-from app.tools.spacer.training.rows import TRAINER
+from app.tools.spacer.outcome import OUTCOME
+from app.tools.spacer.schemas import Assessment, AssessmentInputs, Limits
+from app.tools.spacer.service import run, structure_needs
+from app.tools.spacer.training.fit import score, train
+from app.tools.spacer.training.rows import CohortRow, ExtractionOptions, TrainingOptions, extract
+from app.tools.spacer.training.typed_model import MANUAL_ENTRY
+
+ASSESSMENT = Analysis(
+    kind="spacer.assessment",
+    title="Spacer assessment",
+    page="/spacer",
+    inputs=AssessmentInputs,
+    result=Assessment,
+    run=run,
+    structures=structure_needs,
+    outcome=OUTCOME,
+)
 
 TOOL = Tool(
     name="spacer",
@@ -16,7 +31,9 @@ TOOL = Tool(
     summary="From a structure set or three volumes: rectal V55Gy with and without a spacer, and the advice.",
     analyses=(ASSESSMENT,),
     model=replace(KIND, manual_entry=MANUAL_ENTRY),
-    trainer=TRAINER,
+    trainer=Trainer(
+        CohortRow, TrainingOptions, train, score, CohortRow, extraction=Extraction(ExtractionOptions, extract)
+    ),
     policy=Limits,
     cohort_links=(("Explore the cut-offs", "/spacer/cohorts/{cohort_id}/cutoffs"),),
 )

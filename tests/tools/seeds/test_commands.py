@@ -117,3 +117,44 @@ def test_the_demos_cohort_trains_a_simulated_model(tmp_path):
     words = "--out", tmp_path / "model.json", "--no-compare-algorithms", "--json"
     (report,) = foredose("seeds", "train", tmp_path / name, *words).lines
     assert (report["patients"], report["origin"], report["import_notes"]) == (409, "simulated", [])
+
+
+def train_on(folder, header, cells):
+    """Train on 20 implants. `cells` gives the columns after the volume."""
+    (folder / "table.csv").write_text(
+        f"Volume,{header}\n" + "\n".join(f"{v},{cells(v)}" for v in range(30, 50))
+    )
+    words = "--out", folder / "model.json", "--no-compare-algorithms", "--json"
+    return foredose("seeds", "train", folder / "table.csv", *words)
+
+
+@pytest.mark.parametrize("heading", ["Rx (Gy)", "Prescribed dose", "Rx", "Prescription [Gy]"])
+def test_a_prescription_column_labels_the_model_and_two_are_never_pooled(tmp_path, heading):
+    assert (
+        "110, 145 Gy"
+        in train_on(tmp_path, f"St,{heading}", lambda v: f"{v + 25},{110 if v % 2 else 145}").err
+    )
+    assert train_on(tmp_path, f"St,{heading}", lambda v: f"{v + 25 + v % 3},145").code == 0
+    assert json.loads((tmp_path / "model.json").read_text())["conditions"]["Prescription"] == "145 Gy"
+
+
+@pytest.mark.parametrize("heading", ["Seeds ordered", "Seeds (ordered)", "Number of seeds ordered"])
+def test_seeds_ordered_are_not_taken_as_seeds_implanted(tmp_path, heading):
+    assert "No column was found for Seeds implanted" in train_on(tmp_path, heading, lambda v: v + 40).err
+
+
+def test_loosely_named_columns_are_remarked_on(tmp_path):
+    (report,) = train_on(
+        tmp_path, "Seeds,Patient", lambda v: f"{v + 25 + v % 3},Mr {chr(v + 35)} Smith"
+    ).lines
+    notes = " ".join(report["import_notes"])
+    assert "“Seeds”" in notes and "name" in notes
+
+
+@pytest.mark.parametrize(
+    "name", ["whole", "alternate_slices", "undrawn_slices", "beside_finer_roi", "tilted"]
+)
+def test_an_untidy_contour_gives_the_tidy_ones_order(shared_data, name):
+    (line,) = foredose("seeds", "order", shared_data / "untidy" / f"prostate_{name}.dcm", "--json").lines
+    assert line["volume_cc"] == pytest.approx(50.8, rel=0.03)
+    assert (line["recommended_order"], line["strength_u"]) == (76, 0.690)

@@ -1,7 +1,8 @@
 """The order from the published abacus, against the paper's table and values worked by hand."""
 
 import math
-from datetime import date
+import re
+from datetime import date, datetime, timedelta
 
 import pytest
 from hypothesis import given
@@ -238,3 +239,38 @@ def test_the_published_model_passes_its_checks_and_its_card_says_what_is_derived
     assert "0.7041" in card["Derived, and not in the paper"].blocks[0].paragraphs[0]
     table = card["Orders at 5% risk"].blocks[1]
     assert table.rows[0] == ("20", "0.506 U (0.398 mCi)", "53.0", "57 (18%)", "61 (4.5%)")
+
+
+def test_the_published_file_never_changes():
+    assert published().sha256() == "bb551cbc0411103e7d2bb7f34f4e40503c7b4c9b2279f334214af5f0e8f7427a"
+
+
+@pytest.mark.parametrize(
+    ("values", "stated"),
+    [
+        ({}, "0.633 U, as at the implant date"),
+        ({"implant_date": "2099-02-15"}, "0.633 U, as at 2099-02-15"),
+        # 0.633 × 2^(14 / 59.4)
+        ({"implant_date": "2099-02-15", "reference_date": "2099-02-01"}, "0.745 U, as at 2099-02-01"),
+        (
+            {"implant_date": "2099-02-15", "reference_date": "2099-02-01", "reference_strength_u": 0.7},
+            "0.700 U, as at 2099-02-01",
+        ),
+    ],
+)
+def test_one_strength_to_order_is_stated_with_its_date(values, stated):
+    given = answer(volume_cc=45, **values)
+    shown = given.present()
+    assert stated in shown.headline
+    assert given.choices["recommended"].endswith(stated) and given.choices["published"].endswith(stated)
+    sheet = shown.sections[0]
+    assert re.sub(r" \(.*\)", "", dict(sheet.blocks[0].items)["Strength to order"]) == stated
+    seen = shown.headline + str(shown.numbers) + str(sheet)
+    assert set(re.findall(r"\b0\.\d{3}(?= U|', unit='U)", seen)) == {stated[:5]}
+    assert f"{given.result.order_strength_u:.3f}" == stated[:5]
+
+
+@pytest.mark.parametrize(("days", "cautioned"), [(-365, True), (-2, True), (0, False), (30, False)])
+def test_an_implant_date_in_the_past_is_cautioned(days, cautioned):
+    day = datetime.now().astimezone().date() + timedelta(days)
+    assert ("implant_date_past" in codes(order(volume_cc=45, implant_date=day))) == cautioned

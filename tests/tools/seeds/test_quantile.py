@@ -214,3 +214,32 @@ def test_scoring_the_published_model_by_hand():
     pairs = (45, 66), (45, 80), (90, 100)
     rows = [ImplantRow(volume_cc=volume_cc, implanted_seeds=seeds) for volume_cc, seeds in pairs]
     assert list(TOOL.trainer.score(TOOL.model.published(), rows).values()) == pytest.approx([2, 50, 5, 7, 5])
+
+
+def test_a_cohort_with_no_prescription_gives_a_model_that_claims_none():
+    model = trained(rows_of(60))
+    assert (model.parameters.prescription_gy, model.conditions["Prescription"]) == (None, "Not recorded")
+    result, codes = order(model, volume_cc=42)
+    assert (result.prescription_gy, codes) == (None, ["prescription_unknown"])
+    assert result.recommended_order == pytest.approx(72, abs=3)
+    count = SeedCount(received_seeds=72, implanted_seeds=64, returned_seeds=8)
+    assert "prescription_gy" not in review({}, result.model_dump(), count).row
+    for stated_gy in (110, 160):
+        result, codes = order(model, volume_cc=42, prescription_gy=stated_gy)
+        assert (result.recommended_order, codes) == (None, ["other_prescription"])
+
+
+def test_a_gap_in_the_prescriptions_is_asked_about():
+    rows = rows_of(30)
+    rows[:20] = [row | {"prescription_gy": 145} for row in rows[:20]]
+    with pytest.raises(InputError, match="10 of 30 implants have no prescription"):
+        trained(rows)
+    assert trained(rows, prescription_gy=145).parameters.prescription_gy == 145
+
+
+def test_a_model_of_counts_alone_gives_no_count_for_other_seeds():
+    model = trained(rows_of(120, Practice(strength_u=0.5), COUNTS_ALONE), prescription_gy=160)
+    dates = {"reference_date": "2099-02-01", "implant_date": "2099-02-15"}
+    for values in ({"strength_u": 0.4}, {"reference_strength_u": 0.5, **dates}):
+        result, codes = order(model, volume_cc=50, **values)
+        assert (result.recommended_order, codes) == (None, ["other_strength"])

@@ -1,14 +1,18 @@
 """The seed order through the API and the pages."""
 
 import math
+import re
 
 import pytest
 
+from app.tools.seeds.schemas import OrderResult
 from app.tools.seeds.simulate import DEMO, implants, prostate_file
 from tests.support.browser import assert_accessible
+from tests.support.commands import foredose
 from tests.support.jobs import run_jobs
 from tests.support.web import text_of
 
+HEADLINE = re.compile(r"Order \d+ seeds .*? as at [\d-]+")
 COUNT = {"received_seeds": 80, "implanted_seeds": 66, "assayed_seeds": 5, "returned_seeds": 9}
 
 
@@ -43,6 +47,38 @@ def test_an_uploaded_contour_gives_its_volume(api):
     record = post(client, "/seeds/orders", json={"case_id": case["id"]})
     assert record["volume_cc"] == pytest.approx(4 / 3 * math.pi * 2.4 * 1.7 * 2.1, abs=0.06)
     assert (record["mapping"], record["simulated"]) == ({"prostate": ["Prostate"]}, True)
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+def test_the_command_the_page_and_the_api_agree(api, pages, tmp_path, from_file):
+    client, paths, case = api("oncologist"), [], {}
+    values = {"cartridge_size": 10, "reference_date": "2020-02-01", "implant_date": "2020-02-15"}
+    if from_file:
+        paths = [tmp_path / "RS.dcm"]
+        paths[0].write_bytes(prostate_file((24, 17, 21)))
+        (stored,) = post(client, "/cases", files={"files": ("RS.dcm", paths[0].read_bytes())})["cases"]
+        case = {"case_id": stored["id"]}
+    values |= {"prostate": "Prostate"} if from_file else {"volume_cc": 45}
+    options = [f"--{name.replace('_', '-')}={value}" for name, value in values.items()]
+    (line,) = foredose("seeds", "order", *paths, *options, "--json").lines
+    record = post(client, "/seeds/orders", json=values | case)
+    keys = OrderResult.model_fields
+    assert {key: record[key] for key in keys} == {key: line[key] for key in keys}
+    page = text_of(pages("planner").submit("/seeds", {name: str(v) for name, v in (values | case).items()}))
+    assert foredose("seeds", "order", *paths, *options).out.count(HEADLINE.search(page)[0]) == 1
+    assert all(notice["message"] in page for notice in line["warnings"])
+
+
+def test_the_signed_pdf_orders_the_strength_on_the_sheet(api):
+    client = api("oncologist")
+    dates = {"reference_date": "2099-02-01", "implant_date": "2099-02-15"}
+    record = post(
+        client, "/seeds/orders", json={"volume_cc": 45, "patient_id": "A1", "patient_name": "B"} | dates
+    )
+    post(client, f"/records/{record['id']}/decision", json={"choice": "recommended"})
+    text = " ".join(pdf_text(client.get(f"/api/v1/records/{record['id']}/report.pdf").content).split())
+    assert "Place the recommended order: 76 seeds of 0.745 U, as at 2099-02-01" in text
+    assert "seeds of 0.633" not in text
 
 
 def test_the_demos_examples_are_valid(api):

@@ -3,11 +3,10 @@ import pytest
 from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.inputs import validate
 from app.toolkit.models.training import train
-from app.tools.spacer.assessment import ASSESSMENT
 from app.tools.spacer.model import published_model
 from app.tools.spacer.schemas import Limits
 from app.tools.spacer.simulate import draw_cohort
-from app.tools.spacer.tool import TOOL
+from app.tools.spacer.tool import ASSESSMENT, TOOL
 from app.tools.spacer.training.rows import TrainingOptions
 from tests.support.spacer_r import cohort_rows
 

@@ -150,18 +150,35 @@ def test_an_entered_regimen_is_cautioned_against_each_of_several_plans(assess, b
     assert "36.25 Gy in 5" in caution and "78 Gy in 39" in caution
 
 
-@pytest.mark.parametrize(
-    ("dose_gy", "counts", "decision"),
-    [(60, (15, 5), "spacer"), (60, (20, 5), "not_applicable"), (None, (20, 19), "not_applicable")],
-)
-def test_fraction_groups_add_up(assess, boxes, dose_gy, counts, decision):
+def with_groups(boxes, dose_gy, counts):
     plan, file = pydicom.dcmread(io.BytesIO(planned(boxes, dose_gy, counts[0]))), io.BytesIO()
     boost = copy.deepcopy(plan.FractionGroupSequence[0])
     boost.FractionGroupNumber, boost.NumberOfFractionsPlanned = 2, counts[1]
     plan.FractionGroupSequence.append(boost)
     plan.save_as(file)
-    result = assess(case=case_of(boxes, file.getvalue())).result
-    assert (result.decision, result.fractions) == (decision, sum(counts))
+    return case_of(boxes, file.getvalue())
+
+
+@pytest.mark.parametrize(("dose_gy", "counts"), [(60, (15, 5)), (60, (20, 5)), (None, (20, 19))])
+def test_fraction_groups_that_could_be_20_fractions_are_asked_about(assess, boxes, dose_gy, counts):
+    case = with_groups(boxes, dose_gy, counts)
+    with pytest.raises(AmbiguousError, match="follow each other or share days") as question:
+        assess(case=case)
+    assert question.value.field == "fractions"
+    assert assess(case=case, fractions=20).result.decision == "spacer"
+    in_turn = assess(case=case, fractions=sum(counts)).result
+    assert in_turn.decision == ("spacer" if sum(counts) == 20 else "not_applicable")
+
+
+def test_fraction_groups_that_cannot_be_20_fractions_are_not_applicable(assess, boxes):
+    result = assess(case=with_groups(boxes, None, (23, 16))).result
+    assert (result.decision, result.fractions) == ("not_applicable", None)
+    assert "fraction groups of 23 + 16" in result.reason
+
+
+def test_a_ptv_that_is_no_larger_than_the_ctv_is_refused(assess, boxes):
+    with pytest.raises(InputError, match="no larger than the CTV"):
+        assess(case=case_of(boxes), ctv="PTV", ptv="CTV")
 
 
 def test_an_entered_distance_replaces_the_measured_one(assess, boxes):
@@ -208,6 +225,27 @@ def test_a_cohort_row_comes_from_the_plans_before_and_after(marks, later):
     row = extract(case_of(*files), ExtractionOptions(), {})
     assert (row.pre_rv55_pct, row.post_rv55_pct) == pytest.approx((100 * 6 / 30, 100 * 1.5 / 30), abs=0.15)
     assert row.overlap_cc == pytest.approx(3.96)
+
+
+def test_a_cohort_row_has_its_plans_regimen():
+    files = [
+        file for date in ("2026-03-02", "2026-03-09") for file in scan(RECTUM, date=date, regimen=(78, 39))
+    ]
+    row = extract(case_of(*files), ExtractionOptions(), {})
+    assert (row.prescription_gy, row.fractions) == (78, 39)
+    with pytest.raises(InputError, match="78 Gy in 39 fractions, and not 60 Gy"):
+        extract(case_of(*files), ExtractionOptions(prescription_gy=60), {})
+
+
+def test_an_effective_dose_gives_no_v55_until_it_is_said_to_be_rbe_weighted():
+    *files, dose = *scan(RECTUM, date="2026-03-09"), *scan(RECTUM, date="2026-03-02")
+    dataset, file = pydicom.dcmread(io.BytesIO(dose)), io.BytesIO()
+    dataset.DoseType = "EFFECTIVE"
+    dataset.save_as(file)
+    case = case_of(*files, file.getvalue())
+    with pytest.raises(InputError, match="effective dose"):
+        extract(case, ExtractionOptions(), {})
+    assert extract(case, ExtractionOptions(rbe_weighted=True), {}).pre_rv55_pct == pytest.approx(20, abs=0.15)
 
 
 def test_patients_who_do_not_fit_a_cohort_are_left_out_with_the_reason():

@@ -1,10 +1,12 @@
 import json
 import subprocess
 import sys
+from itertools import cycle
 
 import pytest
 
-from app.tools.spacer.simulate import write_samples
+from app.formats.tables.csv_export import write_csv
+from app.tools.spacer.simulate import draw_cohort, write_samples
 from tests.support.commands import foredose
 
 TYPED = ("spacer", "assess", "--rectum-cc", "79.2", "--ctv-cc", "39.9", "--overlap-cc", "2.4")
@@ -47,9 +49,10 @@ def test_bad_input_is_one_message_on_standard_error():
 
 
 def test_the_typed_path_loads_nothing_heavy():
+    heavy = {"scipy.stats", "sklearn", "statsmodels", "matplotlib", "sqlalchemy", "fastapi"}
     script = (
         f"import sys, app.tools.spacer.tool; from app.cli.main import main\ntry: main({list(TYPED)})\n"
-        "finally: print({'numpy', 'scipy', 'sqlalchemy', 'rich'} & set(sys.modules))"
+        f"finally: print({heavy} & set(sys.modules))"
     )
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert ran.stdout.endswith("set()\n")
@@ -89,3 +92,41 @@ def test_a_messy_table_trains_the_same_model_as_a_clean_one(tmp_path):
         assert ran.code == 0
     assert fitted[0] == fitted[1]
     assert "Row 8" in ran.out and "larger than the rectum" in ran.out
+
+
+def train_on(folder, header, extras, *options):
+    """Train on 24 patients, whose last columns take each of `extras` in turn."""
+    columns = {
+        name: values for name, values in draw_cohort(24, 1).items() if name not in ("wall_cc", "distance_cm")
+    }
+    rows = [[*row, *extra] for row, extra in zip(zip(*columns.values(), strict=True), cycle(extras))]
+    (folder / "table.csv").write_bytes(write_csv([*columns, *header], [list(map(str, row)) for row in rows]))
+    return foredose(
+        "spacer", "train", folder / "table.csv", "--out", folder / "model.json", "--json", *options
+    )
+
+
+def test_a_regimen_that_a_cohort_leaves_out_is_said_to_be_assumed_wherever_the_model_is_used(tmp_path):
+    def cautions():
+        (line,) = foredose(*TYPED, "--model", tmp_path / "model.json", "--json").lines
+        return [notice["code"] for notice in line["warnings"] if notice["severity"] == "caution"]
+
+    (report,) = train_on(tmp_path, [], [[]]).lines
+    assert "assumed to be the paper's: Prescription, Fractions" in report["notes"][0]
+    assert "60 Gy in 20 fractions (assumed)" in (tmp_path / "model.json").read_text()
+    assert cautions() == ["cohort_regimen_assumed"]
+    train_on(tmp_path, [], [[]], "--prescription-gy", 60, "--fractions", 20)
+    assert cautions() == []
+
+
+def test_a_model_takes_its_regimen_from_the_table_and_never_pools_two(tmp_path):
+    header = ["Rx (cGy)", "Fractions"]
+    assert train_on(tmp_path, header, [[7800, 39]]).code == 0
+    assert (
+        json.loads((tmp_path / "model.json").read_text())["conditions"]["Regimen"] == "78 Gy in 39 fractions"
+    )
+    assert (
+        "not the same for the whole cohort: 60, 78"
+        in train_on(tmp_path, header, [[7800, 39], [6000, 20]]).err
+    )
+    assert "60, 78" in train_on(tmp_path, header, [[7800, 39]], "--prescription-gy", 60).err

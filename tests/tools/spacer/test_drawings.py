@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.tools.spacer.display.nomogram_drawing import nomogram_drawing
+from app.tools.spacer.display.nomogram import nomogram_drawing
 from app.tools.spacer.method.equations import Equation, SpacerParameters, Variant
-from app.tools.spacer.method.predictors import PREDICTORS
 from app.tools.spacer.model import published_model
+from app.tools.spacer.paper import PREDICTORS
 
 PARAMETERS = published_model().parameters
 

@@ -1,5 +1,7 @@
 """The published models against the paper's tables, and the values worked from them."""
 
+import math
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,7 +10,7 @@ from scipy import stats
 from app.errors import InputError
 from app.toolkit.contract.inputs import problems_of
 from app.toolkit.models.model_file import load_model
-from app.tools.spacer.method.student import t_975, t_cdf
+from app.tools.spacer.method.equations import Prediction
 from app.tools.spacer.model import KIND, published_model
 
 PARAMETERS = published_model().parameters
@@ -94,8 +96,9 @@ def test_model_1_gives_no_target_where_its_equations_disagree(assess):
 @given(st.floats(-60, 60), st.integers(1, 3000) | st.none())
 def test_students_t_matches_scipy(t, df):
     distribution = stats.t(df) if df else stats.norm()
-    assert t_cdf(t, df) == pytest.approx(distribution.cdf(t), abs=1e-9)
-    assert t_975(df) == pytest.approx(distribution.ppf(0.975), abs=1e-9)
+    prediction = Prediction(t, 1, df or math.inf)
+    assert prediction.chance_of_reaching(0) == pytest.approx(distribution.cdf(t), abs=1e-9)
+    assert prediction.half_width == pytest.approx(distribution.ppf(0.975), abs=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -144,10 +147,10 @@ def test_an_unstated_regimen_is_said_to_be_assumed(assess):
     ("volumes_cc", "values", "words"),
     [
         ((100, 40, 10.5), {}, "Rectum in PTV is 10.5%"),
-        ((100, 40, 0.1), {}, "Rectum in PTV is 0.1%"),
-        ((100, 19, 3), {}, "Normalised CTV is 19%"),
-        ((150, 40, 3), {}, "Rectal volume is 150 cc"),
-        ((100, 40, 3), {"variant": 1, "distance_cm": 1.7}, "Wall to CTV is 1.7 cm"),
+        ((100, 40, 0.1), {}, "Rectum in PTV is 0.10%"),
+        ((100, 19, 3), {}, "Normalised CTV is 19.0%"),
+        ((150, 40, 3), {}, "Rectal volume is 150.0 cc"),
+        ((100, 40, 3), {"variant": 1, "distance_cm": 1.7}, "Wall to CTV is 1.70 cm"),
         ((100, 40, 3), {"posterior_margin_mm": 3}, "3 mm posterior"),
     ],
 )
@@ -205,3 +208,7 @@ def test_the_published_file_reads_back_and_its_card_owns_up_to_what_is_derived()
 def test_a_damaged_model_is_refused(old, new, words):
     with pytest.raises(InputError, match=words):
         load_model(published_model().to_bytes().replace(old, new, 1), [KIND])
+
+
+def test_the_published_file_never_changes():
+    assert published_model().sha256() == "4843095962c3f4e4cf142e8594ad9724a5d39ac8c5397f3812a75f619ef1765d"

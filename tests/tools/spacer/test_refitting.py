@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from app.errors import InputError
 from app.toolkit.contract.inputs import validate
 from app.toolkit.models.model_file import load_model
-from app.tools.spacer.method import cutoffs
 from app.tools.spacer.model import KIND, published_model
 from app.tools.spacer.schemas import Limits
 from app.tools.spacer.simulate import STEEPER_FALL_OFF, Practice, draw_cohort
-from app.tools.spacer.training.manual_entry import MANUAL_ENTRY
-from app.tools.spacer.training.rows import score
+from app.tools.spacer.training import cutoffs
+from app.tools.spacer.training.fit import score
+from app.tools.spacer.training.typed_model import MANUAL_ENTRY
 from tests.support.environment import program
 from tests.support.spacer_r import RECIPE, cohort_rows, figures_like_r, read_columns, read_figures
 

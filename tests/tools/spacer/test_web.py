@@ -7,8 +7,11 @@ from app.clinic.accounts.roles import SYSTEM
 from app.clinic.cohorts import cohorts, imports
 from app.clinic.models import registry
 from app.formats.sources import Source
-from app.tools.spacer.simulate import cohort_csv
+from app.toolkit.contract.demo_kit import write_zip
+from app.tools.spacer.schemas import Assessment
+from app.tools.spacer.simulate import Pelvis, case_files, cohort_csv
 from tests.support.browser import assert_accessible
+from tests.support.commands import foredose
 from tests.support.web import actor, text_of
 
 VOLUMES = {"rectum_cc": 79.2, "ctv_cc": 39.9, "overlap_cc": 2.4}
@@ -41,6 +44,25 @@ def test_a_record_keeps_the_limits_that_were_in_force(api):
     assert (second["decision"], second["omega2_pct"]) == ("no_spacer", 4.5)
     assert api().get(f"/api/v1/records/{first.json()['id']}").json().items() >= first.json().items()
     assert "ω2 = 4.5%" in api().get("/api/v1/spacer/nomograms").json()["delta_rv55_pct"]["svg"]
+
+
+@pytest.mark.parametrize("from_files", [False, True])
+def test_the_command_the_page_and_the_api_agree(api, pages, tmp_path, from_files):
+    values, paths, case = VOLUMES | {"variant": 1, "distance_cm": 2, "posterior_margin_mm": 4}, [], {}
+    if from_files:
+        values, files = {"variant": 1}, case_files(1, Pelvis(), with_ptv=False)
+        write_zip(tmp_path / "case.zip", files.items())
+        uploaded = api().post("/api/v1/cases", files=[("files", each) for each in files.items()]).json()
+        paths, case = [tmp_path / "case.zip"], {"case_id": uploaded["cases"][0]["id"]}
+    options = [f"--{name.replace('_', '-')}={value}" for name, value in values.items()]
+    (line,) = foredose("spacer", "assess", *paths, *options, "--json").lines
+    record = api().post(ASSESSMENTS, json=values | case).json()
+    keys = Assessment.model_fields
+    assert {key: record[key] for key in keys} == {key: line[key] for key in keys}
+    names = {"rectum": "Rectum", "ctv": "CTV_Prostate", "ptv": "(none)"} if from_files else {}
+    page = text_of(pages().submit("/spacer", {name: str(v) for name, v in (values | case | names).items()}))
+    assert line["reason"][1:] in page
+    assert all(notice["message"] in page for notice in line["warnings"])
 
 
 def test_bad_input_is_refused_by_field(api):

@@ -13,7 +13,7 @@ from app.tools.compare.method import signed_rank
 from app.tools.liver import paper as liver_paper
 from app.tools.rectum import paper
 from app.tools.seeds import paper as seeds_paper
-from app.tools.spacer.method import flowchart
+from app.tools.spacer import paper as spacer_paper
 from app.web.commissioning import running
 from tests.support.browser import assert_accessible
 from tests.support.commands import foredose
@@ -73,7 +73,7 @@ def a_fifth_of_a_millimetre_off(dose_file):
     [
         ("Dosimetry", summary, "compute_dvh", one_percent_hot(summary.compute_dvh)),
         ("Dosimetry", phantom_cases, "dose_file", a_fifth_of_a_millimetre_off(writing.dose_file)),
-        ("Rectal spacer", flowchart, "stopped_at", lambda *_: None),
+        ("Rectal spacer", spacer_paper, "stopped_at", lambda *_: None),
         ("Seed ordering", seeds_paper, "U_PER_MCI", 1.26),
         ("Liver dose", liver_paper, "EDGES_MM", liver_paper.EDGES_MM + 1),
         ("Rectum shape", paper, "_MOST_STEPS", 1),

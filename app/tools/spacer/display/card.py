@@ -5,9 +5,9 @@ from collections.abc import Container
 from app.toolkit.display.presentation import Block, Section, Table, Text
 from app.toolkit.models.model_file import ModelFile
 from app.tools.spacer import paper
-from app.tools.spacer.display.equation_text import formula
-from app.tools.spacer.method.equations import QUANTITIES, Equation, SpacerParameters
-from app.tools.spacer.method.predictors import PREDICTORS, PredictorName
+from app.tools.spacer.display.text import formula
+from app.tools.spacer.method.equations import PUBLISHED, Equation, SpacerParameters
+from app.tools.spacer.paper import PREDICTORS, QUANTITIES, PredictorName
 from app.tools.spacer.schemas import VARIANT_TITLES
 
 _DISTANCE = (
@@ -63,7 +63,7 @@ def card(model: ModelFile[SpacerParameters]) -> list[Section]:
         Section(title="Uncertainty", blocks=(uncertainty,)),
         Section(title="Where it applies", blocks=(_scope(parameters),)),
     ]
-    if parameters == paper.published_parameters():
+    if parameters == PUBLISHED:
         sections.append(Section(title="From the paper", blocks=(_printed_figures(), _DERIVED, _CORRECTIONS)))
     return sections
 

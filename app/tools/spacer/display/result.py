@@ -1,17 +1,18 @@
 """How a spacer assessment reads."""
 
-from collections.abc import Mapping
-
+from app.dosimetry.geometry.sections import section
 from app.toolkit.contract.results import Interval
-from app.toolkit.display.numbers import chance_words
+from app.toolkit.display.drawings import Drawing
+from app.toolkit.display.numbers import chance_words, formatted
 from app.toolkit.display.presentation import Block, Facts, KeyNumber, Presentation, Section, Table, Text
+from app.toolkit.display.slices import Layer, View, slice_drawing
 from app.toolkit.models.model_file import ModelFile
-from app.tools.spacer.display.equation_text import beside_limit, formula, signed
-from app.tools.spacer.display.flowchart_drawing import flowchart_drawing
-from app.tools.spacer.display.nomogram_drawing import nomogram_drawing
-from app.tools.spacer.method.equations import QUANTITIES, SpacerParameters
-from app.tools.spacer.method.patient_facts import PatientFacts
-from app.tools.spacer.method.predictors import ALWAYS_KNOWN, PREDICTORS, PredictorName, predictor_values
+from app.tools.spacer.display.flowchart import flowchart_drawing
+from app.tools.spacer.display.nomogram import nomogram_drawing
+from app.tools.spacer.display.text import against, formula
+from app.tools.spacer.method.equations import SpacerParameters
+from app.tools.spacer.method.facts import PatientFacts
+from app.tools.spacer.paper import PREDICTORS, QUANTITIES, Contours, Step, Values
 from app.tools.spacer.schemas import Assessment, Limits
 
 _VERDICTS = {"spacer": "Spacer advised", "no_spacer": "No spacer advised", "not_applicable": "Not applicable"}
@@ -24,15 +25,17 @@ def present(
     headline = f"{verdict}: {result.reason[0].lower()}{result.reason[1:]}"
     anatomy: list[Section] = []
     basis: list[Block] = []
-    if result.structures:
-        anatomy.append(Section(title="Anatomy", blocks=(*facts.pictures(), _measured(result))))
+    if facts.contours:
+        anatomy.append(
+            Section(title="Anatomy", blocks=(*_pictures(facts.contours, result), _measured(result)))
+        )
     else:
         basis.append(_measured(result))
     if result.decision == "not_applicable":
         scope = Section(title="Basis", blocks=(*basis, _scope(result, model)))
         return Presentation(headline=headline, tone="caution", sections=(*anatomy, scope))
 
-    parameters, values = model.parameters, predictor_values(result)
+    parameters, values = model.parameters, facts.measurements.predictors
     nomograms = tuple(
         nomogram_drawing(parameters, result.variant, q, limits.of(q), values) for q in QUANTITIES
     )
@@ -52,13 +55,30 @@ def present(
     )
 
 
+def reason(
+    step: Step | None, pre_pct: float, delta_pct: float, target_pct: float | None, limits: Limits
+) -> str:
+    """The sentence that explains the flowchart's answer."""
+    pre, delta = against(pre_pct, limits.omega1_pct), against(delta_pct, limits.omega2_pct)
+    if step == "omega1":
+        return f"Rectal V55Gy is expected to be {pre}% without one, below the {limits.omega1_pct:g}% limit."
+    if step == "omega2":
+        return (
+            f"Rectal V55Gy is expected to fall by only {delta} points from {pre}%, "
+            f"short of the {limits.omega2_pct:g} required."
+        )
+    if target_pct is None:
+        return f"Rectal V55Gy is expected to be {pre}% without one, and its expected fall also passes."
+    return f"Rectal V55Gy is expected to fall from {pre}% to {target_pct:.1f}%."
+
+
 def _numbers(result: Assessment) -> tuple[KeyNumber, ...]:
-    def number(label: str, interval: Interval | None, limit_pct: float) -> KeyNumber:
+    def number(label: str, interval: Interval | None, limit_pct: float, unit: str) -> KeyNumber:
         assert interval is not None
         note = f"95% interval {interval.low:.1f} to {interval.high:.1f}"
-        return KeyNumber(label=label, value=beside_limit(interval.value, limit_pct), unit="%", note=note)
+        return KeyNumber(label=label, value=against(interval.value, limit_pct), unit=unit, note=note)
 
-    label = "Target after the implant" if result.decision == "spacer" else "Target, if implanted"
+    label = "Planning goal with a spacer" if result.decision == "spacer" else "Planning goal, if implanted"
     if result.target_rv55_pct is None:
         target = KeyNumber(label=label, value="None", note="The equations disagree")
     else:
@@ -66,8 +86,8 @@ def _numbers(result: Assessment) -> tuple[KeyNumber, ...]:
             label=label, value=f"{result.target_rv55_pct:.1f}", unit="%", note="V55Gy to plan for"
         )
     return (
-        number("Without a spacer (Pre-RV55)", result.pre_rv55_pct, result.omega1_pct),
-        number("Fall with a spacer (ΔRV55)", result.delta_rv55_pct, result.omega2_pct),
+        number("Without a spacer (Pre-RV55)", result.pre_rv55_pct, result.omega1_pct, "%"),
+        number("Reduction with a spacer (ΔRV55)", result.delta_rv55_pct, result.omega2_pct, "points"),
         target,
     )
 
@@ -76,12 +96,38 @@ def _chances(result: Assessment) -> Table:
     assert result.chance_of_omega1 is not None and result.chance_of_omega2 is not None
     return Table(
         title="How sure is each step?",
-        columns=("Limit", "Chance that the real plans clear it"),
+        columns=("Limit", "Probability that the planned value reaches it"),
         rows=(
             (f"Pre-RV55 of at least {result.omega1_pct:g}% (ω1)", chance_words(result.chance_of_omega1)),
             (f"ΔRV55 of at least {result.omega2_pct:g}% (ω2)", chance_words(result.chance_of_omega2)),
         ),
-        note="A chance near 50% is a close call, which clinical risk factors may settle.",
+        note="A probability near 50% is a close call, which clinical risk factors may settle.",
+    )
+
+
+def _pictures(contours: Contours, result: Assessment) -> tuple[Drawing, ...]:
+    """Two sections through the slice with the most overlap or, with none, through the CTV's centre."""
+    ptv_label = "PTV" if result.structures and result.structures["ptv"] else "PTV (built)"
+    if contours.overlap_cc:
+        x_mm = contours.overlap.centroid_mm[0]
+        z_mm = contours.overlap.z_mm[contours.overlap.outlines.areas_mm2.argmax()]
+    else:
+        x_mm, _, z_mm = contours.ctv.centroid_mm
+
+    def picture(title: str, view: View, position_mm: float) -> Drawing:
+        layers = [
+            Layer("Rectum", section(contours.rectum, view, position_mm), "brown"),
+            Layer(ptv_label, section(contours.ptv, view, position_mm), "blue", "dashed", fill=0.06),
+            Layer("CTV", section(contours.ctv, view, position_mm), "purple"),
+            Layer("Overlap", section(contours.overlap, view, position_mm), "red", fill=0.7, width=1),
+        ]
+        if result.wall_cc is not None:
+            layers.insert(1, Layer("Wall", section(contours.near_wall, view, position_mm), "green", "dotted"))
+        return slice_drawing(title, layers, view, half_width=True)
+
+    return (
+        picture(f"Axial, z = {z_mm:z.1f} mm", "axial", z_mm),
+        picture(f"Sagittal, x = {x_mm:z.1f} mm", "sagittal", x_mm),
     )
 
 
@@ -97,7 +143,7 @@ def _measured(result: Assessment) -> Facts:
     if result.structures:
         items.append(("PTV", result.structures["ptv"] or "Built from the CTV"))
     if result.margins_mm:
-        sides = ", ".join(f"{side} {signed(mm, '.1f')}" for side, mm in result.margins_mm.items())
+        sides = ", ".join(f"{side} {formatted(mm, '.1f')}" for side, mm in result.margins_mm.items())
         items.append(("PTV margins (mm)", sides))
     if result.wall_cc is not None:
         items.append(("Rectal wall", f"{result.wall_cc:.1f} cc"))
@@ -107,23 +153,19 @@ def _measured(result: Assessment) -> Facts:
     return Facts(title="Measured" if result.structures else "Entered", items=tuple(items))
 
 
-def _workings(
-    result: Assessment, parameters: SpacerParameters, values: Mapping[PredictorName, float]
-) -> tuple[Block, ...]:
+def _workings(result: Assessment, parameters: SpacerParameters, values: Values) -> tuple[Block, ...]:
     variant = parameters.variants[result.variant]
     lines = []
     for quantity, equation in variant.equations.items():
-        name, mean = QUANTITIES[quantity], signed(equation.mean(values), ".2f")
+        name, mean = QUANTITIES[quantity], formatted(equation.mean(values), ".2f")
         lines += [
             f"{name} = {formula(equation)}",
             f"{' ' * len(name)} = {formula(equation, values)} = {mean}%",
         ]
-    shown = variant.reads.union(ALWAYS_KNOWN)
-    rows = []
-    for key, predictor in PREDICTORS.items():
-        if key in shown and key in parameters.fitted_ranges:
-            low, high = parameters.fitted_ranges[key]
-            rows.append((predictor.title, predictor.symbol, f"{values[key]:.4g}", f"{low:.4g} to {high:.4g}"))
+    rows = [
+        (PREDICTORS[key].title, PREDICTORS[key].symbol, f"{values[key]:.4g}", f"{low:.4g} to {high:.4g}")
+        for key, (low, high) in parameters.ranges_of(variant).items()
+    ]
     return (
         Text(title=f"Equations of Model {result.variant}", paragraphs=tuple(lines), verbatim=True),
         Table(title="Inputs", columns=("Input", "Symbol", "This patient", "Fitted range"), rows=tuple(rows)),

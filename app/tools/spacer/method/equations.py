@@ -1,20 +1,23 @@
-"""A spacer model's parameters: linear equations for Pre-RV55 and ΔRV55, and what they predict."""
+"""A spacer model's parameters, its prediction intervals, and those that the paper's summaries imply."""
 
 import math
-from collections.abc import Mapping
-from typing import Literal, NamedTuple, Self
+from functools import partial
+from typing import NamedTuple, Self
 
+import numpy as np
 from pydantic import Field, model_validator
+from scipy.special import stdtr, stdtrit
 
+from app.errors import InputError
 from app.toolkit.contract.frozen import Frozen
+from app.toolkit.contract.regimen import Regimen
 from app.toolkit.contract.results import Interval
-from app.tools.spacer.method.predictors import PREDICTORS, PredictorName
-from app.tools.spacer.method.student import t_975, t_cdf
+from app.tools.spacer import paper
+from app.tools.spacer.paper import PREDICTORS, PredictorName, Quantity, Range, Values
 
-Quantity = Literal["pre_rv55_pct", "delta_rv55_pct"]
-QUANTITIES: dict[Quantity, str] = {"pre_rv55_pct": "Pre-RV55", "delta_rv55_pct": "ΔRV55"}
-OMEGAS: dict[Quantity, str] = {"pre_rv55_pct": "ω1", "delta_rv55_pct": "ω2"}  # their limits
-Range = tuple[float, float]
+_CORRELATION = 0.23  # of the paper's normalized RinPTV and normalized CTV; its Table 4 implies it
+_RESIDUAL_SDS = {"pre_rv55_pct": 1.406, "delta_rv55_pct": 1.342}  # Model 2's, which give its standard errors
+_SD_PER_MAE = 1.253  # √(π/2), for normal errors
 
 
 def clip_pct(value: float) -> float:
@@ -22,15 +25,15 @@ def clip_pct(value: float) -> float:
 
 
 class Prediction(NamedTuple):
-    """What a new patient's value may be: Student's t about `mean`."""
+    """The distribution of a new patient's value: Student's t, which is normal for infinite `df`."""
 
     mean: float
     sd: float
-    df: int | None
+    df: float
 
     @property
     def half_width(self) -> float:
-        return t_975(self.df) * self.sd
+        return float(stdtrit(self.df, 0.975)) * self.sd
 
     def interval(self) -> Interval:
         """The 95% prediction interval, kept to what a share of the rectum can be."""
@@ -38,10 +41,12 @@ class Prediction(NamedTuple):
         return Interval(value=clip_pct(mean), low=clip_pct(mean - half), high=clip_pct(mean + half))
 
     def chance_of_reaching(self, limit: float) -> float:
-        return t_cdf((self.mean - limit) / self.sd, self.df)
+        return float(stdtr(self.df, (self.mean - limit) / self.sd))
 
 
 class Equation(Frozen):
+    """One linear equation, with what its prediction interval needs."""
+
     intercept: float = Field(ge=-1e4, le=1e4)
     coefficients: dict[PredictorName, float] = Field(min_length=1)
     # Without a covariance, this is the SD of a new patient's error as a whole.
@@ -60,38 +65,25 @@ class Equation(Frozen):
                 raise ValueError(
                     "the covariance needs a row and a column for the intercept and each predictor"
                 )
-            if not _positive_definite([[self.covariance[a][b] for b in terms] for a in terms]):
+            matrix = np.array([[self.covariance[a][b] for b in terms] for a in terms])
+            if not np.allclose(matrix, matrix.T, 1e-6, 1e-12) or np.linalg.eigvalsh(matrix).min() <= 0:
                 raise ValueError("the covariance is not symmetric and positive definite")
         return self
 
     @property
     def terms(self) -> list[tuple[PredictorName, float]]:
-        """In one order, however the file had them."""
+        """Each predictor with its coefficient, in one order however the file had them."""
         return [(name, self.coefficients[name]) for name in PREDICTORS if name in self.coefficients]
 
-    def mean(self, values: Mapping[PredictorName, float]) -> float:
-        return self.intercept + sum(beta * values[name] for name, beta in self.coefficients.items())
+    def mean(self, values: Values) -> float:
+        return paper.linear(self.intercept, self.coefficients, values)
 
-    def predict(self, values: Mapping[PredictorName, float]) -> Prediction:
+    def predict(self, values: Values) -> Prediction:
         variance = self.residual_sd**2
         if self.covariance is not None:
             point = [("intercept", 1.0), *((name, values[name]) for name in self.coefficients)]
             variance += sum(u * self.covariance[a][b] * v for a, u in point for b, v in point)
-        return Prediction(self.mean(values), math.sqrt(variance), self.degrees_of_freedom)
-
-
-def _positive_definite(matrix: list[list[float]]) -> bool:
-    """It is so when it is symmetric and every pivot of Gaussian elimination is positive."""
-    if not matrix:
-        return True
-    (pivot, *top), *rest = matrix
-    if pivot <= 0 or not all(
-        math.isclose(row[0], value, rel_tol=1e-6, abs_tol=1e-12) for row, value in zip(rest, top, strict=True)
-    ):
-        return False
-    return _positive_definite(
-        [[value - row[0] * above / pivot for value, above in zip(row[1:], top, strict=True)] for row in rest]
-    )
+        return Prediction(self.mean(values), math.sqrt(variance), self.degrees_of_freedom or math.inf)
 
 
 class Variant(Frozen):
@@ -104,7 +96,7 @@ class Variant(Frozen):
 
     @property
     def reads(self) -> set[PredictorName]:
-        """What its predictors are made from."""
+        """The measurements that its predictors are, or are functions of."""
         names = (*self.pre_rv55_pct.coefficients, *self.delta_rv55_pct.coefficients)
         return {PREDICTORS[name].read_as for name in names}
 
@@ -118,25 +110,26 @@ class Treatment(Frozen):
     posterior_margin_mm: float = Field(ge=0, le=30)
 
     @property
-    def regimen(self) -> str:
-        return f"{self.prescription_gy:g} Gy in {self.fractions} fractions"
+    def regimen(self) -> Regimen:
+        return Regimen(self.prescription_gy, self.fractions)
+
+    @property
+    def margins_mm(self) -> dict[str, float]:
+        return dict.fromkeys(paper.SIDES, self.margin_mm) | {"posterior": self.posterior_margin_mm}
 
     @property
     def margins(self) -> str:
         return f"{self.margin_mm:g} mm, {self.posterior_margin_mm:g} mm posteriorly"
 
-    @property
-    def conditions(self) -> dict[str, str]:
-        return {"Regimen": self.regimen, "PTV margin": self.margins, "Scan": "Before the implant"}
-
 
 class SpacerParameters(Frozen):
-    """As in the paper, Model 2 needs only volumes, and Model 1 may use the wall's distance too."""
+    """A spacer model. Its Model 2 needs only volumes, and its Model 1 may use the wall's distance too."""
 
     model_2: Variant | None = None
     model_1: Variant | None = None
     treatment: Treatment
     fitted_ranges: dict[PredictorName, Range]
+    regimen_assumed: bool = Field(False, exclude_if=lambda assumed: not assumed)  # the cohort stated none
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -164,6 +157,56 @@ class SpacerParameters(Frozen):
     def variants(self) -> dict[int, Variant]:
         return {number: each for number, each in ((2, self.model_2), (1, self.model_1)) if each}
 
-    @property
-    def default_variant(self) -> int:
-        return 2 if self.model_2 else 1
+    def ranges_of(self, variant: Variant) -> dict[PredictorName, Range]:
+        """The fitted ranges that bear on a variant: the rectum's does even where it is only a divisor."""
+        names = variant.reads | {"overlap_pct", "ctv_pct", "rectum_cc"}
+        return {
+            name: self.fitted_ranges[name] for name in PREDICTORS if name in names & set(self.fitted_ranges)
+        }
+
+    def variant(self, asked: int | None = None) -> tuple[int, Variant]:
+        """The variant that is asked for, with its number. The default is Model 2, where there is one."""
+        default = max(self.variants)
+        number = default if asked is None else asked
+        if number not in self.variants:
+            cause = f"The model in use has no Model {number} variant."
+            raise InputError(cause, f"Use its Model {default}.", field="variant")
+        return number, self.variants[number]
+
+
+def _covariance(residual_sd: float, *names: str) -> dict[str, dict[str, float]]:
+    """The least-squares covariance s²(XᵀX)⁻¹ for one or two predictors, from their means and SDs."""
+    r = _CORRELATION if len(names) == 2 else 0
+    scale = residual_sd**2 / ((paper.PATIENTS - 1) * (1 - r**2))
+    slopes = {
+        a: {b: scale * (1 if a == b else -r) / (paper.SDS[a] * paper.SDS[b]) for b in names} for a in names
+    }
+    mixed = {a: -sum(slopes[a][b] * paper.MEANS[b] for b in names) for a in names}
+    intercept = residual_sd**2 / paper.PATIENTS - sum(mixed[a] * paper.MEANS[a] for a in names)
+    return {"intercept": {"intercept": intercept, **mixed}} | {
+        a: {"intercept": mixed[a], **slopes[a]} for a in names
+    }
+
+
+def _published(variant: str, quantity: Quantity) -> Equation:
+    """A printed equation with its derived uncertainty. Model 1's covariance can't be recovered."""
+    constant, betas = paper.COEFFICIENTS[variant][quantity]
+    printed = partial(Equation, intercept=constant, coefficients=dict(betas))
+    if variant == "model_1":
+        _, _, mae, _ = paper.FIGURES[variant][quantity]
+        return printed(residual_sd=_SD_PER_MAE * mae)
+    sd, df = _RESIDUAL_SDS[quantity], paper.PATIENTS - 1 - len(betas)
+    return printed(residual_sd=sd, degrees_of_freedom=df, covariance=_covariance(sd, *betas))
+
+
+PUBLISHED = SpacerParameters(
+    model_2=Variant(**{quantity: _published("model_2", quantity) for quantity in paper.QUANTITIES}),
+    model_1=Variant(**{quantity: _published("model_1", quantity) for quantity in paper.QUANTITIES}),
+    treatment=Treatment(
+        prescription_gy=paper.PRESCRIPTION_GY,
+        fractions=paper.FRACTIONS,
+        margin_mm=paper.MARGIN_MM,
+        posterior_margin_mm=paper.POSTERIOR_MARGIN_MM,
+    ),
+    fitted_ranges=paper.RANGES,
+)

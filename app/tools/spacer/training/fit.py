@@ -1,29 +1,39 @@
-"""From a cohort's rows to a model file with its validation."""
+"""From a cohort's rows to a model file with its validation, and any model's score on a cohort."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from app.errors import InputError
 from app.toolkit.models.model_file import ModelFile
 from app.toolkit.models.trainer import Progress
-from app.tools.spacer import paper as published
-from app.tools.spacer.method import cutoffs
-from app.tools.spacer.method.equations import QUANTITIES, Quantity, Range, SpacerParameters, Variant
-from app.tools.spacer.method.predictors import PREDICTORS, PredictorName, predictor_values
-from app.tools.spacer.method.student import t_975
-from app.tools.spacer.model import KIND, check_inputs, file_fields
-from app.tools.spacer.training import fitting
+from app.tools.spacer.method.equations import PUBLISHED, SpacerParameters, Treatment, Variant, clip_pct
+from app.tools.spacer.model import build
+from app.tools.spacer.paper import (
+    CITATION,
+    PREDICTORS,
+    QUANTITIES,
+    Columns,
+    Fits,
+    Floats,
+    PredictorName,
+    Quantity,
+    Range,
+    candidate_pools,
+    pearson_r,
+)
+from app.tools.spacer.schemas import Limits
+from app.tools.spacer.training import cutoffs, fitting
 from app.tools.spacer.training.fitting import Fitted
 from app.tools.spacer.training.report import report
-from app.tools.spacer.training.rows import CohortRow, TrainingOptions
-from app.tools.spacer.training.selection import Fits, Floats, candidate_pools
+from app.tools.spacer.training.rows import CohortRow, TrainingOptions, cohort_treatment
 
 # The first fit of a refit has up to eight terms, and must keep some freedom with a patient left out.
 LEAST_PATIENTS = {"refit": 12, "update": 3}
 REFIT_FROM = 20  # patients, where the method is left open; the paper had 21
-Columns = Mapping[PredictorName, Floats]
 Variants = dict[int, dict[Quantity, Fitted]]
 
 
@@ -31,12 +41,13 @@ def train(
     rows: Sequence[CohortRow], options: TrainingOptions, progress: Progress
 ) -> ModelFile[SpacerParameters]:
     unlike_paper = _unlike_paper(rows)
-    method = _method(len(rows), options, unlike_paper)
+    treatment, assumed = cohort_treatment(options, *rows)
+    method = _method(len(rows), options.method, treatment, unlike_paper)
     measured = {quantity: np.array([row.measured(quantity) for row in rows]) for quantity in QUANTITIES}
     if measured["delta_rv55_pct"].mean() <= 0:
         cause = "On average, V55Gy is no lower after the spacer than before it."
         raise InputError(cause, "Check that the two columns aren't swapped.")
-    values = [predictor_values(row) for row in rows]
+    values = [row.predictors for row in rows]
     columns = {
         n: np.array([each[n] for each in values]) for n in PREDICTORS if all(n in each for each in values)
     }
@@ -46,7 +57,19 @@ def train(
         for name, column in varying.items()
         if PREDICTORS[name].read_as == name
     }
-    notes: list[str] = []
+    notes = []
+    if assumed:
+        titles = ", ".join(str(CohortRow.model_fields[name].title) for name in assumed)
+        notes.append(
+            f"Not stated, and so assumed to be the paper's: {titles}. The model is labelled as for "
+            f"{treatment.regimen}, with margins of {treatment.margins}. If that is wrong, train it again."
+        )
+    if not options.prescription_gy and 0 < (lacking := sum(not row.prescription_gy for row in rows)) < len(
+        rows
+    ):
+        notes.append(
+            f"Rows with no prescription, assumed to have the others' {treatment.regimen}: {lacking}."
+        )
     if method == "refit":
         variants = _refit(varying, measured, progress, notes)
         notes += _unused_columns(rows)
@@ -68,7 +91,10 @@ def train(
         f"model_{number}": Variant(**{quantity: each.equation for quantity, each in pair.items()})
         for number, pair in variants.items()
     }
-    parameters = SpacerParameters(**fitted, treatment=options.treatment, fitted_ranges=ranges)
+    regimen_assumed = "prescription_gy" in assumed or "fractions" in assumed
+    parameters = SpacerParameters(
+        **fitted, treatment=treatment, fitted_ranges=ranges, regimen_assumed=regimen_assumed
+    )
     held_out = [each.held_out.tolist() for each in variants[2].values()]
     pool = cutoffs.pool(cutoffs.patients(rows, list(zip(*held_out, strict=True))), options)
     validation: dict[str, Any] = {
@@ -83,16 +109,14 @@ def train(
     }
     own = f"{len(rows)} {'simulated' if any(row.simulated for row in rows) else 'local'} patients"
     how = "by the recipe of" if method == "refit" else "pooled with the 21 of"
-    return KIND.build(
+    return build(
         parameters,
-        check_inputs(parameters),
         name=options.name
         or (f"Refit on {own}" if method == "refit" else f"Paetkau 2020, updated with {own}"),
-        source=f"{own}, {how} {published.CITATION}",
+        source=f"{own}, {how} {CITATION}",
         patients=len(rows),
         validation=validation,
         report=report(validation, variants, measured, pool),
-        **file_fields(parameters),
     )
 
 
@@ -100,28 +124,27 @@ def _unlike_paper(rows: Sequence[CohortRow]) -> bool:
     """Whether the published model is biased in these patients, by a t test of either equation's errors."""
     if len(rows) < LEAST_PATIENTS["update"]:
         return False
-    for quantity, equation in published.published_parameters().variants[2].equations.items():
-        errors = np.array([row.measured(quantity) - equation.mean(predictor_values(row)) for row in rows])
-        if abs(errors.mean()) > t_975(len(rows) - 1) * errors.std(ddof=1) / len(rows) ** 0.5:
+    for quantity, equation in PUBLISHED.variants[2].equations.items():
+        errors = np.array([row.measured(quantity) - equation.mean(row.predictors) for row in rows])
+        if abs(errors.mean()) > stdtrit(len(rows) - 1, 0.975) * errors.std(ddof=1) / len(rows) ** 0.5:
             return True
     return False
 
 
-def _method(count: int, options: TrainingOptions, unlike_paper: bool) -> str:
-    paper = published.published_parameters().treatment
-    method: str = options.method
+def _method(count: int, method: str, treatment: Treatment, unlike_paper: bool) -> str:
+    paper = PUBLISHED.treatment
     if method == "auto":
         # An update keeps the weight of the paper's 21 patients, which only helps if they are like these.
         few = count < (LEAST_PATIENTS["refit"] if unlike_paper else REFIT_FROM)
-        method = "update" if few and options.treatment == paper else "refit"
-    if method == "update" and options.treatment != paper:
+        method = "update" if few and treatment == paper else "refit"
+    if method == "update" and treatment != paper:
         cause = (
             f"The published model is for {paper.regimen} with margins of {paper.margins}, unlike this cohort."
         )
         raise InputError(cause, "Refit afresh instead.", field="method")
     if count < LEAST_PATIENTS[method]:
         cause = f"To {method} takes at least {LEAST_PATIENTS[method]} patients, and the cohort has {count}."
-        can_update = options.treatment == paper and count >= LEAST_PATIENTS["update"]
+        can_update = treatment == paper and count >= LEAST_PATIENTS["update"]
         raise InputError(
             cause, "Add patients, or update the published model." if can_update else "Add patients."
         )
@@ -158,11 +181,12 @@ def _refit(
 def _update(
     columns: Columns, measured: Mapping[Quantity, Floats]
 ) -> tuple[Variants, dict[PredictorName, Range]]:
-    prior = published.published_parameters()
-    pair = {q: fitting.update(each, columns, measured[q]) for q, each in prior.variants[2].equations.items()}
+    pair = {
+        q: fitting.update(each, columns, measured[q]) for q, each in PUBLISHED.variants[2].equations.items()
+    }
     ranges: dict[PredictorName, Range] = {
         name: (min(low, float(columns[name].min())), max(high, float(columns[name].max())))
-        for name, (low, high) in prior.fitted_ranges.items()
+        for name, (low, high) in PUBLISHED.fitted_ranges.items()
         if name != "distance_cm"
     }
     return {2: pair}, ranges
@@ -177,7 +201,27 @@ def _unused_columns(rows: Sequence[CohortRow]) -> Iterator[str]:
 
 def _correlations(columns: Columns, measured: Mapping[Quantity, Floats]) -> dict[str, dict[str, float]]:
     return {
-        quantity: {name: float(np.corrcoef(column, outcome)[0, 1]) for name, column in columns.items()}
+        quantity: {name: pearson_r(column, outcome) for name, column in columns.items()}
         for quantity, outcome in measured.items()
         if np.ptp(outcome) > 1e-9
     }
+
+
+def score(model: ModelFile[SpacerParameters], rows: Sequence[CohortRow]) -> dict[str, float]:
+    """How well any model's default variant does on a cohort, to set a draft beside the active model."""
+    _, variant = model.parameters.variant()
+    rows = cutoffs.usable_rows(variant, rows)
+    figures = {"Patients scored": float(len(rows))}
+    for quantity, equation in variant.equations.items():
+        name = QUANTITIES[quantity]
+        pairs = [(row.measured(quantity), equation.predict(row.predictors)) for row in rows]
+        errors = [measured - clip_pct(predicted.mean) for measured, predicted in pairs]
+        figures[f"{name}: mean absolute error (points)"] = fmean(map(abs, errors))
+        figures[f"{name}: measured minus predicted (points)"] = fmean(errors)
+        figures[f"{name}: within the 95% interval (%)"] = 100 * fmean(
+            abs(measured - predicted.mean) <= predicted.half_width for measured, predicted in pairs
+        )
+    pool = cutoffs.pool(cutoffs.predicted_by(variant, rows), Limits())
+    figures["Implanted at the paper's cut-offs (%)"] = pool.implanted_pct
+    figures["Misjudged at the paper's cut-offs (%)"] = pool.misjudged_pct
+    return figures

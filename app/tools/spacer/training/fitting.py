@@ -1,14 +1,13 @@
 """One equation from a cohort: afresh by the paper's recipe, or as an update of the published one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from app.tools.spacer.method.equations import Equation
-from app.tools.spacer.method.predictors import PredictorName
-from app.tools.spacer.training.selection import Fits, Floats, Subset
+from app.tools.spacer.paper import Columns, Fits, Floats, Subset, error_figures, squared_structure_coefficient
 
 _LEAST_SD_PCT = 1e-6  # an exact fit would have no interval and no covariance
 
@@ -20,19 +19,8 @@ class Fitted:
     figures: dict[str, Any] = field(default_factory=dict)
 
 
-def error_figures(measured: Floats, errors: Floats) -> dict[str, float | None]:
-    """The paper's three, from leave-one-out errors. Patients who are all alike give only the MAE."""
-    mae, spread = float(np.abs(errors).mean()), float(np.ptp(measured))
-    varies = spread > 1e-9
-    return {
-        "predicted_r_squared": float(1 - (errors**2).mean() / measured.var()) if varies else None,
-        "mae": mae,
-        "mae_pct_of_range": 100 * mae / spread if varies else None,
-    }
-
-
 def refit(fits: Fits, pools: Sequence[Subset]) -> Fitted | None:
-    """None if the stepwise AIC keeps no predictor."""
+    """An equation by the paper's recipe, or None if the stepwise AIC keeps no predictor."""
     from statsmodels.regression.linear_model import OLS
 
     names, dropped = fits.select_best(pools)
@@ -58,7 +46,8 @@ def refit(fits: Fits, pools: Sequence[Subset]) -> Fitted | None:
         "aic": fits.aic(names),
         "vif": {name: fits.vif(name, names) for name in names},
         "squared_structure_coefficients": {
-            name: float(np.corrcoef(fits.columns[name], measured)[0, 1] ** 2 / ols.rsquared) for name in names
+            name: squared_structure_coefficient(fits.columns[name], measured, float(ols.rsquared))
+            for name in names
         },
         "dropped": [{"predictor": name, "by": rule} for name, rule in dropped],
         **error_figures(measured, fits.fit(names)[1]),
@@ -67,8 +56,8 @@ def refit(fits: Fits, pools: Sequence[Subset]) -> Fitted | None:
     return Fitted(equation, measured - nested_errors, _estimates(equation) | figures)
 
 
-def update(prior: Equation, columns: Mapping[PredictorName, Floats], measured: Floats) -> Fitted:
-    """The normal-inverse-gamma posterior. It equals least squares on the paper's patients and these."""
+def update(prior: Equation, columns: Columns, measured: Floats) -> Fitted:
+    """The normal-inverse-gamma update of a published equation: least squares on both cohorts together."""
     assert prior.covariance and prior.degrees_of_freedom
     names = tuple(name for name, _ in prior.terms)
     terms = ("intercept", *names)
@@ -97,7 +86,7 @@ def update(prior: Equation, columns: Mapping[PredictorName, Floats], measured: F
     return Fitted(equation, measured - errors, _estimates(equation) | figures)
 
 
-def _design(columns: Mapping[PredictorName, Floats], names: Subset) -> Floats:
+def _design(columns: Columns, names: Subset) -> Floats:
     return np.column_stack([np.ones(len(columns[names[0]])), *(columns[name] for name in names)])
 
 

@@ -4,14 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from app.toolkit.display.charts import Axis, Chart, Series
+from app.toolkit.display.numbers import fixed, formatted, p_value
 from app.toolkit.display.presentation import Block, Section, Table, Text
-from app.tools.spacer.display import cutoff_presentation
-from app.tools.spacer.display.equation_text import figure, signed
-from app.tools.spacer.method.cutoffs import Pool
-from app.tools.spacer.method.equations import QUANTITIES, Quantity
-from app.tools.spacer.method.predictors import PREDICTORS
+from app.tools.spacer.display.cutoffs import scatters, summary
+from app.tools.spacer.paper import PREDICTORS, QUANTITIES, Floats, Quantity
+from app.tools.spacer.training.cutoffs import Pool
 from app.tools.spacer.training.fitting import Fitted
-from app.tools.spacer.training.selection import Floats
 
 _ERRORS = {
     "predicted_r_squared": "Predicted R²",
@@ -36,27 +34,24 @@ def report(
     accuracy: list[Block] = [*_refit_accuracy(figures)] if refitted else [_update_accuracy(figures)]
     accuracy += [_scatter(title, outcome, fitted.held_out) for title, (fitted, outcome) in fits.items()]
     if validation["notes"]:
-        accuracy.append(Text(title="Notes on the fit", paragraphs=tuple(validation["notes"])))
+        accuracy.insert(0, Text(title="Notes on the fit", paragraphs=tuple(validation["notes"])))
     coefficients = [_coefficients(*each) for each in figures.items()]
     return (
         Section(title="Accuracy", blocks=tuple(accuracy)),
         Section(title="Coefficients", blocks=(*([_selection(figures)] if refitted else []), *coefficients)),
         Section(
             title="Cut-offs, with each patient held out",
-            blocks=(cutoff_presentation.summary(pool), *cutoff_presentation.scatters(pool)),
+            blocks=(summary(pool), *scatters(pool)),
         ),
         Section(title="Candidate predictors", blocks=(_correlations(validation["pearson_r"]),)),
     )
 
 
 def _errors(figures: Mapping[str, Any]) -> list[str]:
-    return [figure(figures[name], 3) for name in _ERRORS]
+    return [fixed(figures[name], 3) for name in _ERRORS]
 
 
 def _refit_accuracy(figures: Mapping[str, Mapping[str, Any]]) -> tuple[Table, Table]:
-    def p_value(value: float) -> str:
-        return "< 0.0001" if value < 1e-4 else f"{value:.4f}"
-
     return (
         Table(
             title="Leave-one-out, choosing the predictors afresh each time",
@@ -68,7 +63,7 @@ def _refit_accuracy(figures: Mapping[str, Mapping[str, Any]]) -> tuple[Table, Ta
             title="Leave-one-out as in the paper, with the predictors fixed",
             columns=("Equation", "p", "R²", *_ERRORS.values()),
             rows=tuple(
-                (title, p_value(each["p_value"]), figure(each["r_squared"], 3), *_errors(each))
+                (title, p_value(each["p_value"]), fixed(each["r_squared"], 3), *_errors(each))
                 for title, each in figures.items()
             ),
             note="It is optimistic, since every patient helped to choose the predictors.",
@@ -81,7 +76,7 @@ def _update_accuracy(figures: Mapping[str, Mapping[str, Any]]) -> Table:
         title="Leave-one-out on the local patients",
         columns=("Equation", *_ERRORS.values(), "Published model's MAE", "Its bias"),
         rows=tuple(
-            (title, *_errors(each), figure(each["published"]["mae"], 3), figure(each["published"]["bias"], 3))
+            (title, *_errors(each), fixed(each["published"]["mae"], 3), fixed(each["published"]["bias"], 3))
             for title, each in figures.items()
         ),
         note="The paper's 21 patients and these count equally. Bias is measured minus predicted. "
@@ -98,8 +93,8 @@ def _coefficients(title: str, figures: Mapping[str, Any]) -> Table:
         rows=tuple(
             (
                 "Constant" if name == "intercept" else PREDICTORS[name].title,
-                f"{signed(beta)} ± {figures['standard_errors'][name]:.3g}",
-                *(figure(figures[key].get(name), 3) for key in extras.values()),
+                f"{formatted(beta)} ± {figures['standard_errors'][name]:.3g}",
+                *(fixed(figures[key].get(name), 3) for key in extras.values()),
             )
             for name, beta in figures["coefficients"].items()
         ),
@@ -129,7 +124,7 @@ def _correlations(pearson_r: Mapping[str, Mapping[str, float]]) -> Table:
         title="Pearson correlations",
         columns=("Predictor", *QUANTITIES.values()),
         rows=tuple(
-            (predictor.title, *(figure(pearson_r.get(quantity, {}).get(name), 2) for quantity in QUANTITIES))
+            (predictor.title, *(fixed(pearson_r.get(quantity, {}).get(name), 2) for quantity in QUANTITIES))
             for name, predictor in PREDICTORS.items()
             if any(name in each for each in pearson_r.values())
         ),

@@ -1,16 +1,41 @@
-"""A cohort of patients who were planned both before and after a spacer, and how to train on it."""
+"""A cohort's rows, from a table or from patients' plans before and after a spacer, and its treatment."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Mapping
+from statistics import mode
+from typing import Literal
 
-from app.toolkit.contract.inputs import Inputs, entry
-from app.toolkit.models.model_file import ModelFile
-from app.toolkit.models.trainer import Extraction, Progress, Row, Trainer
-from app.tools.spacer.method.equations import Quantity, Treatment
-from app.tools.spacer.schemas import Limits, Measurements, StructureChoices
+from app.dosimetry.dvh import compute_dvh
+from app.dosimetry.metrics import evaluate
+from app.errors import InputError
+from app.formats.cases.case import Case
+from app.formats.dicom.structure_set import StructureSet
+from app.toolkit.contract.inputs import entry, validate
+from app.toolkit.contract.mapping import map_structures
+from app.toolkit.contract.regimen import (
+    PRESCRIPTION_TOLERANCE,
+    EffectiveDoseInputs,
+    Regimen,
+    plan_regimen,
+    settle_regimen,
+)
+from app.toolkit.models.trainer import Row
+from app.tools.spacer.method.applicability import other_margins
+from app.tools.spacer.method.equations import PUBLISHED, Treatment
+from app.tools.spacer.method.facts import measure, measured_margins_mm, read_contours, spacer_name
+from app.tools.spacer.paper import Quantity
+from app.tools.spacer.schemas import Limits, Measurements, StructureChoices, TreatmentInputs
+from app.tools.spacer.service import structure_needs
+
+_EXPORT = "Export the structure set, plan and dose from both before and after the implant, and no others."
 
 
-class CohortRow(Row, Measurements):
+class CohortTreatment(TreatmentInputs):
+    """How a cohort was planned. Below 55 Gy, there is no V55Gy to model."""
+
+    prescription_gy: float | None = entry("Prescription", None, unit="Gy", ge=55, le=200)
+
+
+class CohortRow(Row, CohortTreatment, Measurements):
     pre_rv55_pct: float = entry("V55Gy before the spacer", unit="%", ge=0, le=100)
     post_rv55_pct: float = entry("V55Gy after the spacer", unit="%", ge=0, le=100)
 
@@ -22,21 +47,8 @@ class CohortRow(Row, Measurements):
         return self.pre_rv55_pct if quantity == "pre_rv55_pct" else self.delta_rv55_pct
 
 
-class TreatmentInputs(Inputs):
-    """How the cohort was planned. The defaults are the paper's."""
-
-    prescription_gy: float = entry("Prescription", 60, unit="Gy", ge=55, le=200)
-    fractions: int = entry("Fractions", 20, ge=1, le=100)
-    margin_mm: float = entry("PTV margin", 7, unit="mm", ge=0, le=30)
-    posterior_margin_mm: float = entry("Posterior margin", 5, unit="mm", ge=0, le=30)
-
-    @property
-    def treatment(self) -> Treatment:
-        return Treatment(**{name: getattr(self, name) for name in Treatment.model_fields})
-
-
-class TrainingOptions(Limits, TreatmentInputs):
-    """The limits only illustrate the report: a model doesn't depend on them."""
+class TrainingOptions(Limits, CohortTreatment):
+    """How to train. The limits only illustrate the report: a model doesn't depend on them."""
 
     name: str | None = entry("Model's name", None, min_length=1, max_length=200)
     method: Literal["auto", "refit", "update"] = entry(
@@ -50,36 +62,76 @@ class TrainingOptions(Limits, TreatmentInputs):
     )
 
 
-class ExtractionOptions(StructureChoices, TreatmentInputs):
-    """The structure set and plan, if named, are those before the implant."""
+class ExtractionOptions(EffectiveDoseInputs, StructureChoices, CohortTreatment):
+    """How to read a patient's files. A structure set or plan that is named is that before the implant."""
 
 
-# Each imports its module when it is called, so that listing the tools loads no NumPy.
+def cohort_treatment(*sources: TreatmentInputs) -> tuple[Treatment, list[str]]:
+    """The one treatment that options and rows state, and the fields that none does, which are the paper's."""
+    settled = {}
+    for name, info in TreatmentInputs.model_fields.items():
+        stated = [value for source in sources if (value := getattr(source, name)) is not None]
+        tolerance = PRESCRIPTION_TOLERANCE if name == "prescription_gy" else 0
+        if stated and max(stated) > min(stated) * (1 + tolerance):
+            listed = ", ".join(f"{value:g}" for value in sorted(set(stated))[:6])
+            cause = f"{info.title} is not the same for the whole cohort: {listed}."
+            raise InputError(cause, "Train on the patients of one regimen and one margin.", field=name)
+        if stated:
+            settled[name] = mode(stated)
+    assumed = [name for name in TreatmentInputs.model_fields if name not in settled]
+    return Treatment(**PUBLISHED.treatment.model_dump() | settled), assumed
 
 
-def fit(rows: Sequence[CohortRow], options: TrainingOptions, progress: Progress) -> ModelFile[Any]:
-    from app.tools.spacer.training.fit import train
+def extract(case: Case, options: ExtractionOptions, aliases: Mapping[str, str]) -> CohortRow:
+    """A row from a patient's two plans: one before the implant, and one after."""
+    treatment, _ = cohort_treatment(options)
+    needs = structure_needs()
+    before, after = _before_and_after(case, options.structure_set)
+    first = map_structures(options.model_copy(update={"structure_set": before.uid}), case, needs, aliases)
+    second = map_structures(options.model_copy(update={"structure_set": after.uid}), case, needs[:1], aliases)
+    contours = read_contours(before, first, treatment)
+    for notice in other_margins(treatment, measured_margins_mm(contours), contours):
+        raise InputError(notice.message.partition(". The")[0] + ".", "State the cohort's own margins.")
+    pre_pct, regimen = _v55_pct(case, before, first, options.regimen)
+    post_pct, regimen = _v55_pct(case, after, second.model_copy(update={"plan": None}), regimen)
+    planned = {"prescription_gy": regimen.prescription_gy, "fractions": regimen.fractions}
+    values = measure(contours, with_wall=True).model_dump() | treatment.model_dump() | planned
+    return validate(CohortRow, values | {"pre_rv55_pct": pre_pct, "post_rv55_pct": post_pct})
 
-    return train(rows, options, progress)
+
+def _before_and_after(case: Case, named_before: str | None) -> tuple[StructureSet, StructureSet]:
+    """The two structure sets in order: by the user's word, else the spacer's contour, else the dates."""
+    if len(case.structure_sets) != 2:
+        raise InputError(
+            f"Two structure sets are needed, and the files hold {len(case.structure_sets)}.", _EXPORT
+        )
+    first, second = case.structure_sets
+    if named_before:
+        return (first, second) if case.structure_set(named_before) is first else (second, first)
+    if spacer_name(first) and spacer_name(second):
+        raise InputError("Both structure sets have a spacer contoured.", _EXPORT)
+    if spacer_name(first):
+        return second, first
+    if not spacer_name(second) and not "" < first.study_date < second.study_date:
+        cause = "Neither a spacer's contour nor the scans' dates tell which structure set came first."
+        raise InputError(cause, "Contour the spacer, and name it “Spacer”.")
+    return first, second
 
 
-def score(model: ModelFile[Any], rows: Sequence[CohortRow]) -> Mapping[str, float]:
-    from app.tools.spacer.training.scoring import score
-
-    return score(model.parameters, rows)
-
-
-def extract(case: Any, options: ExtractionOptions, aliases: Mapping[str, str]) -> CohortRow:
-    from app.tools.spacer.training.extraction import extract
-
-    return extract(case, options, aliases)
-
-
-TRAINER = Trainer(
-    CohortRow,
-    TrainingOptions,
-    fit,
-    score,
-    table_row=CohortRow,
-    extraction=Extraction(ExtractionOptions, extract),
-)
+def _v55_pct(
+    case: Case, structure_set: StructureSet, options: ExtractionOptions, expected: Regimen
+) -> tuple[float, Regimen]:
+    """The rectum's V55Gy, and the expected regimen as the dose's plan completes it."""
+    chosen = case.plan_dose(structure_set, options.plan)
+    if chosen is None:
+        raise InputError("A structure set has no dose.", _EXPORT)
+    if str(expected) and (planned := plan_regimen(chosen.plan, highest_level=True)).differs_from(expected):
+        raise InputError(f"A plan is {planned}, and not {expected}.", "Train each regimen on its own.")
+    regimen, dose = settle_regimen(chosen.plan, expected, highest_level=True), chosen.grid()
+    if regimen.fraction_groups and not regimen.fractions:
+        raise InputError(f"A plan is {regimen}.", "State the cohort's number of fractions.")
+    if dose.effective and not options.rbe_weighted:
+        remedy = "Export the physical dose, or state that it is RBE-weighted and not converted."
+        raise InputError("A dose is an effective dose, which may be in EQD2.", remedy)
+    dvh = compute_dvh(structure_set.structure(str(options.rectum)), dose)
+    return evaluate(dvh, "V55Gy[%]"), regimen

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 
-from app.tools.spacer.assessment import ASSESSMENT
 from app.tools.spacer.schemas import VariantChoice
+from app.tools.spacer.tool import ASSESSMENT
 from app.tools.spacer.web import queries
 from app.ui.access import ModelBuilder, TheClinic
 from app.ui.analysis.api import add_analysis_api

@@ -8,13 +8,13 @@ from app.clinic.models import approval
 from app.clinic.records.answering import Setting
 from app.errors import NotFoundError
 from app.toolkit.contract.inputs import validate
-from app.tools.spacer.assessment import ASSESSMENT
-from app.tools.spacer.display import cutoff_presentation
+from app.tools.spacer.display import cutoffs
 from app.tools.spacer.display.card import input_table
-from app.tools.spacer.display.flowchart_drawing import flowchart_drawing
-from app.tools.spacer.display.nomogram_drawing import nomogram_drawing
-from app.tools.spacer.method.equations import QUANTITIES, Quantity
+from app.tools.spacer.display.flowchart import flowchart_drawing
+from app.tools.spacer.display.nomogram import nomogram_drawing
+from app.tools.spacer.paper import QUANTITIES, Quantity
 from app.tools.spacer.schemas import VARIANT_TITLES, VariantChoice
+from app.tools.spacer.tool import ASSESSMENT
 from app.tools.spacer.web import queries
 from app.ui.access import ModelBuilder, TheClinic
 from app.ui.analysis.pages import AnalysisPage
@@ -27,15 +27,15 @@ _SHEETS: dict[str, Quantity] = {"pre-rv55": "pre_rv55_pct", "delta-rv55": "delta
 
 def _initial(setting: Setting) -> dict[str, Any]:
     assert setting.model is not None
-    return {"variant": setting.model.file.parameters.default_variant}
+    return {"variant": setting.model.file.parameters.variant()[0]}
 
 
 def _extras(setting: Setting) -> dict[str, Any]:
-    """The form asks for what the active model reads, and nothing else."""
+    """The template's values. The form asks for what the active model reads, and nothing else."""
     assert setting.model is not None
     parameters = setting.model.file.parameters
-    number, limits = parameters.default_variant, setting.context.policy
-    always = parameters.variants[number].reads
+    number, default = parameters.variant()
+    always, limits = default.reads, setting.context.policy
     ever = set().union(*(variant.reads for variant in parameters.variants.values()))
     wall = ("wall_cc", "distance_cm")
     return {
@@ -89,7 +89,7 @@ def cutoff_explorer(cohort_id: str, request: Request, clinic: TheClinic, _: Mode
     values: dict[str, Any] = {"cohort": cohort, "form": form, "limits": limits, "found": None}
     with form.catching():
         found = queries.explore(clinic, cohort, form.parse())
-        values |= {"found": found, "shown": cutoff_presentation.explore(found.patients, found.pool)}
+        values |= {"found": found, "shown": cutoffs.explore(found.patients, found.pool)}
     if is_live(request):
         return render(request, "spacer/cutoff_result.html", live=True, **values)
     with clinic.reading() as session:
@@ -97,5 +97,5 @@ def cutoff_explorer(cohort_id: str, request: Request, clinic: TheClinic, _: Mode
             version.id: f"Version {version.number} ({status}): {version.name}"
             for version, status in approval.statuses(session, ASSESSMENT.tool)
         }
-    values |= {"models": models, "sweep_to_pct": cutoff_presentation.SWEEP_TO_PCT}
+    values |= {"models": models, "sweep_to_pct": cutoffs.SWEEP_TO_PCT}
     return render(request, "spacer/cutoffs.html", form.status, live=False, **values)

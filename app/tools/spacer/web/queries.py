@@ -13,13 +13,12 @@ from app.errors import InputError, NotFoundError
 from app.notices import Notice
 from app.toolkit.contract.inputs import entry
 from app.toolkit.display.drawings import Drawing
-from app.tools.spacer.assessment import ASSESSMENT
-from app.tools.spacer.display.equation_text import formula
-from app.tools.spacer.display.nomogram_drawing import nomogram_drawing
-from app.tools.spacer.method import cutoffs
-from app.tools.spacer.method.equations import QUANTITIES, Quantity
+from app.tools.spacer.display.nomogram import nomogram_drawing
+from app.tools.spacer.display.text import formula
+from app.tools.spacer.paper import QUANTITIES, Quantity
 from app.tools.spacer.schemas import Limits, VariantChoice
-from app.tools.spacer.service import choose_variant
+from app.tools.spacer.tool import ASSESSMENT
+from app.tools.spacer.training import cutoffs
 from app.tools.spacer.training.rows import CohortRow
 
 
@@ -42,7 +41,7 @@ class Blanks:
 def blank_nomograms(clinic: Clinic, asked: int | None) -> Blanks:
     model, limits = in_force(clinic)
     parameters = model.file.parameters
-    number, variant = choose_variant(parameters, asked)
+    number, variant = parameters.variant(asked)
     nomograms = {
         quantity: (
             f"{QUANTITIES[quantity]} = {formula(equation)}",
@@ -88,7 +87,11 @@ def explore(clinic: Clinic, cohort: Cohort, trial: Trial) -> Exploration:
         raise InputError("That is not a spacer model.", "Choose another.", field="model_id")
     if not rows:
         raise InputError("The cohort has no usable patient.", "See on its page why each was left out.")
-    number, variant = choose_variant(model.file.parameters, trial.variant)
+    regimen = model.file.parameters.treatment.regimen
+    if other := next((row.regimen for row in rows if row.regimen.differs_from(regimen)), None):
+        cause = f"The model is for {regimen}, and the cohort has {other}."
+        raise InputError(cause, "Choose a model of the cohort's regimen.", field="model_id")
+    number, variant = model.file.parameters.variant(trial.variant)
     patients = cutoffs.predicted_by(variant, cutoffs.usable_rows(variant, rows))
     tried = trial.model_dump(include=set(Limits.model_fields), exclude_none=True)
     pool = cutoffs.pool(patients, clinic_limits.model_copy(update=tried))

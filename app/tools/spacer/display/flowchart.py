@@ -2,8 +2,8 @@
 
 from app.toolkit.display.charts import Ink
 from app.toolkit.display.drawings import Box, Drawing, Label, Lines, Point, Shape
-from app.tools.spacer.display.equation_text import beside_limit
-from app.tools.spacer.method.equations import OMEGAS, QUANTITIES
+from app.tools.spacer.display.text import against
+from app.tools.spacer.paper import OMEGAS, QUANTITIES
 from app.tools.spacer.schemas import Assessment, Limits
 
 _TOP, _BOTTOM = 42, 160  # the rows' centres
@@ -25,7 +25,7 @@ def flowchart_drawing(limits: Limits, result: Assessment | None = None) -> Drawi
         stops = result is not None and result.stopped_at == name
         text: tuple[str, ...] = (question, test)
         if reached:
-            text += (f"This patient: {beside_limit(getattr(result, quantity).value, limit_pct)}%",)
+            text += (f"This patient: {against(getattr(result, quantity).value, limit_pct)}%",)
             said.append(f"{test}: {'no' if stops else 'yes'}.")
         elif result is None:
             said.append(f"Unless {test}, no spacer.")

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from app.toolkit.display.charts import Axis, Chart, Guide, Ink, Series
+from app.toolkit.display.numbers import fixed
 from app.toolkit.display.presentation import Facts, KeyNumber, Presentation, Section, Table, Text
-from app.tools.spacer.display.equation_text import beside_limit, figure
-from app.tools.spacer.method import cutoffs
-from app.tools.spacer.method.cutoffs import Patient, Pool
-from app.tools.spacer.method.equations import QUANTITIES
+from app.tools.spacer.display.text import against
+from app.tools.spacer.paper import QUANTITIES
 from app.tools.spacer.schemas import Limits
+from app.tools.spacer.training import cutoffs
+from app.tools.spacer.training.cutoffs import Patient, Pool
 
 _MOST_LISTED = 200
 _SWEEP_STEPS = 48
@@ -30,7 +31,7 @@ def explore(cohort: Sequence[Patient], pool: Pool) -> Presentation:
                 note=f"{len(pool.kept)} patients",
             ),
             KeyNumber(
-                label="Sparing gained", value=figure(sparing_pct, 0), unit="%", note="of implanting everyone"
+                label="Sparing gained", value=fixed(sparing_pct, 0), unit="%", note="of implanting everyone"
             ),
             KeyNumber(label="Misjudged", value=f"{pool.misjudged_pct:.0f}", unit="%", note=wrong),
         ),
@@ -43,7 +44,7 @@ def explore(cohort: Sequence[Patient], pool: Pool) -> Presentation:
 
 
 def summary(pool: Pool) -> Facts:
-    """It names no patient."""
+    """The two groups in figures, with no patient named."""
     figures = pool.figures()
     return Facts(
         title=f"At ω1 = {pool.limits.omega1_pct:g}% and ω2 = {pool.limits.omega2_pct:g}%",
@@ -51,10 +52,13 @@ def summary(pool: Pool) -> Facts:
             ("Implanted", f"{len(pool.kept)} of {pool.count}"),
             ("Implanted, though measured below a limit", str(len(pool.wrongly_kept))),
             ("Not implanted, though measured to clear both", str(len(pool.wrongly_dropped))),
-            ("Share of all sparing gained (%)", figure(pool.sparing_pct, 0)),
-            ("Implanted: mean fall in V55Gy (points)", figure(figures["implanted_mean_delta_rv55_pct"], 1)),
-            ("Implanted: mean V55Gy afterwards (%)", figure(figures["implanted_mean_post_rv55_pct"], 1)),
-            ("Not implanted: mean V55Gy (%)", figure(figures["dropped_mean_pre_rv55_pct"], 1)),
+            ("Share of all sparing gained (%)", fixed(pool.sparing_pct, 0)),
+            (
+                "Implanted: mean reduction in V55Gy (points)",
+                fixed(figures["implanted_mean_delta_rv55_pct"], 1),
+            ),
+            ("Implanted: mean V55Gy afterwards (%)", fixed(figures["implanted_mean_post_rv55_pct"], 1)),
+            ("Not implanted: mean V55Gy (%)", fixed(figures["dropped_mean_pre_rv55_pct"], 1)),
         ),
     )
 
@@ -95,7 +99,7 @@ def scatters(pool: Pool) -> tuple[Chart, ...]:
 
 
 def _sweep(cohort: Sequence[Patient], limits: Limits, step: int) -> Chart:
-    """One limit moves, while the other stays."""
+    """The shares implanted and misjudged as one limit moves, while the other stays."""
     field, omega = f"omega{step + 1}_pct", f"ω{step + 1}"
     top_pct = max(getattr(limits, field), SWEEP_TO_PCT)
     grid = {round(top_pct * k / _SWEEP_STEPS, 2) for k in range(_SWEEP_STEPS + 1)} | {getattr(limits, field)}
@@ -131,7 +135,7 @@ def _misjudged(pool: Pool) -> Table | Text:
 
     def pair(patient: Patient, step: int) -> str:
         values = patient.predicted[step], patient.measured[step]
-        return " / ".join(beside_limit(value, limits_pct[step]) for value in values)
+        return " / ".join(against(value, limits_pct[step]) for value in values)
 
     rows = tuple(
         (each.label, verdict, pair(each, 0), pair(each, 1)) for each, verdict in wrong[:_MOST_LISTED]

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from app.errors import InputError
 from app.tools.spacer.method.equations import Variant, clip_pct
-from app.tools.spacer.method.flowchart import stopped_at
-from app.tools.spacer.method.predictors import predictor_values
+from app.tools.spacer.paper import stopped_at
 from app.tools.spacer.schemas import Limits
 from app.tools.spacer.training.rows import CohortRow
 
@@ -33,9 +32,9 @@ def patients(rows: Sequence[CohortRow], predictions: Sequence[Pair]) -> list[Pat
 
 
 def usable_rows(variant: Variant, rows: Sequence[CohortRow]) -> list[CohortRow]:
-    """Those that have every measurement that the variant reads."""
+    """The rows that have every measurement that the variant reads."""
     reads = variant.reads
-    usable = [row for row in rows if reads <= predictor_values(row).keys()]
+    usable = [row for row in rows if reads <= row.predictors.keys()]
     if not usable:
         cause = "No patient of the cohort has the wall's volume or distance that this model uses."
         raise InputError(cause, "Import the cohort with that column, or choose another model.")
@@ -44,12 +43,12 @@ def usable_rows(variant: Variant, rows: Sequence[CohortRow]) -> list[CohortRow]:
 
 def predicted_by(variant: Variant, rows: Sequence[CohortRow]) -> list[Patient]:
     pre, delta = variant.pre_rv55_pct, variant.delta_rv55_pct
-    return patients(rows, [(pre.mean(values), delta.mean(values)) for values in map(predictor_values, rows)])
+    return patients(rows, [(pre.mean(row.predictors), delta.mean(row.predictors)) for row in rows])
 
 
 @dataclass(frozen=True)
 class Pool:
-    """A patient is misjudged where their measured values would take the flowchart the other way."""
+    """A cohort, split by the flowchart. A patient is misjudged if their measured values go the other way."""
 
     limits: Limits
     rightly_kept: list[Patient]
@@ -79,7 +78,7 @@ class Pool:
 
     @property
     def sparing_pct(self) -> float | None:
-        """The fall in V55Gy that is gained, as a share of what implanting everyone gave."""
+        """The reduction in V55Gy that is gained, as a share of what implanting everyone gave."""
         gained, forgone = (sum(each.measured[1] for each in group) for group in (self.kept, self.dropped))
         return 100 * gained / (gained + forgone) if gained + forgone > 0 else None
 

@@ -1,20 +1,90 @@
-"""A nomogram as a picture, blank or with a patient marked."""
+"""An equation as a nomogram (the paper's Figures 3 and 4), blank or with a patient marked.
+
+Each predictor earns points in proportion to its term, from none where the term is least. The predictor with
+the widest effect spans 100 points, and the total maps back to the outcome.
+"""
 
 import math
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from itertools import pairwise
 
 from app.toolkit.display.drawings import Dot, Drawing, Label, Lines, Point, Scale, Shape, round_step
-from app.tools.spacer.display.equation_text import beside_limit, signed
-from app.tools.spacer.method.equations import OMEGAS, QUANTITIES, Quantity, Range, SpacerParameters, clip_pct
-from app.tools.spacer.method.nomogram import Nomogram, nomogram_of
-from app.tools.spacer.method.predictors import PREDICTORS, PredictorName
+from app.toolkit.display.numbers import formatted
+from app.tools.spacer.display.text import against
+from app.tools.spacer.method.equations import Equation, SpacerParameters, clip_pct
+from app.tools.spacer.paper import OMEGAS, PREDICTORS, QUANTITIES, PredictorName, Quantity, Range, Values
 
 _LEFT, _RIGHT, _READINGS = 140, 616, 718
 _POINTS_Y, _ROW = 30, 46
 _NUMBERS_APART, _TICKS_APART = 26, 4  # the least, in pixels
-_MEANINGS = {"pre_rv55_pct": "V55Gy without a spacer", "delta_rv55_pct": "fall in V55Gy with a spacer"}
+_MEANINGS = {"pre_rv55_pct": "V55Gy without a spacer", "delta_rv55_pct": "reduction in V55Gy with a spacer"}
+
+
+@dataclass(frozen=True)
+class Ruler:
+    """One predictor's scale. Its ends are in the unit that users read: cm for the inverse cube too."""
+
+    predictor: PredictorName
+    coefficient: float
+    low: float
+    high: float
+
+    def term(self, reading: float) -> float:
+        return self.coefficient * PREDICTORS[self.predictor].transform(reading)
+
+    @cached_property
+    def least_term(self) -> float:
+        return min(self.term(self.low), self.term(self.high))
+
+    @cached_property
+    def effect(self) -> float:
+        return abs(self.term(self.high) - self.term(self.low))
+
+
+@dataclass(frozen=True)
+class Nomogram:
+    intercept: float
+    rulers: tuple[Ruler, ...]
+
+    @cached_property
+    def pct_per_point(self) -> float:
+        return max(ruler.effect for ruler in self.rulers) / 100
+
+    @cached_property
+    def most_points(self) -> float:
+        return sum(ruler.effect for ruler in self.rulers) / self.pct_per_point
+
+    @cached_property
+    def pct_at_no_points(self) -> float:
+        return self.intercept + sum(ruler.least_term for ruler in self.rulers)
+
+    def points(self, ruler: Ruler, reading: float) -> float:
+        return (ruler.term(reading) - ruler.least_term) / self.pct_per_point
+
+    def outcome_pct(self, total_points: float) -> float:
+        return self.pct_at_no_points + total_points * self.pct_per_point
+
+    def total_points(self, outcome_pct: float) -> float:
+        return (outcome_pct - self.pct_at_no_points) / self.pct_per_point
+
+
+def _nomogram(
+    equation: Equation, fitted_ranges: Mapping[PredictorName, Range], values: Values | None
+) -> Nomogram:
+    """The nomogram whose rulers cover the fitted ranges, and stretch to a patient who is outside them."""
+    rulers = []
+    for name, beta in equation.terms:
+        read_as = PREDICTORS[name].read_as
+        ends = (*fitted_ranges[read_as], *([values[read_as]] if values else []))
+        low, high = min(ends), max(ends)
+        step = round_step((high - low) / 12)
+        start = math.floor(low / step + 1e-9) * step
+        if start == 0 and read_as != name:  # zero has no inverse
+            start = low
+        rulers.append(Ruler(name, beta, start, math.ceil(high / step - 1e-9) * step))
+    return Nomogram(equation.intercept, tuple(rulers))
 
 
 def nomogram_drawing(
@@ -22,10 +92,10 @@ def nomogram_drawing(
     number: int,
     quantity: Quantity,
     limit_pct: float,
-    values: Mapping[PredictorName, float] | None = None,
+    values: Values | None = None,
 ) -> Drawing:
     equation = parameters.variants[number].equations[quantity]
-    nomogram = nomogram_of(equation, parameters.fitted_ranges, values)
+    nomogram = _nomogram(equation, parameters.fitted_ranges, values)
     ranges = tuple(parameters.fitted_ranges[PREDICTORS[each.predictor].read_as] for each in nomogram.rulers)
     shapes = _blank(nomogram, ranges, quantity, limit_pct)
     description = (
@@ -79,9 +149,9 @@ def _scale(y: float, low: float, high: float, place: Callable[[float], float], a
         step = round_step(step * 1.5)
     numbered = multiples(step)
     start, end = sorted((place(low), place(high)))
-    ticks = [(place(value), signed(value, "g")) for value in numbered]
+    ticks = [(place(value), formatted(value, "g")) for value in numbered]
     if len(ticks) < 2:  # so short that only its ends can be named, or only both together
-        ticks = sorted((place(value), signed(value, ".3g")) for value in (low, high))
+        ticks = sorted((place(value), formatted(value, ".3g")) for value in (low, high))
         if end - start < _NUMBERS_APART:
             ticks = [(round((start + end) / 2, 1), f"{ticks[0][1]} to {ticks[1][1]}")]
     parts = (10, 2) if f"{step:e}"[0] == "1" else (4, 2) if f"{step:e}"[0] == "2" else (5,)
@@ -100,7 +170,7 @@ def _name(y: float, title: str, unit: str = "") -> list[Shape]:
 def _blank(
     nomogram: Nomogram, fitted_ranges: tuple[Range, ...], quantity: Quantity, limit_pct: float
 ) -> tuple[Shape, ...]:
-    """It is the same for nearly every patient, and takes far longer to lay out than their marks."""
+    """The nomogram's scales and labels, which are the same for nearly every patient."""
     ruler_ys, total_y, outcome_y = _rows(nomogram)
     shapes = [*_name(_POINTS_Y, "Points"), _scale(_POINTS_Y, 0, 100, lambda p: _x(p / 100), above=True)]
     bands = []
@@ -138,12 +208,12 @@ def _band(start: float, end: float, y: float) -> tuple[Point, ...]:
 
 def _patient(
     nomogram: Nomogram,
-    values: Mapping[PredictorName, float],
+    values: Values,
     half_width_pct: float,
     quantity: Quantity,
     limit_pct: float,
 ) -> tuple[tuple[Shape, ...], str]:
-    """The readings stand in a column of their own, where no guide can cross them."""
+    """A patient's marks and their description. The readings have a column that no guide can cross."""
     ruler_ys, total_y, outcome_y = _rows(nomogram)
     guides: list[tuple[Point, ...]] = []
     marks: list[Shape] = []
@@ -163,7 +233,7 @@ def _patient(
     low_pct, high_pct = clip_pct(outcome_pct - half_width_pct), clip_pct(outcome_pct + half_width_pct)
     start, end = (min(max(_outcome_x(nomogram, pct), _LEFT), _RIGHT) for pct in (low_pct, high_pct))
     total = f"{sum(round(points, 1) for points in earned):.1f} points"  # as the column adds up
-    answer = f"{beside_limit(clip_pct(outcome_pct), limit_pct)}%"
+    answer = f"{against(clip_pct(outcome_pct), limit_pct)}%"
     band = (_band(start, end, outcome_y),)
     return (
         Lines(paths=band, closed=True, fill=0.25, width=0, ink="blue", label="95% prediction interval"),

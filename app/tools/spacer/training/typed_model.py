@@ -6,17 +6,17 @@ from typing import Any
 from pydantic import ValidationError, create_model
 
 from app.errors import InputError
-from app.toolkit.contract.inputs import InvalidFields, entry, validate
+from app.toolkit.contract.inputs import entry, validate
 from app.toolkit.models.model_file import Check, ManualEntry, ModelFile
-from app.tools.spacer.method.equations import QUANTITIES, Equation, Quantity, Range, SpacerParameters, Variant
-from app.tools.spacer.method.predictors import PREDICTORS, PredictorName, predictor_values
-from app.tools.spacer.model import KIND, check_inputs, file_fields
+from app.toolkit.models.typed_model import TYPED_TOLERANCE, TypedModel, require_range, require_reproduced
+from app.tools.spacer.method.equations import Equation, SpacerParameters, Variant
+from app.tools.spacer.model import build
+from app.tools.spacer.paper import PREDICTORS, QUANTITIES, PredictorName, Quantity, Range
 from app.tools.spacer.schemas import MEASUREMENTS, Measurements
-from app.tools.spacer.training.rows import TreatmentInputs
+from app.tools.spacer.training.rows import CohortTreatment, cohort_treatment
 
 _PREFIXES: dict[Quantity, str] = {"pre_rv55_pct": "pre", "delta_rv55_pct": "delta"}
 _RANGED = [name for name, predictor in PREDICTORS.items() if predictor.read_as == name]
-_CHECK_TOLERANCE_PCT = 0.06  # an answer may be typed to one decimal
 
 
 def _equation_fields(quantity: Quantity) -> dict[str, Any]:
@@ -33,11 +33,8 @@ def _equation_fields(quantity: Quantity) -> dict[str, Any]:
 
 
 def _fields() -> dict[str, Any]:
-    """In pairs, so that a form of two columns has the equations side by side."""
-    fields: dict[str, Any] = {
-        "name": (str, entry("Model's name", min_length=1, max_length=200)),
-        "source": (str, entry("Who fitted it, and how", "", max_length=2000)),
-    }
+    """The form's fields, in pairs, so that two columns have the equations side by side."""
+    fields: dict[str, Any] = {}
     for pair in zip(*(_equation_fields(quantity).items() for quantity in QUANTITIES), strict=True):
         fields.update(pair)
     for key in _RANGED:
@@ -63,28 +60,27 @@ def _fields() -> dict[str, Any]:
     return fields
 
 
-LinearModel = create_model("LinearModel", __base__=TreatmentInputs, __module__=__name__, **_fields())
+LinearModel = create_model(
+    "LinearModel", __base__=(CohortTreatment, TypedModel), __module__=__name__, **_fields()
+)
 
 
-def build(form: Any) -> ModelFile[SpacerParameters]:
+def _from_form(form: Any) -> ModelFile[SpacerParameters]:
     variant = Variant(**{quantity: _equation(form, quantity) for quantity in QUANTITIES})
     slot = "model_1" if "distance_cm" in variant.reads else "model_2"
+    treatment, _ = cohort_treatment(form)
+    assumed = None in (form.prescription_gy, form.fractions)
     try:
         parameters = SpacerParameters(
-            **{slot: variant}, treatment=form.treatment, fitted_ranges=_ranges(form, variant)
+            **{slot: variant},
+            treatment=treatment,
+            fitted_ranges=_ranges(form, variant),
+            regimen_assumed=assumed,
         )
     except ValidationError as error:
         raise InputError(f"The model is not valid: {error.errors()[0]['msg']}.", "Correct it.") from None
-    check = _check(form, variant)
-    model = KIND.build(
-        parameters,
-        check_inputs(parameters),
-        name=form.name,
-        source=form.source,
-        patients=form.patients,
-        **file_fields(parameters),
-    )
-    return model.model_copy(update={"checks": (check, *model.checks)})
+    model = build(parameters, name=form.name, source=form.source, patients=form.patients)
+    return model.model_copy(update={"checks": (_check(form, variant), *model.checks)})
 
 
 def _equation(form: Any, quantity: Quantity) -> Equation:
@@ -107,18 +103,12 @@ def _equation(form: Any, quantity: Quantity) -> Equation:
 
 
 def _ranges(form: Any, variant: Variant) -> dict[PredictorName, Range]:
-    ranges, problems = {}, []
+    ranges = {}
     for name in _RANGED:
-        low, high, label = getattr(form, f"{name}_low"), getattr(form, f"{name}_high"), PREDICTORS[name].label
-        if low is None and high is None and name not in variant.reads:
-            continue
-        if low is None or high is None or low >= high:
-            remedy = "Enter its lowest and a higher highest value: they set the nomogram's rulers."
-            field = f"{name}_{'low' if low is None else 'high'}"
-            problems.append(InputError(f"{label} needs its range in the cohort.", remedy, field=field))
-        ranges[name] = (low, high)
-    if problems:
-        raise InvalidFields(problems)
+        low, high = getattr(form, f"{name}_low"), getattr(form, f"{name}_high")
+        if name in variant.reads or (low, high) != (None, None):
+            require_range(PREDICTORS[name].label, low, high, (f"{name}_low", f"{name}_high"))
+            ranges[name] = (low, high)
     return ranges
 
 
@@ -129,23 +119,18 @@ def _check(form: Any, variant: Variant) -> Check:
         raise InputError(
             f"Check patient: {error.cause}", error.remedy, field=f"check_{error.field}"
         ) from None
-    values = predictor_values(patient)
+    values = patient.predictors
     for name in variant.reads - values.keys():
         raise InputError(
             "The check patient lacks a value that the model uses.", "Enter it.", field=f"check_{name}"
         )
+    remedy = "Check each coefficient's digits, sign and unit: percentages, cc and cm."
     expected: dict[str, float] = {quantity: getattr(form, f"check_{quantity}") for quantity in QUANTITIES}
     for quantity, equation in variant.equations.items():
-        if abs((obtained := equation.mean(values)) - expected[quantity]) > _CHECK_TOLERANCE_PCT:
-            cause = (
-                f"These coefficients give the check patient a {QUANTITIES[quantity]} of {obtained:.2f}, "
-                f"not {expected[quantity]:g}."
-            )
-            remedy = "Check each coefficient's digits, sign and unit: percentages, cc and cm."
-            raise InputError(cause, remedy, field=f"check_{quantity}")
-    return Check(
-        inputs=patient.model_dump(exclude_none=True), outputs=expected, tolerance=_CHECK_TOLERANCE_PCT
-    )
+        require_reproduced(
+            QUANTITIES[quantity], equation.mean(values), expected[quantity], remedy, f"check_{quantity}"
+        )
+    return Check(inputs=patient.model_dump(exclude_none=True), outputs=expected, tolerance=TYPED_TOLERANCE)
 
 
-MANUAL_ENTRY = ManualEntry("Linear coefficients", LinearModel, build)
+MANUAL_ENTRY = ManualEntry("Linear coefficients", LinearModel, _from_form)
