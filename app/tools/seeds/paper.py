@@ -49,9 +49,15 @@ FEATURES = (
     "peripheral_needles",  # Np
     "internal_needles",  # Ni
     "prostate_d90_gy",
-    *("prostate_v200_cc", "prostate_v150_cc", "prostate_v100_cc", "prostate_v90_cc"),
-    *("urethra_d10_gy", "urethra_d30_gy"),
-    *("rectum_d2cc_gy", "rectum_d01cc_gy", "rectum_v100_cc"),
+    "prostate_v200_cc",
+    "prostate_v150_cc",
+    "prostate_v100_cc",
+    "prostate_v90_cc",
+    "urethra_d10_gy",
+    "urethra_d30_gy",
+    "rectum_d2cc_gy",
+    "rectum_d01cc_gy",
+    "rectum_v100_cc",
 )
 # Each gives what to subtract from the features, and what to divide them by.
 SCALINGS: dict[str, Callable[[Floats], tuple[Any, Any]]] = {

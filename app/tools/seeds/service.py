@@ -4,8 +4,9 @@ from functools import partial
 from typing import Any
 
 from app.dosimetry.geometry.structure import Structure
-from app.errors import InputError
-from app.notices import Notice
+from app.errors import AmbiguousError, InputError
+from app.formats.cases.case import Case
+from app.notices import Notice, report
 from app.toolkit.contract.analysis import Answer, Context
 from app.toolkit.contract.mapping import StructureNeed, merged
 from app.toolkit.models.model_file import ModelFile
@@ -38,7 +39,7 @@ def run(inputs: OrderInputs, context: Context) -> Answer:
         volume_cc=volume_cc,
         volume_from=volume_from,
         isotope=inputs.isotope,
-        prescription_gy=inputs.prescription_gy or _planned_gy(inputs, context) or abacus.prescription_gy,
+        prescription_gy=_prescription_gy(inputs, case) or abacus.prescription_gy,
         accepted_risk_pct=policy.accepted_risk_pct,
         warnings=(_CONTOUR,) if case else (),
     )
@@ -68,12 +69,17 @@ def _volume(inputs: OrderInputs, prostate: Structure | None) -> tuple[float, Any
     raise InputError("Prostate volume is missing.", "Enter it, or the three axes.", field="volume_cc")
 
 
-def _planned_gy(inputs: OrderInputs, context: Context) -> float | None:
-    """The prescription of the case's brachytherapy plan. An external-beam plan's is not the implant's."""
-    if context.case is None:
-        return None
-    structure_set = context.case.structure_set(inputs.structure_set)
-    if inputs.plan is None and not any(plan.is_brachy for plan in context.case.plans_for(structure_set)):
-        return None
-    plan = context.case.plan(structure_set, inputs.plan)
-    return plan.prescription_gy if plan and plan.is_brachy else None
+def _prescription_gy(inputs: OrderInputs, case: Case | None) -> float | None:
+    """The typed prescription, or else a brachytherapy plan's. An external-beam plan's is not the implant's."""
+    typed_gy = inputs.prescription_gy
+    if case is None:
+        return typed_gy
+    structure_set = case.structure_set(inputs.structure_set)
+    plans = [case.plan(structure_set, inputs.plan)] if inputs.plan else case.plans_for(structure_set)
+    planned_gy = sorted({gy for plan in plans if plan and plan.is_brachy for gy in plan.prescriptions_gy})
+    stated = f"The implant is planned to {' and '.join(f'{gy:g}' for gy in planned_gy)} Gy."
+    if not typed_gy and len(planned_gy) > 1:
+        raise AmbiguousError(stated, "Enter the prostate's prescription.", field="prescription_gy")
+    if typed_gy and planned_gy and typed_gy not in planned_gy:
+        report(Notice(code="plan_overridden", message=f"{stated} The entered {typed_gy:g} Gy is used."))
+    return typed_gy or max(planned_gy, default=None)

@@ -11,8 +11,9 @@ from app.formats.dicom.writing import new_uid, structure_set_file
 from app.formats.patient import Patient
 from app.formats.tables.csv_export import write_csv
 from app.toolkit.contract.demo_kit import DemoKit, Example, write_zip
-from app.tools.seeds.paper import PUBLISHED, Floats, expected_seeds, seed_strength_u
+from app.tools.seeds.paper import IMPLANTS, PUBLISHED, Floats, expected_seeds, seed_strength_u
 
+PAPER_PATIENTS = IMPLANTS
 SKEW_SHAPE = 8  # of a gamma distribution, whose skewness is then 0.7
 
 

@@ -265,7 +265,7 @@ def error_figures(measured: Floats, errors: Floats) -> dict[str, float | None]:
 
 # 3. Results
 
-# Table 3, for the metrics that the models use. Its last row is a cube, and its range follows RWtoCTV's.
+# Table 3, for the metrics that the models use.
 MEANS = {"overlap_pct": 3.4, "ctv_pct": 62.3}
 SDS = {"overlap_pct": 2.4, "ctv_pct": 51.7}
 RANGES: dict[PredictorName, Range] = {

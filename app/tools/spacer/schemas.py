@@ -1,6 +1,7 @@
 """What is entered for a spacer assessment, the clinic's limits, and the result."""
 
-from typing import Any, Literal, Self
+from functools import partial
+from typing import Literal, Self
 
 from pydantic import field_validator, model_validator
 
@@ -19,73 +20,49 @@ from app.tools.spacer.paper import (
 )
 
 # The limits are far outside any patient, and catch a value in the wrong unit.
-_MEASUREMENTS: dict[str, dict[str, Any]] = {
-    "rectum_cc": {
-        "title": "Rectal volume",
-        "unit": "cc",
-        "hint": "The whole organ, from the ischial tuberosities to the rectosigmoid junction.",
-        "ge": 1,
-        "le": 1000,
-    },
-    "ctv_cc": {
-        "title": "CTV volume",
-        "unit": "cc",
-        "hint": "The prostate and 1 cm of the seminal vesicles.",
-        "ge": 1,
-        "le": 1000,
-    },
-    "overlap_cc": {
-        "title": "Overlap volume",
-        "unit": "cc",
-        "hint": "The part of the rectum inside the PTV.",
-        "ge": 0,
-        "le": 1000,
-    },
-    "wall_cc": {
-        "title": "Rectal wall volume",
-        "unit": "cc",
-        "hint": "The inner 3 mm of the whole rectum.",
-        "ge": 1,
-        "le": 1000,
-    },
-    "distance_cm": {
-        "title": "Wall to CTV distance",
-        "unit": "cm",
-        "hint": "The mean distance between their contour points, usually about 2 cm. It is not the gap.",
-        "ge": 0.5,
-        "le": 8,
-    },
-}
-MEASUREMENTS = tuple(_MEASUREMENTS)
+_volume = partial(entry, unit="cc", ge=1, le=1000)
+_RECTUM = "The whole organ, from the ischial tuberosities to the rectosigmoid junction."
+_rectum = partial(_volume, "Rectal volume", hint=_RECTUM)
+_ctv = partial(_volume, "CTV volume", hint="The prostate and 1 cm of the seminal vesicles.")
+_overlap = partial(_volume, "Overlap volume", hint="The part of the rectum inside the PTV.", ge=0)
 VARIANT_TITLES = {2: "Model 2: volumes alone", 1: "Model 1: with the wall's distance"}
 
 
-def measurement(name: str, default: Any = ...) -> Any:
-    return entry(default=default, **_MEASUREMENTS[name])
+class TypedMeasurements(Inputs):
+    """What is measured on the scan before the implant, as far as it is typed."""
 
-
-def _check_parts_of_rectum(values: Any) -> None:
-    for name in ("overlap_cc", "wall_cc"):
-        part_cc = getattr(values, name)
-        if None not in (part_cc, values.rectum_cc) and part_cc > values.rectum_cc:
-            title = _MEASUREMENTS[name]["title"]
-            cause = f"{title} ({part_cc:g} cc) is larger than the rectum ({values.rectum_cc:g} cc)."
-            raise InputError(cause, "It is a part of the rectum: check both volumes.", field=name)
-
-
-class Measurements(Inputs):
-    """What is measured on the scan before the implant."""
-
-    rectum_cc: float = measurement("rectum_cc")
-    ctv_cc: float = measurement("ctv_cc")
-    overlap_cc: float = measurement("overlap_cc")
-    wall_cc: float | None = measurement("wall_cc", None)
-    distance_cm: float | None = measurement("distance_cm", None)
+    rectum_cc: float | None = _rectum(None)
+    ctv_cc: float | None = _ctv(None)
+    overlap_cc: float | None = _overlap(None)
+    wall_cc: float | None = _volume("Rectal wall volume", None, hint="The inner 3 mm of the whole rectum.")
+    distance_cm: float | None = entry(
+        "Wall to CTV distance",
+        None,
+        unit="cm",
+        hint="The mean distance between their contour points, usually about 2 cm. It is not the gap.",
+        ge=0.5,
+        le=8,
+    )
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
-        _check_parts_of_rectum(self)
+        for name, part_cc in (("overlap_cc", self.overlap_cc), ("wall_cc", self.wall_cc)):
+            if part_cc and self.rectum_cc and part_cc > self.rectum_cc:
+                title = TypedMeasurements.model_fields[name].title
+                cause = f"{title} ({part_cc:g} cc) is larger than the rectum ({self.rectum_cc:g} cc)."
+                raise InputError(cause, "It is a part of the rectum: check both volumes.", field=name)
         return self
+
+
+MEASUREMENTS = tuple(TypedMeasurements.model_fields)
+
+
+class Measurements(TypedMeasurements):
+    """A patient's measurements, with the three volumes that every model needs."""
+
+    rectum_cc: float = _rectum()
+    ctv_cc: float = _ctv()
+    overlap_cc: float = _overlap()
 
     @property
     def predictors(self) -> dict[PredictorName, float]:
@@ -120,20 +97,10 @@ class TreatmentInputs(Inputs):
         return Regimen(self.prescription_gy, self.fractions)
 
 
-class AssessmentInputs(TreatmentInputs, VariantChoice, StructureChoices):
+class AssessmentInputs(TreatmentInputs, TypedMeasurements, VariantChoice, StructureChoices):
     """Either three volumes, or a case to measure them in."""
 
-    rectum_cc: float | None = measurement("rectum_cc", None)
-    ctv_cc: float | None = measurement("ctv_cc", None)
-    overlap_cc: float | None = measurement("overlap_cc", None)
-    wall_cc: float | None = measurement("wall_cc", None)
-    distance_cm: float | None = measurement("distance_cm", None)
     spacer_present: bool | None = entry("Spacer already in place", None)
-
-    @model_validator(mode="after")
-    def _parts_fit(self) -> Self:
-        _check_parts_of_rectum(self)
-        return self
 
 
 class Limits(Inputs):

@@ -12,8 +12,9 @@ from app.formats.patient import Patient
 from app.formats.tables.csv_export import write_csv
 from app.toolkit.contract.demo_kit import DemoKit, Example, write_zip
 from app.tools.spacer.method.equations import PUBLISHED
-from app.tools.spacer.paper import Floats, build_ptv
+from app.tools.spacer.paper import PATIENTS, Floats, build_ptv
 
+PAPER_PATIENTS = PATIENTS
 _SLICES_MM = np.arange(-60, 80.1, 2.0)
 _ANGLES = np.linspace(0, 2 * np.pi, 72, endpoint=False)
 _SCAN_DATE = "2026-03-02"

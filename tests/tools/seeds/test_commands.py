@@ -1,5 +1,6 @@
 """`foredose seeds`."""
 
+import copy
 import json
 import subprocess
 import sys
@@ -73,7 +74,14 @@ def test_an_implant_plan_supplies_the_prescription(shared_data, tmp_path):
     words = "seeds", "order", folder / "RS.dcm", tmp_path / "RP.dcm", "--prostate", "target", "--json"
     (line,) = foredose(*words).lines
     assert (line["prescription_gy"], line["recommended_order"]) == (145, None)
-    assert foredose(*words, "--prescription-gy", 160).lines[0]["recommended_order"] == 62
+    (line,) = foredose(*words, "--prescription-gy", 160).lines
+    assert line["recommended_order"] == 62
+    assert "plan_overridden" in [notice["code"] for notice in line["warnings"]]
+    boost = copy.deepcopy(reference)
+    boost.DoseReferenceNumber, boost.TargetPrescriptionDose = 2, 160
+    plan.DoseReferenceSequence.append(boost)
+    plan.save_as(tmp_path / "RP.dcm")
+    assert "planned to 145 and 160 Gy" in foredose(*words).err
 
 
 def test_train_on_counts_alone_from_a_messy_sheet(tmp_path):

@@ -2,6 +2,7 @@
 
 import math
 import re
+import subprocess
 
 import pytest
 
@@ -9,6 +10,7 @@ from app.tools.seeds.schemas import OrderResult
 from app.tools.seeds.simulate import DEMO, implants, prostate_file
 from tests.support.browser import assert_accessible
 from tests.support.commands import foredose
+from tests.support.environment import program
 from tests.support.jobs import run_jobs
 from tests.support.web import text_of
 
@@ -76,7 +78,9 @@ def test_the_signed_pdf_orders_the_strength_on_the_sheet(api):
         client, "/seeds/orders", json={"volume_cc": 45, "patient_id": "A1", "patient_name": "B"} | dates
     )
     post(client, f"/records/{record['id']}/decision", json={"choice": "recommended"})
-    text = " ".join(pdf_text(client.get(f"/api/v1/records/{record['id']}/report.pdf").content).split())
+    pdf = client.get(f"/api/v1/records/{record['id']}/report.pdf").content
+    read = subprocess.run([program("pdftotext"), "-", "-"], input=pdf, capture_output=True, check=True)
+    text = " ".join(read.stdout.decode().split())
     assert "Place the recommended order: 76 seeds of 0.745 U, as at 2099-02-01" in text
     assert "seeds of 0.633" not in text
 

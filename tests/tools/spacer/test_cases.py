@@ -110,9 +110,12 @@ def test_a_rectum_that_only_touches_the_ptv_is_not_applicable(assess):
     assert answer.present().sections[0].blocks[0].type == "drawing"
 
 
-def test_a_rectum_drawn_on_alternate_slices_is_cautioned(assess):
+def test_a_rectum_with_undrawn_slices_gets_the_whole_rectums_advice(assess, boxes):
     sparse = Structure.from_contours("Rectum", RECTUM.contours()[:40] + RECTUM.contours()[45:])
-    assert "rectum_gaps" in messages(assess(case=case_of(drawn(CTV, PTV, sparse))))
+    whole, answer = assess(case=case_of(boxes)), assess(case=case_of(drawn(CTV, PTV, sparse)))
+    assert (answer.result.rectum_cc, answer.result.overlap_cc) == pytest.approx((90, 3.96), rel=0.005)
+    assert answer.result.reason == whole.result.reason
+    assert any("interpolated" in message for message in messages(answer).values())
 
 
 @pytest.mark.parametrize(
@@ -146,7 +149,8 @@ def test_plans_that_differ_must_be_chosen_between(assess, boxes):
 
 def test_an_entered_regimen_is_cautioned_against_each_of_several_plans(assess, boxes):
     case = case_of(boxes, planned(boxes, 36.25, 5), planned(boxes, 78, 39))
-    caution = messages(assess(case=case, prescription_gy=60, fractions=20))["plan_overridden"]
+    warnings = assess(case=case, prescription_gy=60, fractions=20).result.warnings
+    caution = " ".join(notice.message for notice in warnings if notice.code == "plan_overridden")
     assert "36.25 Gy in 5" in caution and "78 Gy in 39" in caution
 
 

@@ -9,7 +9,7 @@ from app.clinic.models import registry
 from app.formats.sources import Source
 from app.toolkit.contract.demo_kit import write_zip
 from app.tools.spacer.schemas import Assessment
-from app.tools.spacer.simulate import Pelvis, case_files, cohort_csv
+from app.tools.spacer.simulate import Pelvis, case_files, cohort_csv, draw_cohort
 from tests.support.browser import assert_accessible
 from tests.support.commands import foredose
 from tests.support.web import actor, text_of
@@ -121,6 +121,11 @@ def test_the_explorer_through_the_api(api, explorer):
     for query in ("omega1_pct=-1", "omega1_pct=nan", "variant=1"):
         assert api("planner").get(f"/api/v1{explorer}?{query}").status_code == 422
     assert api("oncologist").get(f"/api/v1{explorer}").status_code == 403
+
+
+def test_the_explorer_refuses_a_model_of_another_regimen(api, clinic, explorer, fit):
+    activate(clinic, fit(draw_cohort(15, 1), prescription_gy=78, fractions=39))
+    assert "the cohort has 60 Gy in 20 fractions" in api("planner").get(f"/api/v1{explorer}").text
 
 
 def test_the_explorer_without_javascript(pages, explorer):

@@ -1,7 +1,9 @@
 """A cohort's rows, from a table or from patients' plans before and after a spacer, and its treatment."""
 
+import math
 from collections.abc import Mapping
-from statistics import mode
+from functools import partial
+from statistics import median_low
 from typing import Literal
 
 from app.dosimetry.dvh import compute_dvh
@@ -32,7 +34,9 @@ _EXPORT = "Export the structure set, plan and dose from both before and after th
 class CohortTreatment(TreatmentInputs):
     """How a cohort was planned. Below 55 Gy, there is no V55Gy to model."""
 
-    prescription_gy: float | None = entry("Prescription", None, unit="Gy", ge=55, le=200)
+    prescription_gy: float | None = entry(
+        "Prescription", None, unit="Gy", hint="If nothing states it, 60 Gy in 20 is assumed.", ge=55, le=200
+    )
 
 
 class CohortRow(Row, CohortTreatment, Measurements):
@@ -68,18 +72,19 @@ class ExtractionOptions(EffectiveDoseInputs, StructureChoices, CohortTreatment):
 
 def cohort_treatment(*sources: TreatmentInputs) -> tuple[Treatment, list[str]]:
     """The one treatment that options and rows state, and the fields that none does, which are the paper's."""
-    settled = {}
+    settled, assumed = PUBLISHED.treatment.model_dump(), []
     for name, info in TreatmentInputs.model_fields.items():
         stated = [value for source in sources if (value := getattr(source, name)) is not None]
-        tolerance = PRESCRIPTION_TOLERANCE if name == "prescription_gy" else 0
-        if stated and max(stated) > min(stated) * (1 + tolerance):
+        same = partial(math.isclose, rel_tol=PRESCRIPTION_TOLERANCE if name == "prescription_gy" else 0)
+        if not stated:
+            assumed.append(name)
+        elif not same(median_low(stated), settled[name]):
+            settled[name] = median_low(stated)
+        if not all(same(value, settled[name]) for value in stated):
             listed = ", ".join(f"{value:g}" for value in sorted(set(stated))[:6])
             cause = f"{info.title} is not the same for the whole cohort: {listed}."
             raise InputError(cause, "Train on the patients of one regimen and one margin.", field=name)
-        if stated:
-            settled[name] = mode(stated)
-    assumed = [name for name in TreatmentInputs.model_fields if name not in settled]
-    return Treatment(**PUBLISHED.treatment.model_dump() | settled), assumed
+    return Treatment(**settled), assumed
 
 
 def extract(case: Case, options: ExtractionOptions, aliases: Mapping[str, str]) -> CohortRow:

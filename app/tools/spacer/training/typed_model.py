@@ -60,9 +60,8 @@ def _fields() -> dict[str, Any]:
     return fields
 
 
-LinearModel = create_model(
-    "LinearModel", __base__=(CohortTreatment, TypedModel), __module__=__name__, **_fields()
-)
+_BASES = CohortTreatment, TypedModel
+LinearModel: Any = create_model("LinearModel", __base__=_BASES, __module__=__name__, **_fields())
 
 
 def _from_form(form: Any) -> ModelFile[SpacerParameters]:
