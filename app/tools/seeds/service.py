@@ -70,7 +70,7 @@ def _volume(inputs: OrderInputs, prostate: Structure | None) -> tuple[float, Any
 
 
 def _prescription_gy(inputs: OrderInputs, case: Case | None) -> float | None:
-    """The typed prescription, or else a brachytherapy plan's. An external-beam plan's is not the implant's."""
+    """The typed prescription, or else a brachytherapy plan's. An external-beam plan's is ignored."""
     typed_gy = inputs.prescription_gy
     if case is None:
         return typed_gy

@@ -43,7 +43,7 @@ def present(
     chosen_u = result.implant_strength_u if model_u not in (None, result.implant_strength_u) else None
     return Presentation(
         headline=_headline(result),
-        tone="positive",
+        tone="caution" if any(each.severity == "caution" for each in result.warnings) else "positive",
         numbers=_numbers(result, demand),
         sections=(
             Section(title="Order sheet", blocks=(_seed(inputs, result, abacus), _quantities(result))),

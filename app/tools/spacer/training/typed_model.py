@@ -6,12 +6,20 @@ from typing import Any
 from pydantic import ValidationError, create_model
 
 from app.errors import InputError
-from app.toolkit.contract.inputs import entry, validate
+from app.toolkit.contract.inputs import Inputs, entry, validate
 from app.toolkit.models.model_file import Check, ManualEntry, ModelFile
 from app.toolkit.models.typed_model import TYPED_TOLERANCE, TypedModel, require_range, require_reproduced
 from app.tools.spacer.method.equations import Equation, SpacerParameters, Variant
 from app.tools.spacer.model import build
-from app.tools.spacer.paper import PREDICTORS, QUANTITIES, PredictorName, Quantity, Range
+from app.tools.spacer.paper import (
+    MARGIN_MM,
+    POSTERIOR_MARGIN_MM,
+    PREDICTORS,
+    QUANTITIES,
+    PredictorName,
+    Quantity,
+    Range,
+)
 from app.tools.spacer.schemas import MEASUREMENTS, Measurements
 from app.tools.spacer.training.rows import CohortTreatment, cohort_treatment
 
@@ -45,7 +53,6 @@ def _fields() -> dict[str, Any]:
                 float | None,
                 entry(title, None, hint=hint, unit=each.unit, ge=0, le=1e5),
             )
-    fields["patients"] = (int, entry("Patients in the cohort", ge=5, le=100_000))
     for measured in MEASUREMENTS:
         info = Measurements.model_fields[measured]
         default = ... if info.is_required() else None
@@ -60,11 +67,18 @@ def _fields() -> dict[str, Any]:
     return fields
 
 
-_BASES = CohortTreatment, TypedModel
-LinearModel: Any = create_model("LinearModel", __base__=_BASES, __module__=__name__, **_fields())
+_Equations: Any = create_model("Equations", __base__=Inputs, __module__=__name__, **_fields())
 
 
-def _from_form(form: Any) -> ModelFile[SpacerParameters]:
+class LinearModel(CohortTreatment, TypedModel, _Equations):  # type: ignore[misc]
+    """Two linear equations with a check patient, and the cohort that they were fitted on."""
+
+    patients: int = entry("Patients in the cohort", ge=5, le=100_000)
+    margin_mm: float = entry("PTV margin", MARGIN_MM, unit="mm", ge=0, le=30)
+    posterior_margin_mm: float = entry("Posterior margin", POSTERIOR_MARGIN_MM, unit="mm", ge=0, le=30)
+
+
+def _from_form(form: LinearModel) -> ModelFile[SpacerParameters]:
     variant = Variant(**{quantity: _equation(form, quantity) for quantity in QUANTITIES})
     slot = "model_1" if "distance_cm" in variant.reads else "model_2"
     treatment, _ = cohort_treatment(form)
