@@ -70,7 +70,7 @@ def _fields() -> dict[str, Any]:
 _Equations: Any = create_model("Equations", __base__=Inputs, __module__=__name__, **_fields())
 
 
-class LinearModel(CohortTreatment, TypedModel, _Equations):  # type: ignore[misc]
+class LinearModel(CohortTreatment, TypedModel, _Equations):
     """Two linear equations with a check patient, and the cohort that they were fitted on."""
 
     patients: int = entry("Patients in the cohort", ge=5, le=100_000)
