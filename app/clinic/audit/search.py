@@ -18,7 +18,7 @@ class Filter(Inputs):
 
     user: str = entry("User", "", max_length=64)
     action: str = entry("Action starts with", "", max_length=64)
-    subject: str = entry("Record, case or model ID", "", max_length=64)
+    subject: str = entry("Record or case ID", "", max_length=64)
     since: date | None = entry("From", None, **_DAYS)
     until: date | None = entry("To", None, **_DAYS)
     page: int = entry("Page", 1, ge=1, le=1_000_000)

@@ -16,6 +16,7 @@ from app.clinic.clinic import Clinic
 from app.clinic.cohorts import cohorts
 from app.clinic.models import registry
 from app.clinic.models.orm import Activation, ModelVersion, Rejection
+from app.clinic.patients.index import refuse_patient_ids
 from app.clinic.storage.database import lock
 from app.errors import ConflictError, ForbiddenError, ForedoseError
 from app.toolkit.contract.inputs import Inputs, entry
@@ -117,6 +118,7 @@ def activate(clinic: Clinic, actor: Actor, model_id: str, approval: Approval) ->
         if approval.replaces not in (None, before):
             raise ConflictError("The active version changed while you reviewed this one.", "Review it again.")
         own = status(session, version) == "draft" and bool(part_in(session, actor, version))
+        refuse_patient_ids(session, approval.comment, "comment")
         registry.set_active(session, actor, version, approval.comment, replaces=before, self_approved=own)
         return version
 
@@ -129,6 +131,7 @@ def reject(clinic: Clinic, actor: Actor, model_id: str, comment: str) -> ModelVe
             raise ConflictError(
                 f"Only a draft can be rejected, and this version is {state}.", "Reload the page."
             )
+        refuse_patient_ids(session, comment, "comment")
         session.add(Rejection(model_id=version.id, comment=comment, user_name=actor.name))
         audit.log(session, actor, "model.reject", version.id, tool=version.tool, comment=comment)
         return version
@@ -164,6 +167,7 @@ def roll_back(clinic: Clinic, actor: Actor, model_id: str, comment: str) -> Mode
             raise error
         restored = earlier.id if earlier else None
         where = {"tool": version.tool, "slot": version.slot}
+        refuse_patient_ids(session, comment, "comment")
         session.add(
             Activation(**where, action="roll_back", model_id=restored, comment=comment, user_name=actor.name)
         )

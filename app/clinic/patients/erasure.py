@@ -78,6 +78,7 @@ def erase(clinic: Clinic, actor: Actor, asked: Erasure) -> Erased:
     with clinic.transaction() as session:
         lock(session, "files")
         held = holdings(session, asked.patient_id)
+        index.refuse_patient_ids(session, asked.reason, "reason")
         if held.others_set_aside:
             raise ConflictError("More files arrived just now, so nothing was erased.", "Erase again.")
         counts = held.counts

@@ -22,7 +22,12 @@ from app.clinic.records.orm import Record, RecordEntry
 from app.clinic.storage.leftovers import safety_copies
 from app.formats.patient import Patient, identifying, patient_key
 
-_COUNTED_AS = {StoredCase: "cases", Record: "records", SetAside: "set_aside", Member: "cohort_rows"}
+_COUNTED_AS: dict[type[NamesPatients], str] = {
+    StoredCase: "cases",
+    Record: "records",
+    SetAside: "set_aside",
+    Member: "cohort_rows",
+}
 _MOST_NAMESAKES = 1000
 
 
@@ -116,7 +121,7 @@ def _has_namesake(session: Session, name: str, key: str) -> bool:
 def loose_files(clinic: Clinic, held: Holdings) -> dict[str, list[Path]]:
     """The files outside the file store that hold the patient, by kind. Each is erased whole."""
     readings = []
-    for path in clinic.folder("readings").glob("*.json"):
+    for path in clinic.folder("readings").glob("*/[!.]*"):
         with suppress(FileNotFoundError):  # it was saved or swept just now
             if any(map(held.mentions, strings_in(json.loads(path.read_bytes())))):
                 readings.append(path)

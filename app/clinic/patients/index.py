@@ -1,14 +1,17 @@
 """Finding a patient's rows in any table, by their ID or by the start of a word of their ID or name."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Select, Text, cast, delete, exists, select
 from sqlalchemy.orm import Session, aliased
 
+from app.clinic.patients.mentions import is_distinctive
 from app.clinic.patients.orm import NamesPatients, PatientTerm
 from app.clinic.patients.terms import KEY, WORD, as_one_word, key_term, words_of
 from app.clinic.storage.schema import Base
+from app.errors import InputError
 
 Row = TypeVar("Row", bound=NamesPatients)
 
@@ -27,6 +30,11 @@ def _terms(store: type[NamesPatients], kind: str, table: Any = PatientTerm) -> C
     return (table.store == store.__table__.name) & (table.kind == kind)
 
 
+def _any_key() -> ColumnElement[bool]:
+    # Naming the stores lets the database use the index, which starts with them.
+    return PatientTerm.store.in_([each.__table__.name for each in stores()]) & (PatientTerm.kind == KEY)
+
+
 def of_patient(store: type[NamesPatients], patient_id: str) -> ColumnElement[bool]:
     """The condition that a row of `store` is about this patient. An empty ID matches no row."""
     column = store.item_column()
@@ -43,8 +51,17 @@ def rows_of(session: Session, patient_id: str) -> dict[type[NamesPatients], list
 
 def keys_containing(session: Session, text: str) -> set[str]:
     """The keys of the stored IDs that hold `text`."""
-    holding = PatientTerm.kind == KEY, PatientTerm.term.contains(text, autoescape=True)
+    holding = _any_key(), PatientTerm.term.contains(text, autoescape=True)
     return set(session.scalars(select(PatientTerm.term).where(*holding)))
+
+
+def refuse_patient_ids(session: Session, text: str, field: str) -> None:
+    """Refuse a text for the audit log, which no erasure reaches, if it holds a stored patient's ID."""
+    words = re.findall(r"[^\W_](?:[\w./-]*[^\W_])?", text)
+    keys = {key for key in map(key_term, words) if is_distinctive(key)}
+    if session.scalar(select(exists().where(_any_key(), PatientTerm.term.in_(keys)))):
+        remedy = "Reword it: the audit log is kept for good."
+        raise InputError(f"The {field} holds a patient's ID.", remedy, field=field)
 
 
 def search(
@@ -84,11 +101,13 @@ def search(
         items = items.where(exists().where(column == cast(PatientTerm.item, column.type), only))
         narrowing.append(select(cast(column, Text)).where(only))
     # Where the first word is common and the rest is rare, all its rows would be tried to fill a page.
+    by_word: ColumnElement[str] = PatientTerm.term.expression
     for each in narrowing:
         if len(few := session.scalars(each.limit(_FEW)).all()) < _FEW:
             items = items.where(PatientTerm.item.in_(few))
+            by_word += ""  # or the database would walk the index for its order all the same
             break
-    order = PatientTerm.term, PatientTerm.position.desc(), PatientTerm.item
+    order = by_word, PatientTerm.position.desc(), PatientTerm.item
     page = session.scalars(items.order_by(*order).limit(count).offset(offset)).all()
     rows = select(store).where(column.in_([column.type.python_type(item) for item in page]))
     found = {row.item: row for row in session.scalars(rows)}

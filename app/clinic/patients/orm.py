@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
-from sqlalchemy import ColumnElement, Index, Table, Text, bindparam, delete, event, false, insert
+from sqlalchemy import ColumnElement, Index, Text, bindparam, delete, event, false, insert
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from app.clinic.patients.terms import terms_for
@@ -44,7 +44,7 @@ class NamesPatients:
     Add and change such rows through the ORM. After a bulk or cascading delete, call `index.prune`.
     """
 
-    __table__: ClassVar[Table]
+    __table__: ClassVar[Any]
 
     @classmethod
     def item_column(cls) -> ColumnElement[Any]:

@@ -19,7 +19,9 @@ from app.clinic.records.orm import Record, RecordEntry
 from app.clinic.request_keys import request_key
 from app.clinic.storage.database import lock
 from app.clinic.storage.schema import new_id
-from app.errors import NotFoundError
+from app.errors import ForedoseError, NotFoundError
+from app.formats.cases.scans import ScanIdentity, is_derived
+from app.formats.dicom.structure_set import StructureSet
 from app.toolkit.contract.mapping import named
 from app.toolkit.display.presentation import Presentation
 
@@ -117,23 +119,32 @@ def export_of(clinic: Clinic, record: Record, name: str) -> bytes:
     return clinic.files.read(record.basis["exports"][name])
 
 
-def newer_contours(session: Session, record: Record) -> str | None:
+def newer_contours(clinic: Clinic, session: Session, record: Record) -> str | None:
     """The case that holds contours on the same scan which arrived after the record's own, if any."""
     choice = record.inputs.get("structure_set")
     used = {file["sha256"] for file in record.basis["files"] if choice in (file["uid"], file["name"])}
     own = session.get(CaseFile, (record.case_id, min(used))) if used and record.case_id else None
     if own is None:
         return None
-    theirs = (StoredCase.id == record.case_id) | index.of_patient(StoredCase, record.patient_id)
-    later = (
-        select(CaseFile.case_id)
-        .join(StoredCase)
-        .where(
-            theirs,
-            CaseFile.kind == "structures",
-            CaseFile.frame_of_reference == own.frame_of_reference,
-            CaseFile.arrival > own.arrival,
-            CaseFile.sha256.not_in([file["sha256"] for file in record.basis["files"]]),
-        )
+    theirs = session.scalars(select(StoredCase.id).where(index.of_patient(StoredCase, record.patient_id)))
+    later = select(CaseFile).where(
+        CaseFile.case_id.in_({own.case_id, *theirs}),
+        CaseFile.kind == "structures",
+        CaseFile.frame_of_reference == own.frame_of_reference,
+        CaseFile.arrival > own.arrival,
+        CaseFile.sha256.not_in([file["sha256"] for file in record.basis["files"]]),
     )
-    return session.scalar(later.order_by(CaseFile.arrival.desc()).limit(1))
+    newest_first = session.scalars(later.order_by(CaseFile.arrival.desc())).all()
+    return next((file.case_id for file in newest_first if _replaces(clinic, record, file, own)), None)
+
+
+def _replaces(clinic: Clinic, record: Record, later: CaseFile, own: CaseFile) -> bool:
+    """Whether a later structure set in the same frame of reference may replace a record's contours."""
+    try:
+        new, old = (StructureSet(clinic.files.source(file.sha256, file.name)) for file in (later, own))
+    except ForedoseError:
+        return True  # a damaged file may be a correction
+    # To an analysis of repeat scans, another scan in the same frame of reference is no correction.
+    of_repeats = record.kind in clinic.analyses and clinic.analyses[record.kind].default_structure_set
+    is_repeat = of_repeats and ScanIdentity.of(new).differs_from(ScanIdentity.of(old))
+    return not (is_derived(new) or is_repeat)

@@ -32,7 +32,7 @@ def download_the_report(
     """The same bytes each time, until a decision or an outcome is added. `issue` gives an earlier one."""
     with clinic.reading() as session:
         record, entries = records.get(session, record_id), record_entries.of(session, record_id)
-        outdated = records.newer_contours(session, record) is not None
+        outdated = records.newer_contours(clinic, session, record) is not None
         report = issued_pdfs.earlier(session, record_id, issue) if issue else None
     state = f"{len(entries)} entries{', outdated' if outdated else ''}"
     report = report or issued_pdfs.current(

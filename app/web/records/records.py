@@ -76,7 +76,10 @@ def _show(
 ) -> Response:
     with clinic.reading() as session:
         record, entries = _with_entries(session, record_id)
-        newer_case, issued = records.newer_contours(session, record), issued_pdfs.issues(session, record_id)
+        newer_case, issued = (
+            records.newer_contours(clinic, session, record),
+            issued_pdfs.issues(session, record_id),
+        )
     kind = record_entries.outcome_kind(clinic, record)
     outcomes = [each for each in entries if each.kind == "outcome"]
     decision = decision or Form(Decision)
@@ -158,7 +161,7 @@ def search_records(search: Search, clinic: TheClinic, page: PageNumber = 1) -> d
 def read_a_record(record_id: str, clinic: TheClinic) -> JSONResponse:
     with clinic.reading() as session:
         record, entries = _with_entries(session, record_id)
-        outdated = records.newer_contours(session, record) is not None
+        outdated = records.newer_contours(clinic, session, record) is not None
     return JSONResponse(record_json(record, entries) | {"outdated": outdated})
 
 

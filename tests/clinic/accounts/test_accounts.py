@@ -1,3 +1,4 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -121,4 +122,64 @@ def test_a_token_is_revoked_by_its_owner_or_an_admin(clinic):
     with pytest.raises(ForbiddenError):
         credentials.revoke_token(clinic, actor("oncologist"), made.id)
     credentials.revoke_token(clinic, actor("admin"), made.id)
+    assert holder(clinic, "token", secret) is None
+
+
+def fail(clinic, name, times, address="a", at=None):
+    with clinic.transaction() as session:
+        for _ in range(times):
+            session.add(SignInAttempt(name_hash=credentials.digest(name), address=address, at=at or now()))
+
+
+@pytest.mark.parametrize("remedy", ["reset", "unlock"])
+def test_an_admin_lifts_a_lockout(clinic, api, pages, user, remedy):
+    fail(clinic, "onc.1", lockout.PER_NAME, "elsewhere")
+    with pytest.raises(RateLimitError):
+        attempt(clinic, PASSWORD)
+    assert "Locked out" in pages("admin").get("/admin/users/onc.1").text
+    if remedy == "reset":
+        api("admin").put("/api/v1/users/onc.1", json={"roles": ["oncologist"], "password": PASSWORD})
+    else:
+        assert api("planner").post("/api/v1/users/onc.1/unlock").status_code == 403
+        pages("admin").submit("/admin/users/onc.1/unlock")
+    assert attempt(clinic, PASSWORD)
+
+
+def test_guesses_from_a_shared_address_lock_out_only_the_names_that_were_guessed_at(clinic, user):
+    fail(clinic, "someone", lockout.SUSPECT_ADDRESS)
+    assert attempt(clinic, PASSWORD)
+    fail(clinic, "onc.1", lockout.PER_NAME_AND_SUSPECT_ADDRESS)
+    with pytest.raises(RateLimitError):
+        attempt(clinic, PASSWORD)
+
+
+def test_setting_the_clock_back_prolongs_no_sign_in_and_no_lockout(clinic, user):
+    secret, a_year = sign_in_secret(clinic, "planner"), timedelta(days=365)
+    age(clinic, used_at=-a_year, created_at=-a_year)
+    fail(clinic, "onc.1", lockout.PER_NAME, at=now() + a_year)
+    assert holder(clinic, "sign-in", secret) is None
+    assert attempt(clinic, PASSWORD)
+
+
+def test_a_stale_page_does_not_enable_a_disabled_user(clinic, api, pages):
+    version = re.search(r'name="version" value="(.*?)"', pages("admin").get("/admin/users/planner").text)[1]
+    api("admin2").put("/api/v1/users/planner", json={"roles": ["planner"], "active": False})
+    stale = {"roles": ["planner", "oncologist"], "active": "true", "version": version}
+    refused = pages("admin").submit("/admin/users/planner", stale)
+    assert "was changed after you opened" in refused.text and 'value="true" checked' not in refused.text
+    with clinic.reading() as session:
+        assert not accounts.get(session, "planner").active
+
+
+def test_a_token_expires_and_reloading_makes_no_second(clinic, pages):
+    client = pages("planner")
+    key = re.search(r'name="key" value="(.*?)"', client.get("/account").text)[1]
+    form = {"label": "Script", "expires_in_days": "30", "key": key}
+    secret = re.search(r"fd_[\w-]+", client.submit("/account/tokens", form).text)[0]
+    assert "already been created" in client.submit("/account/tokens", form).text
+    with clinic.reading() as session:
+        (made,) = credentials.tokens(session, "planner")
+    assert abs(made.expires_at - now() - timedelta(days=30)) < timedelta(minutes=1)
+    assert holder(clinic, "token", secret).name == "planner"
+    age(clinic, expires_at=timedelta(seconds=1))
     assert holder(clinic, "token", secret) is None

@@ -164,3 +164,29 @@ def test_columns_are_matched_and_rows_set_aside_without_javascript(pages):
     assert "2 patients are used, and 1 is left out" in text_of(aside) and "Hip prosthesis" in text_of(aside)
     job = planner.submit(f"{cohort.url.path}/training")
     assert "It was cancelled" in text_of(planner.submit(f"{job.url.path}/cancel"))
+
+
+@pytest.mark.both_engines
+def test_a_retry_with_the_same_key_makes_nothing_new(clinic, api):
+    def twice(path, **options):
+        ids = []
+        for _ in range(2):
+            answer = api("planner").post(f"{API}{path}", headers={"Idempotency-Key": "k"}, **options)
+            ids.append(answer.raise_for_status().json()["id"])
+            run_jobs(clinic)
+        assert ids[0] == ids[1], path
+        return answer.json()
+
+    form = {"tool": "toy", "name": "Ours"}
+    lifecycle.record(clinic, 50, 5, "A1")
+    twice("/outcomes", json=form)
+    table = twice("/table", data=form, files={"file": ("t.csv", lifecycle.TABLE)})["id"]
+    assert (
+        twice("/table", data=form, files={"file": ("t.csv", lifecycle.TABLE + b"A4,70,14\n")})["id"] != table
+    )
+    twice(f"/{table}/copy")
+    twice(f"/{table}/training")
+    read = twice("/dicom", data=form, files=dicom(1))["cohort_id"]
+    twice(f"/{read}/files", files=dicom(2))
+    twice(f"/{read}/reading", json={"organ": "Spleen"})
+    assert len(api("planner").get(API).json()["cohorts"]) == 5

@@ -57,3 +57,14 @@ def test_figures_years_and_the_flag_on_the_home_page(clinic, api, pages):
     assert "drifting" not in text_of(pages("oncologist").get("/"))
     assert "Drift" in text_of(pages().get("/monitoring"))
     assert "Control chart" in text_of(pages().get(f"/models/{lifecycle.active(clinic)}/monitoring"))
+
+
+def test_the_drift_flag_goes_with_the_erased_outcomes(clinic, api, pages):
+    for number, error in enumerate([0.5, -0.5, 1, -1, 0, 0.5, -0.5, 0, 0, -1] + [3, 4] * 4):
+        lifecycle.record(clinic, 50, 5 + error, f"P{number}")
+    lifecycle.record(clinic, 50, 5, "Newest")
+    assert "drifting" in text_of(pages("admin").get("/"))
+    for number in range(10, 18):
+        asked = {"patient_id": f"P{number}", "confirm_patient_id": f"P{number}", "reason": "Asked"}
+        api("admin").post("/api/v1/erasure", json=asked).raise_for_status()
+    assert "drifting" not in text_of(pages("admin").get("/"))
