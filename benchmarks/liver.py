@@ -15,7 +15,7 @@ from app.formats.cases.intake import find_cases
 from app.toolkit.commands.running import model_from
 from app.tools.liver.method.anatomy import Anatomy
 from app.tools.liver.model import KIND
-from app.tools.liver.paper import PLAN_COUNT, RING_COUNT, count_rings
+from app.tools.liver.paper import PAPER_PATIENTS, RING_COUNT, count_rings
 from app.tools.liver.simulate import write_samples
 from app.tools.liver.training.rows import DOSE_FIELDS
 from benchmarks.harness import FOREDOSE, SHARED_DATA, Row, best_of, command_seconds, main, median_of
@@ -89,14 +89,14 @@ def served_rows(model_path, folder):
 def measure():
     rows = []
     with tempfile.TemporaryDirectory() as name:
-        patients, model = write_samples(Path(name), PLAN_COUNT), Path(name) / "model.json"
+        patients, model = write_samples(Path(name), PAPER_PATIENTS), Path(name) / "model.json"
         seconds = command_seconds(FOREDOSE, "liver", "train", *patients, "--out", model, runs=1)
         peak_mb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
-        size, note = f"{PLAN_COUNT} patients, from DICOM", f"{peak_mb:.0f} MB in the largest process"
+        size, note = f"{PAPER_PATIENTS} patients, from DICOM", f"{peak_mb:.0f} MB in the largest process"
         rows.append(Row("Liver training", "command", size, seconds, note=note))
-        table, out = blended_table(model, 10 * PLAN_COUNT), model.with_name("large.json")
+        table, out = blended_table(model, 10 * PAPER_PATIENTS), model.with_name("large.json")
         seconds = command_seconds(FOREDOSE, "liver", "train", table, "--out", out, runs=1)
-        rows.append(Row("Liver training", "command", f"{10 * PLAN_COUNT:,} patients, from a table", seconds))
+        rows.append(Row("Liver training", "command", f"{10 * PAPER_PATIENTS:,} patients, from a table", seconds))
         for count in 1, 10:
             seconds = command_seconds(FOREDOSE, "liver", "check", *patients[:count], "--model", model)
             rows.append(Row("Liver plan check", "command", f"{count} patient{'s' * (count > 1)}", seconds))

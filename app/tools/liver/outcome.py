@@ -14,7 +14,7 @@ from app.tools.liver.display.tables import band_words, gy_words
 from app.tools.liver.method.band import LEVEL
 from app.tools.liver.method.curves import from_metrics, short_name
 from app.tools.liver.method.planned import Planned
-from app.tools.liver.method.structures import Contoured, generalised
+from app.tools.liver.method.structures import generalised
 from app.tools.liver.paper import MEAN
 from app.tools.liver.schemas import PlanCheck, Prediction
 from app.tools.liver.training.rows import DOSE_FIELDS, PlanRow, dose_entries, require_a_dvh, row_of
@@ -42,18 +42,12 @@ def _observations(result: Prediction, doses_gy: Mapping[str, float | None]) -> t
     )
 
 
-def of_check(result: PlanCheck, found: Contoured, planned: Planned, simulated: bool) -> Finding:
-    assert result.prescription_gy
+def of_check(result: PlanCheck, planned: Planned, simulated: bool) -> Finding:
+    """A saved check as an outcome: its doses for monitoring, and its row for a cohort."""
     row = None
     if planned.doses_gy()[1] is None:
-        row = row_of(
-            found,
-            planned,
-            generalised(found.definition, found.organ),
-            result.prescription_gy,
-            result.fractions,
-        )
-        row = row.model_copy(update={"simulated": simulated})
+        row = row_of(planned, generalised(result.definition, result.organ))
+        row = row.model_copy(update={"simulated": simulated, "fractions": result.fractions})
     words = "can be collected into a cohort" if row else "can't join a cohort, since part of it is unknown"
     return Finding(
         blocks=(Text(paragraphs=(f"This plan's DVH {words}.",)),),
@@ -63,6 +57,7 @@ def of_check(result: PlanCheck, found: Contoured, planned: Planned, simulated: b
 
 
 def review(inputs: Mapping[str, Any], outputs: Mapping[str, Any], achieved: Inputs) -> Finding:
+    """A typed DVH as the outcome of a saved prediction."""
     result = Prediction.model_validate(outputs)
     if result.prescription_gy is None:
         cause = "This record has no prescription, so its doses can't be compared with any other."

@@ -20,7 +20,7 @@ Mask = NDArray[np.bool_]
 
 # Patient data: 114 plans, split 70/15/15 by stratified random sampling
 
-PLAN_COUNT = 114
+PAPER_PATIENTS = 114
 HELD_OUT_SHARE = 0.15  # for validation, and as much again for the test
 
 

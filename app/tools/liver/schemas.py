@@ -8,7 +8,7 @@ from app.errors import InputError
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.contract.results import Interval, Result
-from app.tools.liver.method.goals import DEFAULT_GOALS, parse_goals
+from app.tools.liver.method.goals import DEFAULT_GOALS, GoalResult, parse_goals
 from app.tools.liver.method.structures import Definition, Structures
 from app.tools.liver.paper import RING_COUNT, Rings
 
@@ -16,7 +16,15 @@ LEAST_PRESCRIPTION_GY, MOST_PRESCRIPTION_GY = 5, 150
 _ROUNDING = 0.02  # by which typed rings may add up to more than the organ
 
 MetricVerdict = Literal["as_expected", "improvable", "better", "withheld"]
-Verdict = Literal["as_expected", "improvable", "goals_met", "goals_not_met", "incomplete", "not_judged"]
+Verdict = Literal[
+    "goals_not_met",
+    "target_undercovered",
+    "improvable",
+    "incomplete",
+    "as_expected",
+    "goals_met",
+    "not_judged",
+]
 
 
 class Policy(Inputs):
@@ -57,6 +65,14 @@ def plausible_prescription(gy: float | None) -> float | None:
     return gy
 
 
+def required_prescription(gy: float | None) -> float:
+    if gy is None:
+        cause = "The prescription is missing, and no RTPLAN states a single one."
+        raise InputError(cause, "Enter the dose of the whole course, in Gy.", field="prescription_gy")
+    plausible_prescription(gy)
+    return gy
+
+
 def require_within_organ(share: float, field: str) -> None:
     if share > 1 + _ROUNDING:
         raise InputError(
@@ -66,7 +82,7 @@ def require_within_organ(share: float, field: str) -> None:
         )
 
 
-class Regimen(Inputs):
+class PlanInputs(Structures):
     prescription_gy: float | None = entry(
         "Prescription", None, unit="Gy", hint="The whole course. Leave it empty to use the RTPLAN's."
     )
@@ -75,7 +91,7 @@ class Regimen(Inputs):
     _plausible = field_validator("prescription_gy")(plausible_prescription)
 
 
-class PatientInputs(Regimen, Structures):
+class PatientInputs(PlanInputs):
     child_pugh: Literal["A", "B", "C"] | None = entry(
         "Liver function",
         None,
@@ -157,6 +173,7 @@ class CheckInputs(PatientInputs):
         "Curve in the DVH export", None, hint="Its name, if it isn't found by itself.", max_length=200
     )
     dvh_plan: str | None = entry("Plan in the DVH export", None, max_length=400)
+    rbe_weighted: bool = entry("Judge an effective dose: it is RBE-weighted only, not EQD2 or BED", False)
     threshold_gy: float | None = entry(
         "Threshold", None, unit="Gy", hint="Leave it empty to use the clinic's.", ge=0, le=20
     )
@@ -171,17 +188,6 @@ class RingsResult(Result):
     beyond_rings_fraction: float | None
     target_cc: float | None = None
     high_target_cc: float | None = None
-
-
-class GoalResult(Frozen):
-    goal: str
-    unit: str
-    source: str = ""
-    predicted: Interval | None = None
-    chance: float | None = None
-    planned: float | None = None
-    met: bool | None = None
-    withheld: str = ""  # why a figure is missing
 
 
 class Objective(Frozen):
@@ -202,7 +208,7 @@ class SimilarCase(Frozen):
 
 
 class Prediction(RingsResult):
-    """`predicted` is None without a model, and where the model doesn't apply."""
+    """An achievable DVH. `predicted` is None without a model, and where the model doesn't apply."""
 
     prescription_gy: float | None = None
     fractions: int | None = None
@@ -220,7 +226,10 @@ class Prediction(RingsResult):
 
 class PlanCheck(Prediction):
     planned: dict[str, float | None]
+    plan: str = ""  # its name
     planned_from: str
+    target_d95_pct: float | None = None  # of the prescription, in the worst-covered target
+    not_judged: tuple[str, ...] = ()  # what the verdict doesn't speak for, in words
     threshold_gy: float
     verdict: Verdict
     metric_verdicts: dict[str, MetricVerdict] = {}

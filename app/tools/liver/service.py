@@ -1,31 +1,27 @@
 """The three questions: what are the rings, what dose is achievable, and is this plan that good?"""
 
-from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 from app.errors import InputError
-from app.notices import Notice
+from app.formats.cases.case import Case
+from app.notices import Notice, report
 from app.toolkit.contract.analysis import Answer, Context
 from app.toolkit.contract.mapping import named
+from app.toolkit.contract.regimen import Regimen, case_regimen
 from app.tools.liver import outcome
 from app.tools.liver.display import exports
 from app.tools.liver.display import result as presentation
 from app.tools.liver.method.checking import check
-from app.tools.liver.method.planned import (
-    differs,
-    read_planned,
-    require_same_fractions,
-    required_prescription,
-)
-from app.tools.liver.method.prediction import Question, policy_of, predict, ring_fields, wanted_structures
+from app.tools.liver.method.goals import parse_goals
+from app.tools.liver.method.planned import read_planned
+from app.tools.liver.method.prediction import policy_of, predict, ring_fields, wanted_structures
 from app.tools.liver.method.structures import Contoured, Structures, contoured, organ_of
 from app.tools.liver.schemas import (
     TYPED_RING_FIELDS,
     CheckInputs,
     PredictionInputs,
     RingsResult,
-    is_plausible,
+    required_prescription,
 )
 
 
@@ -35,20 +31,21 @@ def _contoured(inputs: Structures, context: Context) -> Contoured:
     wanted = wanted_structures(context)
     if not context.model or wanted.high_target or not named(inputs.high_target):
         return contoured(context.case, inputs, wanted, context.aliases)
-    found = contoured(context.case, inputs.model_copy(update={"high_target": None}), wanted, context.aliases)
     message = f"The model was trained without a high-dose target, so “{inputs.high_target}” isn't used."
-    return replace(found, notices=(*found.notices, Notice(code="high_target_unused", message=message)))
+    report(Notice(code="high_target_unused", message=message))
+    return contoured(context.case, inputs.model_copy(update={"high_target": None}), wanted, context.aliases)
 
 
 def run_rings(inputs: Structures, context: Context) -> Answer:
     found = _contoured(inputs, context)
-    result = RingsResult(**ring_fields(found.anatomy.rings, found, found.definition), warnings=found.notices)
+    result = RingsResult(
+        **ring_fields(found.anatomy.rings, found, found.definition), warnings=tuple(found.notices)
+    )
     return Answer(result, partial(presentation.of_rings, result, found))
 
 
 def run_prediction(inputs: PredictionInputs, context: Context) -> Answer:
-    gy, fractions = inputs.prescription_gy, inputs.fractions
-    notices: list[Notice] = []
+    regimen = Regimen(inputs.prescription_gy, inputs.fractions)
     if context.case is None:
         found, rings = None, inputs.typed_rings()
         if rings is None:
@@ -64,66 +61,56 @@ def run_prediction(inputs: PredictionInputs, context: Context) -> Answer:
             raise InputError(f"{field} is typed, but the contours give it.", remedy, field=field)
         found = _contoured(inputs, context)
         rings = found.anatomy.rings
-        gy, fractions, notices = _regimen(inputs, context, found)
+        regimen = _intended_regimen(regimen, context.case, found, inputs.plan, context)
     if context.model:
-        gy = required_prescription(gy, None)
-    predicted = predict(Question(rings, found, gy, fractions, inputs.child_pugh), context, notices)
+        required_prescription(regimen.prescription_gy)
+    predicted = predict(rings, found, regimen, inputs.child_pugh, context)
+    result = predicted.result
+    in_force = (
+        g for g in parse_goals(policy_of(context).goals) if g.covers(result.fractions, result.child_pugh)
+    )
+    if others := ", ".join(dict.fromkeys(goal.structure for goal in in_force if goal not in predicted.goals)):
+        message = f"The goals for {others} are not predicted. The plan check judges them."
+        report(Notice(code="goals_not_predicted", message=message, severity="note"))
     return Answer(
-        predicted.result,
-        partial(presentation.of_prediction, predicted, found),
-        partial(exports.files, predicted),
+        result, partial(presentation.of_prediction, predicted, found), partial(exports.files, predicted)
     )
 
 
-def _regimen(
-    inputs: PredictionInputs, context: Context, found: Contoured
-) -> tuple[float | None, int | None, list[Notice]]:
-    """An RTPLAN fills in what wasn't typed. Another prescription than its own asks about another plan."""
-    assert context.case is not None
-    gy, fractions, model = inputs.prescription_gy, inputs.fractions, context.model
-    must_choose = inputs.plan or (gy is None and model)
-    if not must_choose and len(context.case.plans_for(found.structure_set)) != 1:
-        return gy, fractions, []
-    plan = context.case.plan(found.structure_set, inputs.plan)
-    if plan is None:
-        return gy, fractions, []
-    notices = list(_other_prescription(gy, plan.prescription_gy))
-    if gy is None and plan.prescription_gy and (model or is_plausible(plan.prescription_gy)):
-        gy = required_prescription(None, plan.prescription_gy)
-        message = f"The prescription, {gy:g} Gy, is that of the plan “{plan.label}”."
-        notices.append(Notice(code="prescription_from_plan", message=message, severity="note"))
-    if plan.prescription_gy and not differs(gy, plan.prescription_gy):
-        fractions = fractions or plan.fractions
-    used = fractions or (model.parameters.fractions if model else None)
-    if used and plan.fractions not in (None, used):
-        message = f"This is for {used} fractions, but the plan in the files has {plan.fractions}."
-        notices.append(Notice(code="fractions_differ", message=message))
-    return gy, fractions, notices
+def _intended_regimen(
+    typed: Regimen, case: Case, found: Contoured, plan: str | None, context: Context
+) -> Regimen:
+    """What was typed, completed from the RTPLAN. With another prescription, its fractions aren't used."""
+    must_choose = plan or (typed.prescription_gy is None and context.model)
+    if not must_choose and len(case.plans_for(found.structure_set)) != 1:
+        return typed
+    planned = case_regimen(case, found.structure_set, plan, Regimen())
+    same_dose = planned.prescription_gy and not planned.differs_from(Regimen(typed.prescription_gy))
+    fractions = typed.fractions or (planned.fractions if same_dose else None)
+    regimen = Regimen(typed.prescription_gy or planned.prescription_gy, fractions)
+    used = regimen._replace(fractions=fractions or (context.model and context.model.parameters.fractions))
+    if planned.differs_from(used):
+        code = "fractions_differ" if same_dose or not planned.prescription_gy else "prescription_differs"
+        report(Notice(code=code, message=f"This is for {used}, but the plan in the files is {planned}."))
+    return regimen
 
 
 def run_check(inputs: CheckInputs, context: Context) -> Answer:
-    found = _contoured(inputs, context)
+    found, case = _contoured(inputs, context), context.case
+    assert case is not None
     found.require_sound()
-    assert context.case is not None
-    planned = read_planned(context.case, found, inputs.plan, inputs.dvh_structure, inputs.dvh_plan)
-    gy = planned.require_prescription(inputs.prescription_gy, found)
-    fractions = require_same_fractions(inputs.fractions, planned.stated_fractions)
-    notices = [*_other_prescription(gy, planned.stated_gy)]
-    notices += [Notice(code="export_note", message=note, severity="note") for note in planned.notes]
-    predicted = predict(
-        Question(found.anatomy.rings, found, gy, fractions, inputs.child_pugh), context, notices
-    )
+    planned = read_planned(case, found, inputs)
+    assumed = context.model and not planned.regimen.fractions and context.model.parameters.fractions
+    if assumed and any(plan.fraction_counts not in ((), (assumed,)) for plan in case.plans):
+        cause = f"This plan's number of fractions is unknown, and an RTPLAN's is not the model's {assumed}."
+        raise InputError(cause, "Enter it.", field="fractions")
+    regimen = Regimen(planned.prescription_gy, planned.regimen.fractions)
+    predicted = predict(found.anatomy.rings, found, regimen, inputs.child_pugh, context)
     threshold_gy = policy_of(context).threshold_gy if inputs.threshold_gy is None else inputs.threshold_gy
-    result = check(predicted, planned, threshold_gy, context.model)
+    result = check(predicted, planned, threshold_gy, context)
     return Answer(
         result,
-        partial(presentation.of_check, result, predicted, found, planned),
+        partial(presentation.of_check, result, predicted, planned),
         partial(exports.files, predicted, planned),
-        finding=partial(outcome.of_check, result, found, planned, context.case.simulated),
+        finding=partial(outcome.of_check, result, planned, case.simulated),
     )
-
-
-def _other_prescription(gy: float | None, stated_gy: float | None) -> Iterator[Notice]:
-    if differs(gy, stated_gy):
-        message = f"This is for {gy:g} Gy, but the plan in the files prescribes {stated_gy:g} Gy."
-        yield Notice(code="prescription_differs", message=message)

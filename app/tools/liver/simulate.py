@@ -9,7 +9,7 @@ from app.formats.dicom import writing
 from app.formats.dicom.plan import Beam
 from app.formats.patient import Patient
 from app.toolkit.contract.demo_kit import DemoKit, Example, write_zip
-from app.tools.liver.paper import FRACTIONS, PLAN_COUNT
+from app.tools.liver.paper import FRACTIONS, PAPER_PATIENTS
 from app.tools.liver.simulated_patients import LiverPatient, simulate_patient
 
 _DATE = "2026-01-05"
@@ -57,7 +57,7 @@ def write_files(folder: Path, files: dict[str, bytes]) -> Path:
     return folder
 
 
-def write_samples(folder: Path, count: int = PLAN_COUNT, seed: int = 0) -> list[Path]:
+def write_samples(folder: Path, count: int = PAPER_PATIENTS, seed: int = 0) -> list[Path]:
     """A folder of DICOM files for each patient."""
     folders = []
     for number in range(1, count + 1):

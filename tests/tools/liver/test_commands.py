@@ -97,10 +97,10 @@ def test_what_the_model_never_saw_is_marked(liver, good_plan, tmp_path):
     assert anatomy["highest_prescription_gy"] is None
 
 
-def test_a_gtv_given_as_the_target_is_marked_and_gets_no_prescription(liver, good_plan, new_patient):
+def test_a_gtv_given_as_the_target_is_marked_and_gets_no_dose(liver, good_plan, new_patient):
     (result,) = liver("predict", good_plan, *FIVE_A, "--target", new_patient.structures()[2].name).lines
     assert result["extrapolation"] and "target_outside_range" in codes(result)
-    assert result["highest_prescription_gy"] is None
+    assert (result["predicted"], result["highest_prescription_gy"]) == (None, None)
 
 
 def test_a_high_dose_target_that_the_model_lacks_changes_nothing(liver, good_plan, new_patient):

@@ -42,7 +42,8 @@ def test_the_default_goals_cover_only_five_fractions_and_child_pugh_a():
     ],
 )
 def test_a_goal_reads_the_same_however_it_is_typed(line):
-    (goal,) = goals.goals_for("Liver", f"# a comment\n\n{line}\nParotid_L, 35 fractions: Mean[Gy] < 26")
+    goal, other = goals.parse_goals(f"# a comment\n\n{line}\nParotid_L, 35 fractions: Mean[Gy] < 26")
+    assert goal.is_for("Liver") and not other.is_for("Liver")
     assert (str(goal), goal.whom) == ("Mean[Gy] ≤ 12.5", "3 fractions, Child-Pugh A or B")
 
 

@@ -2,19 +2,22 @@
 
 from collections.abc import Iterator
 
-from app.toolkit.display.numbers import chance_words
+from app.toolkit.contract.regimen import Regimen
+from app.toolkit.contract.results import Interval
+from app.toolkit.display.numbers import beside_limit, chance_words
 from app.toolkit.display.presentation import Block, Facts, KeyNumber, Presentation, Section, Text
 from app.tools.liver.display import pictures, tables
 from app.tools.liver.display.card import LIMITS, conditions
 from app.tools.liver.display.tables import amount_words, gy_words, organ_words, range_words
 from app.tools.liver.method.curves import SCORED, short_name
-from app.tools.liver.method.planned import Planned
+from app.tools.liver.method.planned import COVERED_PCT, Planned
 from app.tools.liver.method.prediction import Predicted
 from app.tools.liver.method.structures import Contoured
 from app.tools.liver.paper import MEAN
 from app.tools.liver.schemas import PlanCheck, Prediction, RingsResult
 
 _LIKELY, _UNLIKELY = 0.9, 0.1
+_GOOD = ("as_expected", "goals_met")
 
 
 def of_rings(result: RingsResult, found: Contoured | None, opening: str = "") -> Presentation:
@@ -47,29 +50,21 @@ def of_rings(result: RingsResult, found: Contoured | None, opening: str = "") ->
 def of_prediction(predicted: Predicted, found: Contoured | None) -> Presentation:
     result = predicted.result
     if result.predicted is None:
-        opening = f"No dose is predicted for {result.fractions} fractions. " if predicted.parameters else ""
+        opening = "No dose is predicted, since the model doesn't apply. " if predicted.parameters else ""
         return of_rings(result, found, opening)
-    mean = result.predicted[MEAN]
+    mean, regimen = result.predicted[MEAN], Regimen(result.prescription_gy, result.fractions)
+    headline = f"a good plan at {regimen} should give the {organ_words(result)} a mean dose of about "
+    headline += f"{gy_words(mean.value)} Gy"
     chances = [goal.chance for goal in result.goals if goal.chance is not None]
     least = min(chances) if chances and len(chances) == len(result.goals) else None
-    goals = (
-        ""
-        if least is None
-        else ", and is likely to meet every goal"
-        if least >= _LIKELY
-        else ", and is unlikely to meet every goal"
-        if least <= _UNLIKELY
-        else ", and may miss a goal"
-    )
-    headline = (
-        f"a good plan at {result.prescription_gy:g} Gy should give the {organ_words(result)} "
-        f"a mean dose of about {gy_words(mean.value)} Gy{goals}."
-    )
+    if least is not None:
+        outlook = "is likely to meet" if least >= _LIKELY else "may not meet"
+        headline += f", and {'is unlikely to meet' if least <= _UNLIKELY else outlook} every goal for it"
     doubtful = result.extrapolation or (least is not None and least < _LIKELY)
     return Presentation(
-        headline=_opened(result, headline),
+        headline=_opened(result, f"{headline}."),
         tone="caution" if doubtful else "neutral" if least is None else "positive",
-        numbers=(_predicted_mean(result), *_goal_numbers(predicted)),
+        numbers=(_with_band("Predicted mean dose", mean), *_goal_numbers(predicted)),
         sections=(
             Section(blocks=(pictures.dvh_chart(predicted), *tables.goals(result), tables.predicted(result))),
             Section(title="Rings", blocks=tuple(_ring_pictures(result, found))),
@@ -78,46 +73,48 @@ def of_prediction(predicted: Predicted, found: Contoured | None) -> Presentation
     )
 
 
-def of_check(result: PlanCheck, predicted: Predicted, found: Contoured, planned: Planned) -> Presentation:
-    assert result.prescription_gy
-    mean_gy = result.planned[MEAN]
-    numbers = [
-        KeyNumber(label="Planned mean dose", value=gy_words(mean_gy), unit="" if mean_gy is None else "Gy")
-    ]
-    if result.predicted:
-        numbers.append(_predicted_mean(result))
-    if metric := _largest_saving(result):
-        saving = result.savings_gy[metric]
-        label = f"Likely saving: {short_name(metric)}"
-        numbers.append(
-            KeyNumber(
-                label=label, value=gy_words(saving.value), unit="Gy", note=f"90% band {range_words(saving)}"
-            )
-        )
-    if result.goals:
-        met, unknown = (sum(goal.met is state for goal in result.goals) for state in (True, None))
-        note = f"{unknown} can't be judged" if unknown else ""
-        if unknown == len(result.goals):
-            numbers.append(KeyNumber(label="Goals", value="Not judged"))
-        else:
-            numbers.append(KeyNumber(label="Goals met", value=f"{met} of {len(result.goals)}", note=note))
-    slices = [pictures.ring_slice(found)]
-    if planned.dose:
-        slices.append(pictures.dose_slice(found, planned.dose, result.prescription_gy))
-    doubtful = result.extrapolation or any(notice.code == "target_undercovered" for notice in result.warnings)
-    is_good = result.verdict in ("as_expected", "goals_met") and not doubtful
+def of_check(result: PlanCheck, predicted: Predicted, planned: Planned) -> Presentation:
+    slices = [pictures.ring_slice(planned.found)]
+    if planned.dvhs.grid:
+        slices.append(pictures.dose_slice(planned.found, planned.dvhs.grid, planned.prescription_gy))
+    is_good = result.verdict in _GOOD and not (result.extrapolation or result.not_judged)
+    doses = (*tables.goals(result), pictures.dvh_chart(predicted, planned), tables.checked(result))
     return Presentation(
         headline=_opened(result, _verdict_words(result)),
-        tone="positive" if is_good else "neutral" if result.verdict == "not_judged" else "caution",
-        numbers=tuple(numbers),
+        tone="positive" if is_good else "caution",
+        numbers=tuple(_check_numbers(result)),
         sections=(
-            Section(
-                blocks=(pictures.dvh_chart(predicted, planned), *tables.goals(result), tables.checked(result))
-            ),
+            Section(blocks=doses),
             Section(title="On a slice", blocks=tuple(slices)),
-            *_detail(predicted, planned.source),
+            *_detail(predicted, result.planned_from),
         ),
     )
+
+
+def _check_numbers(result: PlanCheck) -> Iterator[KeyNumber]:
+    if result.goals:
+        met, unknown = (sum(goal.met is state for goal in result.goals) for state in (True, None))
+        if unknown == len(result.goals):
+            yield KeyNumber(label="Goals", value="Not judged")
+        else:
+            note = f"{unknown} not evaluable" if unknown else ""
+            yield KeyNumber(label="Goals met", value=f"{met} of {len(result.goals)}", note=note)
+    if result.target_d95_pct is not None:
+        yield KeyNumber(label="Target D95%", value=_cover_words(result), unit="%", note="Of the prescription")
+    unit = "" if result.planned[MEAN] is None else "Gy"
+    yield KeyNumber(label="Planned mean dose", value=tables.planned_words(result, MEAN), unit=unit)
+    if result.predicted:
+        yield _with_band("Predicted mean dose", result.predicted[MEAN])
+    if metric := _largest_saving(result):
+        yield _with_band(f"Likely saving: {short_name(metric)}", result.savings_gy[metric])
+
+
+def _with_band(label: str, band: Interval) -> KeyNumber:
+    return KeyNumber(label=label, value=gy_words(band.value), unit="Gy", note=f"90% band {range_words(band)}")
+
+
+def _cover_words(result: PlanCheck) -> str:
+    return beside_limit(result.target_d95_pct or 0, lambda pct: pct >= COVERED_PCT, 0)
 
 
 def _opened(result: Prediction, sentence: str) -> str:
@@ -125,43 +122,41 @@ def _opened(result: Prediction, sentence: str) -> str:
 
 
 def _largest_saving(result: PlanCheck) -> str | None:
-    """The mean, if it is flagged, since it speaks for the whole organ."""
+    """The flagged metric to quote: the mean, which speaks for the whole organ, or else the largest."""
     flagged = [metric for metric in SCORED if metric in result.savings_gy]
     return MEAN if MEAN in flagged else max(flagged, key=lambda m: result.savings_gy[m].value, default=None)
 
 
 def _verdict_words(result: PlanCheck) -> str:
-    organ = organ_words(result)
-    missed = " and ".join(goal.goal for goal in result.goals if goal.met is False)
-    if metric := _largest_saving(result):
-        what = "mean dose" if metric == MEAN else short_name(metric)
-        gain = f"about {gy_words(result.savings_gy[metric].value)} Gy could come off the {organ}'s {what}"
-        also = f", and it misses {missed}" if missed else ""
-        return f"this plan can probably be improved: {gain}{also}."
-    if result.verdict == "goals_not_met":
-        usual = result.metric_verdicts.get(MEAN) in ("as_expected", "better")
-        but = ", though its mean dose is not flagged against the prediction" if usual else ""
-        return f"this plan misses {missed}{but}."
-    if result.verdict == "as_expected":
+    """The headline: the faults, worst first, then what wasn't judged. Praise comes last, if at all."""
+    plan, gaps = f"plan “{result.plan}”", "; ".join(result.not_judged)
+    if faults := list(_faults(result)):
+        return f"{plan} {', and '.join(faults)}." + (f" Not judged: {gaps}." if gaps else "")
+    if result.verdict == "not_judged":
+        return f"{plan} is not judged: no model and no goal applies to it."
+    if result.verdict not in _GOOD:
+        return f"{plan} can't be fully judged. Not judged: {gaps}."
+    organ, praise = organ_words(result), []
+    if result.predicted:
         how = "better than" if result.metric_verdicts[MEAN] == "better" else "as well as"
-        goals = ", and meets every goal" if result.goals else ""
-        return f"this plan spares the {organ} {how} the model's earlier plans{goals}."
-    return {
-        "goals_met": f"this plan meets every goal for the {organ}.",
-        "incomplete": "this plan can't be fully judged: some of its doses are withheld.",
-        "not_judged": "this plan is not judged: no model and no goal applies to it.",
-    }[result.verdict]
+        praise.append(f"spares the {organ} {how} the model's earlier plans")
+    if structures := [organ if goal.structure == result.organ else goal.structure for goal in result.goals]:
+        praise.append(f"meets every goal for the {', '.join(dict.fromkeys(structures))}")
+    subject = f"{plan} is only partly judged. Not judged: {gaps}. It" if gaps else plan
+    return f"{subject} {', and '.join(praise)}."
 
 
-def _predicted_mean(result: Prediction) -> KeyNumber:
-    assert result.predicted
-    mean = result.predicted[MEAN]
-    return KeyNumber(
-        label="Predicted mean dose",
-        value=gy_words(mean.value),
-        unit="Gy",
-        note=f"90% band {range_words(mean)}",
-    )
+def _faults(result: PlanCheck) -> Iterator[str]:
+    if missed := [goal for goal in result.goals if goal.met is False]:
+        worst = max(missed, key=lambda goal: abs((goal.planned or 0) - goal.limit) / (goal.limit or 1))
+        which = "a goal" if len(missed) == 1 else f"{len(missed)} goals, the worst"
+        yield f"misses {which}: {worst.structure} {worst.goal}, at {tables.goal_words(worst)} {worst.unit}"
+    if any(notice.code == "target_undercovered" for notice in result.warnings):
+        yield f"underdoses its target: D95% is {_cover_words(result)}% of the prescription"
+    if metric := _largest_saving(result):
+        what = f"{organ_words(result)}'s {'mean dose' if metric == MEAN else short_name(metric)}"
+        saving = gy_words(result.savings_gy[metric].value)
+        yield f"can probably be improved: about {saving} Gy could come off the {what}"
 
 
 def _goal_numbers(predicted: Predicted) -> Iterator[KeyNumber]:
@@ -171,7 +166,9 @@ def _goal_numbers(predicted: Predicted) -> Iterator[KeyNumber]:
         return
     hardest = min(chances, key=lambda goal: chances[goal])
     yield KeyNumber(
-        label="Chance of the hardest goal", value=chance_words(chances[hardest]).capitalize(), note=hardest
+        label="Probability of meeting the hardest goal",
+        value=chance_words(chances[hardest]).capitalize(),
+        note=hardest,
     )
     assert predicted.parameters
     label, gy = "Highest prescription that meets the goals", result.highest_prescription_gy
@@ -215,8 +212,7 @@ def _detail(predicted: Predicted, dose_source: str = "") -> Iterator[Section]:
         if result.target_cc
         else "Rings were typed",
         "High-dose target": with_cc(used.high_target or "", result.high_target_cc),
-        "Regimen": f"{result.prescription_gy:g} Gy"
-        + (f" in {result.fractions} fractions" if result.fractions else ""),
+        "Regimen": str(Regimen(result.prescription_gy, result.fractions)),
         "Liver function": result.child_pugh and f"Child-Pugh {result.child_pugh}",
         "Planned dose": dose_source,
         "Method": result.method,

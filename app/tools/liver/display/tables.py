@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from app.toolkit.contract.results import Interval
-from app.toolkit.display.numbers import chance_words, fixed
+from app.toolkit.display.numbers import beside_limit, chance_words, fixed
 from app.toolkit.display.presentation import Table, Text
 from app.tools.liver.method.curves import SCORED, short_name
+from app.tools.liver.method.goals import GoalResult, meets
 from app.tools.liver.paper import EDGES_MM
-from app.tools.liver.schemas import GoalResult, PlanCheck, Prediction, RingsResult
+from app.tools.liver.schemas import PlanCheck, Prediction, RingsResult
 
 _NOT_EVALUABLE = "Not evaluable"
 _VERDICTS = {
@@ -36,6 +37,23 @@ def range_words(band: Interval, unit: str = "Gy") -> str:
 
 def band_words(band: Interval, unit: str = "Gy") -> str:
     return f"{amount_words(band.value, unit)} ({range_words(band, unit)})"
+
+
+def goal_words(goal: GoalResult) -> str:
+    """A goal's planned value, with the digits that show on which side of the limit it lies."""
+    if goal.planned is None:
+        return _NOT_EVALUABLE
+    return beside_limit(
+        goal.planned, lambda value: meets(value, goal.sign, goal.limit), _decimals(goal.planned, goal.unit)
+    )
+
+
+def planned_words(result: PlanCheck, metric: str) -> str:
+    """One of the organ's planned doses, to as many digits as it has beside a goal."""
+    beside = (
+        goal_words(g) for g in result.goals if g.structure == result.organ and g.goal.startswith(metric)
+    )
+    return max((gy_words(result.planned[metric]), *beside), key=len)
 
 
 def organ_words(result: RingsResult) -> str:
@@ -74,7 +92,7 @@ def predicted(result: Prediction) -> Table:
 
 def checked(result: PlanCheck) -> Table:
     if not result.predicted:
-        doses = tuple((short_name(metric), gy_words(gy)) for metric, gy in result.planned.items())
+        doses = tuple((short_name(metric), planned_words(result, metric)) for metric in result.planned)
         return Table(title="Planned doses", columns=("Metric", "Planned (Gy)"), rows=doses)
     return Table(
         title="Planned against predicted",
@@ -82,7 +100,7 @@ def checked(result: PlanCheck) -> Table:
         rows=tuple(
             (
                 short_name(metric) + ("" if metric in SCORED else "*"),
-                gy_words(result.planned[metric]),
+                planned_words(result, metric),
                 band_words(band),
                 _verdict_words(result.metric_verdicts[metric], result.planned[metric], band),
                 gy_words(result.savings_gy[metric].value) if metric in result.savings_gy else "",
@@ -101,22 +119,18 @@ def _verdict_words(verdict: str, planned_gy: float | None, band: Interval) -> st
 
 def goals(result: Prediction) -> Iterator[Table]:
     def cells(goal: GoalResult) -> dict[str, str]:
-        found = {"Goal": goal.goal}
+        found = {"Goal": f"{goal.structure}: {goal.goal}"}
         if isinstance(result, PlanCheck):
-            found["Planned"] = (
-                _NOT_EVALUABLE if goal.planned is None else amount_words(goal.planned, goal.unit)
-            )
+            found["Planned"] = goal_words(goal)
             found["Verdict"] = {True: "Met", False: "✕ Not met", None: "Not judged"}[goal.met]
         if result.predicted:
-            found["Predicted (90% band)"] = (
-                band_words(goal.predicted, goal.unit) if goal.predicted else _NOT_EVALUABLE
-            )
-            found["Chance of meeting it"] = (
+            found["Predicted (90% band)"] = band_words(goal.predicted, goal.unit) if goal.predicted else ""
+            found["Probability of meeting it"] = (
                 "" if goal.chance is None else chance_words(goal.chance).capitalize()
             )
         return found | {"Source": goal.source}
 
-    if rows := [cells(goal) for goal in result.goals]:
+    if rows := [cells(goal) for goal in sorted(result.goals, key=lambda g: (False, None, True).index(g.met))]:
         yield Table(
             title="The clinic's goals",
             columns=tuple(rows[0]),

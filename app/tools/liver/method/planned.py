@@ -1,177 +1,175 @@
-"""A plan's regimen and its DVH of the organ, from an RTDOSE or a planning system's text export."""
+"""A plan as this tool reads it: its regimen, the organ's DVH and the targets' coverage."""
 
-import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import cached_property
 
 import numpy as np
 
-from app.dosimetry.dose import DoseGrid
 from app.dosimetry.dvh import Dvh, compute_dvh
-from app.dosimetry.geometry.sampling import sample
-from app.dosimetry.metrics import MetricUnavailable, evaluate
+from app.dosimetry.metrics import Metric, MetricUnavailable, evaluate
 from app.errors import AmbiguousError, InputError
+from app.formats.cases.case import Case
+from app.formats.cases.plan_dvhs import PlanDvhs, dvh_choices, plan_dvhs
 from app.formats.names import candidates, standard_name
+from app.toolkit.contract.mapping import named
+from app.toolkit.contract.regimen import Regimen, plan_regimen, settle_regimen
 from app.tools.liver.method.curves import OUTPUTS
 from app.tools.liver.method.structures import Contoured
-from app.tools.liver.schemas import plausible_prescription
+from app.tools.liver.schemas import CheckInputs, required_prescription
 
-if TYPE_CHECKING:
-    from app.formats.cases.case import Case
-    from app.formats.dvh_exports.curves import Curve
-    from app.formats.dvh_exports.reading import DvhExport
-
+COVERED_PCT = 95  # of the prescription: the least D95% of a target that is covered
 # Of the target's near-maximum over the prescription. Stereotactic plans prescribe down to the 50% isodose.
 _PLAUSIBLE_PEAK = (0.7, 2.2)
 _SAME_VOLUME_SHARE, _SAME_VOLUME_CC = 0.05, 2.0
+_SAME_MEAN_SHARE, _SAME_MEAN_GY = 0.01, 0.1
 _NEGLIGIBLE_SHARE = 0.002
 
 
 @dataclass(frozen=True)
 class Planned:
-    dvh: Dvh
-    source: str  # in words
-    stated_gy: float | None  # the files' prescription
-    stated_fractions: int | None
-    dose: DoseGrid | None = None
-    target_peak_gy: float | None = None  # D2%
-    target_cover_gy: float | None = None  # D95%
-    notes: tuple[str, ...] = ()
+    """One plan's doses, whether from its RTDOSE or from a DVH export."""
+
+    dvhs: PlanDvhs
+    found: Contoured
+    dvh: Dvh  # the organ's
+    regimen: Regimen  # as typed, or else as the files state it
+    stated_gy: float | None  # the files' own prescription
+    is_physical: bool  # an effective dose is judged only on the user's word
+
+    @property
+    def prescription_gy(self) -> float:
+        return required_prescription(self.regimen.prescription_gy)
+
+    def dvh_of(self, name: str) -> Dvh:
+        """Another structure's DVH. Where an export states no volume, it takes the contour's."""
+        if name not in self.dvhs.names:
+            cause = f"The plan has no DVH for “{name}”: the structure is absent, empty or not exported."
+            raise MetricUnavailable(cause, "Check the goal's spelling, and the files.")
+        dvh, drawn = self.dvhs.dvh(name), self.found.structure_set
+        if dvh.volume_cc or name not in drawn.names:
+            return dvh
+        return replace(dvh, volume_cc=drawn.structure(name).volume_cc)
+
+    def value(self, name: str | None, metric: str | Metric) -> float:
+        """A metric of a structure, or of the organ for None. It raises where that is not evaluable."""
+        if not self.is_physical:
+            cause = "An effective dose is not judged against limits or predictions of physical dose."
+            raise MetricUnavailable(cause, "Export the physical dose, or say that it is RBE-weighted only.")
+        return evaluate(self.dvh_of(name) if name else self.dvh, metric, self.prescription_gy)
 
     def doses_gy(self) -> tuple[dict[str, float | None], MetricUnavailable | None]:
-        """Every output, and why the mean, or else the first that is missing, is withheld."""
+        """The organ's outputs, and why the last of those that are missing is not evaluable."""
         doses: dict[str, float | None] = {}
         withheld = None
-        for metric in OUTPUTS[::-1]:
+        for metric in OUTPUTS:
             try:
-                doses[metric] = evaluate(self.dvh, metric)
+                doses[metric] = self.value(None, metric)
             except MetricUnavailable as error:
-                doses[metric], withheld = None, withheld or error
-        return {metric: doses[metric] for metric in OUTPUTS}, withheld
+                doses[metric], withheld = None, error
+        return doses, withheld
 
-    def require_prescription(self, given_gy: float | None, found: Contoured) -> float:
-        """The given prescription or else the stated one, provided that the dose bears it out."""
-        gy = required_prescription(given_gy, self.stated_gy)
-        peak_gy, (least, most) = self.target_peak_gy, _PLAUSIBLE_PEAK
-        if peak_gy is None:
-            peak_gy = float(self.dvh.dose_gy[-1])
-            overlaps = (found.anatomy.rings.inside_target_fraction or 0) > _NEGLIGIBLE_SHARE
-            least = 0.5 if overlaps and self.dvh.covered_fraction == 1 else 0
-        if not least <= peak_gy / gy <= most:
-            raise InputError(
-                f"The plan's dose peaks at {peak_gy:.1f} Gy, which doesn't fit a prescription of {gy:g} Gy.",
-                "Check the prescription and the targets, and that the dose is the whole course's.",
-                field="prescription_gy",
-            )
-        return gy
+    @cached_property
+    def targets_gy(self) -> dict[str, tuple[float, float] | None]:
+        """The D2% and D95% of each target that gets the prescription, or None where they are unknown."""
+        used = self.found.definition
+        doses: dict[str, tuple[float, float] | None] = dict.fromkeys(named(used.high_target) or used.target)
+        for name in doses.keys() & self.dvhs.names if self.is_physical else ():
+            dvh = self.dvhs.dvh(name)
+            if dvh.covered_fraction > 0.9:
+                doses[name] = tuple(dvh.dose_at(dvh.covered_fraction * np.array([0.02, 0.95])).tolist())
+        return doses
 
-
-def required_prescription(given_gy: float | None, stated_gy: float | None) -> float:
-    gy = given_gy or plausible_prescription(stated_gy)
-    if gy is None:
-        cause = "The prescription is missing, and no RTPLAN states a single one."
-        raise InputError(cause, "Enter the dose of the whole course, in Gy.", field="prescription_gy")
-    return gy
+    @property
+    def target_cover_gy(self) -> float | None:
+        """The D95% of the worst-covered target."""
+        return min((doses[1] for doses in self.targets_gy.values() if doses), default=None)
 
 
-def differs(given_gy: float | None, stated_gy: float | None) -> bool:
-    return bool(given_gy and stated_gy and not math.isclose(given_gy, stated_gy, rel_tol=0.02))
-
-
-def require_same_fractions(given: int | None, stated: int | None) -> int | None:
-    if given and stated and given != stated:
-        cause = f"The plan has {stated} fractions, not {given}."
+def read_planned(case: Case, found: Contoured, inputs: CheckInputs) -> Planned:
+    """The chosen plan, provided that its dose bears out the regimen and the targets."""
+    exports = case.export_options()
+    implied = exports[0].key if inputs.dvh_structure and len(exports) == 1 else None
+    choice = inputs.dvh_plan or inputs.plan or implied
+    dvhs = plan_dvhs(case, found.structure_set, choice)
+    if dvhs.grid and inputs.dvh_structure:
+        raise InputError("The chosen plan is not a DVH export.", "Name no curve.", field="dvh_structure")
+    dvh = (
+        compute_dvh(found.anatomy.organ, dvhs.grid)
+        if dvhs.grid
+        else _curve(dvhs, found, inputs.dvh_structure)
+    )
+    if dvhs.grid and not choice:
+        _require_no_replan(case, found, dvh)
+    stated = plan_regimen(dvhs.plan, highest_level=bool(found.definition.high_target))
+    if inputs.fractions and not stated.admits(inputs.fractions):
+        cause = f"The plan has {stated._replace(prescription_gy=None)}, not {inputs.fractions}."
         raise InputError(cause, "Check the number, and that this is the right plan.", field="fractions")
-    return given or stated
+    stated_gy = stated.prescription_gy or dvhs.exported_gy
+    typed = Regimen(inputs.prescription_gy or stated_gy, inputs.fractions or stated.fractions)
+    regimen = settle_regimen(dvhs.plan, typed, exported_gy=dvhs.exported_gy)
+    planned = Planned(dvhs, found, dvh, regimen, stated_gy, not dvh.effective or inputs.rbe_weighted)
+    if planned.is_physical:
+        _require_fitting_prescription(planned)
+        _require_every_target(planned)
+    return planned
 
 
-def read_planned(
-    case: "Case", found: Contoured, plan: str | None, curve: str | None = None, curve_plan: str | None = None
-) -> Planned:
-    """From the dose grid, unless there is none or a curve of the export is named."""
-    structure_set = found.structure_set
-    if case.dvh_exports and (curve or curve_plan or not case.doses):
-        # `plan` may be an RTPLAN's UID, which an export doesn't know.
-        label = next((each.label for each in case.plans if each.uid == plan), plan)
-        return _from_export(case, found, curve_plan or label, curve)
-    chosen = case.plan_dose(structure_set, plan)
-    if chosen is None:
-        remedy = "Add the plan's RTDOSE, or its DVH as a text export."
-        raise InputError("There is no dose among this patient's files.", remedy)
-    if curve or curve_plan:
-        raise InputError("There is no DVH export among the files.", "Name no curve.", field="dvh_structure")
-    stated = (chosen.plan.prescription_gy, chosen.plan.fractions) if chosen.plan else (None, None)
-    if not chosen.has_grid and (stored := case.stored_dvhs(structure_set, plan)):
-        name = _curve_name(list(stored), found, None)
-        return Planned(
-            _of_this_organ(stored[name], name, found), f"The DVH of {name} stored in the RTDOSE", *stated
+def _require_no_replan(case: Case, found: Contoured, dvh: Dvh) -> None:
+    """Ask which is meant if an export of the same name gives the organ another mean dose than the RTDOSE."""
+    for option in case.export_options():
+        curves = {curve.structure: curve.dvh.covered_mean_gy for curve in option.value.curves}
+        for name in _own_curves(list(curves), found):
+            if not np.isclose(curves[name], dvh.covered_mean_gy, _SAME_MEAN_SHARE, _SAME_MEAN_GY):
+                cause = f"The RTDOSE and the DVH export give “{name}” different doses, as a replan would."
+                choices = ", ".join(f"“{label}”" for label in dvh_choices(case, found.structure_set).values())
+                raise AmbiguousError(cause, f"Choose one of: {choices}.", field="plan")
+
+
+def _require_fitting_prescription(planned: Planned) -> None:
+    gy, stated_gy, (least, most) = planned.prescription_gy, planned.stated_gy or 0, _PLAUSIBLE_PEAK
+    peak_gy = max((doses[0] for doses in planned.targets_gy.values() if doses), default=None)
+    if peak_gy is None:
+        peak_gy = float(planned.dvh.dose_gy[-1])
+        overlaps = (planned.found.anatomy.rings.inside_target_fraction or 0) > _NEGLIGIBLE_SHARE
+        least = 0.5 if overlaps and planned.dvh.covered_fraction == 1 else 0
+    if not least <= peak_gy / gy <= most:
+        raise InputError(
+            f"The plan's dose peaks at {peak_gy:.1f} Gy, which doesn't fit a prescription of {gy:g} Gy.",
+            "Check the prescription and the targets, and that the dose is the whole course's.",
+            field="prescription_gy",
         )
-
-    dose, anatomy = chosen.grid(), found.anatomy
-    points_mm, weights_cc = sample(anatomy.high_target or anatomy.target, 3000)
-    target = Dvh.from_samples(dose.at(points_mm), weights_cc)
-    covered = target.covered_fraction
-    return Planned(
-        compute_dvh(anatomy.organ, dose),
-        f"RTDOSE: {chosen.label}",
-        *stated,
-        dose,
-        float(target.dose_at(0.02 * covered)) if covered > 0.9 else None,
-        float(target.dose_at(0.95 * covered)) if covered > 0.9 else None,
-    )
+    # A prediction for the lower dose would promise a saving that no plan at the real one can make.
+    if gy < stated_gy * COVERED_PCT / 100 <= (planned.target_cover_gy or 0):
+        cause = f"The plan prescribes {stated_gy:g} Gy, not {gy:g} Gy, and its targets receive that."
+        raise InputError(cause, "Leave the prescription empty.", field="prescription_gy")
 
 
-def exported_curves(case: "Case") -> "list[tuple[str, DvhExport, Curve]]":
-    """Each curve, with the label of its plan. Where there are several exports, the label names the file."""
-    several = len(case.dvh_exports) > 1
-    return [
-        (f"{curve.plan} ({export.source.name})".strip() if several else curve.plan, export, curve)
-        for export in case.dvh_exports
-        for curve in export.curves
-    ]
-
-
-def _from_export(case: "Case", found: Contoured, plan: str | None, wanted: str | None) -> Planned:
-    curves = exported_curves(case)
-    name = _curve_name(list(dict.fromkeys(curve.structure for _, _, curve in curves)), found, wanted)
-    curves = [each for each in curves if each[2].structure == name]
-    chosen = [
-        each for each in curves if not plan or plan.casefold() in map(str.casefold, (each[0], each[2].plan))
-    ]
-    if len(chosen) != 1:
-        cause = (
-            f"{len(chosen)} plans have a curve for {name}." if chosen else f"The export has no plan “{plan}”."
-        )
-        raise AmbiguousError(
-            cause, f"Choose one of: {', '.join(each[0] for each in curves)}.", field="dvh_plan"
-        )
-    _, export, curve = chosen[0]
-    rtplans = case.plans_for(found.structure_set)
-    own = next((each for each in rtplans if each.label == curve.plan), None)
-    own = own or (rtplans[0] if len(rtplans) == 1 and not curve.plan else None)
-    return Planned(
-        _of_this_organ(curve.dvh, name, found),
-        f"{export.system} export: {name}" + (f", {curve.plan}" if curve.plan else ""),
-        curve.prescription_gy or (own.prescription_gy if own else None),
-        own.fractions if own else None,
-        notes=tuple(export.notes),
-    )
+def _require_every_target(planned: Planned) -> None:
+    """Refuse a plan that treats a lesion whose PTV wasn't chosen: its dose would look like poor sparing."""
+    for name in set(planned.found.untargeted) & set(planned.dvhs.names):
+        if (mean_gy := planned.dvhs.dvh(name).covered_mean_gy) > _PLAUSIBLE_PEAK[0] * planned.prescription_gy:
+            cause = f"“{name}” receives {mean_gy:.0f} Gy, but lies outside the chosen targets."
+            raise InputError(cause, "Add its PTV to the targets.", field="target")
 
 
 def _has_lost_volume(found: Contoured) -> bool:
     return found.anatomy.organ.volume_cc < (1 - _NEGLIGIBLE_SHARE) * found.whole_organ.volume_cc
 
 
-def _curve_name(names: list[str], found: Contoured, wanted: str | None) -> str:
+def _own_curves(names: list[str], found: Contoured) -> list[str]:
+    """Those of an export's structures that are named for the organ, as it is defined."""
     used = found.definition
+    if _has_lost_volume(found):
+        return candidates(names, f"{found.organ}-{used.leaves_out}")
+    return [used.organ] if used.organ in names else candidates(names, standard_name(used.organ) or used.organ)
+
+
+def _curve(dvhs: PlanDvhs, found: Contoured, wanted: str | None) -> Dvh:
+    """The organ's curve in an export. One of another structure, or of older contours, is refused."""
+    used, names, organ_cc = found.definition, dvhs.names, found.anatomy.organ.volume_cc
+    fitting = _own_curves(names, found)
     if wanted:
         fitting = [n for n in names if n == wanted] or [n for n in names if n.casefold() == wanted.casefold()]
-    elif _has_lost_volume(found):
-        fitting = candidates(names, f"{found.organ}-{used.leaves_out}")
-    else:
-        fitting = [n for n in names if n == used.organ] or candidates(
-            names, standard_name(used.organ) or used.organ
-        )
     if len(fitting) != 1:
         how_many = "several curves" if fitting else "no curve"
         raise InputError(
@@ -179,16 +177,13 @@ def _curve_name(names: list[str], found: Contoured, wanted: str | None) -> str:
             f"Export its DVH, or name its curve. There are: {', '.join(fitting or names)}.",
             field="dvh_structure",
         )
-    return fitting[0]
-
-
-def _of_this_organ(dvh: Dvh, name: str, found: Contoured) -> Dvh:
-    """A curve of another structure, or of older contours, must not be laid over this prediction."""
-    organ_cc, words = found.anatomy.organ.volume_cc, found.definition.organ_words
-    remedy = f"Export the DVH of {words} on these contours, or use the RTDOSE."
-    if _has_lost_volume(found) and (name == found.definition.organ or candidates([name], found.organ)):
+    name, dvh = fitting[0], dvhs.dvh(fitting[0])
+    remedy = f"Export the DVH of {used.organ_words} on these contours, or use the RTDOSE."
+    if _has_lost_volume(found) and (name == used.organ or candidates([name], found.organ)):
         raise InputError(f"The curve “{name}” includes the tumour.", remedy, field="dvh_structure")
     if dvh.volume_cc and not np.isclose(dvh.volume_cc, organ_cc, _SAME_VOLUME_SHARE, _SAME_VOLUME_CC):
-        cause = f"The curve “{name}” is of {dvh.volume_cc:.0f} cc, but {words} is {organ_cc:.0f} cc."
+        cause = (
+            f"The curve “{name}” is of {dvh.volume_cc:.0f} cc, but {used.organ_words} is {organ_cc:.0f} cc."
+        )
         raise InputError(cause, remedy, field="dvh_structure")
     return replace(dvh, volume_cc=dvh.volume_cc or organ_cc)

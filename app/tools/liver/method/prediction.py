@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from app.dosimetry.metrics import MetricUnavailable, evaluate
-from app.errors import InputError
 from app.notices import Notice
 from app.toolkit.contract.analysis import Context
+from app.toolkit.contract.regimen import Regimen
 from app.toolkit.contract.results import Interval
+from app.tools.liver.method import applicability
 from app.tools.liver.method.curves import METRIC_COLUMNS, SCORED, ring_distances
-from app.tools.liver.method.goals import Goal, goals_for
+from app.tools.liver.method.goals import Goal, GoalResult, parse_goals
 from app.tools.liver.method.predictor import (
     Cases,
     Forecast,
@@ -23,39 +24,28 @@ from app.tools.liver.method.predictor import (
     highest_prescription_gy,
     possible_dvhs,
 )
-from app.tools.liver.method.ranges import other_targets, unusual_anatomy, unusual_prescription
 from app.tools.liver.method.structures import Contoured, Definition, organ_of
 from app.tools.liver.paper import MEAN, METRICS, Rings
-from app.tools.liver.schemas import GoalResult, Objective, Policy, Prediction, SimilarCase
+from app.tools.liver.schemas import Objective, Policy, Prediction, SimilarCase
 
 _SIMILAR_CASES = 5
 
 
 @dataclass(frozen=True)
-class Question:
-    """`found` is None for typed rings."""
-
-    rings: Rings
-    found: Contoured | None
-    prescription_gy: float | None
-    fractions: int | None
-    child_pugh: str | None
-
-
-@dataclass(frozen=True)
 class Predicted:
+    """A prediction's result, with what its display and a plan check need besides."""
+
     result: Prediction
     forecast: Forecast | None
-    goals: Sequence[Goal]  # those that cover this patient, in the order of `result.goals`
+    goals: Sequence[Goal]  # the organ's goals that cover this patient, in the order of `result.goals`
     parameters: Parameters | None
     simulated: bool
 
     @property
     def marks(self) -> list[str]:
         """What must stay with any figure that is copied or downloaded."""
-        return ["SIMULATED: not for treating anyone"] * self.simulated + [
-            "Extrapolation"
-        ] * self.result.extrapolation
+        marks = ["SIMULATED: not for treating anyone"] if self.simulated else []
+        return [*marks, "Extrapolation"] if self.result.extrapolation else marks
 
 
 def policy_of(context: Context) -> Policy:
@@ -80,47 +70,42 @@ def ring_fields(rings: Rings, found: Contoured | None, wanted: Definition) -> di
     }
 
 
-def predict(question: Question, context: Context, notices: Sequence[Notice]) -> Predicted:
-    model, found, gy, rings = context.model, question.found, question.prescription_gy, question.rings
+def predict(
+    rings: Rings, found: Contoured | None, regimen: Regimen, child_pugh: str | None, context: Context
+) -> Predicted:
+    """The achievable dose, where a model applies. `found` is None for typed rings."""
+    model, gy = context.model, regimen.prescription_gy
     parameters: Parameters | None = model.parameters if model else None
-    wanted = wanted_structures(context)
-    warnings = [*(found.notices if found else ()), *notices]
-    fractions = question.fractions or (parameters.fractions if parameters else None)
-    fields = ring_fields(rings, found, wanted)
-    organ = fields["organ"]
-    written = goals_for(organ, policy_of(context).goals)
-    goals = [goal for goal in written if goal.covers(fractions, question.child_pugh)]
-    fields |= {"prescription_gy": gy, "fractions": fractions, "child_pugh": question.child_pugh}
-    fields["goals"] = tuple(GoalResult(goal=str(g), unit=g.metric.unit, source=g.source) for g in goals)
+    warnings = list(found.notices if found else ())
+    fractions = regimen.fractions or (parameters.fractions if parameters else None)
+    fields = ring_fields(rings, found, wanted_structures(context))
+    organ, written = fields["organ"], parse_goals(policy_of(context).goals)
+    goals = [goal for goal in written if goal.is_for(organ) and goal.covers(fractions, child_pugh)]
+    fields |= {"prescription_gy": gy, "fractions": fractions, "child_pugh": child_pugh}
+    fields["goals"] = tuple(goal.unjudged(organ) for goal in goals)
 
     outlook = None
     if model is None or parameters is None:
         message = "No model is active, so no dose is predicted."
         warnings.append(Notice(code="no_model", message=message, severity="note"))
-    elif parameters.fractions and fractions != parameters.fractions:
-        message = f"The model is for {parameters.fractions} fractions, and doesn't apply to {fractions}."
-        warnings.append(Notice(code="other_fractionation", message=message))
+    elif reasons := list(applicability.misfits(parameters, fractions, found)):
+        warnings += reasons
     else:
         assert gy
-        warnings += _unstated_fractions(question.fractions, parameters.fractions)
-        geometry = None
-        if found:
-            found.require_sound()
-            warnings += _other_structures(found, wanted)
-            geometry = found.anatomy.geometry
-        unusual = [*(other_targets(found, wanted) if found else ()), *unusual_anatomy(model, rings, geometry)]
+        geometry = found.anatomy.geometry if found else None
+        unusual = list(applicability.unusual_anatomy(model, rings, geometry))
+        warnings += [*unusual, *applicability.unusual_conditions(parameters, gy, found)]
+        warnings += _unstated_fractions(regimen.fractions, parameters.fractions)
         outlook = forecast(parameters, rings.fractions, geometry)
-        fields |= _doses(outlook, gy, rings, parameters.cases)
-        judged = _judged(goals, fields["goals"], outlook, gy, rings.organ_cc)
-        if goals and not unusual and not any(each.withheld for each in judged):
+        chances = tuple(_chances(goals, organ, outlook, gy, rings.organ_cc))
+        if goals and not unusual and not any(each.withheld for each in chances):
             fields["highest_prescription_gy"] = highest_prescription_gy(
                 goals, outlook, rings.organ_cc, parameters.prescription_range_gy
             )
-        warnings += [*unusual, *unusual_prescription(parameters, gy)]
-        extrapolation = any(notice.code.endswith("_outside_range") for notice in warnings)
-        fields |= {"goals": judged, "extrapolation": extrapolation, "unusual_anatomy": bool(unusual)}
-    if not goals:
-        warnings.append(_no_goals(organ, written, fractions, question.child_pugh))
+        fields |= _doses(outlook, gy, rings, parameters.cases)
+        fields |= {"goals": chances, "unusual_anatomy": bool(unusual)}
+    fields["extrapolation"] = any(notice.code.endswith("_outside_range") for notice in warnings)
+    warnings += _uncovered(organ, written, fractions, child_pugh)
     simulated = bool((model and model.origin == "simulated") or (context.case and context.case.simulated))
     return Predicted(Prediction(**fields, warnings=tuple(warnings)), outlook, goals, parameters, simulated)
 
@@ -134,32 +119,25 @@ def _unstated_fractions(given: int | None, trained: int | None) -> Iterator[Noti
         yield Notice(code="model_fractions_unknown", message=message)
 
 
-def _other_structures(found: Contoured, wanted: Definition) -> Iterator[Notice]:
-    used = found.definition
-    if found.organ.casefold() != organ_of(wanted.organ).casefold():
-        cause = f"The model is for the organ {wanted.organ}, not “{used.organ}”."
-        raise InputError(cause, "Choose that organ, or a model for this one.", field="organ")
-    if wanted.high_target and not used.high_target:
-        remedy = "Name it. With one dose level, name the target itself."
-        raise InputError("The model needs the high-dose target.", remedy, field="high_target")
-    if used.leaves_out != wanted.leaves_out:
-        message = (
-            f"The model is of {wanted.organ_words}, but this is {used.organ_words}. The doses may differ."
+def _uncovered(
+    organ: str, written: Sequence[Goal], fractions: int | None, child_pugh: str | None
+) -> Iterator[Notice]:
+    """A notice if no goal for the organ covers the patient, or if it can't be told whether a goal does."""
+    own = [goal for goal in written if goal.is_for(organ)]
+    if waiting := [goal for goal in written if goal.awaits(fractions, child_pugh)]:
+        missing = [] if fractions else ["the number of fractions"]
+        missing += (
+            ["the liver function"] if not child_pugh and any(goal.child_pugh for goal in waiting) else []
         )
-        yield Notice(code="definition_outside_range", message=message)
-
-
-def _no_goals(organ: str, written: Sequence[Goal], fractions: int | None, child_pugh: str | None) -> Notice:
-    if not written:
-        return Notice(code="no_goals", message=f"The clinic has no goals for {organ}.", severity="note")
-    whom = "; ".join(dict.fromkeys(goal.whom for goal in written))
-    missing = ["the number of fractions"] * (fractions is None)
-    could_cover = any(goal.child_pugh and fractions in (None, goal.fractions) for goal in written)
-    missing += ["the liver function"] * (child_pugh is None and could_cover)
-    then = f"Give {' and '.join(missing)}." if missing else "An admin can add goals that cover this patient."
-    return Notice(
-        code="goals_not_judged", message=f"No goal is judged: the clinic's goals are for {whom}. {then}"
-    )
+        whom = "; ".join(dict.fromkeys(goal.whom for goal in waiting))
+        message = f"The goals for {whom} are not judged. Give {' and '.join(missing)}."
+        yield Notice(code="goals_not_judged", message=message)
+    elif not own:
+        yield Notice(code="no_goals", message=f"The clinic has no goals for {organ}.", severity="note")
+    elif not any(goal.covers(fractions, child_pugh) for goal in own):
+        whom = "; ".join(dict.fromkeys(goal.whom for goal in own))
+        message = f"No goal for {organ} covers this patient: they are for {whom}. An admin can add one."
+        yield Notice(code="goals_not_judged", message=message)
 
 
 def _doses(outlook: Forecast, gy: float, rings: Rings, cases: Cases | None) -> dict[str, Any]:
@@ -197,20 +175,17 @@ def _similar(cases: Cases, rings: Rings, gy: float) -> Iterator[SimilarCase]:
         )
 
 
-def _judged(
-    goals: Sequence[Goal], results: Sequence[GoalResult], outlook: Forecast, gy: float, organ_cc: float | None
-) -> tuple[GoalResult, ...]:
-    if not goals:
-        return ()
+def _chances(
+    goals: Sequence[Goal], organ: str, outlook: Forecast, gy: float, organ_cc: float | None
+) -> Iterator[GoalResult]:
+    """Each goal with its predicted value, and the probability that a plan meets it."""
     curves = [as_dvh(curve, gy, organ_cc) for curve in (outlook.expected, outlook.low, outlook.high)]
-    possible = possible_dvhs(outlook, gy, organ_cc)
-    judged = []
-    for goal, result in zip(goals, results, strict=True):
+    possible = possible_dvhs(outlook, gy, organ_cc) if goals else []
+    for goal in goals:
         try:
             value, *edges = (evaluate(curve, goal.metric, gy) for curve in curves)
             interval = Interval(value=value, low=min(edges), high=max(edges))
             found: dict[str, Any] = {"predicted": interval, "chance": chance(goal, possible, gy)}
         except MetricUnavailable as error:
             found = {"withheld": error.cause if organ_cc else f"{goal.metric} needs the organ's volume."}
-        judged.append(result.model_copy(update=found))
-    return tuple(judged)
+        yield goal.unjudged(organ).model_copy(update=found)

@@ -72,6 +72,7 @@ class Definition(Frozen):
 
 
 def needs(model: ModelFile[Any] | None) -> list[StructureNeed]:
+    """The structures to find in a case: the model's own, or else the liver, its GTVs and a PTV."""
     if model is None:
         return needs_of(Definition())
     definition = model.parameters.definition
@@ -85,19 +86,21 @@ def needs_of(definition: Definition) -> list[StructureNeed]:
         StructureNeed("organ", definition.organ, definition.organ),
         StructureNeed(
             "minus",
-            f"{minus}s to take away" if minus in ("GTV", "ITV", "CTV", "PTV") else "Structures to take away",
+            f"{minus}s to subtract" if minus in ("GTV", "ITV", "CTV", "PTV") else "Structures to subtract",
             minus,
             without="the organ is taken whole.",
             several=True,
             all_matches=True,
             unless_named="organ",
+            names=definition.minus,
         ),
         StructureNeed(
             "target",
             "PTVs",
             _standard(definition.target, "PTV"),
             several=True,
-            all_matches=definition.all_targets,
+            all_matches=definition.all_targets or len(definition.target) > 1,
+            names=definition.target,
         ),
         StructureNeed(
             "high_target",
@@ -122,7 +125,8 @@ class Contoured:
     anatomy: Anatomy
     definition: Definition  # with this patient's own structure names
     organ: str  # which organ it is
-    notices: tuple[Notice, ...]
+    untargeted: Sequence[str]  # the tumours that lie outside the targets
+    notices: Sequence[Notice]
     # A fault that leaves the rings true, but would make a predicted or judged dose misleading.
     fault: InputError | None
 
@@ -148,8 +152,11 @@ def contoured(case: Case, inputs: Structures, wanted: Definition, aliases: Mappi
     used = Definition(
         organ=name, minus=tuple(minus), target=tuple(targets), high_target=high[0] if high else None
     )
+    untargeted = [
+        each for each in _tumours(minus) if _share_inside(structure_set.structure(each), target) < _OUTSIDE
+    ]
     problems = [*_lesion_problems(structure_set, minus, whole, target), *_high_target_problems(anatomy)]
-    faults = [problem for problem in problems if isinstance(problem, InputError)]
+    fault = next((problem for problem in problems if isinstance(problem, InputError)), None)
     notices = [
         Notice(code=f"{p.field}_outside", message=str(p)) if isinstance(p, InputError) else p
         for p in problems
@@ -158,9 +165,7 @@ def contoured(case: Case, inputs: Structures, wanted: Definition, aliases: Mappi
     # A name that means nothing is what the user said it is: the organ that was asked for.
     known = standard_name(name) and not candidates([name], wanted.organ, aliases)
     which = organ_of(name if known else wanted.organ)
-    return Contoured(
-        structure_set, whole, lesions, anatomy, used, which, tuple(notices), next(iter(faults), None)
-    )
+    return Contoured(structure_set, whole, lesions, anatomy, used, which, untargeted, notices, fault)
 
 
 # While a prescription is typed, the same structures are asked about again and again.
@@ -172,15 +177,12 @@ def _measured(
     targets: tuple[str, ...],
     high: tuple[str, ...],
 ) -> tuple[Structure | None, Anatomy]:
-    whole, lesions, target = (
-        structure_set.structure(name),
-        merged(structure_set, minus),
-        merged(structure_set, targets),
-    )
+    whole, lesions = structure_set.structure(name), merged(structure_set, minus)
+    target = merged(structure_set, targets)
     assert target
     organ = difference(whole, lesions) if lesions else whole
     if organ.volume_cc < 0.001 * whole.volume_cc:
-        raise InputError(f"Nothing is left of “{name}”.", "Take away only the tumours.", field="minus")
+        raise InputError(f"Nothing is left of “{name}”.", "Subtract only the tumours.", field="minus")
     return lesions, Anatomy(organ, target, merged(structure_set, high))
 
 
@@ -189,18 +191,22 @@ def _share_inside(part: Structure, whole: Structure) -> float:
     return float(weights_cc[whole.contains(points_mm)].sum() / weights_cc.sum())
 
 
+def _tumours(names: Sequence[str]) -> list[str]:
+    """The subtracted structures that belong inside the organ and a target. A parotid's PTVs don't."""
+    return [name for name in names if standard_name(name) in ("GTV", "ITV", None)]
+
+
 def _lesion_problems(
     structure_set: StructureSet, names: Sequence[str], organ: Structure, target: Structure
 ) -> Iterator[Notice | InputError]:
-    # Only a GTV belongs inside its organ: a parotid minus its PTVs is another matter.
-    for name in (name for name in names if standard_name(name) in ("GTV", "ITV", None)):
+    for name in _tumours(names):
         lesion = structure_set.structure(name)
         inside = _share_inside(lesion, organ)
         if inside < _OUTSIDE:
             yield InputError(
                 f"“{name}” lies outside “{organ.name}”.",
-                "Check the contours, and take away only the tumours in this organ. If its contour "
-                "already leaves them out, take nothing away.",
+                "Check the contours, and subtract only the tumours in this organ. If its contour "
+                "already leaves them out, subtract nothing.",
                 field="minus",
             )
             continue
@@ -228,9 +234,9 @@ def _definition_notices(
         return
     standard = _standard(wanted.minus, "GTV")
     for name in filter(structure_set.is_empty, candidates(structure_set.names, standard)):
-        yield Notice(code="empty_gtv", message=f"“{name}” is empty, so nothing was taken away for it.")
+        yield Notice(code="empty_gtv", message=f"“{name}” is empty, so nothing was subtracted for it.")
     if not used.leaves_out and organ_of(used.organ) == organ_of(wanted.organ):
-        message = f"No {standard} was taken away: “{used.organ}” is taken as it is."
+        message = f"No {standard} was subtracted: “{used.organ}” is taken as it is."
         yield Notice(code="whole_organ", message=message, severity="note")
 
 

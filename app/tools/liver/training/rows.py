@@ -12,22 +12,21 @@ from app.formats.cases.case import Case
 from app.formats.names import standard_name
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.contract.mapping import map_structures, named
+from app.toolkit.contract.regimen import Regimen
 from app.toolkit.models.arrays import Array
 from app.toolkit.models.trainer import Row
 from app.tools.liver.method.anatomy import POINT_COUNT, Geometry
 from app.tools.liver.method.curves import OUTPUTS, from_metrics, short_name
-from app.tools.liver.method.planned import Planned, differs, read_planned, require_same_fractions
+from app.tools.liver.method.planned import Planned, read_planned
 from app.tools.liver.method.regressions import Patients
 from app.tools.liver.method.structures import (
-    Contoured,
     Definition,
-    Structures,
     contoured,
     generalised,
     needs_of,
 )
 from app.tools.liver.paper import METRICS, RING_COUNT, normalised
-from app.tools.liver.schemas import Regimen, plausible_prescription, require_within_organ
+from app.tools.liver.schemas import CheckInputs, PlanInputs, plausible_prescription, require_within_organ
 
 DOSE_FIELDS = {f"{short_name(metric).rstrip('%').lower()}_gy": metric for metric in METRICS}
 _RING_FIELDS = [f"ring_{number}" for number in range(1, RING_COUNT + 1)]
@@ -79,7 +78,7 @@ TableRow: type[PlanFacts] = create_model(
 )
 
 
-class ExtractionOptions(Regimen, Structures):
+class ExtractionOptions(PlanInputs):
     all_targets: bool = entry(
         "Merge every PTV", False, hint="For patients with several lesions. Otherwise they are left out."
     )
@@ -137,17 +136,15 @@ def from_table(row: PlanFacts) -> PlanRow:
     )
 
 
-def row_of(
-    found: Contoured, planned: Planned, definition: Definition, prescription_gy: float, fractions: int | None
-) -> PlanRow:
+def row_of(planned: Planned, definition: Definition) -> PlanRow:
     """A plan as a cohort's row. It raises where part of the DVH is unknown."""
     doses_gy, withheld = planned.doses_gy()
     if withheld:
         raise withheld
-    anatomy, dose = found.anatomy, planned.dose
+    anatomy, dose = planned.found.anatomy, planned.dvhs.grid
     return PlanRow(
-        prescription_gy=prescription_gy,
-        fractions=fractions,
+        prescription_gy=planned.prescription_gy,
+        fractions=planned.regimen.fractions,
         organ_cc=anatomy.organ.volume_cc,
         ring_fractions=anatomy.rings.fractions,
         doses_gy=tuple(gy or 0.0 for gy in doses_gy.values()),
@@ -166,8 +163,8 @@ def extract(case: Case, options: ExtractionOptions, aliases: Mapping[str, str]) 
     for notice in found.notices:
         if notice.code == "empty_gtv" and options.organ is None:
             raise InputError(notice.message, "Contour it or delete it, and export again.")
-    planned = read_planned(case, found, options.plan)
-    if differs(options.prescription_gy, planned.stated_gy):
+    planned = read_planned(case, found, CheckInputs(**options.model_dump(exclude={"all_targets"})))
+    if planned.regimen.differs_from(Regimen(planned.stated_gy)):
         cause = f"The plan prescribes {planned.stated_gy:g} Gy, not {options.prescription_gy:g} Gy."
         raise InputError(cause, "Give no prescription, and each plan's own is used.", field="prescription_gy")
     # What the user named is what the model asks for. What was matched stays a class of structure.
@@ -176,13 +173,7 @@ def extract(case: Case, options: ExtractionOptions, aliases: Mapping[str, str]) 
     names |= {field: getattr(own, field) for field in ("minus", "target") if named(getattr(options, field))}
     if options.organ and standard_name(own.organ) != "Liver":
         names["organ"] = own.organ
-    return row_of(
-        found,
-        planned,
-        generalised(own, found.organ).model_copy(update=names),
-        planned.require_prescription(options.prescription_gy, found),
-        require_same_fractions(options.fractions, planned.stated_fractions),
-    )
+    return row_of(planned, generalised(own, found.organ).model_copy(update=names))
 
 
 def patients_of(rows: Sequence[PlanRow]) -> Patients:

@@ -5,7 +5,6 @@ from typing import Any
 from fastapi import APIRouter
 
 from app.clinic.records.answering import Setting
-from app.tools.liver.method.planned import exported_curves
 from app.tools.liver.method.prediction import wanted_structures
 from app.tools.liver.method.structures import organ_of
 from app.tools.liver.tool import CHECK, PREDICTION
@@ -22,13 +21,9 @@ def _extras(setting: Setting) -> dict[str, Any]:
 
 def _check_extras(setting: Setting) -> dict[str, Any]:
     case = setting.context.case
-    curves = exported_curves(case) if case else []
-    exported = {
-        "curves": {curve.structure: curve.structure for _, _, curve in curves},
-        "plans": {label: label for label, _, _ in curves},
-        "has_dose": bool(case and case.doses),
-    }
-    return _extras(setting) | {"exported": exported}
+    curves = [curve.structure for export in case.dvh_exports for curve in export.curves] if case else []
+    effective = bool(case and any(dose.effective for dose in case.doses))
+    return _extras(setting) | {"curves": {name: name for name in curves}, "has_effective_dose": effective}
 
 
 router = APIRouter()
