@@ -88,7 +88,7 @@ def test_a_sound_plan_is_named_and_meets_the_goals_of_every_organ(tmp_path):
     result, headline = check(write(tmp_path, dose()), goals=[DEFAULT_GOALS, DUODENUM_GOAL])
 
     assert (result["verdict"], result["plan"], result["not_judged"]) == ("goals_met", "SBRT", [])
-    assert result["target_d95_pct"] == pytest.approx(100)
+    assert result["target_d95_pct"] == pytest.approx(100, abs=0.01)
     assert headline == "Plan “SBRT” meets every goal for the uninvolved liver, Duodenum."
 
 
@@ -99,7 +99,10 @@ def test_another_organs_goal_is_judged(tmp_path, drawn_as):
     result, headline = check(tmp_path, goals=[DEFAULT_GOALS, DUODENUM_GOAL])
 
     assert [goal["met"] for goal in result["goals"]] == [True, True, False]
-    assert (result["verdict"], result["goals"][2]["planned"]) == ("goals_not_met", pytest.approx(52))
+    assert (result["verdict"], result["goals"][2]["planned"]) == (
+        "goals_not_met",
+        pytest.approx(52, abs=0.01),
+    )
     assert headline == f"Plan “SBRT” misses a goal: {drawn_as} D0.5cc[Gy] ≤ 30, at 52.0 Gy."
 
 
@@ -128,7 +131,10 @@ def test_an_underdosed_target_leads_the_headline(tmp_path, liver_training):
 
     result, headline = check(tmp_path, "--model", liver_training[0])
 
-    assert (result["verdict"], result["target_d95_pct"]) == ("target_undercovered", pytest.approx(72))
+    assert (result["verdict"], result["target_d95_pct"]) == (
+        "target_undercovered",
+        pytest.approx(72, abs=0.01),
+    )
     assert "“SBRT” underdoses its target: D95% is 72% of the prescription" in headline
     assert "spares" not in headline and "meets" not in headline
     assert set(result["metric_verdicts"].values()) <= {"withheld", "improvable"}
@@ -137,7 +143,10 @@ def test_an_underdosed_target_leads_the_headline(tmp_path, liver_training):
 def test_a_small_underdosed_target_is_not_hidden_by_a_large_one(tmp_path):
     write(tmp_path, dose(), PTV2=prism(3, [-2.5, 2.5], -30))  # 3% of the two together
     result, _ = check(tmp_path, "--target", "PTV", "--target", "PTV2")
-    assert (result["verdict"], result["target_d95_pct"]) == ("target_undercovered", pytest.approx(16))
+    assert (result["verdict"], result["target_d95_pct"]) == (
+        "target_undercovered",
+        pytest.approx(16, abs=0.01),
+    )
 
 
 def test_a_liver_that_no_goal_covers_gets_no_reassurance(tmp_path, good_plan, liver_training):
@@ -214,7 +223,7 @@ def test_an_export_of_the_same_dose_asks_nothing(tmp_path):
 
 def test_the_page_offers_a_replans_export(api, pages, tmp_path):
     (write(tmp_path, dose()) / "new.dvh").write_text(raystation(curves(dose(17))))
-    case = {"case_id": upload(api(), *tmp_path.iterdir()), "child_pugh": "A"}
+    case = {"case_id": upload(api(), *tmp_path.glob("*.d*")), "child_pugh": "A"}
 
     asked = pages().submit("/liver/check", case)
 

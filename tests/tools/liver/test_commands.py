@@ -15,6 +15,7 @@ from tests.support.shapes import dose_from, prism
 
 PATIENT = Patient(id="SIM-LIVER-N", name="Simulated, Liver N")
 FIVE_A = ("--prescription-gy", 50, "--fractions", 5, "--child-pugh", "A")
+COVERED = ("--prescription-gy", 44, "--fractions", 5, "--child-pugh", "A")  # by `ramp`, in the boxes' PTV
 
 
 @pytest.fixture
@@ -120,7 +121,7 @@ def test_without_a_model_a_plan_is_held_to_the_goals(tmp_path):
     assert volume["planned"] == pytest.approx(250, abs=1.5)
     assert (result["verdict"], result["predicted"]) == ("goals_not_met", None)
     own = "Liver, 5 fractions, Child-Pugh A: Mean[Gy] <= 30"
-    assert "meets every goal" in foredose("liver", "check", tmp_path, *FIVE_A, "--goal", own).out
+    assert "meets every goal" in foredose("liver", "check", tmp_path, *COVERED, "--goal", own).out
 
 
 def test_the_organ_named_alone_is_taken_as_it_is_and_targets_merge(tmp_path):
@@ -176,11 +177,11 @@ def test_a_liver_partly_outside_the_grid_gets_no_mean_and_trains_nothing(tmp_pat
     write_case(tmp_path, boxes(), DoseGrid.regular(whole.values_gy[7:], (-60, -60, -25), 5))
     lax = "Liver, 5 fractions, Child-Pugh A: Mean[Gy] <= 40"
 
-    (result,) = foredose("liver", "check", tmp_path, *FIVE_A, "--goal", lax, "--json").lines
+    (result,) = foredose("liver", "check", tmp_path, *COVERED, "--goal", lax, "--json").lines
 
     assert (result["planned"]["Mean[Gy]"], result["goals"][0]["met"]) == (None, None)
     assert result["verdict"] == "incomplete" and "outside_dose_grid" in codes(result)
-    assert "0 of 1" not in foredose("liver", "check", tmp_path, *FIVE_A, "--goal", lax).out
+    assert "0 of 1" not in foredose("liver", "check", tmp_path, *COVERED, "--goal", lax).out
     ran = foredose("liver", "train", tmp_path, "--out", tmp_path / "model.json", "--prescription-gy", 50)
     assert ran.code == 1 and "outside the dose grid" in ran.err
 

@@ -1,6 +1,6 @@
 """The tables of a result, and how their numbers read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from app.toolkit.contract.results import Interval
 from app.toolkit.display.numbers import beside_limit, chance_words, fixed
@@ -61,6 +61,14 @@ def organ_words(result: RingsResult) -> str:
     if result.organ != "Liver":
         return result.organ
     return "uninvolved liver" if result.definition.leaves_out else "liver"
+
+
+def table(title: str, rows: Iterable[Mapping[str, str]], note: str = "") -> Table:
+    """A table from one or more rows, each of which maps the headings to its cells."""
+    listed = list(rows)
+    return Table(
+        title=title, columns=tuple(listed[0]), rows=tuple(tuple(row.values()) for row in listed), note=note
+    )
 
 
 def rings(result: RingsResult) -> Table:
@@ -131,12 +139,8 @@ def goals(result: Prediction) -> Iterator[Table]:
         return found | {"Source": goal.source}
 
     if rows := [cells(goal) for goal in sorted(result.goals, key=lambda g: (False, None, True).index(g.met))]:
-        yield Table(
-            title="The clinic's goals",
-            columns=tuple(rows[0]),
-            rows=tuple(tuple(row.values()) for row in rows),
-            note=" ".join(dict.fromkeys(goal.withheld for goal in result.goals if goal.withheld)),
-        )
+        reasons = dict.fromkeys(goal.withheld for goal in result.goals if goal.withheld)
+        yield table("The clinic's goals", rows, " ".join(reasons))
 
 
 def objectives(result: Prediction, marks: Sequence[str]) -> Text:
@@ -150,24 +154,15 @@ def objectives(result: Prediction, marks: Sequence[str]) -> Text:
 
 
 def similar(result: Prediction) -> Table:
-    return Table(
-        title="",
-        columns=(
-            "Case",
-            "Rings differ by",
-            "Organ (cc)",
-            "Prescription (Gy)",
-            f"Mean at {result.prescription_gy:g} Gy",
-        ),
-        rows=tuple(
-            (
-                str(case.number),
-                f"{case.ring_difference:.1%}",
-                amount_words(case.organ_cc, "cc") if case.organ_cc else "",
-                f"{case.prescription_gy:g}",
-                f"{gy_words(case.scaled_mean_gy)} Gy",
-            )
-            for case in result.similar_cases
-        ),
-        note="A case's number is its place in the training cohort. Rings are compared as running totals.",
+    rows = (
+        {
+            "Case": str(case.number),
+            "Rings differ by": f"{case.ring_difference:.1%}",
+            "Organ (cc)": amount_words(case.organ_cc, "cc") if case.organ_cc else "",
+            "Prescription (Gy)": f"{case.prescription_gy:g}",
+            f"Mean at {result.prescription_gy:g} Gy": f"{gy_words(case.scaled_mean_gy)} Gy",
+        }
+        for case in result.similar_cases
     )
+    note = "A case's number is its place in the training cohort. Rings are compared as running totals."
+    return table("", rows, note)

@@ -24,6 +24,10 @@ from app.tools.liver.method.anatomy import Anatomy
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 StructureName = Annotated[str, Field(max_length=200)]
 _OUTSIDE, _MOSTLY_INSIDE = 0.05, 0.8  # shares of a GTV that lie in the organ or the target
+_SUBTRACT_TUMOURS = (
+    "Check the contours, and subtract only the tumours in this organ. "
+    "If its contour already leaves them out, subtract nothing."
+)
 
 
 class Structures(CaseInputs):
@@ -127,12 +131,11 @@ class Contoured:
     organ: str  # which organ it is
     untargeted: Sequence[str]  # the tumours that lie outside the targets
     notices: Sequence[Notice]
-    # A fault that leaves the rings true, but would make a predicted or judged dose misleading.
-    fault: InputError | None
+    faults: Sequence[InputError]  # they leave the rings true, but would make any dose misleading
 
     def require_sound(self) -> None:
-        if self.fault:
-            raise self.fault
+        if self.faults:
+            raise self.faults[0]
 
 
 def contoured(case: Case, inputs: Structures, wanted: Definition, aliases: Mapping[str, str]) -> Contoured:
@@ -143,29 +146,31 @@ def contoured(case: Case, inputs: Structures, wanted: Definition, aliases: Mappi
         for value in (inputs.organ, inputs.minus, inputs.target, inputs.high_target)
     )
     if name in (*targets, *high):
-        raise InputError(
-            f"“{name}” is named as both the organ and a target.", "Choose another.", field="target"
-        )
+        cause = f"“{name}” is named as both the organ and a target."
+        raise InputError(cause, "Choose another.", field="target")
     whole = structure_set.structure(name)
     lesions, anatomy = _measured(structure_set, name, tuple(minus), tuple(targets), tuple(high))
     target = anatomy.target
     used = Definition(
         organ=name, minus=tuple(minus), target=tuple(targets), high_target=high[0] if high else None
     )
-    untargeted = [
-        each for each in _tumours(minus) if _share_inside(structure_set.structure(each), target) < _OUTSIDE
-    ]
-    problems = [*_lesion_problems(structure_set, minus, whole, target), *_high_target_problems(anatomy)]
-    fault = next((problem for problem in problems if isinstance(problem, InputError)), None)
-    notices = [
-        Notice(code=f"{p.field}_outside", message=str(p)) if isinstance(p, InputError) else p
-        for p in problems
-    ]
-    notices += _definition_notices(structure_set, used, wanted)
+    faults, untargeted, notices = [], [], list(_definition_notices(structure_set, used, wanted))
+    # Only a tumour belongs inside its organ: a parotid minus its PTVs is another matter.
+    for tumour in (each for each in minus if standard_name(each) in ("GTV", "ITV", None)):
+        in_organ, in_target = (_share_inside(structure_set.structure(tumour), s) for s in (whole, target))
+        notices += _lesion_notices(tumour, name, in_organ, in_target)
+        if in_target < _OUTSIDE:
+            untargeted.append(tumour)
+        if in_organ < _OUTSIDE:
+            faults.append(InputError(f"“{tumour}” lies outside “{name}”.", _SUBTRACT_TUMOURS, field="minus"))
+    if anatomy.high_target and _share_inside(anatomy.high_target, target) < _OUTSIDE:
+        cause = f"The high-dose target “{used.high_target}” lies outside the targets."
+        faults.append(InputError(cause, "Name it among the targets too.", field="high_target"))
+    notices[:0] = [Notice(code=f"{fault.field}_outside", message=str(fault)) for fault in faults]
     # A name that means nothing is what the user said it is: the organ that was asked for.
     known = standard_name(name) and not candidates([name], wanted.organ, aliases)
     which = organ_of(name if known else wanted.organ)
-    return Contoured(structure_set, whole, lesions, anatomy, used, which, untargeted, notices, fault)
+    return Contoured(structure_set, whole, lesions, anatomy, used, which, untargeted, notices, faults)
 
 
 # While a prescription is typed, the same structures are asked about again and again.
@@ -191,40 +196,14 @@ def _share_inside(part: Structure, whole: Structure) -> float:
     return float(weights_cc[whole.contains(points_mm)].sum() / weights_cc.sum())
 
 
-def _tumours(names: Sequence[str]) -> list[str]:
-    """The subtracted structures that belong inside the organ and a target. A parotid's PTVs don't."""
-    return [name for name in names if standard_name(name) in ("GTV", "ITV", None)]
-
-
-def _lesion_problems(
-    structure_set: StructureSet, names: Sequence[str], organ: Structure, target: Structure
-) -> Iterator[Notice | InputError]:
-    for name in _tumours(names):
-        lesion = structure_set.structure(name)
-        inside = _share_inside(lesion, organ)
-        if inside < _OUTSIDE:
-            yield InputError(
-                f"“{name}” lies outside “{organ.name}”.",
-                "Check the contours, and subtract only the tumours in this organ. If its contour "
-                "already leaves them out, subtract nothing.",
-                field="minus",
-            )
-            continue
-        if inside < _MOSTLY_INSIDE:
-            message = f"{1 - inside:.0%} of “{name}” lies outside “{organ.name}”. Check both contours."
-            yield Notice(code="gtv_partly_outside", message=message)
-        if (covered := _share_inside(lesion, target)) < _MOSTLY_INSIDE:
-            message = (
-                f"{1 - covered:.0%} of “{name}” lies outside the targets. If it is treated, add its PTV."
-            )
-            yield Notice(code="gtv_outside_target", message=message)
-
-
-def _high_target_problems(anatomy: Anatomy) -> Iterator[InputError]:
-    high = anatomy.high_target
-    if high and _share_inside(high, anatomy.target) < _OUTSIDE:
-        cause = f"The high-dose target “{high.name}” lies outside the targets."
-        yield InputError(cause, "Name it among the targets too.", field="high_target")
+def _lesion_notices(name: str, organ: str, in_organ: float, in_target: float) -> Iterator[Notice]:
+    """Cautions for a tumour that lies partly outside the organ or the targets, by its share inside each."""
+    if _OUTSIDE <= in_organ < _MOSTLY_INSIDE:
+        message = f"{1 - in_organ:.0%} of “{name}” lies outside “{organ}”. Check both contours."
+        yield Notice(code="gtv_partly_outside", message=message)
+    if in_organ >= _OUTSIDE and in_target < _MOSTLY_INSIDE:
+        message = f"{1 - in_target:.0%} of “{name}” lies outside the targets. If it is treated, add its PTV."
+        yield Notice(code="gtv_outside_target", message=message)
 
 
 def _definition_notices(

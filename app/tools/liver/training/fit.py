@@ -19,7 +19,7 @@ from app.tools.liver.method.regressions import Patients
 from app.tools.liver.method.structures import Definition, organ_of
 from app.tools.liver.model import KIND, slot
 from app.tools.liver.paper import STARTS
-from app.tools.liver.training import candidates, report, validation
+from app.tools.liver.training import report, validation
 from app.tools.liver.training.rows import PlanRow, TrainingOptions, patients_of
 
 MOST_PATIENTS = 2000
@@ -44,12 +44,12 @@ def fit(rows: Sequence[PlanRow], options: TrainingOptions, progress: Progress) -
     contoured = np.array([row.geometry is not None for row in used])
     contoured &= contoured.sum() >= FEWEST_PATIENTS
     starts = options.starts or usual_starts(len(used))
-    fitted = candidates.fit_candidates(patients, contoured, starts, options.seed, progress)
+    fitted = validation.fit_candidates(patients, contoured, starts, options.seed, progress)
 
-    def predictor(comparison: candidates.Comparison) -> Predictor:
+    def predictor(comparison: validation.Comparison) -> Predictor:
         return Predictor(
             method=comparison.chosen,
-            parts=tuple(fitted.parts[name] for name in candidates.CANDIDATES[comparison.chosen]),
+            parts=tuple(fitted.parts[name] for name in validation.CANDIDATES[comparison.chosen]),
             band=Band.calibrate(comparison.nested, patients.curves[comparison.patients]),
         )
 
@@ -61,7 +61,7 @@ def fit(rows: Sequence[PlanRow], options: TrainingOptions, progress: Progress) -
         fractions=fractions,
         prescription_range_gy=(min(prescriptions_gy), max(prescriptions_gy)),
         from_rings=predictor(fitted.on_rings),
-        from_contours=predictor(fitted.best) if fitted.best.chosen in candidates.FROM_CONTOURS else None,
+        from_contours=predictor(fitted.best) if fitted.best.chosen in validation.FROM_CONTOURS else None,
         cases=_cases(used, numbers, patients, 1.5 * float(np.quantile(neighbours, 0.95))),
     )
     assert parameters.cases

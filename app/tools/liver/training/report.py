@@ -8,10 +8,11 @@ import numpy as np
 from app.toolkit.display.charts import Axis, Chart, Ink, Series
 from app.toolkit.display.numbers import fixed
 from app.toolkit.display.presentation import Block, Section, Table, Text
+from app.tools.liver.display.tables import table
 from app.tools.liver.method.curves import METRIC_COLUMNS, short_name
 from app.tools.liver.method.regressions import Patients
 from app.tools.liver.paper import FOLDS, METRICS, Floats
-from app.tools.liver.training.candidates import Fitted
+from app.tools.liver.training.validation import Fitted
 
 _PARTS = {
     "training": "Training",
@@ -71,64 +72,55 @@ def _summary(figures: Mapping[str, Any]) -> Text:
 
 
 def _candidates(figures: Mapping[str, Any]) -> Table:
-    return Table(
-        title="Candidates",
-        columns=("Candidate", "MSE", "Mean dose: R", "Mean dose: error (Gy)"),
-        rows=tuple(
-            (
-                f"{name} (chosen)" if name == figures["chosen"] else name,
-                fixed(own["mse"], 5),
-                fixed(own["mean_dose_r"], 3),
-                fixed(own["mean_dose_error_gy"], 2),
-            )
-            for name, own in figures["candidates"].items()
-        ),
-        note=f"{FOLDS} folds by patient. MSE is of D10% to D90% and the mean, over the prescription.",
+    rows = (
+        {
+            "Candidate": f"{name} (chosen)" if name == figures["chosen"] else name,
+            "MSE": fixed(own["mse"], 5),
+            "Mean dose: R": fixed(own["mean_dose_r"], 3),
+            "Mean dose: error (Gy)": fixed(own["mean_dose_error_gy"], 2),
+        }
+        for name, own in figures["candidates"].items()
     )
+    note = f"{FOLDS} folds by patient. MSE is of D10% to D90% and the mean, over the prescription."
+    return table("Candidates", rows, note)
 
 
 def _by_metric(figures: Mapping[str, Any]) -> Table:
-    return Table(
-        title="The model, by metric",
-        columns=("Metric", "R", "MSE", "Error (Gy)", "Band's width (Gy)", "Inside the band"),
-        rows=tuple(
-            (
-                short_name(metric),
-                fixed(own["r"], 3),
-                fixed(own["mse"], 5),
-                fixed(own["error_gy"], 2),
-                fixed(own["band_width_gy"], 2),
-                f"{own['coverage']:.0%}",
-            )
-            for metric, own in figures["metrics"].items()
-        ),
-        note="Both the choice of candidate and the band are scored on patients that they didn't see.",
+    rows = (
+        {
+            "Metric": short_name(metric),
+            "R": fixed(own["r"], 3),
+            "MSE": fixed(own["mse"], 5),
+            "Error (Gy)": fixed(own["error_gy"], 2),
+            "Band's width (Gy)": fixed(own["band_width_gy"], 2),
+            "Inside the band": f"{own['coverage']:.0%}",
+        }
+        for metric, own in figures["metrics"].items()
     )
+    note = "Both the choice of candidate and the band are scored on patients that they didn't see."
+    return table("The model, by metric", rows, note)
 
 
 def _review(figures: Mapping[str, Any]) -> Iterator[Block]:
-    if figures["outliers"]:
-        yield Table(
-            title="Outlying plans",
-            columns=("Case", "Prescription (Gy)", "Mean (Gy)", "Predicted (Gy)", "Why"),
-            rows=tuple(
-                (
-                    str(own["case"]),
-                    f"{own['prescription_gy']:g}",
-                    fixed(own["mean_gy"], 1),
-                    fixed(own["predicted_mean_gy"], 1),
-                    own["reason"],
-                )
-                for own in figures["outliers"]
-            ),
-            note="They were kept. A case's number is its place among the cohort's usable rows. "
-            "Review each, and train again without any that is wrong.",
-        )
-    else:
-        yield Text(paragraphs=("No plan is an outlier.",))
-    if figures["left_out"]:
-        rows = tuple((str(own["case"]), own["reason"]) for own in figures["left_out"])
-        yield Table(title="Plans that were left out", columns=("Case", "Why"), rows=rows)
+    outliers = [
+        {
+            "Case": str(own["case"]),
+            "Prescription (Gy)": f"{own['prescription_gy']:g}",
+            "Mean (Gy)": fixed(own["mean_gy"]),
+            "Predicted (Gy)": fixed(own["predicted_mean_gy"]),
+            "Why": own["reason"],
+        }
+        for own in figures["outliers"]
+    ]
+    note = (
+        "They were kept. A case's number is its place among the cohort's usable rows. "
+        "Review each, and train again without any that is wrong."
+    )
+    yield (
+        table("Outlying plans", outliers, note) if outliers else Text(paragraphs=("No plan is an outlier.",))
+    )
+    if left_out := [{"Case": str(own["case"]), "Why": own["reason"]} for own in figures["left_out"]]:
+        yield table("Plans that were left out", left_out)
 
 
 def _papers_tables(figures: Mapping[str, Any]) -> Iterator[Table]:

@@ -1,19 +1,123 @@
-"""A training run in figures: the paper's three tables, the candidates, the band and the outlying plans."""
+"""The candidate models, their cross-validation by patient, and its figures. Tuning is inside each fold."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
+from app.toolkit.models.trainer import Progress
 from app.tools.liver import paper
 from app.tools.liver.method.band import LEVEL, Band, held_out_coverage
-from app.tools.liver.method.curves import METRIC_COLUMNS, SCORED_COLUMNS, scored_mse
-from app.tools.liver.method.predictor import Cases
-from app.tools.liver.method.regressions import Patients
-from app.tools.liver.paper import FOLDS, METRICS, Floats
-from app.tools.liver.training.candidates import NETWORK, Comparison, Fitted
+from app.tools.liver.method.curves import METRIC_COLUMNS, SCORED_COLUMNS, never_rising, scored_mse
+from app.tools.liver.method.pointwise import Pointwise
+from app.tools.liver.method.predictor import Cases, Part
+from app.tools.liver.method.regressions import GaussianProcess, Linear, Networks, Patients
+from app.tools.liver.paper import FOLDS, METRICS, Floats, Mask, Split, stratified_split
 
+NETWORK, RIDGE = "The paper's network", "Ridge on cumulative rings"
+
+# Each candidate is the average of these parts.
+FROM_RINGS = {
+    NETWORK: ("network",),
+    RIDGE: ("ridge",),
+    "Gaussian process on rings": ("rings",),
+    "Ensemble on rings, with the network": ("ridge", "rings", "network"),
+}
+FROM_CONTOURS = {
+    "Gaussian process on geometry": ("geometry",),
+    "Dose pooled by position": ("pointwise",),
+    "Ensemble on geometry": ("geometry", "pointwise"),
+    "Ensemble on geometry, with the network": ("geometry", "pointwise", "rings", "network"),
+}
+CANDIDATES = FROM_RINGS | FROM_CONTOURS
 OUTLYING_SCORE = 3.5  # Iglewicz and Hoaglin's limit for a z-score from the median and its absolute deviation
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Candidates side by side, on the same patients."""
+
+    patients: Mask
+    held_out: dict[str, Floats]
+    chosen: str
+    # Each fold's predictions by the candidate that did best on the other folds, so that the choice
+    # is held out too.
+    nested: Floats
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Every candidate's parts, and how the candidates did on held-out patients."""
+
+    parts: dict[str, Part]  # fitted to every patient
+    split: Split  # of the network among those
+    on_rings: Comparison
+    on_contours: Comparison | None
+
+    @property
+    def networks(self) -> Networks:
+        return cast(Networks, self.parts["network"])
+
+    @property
+    def best(self) -> Comparison:
+        return self.on_contours or self.on_rings
+
+
+def fit_candidates(patients: Patients, contoured: Mask, starts: int, seed: int, progress: Progress) -> Fitted:
+    """Cross-validate the candidates, then fit them to all. `contoured` marks those with a geometry."""
+    random = np.random.default_rng(seed)
+    fold = paper.deal_folds(patients.curves[:, -1], contoured, random)
+
+    def train_and_predict(number: int) -> Floats:
+        out = fold == number
+        parts, _ = _fit(patients[~out], contoured[~out], starts, random, _share(progress, number))
+        return np.stack([never_rising(part.predict(patients[out])) for part in parts.values()], axis=1)
+
+    by_part = paper.cross_validate(fold, train_and_predict).swapaxes(0, 1)
+    parts, split = _fit(patients, contoured, starts, random, _share(progress, FOLDS))
+    held_out = dict(zip(parts, by_part, strict=True))
+
+    def compare(names: Sequence[str], among: Mask) -> Comparison:
+        curves = {n: np.mean([held_out[part][among] for part in CANDIDATES[n]], axis=0) for n in names}
+        achieved, folds = patients.curves[among], fold[among]
+
+        def best_on(these: Mask) -> str:
+            return min(names, key=lambda name: scored_mse(curves[name][these], achieved[these]))
+
+        nested = paper.cross_validate(folds, lambda number: curves[best_on(folds != number)][folds == number])
+        return Comparison(among, curves, best_on(folds >= 0), nested)
+
+    on_contours = compare(list(CANDIDATES), contoured) if contoured.any() else None
+    return Fitted(parts, split, compare(list(FROM_RINGS), fold >= 0), on_contours)
+
+
+def _share(progress: Progress, number: int) -> Callable[[float], None]:
+    """The progress callback of one fold, or of the final fit."""
+    doing = (
+        f"Cross-validating: fold {number + 1} of {FOLDS}" if number < FOLDS else "Fitting to every patient"
+    )
+    return lambda done: progress((number + done) / (FOLDS + 1), doing)
+
+
+def _fit(
+    patients: Patients,
+    contoured: Mask,
+    starts: int,
+    random: np.random.Generator,
+    done: Callable[[float], None],
+) -> tuple[dict[str, Part], Split]:
+    split = stratified_split(patients.curves[:, -1], random)
+    steps = iter(np.linspace(0, 0.9, len(METRICS) + 1)[1:].tolist())
+    parts: dict[str, Part] = {
+        "network": Networks.fit(patients, split, random, starts, lambda: done(next(steps))),
+        "ridge": Linear.ridge(patients),
+        "rings": GaussianProcess.fit(patients, "rings", lambda: done(0.9)),
+    }
+    if contoured.any():
+        parts["geometry"] = GaussianProcess.fit(patients[contoured], "geometry", lambda: done(0.95))
+        parts["pointwise"] = Pointwise.fit(patients[contoured], random)
+    return parts, split
 
 
 def figures(fitted: Fitted, patients: Patients, cases: Cases, neighbours: Floats) -> dict[str, Any]:
