@@ -1,4 +1,4 @@
-"""The three questions: what are the rings, what dose is achievable, and is this plan that good?"""
+"""The tool's three analyses: the rings, the achievable dose, and the check of a plan."""
 
 from functools import partial
 
@@ -66,15 +66,18 @@ def run_prediction(inputs: PredictionInputs, context: Context) -> Answer:
         required_prescription(regimen.prescription_gy)
     predicted = predict(rings, found, regimen, inputs.child_pugh, context)
     result = predicted.result
-    in_force = (
-        g for g in parse_goals(policy_of(context).goals) if g.covers(result.fractions, result.child_pugh)
-    )
-    if others := ", ".join(dict.fromkeys(goal.structure for goal in in_force if goal not in predicted.goals)):
-        message = f"The goals for {others} are not predicted. The plan check judges them."
+    goals = parse_goals(policy_of(context).goals)
+    others = [g for g in goals if g.covers(result.fractions, result.child_pugh) and g not in predicted.goals]
+    if names := ", ".join(dict.fromkeys(goal.structure for goal in others)):
+        message = f"The goals for {names} are not predicted. The plan check judges them."
         report(Notice(code="goals_not_predicted", message=message, severity="note"))
     return Answer(
         result, partial(presentation.of_prediction, predicted, found), partial(exports.files, predicted)
     )
+
+
+def _models_fractions(context: Context) -> int | None:
+    return context.model.parameters.fractions if context.model else None
 
 
 def _intended_regimen(
@@ -88,7 +91,7 @@ def _intended_regimen(
     same_dose = planned.prescription_gy and not planned.differs_from(Regimen(typed.prescription_gy))
     fractions = typed.fractions or (planned.fractions if same_dose else None)
     regimen = Regimen(typed.prescription_gy or planned.prescription_gy, fractions)
-    used = regimen._replace(fractions=fractions or (context.model and context.model.parameters.fractions))
+    used = regimen._replace(fractions=fractions or _models_fractions(context))
     if planned.differs_from(used):
         code = "fractions_differ" if same_dose or not planned.prescription_gy else "prescription_differs"
         report(Notice(code=code, message=f"This is for {used}, but the plan in the files is {planned}."))
@@ -100,7 +103,7 @@ def run_check(inputs: CheckInputs, context: Context) -> Answer:
     assert case is not None
     found.require_sound()
     planned = read_planned(case, found, inputs)
-    assumed = context.model and not planned.regimen.fractions and context.model.parameters.fractions
+    assumed = None if planned.regimen.fractions else _models_fractions(context)
     if assumed and any(plan.fraction_counts not in ((), (assumed,)) for plan in case.plans):
         cause = f"This plan's number of fractions is unknown, and an RTPLAN's is not the model's {assumed}."
         raise InputError(cause, "Enter it.", field="fractions")

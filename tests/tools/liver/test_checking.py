@@ -157,7 +157,8 @@ def test_a_liver_that_no_goal_covers_gets_no_reassurance(tmp_path, good_plan, li
     assert alone["verdict"] == "not_judged"
     for result, headline in others_met, predicted:
         assert result["verdict"] == "incomplete"
-        assert headline.endswith("can't be fully judged. Not judged: Liver against a limit.")
+        assert "can't be fully judged. Not judged: the dose limits for Liver" in headline
+        assert "spares" not in headline and "meets" not in headline
 
 
 def test_a_narrow_miss_shows_the_digit_that_decides_it(tmp_path):

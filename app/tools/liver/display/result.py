@@ -118,7 +118,8 @@ def _cover_words(result: PlanCheck) -> str:
 
 
 def _opened(result: Prediction, sentence: str) -> str:
-    return f"Extrapolation: {sentence}" if result.extrapolation else sentence[0].upper() + sentence[1:]
+    is_marked = result.extrapolation and result.predicted
+    return f"Extrapolation: {sentence}" if is_marked else sentence[0].upper() + sentence[1:]
 
 
 def _largest_saving(result: PlanCheck) -> str | None:

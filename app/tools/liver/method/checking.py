@@ -55,7 +55,7 @@ def check(predicted: Predicted, planned: Planned, threshold_gy: float, context: 
         planned={metric: doses_gy[metric] for metric in METRICS},
         planned_from=planned.dvhs.description,
         target_d95_pct=cover_pct,
-        not_judged=tuple(_gaps(result, planned, goals, uncovered)),
+        not_judged=tuple(_gaps(predicted, planned, goals, uncovered)),
         threshold_gy=threshold_gy,
         verdict=_verdict(verdicts, goals, undercovered, lacks_goals),
         metric_verdicts=verdicts,
@@ -86,14 +86,19 @@ def _least_cover_pct(result: Prediction, context: Context) -> float:
 
 
 def _gaps(
-    result: Prediction, planned: Planned, goals: Sequence[GoalResult], uncovered: bool
+    predicted: Predicted, planned: Planned, goals: Sequence[GoalResult], uncovered: bool
 ) -> Iterator[str]:
     """What the verdict doesn't speak for."""
+    result = predicted.result
     if not planned.is_physical:
         yield "an effective dose"
         return
-    if uncovered:
-        yield "the goals for a stated liver function" if result.goals else f"{result.organ} against a limit"
+    if uncovered and result.goals:
+        yield "the goals that depend on the liver function"
+    elif uncovered:
+        yield f"the dose limits for {result.organ}, as no goal is known to cover this patient"
+    if predicted.parameters and not result.predicted:
+        yield "the sparing, as the model doesn't apply"
     if unknown := [goal.structure for goal in goals if goal.met is None]:
         yield f"the goals for {', '.join(dict.fromkeys(unknown))}"
     if planned.doses_gy()[1]:

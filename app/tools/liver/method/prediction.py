@@ -124,7 +124,9 @@ def _uncovered(
 ) -> Iterator[Notice]:
     """A notice if no goal for the organ covers the patient, or if it can't be told whether a goal does."""
     own = [goal for goal in written if goal.is_for(organ)]
-    if waiting := [goal for goal in written if goal.awaits(fractions, child_pugh)]:
+    # The liver's goals are no concern of a patient in whom another organ is being checked.
+    relevant = [goal for goal in written if organ == "Liver" or not goal.is_for("Liver")]
+    if waiting := [goal for goal in relevant if goal.awaits(fractions, child_pugh)]:
         missing = [] if fractions else ["the number of fractions"]
         missing += (
             ["the liver function"] if not child_pugh and any(goal.child_pugh for goal in waiting) else []
