@@ -12,6 +12,11 @@ LIMITS = (
 )
 
 
+def method_words(method: str) -> str:
+    """A candidate's name for a reader. Model files and JSON keep their own."""
+    return method.replace("Dose pooled by position", "Voxel-wise regression")
+
+
 def conditions(parameters: Parameters) -> dict[str, str]:
     """The structures and regimen that a model was trained on, in words."""
     definition, (lowest, highest) = parameters.definition, parameters.prescription_range_gy
@@ -29,7 +34,7 @@ def conditions(parameters: Parameters) -> dict[str, str]:
 def describe(model: ModelFile[Parameters]) -> list[Section]:
     parameters = model.parameters
     method = (
-        ("From contours", (parameters.from_contours or parameters.from_rings).method),
+        ("From contours", method_words((parameters.from_contours or parameters.from_rings).method)),
         ("From typed rings", parameters.from_rings.method),
         ("Rings", "Twenty, each 5 mm wide, by 3D distance from the merged targets, over the organ's volume"),
         ("Outputs", "D0% to D100% and the mean dose, over the prescription; the curve never rises"),

@@ -7,17 +7,17 @@ from app.toolkit.contract.results import Interval
 from app.toolkit.display.numbers import beside_limit, chance_words
 from app.toolkit.display.presentation import Block, Facts, KeyNumber, Presentation, Section, Text
 from app.tools.liver.display import pictures, tables
-from app.tools.liver.display.card import LIMITS, conditions
+from app.tools.liver.display.card import LIMITS, conditions, method_words
 from app.tools.liver.display.tables import amount_words, gy_words, organ_words, range_words
 from app.tools.liver.method.curves import SCORED, short_name
 from app.tools.liver.method.planned import COVERED_PCT, Planned
 from app.tools.liver.method.prediction import Predicted
 from app.tools.liver.method.structures import Contoured
 from app.tools.liver.paper import MEAN
-from app.tools.liver.schemas import PlanCheck, Prediction, RingsResult
+from app.tools.liver.schemas import PlanCheck, RingsResult
 
 _LIKELY, _UNLIKELY = 0.9, 0.1
-_GOOD = ("as_expected", "goals_met")
+_GOOD, _FROM_MODEL = ("as_expected", "goals_met"), ("as_expected", "improvable")
 
 
 def of_rings(result: RingsResult, found: Contoured | None, opening: str = "") -> Presentation:
@@ -62,7 +62,7 @@ def of_prediction(predicted: Predicted, found: Contoured | None) -> Presentation
         headline += f", and {'is unlikely to meet' if least <= _UNLIKELY else outlook} every goal for it"
     doubtful = result.extrapolation or (least is not None and least < _LIKELY)
     return Presentation(
-        headline=_opened(result, f"{headline}."),
+        headline=_opened(f"{headline}.", result.extrapolation),
         tone="caution" if doubtful else "neutral" if least is None else "positive",
         numbers=(_with_band("Predicted mean dose", mean), *_goal_numbers(predicted)),
         sections=(
@@ -80,7 +80,7 @@ def of_check(result: PlanCheck, predicted: Predicted, planned: Planned) -> Prese
     is_good = result.verdict in _GOOD and not (result.extrapolation or result.not_judged)
     doses = (*tables.goals(result), pictures.dvh_chart(predicted, planned), tables.checked(result))
     return Presentation(
-        headline=_opened(result, _verdict_words(result)),
+        headline=_opened(_verdict_words(result), result.extrapolation and result.verdict in _FROM_MODEL),
         tone="positive" if is_good else "caution",
         numbers=tuple(_check_numbers(result)),
         sections=(
@@ -117,9 +117,8 @@ def _cover_words(result: PlanCheck) -> str:
     return beside_limit(result.target_d95_pct or 0, lambda pct: pct >= COVERED_PCT, 0)
 
 
-def _opened(result: Prediction, sentence: str) -> str:
-    is_marked = result.extrapolation and result.predicted
-    return f"Extrapolation: {sentence}" if is_marked else sentence[0].upper() + sentence[1:]
+def _opened(sentence: str, is_extrapolated: bool) -> str:
+    return f"Extrapolation: {sentence}" if is_extrapolated else sentence[0].upper() + sentence[1:]
 
 
 def _largest_saving(result: PlanCheck) -> str | None:
@@ -132,7 +131,7 @@ def _verdict_words(result: PlanCheck) -> str:
     """The headline: the faults, worst first, then what wasn't judged. Praise comes last, if at all."""
     plan, gaps = f"plan “{result.plan}”", "; ".join(result.not_judged)
     if faults := list(_faults(result)):
-        return f"{plan} {', and '.join(faults)}." + (f" Not judged: {gaps}." if gaps else "")
+        return f"{plan} {'. It '.join(faults)}." + (f" Not judged: {gaps}." if gaps else "")
     if result.verdict == "not_judged":
         return f"{plan} is not judged: no model and no goal applies to it."
     if result.verdict not in _GOOD:
@@ -216,7 +215,7 @@ def _detail(predicted: Predicted, dose_source: str = "") -> Iterator[Section]:
         "Regimen": str(Regimen(result.prescription_gy, result.fractions)),
         "Liver function": result.child_pugh and f"Child-Pugh {result.child_pugh}",
         "Planned dose": dose_source,
-        "Method": result.method,
+        "Method": result.method and method_words(result.method),
         "The model's plans": trained and f"{trained['Organ']}; {trained['Regimen']}",
     }
     blocks: list[Block] = [Facts(items=tuple((label, words) for label, words in facts.items() if words))]

@@ -89,35 +89,30 @@ def rings(result: RingsResult) -> Table:
 
 
 def predicted(result: Prediction) -> Table:
-    return Table(
-        title="Predicted doses",
-        columns=("Metric", "Predicted (Gy)", "90% band (Gy)"),
-        rows=tuple(
-            (short_name(m), gy_words(b.value), range_words(b)) for m, b in (result.predicted or {}).items()
-        ),
+    rows = (
+        {"Metric": _name(metric), "Predicted (Gy)": gy_words(band.value), "90% band (Gy)": range_words(band)}
+        for metric, band in (result.predicted or {}).items()
     )
+    return table("Predicted doses", rows)
 
 
 def checked(result: PlanCheck) -> Table:
+    rows = {m: {"Metric": _name(m), "Planned (Gy)": planned_words(result, m)} for m in result.planned}
     if not result.predicted:
-        doses = tuple((short_name(metric), planned_words(result, metric)) for metric in result.planned)
-        return Table(title="Planned doses", columns=("Metric", "Planned (Gy)"), rows=doses)
-    return Table(
-        title="Planned against predicted",
-        columns=("Metric", "Planned (Gy)", "Predicted (Gy, 90% band)", "Verdict", "Could save (Gy)"),
-        rows=tuple(
-            (
-                short_name(metric) + ("" if metric in SCORED else "*"),
-                planned_words(result, metric),
-                band_words(band),
-                _verdict_words(result.metric_verdicts[metric], result.planned[metric], band),
-                gy_words(result.savings_gy[metric].value) if metric in result.savings_gy else "",
-            )
-            for metric, band in result.predicted.items()
-        ),
-        note=f"Too high: above the band, and more than {result.threshold_gy:g} Gy above the prediction. "
-        "* A single point, which doesn't decide the plan's verdict.",
-    )
+        return table("Planned doses", rows.values())
+    for metric, band in result.predicted.items():
+        row, saving = rows[metric], result.savings_gy.get(metric)
+        row["Metric"] += "" if metric in SCORED else "*"
+        row["Predicted (Gy, 90% band)"] = band_words(band)
+        row["Verdict"] = _verdict_words(result.metric_verdicts[metric], result.planned[metric], band)
+        row["Could save (Gy)"] = gy_words(saving.value) if saving else ""
+    note = f"Too high: above the band, and more than {result.threshold_gy:g} Gy above the prediction. "
+    note += "* A single point, which doesn't decide the plan's verdict."
+    return table("Planned against predicted", rows.values(), note)
+
+
+def _name(metric: str) -> str:
+    return {"D0%[Gy]": "Dmax", "D100%[Gy]": "Dmin"}.get(metric) or short_name(metric)
 
 
 def _verdict_words(verdict: str, planned_gy: float | None, band: Interval) -> str:

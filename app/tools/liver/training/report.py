@@ -8,6 +8,7 @@ import numpy as np
 from app.toolkit.display.charts import Axis, Chart, Ink, Series
 from app.toolkit.display.numbers import fixed
 from app.toolkit.display.presentation import Block, Section, Table, Text
+from app.tools.liver.display.card import method_words
 from app.tools.liver.display.tables import table
 from app.tools.liver.method.curves import METRIC_COLUMNS, short_name
 from app.tools.liver.method.regressions import Patients
@@ -57,7 +58,7 @@ def sections(figures: Mapping[str, Any], fitted: Fitted, patients: Patients) -> 
 def _summary(figures: Mapping[str, Any]) -> Text:
     def words(found: Mapping[str, Any]) -> str:
         return (
-            f"{found['chosen']}. On {found['compared_on']} held-out patients the mean dose was off by "
+            f"{method_words(found['chosen'])}. On {found['compared_on']} held-out patients the mean dose was off by "
             f"{found['metrics']['Mean[Gy]']['error_gy']:.2f} Gy on average, and the 90% band held "
             f"{found['coverage']:.0%} of the doses."
         )
@@ -74,7 +75,7 @@ def _summary(figures: Mapping[str, Any]) -> Text:
 def _candidates(figures: Mapping[str, Any]) -> Table:
     rows = (
         {
-            "Candidate": f"{name} (chosen)" if name == figures["chosen"] else name,
+            "Candidate": method_words(name) + (" (chosen)" if name == figures["chosen"] else ""),
             "MSE": fixed(own["mse"], 5),
             "Mean dose: R": fixed(own["mean_dose_r"], 3),
             "Mean dose: error (Gy)": fixed(own["mean_dose_error_gy"], 2),
