@@ -58,8 +58,8 @@ def sections(figures: Mapping[str, Any], fitted: Fitted, patients: Patients) -> 
 def _summary(figures: Mapping[str, Any]) -> Text:
     def words(found: Mapping[str, Any]) -> str:
         return (
-            f"{method_words(found['chosen'])}. On {found['compared_on']} held-out patients the mean dose was off by "
-            f"{found['metrics']['Mean[Gy]']['error_gy']:.2f} Gy on average, and the 90% band held "
+            f"{method_words(found['chosen'])}. On {found['compared_on']} held-out patients the mean dose "
+            f"was off by {found['metrics']['Mean[Gy]']['error_gy']:.2f} Gy on average, and the 90% band held "
             f"{found['coverage']:.0%} of the doses."
         )
 
