@@ -329,3 +329,15 @@ def test_adding_the_dose_keeps_the_structures_confirmed_in_the_prediction(api, p
     shown = client.submit("/liver/check/upload", case, files=files)
 
     assert chosen_structures(shown) == confirmed
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_unrelated_structure_changes_nothing(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    planes = random.uniform(-20, 20) + random.uniform(0.5, 3) * np.arange(5)
+    clip = prism(random.uniform(1, 5), planes, random.uniform(-40, 40))
+    folders = write(tmp_path / "plain", dose()), write(tmp_path / "more", dose(), Clip=clip)
+
+    plain, more = (check(folder, goals=[DEFAULT_GOALS, DUODENUM_GOAL]) for folder in folders)
+
+    assert more == plain
