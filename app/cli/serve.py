@@ -29,14 +29,16 @@ def serve(
     listener, url = listen(host, port)
     clinic = installed_clinic()
     url = clinic.settings.public_url.rstrip("/") or url
-    print(f"Foredose is at {url}, with its data in {clinic.settings.data_dir}", flush=True)
-    if secret := credentials.setup_secret(clinic):
-        print(f"Create the first admin with this one-time link:\n  {url}/setup?token={secret}", flush=True)
-    run(clinic, listener, worker)
+    with present(clinic, "server"):
+        print(f"Foredose is at {url}, with its data in {clinic.settings.data_dir}", flush=True)
+        if secret := credentials.setup_secret(clinic):
+            link = f"{url}/setup?token={secret}"
+            print(f"Create the first admin with this one-time link:\n  {link}", flush=True)
+        run(clinic, listener, worker)
 
 
 def listen(host: str, port: int) -> tuple[socket.socket, str]:
-    """Before anything else, so that a taken port fails at once and no printed link is ever refused."""
+    """A listening socket and its URL. It is opened first, so that a taken port fails at once."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=512)
@@ -48,6 +50,7 @@ def listen(host: str, port: int) -> tuple[socket.socket, str]:
 
 
 def run(clinic: Clinic, listener: socket.socket, with_worker: bool = True) -> None:
+    """Serve on the socket until the process is stopped."""
     # No access log: the audit log says who did what, and the first admin's link must not be written down.
     application = create_app(clinic, also_host=listener.getsockname()[0])
     config = uvicorn.Config(
@@ -55,5 +58,5 @@ def run(clinic: Clinic, listener: socket.socket, with_worker: bool = True) -> No
     )
     threading.Thread(target=keep_clearing, args=(clinic,), daemon=True).start()  # what a killed one left
     threading.Thread(target=warm_up, daemon=True).start()
-    with present(clinic, "server"), worker_process(clinic) if with_worker else nullcontext():
+    with worker_process(clinic) if with_worker else nullcontext():
         uvicorn.Server(config).run([listener])

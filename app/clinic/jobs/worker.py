@@ -10,7 +10,7 @@ from concurrent.futures import wait
 from contextlib import contextmanager
 from itertools import count
 
-from dbos import DBOS, DBOSPortableJSONSerializer
+from dbos import DBOS, DBOSPortableJSONSerializer, EnqueueOptions
 from pebble import ProcessExpired, concurrent
 from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
@@ -39,7 +39,8 @@ def working(clinic: Clinic, load_tools: work.LoadTools) -> Iterator[None]:
     # Each piece is forked from a process that has loaded the tools, and gives its memory back when it ends.
     context = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
     context.set_forkserver_preload([work.__name__, *(name for name in sys.modules if name.endswith(".tool"))])
-    start = concurrent.process(daemon=False, context=context)(work.run_apart)
+    # Pebble's annotations say `mp_context`, which it would ignore.
+    start = concurrent.process(daemon=False, context=context)(work.run_apart)  # type: ignore[call-overload]
 
     def wanted(piece_id: str) -> bool:
         with clinic.reading() as session:
@@ -63,8 +64,9 @@ def working(clinic: Clinic, load_tools: work.LoadTools) -> Iterator[None]:
                     if not wanted(piece_id) or (error := attempt(piece_id)) is None:
                         return
                 _log.error("A piece of a job failed (%s).", code_of(error))
+                message = _explain(error)
                 stop.wait(2 * _TICK_S)
-            jobs.fail(clinic, piece_id, _explain(error))
+            jobs.fail(clinic, piece_id, message)
         except SQLAlchemyError as outage:  # the piece is still stored, so it will be queued again
             _log.warning("A job waits for the database (%s).", code_of(outage))
 
@@ -125,7 +127,7 @@ def _queue_pieces(clinic: Clinic) -> None:
     DBOS.delete_workflows([each.workflow_id for each in known if each.workflow_id not in live])
     for piece_id in [each for each in pieces if each not in live]:
         # The workflow has the piece's ID, so it is queued once however many workers offer it.
-        options = {"workflow_name": "piece", "queue_name": QUEUE, "workflow_id": piece_id}
+        options = EnqueueOptions(workflow_name="piece", queue_name=QUEUE, workflow_id=piece_id)
         DBOS.enqueue_workflow_with_options({**options, "priority": pieces[piece_id] + 1}, piece_id)
     DBOS.wake_queue(QUEUE)
 

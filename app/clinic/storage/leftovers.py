@@ -1,6 +1,7 @@
 """Copies of patients' data that lie outside the database's rows, and that an erasure must also remove."""
 
 import json
+import os
 import shutil
 import threading
 import time
@@ -37,8 +38,13 @@ def erase_leftovers(clinic: Clinic, texts: Collection[str]) -> bool:
     """
     for path in safety_copies(clinic, texts):
         path.unlink(missing_ok=True)
-    _remove_orphans(clinic, [text for text in texts if len(text) >= _DISTINCT_LENGTH])
-    for _ in range(4):
+    distinct = [text for text in texts if len(text) >= _DISTINCT_LENGTH]
+    _remove_orphans(clinic, distinct)
+    for folder, _, names in os.walk(clinic.folder("incoming")):  # uploads that a killed server left
+        for path in (Path(folder, name) for name in names if not name.startswith("foredose.sqlite")):
+            if _holds(path, distinct):
+                path.unlink(missing_ok=True)
+    for _attempt in range(4):
         if clear_old_pages(clinic):
             return True
         time.sleep(_RETRY_S)
@@ -86,20 +92,22 @@ def _remove_orphans(clinic: Clinic, texts: Collection[str]) -> None:
 def _holds(path: Path, texts: Collection[str]) -> bool:
     """Whether any of `texts` occurs in a file, or in a zip's members, in any ASCII letter case."""
     forms = {form.encode().lower() for text in texts if text for form in (text, json.dumps(text)[1:-1])}
+    if not forms:
+        return False
     try:
-        if path.suffix != ".zip":
+        if not zipfile.is_zipfile(path):
             with path.open("rb") as file:
                 return _occurs(file, forms)
         with zipfile.ZipFile(path) as archive:
             return any(_occurs(archive.open(member), forms) for member in archive.infolist())
     except FileNotFoundError:
         return False
-    except ZIP_FAULTS:
+    except (*ZIP_FAULTS, RuntimeError):  # damaged, or encrypted
         return True  # it can't be shown not to
 
 
 def _occurs(stream: IO[bytes], forms: Collection[bytes]) -> bool:
-    overlap, window = max(map(len, forms), default=1), b""
+    overlap, window = max(map(len, forms)), b""
     while chunk := stream.read(_CHUNK_BYTES):
         window = window[-overlap:] + chunk.lower()
         if any(form in window for form in forms):

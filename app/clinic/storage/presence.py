@@ -19,9 +19,9 @@ def present(clinic: Clinic, role: Role) -> Iterator[str]:
     name = f"{role}-{new_id()}"
     with FileLock(clinic.folder("running") / name):
         if others := running(clinic, "*" if role == "restore" else "restore") - {name}:
-            roles = " and a ".join(sorted({other.partition("-")[0] for other in others}))
-            remedy = "Stop it first." if role == "restore" else "Wait until it has ended."
-            raise ConflictError(f"A {roles} of this installation is running.", remedy)
+            roles = ", ".join(sorted({other.partition("-")[0] for other in others}))
+            remedy = "Stop those processes first." if role == "restore" else "Wait until it has ended."
+            raise ConflictError(f"This installation is in use ({roles}).", remedy)
         yield name
 
 

@@ -16,6 +16,8 @@ from app.clinic.models import drafts, registry
 from app.clinic.storage import presence
 from tests.support import lifecycle, toy
 from tests.support.environment import ROOT
+from tests.support.jobs import run_jobs
+from tests.support.pelvis import pelvis_file
 from tests.support.web import actor
 
 WORKER = """
@@ -156,3 +158,19 @@ def test_a_job_is_stored_with_its_audit_entry_or_not_at_all(clinic, monkeypatch)
         assert jobs.recent(session, 5) == []
     job, double_click = train(clinic, cohort_id), train(clinic, cohort_id)
     assert [each.subject for each in lifecycle.audited(clinic, "job.submit")] == [job.id] == [double_click.id]
+
+
+@pytest.mark.both_engines
+def test_a_damaged_cohort_file_leaves_out_only_its_patient_until_it_is_added_again(clinic, api):
+    planner = api("planner")
+    files = [("files", (f"{name}.dcm", pelvis_file(name))) for name in "AB"]
+    form = {"tool": "toy", "name": "Plans", "options": '{"organ": "Rectum"}'}
+    job = planner.post("/api/v1/cohorts/dicom", data=form, files=files).json()
+    url = f"/api/v1/cohorts/{job['cohort_id']}"
+    clinic.files.path(clinic.files.put(files[0][1][1])).write_bytes(files[1][1][1])
+    run_jobs(clinic)
+    cohort = planner.get(url).json()
+    assert cohort["used"] == 1 and "stored file is damaged" in cohort["excluded"][0]["reason"]
+    planner.post(f"{url}/files", files=files[:1])
+    run_jobs(clinic)
+    assert planner.get(url).json()["used"] == 2

@@ -22,6 +22,7 @@ from app.tools import load_tools
 from app.web.application import create_app
 from tests.releases.test_releases import RELEASES, move_to_postgres, unpack
 from tests.support.commands import foredose
+from tests.support.dicom_samples import zipped
 from tests.support.planned_case import planned_files
 from tests.support.web import Client, text_of
 
@@ -183,9 +184,9 @@ def test_a_database_that_has_lost_a_table_is_backed_up_and_restored_over(clinic,
 
 def test_a_restore_runs_alone(clinic, tmp_path):
     back_up(clinic, tmp_path / "backup.zip")
-    with presence.present(clinic, "server"), pytest.raises(ConflictError, match="A server of this"):
+    with presence.present(clinic, "server"), pytest.raises(ConflictError, match=r"in use \(server"):
         restore(clinic, tmp_path / "backup.zip", replace=True)
-    with presence.present(clinic, "restore"), pytest.raises(ConflictError, match="A restore of this"):
+    with presence.present(clinic, "restore"), pytest.raises(ConflictError, match=r"in use \(restore"):
         back_up(clinic, tmp_path / "other.zip")
     assert restore(clinic, tmp_path / "backup.zip", replace=True)
 
@@ -206,6 +207,9 @@ def test_an_erasure_reaches_orphans_abandoned_copies_and_the_log_behind_a_reader
     copy = clinic.folder("incoming") / "interrupted" / "foredose.sqlite"
     copy.parent.mkdir()
     copy.write_text("GOES-2")
+    (clinic.folder("incoming") / "killed").mkdir()
+    packed = clinic.folder("incoming") / "killed" / "0"
+    packed.write_bytes(zipped({"RS.dcm": b"GOES-2" * 100}))
     clinic.files.put(b"An upload of GOES-2 that was killed")
     under_way = clinic.files.put(b"Another patient's upload")
     with clinic.engine.connect() as reader:
@@ -220,4 +224,4 @@ def test_an_erasure_reaches_orphans_abandoned_copies_and_the_log_behind_a_reader
         (clearing,) = set(threading.enumerate()) - before
     clearing.join(60)
     assert holding(clinic, "GOES-2") == []
-    assert clinic.files.fault(under_way) is None
+    assert not packed.exists() and clinic.files.fault(under_way) is None
