@@ -321,3 +321,25 @@ def test_an_oncentra_structure_set_gets_a_built_ptv_and_no_spacer(shared_data):
         "no_spacer",
     )
     assert "brachytherapy" in foredose("spacer", "assess", folder, "--json").lines[0]["reason"]
+
+
+@pytest.mark.parametrize("name", ["alternate_slices", "undrawn_slices", "tilted"])
+def test_an_untidy_ctv_gets_the_tidy_ones_advice(assess, name):
+    ctv, rectum, _ = simulate.structures(simulate.Pelvis(-0.5, 1.15), with_ptv=False)
+    outlines, (cos, sin) = ctv.contours(), (math.cos(0.05), math.sin(0.05))
+    untidy = {
+        "alternate_slices": outlines[::2],
+        "undrawn_slices": outlines[:9] + outlines[12:],
+        "tilted": [outline @ np.array([[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]]) for outline in outlines],
+    }[name]
+    tidy_file = drawn(ctv, rectum)
+    dataset, file = pydicom.dcmread(io.BytesIO(tidy_file)), io.BytesIO()
+    items = dataset.ROIContourSequence[0].ContourSequence
+    del items[len(untidy) :]
+    for item, outline in zip(items, untidy, strict=True):
+        item.ContourData, item.NumberOfContourPoints = outline.round(4).ravel().tolist(), len(outline)
+    dataset.save_as(file)
+    tidy, answer = assess(case=case_of(tidy_file)).result, assess(case=case_of(file.getvalue()))
+    assert answer.result.ctv_cc == pytest.approx(tidy.ctv_cc, rel=0.03)
+    assert answer.result.pre_rv55_pct.value == pytest.approx(tidy.pre_rv55_pct.value, abs=0.4)
+    assert answer.present().headline.startswith("Spacer advised:")
