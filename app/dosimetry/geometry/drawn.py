@@ -33,14 +33,12 @@ class Reading:
     gaps: list[Gap] = field(default_factory=list)  # those that are left open
     is_axial: bool = True
 
-    def require_whole(self, is_organ: bool) -> None:
-        """Refuse a structure that is partly undrawn. In an organ, a doubtful gap counts as undrawn."""
-        undrawn = [g for g in self.gaps if g.verdict == "undrawn" or (is_organ and g.verdict == "doubtful")]
-        if undrawn:
+    def require_one_piece(self) -> None:
+        """Refuse a structure that is used as an organ, and has gaps that its name and shape left open."""
+        if gaps := [gap for gap in self.gaps if not gap.is_at_speck]:
             raise InputError(
-                f"“{self.structure.name}” has no contour {self.where(undrawn)}, so its volume is unknown.",
-                "Contour or interpolate those slices and export again. Outlines are interpolated only where "
-                f"they clearly continue each other, at most {WIDEST_STEP_MM:.0f} mm apart.",
+                f"“{self.structure.name}” has no contour {self.where(gaps)}, but the organ is one piece.",
+                "Contour or interpolate those slices and export again, or name another structure.",
             )
 
     def where(self, gaps: Sequence[Gap]) -> str:
@@ -132,13 +130,18 @@ def _fill_gaps(reading: Reading, kind: Kind, finer_scan_mm: np.ndarray | None) -
         for slab in set(range(len(drawn.z_mm) - 1)) - {gap.slab for gap in gaps}:
             reach_mm = drawn.z_mm[slab + 1] - drawn.z_mm[slab]
             steps[slab] = facing_pairs(drawn.polygon(slab), drawn.polygon(slab + 1), reach_mm)
+    if undrawn := [gap for gap in reading.gaps if gap.verdict == "undrawn"]:
+        raise InputError(
+            f"“{drawn.name}” has no contour {reading.where(undrawn)}, so its volume is unknown.",
+            f"Contour or interpolate those slices and export again. Outlines over {WIDEST_STEP_MM:.0f} mm "
+            "apart are not interpolated.",
+        )
     if steps:
         slices_mm = drawn.slices_mm if finer_scan_mm is None else finer_scan_mm
         reading.structure = interpolated(drawn, steps, slices_mm)
     if kind == "organ":
         _require_close_outlines(drawn)
-        reading.require_whole(is_organ=False)
-    reading.notices += _gap_notices(reading, len(reading.structure.z_mm) - len(drawn.z_mm))
+    reading.notices += _slice_notices(reading, len(reading.structure.z_mm) - len(drawn.z_mm))
 
 
 def _require_close_outlines(organ: Structure) -> None:
@@ -150,7 +153,7 @@ def _require_close_outlines(organ: Structure) -> None:
         )
 
 
-def _gap_notices(reading: Reading, added_slices: int) -> Iterator[Notice]:
+def _slice_notices(reading: Reading, added_slices: int) -> Iterator[Notice]:
     structure = reading.structure
     if added_slices > 0:
         message = (
@@ -159,6 +162,10 @@ def _gap_notices(reading: Reading, added_slices: int) -> Iterator[Notice]:
             "Check that against the planning system."
         )
         yield Notice(code="interpolated_slices", message=message)
+    if len(structure.z_mm) == 1:
+        thickness_mm = structure.upper_mm[0] - structure.lower_mm[0]
+        message = f"“{structure.name}” is drawn on one slice, which is taken as {thickness_mm:.3g} mm thick."
+        yield Notice(code="single_slice", message=message, severity="note")
     if doubtful := [gap for gap in reading.gaps if gap.verdict != "separate"]:
         message = (
             f"“{structure.name}” has no contour {reading.where(doubtful)}, and is taken as separate pieces. "

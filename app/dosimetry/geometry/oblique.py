@@ -10,12 +10,14 @@ import numpy as np
 import shapely
 import shapely.affinity
 
-from app.dosimetry.geometry.slices import SAME_PLANE_MM, extended
+from app.dosimetry.geometry.slices import SAME_PLANE_MM, extended, slab_edges
 from app.dosimetry.geometry.structure import Structure
 
 _JITTER_MM = 0.011
 _FLAT_MM = 0.3  # How far rounding can spread a contour's points across its plane.
-_LAYER_MM, _FEWEST_LAYERS, _MOST_LAYERS = 1.25, 40, 160
+# Axial layers turn a leaning wall into stairs, whose corners widen a margin. So a steeper tilt gets more.
+_STAIR_MM, _THINNEST_MM, _THICKEST_MM = 0.08, 0.3, 1.25
+_FEWEST_LAYERS, _MOST_LAYERS = 40, 250
 # Upright planes lean by this much, so that one formula cuts them all.
 _LEAST_COSINE = 1e-6
 
@@ -61,15 +63,21 @@ def to_axial(structure: Structure, axes: np.ndarray, scan_mm: np.ndarray | None)
     front_mm, back_mm = structure.outlines.boxes_mm[1::2]
     bottom_mm = sine * front_mm + cosine * structure.lower_mm
     top_mm = sine * back_mm + cosine * structure.upper_mm
-    count = np.clip(round((top_mm.max() - bottom_mm.min()) / _LAYER_MM), _FEWEST_LAYERS, _MOST_LAYERS)
-    faces_mm = np.linspace(bottom_mm.min(), top_mm.max(), count + 1)
-    middles_mm = (faces_mm[1:] + faces_mm[:-1]) / 2
+    ends_mm = bottom_mm.min(), top_mm.max()
+    middles_mm = _even_slices(*ends_mm, np.clip(_STAIR_MM / sine, _THINNEST_MM, _THICKEST_MM))
+    faces_mm = slab_edges(middles_mm)
     cuts = [_cut(structure, (bottom_mm < z_mm) & (z_mm < top_mm), axes, z_mm) for z_mm in middles_mm]
     cut_cc = shapely.area(cuts) @ np.diff(faces_mm) / 1000
     scale = np.sqrt(structure.volume_cc / cut_cc) if cut_cc else 1.0
     layers = np.array([_scaled_parts(cut, scale) for cut in cuts], object)
-    slices_mm = middles_mm if scan_mm is None else extended(scan_mm, faces_mm[0], faces_mm[-1])
+    slices_mm = _even_slices(*ends_mm, _THICKEST_MM) if scan_mm is None else extended(scan_mm, *ends_mm)
     return Structure.from_polygons(structure.name, layers, faces_mm[:-1], faces_mm[1:], slices_mm)
+
+
+def _even_slices(bottom_mm: float, top_mm: float, about_mm: float) -> np.ndarray:
+    """The middles of equal layers that fill a range of heights."""
+    count = np.clip(round((top_mm - bottom_mm) / about_mm), _FEWEST_LAYERS, _MOST_LAYERS)
+    return bottom_mm + (top_mm - bottom_mm) * (np.arange(count) + 0.5) / count
 
 
 def _cut(structure: Structure, is_crossed: np.ndarray, axes: np.ndarray, z_mm: float) -> shapely.Geometry:

@@ -77,12 +77,21 @@ class Stack:
         return group_planes(self.heights_mm)[0]
 
     @cached_property
+    def extent_mm(self) -> tuple[float, float]:
+        return float(self.heights_mm.min()), float(self.heights_mm.max())
+
+    @cached_property
     def size_mm3(self) -> float:
-        return self.section_mm2 * float(self.heights_mm.max() - self.heights_mm.min())
+        return self.section_mm2 * (self.extent_mm[1] - self.extent_mm[0])
 
     @cached_property
     def least_step_mm(self) -> float:
         return float(np.diff(self.planes_mm).min(initial=np.inf))
+
+    def surrounds(self, other: "Stack") -> bool:
+        """Whether it is the larger, and is drawn over the other's whole height."""
+        below_mm, above_mm = self.extent_mm[0] - other.extent_mm[0], other.extent_mm[1] - self.extent_mm[1]
+        return self.size_mm3 > other.size_mm3 and max(below_mm, above_mm) <= SAME_PLANE_MM
 
     @cached_property
     def slices_mm(self) -> np.ndarray:
@@ -100,7 +109,7 @@ def scan_of(own: Stack, others: Sequence[Stack]) -> np.ndarray | None:
     """
     planes_mm = own.planes_mm
     if own.least_step_mm <= THICKEST_USUAL_SLICE_MM:
-        others = [other for other in others if other.size_mm3 > own.size_mm3]
+        others = [other for other in others if other.surrounds(own)]
     for other in largest_first(others):
         slices_mm = extended(other.slices_mm, planes_mm[0] - SAME_PLANE_MM, planes_mm[-1] + SAME_PLANE_MM)
         if np.abs(slices_mm[nearest_slice(slices_mm, planes_mm)] - planes_mm).max() <= SAME_PLANE_MM:

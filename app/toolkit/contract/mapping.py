@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from app.dosimetry.geometry.booleans import union
+from app.dosimetry.geometry.drawn import Reading
 from app.dosimetry.geometry.structure import Structure
 from app.errors import AmbiguousError, ForedoseError, InputError
 from app.formats.cases.case import Case
 from app.formats.dicom.structure_set import StructureSet, is_one_piece
 from app.formats.names import candidates
+from app.notices import report
 from app.toolkit.contract.inputs import Inputs, InvalidFields, entry
 
 NO_STRUCTURE = "(none)"  # the user's word that an optional part has no structure; None leaves it open
@@ -100,11 +102,19 @@ def _settle(
         remedy = f"Name one of: {', '.join(structure_set.names)}."
         raise InputError(f"{need.label}: no structure was found for it.", remedy)
     for name in names:
-        if structure_set.structure(name).is_empty:
-            cause = f"{need.label}: the structure “{name}” is empty."
-            raise InputError(cause, "Contour it and export again, or name another structure.")
-        structure_set.reading(name).require_whole(is_organ=is_one_piece(need.standard))
+        report(*usable_reading(structure_set, name, need).notices)
     return names
+
+
+def usable_reading(structure_set: StructureSet, name: str, need: StructureNeed) -> Reading:
+    """A structure with its notices, or an error if it is empty or partly undrawn."""
+    reading = structure_set.reading(name)
+    if reading.structure.is_empty:
+        cause = f"{need.label}: the structure “{name}” is empty."
+        raise InputError(cause, "Contour it and export again, or name another structure.")
+    if is_one_piece(need.standard):
+        reading.require_one_piece()
+    return reading
 
 
 def merged(structure_set: StructureSet, value: str | Sequence[str] | None) -> Structure | None:

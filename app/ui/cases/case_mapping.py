@@ -13,15 +13,24 @@ from app.formats.cases.case import Case
 from app.formats.cases.plan_dvhs import dvh_choices
 from app.formats.dicom.structure_set import StructureSet
 from app.toolkit.contract.analysis import Analysis
-from app.toolkit.contract.mapping import NO_STRUCTURE, StructureNeed, choice_of, matches, named
+from app.toolkit.contract.mapping import (
+    NO_STRUCTURE,
+    StructureNeed,
+    choice_of,
+    matches,
+    named,
+    usable_reading,
+)
 from app.toolkit.display.charts import nth_look
-from app.toolkit.display.presentation import Block, Table
+from app.toolkit.display.presentation import Block, Table, Text
 from app.toolkit.display.slices import Layer, View, slice_drawing
 from app.ui.forms.form import Form
 
 
 @dataclass(frozen=True)
 class Part:
+    """One structure that a tool needs, and the choices for it."""
+
     need: StructureNeed
     likely: Mapping[str, str]  # by name: the name with its volume
     others: Mapping[str, str]
@@ -29,6 +38,8 @@ class Part:
 
 @dataclass(frozen=True)
 class CaseMapping:
+    """What the confirm-structures step offers: scans, plans and each part's candidates."""
+
     structure_set: StructureSet
     scans: Mapping[str, str]  # labels, by what names each
     plans: Mapping[str, str]
@@ -37,7 +48,7 @@ class CaseMapping:
 
 
 def propose(setting: Setting, form: Form[Any]) -> CaseMapping:
-    """Fills in the parts that the form leaves open, where the names settle them."""
+    """The choices for the step. Parts that the form leaves open are filled in where the names settle them."""
     case, analysis = setting.context.case, setting.analysis
     assert case is not None
     structure_set = _structure_set(case, form, analysis)
@@ -66,7 +77,7 @@ def propose(setting: Setting, form: Form[Any]) -> CaseMapping:
 
 
 def reset_if_moved(setting: Setting, form: Form[Any], proposed_for: object) -> bool:
-    """Choices among one structure set's names, or for one model's parts, mean nothing for another."""
+    """Clear the choices if the structure set or the model's parts have changed, and say whether they had."""
     if proposed_for in (None, _proposed_for(setting, form)):
         return False
     for name in ("plan", *(need.field for need in _needs(setting))):
@@ -84,7 +95,7 @@ def _proposed_for(setting: Setting, form: Form[Any]) -> str:
 
 
 def _scans(case: Case) -> dict[str, str]:
-    """An edited copy has the original's label and date, so only its file tells it apart."""
+    """A label for each structure set. An edited copy, alike in label and date, adds its file name."""
     labels = [f"{scan.label or 'Unnamed'} {scan.date}".strip() for scan in case.structure_sets]
     counts = Counter(labels)
     return {
@@ -106,28 +117,41 @@ def _structure_set(case: Case, form: Form[Any], analysis: Analysis) -> Structure
 
 def _volume(structure_set: StructureSet, name: str) -> str:
     try:
-        structure = structure_set.structure(name)
+        structure = structure_set.reading(name).structure
     except InputError:
-        return "unreadable"
+        return "not measurable"
     return "empty" if structure.is_empty else f"{structure.volume_cc:.1f} cc"
 
 
+def _remarks(structure_set: StructureSet, name: str, need: StructureNeed) -> list[str]:
+    """What was noticed in a structure's contours, or why it can't play its part."""
+    try:
+        reading = usable_reading(structure_set, name, need)
+    except InputError as error:
+        return [f"{error.cause} {error.remedy}"]
+    return [f"{notice.severity.capitalize()}: {notice.message}" for notice in reading.notices]
+
+
 def picture(mapping: CaseMapping, form: Form[Any]) -> list[Block]:
-    """The chosen structures on the slice that shows most of them, and from the side."""
-    rows, shown = [], []
+    """The chosen structures on the slice that shows most of them and from the side, after any notices."""
+    rows, shown, remarks = [], [], []
     for part in mapping.parts:
         names = [name for name in named(form.texts[part.need.field]) if name in mapping.structure_set.names]
         for name in names:
             volume = _volume(mapping.structure_set, name)
             rows.append((part.need.label, name, volume))
+            remarks += _remarks(mapping.structure_set, name, part.need)
             if volume.endswith("cc"):
-                shown.append(mapping.structure_set.structure(name))
+                shown.append(mapping.structure_set.reading(name).structure)
         if not names:
             without = part.need.without if NO_STRUCTURE in form.texts[part.need.field] else None
             rows.append((part.need.label, without or "Not chosen yet", ""))
     table = Table(title="Chosen structures", columns=("Part", "Structure", "Volume"), rows=tuple(rows))
+    noticed = (
+        [Text(title="About these contours", paragraphs=tuple(dict.fromkeys(remarks)))] if remarks else []
+    )
     if not shown:
-        return [table]
+        return [*noticed, table]
 
     def view(name: View, axis: str, position_mm: float) -> Block:
         layers = [Layer(s.name, section(s, name, position_mm), *nth_look(i)) for i, s in enumerate(shown)]
@@ -136,7 +160,7 @@ def picture(mapping: CaseMapping, form: Form[Any]) -> list[Block]:
 
     smallest = min(shown, key=lambda structure: structure.volume_cc)
     x_mm = float(smallest.centroid_mm[0])
-    return [view("axial", "z", _busiest_slice(shown, smallest)), view("sagittal", "x", x_mm), table]
+    return [*noticed, view("axial", "z", _busiest_slice(shown, smallest)), view("sagittal", "x", x_mm), table]
 
 
 def _busiest_slice(structures: Sequence[Structure], smallest: Structure) -> float:
