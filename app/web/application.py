@@ -14,6 +14,7 @@ from app.clinic.clinic import Clinic
 from app.errors import ForedoseError
 from app.tools import tool_module
 from app.ui.access import check_csrf
+from app.web.admin.viewing import log_what_is_shown
 from app.web.errors import ErrorJson, respond_to
 from app.web.gate import Gate
 from app.web.routers import API_ROUTERS, PAGE_ROUTERS
@@ -26,6 +27,7 @@ def create_app(clinic: Clinic, also_host: str = "localhost") -> FastAPI:
         version=__version__,
         docs_url=None,  # FastAPI's own pages load from another host
         redoc_url=None,
+        dependencies=[Depends(log_what_is_shown, scope="function")],
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     application.state.clinic = clinic

@@ -5,18 +5,18 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 from app.errors import ForedoseError, InputError
+from app.formats.cases.case import Case
+from app.formats.cases.intake import find_cases
+from app.toolkit.commands.batch import map_cases
 from app.toolkit.commands.terminal import json_line, progress_bar, readable, say
 from app.toolkit.contract.analysis import Analysis, Answer, Context
 from app.toolkit.contract.inputs import Inputs
 from app.toolkit.models.model_file import MAX_MODEL_BYTES, ModelFile, ModelKind, load_model
-
-if TYPE_CHECKING:
-    from app.formats.cases.case import Case
 
 T = TypeVar("T")
 
@@ -25,6 +25,12 @@ ModelOut = Annotated[Path, typer.Option(metavar="FILE", help="Where to write the
 ModelName = Annotated[str | None, typer.Option(help="The model's name.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Model = Annotated[Path | None, typer.Option("--model", metavar="FILE", help="A model file to use.")]
+SamePatient = Annotated[
+    bool,
+    typer.Option(
+        "--same-patient", help="Confirm that a DVH export which names no patient is this patient's."
+    ),
+]
 StructureSetChoice = Annotated[
     str | None,
     typer.Option("--structure-set", help="The structure set's label or UID, if there are several."),
@@ -50,7 +56,7 @@ def options_for(schema: type[Inputs], arguments: Mapping[str, Any]) -> dict[str,
     return {name: value for name, value in arguments.items() if name in schema.model_fields}
 
 
-def printable(answer: Answer, as_json: bool, case: "Case | None" = None, **extra: Any) -> str:
+def printable(answer: Answer, as_json: bool, case: Case | None = None, **extra: Any) -> str:
     patient_id = case.patient.id if case else ""
     if as_json:
         who = {"patient_id": patient_id} if patient_id else {}
@@ -59,13 +65,14 @@ def printable(answer: Answer, as_json: bool, case: "Case | None" = None, **extra
 
 
 def for_each_case(
-    paths: Sequence[Path], work: Callable[["Case"], T], done: Callable[[T], None] = print
+    paths: Sequence[Path],
+    work: Callable[[Case], T],
+    done: Callable[[T], None] = print,
+    same_patient: bool = False,
 ) -> None:
     """Do `work`, which must pickle, for each patient. Exits non-zero at the end if any of them failed."""
-    from app.formats.cases.intake import find_cases
-    from app.toolkit.commands.batch import map_cases
 
-    intake = find_cases(paths)
+    intake = find_cases(paths, same_patient)
     for error in intake.errors:
         say(f"Error: {error}")
     failed, total = bool(intake.errors), len(intake.cases)
@@ -89,16 +96,19 @@ def run_analysis(
     context: Context,
     paths: Sequence[Path] | None,
     as_json: bool,
+    same_patient: bool = False,
 ) -> None:
     """Print the answer for each patient in `paths`, or for the typed `inputs` alone.
 
     The analysis travels to other processes, so its functions must be defined at a module's top level.
     """
     if paths:
-        for_each_case(paths, partial(_answer_case, analysis, inputs, context, as_json))
+        for_each_case(
+            paths, partial(_answer_case, analysis, inputs, context, as_json), same_patient=same_patient
+        )
     else:
         print(printable(analysis.evaluate(inputs, context)[1], as_json))
 
 
-def _answer_case(analysis: Analysis, inputs: Inputs, context: Context, as_json: bool, case: "Case") -> str:
+def _answer_case(analysis: Analysis, inputs: Inputs, context: Context, as_json: bool, case: Case) -> str:
     return printable(analysis.evaluate(inputs, replace(context, case=case))[1], as_json, case)
