@@ -19,6 +19,7 @@ from app.clinic.patients.mentions import Mentions, is_distinctive, strings_in
 from app.clinic.patients.orm import NamesPatients, OfPatient
 from app.clinic.patients.terms import words_of
 from app.clinic.records.orm import Record, RecordEntry
+from app.clinic.records.studies import READINGS_FOLDER
 from app.clinic.storage.leftovers import safety_copies
 from app.formats.patient import Patient, identifying, patient_key
 
@@ -121,7 +122,7 @@ def _has_namesake(session: Session, name: str, key: str) -> bool:
 def loose_files(clinic: Clinic, held: Holdings) -> dict[str, list[Path]]:
     """The files outside the file store that hold the patient, by kind. Each is erased whole."""
     readings = []
-    for path in clinic.folder("readings").glob("*/[!.]*"):
+    for path in clinic.folder(READINGS_FOLDER).glob("*.json"):
         with suppress(FileNotFoundError):  # it was saved or swept just now
             if any(map(held.mentions, strings_in(json.loads(path.read_bytes())))):
                 readings.append(path)
