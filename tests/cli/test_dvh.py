@@ -4,7 +4,12 @@ import pydicom
 import pytest
 from pytest import approx
 
+from app.toolkit.dvh.display import metrics_csv
+from app.toolkit.dvh.schemas import DvhRequest
+from app.toolkit.dvh.summary import summarise
 from tests.support.commands import foredose
+from tests.support.dicom_samples import box, case_of, dose, encoded, plan, structure_set
+from tests.support.dvh_samples import table
 from tests.support.planned_case import planned_files, write_files
 
 
@@ -57,12 +62,12 @@ def test_two_plans_are_never_added_or_picked_unasked(tmp_path):
     assert boost["PTV"]["metrics"]["Mean[Gy]"] == approx(10, abs=0.01)
 
 
-def test_an_oblique_structure_does_not_hide_the_others(case):
+def test_an_unreadable_structure_does_not_hide_the_others(case):
     dataset = pydicom.dcmread(case / "RS.dcm")
     dataset.ROIContourSequence[0].ContourSequence[0].ContourData[2] = 3
     dataset.save_as(case / "RS.dcm")
     found = structures(foredose("dvh", case, "--json"))
-    assert found["PTV"]["volume_cc"] is None and "oblique" in found["PTV"]["note"]
+    assert found["PTV"]["volume_cc"] is None and "parallel planes" in found["PTV"]["note"]
     assert found["=Rectum<b>"]["metrics"]["Mean[Gy]"] == approx(30, abs=0.02)
     assert foredose("dvh", case, "--structure", "PTV").code == 1
 
@@ -116,3 +121,21 @@ def test_an_export_of_several_plans_keeps_them_apart(shared_data):
     (one,) = foredose("dvh", path, "--plan", "plan_2", "--structure", "gtv", "--json").lines[0]["structures"]
     assert (one["plan"], one["name"]) == ("Plan_2", "GTV")
     assert "Choose one of: GTV" in foredose("dvh", path, "--structure", "Liver").err
+
+
+def test_a_structures_notices_reach_the_result_and_its_own_csv_row():
+    rois = [("Prostate", box(10, (-6, -4, 0, 2, 4))), ("Body", box(12, range(-8, 9, 2)))]
+    summary = summarise(case_of(structure_set(rois), dose()), DvhRequest())
+    assert [notice.code for notice in summary.warnings] == ["interpolated_slices"]
+    assert summary.structures[0].volume_cc == approx(4.8)
+    _, prostate, body = metrics_csv(summary).decode().splitlines()
+    assert summary.warnings[0].message in prostate and "Prostate" not in body
+
+
+def test_a_nameless_export_takes_the_plans_prescription_once_confirmed(tmp_path):
+    files = {"RS.dcm": encoded(structure_set()), "RP.dcm": encoded(plan()), "t.csv": table().encode()}
+    ran = foredose(
+        "dvh", write_files(tmp_path / "case", files), "--same-patient", "--metric=Mean[%]", "--json"
+    )
+    assert structures(ran)["Leber"]["metrics"] == approx({"Mean[%]": 50})
+    assert [line["patient_id"] for line in ran.lines] == ["P1"]

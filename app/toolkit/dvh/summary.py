@@ -155,16 +155,14 @@ def _contoured(structure_set: StructureSet, name: str, dvhs: PlanDvhs | None) ->
         if stored:
             return Curve(name, stored.volume_cc, stored)
         return Curve(name, 0, note="Empty, since no contour encloses a volume.", is_empty=True)
-    dvh, notes = stored, []
-    if len(structure.runs_mm) > 1:
-        notes.append("It skips slices, and those gaps are not counted as volume.")
+    dvh, note = stored, None
     if dvhs and dvhs.grid:
         dvh = dvhs.dvh(name)
         if dvh.covered_fraction < 1:
-            notes.append(f"{dvh.outside_share.capitalize()} of it is outside the dose grid.")
+            note = f"{dvh.outside_share.capitalize()} of it is outside the dose grid."
     elif dvhs and not stored:
-        notes.append("The dose file stores no DVH for it.")
-    return Curve(name, structure.volume_cc, dvh, " ".join(notes) or None)
+        note = "The dose file stores no DVH for it."
+    return Curve(name, structure.volume_cc, dvh, note)
 
 
 def _from_exports(case: Case, plans: Sequence[ExportedPlan], wanted: Sequence[str]) -> CaseDvhs:

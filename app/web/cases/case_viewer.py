@@ -8,9 +8,9 @@ from app.clinic.cases import cases
 from app.clinic.cases.orm import StoredCase
 from app.clinic.clinic import Clinic
 from app.dosimetry.geometry.sections import isodose_levels, section
-from app.errors import InputError, NotFoundError
+from app.errors import InputError, LimitError, NotFoundError
 from app.formats.cases.case import Case
-from app.notices import collecting
+from app.notices import Notice, collecting, report
 from app.toolkit.dvh.display import curves_csv, metrics_csv
 from app.toolkit.dvh.schemas import DvhRequest, DvhSummary, SliceRequest
 from app.toolkit.dvh.summary import case_dvhs, summarise
@@ -99,7 +99,14 @@ def contours_and_isodose_lines(
     case, where = _case(clinic, case_id), (asked.view, asked.position_mm)
     scan = case.structure_set(asked.structure_set)
     with collecting() as noticed:
-        outlines = {name: section(scan.structure(name), *where) for name in asked.structure or scan.names}
+        outlines = {}
+        for name in asked.structure or scan.names:
+            try:
+                outlines[name] = section(scan.structure(name), *where)
+            except InputError as error:
+                if asked.structure or isinstance(error, LimitError):
+                    raise
+                report(Notice(code="structure_left_out", message=f"{error.cause} {error.remedy}"))
         dose = case.dose(scan, asked.plan) if asked.isodose_gy else None
     isodoses = []
     if asked.isodose_gy:
