@@ -91,15 +91,21 @@ class Study(Extending, Provenance):
             yield Notice(code="left_out", message=message)
         yield from self.notices
 
-    def joined(self, added: "Study") -> dict[str, Any]:
-        """This study's fields with the provenance of both. Nobody who now has rows counts as left out."""
+    def joined(self, added: "Study", settings: type[Inputs]) -> dict[str, Any]:
+        """This study's fields, with the provenance of both and those `settings` that `added` states.
+
+        A patient who was left out of one and has rows in the other is no longer listed as left out.
+        """
+        stated = added.model_dump(include=added.model_fields_set & settings.model_fields.keys())
         old, new = ({patient_key(row.patient) for row in each.rows} - {""} for each in (self, added))
         only_old, only_new = old - new, new - old
         left_out = (
             *(each for each in self.left_out if patient_key(each.patient) not in only_new),
             *(each for each in added.left_out if patient_key(each.patient) not in only_old or each.group),
         )
-        return dict(self) | {
+        return {
+            **dict(self),
+            **stated,
             "left_out": tuple(dict.fromkeys(left_out)),
             "notices": tuple(dict.fromkeys(self.notices + added.notices)),
             "origins": tuple(dict.fromkeys(self.origins + added.origins)),

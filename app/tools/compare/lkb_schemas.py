@@ -34,6 +34,10 @@ class Followed(Outcome):
         max_length=MOST_BINS
     )
 
+    @property
+    def histogram(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        return self.dose_gy, self.volume_fraction
+
     @model_validator(mode="after")
     def _differential(self) -> Self:
         if len(self.dose_gy) != len(self.volume_fraction) or abs(sum(self.volume_fraction) - 1) > 0.01:

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from app.dosimetry.radiobiology import eqd2
 from app.errors import ConflictError, InputError
-from app.formats.tables.csv_export import write_csv
 from app.notices import Notice
 from app.toolkit.contract.analysis import Analysis, Answer, Context
 from app.toolkit.contract.inputs import validate
@@ -16,17 +15,10 @@ from app.toolkit.contract.results import Interval
 from app.toolkit.contract.study import respellings
 from app.toolkit.display.numbers import counted
 from app.toolkit.display.presentation import Presentation
-from app.toolkit.display.provenance import left_out_csv
-from app.tools.compare.display.lkb import present
+from app.tools.compare.display.lkb import exports, present
 from app.tools.compare.lkb_schemas import Followed, LkbResult, LkbSettings, LkbStudy, Outcome
-from app.tools.compare.method.lkb_fit import (
-    N_GRID,
-    Fits,
-    best_fit,
-    bootstrap_fits,
-    cautious_interval,
-    geud_table,
-)
+from app.tools.compare.method import lkb_fit
+from app.tools.compare.method.lkb_fit import N_GRID, Fits
 from app.tools.compare.paper import RESAMPLES, Values
 
 EVENTS_PER_PARAMETER = 5
@@ -41,11 +33,11 @@ def run(study: LkbStudy, context: Context) -> Answer:
         (eqd2(np.array(each.dose_gy), each.fractions, study.alpha_beta_gy), np.array(each.volume_fraction))
         for each in study.patients
     ]
-    table = geud_table(histograms, ns)
-    fit = best_fit(table, events)
+    table = lkb_fit.geud_table(histograms, ns)
+    fit = lkb_fit.best_fit(table, events)
     rung = int(fit.rung[0])
     geud_gy = table[rung]
-    resampled = bootstrap_fits(table, events, study.seed, None if study.fixed_n is None else rung)
+    resampled = lkb_fit.bootstrap_fits(table, events, study.seed, None if study.fixed_n is None else rung)
     _require_response(fit, resampled, geud_gy, events)
 
     n = _interval(ns[rung], ns[resampled.rung[resampled.rising]])
@@ -64,10 +56,10 @@ def run(study: LkbStudy, context: Context) -> Answer:
 
     def presentation() -> Presentation:
         # The chart's doses are gEUDs at the fitted n, so its band must be of curves at that n.
-        held = bootstrap_fits(table, events, study.seed, rung) if study.fixed_n is None else resampled
+        held = lkb_fit.bootstrap_fits(table, events, study.seed, rung) if study.fixed_n is None else resampled
         return present(study, result, geud_gy, fit, held)
 
-    return Answer(result, presentation, partial(_exports, study, result, geud_gy, fit))
+    return Answer(result, presentation, partial(exports, study, result, geud_gy, fit))
 
 
 def extend(earlier: LkbStudy, added: LkbStudy) -> LkbStudy:
@@ -75,25 +67,20 @@ def extend(earlier: LkbStudy, added: LkbStudy) -> LkbStudy:
     if added.structure.casefold() != earlier.structure.casefold():
         raise InputError("The study is of another organ.", f"Give {earlier.structure}.", field="structure")
     given: tuple[Outcome, ...] = (*added.other_outcomes, *added.patients)
-    ids = respellings((each.patient for each in (*given, *added.left_out)), (p.patient for p in earlier.rows))
+    named = [each.patient for each in given] + [each.patient for each in added.left_out]
+    ids = respellings(named, (each.patient for each in earlier.patients))
     again = {ids[each.patient]: each for each in given if each.patient in ids}
     patients, changed = [], 0
     for saved in earlier.patients:
         new = again.get(saved.patient, saved)
-        if isinstance(new, Followed) and (new.dose_gy, new.volume_fraction) != (
-            saved.dose_gy,
-            saved.volume_fraction,
-        ):
+        if isinstance(new, Followed) and new.histogram != saved.histogram:
             cause = "A patient is already in the fit, with another DVH."
             raise ConflictError(cause, "Give only the new patients' files, or start a new fit.")
-        patients.append(
-            saved.model_copy(update={"event": new.event, "fractions": new.fractions or saved.fractions})
-        )
+        outcome = {"event": new.event, "fractions": new.fractions or saved.fractions}
+        patients.append(saved.model_copy(update=outcome))
         changed += patients[-1] != saved
     patients += (each for each in added.patients if each.patient not in ids)
-    values = earlier.joined(added) | added.model_dump(
-        include=added.model_fields_set & {*LkbSettings.model_fields}
-    )
+    values = earlier.joined(added, LkbSettings)
     values["left_out"] = [each for each in values["left_out"] if each.patient not in ids]
     if changed:
         message = f"The new table changed the outcome or fractions of {counted(changed, 'saved patient')}."
@@ -102,7 +89,7 @@ def extend(earlier: LkbStudy, added: LkbStudy) -> LkbStudy:
 
 
 def _interval(value: float, resampled: Values) -> Interval:
-    low, high = cautious_interval(value, resampled)
+    low, high = lkb_fit.cautious_interval(value, resampled)
     return Interval(value=value, low=low, high=high)
 
 
@@ -161,24 +148,6 @@ def _notices(study: LkbStudy, result: LkbResult, geud_gy: Values) -> Iterator[No
             f"{counted(failed, 'resample')} showed no rise in risk with dose. The intervals leave them out."
         )
         yield Notice(code="resamples_left_out", message=message, severity="note")
-
-
-def _exports(study: LkbStudy, result: LkbResult, geud_gy: Values, fit: Fits) -> dict[str, bytes]:
-    parameters = (
-        [name, *dict(getattr(result, name)).values(), study.seed, study.simulated]
-        for name in ("n", "m", "td50_gy", "eud_a")
-    )
-    patients = (
-        [each.patient, int(each.event), each.fractions, float(dose_gy), float(risk), study.simulated]
-        for each, dose_gy, risk in zip(study.patients, geud_gy, fit.probability(geud_gy)[:, 0], strict=True)
-    )
-    return {
-        "parameters.csv": write_csv(["parameter", "value", "low", "high", "seed", "simulated"], parameters),
-        "patients.csv": write_csv(
-            ["patient", "outcome", "fractions", "geud_gy", "ntcp", "simulated"], patients
-        ),
-        **left_out_csv(study),
-    }
 
 
 LKB = Analysis("compare.lkb", "LKB fit", "/compare/lkb", LkbStudy, LkbResult, run, extend=extend)

@@ -53,9 +53,8 @@ def run(study: Comparison, context: Context) -> Answer:
     tested, lost = sum(p is not None for p in p_values), Counter(each.group for each in study.left_out)
     judged = []
     for (key, group), holm_p in zip(groups.items(), holm(p_values), strict=True):
-        decision = decide(
-            group.judged.summary, holm_p, study.margin_pct if group.in_percent else None, tested
-        )
+        margin_pct = study.margin_pct if group.in_percent else None
+        decision = decide(group.judged.summary, holm_p, margin_pct, tested)
         judged.append(_group_result(study, key, group, decision, tested, lost[key]))
     warnings = list(study_notices(study))
     if len(judged) == 1:
@@ -67,9 +66,8 @@ def run(study: Comparison, context: Context) -> Answer:
         extends=study.extends,
         warnings=tuple(warnings),
     )
-    return Answer(
-        result, partial(present, study, [*groups.values()], result), partial(exports, study, result)
-    )
+    presentation = partial(present, study, list(groups.values()), result)
+    return Answer(result, presentation, partial(exports, study, result))
 
 
 def _group_result(
@@ -116,9 +114,7 @@ def extend(earlier: Comparison, added: PairedRows) -> Comparison:
     added = _aligned(earlier, added)
     named = [all(pair.patient for pair in rows.pairs) for rows in (earlier, added)]
     if named == [True, False] and added.patient_column != NO_COLUMN:
-        cause = (
-            "The study's pairs name their patients and the new ones don't, so patients would be miscounted."
-        )
+        cause = "The study's pairs name patients and the new ones don't, so patients would be miscounted."
         raise InputError(cause, "Give each new pair its patient.", field="patient")
     # With no patient IDs, the values alone show that the old rows came again with the new ones.
     old, new = ({(pair.group, pair.a, pair.b) for pair in rows.pairs} for rows in (earlier, added))
@@ -130,8 +126,7 @@ def extend(earlier: Comparison, added: PairedRows) -> Comparison:
         cause = f"{repeats:,} of the new pairs belong to patients who are already in the study."
         remedy = "Give only the new patients, each with an ID that differs by more than leading zeros."
         raise ConflictError(cause, remedy)
-    settings = added.model_dump(include=added.model_fields_set & Settings.model_fields.keys())
-    return validate(Comparison, earlier.joined(added) | settings | {"pairs": earlier.pairs + added.pairs})
+    return validate(Comparison, earlier.joined(added, Settings) | {"pairs": earlier.pairs + added.pairs})
 
 
 def _aligned(earlier: Comparison, added: PairedRows) -> PairedRows:
@@ -156,16 +151,12 @@ def _aligned(earlier: Comparison, added: PairedRows) -> PairedRows:
         ordered = tuple(key[new.index(name)] for name in old)
         keys[key] = spelling.get(tuple(map(str.casefold, ordered)), ordered)
     ids = respellings((pair.patient for pair in added.pairs), (pair.patient for pair in earlier.pairs))
-    respelt = {
-        field: tuple(
-            each.model_copy(
-                update={"group": keys[each.group], "patient": ids.get(each.patient, each.patient)}
-            )
-            for each in getattr(added, field)
-        )
-        for field in ("pairs", "left_out")
-    }
-    return added.model_copy(update=respelt)
+    pairs = tuple(
+        pair.model_copy(update={"group": keys[pair.group], "patient": ids.get(pair.patient, pair.patient)})
+        for pair in added.pairs
+    )
+    left_out = tuple(each.model_copy(update={"group": keys[each.group]}) for each in added.left_out)
+    return added.model_copy(update={"pairs": pairs, "left_out": left_out})
 
 
 COMPARISON = Analysis(

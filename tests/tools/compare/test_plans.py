@@ -11,12 +11,13 @@ import pytest
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.dvh import Dvh
 from app.errors import InputError
+from app.formats.cases.candidate_plans import plans_of
 from app.formats.cases.intake import find_cases
+from app.formats.dicom.arcs import TurningBeam
 from app.formats.dicom.writing import dose_file, plan_file
 from app.formats.sources import Source
-from app.tools.compare.reading.beams import TurningBeam, pair_beams
+from app.tools.compare.reading.beams import pair_beams
 from app.tools.compare.reading.pairing import pair
-from app.tools.compare.reading.plans import plans_of
 from app.tools.compare.reading.quantities import parse_quantity
 from app.tools.compare.simulate import plan_pair, write_samples
 from tests.support.commands import foredose

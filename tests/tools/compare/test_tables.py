@@ -90,6 +90,13 @@ def test_patients_are_found_and_totals_are_not_counted(compare, content):
     assert (line["patients"], line["pairs"], line["difference_pct"]["value"]) == (3, 6, pytest.approx(2))
 
 
+def test_a_plan_named_sum_is_no_summary(compare):
+    (line,) = compare(
+        "Plan,Patient,Old,New\nPlan Sum,1,1,2\nPlan Sum,2,3,5\nBoost,3,7,8\nMean,,3.7,5\n"
+    ).lines
+    assert line["patients"] == 3
+
+
 def test_a_structure_named_total_is_no_summary(compare):
     content = "Structure,Old,New\nLung total,1,2\nLung total,3,5\nLung total,7,8\n"
     assert compare(content, "--by", "Structure").lines[0]["pairs"] == 3

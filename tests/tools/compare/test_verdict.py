@@ -86,6 +86,11 @@ def test_the_power_to_show_equivalence_matches_a_simulation():
     assert summary.power_to_agree(needed - 1, 2) < 0.8 <= summary.power_to_agree(needed, 2)
 
 
+@given(st.integers(3, 1000), st.floats(1e-9, 1e9), st.floats(1e-5, 0.05))
+def test_power_is_a_probability_for_any_effect(patients, mean, alpha):
+    assert 0 <= MeanDifference(3, mean, 1).power_to_differ(patients, alpha) <= 1
+
+
 def test_holm():
     assert holm([0.01, None, 0.04, 0.03]) == pytest.approx([0.03, None, 0.06, 0.06])
 

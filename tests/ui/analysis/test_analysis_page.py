@@ -114,3 +114,25 @@ def test_an_old_settings_page_does_not_undo_a_colleagues_change(api, pages):
     assert "changed after you opened" in text_of(refused)
     assert api().get("/api/v1/settings/spacer").json()["values"] == {"omega1_pct": 3, "omega2_pct": 4.5}
     assert pages("admin").submit(path, hidden(refused) | typed).is_success
+
+
+def chosen(page, field):
+    options = re.search(rf'<select [^>]*name="{field}".*?</select>', page.text, re.DOTALL)[0]
+    return re.search(r'value="([^"]*)" selected', options)[1]
+
+
+def test_confirmed_structures_outlast_added_files_and_start_the_next_visit(api, pages):
+    case = case_of(api(), pelvis_file())
+    opened = pages().get(f"/spacer?case={case}")
+    choices = {name: chosen(opened, name) for name in ("rectum", "ctv")} | {"ptv": "(none)"}
+    assert chosen(opened, "ptv") != "(none)"
+    shown = pages().submit("/spacer", hidden(opened) | choices)
+    again = pages().submit("/spacer/upload", hidden(shown), files={"files": ("RS.dcm", pelvis_file())})
+    assert chosen(again, "ptv") == "(none)"
+    assert api().post("/api/v1/spacer/assessments", json=choices | {"case_id": case}).status_code == 201
+    assert chosen(pages().get(f"/spacer?case={case}"), "ptv") == "(none)"
+
+    new_scan = {"files": ("RS2.dcm", pelvis_file(rectum_radius_mm=17))}
+    afresh = pages().submit("/spacer/upload", hidden(shown), files=new_scan)
+    assert afresh.url.path == "/spacer"
+    assert 'value="(none)" selected' not in afresh.text

@@ -40,7 +40,7 @@ def detail_sections(group: Group, result: GroupResult, study: Comparison) -> lis
 
 
 def _short(values: Iterable[float]) -> tuple[float, ...]:
-    # Six figures are more than a chart shows, and keep the record small.
+    """Values to six figures, which is more than a chart shows and keeps the record small."""
     return tuple(float(f"{value:.6g}") for value in values)
 
 
@@ -55,19 +55,16 @@ def _tests(group: Group, result: GroupResult) -> Facts:
     pairs = f"{result.pairs:,}, of {counted(result.patients, 'patient')}"
     if result.pairs > result.patients:
         pairs += ". These tests take them as independent, which overstates the evidence."
-    return Facts(
-        items=(
-            ("Pairs", pairs),
-            ("Wilcoxon signed-rank p", wilcoxon),
-            ("Shapiro-Wilk", shapiro),
-            ("Skewness", significant(result.skewness)),
-            ("Spearman r", fixed(result.spearman_r, 3)),
-            (
-                "Limits of agreement (mean ± 1.96 SD)",
-                span(result.agreement_pct.low, result.agreement_pct.high, "%"),
-            ),
-        )
-    )
+    limits = result.agreement_pct
+    facts = {
+        "Pairs": pairs,
+        "Wilcoxon signed-rank p": wilcoxon,
+        "Shapiro-Wilk": shapiro,
+        "Skewness": significant(result.skewness),
+        "Spearman r": fixed(result.spearman_r, 3),
+        "Limits of agreement (mean ± 1.96 SD)": span(limits.low, limits.high, "%"),
+    }
+    return Facts(items=tuple(facts.items()))
 
 
 def _shape(group: Group, result: GroupResult) -> Iterator[Block]:

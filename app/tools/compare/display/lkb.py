@@ -1,12 +1,13 @@
-"""How an LKB fit reads."""
+"""How an LKB fit reads, and its exports."""
 
 import numpy as np
 
+from app.formats.tables.csv_export import write_csv
 from app.toolkit.contract.results import Interval
 from app.toolkit.display.charts import Axis, Chart, Series
 from app.toolkit.display.numbers import significant
 from app.toolkit.display.presentation import Facts, KeyNumber, Presentation, Section, Table
-from app.toolkit.display.provenance import provenance_sections
+from app.toolkit.display.provenance import left_out_csv, provenance_sections
 from app.tools.compare.lkb_schemas import LkbResult, LkbStudy
 from app.tools.compare.method.lkb_fit import Fits
 from app.tools.compare.paper import RESAMPLES, Values, percentile_interval
@@ -14,44 +15,32 @@ from app.tools.compare.paper import RESAMPLES, Values, percentile_interval
 _DOSE_GROUPS = 5
 
 
+def _ends(interval: Interval) -> str:
+    return f"95% interval {significant(interval.low)} to {significant(interval.high)}"
+
+
 def present(study: LkbStudy, result: LkbResult, geud_gy: Values, fit: Fits, resampled: Fits) -> Presentation:
     def key(label: str, interval: Interval, unit: str = "", held: bool = False) -> KeyNumber:
-        note = (
-            "held, not fitted"
-            if held
-            else f"95% interval {significant(interval.low)} to {significant(interval.high)}"
-        )
+        note = "held, not fitted" if held else _ends(interval)
         return KeyNumber(label=label, value=significant(interval.value), unit=unit, note=note)
 
-    td50, held = result.td50_gy, study.fixed_n is not None
+    td50, held = f"{significant(result.td50_gy.value)} Gy", study.fixed_n is not None
     headline = (
         f"In these {result.patients:,} patients, {result.events:,} of them with the event, the "
-        "risk reaches 50% at "
-        f"a {study.structure} gEUD of {significant(td50.value)} Gy (95% interval {significant(td50.low)} "
-        f"to {significant(td50.high)})."
+        f"risk reaches 50% at a {study.structure} gEUD of {td50} ({_ends(result.td50_gy)})."
     )
-    basis = (
-        (
-            "Model",
-            f"NTCP = Φ((gEUD − {significant(td50.value)} Gy) / ({significant(result.m.value)} × "
-            f"{significant(td50.value)} Gy))",
-        ),
-        ("gEUD", f"(Σ vᵢ·Dᵢ^(1/n))^n, of doses in 2 Gy fractions with α/β {study.alpha_beta_gy:g} Gy"),
-        ("Fit", f"Maximum likelihood; the log-likelihood is {significant(result.log_likelihood)}"),
-        (
-            "Intervals",
-            f"From {RESAMPLES:,} resamples of patients, with random seed {study.seed}",
-        ),
-        (
-            "Limits",
-            "The three parameters belong together. The fit ignores follow-up time, and isn't "
-            "validated on other patients.",
-        ),
-    )
+    basis = {
+        "Model": f"NTCP = Φ((gEUD − {td50}) / ({significant(result.m.value)} × {td50}))",
+        "gEUD": f"(Σ vᵢ·Dᵢ^(1/n))^n, of doses in 2 Gy fractions with α/β {study.alpha_beta_gy:g} Gy",
+        "Fit": f"Maximum likelihood; the log-likelihood is {significant(result.log_likelihood)}",
+        "Intervals": f"From {RESAMPLES:,} resamples of patients, with random seed {study.seed}",
+        "Limits": "The three parameters belong together. The fit ignores follow-up time, and isn't "
+        "validated on other patients.",
+    }
     return Presentation(
         headline=headline,
         numbers=(
-            key("TD50", td50, "Gy"),
+            key("TD50", result.td50_gy, "Gy"),
             key("m", result.m),
             key("n", result.n, held=held),
             key("EUD exponent, 1/n", result.eud_a, held=held),
@@ -59,7 +48,7 @@ def present(study: LkbStudy, result: LkbResult, geud_gy: Values, fit: Fits, resa
         sections=(
             Section(blocks=_response(study, geud_gy, fit, resampled)),
             *provenance_sections(study),
-            Section(title="Basis", blocks=(Facts(items=basis),)),
+            Section(title="Basis", blocks=(Facts(items=tuple(basis.items())),)),
         ),
     )
 
@@ -103,3 +92,21 @@ def _response(study: LkbStudy, geud_gy: Values, fit: Fits, resampled: Fits) -> t
     return chart, Table(
         title="Events by dose", columns=("gEUD (Gy)", "Patients", "Observed", "Expected"), rows=rows
     )
+
+
+def exports(study: LkbStudy, result: LkbResult, geud_gy: Values, fit: Fits) -> dict[str, bytes]:
+    parameters = (
+        [name, *dict(getattr(result, name)).values(), study.seed, study.simulated]
+        for name in ("n", "m", "td50_gy", "eud_a")
+    )
+    patients = (
+        [each.patient, int(each.event), each.fractions, float(dose_gy), float(risk), study.simulated]
+        for each, dose_gy, risk in zip(study.patients, geud_gy, fit.probability(geud_gy)[:, 0], strict=True)
+    )
+    return {
+        "parameters.csv": write_csv(["parameter", "value", "low", "high", "seed", "simulated"], parameters),
+        "patients.csv": write_csv(
+            ["patient", "outcome", "fractions", "geud_gy", "ntcp", "simulated"], patients
+        ),
+        **left_out_csv(study),
+    }

@@ -222,22 +222,16 @@ def _basis(study: Comparison) -> Section:
     equivalent = (
         f"The whole 95% interval lies within ±{margin:g}%." if margin else "Not judged: no margin was set."
     )
-    facts = (
-        ("Difference", f"100 × ({b} − {a}) / {b}, averaged within each patient and then over patients"),
-        ("Interval", "Student's t on the patients' means"),
-        ("Differs", "Its p-value is below 0.05 after Holm's correction across the groups."),
-        ("Equivalent", equivalent),
-        (
-            "Patients needed",
-            "For 80% power among this many groups, if the mean and spread seen so far are the true ones. "
-            "It is a rough guide.",
-        ),
-        ("Resampling", f"{RESAMPLES:,} resamples of each size, with random seed {study.seed}"),
-        (
-            "Limits",
-            "The result holds for patients like these. Adding patients until a difference appears "
-            "raises false alarms.",
-        ),
-        ("Paper", _PAPER),
-    )
-    return Section(title="Basis", blocks=(Facts(items=facts),))
+    facts = {
+        "Difference": f"100 × ({b} − {a}) / {b}, averaged within each patient and then over patients",
+        "Interval": "Student's t on the patients' means",
+        "Differs": "Its p-value is below 0.05 after Holm's correction across the groups.",
+        "Equivalent": equivalent,
+        "Patients needed": "For 80% power among this many groups, if the mean and spread seen so far are the "
+        "true ones. It is a rough guide.",
+        "Resampling": f"{RESAMPLES:,} resamples of each size, with random seed {study.seed}",
+        "Limits": "The result holds for patients like these. Adding patients until a difference appears "
+        "raises false alarms.",
+        "Paper": _PAPER,
+    }
+    return Section(title="Basis", blocks=(Facts(items=tuple(facts.items())),))

@@ -13,7 +13,7 @@ from typing import Literal
 
 import numpy as np
 from scipy import stats
-from scipy.special import ndtr
+from scipy.special import chdtri, ndtr, stdtrit
 
 from app.tools.compare.paper import ALPHA, Values, is_constant
 
@@ -39,7 +39,7 @@ class MeanDifference:
 
     @cached_property
     def interval(self) -> tuple[float, float]:
-        reach = float(stats.t.isf(ALPHA / 2, self.patients - 1)) * self.sd / math.sqrt(self.patients)
+        reach = _critical_t(self.patients) * self.sd / math.sqrt(self.patients)
         return self.mean - reach, self.mean + reach
 
     @cached_property
@@ -59,7 +59,7 @@ class MeanDifference:
         if not self.sd:
             return float(self.mean != 0 and _unanimous_p(patients) < alpha)
         shift = min(abs(self.mean) / self.sd * math.sqrt(patients), 1e3)  # SciPy gives NaN far past this
-        tails = stats.nct.sf(stats.t.isf(alpha / 2, patients - 1), patients - 1, [shift, -shift])
+        tails = stats.nct.sf(_critical_t(patients, alpha), patients - 1, [shift, -shift])
         return min(1.0, float(tails.sum()))
 
     def power_to_agree(self, patients: int, margin: float) -> float:
@@ -67,8 +67,8 @@ class MeanDifference:
         if not self.sd:
             return float(abs(self.mean) < margin and _unanimous_p(patients) < ALPHA)
         # Equally likely half-widths of the interval, in true standard errors.
-        variances = stats.chi2.isf((np.arange(_QUANTILES) + 0.5) / _QUANTILES, patients - 1) / (patients - 1)
-        reaches = stats.t.isf(ALPHA / 2, patients - 1) * np.sqrt(variances)
+        variances = chdtri(patients - 1, (np.arange(_QUANTILES) + 0.5) / _QUANTILES) / (patients - 1)
+        reaches = _critical_t(patients) * np.sqrt(variances)
         error = self.sd / math.sqrt(patients)
         fits = ndtr((margin - self.mean) / error - reaches) - ndtr(reaches - (margin + self.mean) / error)
         return float(np.maximum(fits, 0).mean())
@@ -78,6 +78,10 @@ class MeanDifference:
         sizes = range(self.patients + 1, MOST_PATIENTS + 1)
         index = bisect_left(sizes, True, key=lambda size: power(size) >= WANTED_POWER)
         return sizes[index] if index < len(sizes) else None
+
+
+def _critical_t(patients: int, alpha: float = ALPHA) -> float:
+    return -float(stdtrit(patients - 1, alpha / 2))
 
 
 def _unanimous_p(patients: int) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from app.dosimetry.dvh import Dvh
 from app.dosimetry.radiobiology import declared, require_convertible
 from app.errors import AmbiguousError, InputError
+from app.formats.cases.candidate_plans import listed, pick, plans_of
 from app.formats.cases.case import Case
 from app.formats.patient import patient_key
 from app.formats.sources import Source
@@ -25,7 +26,6 @@ from app.toolkit.contract.study import (
     shortened,
 )
 from app.tools.compare.lkb_schemas import Followed, LkbRequest, LkbStudy, Outcome
-from app.tools.compare.reading.plans import listed, pick, plans_of
 from app.tools.compare.reading.table_columns import named_like, patient_column
 from app.tools.compare.reading.table_rows import is_simulated
 from app.tools.compare.schemas import LONGEST_NAME

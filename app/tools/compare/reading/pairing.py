@@ -8,11 +8,12 @@ import numpy as np
 
 from app.dosimetry.dose import DoseGrid
 from app.errors import AmbiguousError, InputError
+from app.formats.cases.candidate_plans import Candidate, listed, pick
 from app.formats.cases.summation import same_frame
+from app.formats.dicom.arcs import turning_beams
 from app.toolkit.display.numbers import counted
 from app.toolkit.display.presentation import Table
-from app.tools.compare.reading.beams import BeamPair, pair_beams, turning_beams
-from app.tools.compare.reading.plans import Candidate, listed, pick
+from app.tools.compare.reading.beams import BeamPair, pair_beams
 
 _METERSET_UNITS = {"MU": "MU", "MINUTE": "min", "NP": "particles"}
 # Two plans for one target: half of where either has 70% of its maximum gets 35% of the other's.

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from app.dosimetry.radiobiology import declared
 from app.errors import InputError
+from app.formats.cases.candidate_plans import plans_of
 from app.formats.cases.case import Case
 from app.formats.names import standard_name
 from app.formats.patient import patient_key
@@ -15,7 +16,6 @@ from app.toolkit.contract.inputs import validate
 from app.toolkit.contract.study import Gathered, LeftOut, Provenance, case_name, shortened
 from app.tools.compare.reading.beams import total_meterset
 from app.tools.compare.reading.pairing import Pairing, choose, pair
-from app.tools.compare.reading.plans import plans_of
 from app.tools.compare.reading.quantities import Quantity, parse_quantity
 from app.tools.compare.schemas import LONGEST_NAME, Pair, PairedRows, PlanOptions
 

@@ -111,19 +111,19 @@ def _summary_rows(table: Table, layout: Layout) -> set[int]:
     “Mean” and “Lung total” are also a metric and a structure, so they count only as a patient or beam.
     """
     columns = [i for i in (layout.patient, layout.item) if i is not None and i not in layout.by]
-    if 0 not in (*columns, *layout.by, *group_like(table)):
-        columns.append(0)
-    labels = {row[index] for row in table.rows for index in columns}
+    # In a row that names neither, the label is in the first column.
+    first = [] if 0 in (*layout.by, *group_like(table)) else [0]
+    cells = [{row[i] for i in columns if row[i]} or {row[i] for i in first} for row in table.rows]
+    labels = set[str]().union(*cells)
     marks = set(filter(is_summary, labels))
     unsure = set(filter(may_be_summary, labels)) - marks
     # “SD” or “Max” is a patient if its row names a beam, or if no other such label goes with it.
-    if not (marks or len(unsure) > 1 or any(row[i] in unsure for row in table.rows[-1:] for i in columns)):
+    if not (marks or len(unsure) > 1 or any(own & unsure for own in cells[-1:])):
         unsure = set()
     found = set(_totals(table, layout))
-    for number, row in zip(table.row_numbers, table.rows, strict=True):
-        cells = {row[index] for index in columns}
+    for number, row, own in zip(table.row_numbers, table.rows, cells, strict=True):
         is_beam = None not in (layout.patient, layout.item) and all(row[index] for index in columns)
-        if cells & marks or (cells & unsure and not is_beam):
+        if own & marks or (own & unsure and not is_beam):
             found.add(number)
     return found
 

@@ -1,11 +1,122 @@
-"""The comparison's pages: paired values, pairs of plans, and the LKB fit."""
+"""The tool's pages: paired values, pairs of plans, and the LKB fit."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request, Response
+from starlette.datastructures import FormData
 
-from app.tools.compare.web import comparison_page, lkb_page, plans_page
+from app.clinic.records import studies
+from app.clinic.storage.schema import new_id
+from app.errors import InputError, NotFoundError
+from app.toolkit.contract.inputs import validate
+from app.tools.compare.display.result import DETAIL
+from app.tools.compare.lkb_schemas import LkbRequest, LkbStudy
+from app.tools.compare.lkb_service import LKB
+from app.tools.compare.reading.plan_rows import options_of
+from app.tools.compare.schemas import PlanOptions
+from app.tools.compare.service import COMPARISON
+from app.tools.compare.web import queries
+from app.tools.compare.web.comparison_form import ComparisonForm
+from app.ui.access import Posted, TheClinic, User
+from app.ui.analysis.study_pages import ChosenCases, GivenTable, Pasted, save_study
+from app.ui.forms.form import Form
+from app.ui.rendering.pages import is_live, redirect, render
 
 router = APIRouter(prefix="/compare")
 
-for _path, _page in ("", comparison_page), ("/plans", plans_page), ("/lkb", lkb_page):
-    router.add_api_route(_path, _page.start, methods=["GET"])
-    router.add_api_route(_path, _page.submit, methods=["POST"])
+
+@router.get("")
+def open_comparison(request: Request, clinic: TheClinic, actor: User) -> Response:
+    """`?from=` opens a saved study, to see another group in detail or to add patients."""
+    return compare(request, clinic, actor, FormData({"from": request.query_params.get("from", "")}))
+
+
+@router.post("")
+def compare(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
+    page, answer = ComparisonForm(clinic, posted), None
+    with page.settings.catching():
+        if study := page.study():
+            evaluation = studies.evaluate_study(clinic, COMPARISON, study)
+            answer = evaluation.answer
+            if posted.get("action") == "save":
+                return save_study(clinic, actor, evaluation, posted)
+    page.place_problems()
+    shown = {"page": page, "answer": answer, "live": is_live(request), "DETAIL": DETAIL}
+    if is_live(request):
+        return render(request, "compare/study_result.html", **shown)
+    return render(request, "compare/study.html", 422 if page.problems else 200, save_key=new_id(), **shown)
+
+
+@router.get("/plans")
+def open_plans(request: Request, clinic: TheClinic, actor: User) -> Response:
+    """`?case=` starts with stored cases, and `?from=` adds the patients to a saved study."""
+    query = request.query_params
+    values = [("case", case_id) for case_id in query.getlist("case")]
+    if earlier_id := query.get("from"):
+        values.append(("from", earlier_id))
+        for name, value in options_of(studies.saved(clinic, COMPARISON, earlier_id)).items():
+            values.append((name, "\n".join(value) if name == "metrics" else value))
+    return pair_plans(request, clinic, actor, FormData([*values]))
+
+
+def _words(form: Form[PlanOptions]) -> str:
+    return f"{form['a'].text}|{form['b'].text}"
+
+
+@router.post("/plans")
+def pair_plans(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
+    """Show how the plans pair up. Once the user confirms, their rows go on to the comparison."""
+    form, earlier_id = Form(PlanOptions, posted), str(posted.get("from", ""))
+    cases = ChosenCases.of(clinic, actor, posted, form)
+    # New words for A and B replace each patient's own choice.
+    words = _words(form)
+    kept = posted if posted.get("words") == words else FormData()
+    choices = {each: (str(kept.get(f"a-{each}", "")), str(kept.get(f"b-{each}", ""))) for each in cases.ids}
+    if posted.get("action") == "swap":
+        choices = {case_id: (b, a) for case_id, (a, b) in choices.items()}
+        form.texts["a"], form.texts["b"] = form.texts["b"], form.texts["a"]
+        words = _words(form)
+    options = PlanOptions()
+    with form.catching():
+        options = form.parse()
+        if posted.get("action") == "confirm" and not form.problems:
+            if posted.get("words") != words or not set(cases.ids) <= set(posted.getlist("shown")):
+                raise InputError("The pairing has changed since it was shown.", "Check it, and confirm.")
+            key = studies.keep_reading(clinic, queries.rows_from_cases(clinic, options, choices))
+            return compare(request, clinic, actor, FormData({"reading": key, "from": earlier_id}))
+    shown = {"proposals": queries.propose(clinic, options, choices), "words": words, "earlier_id": earlier_id}
+    return render(request, "compare/plans.html", form.status, form=form, cases=cases, **shown)
+
+
+@router.get("/lkb")
+def open_fit(request: Request, clinic: TheClinic, actor: User) -> Response:
+    """`?from=` adds patients to a saved fit, or changes its outcomes."""
+    values = {"structure": "Rectum"}
+    if earlier_id := request.query_params.get("from"):
+        try:
+            settings = studies.saved(clinic, LKB, earlier_id).settings()
+        except NotFoundError:
+            return redirect(LKB.page)
+        values = {name: str(each) for name, each in settings.items() if each is not None}
+        values["from"] = earlier_id
+    return fit(request, clinic, actor, FormData({**values}))
+
+
+@router.post("/lkb")
+def fit(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
+    """Fit, or save. Saving fits again, so that the record has what the form says now."""
+    form, pasted, earlier_id = Form(LkbRequest, posted), Form(Pasted, posted), str(posted.get("from", ""))
+    cases, given, evaluation = ChosenCases.of(clinic, actor, posted, form), GivenTable(), None
+    with form.catching():
+        given = GivenTable.of(clinic, posted)
+        if posted.get("action") in ("fit", "save"):
+            options = form.parse()
+            if not (cases.chosen or earlier_id):
+                raise InputError("There are no patients yet.", "Upload their plans.", field="files")
+            if given.source is None:
+                raise InputError("The outcomes are missing.", "Paste or upload them.", field="values")
+            rows = queries.lkb_from_cases(clinic, options, given.source, cases.ids)
+            whole = dict(studies.extended(clinic, LKB, rows, earlier_id)) | options.settings()
+            evaluation = studies.evaluate_study(clinic, LKB, validate(LkbStudy, whole))
+            if posted.get("action") == "save" and not (form.problems or cases.errors):
+                return save_study(clinic, actor, evaluation, posted)
+    shown = {"form": form, "pasted": pasted, "cases": cases, "given": given, "evaluation": evaluation}
+    return render(request, "compare/lkb.html", form.status, earlier_id=earlier_id, save_key=new_id(), **shown)

@@ -10,13 +10,13 @@ from app.clinic.cases.orm import StoredCase
 from app.clinic.clinic import Clinic
 from app.clinic.records.studies import read_cases, stored_cases
 from app.errors import InputError
+from app.formats.cases.candidate_plans import plans_of
 from app.formats.sources import Source
 from app.toolkit.display.presentation import Table
 from app.tools.compare.lkb_schemas import LkbRequest, LkbStudy
 from app.tools.compare.reading.lkb_rows import lkb_study, patient_dvh, read_outcomes
 from app.tools.compare.reading.pairing import choose, pair
 from app.tools.compare.reading.plan_rows import combine, patient_rows, quantities_of
-from app.tools.compare.reading.plans import plans_of
 from app.tools.compare.schemas import PairedRows, PlanOptions
 
 Choices = Mapping[str, tuple[str | None, str | None]]  # plan A and plan B, by case ID

@@ -1,61 +1,29 @@
-"""The page of a comparison: paste or upload values, see the result as you go, and save it."""
+"""What the comparison's page posts: a table or a reading of plans, its columns, and the settings."""
 
 import hashlib
 from contextlib import suppress
 from typing import Any
 
-from fastapi import Request, Response
 from starlette.datastructures import FormData
 
 from app.clinic.clinic import Clinic
 from app.clinic.records import studies
-from app.clinic.storage.schema import new_id
 from app.errors import InputError
 from app.formats.tables.table import Table
 from app.toolkit.contract.inputs import validate
-from app.tools.compare.display.result import DETAIL
 from app.tools.compare.reading.table_columns import as_in_study, group_like, lay_out
 from app.tools.compare.reading.table_rows import open_table, table_rows
 from app.tools.compare.schemas import Columns, Comparison, PairedRows, Settings
 from app.tools.compare.service import COMPARISON
-from app.ui.access import Posted, TheClinic, User
-from app.ui.analysis.study_pages import GivenTable, Pasted, save_study
+from app.ui.analysis.study_pages import GivenTable, Pasted
 from app.ui.forms.form import Form
-from app.ui.rendering.pages import is_live, render
-
-
-def start(request: Request, clinic: TheClinic, actor: User) -> Response:
-    """`?from=` opens a saved study, to see another group in detail or to add patients."""
-    return submit(request, clinic, actor, FormData({"from": request.query_params.get("from", "")}))
-
-
-def submit(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
-    page = _Page(clinic, posted)
-    evaluation = None
-    with page.settings.catching():
-        if study := page.study():
-            evaluation = studies.evaluate_study(clinic, COMPARISON, study)
-        if evaluation and posted.get("action") == "save":
-            return save_study(clinic, actor, evaluation, posted)
-    page.place_problems()
-    answer = evaluation.answer if evaluation else None
-    values = {
-        "page": page,
-        "answer": answer,
-        "live": is_live(request),
-        "save_key": new_id(),
-        "DETAIL": DETAIL,
-    }
-    if is_live(request):
-        return render(request, "compare/study_result.html", **values)
-    return render(request, "compare/study.html", 422 if page.problems else 200, **values)
 
 
 def _fingerprint(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
-class _Page:
+class ComparisonForm:
     """The page's forms. Choices that depend on the table carry a fingerprint, and lapse when it changes."""
 
     def __init__(self, clinic: Clinic, posted: FormData) -> None:

@@ -1,4 +1,4 @@
-"""The plans that a patient's files hold, whether as DICOM or as DVH text, and choosing among them."""
+"""Every plan in a case, on any scan and as DICOM or DVH text, and picking one by a word."""
 
 import re
 from collections import Counter
@@ -24,7 +24,7 @@ _NOT_ANATOMY = ("SUPPORT", "MARKER", "FIXATION", "BOLUS", "ISOCENTER", "REGISTRA
 
 @dataclass(frozen=True)
 class Candidate:
-    """A plan that can be compared. `name` is its own, and `label` is unique among the patient's plans."""
+    """A plan with its dose or DVHs, if it has any. `name` is its own, and `label` is unique in the case."""
 
     case: Case
     name: str
@@ -118,7 +118,7 @@ def plans_of(case: Case) -> list[Candidate]:
         files = tuple(each.source.name for each in (dose.plan, *dose.files) if each)
         found.append(Candidate(case, dose.label, files, dose.plan, dose))
     for export in case.exported_plans:
-        files = tuple(each.source.name for each in (export.plan, export.export) if each)
+        files = tuple(each.source.name for each in (export.export, export.plan) if each)
         name = export.name or export.export.source.name
         found.append(Candidate(case, name, files, export.plan, export=export))
     bare = [plan for plan in case.plans if all(each.plan is not plan for each in found)]
