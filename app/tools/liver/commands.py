@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from app.toolkit.commands.options import Options, with_options
-from app.toolkit.commands.running import Json, Model, ModelOut, Paths, model_from, run_analysis
+from app.toolkit.commands.running import Json, Model, ModelOut, Paths, SamePatient, model_from, run_analysis
 from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.inputs import validate
 from app.toolkit.models.training import train_command
@@ -47,11 +47,16 @@ def predict(
 @app.command()
 @with_options
 def check(
-    paths: Paths, inputs: CheckInputs, model: Model = None, goals: Goals = None, as_json: Json = False
+    paths: Paths,
+    inputs: CheckInputs,
+    model: Model = None,
+    goals: Goals = None,
+    same_patient: SamePatient = False,
+    as_json: Json = False,
 ) -> None:
     """A plan's DVH against the prediction and the goals. Without a model, against the goals alone."""
     context = Context(model_from(KIND, model) if model else None, _policy(goals))
-    run_analysis(CHECK, inputs, context, paths, as_json)
+    run_analysis(CHECK, inputs, context, paths, as_json, same_patient=same_patient)
 
 
 @app.command()

@@ -233,6 +233,16 @@ def test_the_page_offers_a_replans_export(api, pages, tmp_path):
     assert "misses 2 goals" in text_of(chosen)
 
 
+def test_a_nameless_table_is_used_once_its_patient_is_confirmed(tmp_path):
+    dvhs = curves(dose(17))
+    rows = [[gy, *(100 * dvh.fraction_at(gy) for dvh in dvhs.values())] for gy in np.arange(0, 60, 0.1)]
+    header = ",".join(["Dose [Gy]", *(f"{name} [%]" for name in dvhs)])
+    np.savetxt(write(tmp_path) / "dvh.csv", rows, "%.3f", ",", header=header, comments="")
+
+    assert "--same-patient" in foredose("liver", "check", tmp_path).err
+    assert check(tmp_path, "--same-patient")[0]["verdict"] == "goals_not_met"
+
+
 def test_an_effective_dose_is_judged_only_on_the_users_word(tmp_path):
     path = write(tmp_path, dose()) / "RD.dcm"
     dataset = pydicom.dcmread(path)
@@ -309,6 +319,19 @@ def chosen_structures(response):
     boxes = re.findall(r"<input[^>]* checked[^>]*>", response.text)
     pairs = [tuple(re.search(f' {key}="([^"]*)"', box)[1] for key in ("name", "value")) for box in boxes]
     return {field: [value for name, value in pairs if name == field] for field in ("minus", "target")}
+
+
+def test_adding_the_dose_keeps_the_structures_confirmed_in_the_prediction(api, pages, tmp_path):
+    write(tmp_path, dose(), ITV=prism(11, MIDDLE_MM, 30), Boost=prism(6, MIDDLE_MM, 30))
+    case = {"case_id": upload(api(), tmp_path / "RS.dcm")}
+    confirmed = {"minus": ["ITV"], "target": ["PTV", "Boost"]}
+    client = pages()
+    assert client.submit("/liver", case | confirmed | {"action": "save"}).url.path.startswith("/records/")
+
+    files = [("files", (name, (tmp_path / name).read_bytes())) for name in ("RP.dcm", "RD.dcm")]
+    shown = client.submit("/liver/check/upload", case, files=files)
+
+    assert chosen_structures(shown) == confirmed
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -141,7 +141,8 @@ def _verdict_words(result: PlanCheck) -> str:
         how = "better than" if result.metric_verdicts[MEAN] == "better" else "as well as"
         praise.append(f"spares the {organ} {how} the model's earlier plans")
     if structures := [organ if goal.structure == result.organ else goal.structure for goal in result.goals]:
-        praise.append(f"meets every goal for the {', '.join(dict.fromkeys(structures))}")
+        names = ", ".join(dict.fromkeys(structures))
+        praise.append("meets every goal for " + ("it" if praise and names == organ else f"the {names}"))
     subject = f"{plan} is only partly judged. Not judged: {gaps}. It" if gaps else plan
     return f"{subject} {', and '.join(praise)}."
 
