@@ -82,7 +82,7 @@ def beams(header="Patient", total=""):
         beams(total=",{a},300\n") + ",882,900\n",
         "Patient,Old,New\n"
         + "".join(f"0{n},{100 - n},100\n,{200 - 2 * n},200\n,{300 - 3 * n},300\n" for n in (1, 2, 3)),
-        "ID,Name,Old,New\n" + "".join(f"{n},{row}\n" for n, row in enumerate(beams().splitlines()[1:])),
+        "ID,Name,Old,New\n" + "".join(f"{n},{row}\n" for n, row in enumerate(beams().splitlines()[1:], 1)),
     ],
 )
 def test_patients_are_found_and_totals_are_not_counted(compare, content):
@@ -106,6 +106,7 @@ def test_a_structure_named_total_is_no_summary(compare):
     "content",
     [
         beams("Akte"),
+        "ID,Name,Old,New\n4101,Smith,99,100\n4177,Smith,98,100\n4203,Jones,97,100\n",
         "Beam,Old,New\n1,99,100\n2,98,100\n1,97,100\n2,96,100\n",
         "Patient,Name,Old,New\n1,AP,99,100\n1,PA,98,100\n2,AP,97,100\n2,PA,96,100\n",
     ],

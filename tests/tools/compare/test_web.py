@@ -143,7 +143,7 @@ def test_plans_are_confirmed_saved_and_extended(pages, clinic):
     assert (extended.inputs["a_label"], extended.inputs["extends"]) == ("old", record.id)
 
 
-def test_an_lkb_fit_is_saved_from_the_page_and_extended_by_the_api(pages, api, clinic, cohort_files):
+def test_an_lkb_fit_is_saved_from_the_page_and_extended_by_the_api(pages, api, clinic, cohort_files, tmp_path):
     folder, outcomes, patients = cohort_files
     client = pages("oncologist")
     values = {"values": outcomes, "structure": "Rectum", "fixed_n": "0,09", "action": "fit"}
@@ -154,6 +154,12 @@ def test_an_lkb_fit_is_saved_from_the_page_and_extended_by_the_api(pages, api, c
     record = saved(clinic, client.submit("/compare/lkb", fields_of(shown) | values | typed_after))
     assert (record.study, record.outputs["seed"]) == ("Bleeding", 4)
     assert record.outputs["events"] == sum(each["event"] for each in patients)
+    (tmp_path / "outcomes.csv").write_text(outcomes)
+    words = ("--outcomes", tmp_path / "outcomes.csv", "--structure", "Rectum", "--fixed-n", 0.09, "--seed", 4)
+    assert foredose("compare", folder, *words, "--json").lines == [record.outputs]
+    everyone = {"structure": "Rectum", "outcomes": outcomes, "case_ids": fields_of(shown)["case"]}
+    rows = api("planner").post(f"{API}/outcomes", json=everyone | {"fixed_n": 0.09, "seed": 4}).json()
+    assert api("planner").post(f"{API}/lkb-fits/preview", json=rows).json() == record.outputs
     added = {
         "structure": "rectum",
         "fixed_n": 0.09,

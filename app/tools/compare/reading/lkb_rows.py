@@ -26,7 +26,7 @@ from app.toolkit.contract.study import (
     shortened,
 )
 from app.tools.compare.lkb_schemas import Followed, LkbRequest, LkbStudy, Outcome
-from app.tools.compare.reading.table_columns import named_like, patient_column
+from app.tools.compare.reading.table_columns import named_like, patient_like
 from app.tools.compare.reading.table_rows import is_simulated
 from app.tools.compare.schemas import LONGEST_NAME
 
@@ -55,8 +55,8 @@ class Outcomes:
 
 def read_outcomes(source: Source) -> Outcomes:
     table = read_table(source, ["patient", "outcome", "fractions"])
-    patient, events = patient_column(table), named_like(table, "outcome|event|toxicity|complication")
-    if patient is None or len(events) != 1:
+    patients, events = patient_like(table), named_like(table, "outcome|event|toxicity|complication")
+    if not patients or len(events) != 1:
         raise InputError(
             "The table needs one column of patients and one of outcomes.", _COLUMNS, file=source.name
         )
@@ -66,7 +66,7 @@ def read_outcomes(source: Source) -> Outcomes:
     index: dict[str, dict[str, int]] = {}
     left_out = []
     for row, cells, count in zip(table.row_numbers, table.rows, fractions, strict=True):
-        who, answer = shortened(cells[patient], LONGEST_NAME), cells[events[0]].strip().casefold()
+        who, answer = shortened(cells[patients[0]], LONGEST_NAME), cells[events[0]].strip().casefold()
         if is_summary(who) or not (who and answer):
             why = (
                 "It is a summary of other rows."

@@ -50,25 +50,30 @@ def _find(table: Table, name: str, field: str) -> int:
         raise
 
 
-def _patient_like(table: Table) -> list[int]:
+def patient_like(table: Table) -> list[int]:
     """The columns that are headed as patients' are, with IDs before names."""
     names = named_like(table, "|".join(map(heading_key, NAME_HEADINGS)))
     found = [index for index, name in enumerate(table.columns) if is_patient_heading(name)]
-    return sorted(found, key=lambda index: index in names)
+    numbers = named_like(table, _ROW_NUMBER)
+    return sorted(found, key=lambda index: (index in names, index in numbers))
 
 
-def patient_column(table: Table, chosen: str | None = None, taken: Sequence[int | None] = ()) -> int | None:
+def _patient_column(table: Table, chosen: str | None, taken: Sequence[int | None]) -> int | None:
     """The chosen column, or else the one that is headed as the patients'. Headings that disagree raise."""
     if chosen:
         return None if chosen == NO_COLUMN else _find(table, chosen, "patient")
-    found = [index for index in _patient_like(table) if index not in taken]
+    found = [index for index in patient_like(table) if index not in taken]
     rows = [row for row in table.rows if all(row[index] and not is_summary(row[index]) for index in found)]
 
     def count(*columns: int) -> int:
         return len({tuple(patient_key(row[index]) for index in columns) for row in rows})
 
-    numbering = [index for index in named_like(table, _ROW_NUMBER) if count(index) == len(rows)]
-    found = [index for index in found if index not in numbering] or found
+    def numbers_rows(index: int) -> bool:
+        return all(row[index] == str(number) for number, row in enumerate(rows, 1))
+
+    if any(count(index) < len(rows) for index in found):
+        numbering = [index for index in named_like(table, _ROW_NUMBER) if numbers_rows(index)]
+        found = [index for index in found if index not in numbering]
     if any(count(index) != count(*found) for index in found):
         cause = f"The columns {_listed(table, found)} could each name the patients, and they disagree."
         raise AmbiguousError(cause, _CHOOSE_PATIENT, field="patient")
@@ -105,7 +110,7 @@ def _listed(table: Table, columns: Sequence[int]) -> str:
 
 def _value_columns(table: Table, taken: Sequence[int | None]) -> list[int]:
     """The columns that hold mostly numbers, and aren't named for something else."""
-    labels = {*taken, *_patient_like(table), *group_like(table), *named_like(table, _ITEM)}
+    labels = {*taken, *patient_like(table), *group_like(table), *named_like(table, _ITEM)}
     return [index for index in range(len(table.columns)) if index not in labels and _is_numeric(table, index)]
 
 
@@ -118,7 +123,7 @@ def _is_numeric(table: Table, index: int) -> bool:
 def lay_out(table: Table, chosen: Columns) -> Layout:
     a, b = (_find(table, name, field) if name else None for name, field in ((chosen.a, "a"), (chosen.b, "b")))
     by = tuple(dict.fromkeys(_find(table, name, "by") for name in chosen.by or ()))
-    patient = patient_column(table, chosen.patient, [a, b, *by])
+    patient = _patient_column(table, chosen.patient, [a, b, *by])
     if a is None or b is None:
         spare, wanted = _value_columns(table, [a, b, patient, *by]), (a is None) + (b is None)
         field = "a" if a is None else "b"

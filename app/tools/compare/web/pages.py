@@ -38,10 +38,10 @@ def compare(request: Request, clinic: TheClinic, actor: User, posted: Posted) ->
             answer = evaluation.answer
             if posted.get("action") == "save":
                 return save_study(clinic, actor, evaluation, posted)
-    page.place_problems()
     shown = {"page": page, "answer": answer, "live": is_live(request), "DETAIL": DETAIL}
     if is_live(request):
         return render(request, "compare/study_result.html", **shown)
+    page.place_problems()
     return render(request, "compare/study.html", 422 if page.problems else 200, save_key=new_id(), **shown)
 
 
