@@ -143,7 +143,9 @@ def test_plans_are_confirmed_saved_and_extended(pages, clinic):
     assert (extended.inputs["a_label"], extended.inputs["extends"]) == ("old", record.id)
 
 
-def test_an_lkb_fit_is_saved_from_the_page_and_extended_by_the_api(pages, api, clinic, cohort_files, tmp_path):
+def test_an_lkb_fit_is_saved_from_the_page_and_extended_by_the_api(
+    pages, api, clinic, cohort_files, tmp_path
+):
     folder, outcomes, patients = cohort_files
     client = pages("oncologist")
     values = {"values": outcomes, "structure": "Rectum", "fixed_n": "0,09", "action": "fit"}
