@@ -20,6 +20,8 @@ _MOST_BOXES = 12
 
 
 class Exposure(NamedTuple):
+    """Weighted dose samples that fill a structure."""
+
     dose_gy: np.ndarray  # outside the grid, that of the nearest place inside it
     covered: np.ndarray
     weights_cc: np.ndarray
@@ -27,6 +29,7 @@ class Exposure(NamedTuple):
 
 
 def expose(structure: Structure, dose: DoseGrid) -> Exposure:
+    """Sample the dose in a structure, refining round its hot spots until D0.03cc is steady."""
     fewest = max(FEWEST_SAMPLES * min(structure.volume_cc / _SMALL_CC, 1) ** 0.5, _FEWEST_IF_SMALL)
     count = int(min(max(structure.volume_cc / dose.voxel_cc, fewest), MOST_SAMPLES))
     each_cc = structure.volume_cc / count
@@ -122,7 +125,7 @@ def _box_round(points_mm: np.ndarray, each_cc: float) -> np.ndarray:
 
 
 def _boxes_round(points_mm: np.ndarray, each_cc: float, most: int) -> list[np.ndarray]:
-    """Boxes that don't overlap. Spots far apart get one each: one round them all is too big to refine."""
+    """Disjoint boxes round the points. Distant spots get one each, as one for all is too big to refine."""
     groups = [points_mm] if len(points_mm) else []
     boxes_mm: list[np.ndarray] = []
     while groups:

@@ -116,7 +116,7 @@ class Cylinder(_Upright):
 
 
 class Cone(_Upright):
-    """With its apex superior."""
+    """An upright cone, with its apex superior."""
 
     @property
     def volume_cc(self) -> float:
@@ -138,7 +138,7 @@ class Cone(_Upright):
 
 @dataclass(frozen=True)
 class LinearDose:
-    """`origin_gy` at the origin, rising by `gy_per_mm` along x, y or z (`axis` 0, 1 or 2)."""
+    """A dose of `origin_gy` at the origin, rising by `gy_per_mm` along x, y or z (`axis` 0, 1 or 2)."""
 
     origin_gy: float
     gy_per_mm: float

@@ -12,7 +12,7 @@ from app.dosimetry.geometry.booleans import intersection
 from app.dosimetry.geometry.distances import signed_distance_mm
 from app.dosimetry.geometry.margins import crop
 from app.dosimetry.geometry.sampling import sample
-from benchmarks.dvh_accuracy import eclipse_dvhs, load, nelms_errors_pct
+from tests.support.references import eclipse_dvhs, load, nelms_errors_pct
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ _OTHER_SLAB_MM = 1e5
 
 
 def mean_vertex_distance_mm(a: Structure, b: Structure) -> float:
-    """From every contour vertex of each structure to the other's nearest, averaged over both pooled."""
+    """The mean distance from each contour vertex to the other structure's nearest, over both pooled."""
     a.require_volume()
     b.require_volume()
     first, second = np.concatenate(a.contours()), np.concatenate(b.contours())
@@ -21,7 +21,7 @@ def mean_vertex_distance_mm(a: Structure, b: Structure) -> float:
 
 
 def signed_distance_mm(points_mm: np.ndarray, structure: Structure) -> np.ndarray:
-    """From each point (n, 3) to the surface of the slabs; negative inside."""
+    """The distance from each point (n, 3) to the surface of the slabs; negative inside."""
     structure.require_volume()
     points_mm = np.asarray(points_mm, float).reshape(-1, 3)
     rings, slab = _rings(structure)
@@ -47,7 +47,7 @@ def _rings(structure: Structure) -> tuple[np.ndarray, np.ndarray]:
 def _to_walls_mm(
     points_mm: np.ndarray, structure: Structure, rings: np.ndarray, ring_slab: np.ndarray, piece_mm: float
 ) -> np.ndarray:
-    """A slab's wall is nearest either level with the point, or along its upper or lower rim."""
+    """The distance to the slabs' upright walls, which are nearest level with a point or along a rim."""
     vertices, ring = shapely.get_coordinates(shapely.segmentize(rings, piece_mm), return_index=True)
     piece = np.flatnonzero(ring[1:] == ring[:-1])
     start, along, slab = vertices[piece], vertices[piece + 1] - vertices[piece], ring_slab[ring[piece]]

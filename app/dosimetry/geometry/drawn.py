@@ -55,19 +55,20 @@ def read_contours(
     name: str,
     contours: Sequence[np.ndarray],
     others: Callable[[np.ndarray | None], Sequence[Stack]],
-    kind: Kind = "unknown",
-    is_xor: bool = False,
+    kind_of: Callable[[str], Kind],
+    is_xor: bool,
 ) -> Reading:
     """The structure that closed contours, each (n, 3) and on any parallel planes, stand for.
 
     `others` gives the planes of the other structures that are level in some axes, or axial for None.
+    `kind_of` says what a name means, and is asked only if slices are skipped.
     """
     if not contours:
         return Reading(Structure.empty(name))
     axes = plane_axes(contours)
     if axes is None:
-        return _read_level(name, contours, others(None), kind, is_xor, is_axial=True)
-    reading = _read_level(name, in_axes(contours, axes), others(axes), kind, is_xor, is_axial=False)
+        return _read_level(name, contours, others(None), kind_of, is_xor, is_axial=True)
+    reading = _read_level(name, in_axes(contours, axes), others(axes), kind_of, is_xor, is_axial=False)
     scan_mm = next((stack.slices_mm for stack in largest_first(others(None))), None)
     reading.structure = to_axial(reading.structure, axes, scan_mm)
     tilt = np.degrees(np.arccos(axes[2, 2]))
@@ -87,7 +88,7 @@ def _read_level(
     name: str,
     contours: Sequence[np.ndarray],
     others: Sequence[Stack],
-    kind: Kind,
+    kind_of: Callable[[str], Kind],
     is_xor: bool,
     is_axial: bool,
 ) -> Reading:
@@ -96,8 +97,10 @@ def _read_level(
     structure, finer_scan_mm = Structure.from_contours(name, contours, scan_mm), None
     if structure.is_empty:
         return Reading(structure)
-    is_sparser = scan_mm is not None and _is_drawn_evenly_on_fewer(own, scan_mm)
-    if is_sparser and (kind == "organ" or is_continuous(structure.polygons)):
+    is_sparse = (np.diff(structure.z_mm) > WIDEST_STEP_MM).any() or len(structure.runs_mm) > 1
+    kind = kind_of(name) if is_sparse else "unknown"
+    has_own_slices = scan_mm is not None and _is_drawn_evenly_on_fewer(own, scan_mm)
+    if has_own_slices and (kind == "organ" or is_continuous(structure.polygons)):
         structure, finer_scan_mm = Structure.from_contours(name, contours), scan_mm
     reading = Reading(structure, is_axial=is_axial)
     if not is_xor:

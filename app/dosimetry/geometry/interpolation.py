@@ -41,7 +41,7 @@ def facing_pairs(below: shapely.Geometry, above: shapely.Geometry, reach_mm: flo
 
 
 def interpolated(structure: Structure, steps: dict[int, Sequence[Pair]], slices_mm: np.ndarray) -> Structure:
-    """With outlines on the slices between each slab in `steps` and the next, made from the pairs given."""
+    """The structure with outlines added between each slab in `steps` and the next, from their pairs."""
     edges_mm = slab_edges(slices_mm)
     polygons, lower_mm, upper_mm = (
         list(structure.polygons),

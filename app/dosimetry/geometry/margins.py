@@ -22,6 +22,8 @@ _SIMPLIFY_MM = 0.005
 
 @dataclass(frozen=True)
 class Margins:
+    """A margin in each of the six patient directions."""
+
     left_mm: float
     right_mm: float
     anterior_mm: float
@@ -70,7 +72,7 @@ def expand(structure: Structure, margins: Margins) -> Structure:
 
 
 def shrink(structure: Structure, margin_mm: float) -> Structure:
-    """What lies deeper than the margin, in every direction."""
+    """The part of a structure that lies deeper than the margin in every direction."""
     _check_margins(margin_mm)
     if structure.is_empty or margin_mm == 0:
         return structure
@@ -92,6 +94,7 @@ def wall(structure: Structure, thickness_mm: float) -> Structure:
 
 
 def crop(structure: Structure, lower_z_mm: float, upper_z_mm: float) -> Structure:
+    """The part of a structure between two heights."""
     return Structure.from_polygons(
         structure.name,
         structure.polygons,

@@ -99,7 +99,7 @@ def _cut(structure: Structure, is_crossed: np.ndarray, axes: np.ndarray, z_mm: f
 
 
 def _scaled_parts(section: shapely.Geometry, scale: float) -> shapely.Geometry:
-    """With each part scaled about its own centroid, to make up the little that cutting gains or loses."""
+    """The section with each part scaled about its centroid, to undo the small error of cutting."""
     parts = shapely.get_parts(section)
     return shapely.union_all(
         [shapely.affinity.scale(part, scale, scale, origin="centroid") for part in parts]

@@ -34,7 +34,7 @@ def _count_below(ascending: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Outlines:
-    """Rings in order of plane. Each ends with its first vertex again, and every plane has a ring."""
+    """Closed rings in order of plane. Each ends with its first vertex again, and every plane has a ring."""
 
     x_mm: np.ndarray
     y_mm: np.ndarray
@@ -45,7 +45,7 @@ class Outlines:
     def from_runs(
         cls, points_mm: np.ndarray, first: np.ndarray, counts: np.ndarray, planes: np.ndarray
     ) -> "Outlines":
-        """Ring i is the counts[i] rows of `points_mm` from first[i], and doesn't repeat its first vertex."""
+        """Outlines whose ring i is the counts[i] rows of `points_mm` from first[i], not yet closed."""
         starts = np.concatenate([[0], (counts + 1).cumsum()])
         rows = np.arange(starts[-1]) + (first - starts[:-1]).repeat(counts + 1)
         rows[starts[1:] - 1] = first
@@ -88,14 +88,14 @@ class Outlines:
         return np.array([self.x_mm[part], self.y_mm[part]]).T.copy()
 
     def only(self, kept: np.ndarray) -> "Outlines":
-        """With the rings that a mask keeps."""
+        """The rings that a mask keeps."""
         counts = np.diff(self.ring_starts)
         vertices = kept.repeat(counts)
         starts = np.concatenate([[0], counts[kept].cumsum()])
         return Outlines(self.x_mm[vertices], self.y_mm[vertices], starts, self.ring_plane[kept])
 
     def transposed(self) -> "Outlines":
-        """With x and y exchanged, for scanlines that run in y."""
+        """The outlines with x and y exchanged, for scanlines that run in y."""
         return Outlines(self.y_mm, self.x_mm, self.ring_starts, self.ring_plane)
 
     def _crossings(self, plane: np.ndarray, y_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -145,7 +145,7 @@ class Outlines:
 
     @cached_property
     def ring_areas_mm2(self) -> np.ndarray:
-        """By the shoelace formula: positive for a ring that runs anticlockwise."""
+        """Each ring's signed area by the shoelace formula: positive if it runs anticlockwise."""
         return self.ring_sums(self._edge_areas_mm2())
 
     @cached_property

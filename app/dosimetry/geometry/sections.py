@@ -20,7 +20,7 @@ def view_axes(view: str) -> tuple[int, int, int]:
 
 
 def section(structure: Structure, view: str, position_mm: float) -> list[np.ndarray]:
-    """Closed rings (n, 2), to be filled even-odd. A ring's first vertex is not repeated."""
+    """A structure's outlines on a plane, as rings (n, 2) to fill even-odd. No vertex is repeated."""
     if view_axes(view)[2] == 2:
         return structure.outlines_at(position_mm)
     outlines = structure.outlines if view == "coronal" else structure.outlines.transposed()

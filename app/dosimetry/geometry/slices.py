@@ -27,7 +27,7 @@ def group_planes(z_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def slab_edges(slices_mm: np.ndarray) -> np.ndarray:
-    """Slabs meet halfway between slices, and the outer two reach half a slice."""
+    """The faces of the slices' slabs, which meet halfway. The outer two reach half a slice."""
     middles = (slices_mm[1:] + slices_mm[:-1]) / 2
     return np.concatenate([[2 * slices_mm[0] - middles[0]], middles, [2 * slices_mm[-1] - middles[-1]]])
 
@@ -131,7 +131,7 @@ def largest_first(stacks: Sequence[Stack]) -> Iterator[Stack]:
 
 @lru_cache(maxsize=8)  # Every structure of a set asks the same question.
 def _with_undrawn_slices(packed_slices: bytes) -> np.ndarray:
-    """Tell gaps from changes of slice spacing, and put slices into the gaps so that no slab bridges one."""
+    """The slices, with those added that a gap skips. A change of slice spacing is no gap."""
     slices = np.frombuffer(packed_slices)
     steps = np.diff(slices)
     below, above = _spacing_around(steps)

@@ -22,6 +22,8 @@ _NO_AREA_MM2, _SAME_AREA_MM2 = 1e-8, 1e-5
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Structure:
+    """A named volume: the outlines, height and two faces of each axial slab, ascending."""
+
     name: str
     outlines: Outlines
     z_mm: np.ndarray
@@ -38,7 +40,7 @@ class Structure:
     def from_contours(
         cls, name: str, contours: Sequence[np.ndarray], slices_mm: np.ndarray | None = None
     ) -> "Structure":
-        """From closed axial contours, each (n, 3). `slices_mm` are those of the scan, if known."""
+        """A structure from closed axial contours, each (n, 3). `slices_mm` are those of the scan, if known."""
         contours = [contour for contour in contours if len(contour) >= 3]
         if not contours:
             return cls.empty(name)
@@ -65,7 +67,7 @@ class Structure:
     def from_polygons(
         cls, name: str, polygons: ArrayLike, lower_mm: np.ndarray, upper_mm: np.ndarray, slices_mm: np.ndarray
     ) -> "Structure":
-        """From one valid shapely geometry for each slab, ascending. Lines, points and slivers are dropped."""
+        """A structure from one valid shapely geometry for each slab, ascending, less lines and slivers."""
         parts, slab = shapely.get_parts(polygons, return_index=True)
         solid = (shapely.area(parts) > _NO_AREA_MM2) & ((upper_mm - lower_mm)[slab] > TOUCHING_MM)
         if not solid.any():
@@ -88,6 +90,7 @@ class Structure:
         return self.volume_cc == 0
 
     def require_volume(self) -> None:
+        """Refuse an empty structure, by name."""
         if self.is_empty:
             raise InputError(
                 f"{self.name} is empty: it has no contours that enclose a volume.",
@@ -185,7 +188,7 @@ def _heights_mm(name: str, points: np.ndarray, starts: np.ndarray) -> np.ndarray
 
 
 def _solid_and_distinct(outlines: Outlines) -> Outlines:
-    """Without repeated rings, or those that enclose nothing but would count towards bounds and extremes."""
+    """The outlines less repeated rings, and empty ones that would count towards bounds and extremes."""
     areas_mm2, plane = np.abs(outlines.ring_areas_mm2), outlines.ring_plane
     kept = np.ones(len(plane), bool)
     # The two lobes of a figure of eight can cancel, so a ring without signed area gets a closer look.
@@ -210,7 +213,7 @@ def _is_hollow(ring: np.ndarray) -> bool:
 
 
 def _edge_set(ring: np.ndarray) -> bytes:
-    """The same whatever the ring's start and direction, and however often it repeats a vertex."""
+    """A key for a ring that ignores its start, its direction and repeated vertices."""
     here = ring[:, 0] + 1j * ring[:, 1]
     following = np.concatenate([here[1:], here[:1]])
     return np.sort((here + following)[here != following]).tobytes()

@@ -107,7 +107,7 @@ class StructureSet:
         if name not in self._readings:
             roi, others = self._rois[name], partial(self._other_stacks, name)
             try:
-                reading = read_contours(name, self.contours(name), others, _kind(name, roi.type), roi.is_xor)
+                reading = read_contours(name, self.contours(name), others, self._kind, roi.is_xor)
             except InputError as error:
                 error.file = self.source.name
                 raise
@@ -148,6 +148,15 @@ class StructureSet:
         """The scan's axial slices, ascending, as the largest structure shows them."""
         return next((stack.slices_mm for stack in largest_first(self._other_stacks("", None))), np.empty(0))
 
+    def _kind(self, name: str) -> Kind:
+        """What a structure's name and type say about whether it is one piece."""
+        standard = standard_name(name)
+        if standard in ("GTV", "ITV") or self.roi_type(name) == "GTV" or _LESIONS.search(name):
+            return "lesions"
+        if standard == "CTV":
+            return "CTV"
+        return "organ" if is_one_piece(standard) else "unknown"
+
     def _other_stacks(self, name: str, axes: NDArray[np.float64] | None) -> list[Stack]:
         """The planes of the other structures that are level in these axes, or axial for None."""
         if axes is None:
@@ -184,16 +193,6 @@ def _axial_stack(data: bytes, roi: _Roi) -> Stack | None:
         section_mm2 = max(section_mm2, (max(x_mm) - min(x_mm)) * (max(y_mm) - min(y_mm)))
     heights_mm = np.array([float(data[data.rfind(b"\\", a, b) + 1 : b]) for a, b, _ in roi.contours])
     return Stack(heights_mm, section_mm2) if np.abs(heights_mm).max() < FARTHEST_MM else None
-
-
-def _kind(name: str, roi_type: str) -> Kind:
-    """What a structure's name and type say about whether it is one piece."""
-    standard = standard_name(name)
-    if standard in ("GTV", "ITV") or roi_type == "GTV" or _LESIONS.search(name):
-        return "lesions"
-    if standard == "CTV":
-        return "CTV"
-    return "organ" if is_one_piece(standard) else "unknown"
 
 
 def is_one_piece(standard: str | None) -> bool:

@@ -11,6 +11,8 @@ from app.toolkit.contract.inputs import validate
 
 
 class Check(Frozen):
+    """One expected value, and the value that this installation gives."""
+
     name: str
     unit: str = ""
     expected: float | str
@@ -39,11 +41,13 @@ def same(name: str, expected: str, obtained: object) -> Check:
 
 @dataclass(frozen=True)
 class Trial:
+    """Checks that share a phantom or a source of expected values."""
+
     title: str
     basis: str  # what is given, and where the expected values come from
     checks: Callable[[], Iterable[Check]]
 
 
 def result_of(analysis: Analysis, values: Mapping[str, Any], context: Context) -> Any:
-    """By the path that a page, an API route and a command all take."""
+    """A tool's result for these inputs, by the path that a page, an API route and a command all take."""
     return analysis.evaluate(validate(analysis.inputs, values), context)[1].result

@@ -19,7 +19,7 @@ _REACH_MM = 200
 
 
 def contoured(solids: Mapping[str, Solid], slice_mm: float) -> list[Structure]:
-    """On one scan, whose slabs meet at z = 0."""
+    """The solids as structures on one scan, whose slabs meet at z = 0."""
     slices_mm = np.arange(-_REACH_MM, _REACH_MM, slice_mm) + slice_mm / 2
     return [Structure.from_contours(name, s.contours(slices_mm), slices_mm) for name, s in solids.items()]
 
@@ -27,7 +27,7 @@ def contoured(solids: Mapping[str, Solid], slice_mm: float) -> list[Structure]:
 def through_dicom(
     structures: Sequence[Structure], dose: DoseGrid | None = None, regimen: tuple[float, int] = (60, 20)
 ) -> Case:
-    """Written as RTSTRUCT, RTPLAN and RTDOSE, and read back as an upload is."""
+    """A case made by writing RTSTRUCT, RTPLAN and RTDOSE files and reading them back as an upload is."""
     frame, (gy, fractions) = new_uid("commissioning"), regimen
     files = {"RS.dcm": structure_set_file(_PATIENT, structures, frame, simulated=True)}
     files["RP.dcm"] = plan_file(
@@ -47,7 +47,7 @@ def through_dicom(
 
 
 def circles_overlap_mm2(r_mm: float, s_mm: float, apart_mm: float) -> float:
-    """Of two circles that cross."""
+    """The area common to two circles that cross."""
     halves = (
         math.acos((apart_mm**2 + a**2 - b**2) / (2 * apart_mm * a)) for a, b in ((r_mm, s_mm), (s_mm, r_mm))
     )
