@@ -46,11 +46,11 @@ def test_the_same_gland_has_the_same_volume_in_every_tool(shared_data, name, cod
     path = shared_data / "untidy" / f"prostate_{name}.dcm"
     dvh = result("dvh", path, "--structure", "Prostate")
     seeds = result("seeds", "order", path)
-    spacer = result("spacer", "assess", path, "--rectum", "Prostate", "--ctv", "Prostate")
-    volumes_cc = [dvh["structures"][0]["volume_cc"], seeds["volume_cc"], spacer["ctv_cc"]]
+    rings = result("liver", "rings", path, "--organ", "Prostate", "--target", "Prostate")
+    volumes_cc = [dvh["structures"][0]["volume_cc"], seeds["volume_cc"], rings["organ_cc"]]
     assert volumes_cc == approx([50.8] * 3, rel=0.01)
     assert (seeds["published_order"], seeds["strength_u"]) == (76, approx(0.690, abs=0.003))
-    assert [noticed(each) for each in (dvh, seeds, spacer)] == [{code} - {None}] * 3
+    assert [noticed(each) for each in (dvh, seeds, rings)] == [{code} - {None}] * 3
 
 
 def test_overlapping_outlines_give_their_union(shared_data):

@@ -91,7 +91,7 @@ def _by_shape(structure: Structure, slab: int, pairs: list[Pair], kind: Kind) ->
     if is_regular and is_continuous(structure.polygons[max(slab - 1, 0) : slab + 3]):
         return "undrawn"
     shared_mm2 = sum(filled(below).intersection(filled(above)).area for below, above in pairs)
-    if shared_mm2 < max(facing_mm2.min() / 2, facing_mm2.max() / 4):
+    if shared_mm2 < max(facing_mm2.min() / 2, facing_mm2.max() / 8):
         return "separate"
     # Each side's areas, from the gap outwards to the end of the structure or to a step too wide to fill.
     (breaks,) = (steps_mm > WIDEST_STEP_MM).nonzero()
@@ -101,7 +101,9 @@ def _by_shape(structure: Structure, slab: int, pairs: list[Pair], kind: Kind) ->
     ]
     blunt = [side for side in sides if side[0] >= _TAPERED_SHARE * side.max()]
     if sides and not blunt:
-        return "separate"
+        # One smaller outline that carries on the taper is the structure's tip.
+        is_tip = is_narrow and len(sides) == 1 and sides[0][0] == facing_mm2.max()
+        return "undrawn" if is_tip and kind != "lesions" else "separate"
     # A blunt side shows a cut only if its far end is rounded: a prism is blunt at both.
     cuts = sum(side[-1] < _ROUNDED_SHARE * side[0] for side in blunt)
     if cuts >= (2 if kind == "lesions" or not is_narrow else 1):

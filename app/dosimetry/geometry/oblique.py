@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 import shapely.affinity
 
-from app.dosimetry.geometry.slices import SAME_PLANE_MM, extended, slab_edges
+from app.dosimetry.geometry.slices import SAME_PLANE_MM, extended, group_planes, slab_edges
 from app.dosimetry.geometry.structure import Structure
 
 _JITTER_MM = 0.011
@@ -29,27 +29,40 @@ def plane_axes(contours: Sequence[np.ndarray]) -> np.ndarray | None:
     """
     points_mm, counts = np.concatenate(contours), np.array([len(contour) for contour in contours])
     first = counts.cumsum() - counts
-    rise_mm = _spread_mm(points_mm[:, 2], first)
+    rise_mm = (
+        np.maximum.reduceat(points_mm[:, 2], first) - np.minimum.reduceat(points_mm[:, 2], first)
+    ).max()
     if not rise_mm > _JITTER_MM:
         return None
-    centred_mm = points_mm - (np.add.reduceat(points_mm, first) / counts[:, None]).repeat(counts, axis=0)
-    normal = np.linalg.eigh(centred_mm.T @ centred_mm)[1][:, 0]
-    if _spread_mm(centred_mm @ normal, first) > min(_FLAT_MM, rise_mm / 2):
+    normal, spread_mm = _fitted_normal(points_mm, np.arange(len(counts)).repeat(counts))
+    if spread_mm > min(_FLAT_MM, rise_mm / 2):
         return None
+    # Small contours fix the normal too loosely to put distant islands on one plane. Whole planes do.
+    heights_mm = np.add.reduceat(points_mm @ normal, first) / counts
+    _, plane = group_planes(heights_mm, _FLAT_MM)
+    refitted, planes_spread_mm = _fitted_normal(points_mm, plane.repeat(counts))
+    if planes_spread_mm <= spread_mm + SAME_PLANE_MM:
+        normal = refitted
     normal *= np.copysign(1, normal[2])
     normal[2] = max(normal[2], _LEAST_COSINE)
+    if not normal[:2].any():
+        return None
     level = np.array([-normal[1], normal[0], 0]) / np.hypot(*normal[:2])
     return np.array([level, np.cross(normal, level), normal])
 
 
-def _spread_mm(heights_mm: np.ndarray, first: np.ndarray) -> float:
-    return float((np.maximum.reduceat(heights_mm, first) - np.minimum.reduceat(heights_mm, first)).max())
+def _fitted_normal(points_mm: np.ndarray, plane: np.ndarray) -> tuple[np.ndarray, float]:
+    """The normal of the parallel planes that best fit these groups of points, and their spread along it."""
+    centres_mm = np.array([np.bincount(plane, axis) for axis in points_mm.T]) / np.bincount(plane)
+    centred_mm = points_mm - centres_mm.T[plane]
+    normal = np.linalg.eigh(centred_mm.T @ centred_mm)[1][:, 0]
+    return normal, float(np.ptp(centred_mm @ normal))
 
 
 def in_axes(contours: Sequence[np.ndarray], axes: np.ndarray) -> list[np.ndarray]:
     """Those of the contours that are level in these axes, in their coordinates."""
     turned = [contour @ axes.T for contour in contours]
-    level = [contour for contour in turned if np.ptp(contour[:, 2]) <= _FLAT_MM + SAME_PLANE_MM]
+    level = [contour for contour in turned if np.ptp(contour[:, 2]) <= _FLAT_MM + 2 * SAME_PLANE_MM]
     for contour in level:
         contour[:, 2] = contour[:, 2].mean()
     return level

@@ -14,12 +14,12 @@ THICKEST_USUAL_SLICE_MM = 5.1
 THICKEST_SLICE_MM = 10.1
 
 
-def group_planes(z_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def group_planes(z_mm: np.ndarray, within_mm: float = SAME_PLANE_MM) -> tuple[np.ndarray, np.ndarray]:
     """The distinct planes, ascending, and the plane that each height belongs to."""
     order = z_mm.argsort(kind="stable")
     ascending = z_mm[order]
     is_boundary = np.ones(len(z_mm) + 1, bool)
-    is_boundary[1:-1] = ascending[1:] - ascending[:-1] > SAME_PLANE_MM
+    is_boundary[1:-1] = ascending[1:] - ascending[:-1] > within_mm
     first = is_boundary.nonzero()[0]
     plane = np.empty(len(z_mm), np.intp)
     plane[order] = is_boundary[:-1].cumsum() - 1

@@ -40,7 +40,7 @@ class Structure:
     def from_contours(
         cls, name: str, contours: Sequence[np.ndarray], slices_mm: np.ndarray | None = None
     ) -> "Structure":
-        """A structure from closed axial contours, each (n, 3). `slices_mm` are those of the scan, if known."""
+        """A structure from closed axial contours, each (n, 3). `slices_mm` are the scan's, if known."""
         contours = [contour for contour in contours if len(contour) >= 3]
         if not contours:
             return cls.empty(name)

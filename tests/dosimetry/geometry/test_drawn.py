@@ -28,9 +28,11 @@ DOSE = GRADIENT.grid(Sphere(60), 4)
 @pytest.mark.parametrize("slice_mm", [2, 2.5, 3, 5])
 @pytest.mark.parametrize("first", [0, 1])
 def test_alternate_slices_are_interpolated_whatever_the_name(name, slice_mm, first):
-    gland, codes = read_first((name, drawn(GLAND, scan(slice_mm))[first::2]), body(slice_mm))
-    # Outlines 10 mm apart can miss a fifth of the gland's height at each end.
-    assert gland.volume_cc == approx(GLAND.volume_cc, rel=0.03 if slice_mm < 5 else 0.08)
+    contours = drawn(GLAND, scan(slice_mm))
+    gland, codes = read_first((name, contours[first::2]), body(slice_mm))
+    # Outlines up to 5 mm apart have slices of their own. Others end where they were last drawn.
+    meant = contours if slice_mm <= 2.5 else contours[first : len(contours) - first]
+    assert gland.volume_cc == approx(Structure.from_contours("", meant).volume_cc, rel=0.03)
     assert (len(gland.runs_mm), codes) == (1, ["interpolated_slices"])
     assert np.diff(gland.z_mm) == approx(slice_mm)
 
