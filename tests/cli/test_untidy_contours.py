@@ -1,5 +1,6 @@
 """Each tool's command gives an untidy structure set the tidy one's result, and says what it assumed."""
 
+import pydicom
 import pytest
 from pytest import approx
 
@@ -41,16 +42,31 @@ def pelvis(folder, change=list, rectum="Rectum"):
     return path
 
 
+def with_rectum(path, folder):
+    """A copy of a structure set with a rectum added, for the tools that need two structures."""
+    file = pydicom.dcmread(path)
+    contours = drawn(Cylinder(15, 60, (0, 36, 0)), scan(2.5))
+    added = structure_set(
+        [("Rectum", contours)], frame=file.StructureSetROISequence[0].ReferencedFrameOfReferenceUID
+    )
+    added.StructureSetROISequence[0].ROINumber = added.ROIContourSequence[0].ReferencedROINumber = 99
+    file.StructureSetROISequence.extend(added.StructureSetROISequence)
+    file.ROIContourSequence.extend(added.ROIContourSequence)
+    file.save_as(folder / path.name)
+    return folder / path.name
+
+
 @pytest.mark.parametrize(("name", "code"), SHARED.items())
-def test_the_same_gland_has_the_same_volume_in_every_tool(shared_data, name, code):
-    path = shared_data / "untidy" / f"prostate_{name}.dcm"
+def test_the_same_gland_has_the_same_volume_in_every_tool(shared_data, tmp_path, name, code):
+    path = with_rectum(shared_data / "untidy" / f"prostate_{name}.dcm", tmp_path)
     dvh = result("dvh", path, "--structure", "Prostate")
     seeds = result("seeds", "order", path)
-    rings = result("liver", "rings", path, "--organ", "Prostate", "--target", "Prostate")
-    volumes_cc = [dvh["structures"][0]["volume_cc"], seeds["volume_cc"], rings["organ_cc"]]
-    assert volumes_cc == approx([50.8] * 3, rel=0.01)
+    rings = result("liver", "rings", path, "--organ", "Prostate", "--target", "Rectum")
+    spacer = result("spacer", "assess", path)
+    volumes_cc = [dvh["structures"][0]["volume_cc"], seeds["volume_cc"], rings["organ_cc"], spacer["ctv_cc"]]
+    assert volumes_cc == approx([50.8] * 4, rel=0.01)
     assert (seeds["published_order"], seeds["strength_u"]) == (76, approx(0.690, abs=0.003))
-    assert [noticed(each) for each in (dvh, seeds, rings)] == [{code} - {None}] * 3
+    assert [noticed(each) for each in (dvh, seeds, rings, spacer)] == [{code} - {None}] * 4
 
 
 def test_overlapping_outlines_give_their_union(shared_data):
@@ -85,3 +101,20 @@ def test_a_structure_in_pieces_is_refused_as_the_organ_whatever_its_name(tmp_pat
     path = pelvis(tmp_path, lambda each: each[:10] + each[16:] if len(each) > 30 else each, rectum="OAR 1")
     ran = foredose("spacer", "assess", path, "--rectum", "OAR 1")
     assert ran.code and "the organ is one piece" in " ".join(ran.err.split())
+
+
+@pytest.mark.parametrize(("change", "code"), UNTIDY.values(), ids=UNTIDY)
+def test_the_mean_rectum_of_like_scans_is_that_rectum(tmp_path, change, code):
+    rectum = PELVIS["Rectum"]
+    for day in (1, 2, 3):
+        rois = [
+            ("Rectum", change(drawn(rectum, scan(2.5)))),
+            ("Prostate", drawn(GLAND, scan(2.5))),
+            body(2.5),
+        ]
+        file = structure_set(rois, instance_uid=f"1.5.{day}", StudyDate=f"2024010{day}")
+        (tmp_path / f"RS{day}.dcm").write_bytes(encoded(file))
+    found = result("rectum", "estimate", *sorted(tmp_path.glob("RS*")), "--out", tmp_path / "out")
+    (mean,) = result("dvh", found["file"], "--structure", "zRectum_Mean")["structures"]
+    assert mean["volume_cc"] == approx(rectum.volume_cc, rel=0.03)
+    assert noticed(found) == {code}

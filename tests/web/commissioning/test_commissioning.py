@@ -5,10 +5,10 @@ import subprocess
 import numpy as np
 import pytest
 
+from app.formats.cases import plan_dvhs
 from app.formats.dicom import writing
 from app.toolkit.commissioning import phantom_cases
 from app.toolkit.commissioning.checks import Trial, near
-from app.toolkit.dvh import summary
 from app.tools.compare.method import signed_rank
 from app.tools.liver import paper as liver_paper
 from app.tools.rectum import paper
@@ -71,7 +71,7 @@ def a_fifth_of_a_millimetre_off(dose_file):
 @pytest.mark.parametrize(
     ("part", "module", "name", "broken"),
     [
-        ("Dosimetry", summary, "compute_dvh", one_percent_hot(summary.compute_dvh)),
+        ("Dosimetry", plan_dvhs, "compute_dvh", one_percent_hot(plan_dvhs.compute_dvh)),
         ("Dosimetry", phantom_cases, "dose_file", a_fifth_of_a_millimetre_off(writing.dose_file)),
         ("Rectal spacer", spacer_paper, "stopped_at", lambda *_: None),
         ("Seed ordering", seeds_paper, "U_PER_MCI", 1.26),
