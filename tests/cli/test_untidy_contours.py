@@ -7,7 +7,7 @@ from pytest import approx
 from app.dosimetry.phantoms import Cylinder, Sphere
 from tests.support.commands import foredose
 from tests.support.dicom_samples import encoded, structure_set
-from tests.support.drawing import GLAND, body, drawn, scan, turned
+from tests.support.drawing import GLAND, UNTIDY, body, drawn, scan
 
 SHARED = {
     "whole": None,
@@ -17,11 +17,6 @@ SHARED = {
     "tilted": "oblique_contours",
 }
 CONTOUR_CODES = {*SHARED.values(), "skipped_slices", "separate_pieces"}
-UNTIDY = {
-    "alternate slices": (lambda contours: contours[::2], "interpolated_slices"),
-    "undrawn slices": (lambda contours: contours[:4] + contours[6:], "interpolated_slices"),
-    "tilted": (lambda contours: turned(contours, (0, 8, 0)), "oblique_contours"),
-}
 PELVIS = {"Rectum": Cylinder(15, 80, (0, 36, 1)), "CTV": GLAND, "PTV": Sphere(30)}
 
 
@@ -65,7 +60,7 @@ def test_the_same_gland_has_the_same_volume_in_every_tool(shared_data, tmp_path,
     spacer = result("spacer", "assess", path)
     volumes_cc = [dvh["structures"][0]["volume_cc"], seeds["volume_cc"], rings["organ_cc"], spacer["ctv_cc"]]
     assert volumes_cc == approx([50.8] * 4, rel=0.01)
-    assert (seeds["published_order"], seeds["strength_u"]) == (76, approx(0.690, abs=0.003))
+    assert (seeds["recommended_order"], seeds["strength_u"]) == (76, approx(0.690, abs=0.003))
     assert [noticed(each) for each in (dvh, seeds, rings, spacer)] == [{code} - {None}] * 4
 
 
@@ -101,20 +96,3 @@ def test_a_structure_in_pieces_is_refused_as_the_organ_whatever_its_name(tmp_pat
     path = pelvis(tmp_path, lambda each: each[:10] + each[16:] if len(each) > 30 else each, rectum="OAR 1")
     ran = foredose("spacer", "assess", path, "--rectum", "OAR 1")
     assert ran.code and "the organ is one piece" in " ".join(ran.err.split())
-
-
-@pytest.mark.parametrize(("change", "code"), UNTIDY.values(), ids=UNTIDY)
-def test_the_mean_rectum_of_like_scans_is_that_rectum(tmp_path, change, code):
-    rectum = PELVIS["Rectum"]
-    for day in (1, 2, 3):
-        rois = [
-            ("Rectum", change(drawn(rectum, scan(2.5)))),
-            ("Prostate", drawn(GLAND, scan(2.5))),
-            body(2.5),
-        ]
-        file = structure_set(rois, instance_uid=f"1.5.{day}", StudyDate=f"2024010{day}")
-        (tmp_path / f"RS{day}.dcm").write_bytes(encoded(file))
-    found = result("rectum", "estimate", *sorted(tmp_path.glob("RS*")), "--out", tmp_path / "out")
-    (mean,) = result("dvh", found["file"], "--structure", "zRectum_Mean")["structures"]
-    assert mean["volume_cc"] == approx(rectum.volume_cc, rel=0.03)
-    assert noticed(found) == {code}

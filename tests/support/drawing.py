@@ -35,3 +35,11 @@ def read_first(*rois):
     with collecting() as notices:
         structure = case_of(structure_set(rois)).structure_set().structure(rois[0][0])
     return structure, [notice.code for notice in notices]
+
+
+# Ways to make tidy contours untidy, and the notice that each should bring.
+UNTIDY = {
+    "alternate slices": (lambda contours: contours[::2], "interpolated_slices"),
+    "undrawn slices": (lambda contours: contours[:4] + contours[6:], "interpolated_slices"),
+    "tilted": (lambda contours: turned(contours, (0, 8, 0)), "oblique_contours"),
+}

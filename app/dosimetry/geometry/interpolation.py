@@ -4,8 +4,6 @@ Facing islands are moved onto one centroid, and their signed distance maps are b
 linearly from one outline to the next, so the volume doesn't depend on how many slices lie between.
 """
 
-from collections.abc import Sequence
-
 import contourpy
 import numpy as np
 import shapely
@@ -40,7 +38,7 @@ def facing_pairs(below: shapely.Geometry, above: shapely.Geometry, reach_mm: flo
     ]
 
 
-def interpolated(structure: Structure, steps: dict[int, Sequence[Pair]], slices_mm: np.ndarray) -> Structure:
+def interpolated(structure: Structure, steps: dict[int, list[Pair]], slices_mm: np.ndarray) -> Structure:
     """The structure with outlines added between each slab in `steps` and the next, from their pairs."""
     edges_mm = slab_edges(slices_mm)
     polygons, lower_mm, upper_mm = (
