@@ -90,6 +90,14 @@ def test_patients_are_found_and_totals_are_not_counted(compare, content):
     assert (line["patients"], line["pairs"], line["difference_pct"]["value"]) == (3, 6, pytest.approx(2))
 
 
+def test_a_sum_is_left_out_in_any_language_unless_it_is_a_group_of_its_own(compare):
+    rows = "Patient,Metric,Beam,New,Old\n1,MU,1,100,98\n1,MU,2,200,196\n"
+    (line,) = compare(rows + "Итого,,,300,294\n", "--by", "Metric").lines
+    assert (line["patients"], line["difference_pct"]["value"]) == (1, pytest.approx(2))
+    lines = compare(rows + "1,Total MU,,300,294\n", "--by", "Metric").lines
+    assert [line["pairs"] for line in lines] == [2, 1]
+
+
 def test_a_plan_named_sum_is_no_summary(compare):
     (line,) = compare(
         "Plan,Patient,Old,New\nPlan Sum,1,1,2\nPlan Sum,2,3,5\nBoost,3,7,8\nMean,,3.7,5\n"

@@ -133,6 +133,7 @@ def lay_out(table: Table, chosen: Columns) -> Layout:
         if len(spare) > wanted:
             cause = f"Several columns hold numbers: {_listed(table, spare)}."
             raise AmbiguousError(cause, "Choose A and B.", field=field)
+        spare.sort(key=lambda index: bool(re.search(r"(?<![a-z])new", table.columns[index].casefold())))
         a, b = spare[0] if a is None else a, spare[-1] if b is None else b
     if a == b:
         raise InputError("A and B are the same column.", "Choose one for each method.", field="b")

@@ -129,7 +129,7 @@ def _summary_rows(table: Table, layout: Layout) -> set[int]:
 
 
 def _totals(table: Table, layout: Layout) -> Iterator[int]:
-    """The numbers of the rows with no patient or beam whose values are the sums of the rows above them."""
+    """The numbers of the rows with no beam, or no patient, whose values are the sums of the rows above them."""
     labels = [index for index in (layout.patient, layout.item) if index is not None]
     sums, starts = [np.zeros(2)], {"table": 0, "total": 0}  # the running sums, and where each sum could begin
     last: dict[int, str] = {}
@@ -138,7 +138,9 @@ def _totals(table: Table, layout: Layout) -> Iterator[int]:
     ):
         if not all(isinstance(value, float) and value for value in values):
             continue
-        unnamed = not any(row[index] for index in labels) if labels else any(map(is_summary, row))
+        unnamed = not row[labels[-1]] if labels else any(map(is_summary, row))
+        # A plan's total in a group of its own is a value like any other.
+        unnamed &= all(row[i] in ("", last.get(i)) or is_summary(row[i]) for i in layout.by)
         spans = (sums[-1] - sums[start] for start in starts.values() if start < len(sums) - 2)
         if unnamed and any(np.allclose(span, np.array(values), rtol=1e-6, atol=0) for span in spans):
             starts["total"] = len(sums) - 1
