@@ -12,12 +12,12 @@ from app.clinic.models import registry
 from app.formats.cases.intake import find_cases
 from app.toolkit.commands.running import model_from
 from app.toolkit.contract.analysis import Context
+from app.tools.rectum.method.estimation import estimate, population_of
 from app.tools.rectum.method.forecast import DAYS_SAMPLED
-from app.tools.rectum.model import population_of
-from app.tools.rectum.paper import estimate
+from app.tools.rectum.model import KIND
 from app.tools.rectum.schemas import EstimateInputs
 from app.tools.rectum.simulate import write_samples
-from app.tools.rectum.tool import ESTIMATE, KIND
+from app.tools.rectum.tool import ESTIMATE
 from benchmarks.harness import FOREDOSE, Row, best_of, command_seconds, main
 from benchmarks.server import foredose_server
 

@@ -17,13 +17,9 @@ from app.toolkit.commands.terminal import readable
 from app.toolkit.display.presentation import Presentation
 from app.toolkit.models.training import train
 from app.tools.rectum.method.correspondence import to_tube
-from app.tools.rectum.method.coverage import voxels_of
-from app.tools.rectum.method.dose import VoxelDoses, interval, measures
-from app.tools.rectum.method.prior import prior_for
-from app.tools.rectum.method.similarity import shape_dice
-from app.tools.rectum.method.surface import Lattice, as_shape, to_contours, volume_cc
-from app.tools.rectum.model import population_of
-from app.tools.rectum.paper import estimate
+from app.tools.rectum.method.dose import MEASURES, dvhs_of, interval
+from app.tools.rectum.method.estimation import estimate, population_of, prior_for
+from app.tools.rectum.method.surface import as_shape, shape_dice, to_contours, volume_cc
 from app.tools.rectum.schemas import ScanInputs, TrainingOptions
 from app.tools.rectum.simulate import write_samples
 from app.tools.rectum.simulated_anatomy import Anatomy
@@ -66,11 +62,9 @@ def new_patients(model, count, hooked):
                 trial[0], scans[: trial[1]], prior_for(scans[0], population), model.parameters.settings
             )
             shapes = np.vstack([truth, found.mean, found.sample(100, DAYS)])
-            lattice = Lattice.around(shapes.reshape(-1, 3))
-            voxels = voxels_of(lattice, shapes)
-            dvhs = list(map(VoxelDoses(dose, lattice, voxels).dvh, voxels))
+            dvhs = dvhs_of(dose, shapes)
             values = [[volume_cc(as_shape(each)) for each in shapes]]
-            values += [[measure(dvh) for dvh in dvhs] for measure in measures().values()]
+            values += [[measure(dvh) for dvh in dvhs] for measure in MEASURES.values()]
             bands = [(seen, interval(said, sampled)) for seen, said, *sampled in values]
             dice = [shape_dice(as_shape(truth), as_shape(s)) for s in (scans[: trial[1]].mean(0), found.mean)]
             figures[trial].append([*dice, *(band.low <= seen <= band.high for seen, band in bands)])

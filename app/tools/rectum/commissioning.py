@@ -10,11 +10,8 @@ from app.dosimetry.phantoms import Cylinder
 from app.toolkit.commissioning.checks import Check, Trial, near, same_volume
 from app.toolkit.commissioning.phantom_cases import contoured, through_dicom
 from app.tools.rectum.method.correspondence import to_tube
-from app.tools.rectum.method.population import Population, fit_population
-from app.tools.rectum.method.similarity import Reference
-from app.tools.rectum.method.surface import as_shape, to_contours, volume_cc
-from app.tools.rectum.paper import estimate
-from app.tools.rectum.schemas import Settings
+from app.tools.rectum.method.surface import as_shape, similarity, to_contours, volume_cc
+from app.tools.rectum.paper import Population, fit_population, normal_inverse_wishart, shrinkage, variational
 
 _HEIGHT_MM = 80
 
@@ -28,19 +25,19 @@ def _cylinders() -> Iterator[Check]:
     read = through_dicom(drawn).structure_set()
     narrow, middle, wide = (to_tube(read.structure(each.name)).shape.ravel() for each in drawn)
     yield same_volume("14 mm, as surface points", _volume_cc(14), volume_cc(as_shape(narrow)), 0.01)
-    alike = Reference(as_shape(wide)).compare(as_shape(narrow))
-    yield near("Dice of 14 and 20 mm", 2 * 14**2 / (14**2 + 20**2), alike.dice, 0.01)
-    yield near("Hausdorff distance of 14 and 20 mm", 6, alike.hausdorff_mm, 0.1, "mm")
+    alike = similarity(as_shape(narrow), as_shape(wide))
+    yield near("Dice of 14 and 20 mm", 2 * 14**2 / (14**2 + 20**2), alike["dice"], 0.01)
+    yield near("Hausdorff distance of 14 and 20 mm", 6, alike["hausdorff_mm"], 0.1, "mm")
 
     widening = (wide - narrow)[None] / 6
     population = Population(wide, widening, 2 * widening)
-    shrunk = as_shape(estimate("shrinkage", narrow[None], population, Settings()).mean)
+    shrunk = as_shape(shrinkage(narrow, population))
     yield same_volume("Shrinkage from 14 mm", _volume_cc(0.8 * 14 + 0.2 * 20), volume_cc(shrunk), 0.01)
     slices_mm = drawn[0].slices_mm
     exported = through_dicom([Structure.from_contours("Mean", to_contours(shrunk, slices_mm), slices_mm)])
     back_cc = exported.structure_set().structure("Mean").volume_cc
     yield same_volume("The same, exported and read again", _volume_cc(15.2), back_cc, 0.01)
-    both = as_shape(estimate("niw", np.array([narrow, middle]), population, Settings()).mean)
+    both = as_shape(normal_inverse_wishart(np.array([narrow, middle]), population)[0])
     radius_mm = (0.25 * 20 + 2 * 15) / (0.25 + 2)
     yield same_volume(
         "Normal-inverse-Wishart from 14 and 16 mm", _volume_cc(radius_mm), volume_cc(both), 0.01
@@ -54,7 +51,7 @@ def _theory() -> Iterator[Check]:
     population = fit_population(list(scans))
     within, between = (np.sum(factor**2) for factor in (population.within, population.between))
     yield near("Best λ, from the fitted variances", 0.2, within / (within + between), 0.01)
-    found = np.array([estimate("shrinkage", each[:1], population, Settings()).mean for each in scans])
+    found = shrinkage(scans[:, 0], population)
     ratio = np.linalg.norm(found - truths[:, 0]) / np.linalg.norm(scans[:, 0] - truths[:, 0])
     yield near("RMS error, over the planning shape's", math.sqrt(0.8), ratio, 0.01)
 
@@ -68,10 +65,9 @@ def _variational() -> Iterator[Check]:
         mu_star = lambda_star * precision * scans.mean()
         psi_star = psi + np.sum((scans - mu_star) ** 2) + 2 * lambda_star
     population = Population(np.zeros(1), np.ones((1, 1)), np.full((1, 1), 2.0))
-    settings = Settings(delta_between_mm2=1e-9, delta_within_mm2=1e-9)
-    found = estimate("variational", scans[:, None], population, settings)
+    found = variational(scans[:, None], population, nu, (1e-9, 1e-9))
     yield near("Mean", mu_star, found.mean[0], 0.001, "mm")
-    yield near("Day-to-day variance", psi_star / (nu + 2), np.sum(found.daily**2), 0.001, "mm²")
+    yield near("Day-to-day variance", psi_star / (nu + 2), found.psi_star[0, 0] / (nu + 2), 0.001, "mm²")
 
 
 PART = "Rectum shape"

@@ -1,165 +1,199 @@
-"""A patient's mean shape and its variation, from J scans and the population (Rørtveit et al.).
+"""The published method: a patient's mean rectum shape, from their scans and a population's.
 
-`scans` has one scan a row. Covariances are factors, as in `population`; none is ever formed in full.
+[1] Rørtveit et al. 2021, "Reducing systematic errors due to deformation of organs at risk in radiotherapy".
+[2] "An organ deformation model using Bayesian inference to combine population and patient-specific data".
+
+A shape s is a vector: the stacked coordinates of corresponding surface points. A patient's `scans` are the
+rows s1 … sJ, the planning CT first, with mean m. A covariance is too large to form, so it is kept as a factor
+F, one mode a row, and stands for FᵀF: stacking factors adds their covariances. Equations that have no number
+here are restated from the authors' public implementation.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
-from app.tools.rectum.method.population import (
-    Population,
-    factor_of,
-    orthonormal,
-    principal_modes,
-    total_variance,
-)
-from app.tools.rectum.method.surface import Floats
-from app.tools.rectum.schemas import Method, Settings
+from app.dosimetry.dvh import Dvh
+from app.dosimetry.radiobiology import RECTUM_LKB, geud
 
-_MOST_SAMPLED_MODES = 100
+Floats = NDArray[Any]
+
+KAPPA = 0.25  # κ in [2]
+SHRINKAGE = 0.2  # λ in [1]: κ/(κ + 1), by equation 18 of [2]
+NU = 6  # ν in [2], the Wishart distribution's degrees of freedom, for both of its models
+DVH_RANGE_GY = (52.5, 65)  # where [1] found the DVH's bias reduced
+MAX_MODES = 60  # Foredose's own limit on each covariance's rank
 _MOST_STEPS = 1000
 
 
-@dataclass(frozen=True)
-class Estimate:
-    mean: Floats
-    daily: Floats  # the factor of the covariance from day to day
-    doubt: Floats  # the factor of the covariance of the error in `mean`
-
-    def sample(self, count: int, days: float = 1, seed: int = 0) -> Floats:
-        """Shapes that the patient's average over `days` days could be, in mirrored pairs."""
-        pairs = count // 2
-        factor = principal_modes(
-            np.concatenate([self.doubt, self.daily / np.sqrt(days)]), _MOST_SAMPLED_MODES
-        )
-        # Orthogonal weights give the samples the right variance in every direction, with no luck in it.
-        left, _, right = np.linalg.svd(np.random.default_rng(seed).normal(size=(pairs, len(factor))), False)
-        steps = np.sqrt(max(pairs, len(factor))) * left @ right @ factor
-        return self.mean + np.concatenate([steps, -steps])
-
-
-def estimate(method: Method, scans: Floats, population: Population, settings: Settings) -> Estimate:
-    if method == "shrinkage":
-        found = shrinkage(scans[0], population, settings.shrinkage)
-    elif method == "niw":
-        found = normal_inverse_wishart(scans, population, settings.kappa, settings.nu)
-    else:
-        deltas = settings.delta_between_mm2, settings.delta_within_mm2
-        found = Variational.of(scans, population).solve(settings.nu, *deltas).estimate()
-    return replace(found, doubt=found.doubt * settings.widening.get(method, 1))
-
-
-def shrinkage(scan: Floats, population: Population, weight: float) -> Estimate:
-    """(1 − λ)·s + λ·μ0, where λ is `weight`."""
-    mean = (1 - weight) * scan + weight * population.mean
-    return Estimate(
-        mean, population.within, _doubt(lambda rows: weight * rows, 1, population.within, population)
-    )
-
-
-def normal_inverse_wishart(scans: Floats, population: Population, kappa: float, nu: float) -> Estimate:
-    count, m = len(scans), scans.mean(axis=0)
-    mean = (kappa * population.mean + count * m) / (kappa + count)
-    # Ψ′ = ν·R0 + Σ(s − m)(s − m)ᵀ + κJ/(κ + J)·(m − μ0)(m − μ0)ᵀ
-    offset = np.sqrt(kappa * count / (kappa + count)) * (m - population.mean)
-    daily = np.vstack([np.sqrt(nu) * population.within, scans - m, offset]) / np.sqrt(nu + count)
-    return Estimate(
-        mean, daily, _doubt(lambda rows: kappa / (kappa + count) * rows, count, daily, population)
-    )
-
-
-def _doubt(pull: Callable[[Floats], Floats], count: int, daily: Floats, population: Population) -> Floats:
-    """The error of an estimate m − P(m − μ0), where `pull` applies P. For shrinkage, P is λ.
-
-    It is the scans' own noise, (I − P)·R/J·(I − P)ᵀ, and what is borrowed from others, P·Λ·Pᵀ. But the
-    shapes were centred on the planning scan, so the population can't tell where that day's rectum was
-    displaced to: that translation isn't pulled back, and stays in the error whole.
-    """
-    anchored = population.anchor.of if population.anchor else np.zeros_like
-    displaced = anchored(daily)
-    noise = (daily - pull(daily - displaced)) / np.sqrt(count)
-    borrowed = pull(population.between - anchored(population.between))
-    if count == 1:
-        return np.concatenate([noise, borrowed])
-    return np.concatenate([noise, borrowed, pull(principal_modes(displaced)) * np.sqrt(1 - 1 / count)])
+# 1. The population ([1], Methods)
 
 
 @dataclass(frozen=True)
-class Variational:
-    """The variational model, in a basis that spans the modes and the scans, with μ0 as the origin.
+class Population:
+    mean: Floats  # μ0, the population mean shape
+    within: Floats  # the factor of R0, the covariance of a patient's shape from day to day
+    between: Floats  # the factor of Λ, the covariance of patients' true mean shapes
 
-    Across that basis every matrix is a multiple of I and the scans are zero, so μ* has no part there.
+
+def fit_population(patients: Sequence[Floats]) -> Population:
+    """μ0, R0 and Λ, from each training patient's scans."""
+    counts = np.array([len(scans) for scans in patients])
+    means = np.array([scans.mean(axis=0) for scans in patients])
+    mu0 = means.mean(axis=0)
+
+    # R0 = ΣΣ(s − m)(s − m)ᵀ / (scans − patients)
+    residuals = np.concatenate([scans - m for scans, m in zip(patients, means, strict=True)])
+    residuals /= np.sqrt(counts.sum() - len(patients))
+    within = principal_modes(residuals, MAX_MODES)
+
+    # Λ = the covariance of the patients' means − mean(1/J)·R0, without its negative eigenvalues
+    spread = (means - mu0) / np.sqrt(len(patients) - 1)
+    basis = orthonormal(np.concatenate([spread, within]))
+    between = factor_of(covariance_in(basis, spread) - np.mean(1 / counts) * covariance_in(basis, within))
+    return Population(mu0, within, between[:MAX_MODES] @ basis)
+
+
+# 2. Shrinkage, from the planning CT alone [1]
+
+
+def shrinkage(scan: Floats, population: Population, weight: float = SHRINKAGE) -> Floats:
+    """The mean shape (1 − λ)·s + λ·μ0, where λ is `weight`."""
+    return (1 - weight) * scan + weight * population.mean
+
+
+# 3. The normal-inverse-Wishart model, from J scans [2]
+
+
+def normal_inverse_wishart(
+    scans: Floats, population: Population, kappa: float = KAPPA, nu: float = NU
+) -> tuple[Floats, Floats]:
+    """The mean shape, and the factor of its day-to-day covariance Ψ′/(ν + J).
+
+    The mean is (κ·μ0 + J·m)/(κ + J). For J = 1 that is shrinkage, as [2] says of its equation 22.
+    Ψ′ = ν·R0 + Σ(s − m)(s − m)ᵀ + κJ/(κ + J)·(m − μ0)(m − μ0)ᵀ.
     """
+    j, m, mu0 = len(scans), scans.mean(axis=0), population.mean
+    psi = np.vstack(
+        [np.sqrt(nu) * population.within, scans - m, np.sqrt(kappa * j / (kappa + j)) * (m - mu0)]
+    )
+    return (kappa * mu0 + j * m) / (kappa + j), psi / np.sqrt(nu + j)
 
-    population: Population
+
+# 4. The variational model, from J scans [2]
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The matrices are in `basis`, whose rows span the modes and the scans. μ* − μ0 lies wholly in it."""
+
+    mean: Floats  # μ*, as a shape
+    lambda_star: Floats  # Λ*, the covariance of that mean
+    psi_star: Floats  # Ψ*; the day-to-day covariance is Ψ*/(ν + J)
+    gain: Floats  # G, for which μ* = μ0 + G(m − μ0)
     basis: Floats
-    scans: Floats
-    within: Floats  # R0
-    between: Floats  # Λ, without its δ·I
-
-    @classmethod
-    def of(cls, scans: Floats, population: Population) -> "Variational":
-        scans = scans - population.mean
-        basis = orthonormal(population.within, population.between, scans)
-        within, between = population.within @ basis.T, population.between @ basis.T
-        return cls(population, basis, scans @ basis.T, within.T @ within, between.T @ between)
-
-    def solve(
-        self, nu: float, delta_between: float, delta_within: float, settled: float = 1e-9
-    ) -> "Solution":
-        """It stops when a step changes Ψ* by the share `settled`."""
-        count, m, identity = len(self.scans), self.scans.mean(axis=0), np.eye(len(self.basis))
-        prior = self.between + delta_between * identity  # Λ
-        psi = psi_star = nu * self.within + delta_within * identity
-        for _ in range(_MOST_STEPS):
-            # With the gain G = Λ(Λ + Ψ*/(J(ν + J)))⁻¹, the paper's two updates need no other inverse:
-            # Λ* = (Λ⁻¹ + J(ν + J)Ψ*⁻¹)⁻¹ = (I − G)Λ, and μ* = μ0 + G(m − μ0).
-            gain = np.linalg.solve(prior + psi_star / (count * (nu + count)), prior).T
-            lambda_star = prior - gain @ prior
-            mu_star = gain @ m
-            residuals, last = self.scans - mu_star, psi_star
-            psi_star = psi + residuals.T @ residuals + count * lambda_star
-            # μ* follows from Ψ*, and can pause while Ψ* is still on its way.
-            if np.linalg.norm(psi_star - last) <= settled * np.linalg.norm(last):
-                break
-        return Solution(self, nu, gain, mu_star, lambda_star, psi_star)
 
 
-@dataclass(frozen=True)
-class Solution:
-    problem: Variational
-    nu: float
-    gain: Floats
-    mu_star: Floats
-    lambda_star: Floats
-    psi_star: Floats
+def variational(
+    scans: Floats, population: Population, nu: float, deltas: tuple[float, float], settled: float = 1e-9
+) -> Posterior:
+    """Iterate the three updates from Ψ* = Ψ, until a step changes Ψ* by only the share `settled`.
 
-    @property
-    def mean(self) -> Floats:
-        return self.problem.population.mean + self.mu_star @ self.problem.basis
-
-    def estimate(self) -> Estimate:
-        """Its covariance is Ψ*/(ν + J), less the δ·I terms, which would sample as noise on each point."""
-        problem, count = self.problem, len(self.problem.scans)
-        residuals, rest = problem.scans - self.mu_star, np.eye(len(self.gain)) - self.gain
-        scatter = self.nu * problem.within + residuals.T @ residuals
-        doubt = borrowed = rest @ problem.between @ rest.T
-        for _ in range(12):  # each round cuts the error by ν + J
-            daily = (scatter + count * doubt) / (self.nu + count)
-            doubt = self.gain @ daily @ self.gain.T / count + borrowed
-        factor = factor_of(daily) @ problem.basis
-        return Estimate(self.mean, factor, _doubt(self._pull, count, factor, problem.population))
-
-    def _pull(self, rows: Floats) -> Floats:
-        return rows - rows @ self.problem.basis.T @ self.gain.T @ self.problem.basis
+    Λ and Ψ = ν·R0 are of low rank, so each has its own δ·I added, from `deltas`.
+    """
+    basis = orthonormal(np.concatenate([population.within, population.between, scans - population.mean]))
+    s = (scans - population.mean) @ basis.T  # so μ0 is 0 below
+    j, m, identity = len(s), s.mean(axis=0), np.eye(len(basis))
+    lambda_ = covariance_in(basis, population.between) + deltas[0] * identity
+    psi = psi_star = nu * covariance_in(basis, population.within) + deltas[1] * identity
+    for _ in range(_MOST_STEPS):
+        # With G = Λ(Λ + Ψ*/(J(ν + J)))⁻¹, the first two updates need no other inverse.
+        gain = np.linalg.solve(lambda_ + psi_star / (j * (nu + j)), lambda_).T
+        lambda_star = lambda_ - gain @ lambda_  # Λ* = (Λ⁻¹ + J(ν + J)·Ψ*⁻¹)⁻¹
+        mu_star = gain @ m  # μ* = Λ*(Λ⁻¹·μ0 + J(ν + J)·Ψ*⁻¹·m)
+        last = psi_star
+        psi_star = (
+            psi + (s - mu_star).T @ (s - mu_star) + j * lambda_star
+        )  # Ψ* = Ψ + Σ(s − μ*)(s − μ*)ᵀ + JΛ*
+        # μ* can pause while Ψ* is still changing, so it is Ψ* that must settle.
+        if np.linalg.norm(psi_star - last) <= settled * np.linalg.norm(last):
+            break
+    return Posterior(population.mean + mu_star @ basis, lambda_star, psi_star, gain, basis)
 
 
-def delta_candidates(population: Population, nu: float) -> list[tuple[float, float]]:
-    """Pairs of δ for Λ and for Ψ, as shares of their traces, for cross-validation to choose from."""
-    within = total_variance(population.within)
-    between = max(total_variance(population.between), within / 10)
-    return [
-        (a * share * between, share * nu * within) for share in (0.001, 0.01, 0.1, 1) for a in (0.4, 1, 2.5)
-    ]
+# 5. Evaluation against the mean shape of each patient's treatment CTs ([1], Methods)
+
+
+def leave_one_out(patients: list[Floats]) -> Iterator[tuple[Floats, Population]]:
+    """Each patient's scans, with the population that is fitted without them."""
+    for index, scans in enumerate(patients):
+        yield scans, fit_population(patients[:index] + patients[index + 1 :])
+
+
+def dice(voxels: NDArray[np.intp], others: NDArray[np.intp]) -> float:
+    """The Dice similarity index 2|A ∩ B|/(|A| + |B|), of two shapes given as their voxels' numbers."""
+    shared = np.isin(voxels, others, kind="table").sum()
+    return float(2 * shared / max(len(voxels) + len(others), 1))
+
+
+def surface_distances_mm(points: Floats, reference: Floats) -> tuple[float, float]:
+    """The Hausdorff distance and the mean bidirectional local distance, between two surfaces' points.
+
+    At a reference point, the local distance is the greater of two: to the nearest of `points`, and from the
+    farthest of `points` to which it is the nearest. Its maximum is the Hausdorff distance.
+    """
+    local, _ = KDTree(points).query(reference)
+    backward, nearest = KDTree(reference).query(points)
+    np.maximum.at(local, nearest, backward)
+    return float(local.max()), float(local.mean())
+
+
+def dvh_error_points(dvh: Dvh, truth: Dvh, levels_gy: Floats) -> Floats:
+    """A DVH's error at each dose, in percentage points of volume. Its mean over patients is the bias."""
+    return 100 * (dvh.fraction_at(levels_gy) - truth.fraction_at(levels_gy))
+
+
+def eud_gy(dvh: Dvh) -> float:
+    """The equivalent uniform dose (Σ v·Dᵃ)^(1/a). The abstract gives no a: this is QUANTEC's 1/0.09."""
+    return geud(dvh, 1 / RECTUM_LKB.n)
+
+
+def d5_gy(dvh: Dvh) -> float:
+    """D5%, the minimum dose to the hottest 5% of the volume."""
+    return dvh.settled("D5%", lambda whole: float(whole.dose_at(0.05)))
+
+
+# The algebra of factors, which is no part of the papers
+
+
+def covariance_in(basis: Floats, factor: Floats) -> Floats:
+    """The covariance FᵀF as a small matrix, in the coordinates of an orthonormal basis."""
+    projected = factor @ basis.T
+    return projected.T @ projected
+
+
+def factor_of(symmetric: Floats) -> Floats:
+    """The factor of a small matrix without its negative eigenvalues, the largest mode first."""
+    values, vectors = np.linalg.eigh(symmetric)
+    keep = values > 1e-10 * np.abs(values).max(initial=0)
+    return (vectors[:, keep] * np.sqrt(values[keep])).T[::-1]
+
+
+def principal_modes(factor: Floats, most: int | None = None) -> Floats:
+    """The same covariance as orthogonal modes, the largest first, through the smaller Gram matrix."""
+    if len(factor) > factor.shape[1]:
+        return factor_of(factor.T @ factor)[:most]
+    return _unit(factor_of(factor @ factor.T)[:most]) @ factor
+
+
+def orthonormal(rows: Floats, most: int | None = None) -> Floats:
+    """Orthonormal rows that span the rows given, or their `most` leading directions."""
+    return _unit(principal_modes(rows, most))
+
+
+def _unit(rows: Floats) -> Floats:
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)

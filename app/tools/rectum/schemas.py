@@ -7,17 +7,17 @@ from pydantic import Field, model_validator
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.contract.mapping import CaseInputs, StructureNeed
+from app.toolkit.contract.regimen import EffectiveDoseInputs
 from app.toolkit.contract.results import Interval, Result
 from app.toolkit.models.arrays import Array
 from app.toolkit.models.trainer import Row
+from app.tools.rectum.paper import KAPPA, MAX_MODES, NU, SHRINKAGE
 
 RINGS = 48
 POINTS = 36
 UPRIGHT_RINGS = 32  # these stand at fixed fractions of the height, even where the rectum turns above them
-MAX_MODES = 60
 MAX_SCANS = 100
 MIN_PATIENTS = 4
-PAPER_SHRINKAGE = 0.2
 BAND = 0.9
 MEAN_NAME = "zRectum_Mean"
 
@@ -34,10 +34,13 @@ ALIGNMENT_NAMES: dict[Alignment, str] = {
     "registration": "DICOM rigid registration",
     "prostate_centroid": "Prostate's centroid",
 }
-# The codes of the warnings that reading a cohort's patient can give.
+# The notices that a training report counts, by code.
 REMARKS = {
     "no_rectum": "With a structure set that has no rectum, left out",
     "copied_scan": "With a copied rectum, counted once",
+    "same_scan": "With two structure sets of one scan, counted once",
+    "other_course": "With a scan from months before or after the planning scan",
+    "interpolated_slices": "With undrawn slices that were interpolated",
     "planned_elsewhere": "Planned on another scan than the one taken as the planning scan",
     "undated_scans": "With dates that don't show the earliest scan",
     "turns_back": "With a rectum that turns back",
@@ -45,21 +48,20 @@ REMARKS = {
     "holes_filled": "With holes that were filled",
     "poor_fit": "With a contour that is followed only roughly",
     "propagated": "With a repeat rectum that may be a copy of the planning one",
-    "other_length": "With a scan much longer or shorter than the planning scan",
+    "other_length": "With a scan much longer or shorter than the planning scan, left out",
     "same_day": "With two structure sets that may be of one scan",
     "dose_unusable": "With a dose that couldn't be used",
 }
 
-RECTUM = StructureNeed("rectum", "Rectum", "Rectum")
-PROSTATE = StructureNeed("prostate", "Prostate, to align scans on", None, without="Found by name if needed")
+NEEDS = (
+    StructureNeed("rectum", "Rectum", "Rectum"),
+    StructureNeed("prostate", "Prostate, to align scans on", None, without="Found by name if needed"),
+)
 
 
 class ScanInputs(CaseInputs):
     structure_set: str | None = entry(
-        "Planning scan",
-        None,
-        hint="Its structure set's label or UID. The default is the earliest.",
-        max_length=200,
+        "Planning scan", None, hint="Its label or UID. The default is the plan's own.", max_length=200
     )
     rectum: str | None = entry("Rectum", None, max_length=200)
     prostate: str | None = entry("Prostate", None, max_length=200)
@@ -71,9 +73,14 @@ class ScanInputs(CaseInputs):
             "prostate": "On the prostate",
         },
     )
+    every_set: bool = entry(
+        "Count every structure set as a scan",
+        False,
+        hint="For rectums that were copied onto the planning CT.",
+    )
 
 
-class EstimateInputs(ScanInputs):
+class EstimateInputs(EffectiveDoseInputs, ScanInputs):
     method: Literal["auto", "shrinkage", "niw", "variational"] = entry(
         "Method",
         "auto",
@@ -105,8 +112,8 @@ class TrainingOptions(Inputs):
         ge=0,
         le=1,
     )
-    kappa: float = entry("κ", 0.25, hint="The population mean's weight, in scans.", gt=0, le=100)
-    nu: float = entry("ν", 6, hint="The population covariance's weight, in scans.", ge=2, le=1000)
+    kappa: float = entry("κ", KAPPA, hint="The population mean's weight, in scans.", gt=0, le=100)
+    nu: float = entry("ν", NU, hint="The population covariance's weight, in scans.", ge=2, le=1000)
 
 
 class DoseBlock(Frozen):
@@ -135,9 +142,9 @@ class ShapeRow(Row):
 
 
 class Settings(Frozen):
-    shrinkage: float = Field(PAPER_SHRINKAGE, ge=0, le=1)
-    kappa: float = Field(0.25, gt=0, le=100)
-    nu: float = Field(6, ge=2, le=1000)
+    shrinkage: float = Field(SHRINKAGE, ge=0, le=1)
+    kappa: float = Field(KAPPA, gt=0, le=100)
+    nu: float = Field(NU, ge=2, le=1000)
     delta_between_mm2: float = Field(1, gt=0)
     delta_within_mm2: float = Field(1, gt=0)
     # What the mean's standard error is multiplied by, to match the errors in cross-validation.
@@ -146,7 +153,7 @@ class Settings(Frozen):
 
 
 class Distances(Frozen):
-    """Over corresponding points."""
+    """The distance between two shapes, over their corresponding points."""
 
     rms_mm: float = Field(gt=0, le=500)
     median_mm: float = Field(gt=0, le=500)
@@ -186,7 +193,7 @@ class ScanUsed(Frozen):
 
 
 class DoseFigure(Frozen):
-    """A figure is None where it is withheld, and a warning says why."""
+    """A dose figure for the planning and the estimated shape. A warning says why either is None."""
 
     planned: float | None
     estimated: Interval | None

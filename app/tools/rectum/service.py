@@ -1,31 +1,30 @@
 """The estimate for one patient: what the page, the API and the command all call."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
-from app.dosimetry.dvh import compute_dvh
+from app.dosimetry.radiobiology import declared
 from app.errors import ConflictError, InputError
-from app.notices import Notice
+from app.formats.cases.case import Case
+from app.notices import Notice, report
 from app.toolkit.contract.analysis import Answer, Context
+from app.toolkit.contract.regimen import Regimen, plan_regimen, settle_regimen
 from app.tools.rectum.display.export import export
 from app.tools.rectum.display.result import present
 from app.tools.rectum.follow_up import finding
 from app.tools.rectum.method import applicability
-from app.tools.rectum.method.coverage import voxels_of
-from app.tools.rectum.method.dose import VoxelDoses, dose_figures, dvh_band, interval
-from app.tools.rectum.method.forecast import Forecast, Treatment, forecast
-from app.tools.rectum.method.prior import prior_for
+from app.tools.rectum.method.dose import dose_figures, interval
+from app.tools.rectum.method.estimation import estimate, population_of, prior_for
+from app.tools.rectum.method.forecast import Treatment, forecast
 from app.tools.rectum.method.scans import Scan, read_series
 from app.tools.rectum.method.surface import as_shape, rms_mm, volume_cc
-from app.tools.rectum.model import population_of
-from app.tools.rectum.paper import estimate
-from app.tools.rectum.schemas import EstimateInputs, EstimateResult, Method, ScanUsed, Settings
+from app.tools.rectum.schemas import EstimateInputs, EstimateResult, Method, ScanUsed
 
-if TYPE_CHECKING:
-    from app.formats.cases.case import Case
+# A plan's own dose peaks within these multiples of its highest prescription.
+_LEAST_PEAK, _MOST_PEAK = 0.9, 1.6
 
 
 def run(inputs: EstimateInputs, context: Context) -> Answer:
+    """Estimate the patient's mean rectum, its coverage volume and its dose."""
     case, model = context.case, context.model
     assert case is not None, "the analysis needs a case"
     if model is None:
@@ -35,14 +34,16 @@ def run(inputs: EstimateInputs, context: Context) -> Answer:
         )
     population, settings = population_of(model.parameters), model.parameters.settings
     left_out = [case.structure_set(choice) for choice in inputs.leave_out]
-    if case.structure_set(inputs.structure_set) in left_out:
+    planning = case.structure_set(inputs.structure_set)
+    if planning in left_out:
         cause = "The planning scan can't be left out."
         raise InputError(cause, "Choose another planning scan first.", field="leave_out")
-    repeats = [each for each in case.structure_sets if each not in left_out]
-    series = read_series(case, inputs, context.aliases, () if inputs.method == "shrinkage" else repeats)
+    if inputs.method == "shrinkage":
+        left_out = [each for each in case.structure_sets if each is not planning]
+    series = read_series(case, inputs, context.aliases, left_out)
     vectors = series.vectors()
     prior = prior_for(vectors[0], population)
-    notices = [*applicability.check(series, model, prior), *series.notices]
+    doubts = tuple(applicability.check(series, model, prior))
     by_default: Method = settings.several_scans if len(vectors) > 1 else "shrinkage"
     method: Method = by_default if inputs.method == "auto" else inputs.method
 
@@ -51,16 +52,16 @@ def run(inputs: EstimateInputs, context: Context) -> Answer:
             "Either this rectum or the population's mean turns back at the top, and the other doesn't. "
             "Beyond that turn the estimate keeps the patient's own shape."
         )
-        notices.append(Notice(code="own_shape_kept", message=message, severity="note"))
-    treatment = _treatment(case, inputs, notices)
+        report(Notice(code="own_shape_kept", message=message, severity="note"))
+    treatment = _treatment(case, inputs)
     worked = forecast(series, estimate(method, vectors, prior, settings), treatment, inputs.coverage_pct)
     if worked.coverage_volume.is_empty:
         message = f"No place is covered on {inputs.coverage_pct}% of days, so the coverage volume is empty."
-        notices.append(Notice(code="empty_coverage", message=message))
-    dose = _dose(worked, notices)
+        report(Notice(code="empty_coverage", message=message))
+    weights = {"shrinkage": settings.shrinkage, "niw": settings.kappa / (settings.kappa + len(vectors))}
     result = EstimateResult(
         method=method,
-        population_weight=_population_weight(method, len(vectors), settings),
+        population_weight=weights.get(method),
         scans=tuple(map(_described, series.scans)),
         planning_cc=series.planning.rectum.volume_cc,
         mean_cc=interval(worked.mean.volume_cc, [volume_cc(as_shape(each)) for each in worked.courses]),
@@ -69,8 +70,8 @@ def run(inputs: EstimateInputs, context: Context) -> Answer:
         coverage_structure=worked.coverage_volume.name,
         coverage_cc=worked.coverage_volume.volume_cc,
         fractions=treatment.fractions,
-        warnings=tuple(notices),
-        **dose,
+        warnings=doubts,
+        **dose_figures(worked),
     )
     return Answer(
         result,
@@ -78,10 +79,6 @@ def run(inputs: EstimateInputs, context: Context) -> Answer:
         files=partial(export, case, worked, model),
         finding=partial(finding, case, worked, prior, settings) if len(vectors) > 1 else None,
     )
-
-
-def _population_weight(method: Method, scans: int, settings: Settings) -> float | None:
-    return {"shrinkage": settings.shrinkage, "niw": settings.kappa / (settings.kappa + scans)}.get(method)
 
 
 def _described(scan: Scan) -> ScanUsed:
@@ -95,44 +92,32 @@ def _described(scan: Scan) -> ScanUsed:
     )
 
 
-def _treatment(case: "Case", inputs: EstimateInputs, notices: list[Notice]) -> Treatment:
-    planning = case.structure_set(inputs.structure_set)
-    chosen = case.plan_dose(planning, inputs.plan)
-    # Without a dose, which of several plans is meant changes nothing worth a question.
-    plan = chosen.plan if chosen else None
-    if plan and plan.is_brachy:
-        message = "The plan is brachytherapy, whose sources move with the tissue, so no dose is estimated."
-        notices.append(Notice(code="brachytherapy", message=message))
-        return Treatment(None, None, None)
-    planned = plan.fractions if plan else None
-    if inputs.fractions and planned and inputs.fractions != planned:
-        message = f"The plan has {planned} fractions, and NTCP uses the {inputs.fractions} that were entered."
-        notices.append(Notice(code="other_fractions", message=message))
+def _treatment(case: Case, inputs: EstimateInputs) -> Treatment:
+    """The planning scan's dose, with the regimen of that dose's own plan."""
+    chosen = case.plan_dose(case.structure_set(inputs.structure_set), inputs.plan)
     if chosen is None:
         message = "There is no dose (RTDOSE) for the planning scan, so only the shape is estimated."
-        notices.append(Notice(code="no_dose", message=message, severity="note"))
-    elif not (inputs.fractions or planned):
-        message = "NTCP needs the number of fractions, which no plan states. Enter it, or add the RTPLAN."
-        notices.append(Notice(code="no_fractions", message=message, severity="note"))
-    dose = None
+        report(Notice(code="no_dose", message=message, severity="note"))
+        return Treatment(fractions=inputs.fractions)
+    plan, planned = chosen.plan, plan_regimen(chosen.plan, highest_level=True)
+    if planned.brachytherapy:
+        message = "The plan is brachytherapy, whose sources move with the tissue, so no dose is estimated."
+        report(Notice(code="brachytherapy", message=message))
+        return Treatment()
     try:
-        dose = chosen.grid() if chosen else None
+        dose = declared(chosen.grid(), inputs.rbe_weighted)
     except InputError as error:
-        notices.append(Notice(code="dose_unusable", message=f"Only the shape is estimated. {error}"))
-    return Treatment(dose, plan.prescription_gy if plan else None, inputs.fractions or planned)
-
-
-def _dose(worked: Forecast, notices: list[Notice]) -> dict[str, Any]:
-    dose, lattice = worked.treatment.dose, worked.coverage.lattice
-    if dose is None:
-        return {}
-    planned, estimated = compute_dvh(worked.series.planning.rectum, dose), compute_dvh(worked.mean, dose)
-    courses = voxels_of(lattice, worked.courses)
-    doses = VoxelDoses(dose, lattice, [*courses, *worked.days])
-    sampled = [doses.dvh(voxels) for voxels in courses]
-    figures, withheld = dose_figures(planned, estimated, sampled, worked.treatment.fractions)
-    notices += withheld
-    if (covered := min(planned.covered_fraction, estimated.covered_fraction)) < 0.995:
-        message = f"The dose grid covers only {covered:.0%} of the rectum. The curves count only that part."
-        notices.append(Notice(code="partly_covered", message=message))
-    return {**figures, "dvh": dvh_band(planned, estimated, doses, courses, worked.days) if covered else None}
+        report(Notice(code="dose_unusable", message=f"Only the shape is estimated. {error}"))
+        return Treatment(fractions=inputs.fractions or planned.fractions)
+    if planned.prescription_gy and not _LEAST_PEAK < dose.max_gy / planned.prescription_gy < _MOST_PEAK:
+        message = (
+            f"The plan is {planned}, but the dose peaks at {dose.max_gy:.1f} Gy, so the plan's fractions are "
+            "not used. Check that the RTDOSE is this plan's, and of the whole course."
+        )
+        report(Notice(code="dose_unlike_plan", message=message))
+        plan, planned = None, Regimen()
+    regimen = settle_regimen(plan, Regimen(planned.prescription_gy, inputs.fractions), highest_level=True)
+    if not regimen.fractions:
+        message = "NTCP needs the number of fractions. Enter it, or add the dose's RTPLAN."
+        report(Notice(code="no_fractions", message=message, severity="note"))
+    return Treatment(dose, regimen.prescription_gy, regimen.fractions)

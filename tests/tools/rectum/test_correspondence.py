@@ -9,9 +9,9 @@ from app.dosimetry.geometry.structure import Structure
 from app.errors import InputError
 from app.formats.cases.intake import find_cases
 from app.tools.rectum.method.correspondence import to_tube
-from app.tools.rectum.method.prior import comparable_mean
-from app.tools.rectum.method.similarity import Reference
-from app.tools.rectum.method.surface import Lattice, to_contours, volume_cc
+from app.tools.rectum.method.estimation import comparable_mean
+from app.tools.rectum.method.route import filled
+from app.tools.rectum.method.surface import Lattice, similarity, to_contours, volume_cc
 from app.tools.rectum.schemas import POINTS, RINGS
 from app.tools.rectum.simulated_anatomy import Anatomy
 
@@ -130,7 +130,7 @@ def test_points_do_not_depend_on_how_the_contours_were_written(start, reverse, o
 
 def test_a_wall_is_filled_and_says_so(cylinder):
     tube = to_tube(difference(cylinder(15), cylinder(12)))
-    assert tube.filled_cc == pytest.approx(np.pi * 12**2 * 93 / 1000, rel=1e-3)
+    assert filled(wall).volume_cc == pytest.approx(np.pi * 15**2 * 93 / 1000, rel=1e-3)
 
 
 def test_contours_that_are_no_rectum_are_refused(cylinder):
@@ -146,11 +146,11 @@ def test_contours_that_are_no_rectum_are_refused(cylinder):
 
 def test_similarity_of_nested_cylinders(cylinder):
     inner, outer = (to_tube(cylinder(radius_mm)).shape for radius_mm in (15, 20))
-    found = Reference(inner).compare(outer)
-    assert found.dice == pytest.approx(2 * 15**2 / (15**2 + 20**2), abs=0.01)
-    assert found.hausdorff_mm == pytest.approx(5, abs=0.05)
-    assert 4 < found.local_distance_mm < 5  # 5 mm on the wall, and less on the shared ends
-    assert Reference(inner).compare(inner).hausdorff_mm == 0
+    found = similarity(outer, inner)
+    assert found["dice"] == pytest.approx(2 * 15**2 / (15**2 + 20**2), abs=0.01)
+    assert found["hausdorff_mm"] == pytest.approx(5, abs=0.05)
+    assert 4 < found["local_distance_mm"] < 5  # 5 mm on the wall, and less on the shared ends
+    assert similarity(inner, inner)["hausdorff_mm"] == 0
 
 
 def test_a_hook_is_not_blended_with_a_mean_that_has_none(cylinder):

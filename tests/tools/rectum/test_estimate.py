@@ -10,11 +10,10 @@ from app.formats.dicom.writing import dose_file, plan_file, structure_set_file
 from app.formats.patient import Patient
 from app.toolkit.contract.inputs import validate
 from app.tools.rectum.method.correspondence import to_tube
-from app.tools.rectum.method.population import Population
-from app.tools.rectum.model import CHECK_INPUTS, parameters_of
+from app.tools.rectum.model import CHECK_INPUTS, KIND, parameters_of
+from app.tools.rectum.paper import Population
 from app.tools.rectum.schemas import POINTS, RINGS, Distances, Settings, ShapeRow
 from app.tools.rectum.simulate import patient_files, registration_file
-from app.tools.rectum.tool import KIND
 from tests.support.shapes import translated
 
 PATIENT = Patient("P1", "Simulated, Cylinder")
@@ -89,8 +88,8 @@ def test_figures_that_can_not_be_known_are_withheld(answer, cylinder):
     cut_off = answer(sloping_dose(scan(cylinder()), top_mm=60))
     assert cut_off.result.eud_gy.estimated is None and cut_off.result.eud_gy.planned is None
     assert {"dose_withheld", "partly_covered"} <= codes(cut_off)
-    assert cut_off.result.dvh.high_pct[0] == pytest.approx(100 * 62.5 / 93, abs=2)
-    assert cut_off.present().numbers[1].value == "Withheld"
+    assert cut_off.result.dvh is None
+    assert cut_off.present().numbers[1].value == "Not evaluable"
 
     blank = dose_file(PATIENT, DoseGrid.regular(np.zeros((9, 9, 9)), (-40, -40, 0), 12), FRAME)
     shape_only = answer(scan(cylinder()) | {"RD.dcm": blank})
@@ -159,7 +158,7 @@ def test_scans_that_can_not_be_aligned_are_refused(answer, cylinder):
 
 
 def test_a_fault_in_a_repeat_scan_names_its_file(answer, cylinder):
-    with pytest.raises(InputError, match=r"RS2.dcm: Repeat scan “Day 2”: The rectum has a gap"):
+    with pytest.raises(InputError, match=r"RS2.dcm: Repeat scan “Day 2”: “Rectum” has no contour"):
         answer(scan(cylinder()) | scan(cylinder(planes_mm=[*range(0, 40, 3), *range(60, 90, 3)]), day=2))
 
 
@@ -183,14 +182,14 @@ def test_the_earliest_scan_is_the_planning_scan_unless_another_is_named(answer, 
     assert [each.label for each in answer(files).result.scans] == ["Day 2", "Day 9"]
     assert [each.label for each in answer(files, structure_set="Day 9").result.scans] == ["Day 9", "Day 2"]
     same_day = scan(cylinder()) | {"other.dcm": scan(cylinder(17))["RS1.dcm"]}
-    found = answer(same_day)
-    assert {"undated_scans", "same_day"} <= codes(found)
+    found = answer(same_day, every_set=True)
+    assert "same_day" in codes(found)
     assert {each.label for each in found.result.scans} == {"Day 1 (RS1.dcm)", "Day 1 (other.dcm)"}
 
 
 def test_of_one_days_scans_the_one_that_the_plan_names_is_the_planning_scan(answer, cylinder):
     earlier_label = structure_set_file(PATIENT, [cylinder(17)], FRAME, label="CBCT", date="2025-01-01")
-    found = answer(sloping_dose(scan(cylinder())) | {"CBCT.dcm": earlier_label})
+    found = answer(sloping_dose(scan(cylinder())) | {"CBCT.dcm": earlier_label}, every_set=True)
     assert [each.label for each in found.result.scans] == ["Day 1", "CBCT"]
 
 
@@ -201,7 +200,7 @@ def test_shapes_outside_the_population(answer, cylinder):
     assert thin.present().tone == "caution" and thin.present().headline.startswith("By extrapolation")
     with pytest.raises(InputError, match="far outside the model's population"):
         answer(scan(cylinder(50)))
-    with pytest.raises(InputError, match=r"far outside.*its volume is 7 cc"):
+    with pytest.raises(InputError, match=r"far outside.*Its volume is 7.30 cc"):
         answer(scan(cylinder(5)))
     assert "unlike_planning_scan" in codes(answer(scan(cylinder()) | scan(cylinder(30), day=2)))
     with pytest.raises(InputError, match=r"RS2.dcm: .*far outside the model's population"):

@@ -1,15 +1,13 @@
 """The statistics on plain vectors, against theory and against the equations written out in full."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.linalg import inv
 
-from app.tools.rectum.method.population import Anchor, Population, fit_population
-from app.tools.rectum.paper import Variational, estimate, normal_inverse_wishart, shrinkage
+from app.tools.rectum.method.estimation import Anchor, estimate
+from app.tools.rectum.paper import Population, fit_population, normal_inverse_wishart, shrinkage, variational
 from app.tools.rectum.schemas import Settings, TrainingOptions
 from app.tools.rectum.training.tuning import tune
 
@@ -31,7 +29,7 @@ def test_four_times_the_variance_between_patients_gives_the_papers_lambda():
     random = np.random.default_rng(0)
     patients = [2 * random.normal(size=30) + random.normal(size=(10, 30)) for _ in range(80)]
     population = fit_population(patients)
-    tuning = tune(patients, population, TrainingOptions(), lambda *_: None)
+    tuning = tune(patients, population, None, TrainingOptions(), lambda *_: None)
     assert tuning.settings.shrinkage == pytest.approx(0.2, abs=0.02)
     assert np.trace(dense(population.between)) / np.trace(dense(population.within)) == pytest.approx(
         4, rel=0.1
@@ -40,7 +38,7 @@ def test_four_times_the_variance_between_patients_gives_the_papers_lambda():
     truth = 2 * random.normal(size=(1000, 30))
     planning = truth + random.normal(size=truth.shape)
     found = np.array(
-        [estimate("shrinkage", scan[None], population, tuning.settings).mean for scan in planning]
+        [estimate("shrinkage", scan[None], population, tuning.settings, None).mean for scan in planning]
     )
     assert np.linalg.norm(found - truth) / np.linalg.norm(planning - truth) == pytest.approx(
         0.8**0.5, abs=0.01
@@ -53,14 +51,14 @@ def test_four_times_the_variance_between_patients_gives_the_papers_lambda():
 def test_a_patient_has_no_part_in_the_model_that_judges_them():
     random = np.random.default_rng(1)
     patients = [2 * random.normal(size=40) + random.normal(size=(4, 40)) for _ in range(6)]
-    tuning = tune(patients, fit_population(patients), TrainingOptions(), lambda *_: None)
+    tuning = tune(patients, fit_population(patients), None, TrainingOptions(), lambda *_: None)
     fold, others = tuning.folds[0].population, fit_population(patients[1:])
     assert fit_population(patients).mean + fold.mean @ tuning.basis == pytest.approx(others.mean)
     assert dense(fold.between @ tuning.basis) == pytest.approx(dense(others.between), abs=1e-8)
     # The λ that judges a patient is the one that a cohort without them would choose.
     for index in (0, 4):
         rest = patients[:index] + patients[index + 1 :]
-        without = tune(rest, fit_population(rest), TrainingOptions(), lambda *_: None)
+        without = tune(rest, fit_population(rest), None, TrainingOptions(), lambda *_: None)
         assert tuning.fold_settings[index].shrinkage == without.settings.shrinkage
 
 
@@ -80,8 +78,8 @@ def test_the_population_equals_its_dense_equations(seed, size):
 @given(seeds)
 def test_one_scan_under_normal_inverse_wishart_is_shrinkage(seed):
     scans, population = small_case(seed, 1)
-    found = normal_inverse_wishart(scans, population, KAPPA, NU).mean
-    assert found == pytest.approx(shrinkage(scans[0], population, 0.2).mean)
+    found = normal_inverse_wishart(scans, population, KAPPA, NU)[0]
+    assert found == pytest.approx(shrinkage(scans[0], population, 0.2))
     assert found == pytest.approx(0.8 * scans[0] + 0.2 * population.mean)
 
 
@@ -91,9 +89,9 @@ def test_normal_inverse_wishart_equals_its_dense_equations(seed, count):
     m, mu0 = scans.mean(axis=0), population.mean
     psi = NU * dense(population.within) + sum(np.outer(s - m, s - m) for s in scans)
     psi += KAPPA * count / (KAPPA + count) * np.outer(m - mu0, m - mu0)
-    found = normal_inverse_wishart(scans, population, KAPPA, NU)
-    assert np.allclose(found.mean, (KAPPA * mu0 + count * m) / (KAPPA + count))
-    assert np.allclose(dense(found.daily), psi / (NU + count))
+    mean, daily = normal_inverse_wishart(scans, population, KAPPA, NU)
+    assert np.allclose(mean, (KAPPA * mu0 + count * m) / (KAPPA + count))
+    assert np.allclose(dense(daily), psi / (NU + count))
 
 
 def dense_variational(scans, population, delta_between, delta_within):
@@ -113,8 +111,8 @@ def dense_variational(scans, population, delta_between, delta_within):
 def test_the_variational_model_equals_its_dense_equations(seed, count, delta_between, delta_within):
     scans, population = small_case(seed, count)
     mu_star, lambda_star, psi_star = dense_variational(scans, population, delta_between, delta_within)
-    problem = Variational.of(scans, population)
-    found, basis = problem.solve(NU, delta_between, delta_within), problem.basis
+    found = variational(scans, population, NU, (delta_between, delta_within))
+    basis = found.basis
     assert len(basis) == 7 + count < scans.shape[1]
     assert np.allclose(found.mean, mu_star, atol=1e-3)
     assert np.allclose(found.lambda_star, basis @ lambda_star @ basis.T, atol=1e-3)
@@ -124,7 +122,9 @@ def test_the_variational_model_equals_its_dense_equations(seed, count, delta_bet
 def test_the_variational_covariances_are_the_papers_without_delta():
     scans, population = small_case(0, 3, size=3)
     _, lambda_star, psi_star = dense_variational(scans, population, 0, 0)
-    found = Variational.of(scans, population).solve(NU, 1e-9, 1e-9).estimate()
+    found = estimate(
+        "variational", scans, population, Settings(delta_between_mm2=1e-9, delta_within_mm2=1e-9), None
+    )
     assert np.allclose(dense(found.daily), psi_star / (NU + 3), atol=1e-4)
     assert np.allclose(dense(found.doubt), lambda_star, atol=1e-4)
 
@@ -139,10 +139,12 @@ def test_the_stated_error_is_the_real_one_after_centring_on_the_planning_scan(me
         days = truth + random.normal(size=(scans, size)) + 2 * random.normal(size=(scans, 1))
         return truth - days[0].mean(), days - days[0].mean()
 
-    population = replace(fit_population([patient(10)[1] for _ in range(300)]), anchor=anchor)
+    population = fit_population([patient(10)[1] for _ in range(300)])
     errors, stated = [], []
     for truth, scans in (patient(count) for _ in range(600)):
-        found = estimate(method, scans, population, Settings(delta_between_mm2=0.1, delta_within_mm2=0.1))
+        found = estimate(
+            method, scans, population, Settings(delta_between_mm2=0.1, delta_within_mm2=0.1), anchor
+        )
         errors.append(np.sum((found.mean - truth) ** 2))
         stated.append(np.sum(found.doubt**2))
     assert np.mean(errors) == pytest.approx(np.mean(stated), rel=0.15)

@@ -8,12 +8,12 @@ from app.toolkit.models.arrays import Array
 from app.toolkit.models.model_file import load_model
 from app.toolkit.models.training import train
 from app.tools.rectum.method.correspondence import to_tube
-from app.tools.rectum.model import population_of
-from app.tools.rectum.paper import estimate
+from app.tools.rectum.method.estimation import estimate, population_of
+from app.tools.rectum.model import KIND
 from app.tools.rectum.schemas import RINGS, ScanInputs, TrainingOptions
 from app.tools.rectum.simulate import patient_files
 from app.tools.rectum.simulated_anatomy import Anatomy
-from app.tools.rectum.tool import KIND, TOOL
+from app.tools.rectum.tool import TOOL
 from app.tools.rectum.training.evaluation import coverage_tally
 from app.tools.rectum.training.rows import extract, vectors_of
 

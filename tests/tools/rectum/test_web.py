@@ -61,7 +61,7 @@ def test_records_not_marked_as_simulated_are_collected_and_train(api, clinic, cy
     for number in (1, 2, 3, 4, 4):
         patient, files = Patient(f"P{number}", f"Simulated, Cylinder {number}"), []
         for day in (1, 2):
-            rectum, date = cylinder(14 + number + day * number / 4), f"2025-01-0{day}"
+            rectum, date = cylinder(14 + number + day * number / 2), f"2025-01-0{day}"
             data = structure_set_file(patient, [rectum], f"1.2.{number}", date=date, seed=number)
             files.append(("files", (f"RS{day}.dcm", data)))
         case_id = client.post("/api/v1/cases", files=files).json()["cases"][0]["id"]

@@ -6,8 +6,9 @@ from app.toolkit.display.drawings import Drawing
 from app.toolkit.display.presentation import Facts, Section, Text
 from app.toolkit.display.slices import Layer, slice_drawing
 from app.toolkit.models.model_file import ModelFile
-from app.tools.rectum.method.surface import Floats, as_shape, length_mm, volume_cc
-from app.tools.rectum.model import population_of, spread_mm
+from app.tools.rectum.method.estimation import population_of
+from app.tools.rectum.method.surface import as_shape, length_mm, spread_mm, volume_cc
+from app.tools.rectum.paper import Floats
 from app.tools.rectum.schemas import METHOD_NAMES, POINTS, RINGS, Method, ShapeParameters
 
 EQUATIONS: dict[Method, tuple[str, ...]] = {
@@ -34,45 +35,35 @@ LIMITS = (
 def describe(model: ModelFile[ShapeParameters]) -> list[Section]:
     population, settings = population_of(model.parameters), model.parameters.settings
     mean = as_shape(population.mean)
-    facts = (
-        ("Mean shape, μ0", f"{volume_cc(mean):.0f} cc, {length_mm(mean):.0f} mm long"),
-        (
-            "From day to day, R0",
-            f"{spread_mm(population.within):.1f} mm RMS, in {len(population.within)} modes",
-        ),
-        (
-            "Between patients, Λ",
-            f"{spread_mm(population.between):.1f} mm RMS, in {len(population.between)} modes",
-        ),
-        ("Shrinkage, λ", f"{settings.shrinkage:g}: the population's share in an estimate from one scan"),
-        ("κ", f"{settings.kappa:g}: the population's mean counts as this many scans"),
-        ("ν", f"{settings.nu:g}: the population's daily motion counts as this many scans"),
-        (
-            "δ of Λ and of Ψ",
-            f"{settings.delta_between_mm2:.0f} and {settings.delta_within_mm2:.0f} mm²: "
-            "the variational model's allowance for changes that the cohort didn't show",
-        ),
-        ("Method for several scans", METHOD_NAMES[settings.several_scans]),
-        ("Surface points", f"{RINGS} rings of {POINTS}"),
-    )
+    within, between = population.within, population.between
+    facts = {
+        "Mean shape, μ0": f"{volume_cc(mean):.0f} cc, {length_mm(mean):.0f} mm long",
+        "From day to day, R0": f"{spread_mm(within):.1f} mm RMS, in {len(within)} modes",
+        "Between patients, Λ": f"{spread_mm(between):.1f} mm RMS, in {len(between)} modes",
+        "Shrinkage, λ": f"{settings.shrinkage:g}: the population's share in an estimate from one scan",
+        "κ": f"{settings.kappa:g}: the population's mean counts as this many scans",
+        "ν": f"{settings.nu:g}: the population's daily motion counts as this many scans",
+        "δ of Λ and of Ψ": f"{settings.delta_between_mm2:.0f} and {settings.delta_within_mm2:.0f} mm²: "
+        "the variational model's allowance for changes that the cohort didn't show",
+        "Method for several scans": METHOD_NAMES[settings.several_scans],
+        "Surface points": f"{RINGS} rings of {POINTS}",
+    }
     pictures = [
         _mode_picture(f"Largest variation {title}", mean, as_shape(modes[0]))
-        for title, modes in (("from day to day", population.within), ("between patients", population.between))
+        for title, modes in (("from day to day", within), ("between patients", between))
         if len(modes)
     ]
     equations = [
         Text(title=METHOD_NAMES[key], paragraphs=lines, verbatim=True) for key, lines in EQUATIONS.items()
     ]
-    symbols = Text(
-        paragraphs=(
-            "s is a scan's surface points, and m the mean of the patient's J scans. Ψ is ν·R0. "
-            "A star marks a value that has been updated with the patient's scans.",
-        )
+    symbols = (
+        "s is a scan's surface points, and m the mean of the patient's J scans. Ψ is ν·R0. "
+        "A star marks a value that has been updated with the patient's scans."
     )
     own = "The papers match points by deformable registration. This model's rings are Foredose's own design."
     return [
-        Section(title="The population", blocks=(Facts(items=facts), *pictures)),
-        Section(title="Equations", blocks=(symbols, *equations)),
+        Section(title="The population", blocks=(Facts(items=tuple(facts.items())), *pictures)),
+        Section(title="Equations", blocks=(Text(paragraphs=(symbols,)), *equations)),
         Section(title="Limits", blocks=(Text(paragraphs=(*LIMITS, own)),)),
     ]
 

@@ -1,19 +1,17 @@
 """The estimate as a new structure set. It holds no clinical contour, so importing it replaces none."""
 
 import hashlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from app.errors import InputError
+from app.formats.cases.case import Case
+from app.formats.dicom.writing import structure_set_file
 from app.toolkit.models.model_file import ModelFile
 from app.tools.rectum.method.forecast import Forecast
 
-if TYPE_CHECKING:
-    from app.formats.cases.case import Case
 
-
-def export(case: "Case", worked: Forecast, model: ModelFile[Any]) -> dict[str, bytes]:
-    from app.formats.dicom.writing import structure_set_file
-
+def export(case: Case, worked: Forecast, model: ModelFile[Any]) -> dict[str, bytes]:
+    """The RTSTRUCT of the mean shape and the coverage volume, by its file name."""
     planning = worked.series.planning.structure_set
     if not planning.frame_of_reference:
         raise InputError(

@@ -1,6 +1,7 @@
 """The estimate on axial and sagittal views, its coverage map, and its DVH."""
 
 import numpy as np
+import shapely
 
 from app.dosimetry.geometry.sections import VIEW_AXES, isodose_levels, section
 from app.dosimetry.geometry.structure import Structure
@@ -8,7 +9,8 @@ from app.toolkit.display.charts import Axis, Chart, Ink, Series, Stroke
 from app.toolkit.display.drawings import Drawing
 from app.toolkit.display.slices import Layer, View, slice_drawing
 from app.tools.rectum.method.forecast import Forecast, to_structure
-from app.tools.rectum.method.surface import Floats, bounds_mm
+from app.tools.rectum.method.surface import bounds_mm
+from app.tools.rectum.paper import Floats
 from app.tools.rectum.schemas import BAND, DvhBand
 
 _LEVELS: dict[int, Stroke] = {10: "dotted", 50: "dashed", 90: "solid"}
@@ -17,7 +19,7 @@ _MOST_REPEATS_DRAWN = 5
 
 
 class Views:
-    """The views of one direction share a window, so that they can be compared by eye."""
+    """Draws a forecast's slices. Those of one direction share a window, to be compared by eye."""
 
     def __init__(self, worked: Forecast) -> None:
         self.worked = worked
@@ -31,7 +33,7 @@ class Views:
         return float(self.planning.z_mm[round(share * (len(self.planning.z_mm) - 1))])
 
     def main_planes_mm(self) -> dict[View, float]:
-        """Through the middle of the rectum, and through its hottest slice, if there is a dose."""
+        """The planes through the middle of the rectum and, if there is a dose, its hottest slice."""
         z_mm, dose = self.axial_mm(0.4), self.worked.treatment.dose
         if dose is not None:
             contours = self.planning.contours()
@@ -41,15 +43,12 @@ class Views:
 
     def contours(self, view: View, position_mm: float) -> Drawing:
         earlier = [outline for each in self.repeats for outline in _outlines(each, view, position_mm)]
-        label = (
-            "Repeat scans"
-            if len(self.repeats) == len(self.worked.series.scans) - 1
-            else "Latest repeat scans"
-        )
+        is_all = len(self.repeats) == len(self.worked.series.scans) - 1
+        label = "Repeat scans" if is_all else "Latest repeat scans"
         layers = [
             *self._isodoses(view, position_mm),
             Layer(label, earlier, "grey", fill=0, width=0.7),
-            Layer("Planning", _outlines(self.planning, view, position_mm), "orange", "dashed", fill=0),
+            self._planned(view, position_mm),
             Layer("Estimated mean", _outlines(self.worked.mean, view, position_mm), "blue", width=2.2),
         ]
         return self._drawing("Contours", layers, view, position_mm)
@@ -60,18 +59,17 @@ class Views:
             Layer(f"{level}% of days", trace(position_mm, level / 100), "blue", stroke, fill=0.18, width=1.2)
             for level, stroke in _LEVELS.items()
         ]
-        layers.append(
-            Layer("Planning", _outlines(self.planning, view, position_mm), "orange", "dashed", fill=0)
-        )
-        return self._drawing("Coverage", layers, view, position_mm)
+        return self._drawing("Coverage", [*layers, self._planned(view, position_mm)], view, position_mm)
+
+    def _planned(self, view: View, position_mm: float) -> Layer:
+        return Layer("Planning", _outlines(self.planning, view, position_mm), "orange", "dashed", fill=0)
 
     def _isodoses(self, view: View, position_mm: float) -> list[Layer]:
         dose = self.worked.treatment.dose
         if dose is None:
             return []
-        levels_gy = [
-            round(share * (self.worked.treatment.prescription_gy or dose.max_gy), 1) for share in _ISODOSES
-        ]
+        full_gy = self.worked.treatment.prescription_gy or dose.max_gy
+        levels_gy = [round(share * full_gy, 1) for share in _ISODOSES]
         traced = isodose_levels(dose, view, position_mm, levels_gy)
         low, high = self._window(view) + np.array([[-8], [8]])
         return [
@@ -104,16 +102,14 @@ def _outlines(structure: Structure, view: View, position_mm: float) -> list[Floa
 
 
 def _within(lines: list[Floats], low: Floats, high: Floats) -> list[Floats]:
-    import shapely
-
-    clipped = shapely.clip_by_rect(
-        shapely.MultiLineString([each for each in lines if len(each) > 1]), *low, *high
-    )
-    return [shapely.get_coordinates(part) for part in shapely.get_parts(clipped)]
+    joined = shapely.MultiLineString([each for each in lines if len(each) > 1])
+    parts = shapely.get_parts(shapely.clip_by_rect(joined, *low, *high))
+    return [shapely.get_coordinates(part) for part in parts]
 
 
 def dvh_chart(band: DvhBand, daily: bool) -> Chart:
-    columns = (
+    """The planned DVH against the estimated one, with its band over the course or from day to day."""
+    middle, low, high = (
         (band.daily_mean_pct, band.daily_low_pct, band.daily_high_pct)
         if daily
         else (band.estimated_pct, band.low_pct, band.high_pct)
@@ -126,14 +122,7 @@ def dvh_chart(band: DvhBand, daily: bool) -> Chart:
         x=Axis(label="Dose, if every day were alike (Gy)" if daily else "Dose (Gy)", low=0),
         y=Axis(label="Volume (%)", low=0, high=100),
         series=(
-            Series(
-                label=label,
-                x=band.dose_gy,
-                y=columns[0],
-                low=columns[1],
-                high=columns[2],
-                spread_label=spread,
-            ),
+            Series(label=label, x=band.dose_gy, y=middle, low=low, high=high, spread_label=spread),
             Series(label="Planned", x=band.dose_gy, y=band.planned_pct, ink="orange", stroke="dashed"),
         ),
     )

@@ -1,22 +1,21 @@
-"""How an estimate reads."""
+"""An estimate as a headline, key numbers, pictures and its basis."""
 
 import numpy as np
 
 from app.dosimetry.radiobiology import RECTUM_LKB
 from app.toolkit.contract.results import Interval
-from app.toolkit.display.numbers import counted
+from app.toolkit.display.numbers import counted, fixed
 from app.toolkit.display.presentation import Facts, KeyNumber, Presentation, Section, Table, Text
 from app.toolkit.models.model_file import ModelFile
 from app.tools.rectum.display.card import EQUATIONS, LIMITS
 from app.tools.rectum.display.pictures import Views, dvh_chart
 from app.tools.rectum.method.forecast import COURSES_SAMPLED, DAYS_SAMPLED, Forecast
-from app.tools.rectum.model import spread_mm
+from app.tools.rectum.method.surface import spread_mm
 from app.tools.rectum.schemas import (
     ALIGNMENT_NAMES,
     BAND,
     MEAN_NAME,
     METHOD_NAMES,
-    DoseFigure,
     DvhBand,
     EstimateResult,
     ShapeParameters,
@@ -65,23 +64,19 @@ def _headline(result: EstimateResult) -> str:
 
 
 def _figure(value: float) -> str:
-    """A small risk isn't none."""
-    return "<0.1" if value < 0.05 else f"{value:.1f}"
+    """A value to one decimal, with "<0.1" for a small one, since a small risk isn't none."""
+    return "<0.1" if value < 0.05 else fixed(value)
 
 
 def _numbers(result: EstimateResult) -> tuple[KeyNumber, ...]:
     def number(label: str, unit: str, planned: float | None, found: Interval | None) -> KeyNumber:
         before = "" if planned is None else f" (planned {_figure(planned)})"
         if found is None:
-            return KeyNumber(label=label, value="Withheld", note=f"See the warnings{before}")
+            return KeyNumber(label=label, value="Not evaluable", note=f"See the warnings{before}")
         note = f"{BAND:.0%} interval {_figure(found.low)} to {_figure(found.high)}{before}"
         return KeyNumber(label=label, value=_figure(found.value), unit=unit, note=note)
 
-    doses: list[tuple[str, str, DoseFigure | None]] = [
-        ("EUD", "Gy", result.eud_gy),
-        ("D5%", "Gy", result.d5_gy),
-        ("NTCP", "%", result.ntcp_pct),
-    ]
+    doses = ("EUD", "Gy", result.eud_gy), ("D5%", "Gy", result.d5_gy), ("NTCP", "%", result.ntcp_pct)
     return (
         number("Volume", "cc", result.planning_cc, result.mean_cc),
         *(number(label, unit, each.planned, each.estimated) for label, unit, each in doses if each),
@@ -95,10 +90,8 @@ def _dvh_table(band: DvhBand) -> Table:
     for level_gy in np.arange(step_gy, top_gy, step_gy):
         curves = band.planned_pct, band.estimated_pct, band.low_pct, band.high_pct
         planned, estimated, low, high = (np.interp(level_gy, band.dose_gy, curve) for curve in curves)
-        if max(planned, high) > 0:
-            rows.append(
-                (f"V{level_gy:g}Gy", f"{planned:.1f}", f"{estimated:.1f}", f"{low:.1f} to {high:.1f}")
-            )
+        if level_gy >= band.dose_gy[0] and max(planned, high) > 0:
+            rows.append((f"V{level_gy:g}Gy", fixed(planned), fixed(estimated), f"{low:.1f} to {high:.1f}"))
     columns = ("Volume (%)", "Planned", "Estimated", f"{BAND:.0%} interval")
     return Table(title="Volume at each dose", columns=columns, rows=tuple(rows))
 
@@ -131,31 +124,24 @@ def _basis(
     scans = "the planning shape" if count == 1 else f"the mean of {count} scans"
     equations = EQUATIONS[result.method]
     if weight is not None:
-        equations = (
-            equations[0],
-            f"     = {1 - weight:.3f} × {scans} + {weight:.3f} × the population's mean",
-        )
+        worked_out = f"     = {1 - weight:.3f} × {scans} + {weight:.3f} × the population's mean"
+        equations = equations[0], worked_out
     usual_mm = model.parameters.usual_distance.rms_mm
-    facts = [
-        ("Method", f"{METHOD_NAMES[result.method]}, from {counted(count, 'scan')}"),
-        ("Change from the planning shape", f"{result.shift_mm:.1f} mm RMS"),
-        ("Uncertainty of the mean shape", f"{spread_mm(worked.estimate.doubt):.1f} mm RMS"),
-        ("Motion from day to day", f"{spread_mm(worked.estimate.daily):.1f} mm RMS"),
-        (
-            "Distance from the population",
-            f"{result.population_distance_mm:.1f} mm RMS (usual: up to {usual_mm:g})",
-        ),
-        ("Shapes sampled", f"{DAYS_SAMPLED} days for coverage, and {COURSES_SAMPLED} courses for intervals"),
-    ]
+    facts = {
+        "Method": f"{METHOD_NAMES[result.method]}, from {counted(count, 'scan')}",
+        "Change from the planning shape": f"{result.shift_mm:.1f} mm RMS",
+        "Uncertainty of the mean shape": f"{spread_mm(worked.estimate.doubt):.1f} mm RMS",
+        "Motion from day to day": f"{spread_mm(worked.estimate.daily):.1f} mm RMS",
+        "Distance from the population": f"{result.population_distance_mm:.1f} mm RMS (usual: ≤ {usual_mm:g})",
+        "Shapes sampled": f"{DAYS_SAMPLED} days for coverage, and {COURSES_SAMPLED} courses for intervals",
+    }
     if result.eud_gy:
-        facts.append(("EUD", f"Of the physical dose, with a = 1/{lkb.n:g}"))
+        facts["EUD"] = f"Of the dose as exported, without conversion to EQD2, with a = 1/{lkb.n:g}"
     if result.ntcp_pct:
         values = f"n {lkb.n:g}, m {lkb.m:g}, TD50 {lkb.td50_gy:g} Gy, α/β {lkb.alpha_beta_gy:g} Gy"
-        facts.append(
-            ("NTCP", f"Lyman-Kutcher-Burman (Michalski 2010): {values}, {result.fractions} fractions")
-        )
+        facts["NTCP"] = f"Lyman-Kutcher-Burman (Michalski 2010): {values}, {result.fractions} fractions"
     return (
-        Facts(items=tuple(facts)),
+        Facts(items=tuple(facts.items())),
         Text(paragraphs=equations, verbatim=True),
         Text(title="Limits", paragraphs=LIMITS),
     )

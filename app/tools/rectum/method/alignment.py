@@ -1,26 +1,19 @@
 """Bringing a repeat scan into the planning scan's frame. The rectum itself is never what is aligned."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from app.errors import AmbiguousError, InputError
+from app.formats.cases.case import Case, StructureSet
 from app.formats.names import candidates
 from app.toolkit.contract.mapping import named
-from app.tools.rectum.method.surface import Floats
+from app.tools.rectum.paper import Floats
 from app.tools.rectum.schemas import Alignment, ScanInputs
-
-if TYPE_CHECKING:
-    from app.formats.cases.case import Case, StructureSet
 
 
 def align(
-    case: "Case",
-    repeat: "StructureSet",
-    planning: "StructureSet",
-    inputs: ScanInputs,
-    aliases: Mapping[str, str],
+    case: Case, repeat: StructureSet, planning: StructureSet, inputs: ScanInputs, aliases: Mapping[str, str]
 ) -> tuple[Alignment, Floats]:
     """How the scan is aligned, and the rigid 4 × 4 matrix that does it."""
     if inputs.align == "auto":
@@ -43,9 +36,9 @@ def align(
 
 
 def _prostates(
-    repeat: "StructureSet", planning: "StructureSet", given: list[str], aliases: Mapping[str, str]
+    repeat: StructureSet, planning: StructureSet, given: list[str], aliases: Mapping[str, str]
 ) -> tuple[str | None, str | None]:
-    """The same organ in both scans: a prostate against a CTV with the seminal vesicles would be off."""
+    """The name in each scan of one organ to align on: the prostate in both, or else the CTV in both."""
     if given:
         return same_name(repeat, given[0]), given[0]
     in_planning = None
@@ -63,15 +56,13 @@ def _prostates(
     return None, in_planning
 
 
-def drawn(structure_set: "StructureSet", standard: str, aliases: Mapping[str, str]) -> list[str]:
-    return [
-        name
-        for name in candidates(structure_set.names, standard, aliases)
-        if not structure_set.is_empty(name)
-    ]
+def drawn(structure_set: StructureSet, standard: str, aliases: Mapping[str, str]) -> list[str]:
+    """The structures with contours whose names mean this TG-263 name."""
+    names = candidates(structure_set.names, standard, aliases)
+    return [name for name in names if not structure_set.is_empty(name)]
 
 
-def same_name(structure_set: "StructureSet", name: str) -> str | None:
+def same_name(structure_set: StructureSet, name: str) -> str | None:
     """The structure of this name, in any letter case, if it has contours."""
     alike = (each for each in structure_set.names if each.casefold() == name.casefold())
     return next((each for each in alike if not structure_set.is_empty(each)), None)

@@ -6,25 +6,27 @@ the inside of the bend. No two rings cross, and the ends stay flat.
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
+from contourpy import contour_generator
+from numpy.typing import NDArray
 
+from app.dosimetry.geometry.structure import Structure
 from app.errors import InputError
-from app.tools.rectum.method.rings import ring_of
 from app.tools.rectum.method.route import Piece, bend_at, slices_of, turning_route
-from app.tools.rectum.method.similarity import dice
-from app.tools.rectum.method.surface import Floats, Lattice
-from app.tools.rectum.schemas import RINGS, UPRIGHT_RINGS
+from app.tools.rectum.method.surface import Lattice
+from app.tools.rectum.paper import Floats, dice
+from app.tools.rectum.schemas import POINTS, RINGS, UPRIGHT_RINGS
 
-if TYPE_CHECKING:
-    from app.dosimetry.geometry.structure import Structure
+Loop = NDArray[np.complex128]  # x + iy, anticlockwise, without a repeated last point
 
 GOOD_DICE = 0.95
 MIN_DICE = 0.85
 _FAN_PLANES = 20
 _FAN_PIXEL_MM = 1.0
+_DENSE = 128
+_CIRCLE = np.exp(2j * np.pi * np.arange(_DENSE) / _DENSE)
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,6 @@ class Tube:
     dice: float  # of the points against the contours that they came from
     turns: bool  # it comes back through slices that it has passed
     branches: bool  # some ring goes around several contours
-    filled_cc: float  # the holes that were filled
     anchor_mm: Floats  # the centroid of its caudal half
 
 
@@ -44,7 +45,8 @@ class _Section:
     parts: int
 
 
-def to_tube(rectum: "Structure") -> Tube:
+def to_tube(rectum: Structure) -> Tube:
+    """A rectum's contours as corresponding points."""
     slices = slices_of(rectum)
     pieces = [piece for each in slices for piece in each]
     route = turning_route(slices)
@@ -59,8 +61,7 @@ def to_tube(rectum: "Structure") -> Tube:
     if fidelity < MIN_DICE:
         cause = f"The contour can't be followed as one tube (the best fit has a Dice of {fidelity:.2f})."
         raise InputError(cause, "Check that it is the rectum alone, without loops of bowel or stray pieces.")
-    filled_cc = max(0.0, sum(piece.volume_cc for piece in pieces) - rectum.volume_cc)
-    return Tube(shape, fidelity, turns, branches, filled_cc, _caudal_centroid_mm(pieces))
+    return Tube(shape, fidelity, turns, branches, _caudal_centroid_mm(pieces))
 
 
 def _caudal_centroid_mm(pieces: list[Piece]) -> Floats:
@@ -72,8 +73,8 @@ def _caudal_centroid_mm(pieces: list[Piece]) -> Floats:
 
 
 def _section(outlines: list[Floats], origin: Floats, frame: Floats) -> _Section:
-    """The outlines are in the plane of the frame's first two rows, and its third points along the rectum."""
-    return _Section(origin + ring_of(outlines) @ frame[:2], frame[2], len(outlines))
+    """The section of outlines in the plane of the frame's first two rows. Its third runs along the rectum."""
+    return _Section(origin + _ring(outlines) @ frame[:2], frame[2], len(outlines))
 
 
 def _axial(pieces: list[Piece], z_mm: float, frame: Floats) -> _Section:
@@ -119,8 +120,6 @@ def _follow(route: list[Piece], slices: list[list[Piece]]) -> list[_Section]:
 
 def _fan(bend: list[Piece], before: Piece, after: Piece, frame: Floats) -> tuple[list[_Section], Floats]:
     """Sections on half-planes that swing from one limb over to the other, and the frame after the swing."""
-    from contourpy import contour_generator
-
     onward = np.array([0, 0, np.sign(frame[2, 2])])
     back = before.centre_mm - after.centre_mm
     back /= np.linalg.norm(back)
@@ -201,3 +200,42 @@ def _fidelity(shape: Floats, slices: list[list[Piece]]) -> float:
         within = shapely.contains_xy(piece.polygon, lattice.x_mm[columns], lattice.y_mm[rows, None])
         drawn[piece.level, rows, columns] |= within
     return dice(lattice.inside(shape), np.flatnonzero(drawn))
+
+
+def _ring(outlines: list[Floats]) -> Floats:
+    """POINTS points (x, y), evenly spaced around the section, starting at its front (towards −y).
+
+    The start is where the ring best matches a circle that starts at its front. That depends on the whole
+    outline, so it doesn't jump with one bump, as the most anterior point would.
+    """
+    loops = sorted((_anticlockwise(outline @ [1, 1j]) for outline in outlines), key=_area, reverse=True)
+    loop = loops[0]
+    for other in loops[1:]:
+        loop = _joined(loop, other)
+    phase = np.angle(np.vdot(_CIRCLE, _along(loop, np.arange(_DENSE) / _DENSE)))
+    ring = _along(loop, np.arange(POINTS) / POINTS - 0.25 - phase / (2 * np.pi))
+    # Chords cut corners. Moving each point outward gives the section its area back.
+    outward = -0.5j * (np.roll(ring, -1) - np.roll(ring, 1))
+    ring = ring + outward * (sum(map(_area, loops)) - _area(ring)) / np.vdot(outward, outward).real
+    return np.column_stack([ring.real, ring.imag])
+
+
+def _area(loop: Loop) -> float:
+    return float(np.vdot(loop, np.roll(loop, -1)).imag) / 2
+
+
+def _anticlockwise(loop: Loop) -> Loop:
+    return loop if _area(loop) > 0 else loop[::-1]
+
+
+def _along(loop: Loop, fractions: Floats) -> Loop:
+    closed = np.concatenate([loop, loop[:1]])
+    distance = np.concatenate([[0], np.abs(closed[1:] - loop).cumsum()])
+    return np.interp(fractions % 1 * distance[-1], distance, closed)
+
+
+def _joined(loop: Loop, other: Loop) -> Loop:
+    """One loop around both, there and back along a thread at their narrowest gap."""
+    loop, other = (_along(each, np.arange(2 * _DENSE) / (2 * _DENSE)) for each in (loop, other))
+    i, j = divmod(int(np.abs(loop[:, None] - other).argmin()), len(other))
+    return np.concatenate([loop[: i + 1], other[j:], other[: j + 1], loop[i:]])

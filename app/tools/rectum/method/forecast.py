@@ -1,33 +1,64 @@
 """Everything that is worked out for one patient, from which the result, the pictures and the export come."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from contourpy import contour_generator
 
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.geometry.slices import extended
 from app.dosimetry.geometry.structure import Structure
 from app.errors import InputError
-from app.tools.rectum.method.coverage import Coverage, voxels_of
+from app.tools.rectum.method.estimation import Estimate
 from app.tools.rectum.method.scans import Series
-from app.tools.rectum.method.surface import Floats, Indices, Lattice, as_shape, bounds_mm, to_contours
-from app.tools.rectum.paper import Estimate
+from app.tools.rectum.method.surface import Indices, Lattice, as_shape, bounds_mm, to_contours
+from app.tools.rectum.paper import Floats
 from app.tools.rectum.schemas import MEAN_NAME
 
 DAYS_SAMPLED = 300
 COURSES_SAMPLED = 200
+_SPECK_POINTS = 10
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How often the rectum occupies each voxel."""
+
+    lattice: Lattice
+    probability: Floats  # [z, y, x]
+
+    @classmethod
+    def of(cls, lattice: Lattice, voxels: list[Indices]) -> Self:
+        """The coverage of some shapes, given as their voxels."""
+        hits = np.zeros(lattice.size, np.int16)
+        for each in voxels:
+            hits[each] += 1
+        return cls(lattice, (hits / len(voxels)).reshape(lattice.counts))
+
+    def axial(self, z_mm: float, level: float) -> list[Floats]:
+        """The closed outlines (x, y) of the places with at least this probability."""
+        plane = _between(self.probability, self.lattice.z_mm, z_mm)
+        return _outlines(self.lattice.x_mm, self.lattice.y_mm, plane, level)
+
+    def sagittal(self, x_mm: float, level: float) -> list[Floats]:
+        plane = _between(np.moveaxis(self.probability, 2, 0), self.lattice.x_mm, x_mm)
+        return _outlines(self.lattice.y_mm, self.lattice.z_mm, plane, level)
+
+    def contours(self, slices_mm: Floats, level: float) -> list[Floats]:
+        return [np.insert(each, 2, z_mm, axis=1) for z_mm in slices_mm for each in self.axial(z_mm, level)]
 
 
 @dataclass(frozen=True)
 class Treatment:
-    dose: DoseGrid | None
-    prescription_gy: float | None
-    fractions: int | None
+    dose: DoseGrid | None = None
+    prescription_gy: float | None = None
+    fractions: int | None = None
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """All in the planning scan's frame."""
+    """An estimate and the shapes sampled from it, in the planning scan's frame."""
 
     series: Series
     treatment: Treatment
@@ -40,10 +71,11 @@ class Forecast:
 
 
 def forecast(series: Series, found: Estimate, treatment: Treatment, coverage_pct: int) -> Forecast:
-    found = placed(found, series)
+    """Sample shapes from an estimate, and draw its mean and its coverage volume on the planning scan."""
+    found = found.moved(series.anchor_mm)
     days, courses = found.sample(DAYS_SAMPLED), found.sample(COURSES_SAMPLED, treatment.fractions or np.inf)
     lattice = Lattice.around(days.reshape(-1, 3), courses.reshape(-1, 3))
-    voxels = voxels_of(lattice, days)
+    voxels = lattice.voxels_of(days)
     coverage = Coverage.of(lattice, voxels)
     slices_mm = extended(series.planning.rectum.slices_mm, *lattice.z_mm[[0, -1]])
     likely = Structure.from_contours(
@@ -56,12 +88,21 @@ def forecast(series: Series, found: Estimate, treatment: Treatment, coverage_pct
     return Forecast(series, treatment, found, mean, coverage, likely, courses, voxels)
 
 
-def placed(found: Estimate, series: Series) -> Estimate:
-    """From the population's coordinates back to the patient's."""
-    return Estimate((as_shape(found.mean) + series.anchor_mm).ravel(), found.daily, found.doubt)
-
-
 def to_structure(name: str, shape: Floats, series: Series) -> Structure:
-    """On the planning scan's slices."""
+    """A shape as a structure on the planning scan's slices."""
     slices_mm = extended(series.planning.rectum.slices_mm, *bounds_mm(shape)[:, 2])
     return Structure.from_contours(name, to_contours(shape, slices_mm), slices_mm)
+
+
+def _between(planes: Floats, positions_mm: Floats, position_mm: float) -> Floats:
+    place = float(np.interp(position_mm, positions_mm, np.arange(len(positions_mm))))
+    below = min(int(place), len(planes) - 2)
+    return planes[below] + (place - below) * (planes[below + 1] - planes[below])
+
+
+def _outlines(across_mm: Floats, up_mm: Floats, plane: Floats, level: float) -> list[Floats]:
+    if plane.max() < level:
+        return []
+    # Probabilities are ratios of counts, and a level equal to one would run along its plateau.
+    lines = contour_generator(across_mm, up_mm, plane).lines(level - 1e-4)
+    return [np.asarray(line)[:-1] for line in lines if len(line) > _SPECK_POINTS]

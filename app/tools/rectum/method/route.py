@@ -2,16 +2,14 @@
 
 from dataclasses import dataclass, field
 from itertools import pairwise, product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import shapely
 
+from app.dosimetry.geometry.structure import Structure
 from app.errors import InputError, LimitError
-from app.tools.rectum.method.surface import Floats
-
-if TYPE_CHECKING:
-    from app.dosimetry.geometry.structure import Structure
+from app.tools.rectum.paper import Floats
 
 MIN_SLICES = 5
 MIN_LENGTH_MM = 20
@@ -41,20 +39,13 @@ class Piece:
     def centre_mm(self) -> Floats:
         return np.append(shapely.get_coordinates(self.polygon.centroid), self.z_mm)
 
-    @property
-    def volume_cc(self) -> float:
-        return float(self.polygon.area) * (self.upper_mm - self.lower_mm) / 1000
 
-
-def slices_of(rectum: "Structure") -> list[list[Piece]]:
+def slices_of(rectum: Structure) -> list[list[Piece]]:
     """Each slice's pieces, the largest first, linked to those that they touch above and below."""
     _check_extent(rectum)
     slices = []
     for level, slab in enumerate(zip(rectum.lower_mm, rectum.z_mm, rectum.upper_mm, strict=True)):
-        filled = shapely.polygons(shapely.get_exterior_ring(shapely.get_parts(rectum.polygon(level))))
-        if len(filled) > 1:  # an island in a hole is part of what surrounds it
-            filled = shapely.get_parts(shapely.union_all(filled))
-        parts = sorted(filled, key=lambda part: -part.area)
+        parts = sorted(_without_holes(rectum, level), key=lambda part: -part.area)
         parts = parts[:1] + [part for part in parts[1:] if part.area >= _SPECK_MM2]
         if not 0 < len(parts) <= MAX_PIECES_A_SLICE:
             cause = f"The rectum is in {len(parts)} pieces at z = {slab[1]:.1f} mm."
@@ -71,7 +62,19 @@ def slices_of(rectum: "Structure") -> list[list[Piece]]:
     return slices
 
 
-def _check_extent(rectum: "Structure") -> None:
+def filled(rectum: Structure) -> Structure:
+    """The solid organ: the rectum with its holes filled."""
+    solids = [shapely.union_all(_without_holes(rectum, level)) for level in range(len(rectum.z_mm))]
+    return Structure.from_polygons(rectum.name, solids, rectum.lower_mm, rectum.upper_mm, rectum.slices_mm)
+
+
+def _without_holes(rectum: Structure, level: int) -> Any:
+    """A slice's polygons, filled. An island in a hole becomes part of what surrounds it."""
+    parts = shapely.polygons(shapely.get_exterior_ring(shapely.get_parts(rectum.polygon(level))))
+    return shapely.get_parts(shapely.union_all(parts)) if len(parts) > 1 else parts
+
+
+def _check_extent(rectum: Structure) -> None:
     count = len(rectum.z_mm)
     length = float(rectum.upper_mm[-1] - rectum.lower_mm[0]) if count else 0
     if count < MIN_SLICES or length < MIN_LENGTH_MM:

@@ -1,38 +1,37 @@
 """A patient's rectums, as corresponding points in the planning scan's frame."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from app.dosimetry.geometry.structure import Structure
 from app.errors import AmbiguousError, InputError, LimitError
-from app.notices import Notice
+from app.formats.cases.case import Case, StructureSet
+from app.notices import Notice, collecting, report
 from app.tools.rectum.method.alignment import align, drawn, same_name
 from app.tools.rectum.method.correspondence import GOOD_DICE, Tube, to_tube
-from app.tools.rectum.method.planning_scan import is_export, label_of, planning_notices
-from app.tools.rectum.method.surface import Floats, length_mm, median_mm
+from app.tools.rectum.method.estimation import CAUDAL_ANCHOR
+from app.tools.rectum.method.planning_scan import label_of, of_one_course, planning_notices, repeat_scans
+from app.tools.rectum.method.route import filled
+from app.tools.rectum.method.surface import length_mm, median_mm
+from app.tools.rectum.paper import Floats
 from app.tools.rectum.schemas import ALIGNMENT_NAMES, MAX_SCANS, Alignment, ScanInputs
-
-if TYPE_CHECKING:
-    from app.formats.cases.case import Case, StructureSet
 
 _MAX_OFFSET_MM = 30
 _MAX_TILT_DEG = 20
-_COPY_MM = 0.05
+_COPY_MM = 0.3  # reslicing a copy moves its points by less
 _COPIED_SHARE = 0.8
-_RESLICED_COPY_MM = 0.3
 _FILLED_SHARE = 0.02
 _OTHER_LENGTH = 1.35
 
 
 @dataclass(frozen=True)
 class Scan:
-    structure_set: "StructureSet"
+    structure_set: StructureSet
     label: str
-    rectum: Structure
+    rectum: Structure  # with any holes filled
     tube: Tube  # on the scan's own slices
     alignment: Alignment
     shape: Floats  # in the planning frame
@@ -52,79 +51,111 @@ class Series:
         return self.planning.tube.anchor_mm
 
     def vectors(self) -> Floats:
-        """One scan a row. They all move together, so the motion between them is kept."""
+        """The shapes as rows, all centred by one shift, which keeps the motion between them."""
         return np.array([(scan.shape - self.anchor_mm).ravel() for scan in self.scans])
 
 
 def read_series(
-    case: "Case", inputs: ScanInputs, aliases: Mapping[str, str], repeats: Sequence["StructureSet"]
+    case: Case, inputs: ScanInputs, aliases: Mapping[str, str], left_out: Collection[StructureSet] = ()
 ) -> Series:
-    """`inputs` has its structures settled. The planning scan may be among `repeats`."""
+    """The planning scan and each usable repeat scan. `inputs` has its structures settled."""
     planning = case.structure_set(inputs.structure_set)
-    repeats = [each for each in repeats if each is not planning and not is_export(each)]
-    if len(repeats) >= MAX_SCANS:
+    if len(case.structure_sets) - len(left_out) > MAX_SCANS:
         raise LimitError(f"There are more than {MAX_SCANS} structure sets.", "Leave some of them out.")
-    rectum = planning.structure(str(inputs.rectum))
-    try:
-        tube = to_tube(rectum)
-    except InputError as error:
-        error.file = planning.source.name
-        raise
-    first = Scan(planning, label_of(case, planning), rectum, tube, "planning", tube.shape)
-    series = Series([first], list(planning_notices(case, planning)))
-    for repeat in repeats:
-        with about_repeat(repeat):
-            _add(series, case, repeat, inputs, aliases)
-    series.notices.extend(_contour_notices(series.scans))
-    return series
+    with collecting() as notices:
+        report(*planning_notices(case, planning))
+        try:
+            rectum = _solid(planning, str(inputs.rectum))
+            tube = to_tube(rectum)
+        except InputError as error:
+            error.file = planning.source.name
+            raise
+        scans = [Scan(planning, label_of(case, planning), rectum, tube, "planning", tube.shape)]
+        for repeat in repeat_scans(case, planning, left_out, inputs.every_set):
+            with about_repeat(repeat):
+                scan = _read_repeat(case, repeat, scans[0], inputs, aliases)
+                if scan and _counts(scan, scans):
+                    scans.append(scan)
+        report(*_contour_notices(scans))
+    report(*notices)
+    return Series(scans, notices)
 
 
 @contextmanager
-def about_repeat(structure_set: "StructureSet") -> Iterator[None]:
-    """Names the scan as the page lists it, and points to where it can be left out."""
+def about_repeat(structure_set: StructureSet) -> Iterator[None]:
+    """Name the repeat scan in any error or notice of the block. An error points to "Scans to leave out"."""
+    prefix = f"Repeat scan “{structure_set.label}”: "
     try:
-        yield
+        with collecting() as notices:
+            yield
     except InputError as error:
         raise type(error)(
-            f"Repeat scan “{structure_set.label}”: {error.cause}",
+            prefix + error.cause,
             error.remedy,
             field=error.field or "leave_out",
             file=error.file or structure_set.source.name,
         ) from None
+    report(*(each.model_copy(update={"message": prefix + each.message}) for each in notices))
 
 
-def _add(
-    series: Series, case: "Case", repeat: "StructureSet", inputs: ScanInputs, aliases: Mapping[str, str]
-) -> None:
-    planning, label = series.planning, label_of(case, repeat)
+def _solid(structure_set: StructureSet, name: str) -> Structure:
+    """The rectum without holes, so that the planned figures are of the same organ as the estimate."""
+    rectum = structure_set.structure(name)
+    if rectum.is_empty or (solid := filled(rectum)).volume_cc <= (1 + _FILLED_SHARE) * rectum.volume_cc:
+        return rectum
+    message = f"“{name}” has holes, which were filled: every figure is of the solid organ, with its contents."
+    report(Notice(code="holes_filled", message=message))
+    return solid
+
+
+def _read_repeat(
+    case: Case, repeat: StructureSet, planning: Scan, inputs: ScanInputs, aliases: Mapping[str, str]
+) -> Scan | None:
+    """A repeat scan's rectum in the planning frame, or None if it has none."""
     name = same_name(repeat, planning.rectum.name)
     names = [name] if name else drawn(repeat, "Rectum", aliases)
     if len(names) > 1:
         cause = f"Several structures could be the rectum ({', '.join(names)})."
         raise AmbiguousError(cause, f"Name it “{planning.rectum.name}”, as on the planning scan.")
     if not names:
-        series.notices.append(Notice(code="no_rectum", message=f"“{label}” has no rectum, and is left out."))
-        return
-    rectum = repeat.structure(names[0])
+        report(Notice(code="no_rectum", message="It has no rectum, and is left out."))
+        return None
+    rectum = _solid(repeat, names[0])
     alignment, matrix = align(case, repeat, planning.structure_set, inputs, aliases)
     turned, tilt = _turned_in_plane(rectum, matrix[:3, :3])
     tube, shift_mm = to_tube(turned), matrix[:3, 3]
-    for scan in series.scans:
-        # A copy, even one with a few slices redrawn, would count as a day on which nothing moved.
-        if np.mean(np.linalg.norm(scan.tube.shape - tube.shape, axis=2) < _COPY_MM) > _COPIED_SHARE:
-            message = f"“{label}” has the same rectum as “{scan.label}”, and is left out."
-            series.notices.append(Notice(code="copied_scan", message=message, severity="note"))
-            return
-
-    how = f"Aligned with the planning scan ({ALIGNMENT_NAMES[alignment]}),"
-    remedy = "Check that both scans are of one patient; then align on the prostate, or leave the scan out."
     if (angle := np.degrees(np.arccos(np.clip(tilt[2, 2], -1, 1)))) > _MAX_TILT_DEG:
-        raise InputError(f"{how} it is tilted by {angle:.0f}°, which is more than set-up explains.", remedy)
-    if (offset := np.linalg.norm(tilt @ tube.anchor_mm + shift_mm - series.anchor_mm)) > _MAX_OFFSET_MM:
-        raise InputError(
-            f"{how} its rectum is {offset:.0f} mm away, which is more than motion explains.", remedy
+        raise _misaligned(alignment, f"it is tilted by {angle:.0f}°, which is more than set-up explains")
+    return Scan(repeat, label_of(case, repeat), rectum, tube, alignment, tube.shape @ tilt.T + shift_mm)
+
+
+def _counts(scan: Scan, earlier: list[Scan]) -> bool:
+    """Whether a repeat scan shows another day's whole rectum. One that is out of place is refused."""
+    for other in earlier:
+        # A copy, even one with a few slices redrawn, would count as a day on which nothing moved.
+        for offsets in (scan.shape - other.shape, scan.tube.shape - other.tube.shape):
+            if np.mean(np.linalg.norm(offsets, axis=2) < _COPY_MM) > _COPIED_SHARE:
+                message = f"It has the same rectum as “{other.label}”, and is left out."
+                report(Notice(code="copied_scan", message=message, severity="note"))
+                return False
+    own_mm, planned_mm = length_mm(scan.shape), length_mm(earlier[0].shape)
+    if not 1 / _OTHER_LENGTH < own_mm / planned_mm < _OTHER_LENGTH:
+        message = (
+            f"Its rectum is {own_mm:.0f} mm long and the planning one {planned_mm:.0f} mm, so one is cut off "
+            "and their points don't correspond. It is left out."
         )
-    series.scans.append(Scan(repeat, label, rectum, tube, alignment, tube.shape @ tilt.T + shift_mm))
+        report(Notice(code="other_length", message=message))
+        return False
+    offset_mm = np.linalg.norm(CAUDAL_ANCHOR.reads @ (scan.shape - earlier[0].shape).ravel())
+    if offset_mm > _MAX_OFFSET_MM:
+        fault = f"its rectum is {offset_mm:.0f} mm away, which is more than motion explains"
+        raise _misaligned(scan.alignment, fault)
+    return True
+
+
+def _misaligned(alignment: Alignment, fault: str) -> InputError:
+    remedy = "Check that both scans are of one patient; then align on the prostate, or leave the scan out."
+    return InputError(f"Aligned with the planning scan ({ALIGNMENT_NAMES[alignment]}), {fault}.", remedy)
 
 
 def _turned_in_plane(rectum: Structure, rotation: Floats) -> tuple[Structure, Floats]:
@@ -140,13 +171,12 @@ def _turned_in_plane(rectum: Structure, rotation: Floats) -> tuple[Structure, Fl
     return Structure.from_contours(rectum.name, contours, rectum.slices_mm), rotation @ roll.T
 
 
-def _same_day(one: "StructureSet", other: "StructureSet") -> bool:
+def _same_day(one: StructureSet, other: StructureSet) -> bool:
     dated_alike = bool(one.study_date) and one.study_date == other.study_date
     return one is not other and dated_alike and bool(one.frames & other.frames)
 
 
 def _contour_notices(scans: list[Scan]) -> Iterator[Notice]:
-    planned_mm = length_mm(scans[0].shape)
     checks = {
         "turns_back": (
             lambda scan: scan.tube.turns,
@@ -155,10 +185,6 @@ def _contour_notices(scans: list[Scan]) -> Iterator[Notice]:
         "branches": (
             lambda scan: scan.tube.branches,
             "has a pouch or a separate piece beside it. The estimate is least certain on those slices.",
-        ),
-        "holes_filled": (
-            lambda scan: scan.tube.filled_cc > _FILLED_SHARE * scan.rectum.volume_cc,
-            "has holes, which were filled: the estimate is of the solid organ, with its contents.",
         ),
         "poor_fit": (
             lambda scan: scan.tube.dice < GOOD_DICE,
@@ -169,12 +195,12 @@ def _contour_notices(scans: list[Scan]) -> Iterator[Notice]:
             "has the date and frame of another. If they were drawn on one scan, keep only one of them.",
         ),
         "propagated": (
-            lambda scan: scan is not scans[0] and median_mm(scan.shape - scans[0].shape) < _RESLICED_COPY_MM,
+            lambda scan: scan is not scans[0] and median_mm(scan.shape - scans[0].shape) < _COPY_MM,
             "is mostly the planning one. If it was copied and not drawn on that scan, leave the scan out.",
         ),
-        "other_length": (
-            lambda scan: not 1 / _OTHER_LENGTH < length_mm(scan.shape) / planned_mm < _OTHER_LENGTH,
-            "differs much in length from the planning one. If the scan cuts it off, leave the scan out.",
+        "other_course": (
+            lambda scan: not of_one_course(scan.structure_set, scans[0].structure_set),
+            "was scanned months from the planning scan. If it is of another course, leave the scan out.",
         ),
     }
     for code, (applies, text) in checks.items():

@@ -7,15 +7,16 @@ sampled shape that folds through itself still has a sound interior.
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 
 from app.errors import LimitError
+from app.tools.rectum.paper import Floats, dice, surface_distances_mm
 from app.tools.rectum.schemas import POINTS, RINGS
 
-Floats = NDArray[Any]
 Indices = NDArray[np.intp]
 
 _VOXEL_MM = (1.5, 1.5, 2.0)
@@ -29,7 +30,7 @@ def as_shape(vector: Floats) -> Floats:
 
 @cache
 def _triangles() -> Indices:
-    """Outward-facing. The last two vertices are the centres of the end caps."""
+    """The surface's outward-facing triangles. The last two vertices are the end caps' centres."""
     here = np.arange(RINGS * POINTS).reshape(RINGS, POINTS)
     beside = np.roll(here, -1, axis=1)
     first, last = np.full(POINTS, here.size), np.full(POINTS, here.size + 1)
@@ -52,7 +53,7 @@ def volume_cc(shape: Floats) -> float:
 
 
 def length_mm(shape: Floats) -> float:
-    """From the lowest point to the highest."""
+    """The shape's height, from its lowest point to its highest."""
     return float(np.ptp(shape[..., 2]))
 
 
@@ -92,7 +93,7 @@ class Lattice:
 
     @classmethod
     def around(cls, *shapes: Floats) -> Self:
-        """Each of `shapes` may be a stack of shapes."""
+        """The lattice that holds these shapes, or stacks of shapes."""
         low, high = bounds_mm(*shapes)
         if np.prod((high - low) / _VOXEL_MM) > _MOST_VOXELS:
             cause = f"The shapes are spread over {np.max(high - low):.0f} mm, which is more than a pelvis."
@@ -117,9 +118,17 @@ class Lattice:
         z, y, x = np.unravel_index(voxels, self.counts)
         return np.column_stack([self.x_mm[x], self.y_mm[y], self.z_mm[z]])
 
-    def nearest(self, point_mm: Floats) -> Indices:
+    def _nearest(self, point_mm: Floats) -> Indices:
         axes = zip((self.z_mm, self.y_mm, self.x_mm), point_mm[::-1], strict=True)
         return np.ravel_multi_index([[np.abs(axis - at).argmin()] for axis, at in axes], self.counts)
+
+    def voxels_of(self, vectors: Floats) -> list[Indices]:
+        """Each shape's voxels. A sampled shape that has collapsed keeps one, so that it still has a dose."""
+        found: list[Floats] = []
+        for shape in map(as_shape, vectors):
+            voxels = self.inside(shape)
+            found.append((voxels if len(voxels) else self._nearest(shape.mean(axis=(0, 1)))).astype(np.int32))
+        return found
 
     def inside(self, shape: Floats) -> Indices:
         """The voxels in the shape, ascending. The lattice must reach around it in x and y."""
@@ -146,8 +155,6 @@ def bounds_mm(*shapes: Floats) -> Floats:
 
 def to_contours(shape: Floats, z_mm: Floats) -> list[Floats]:
     """The shape's closed outlines on ascending axial planes, each (n, 3)."""
-    import shapely
-
     plane, starts, ends = _cut(shape, z_mm)
     contours = []
     for index in np.unique(plane):
@@ -174,3 +181,28 @@ def median_mm(offsets: Floats) -> float:
 def rms_mm(offsets: Floats) -> float:
     """The root of the mean squared distance that corresponding points are apart."""
     return float(np.sqrt(3 * np.mean(np.square(offsets))))
+
+
+def spread_mm(factor: Floats) -> float:
+    """The RMS distance that a point moves under a covariance."""
+    return float(np.sqrt(np.vdot(factor, factor) / (RINGS * POINTS)))
+
+
+def shape_dice(shape: Floats, other: Floats) -> float:
+    lattice = Lattice.around(shape, other)
+    return dice(lattice.inside(shape), lattice.inside(other))
+
+
+def similarity(shape: Floats, reference: Floats) -> dict[str, float]:
+    """The paper's three measures of how alike two shapes are."""
+    hausdorff_mm, local_mm = surface_distances_mm(_surface_points(shape), _surface_points(reference))
+    return {"dice": shape_dice(shape, reference), "hausdorff_mm": hausdorff_mm, "local_distance_mm": local_mm}
+
+
+def _surface_points(shape: Floats) -> Floats:
+    """The rings, the middle of each facet between them, and the end caps: about 2 mm apart."""
+    between = (shape[1:] + shape[:-1]) / 2
+    ends = shape[[0, -1]]
+    centres = ends.mean(axis=1, keepdims=True)
+    caps = [centres + share * (ends - centres) for share in np.arange(1, 12, 2) / 12]
+    return np.concatenate([shape, (between + np.roll(between, 1, axis=1)) / 2, *caps]).reshape(-1, 3)

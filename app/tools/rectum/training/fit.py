@@ -1,6 +1,5 @@
 """Fitting the population model to a cohort."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,26 +8,26 @@ from app.errors import InputError
 from app.formats.limits import Limit
 from app.toolkit.models.model_file import ModelFile
 from app.toolkit.models.trainer import Progress
-from app.tools.rectum.method.population import fit_population
-from app.tools.rectum.method.prior import caudal_anchor, comparable_mean, prior_for
-from app.tools.rectum.method.surface import length_mm, median_mm, rms_mm
-from app.tools.rectum.model import CHECK_INPUTS, parameters_of, population_of, spread_mm
-from app.tools.rectum.paper import estimate
+from app.tools.rectum.method.applicability import REFUSED_FROM_MM, REFUSED_VOLUME_FACTOR
+from app.tools.rectum.method.estimation import CAUDAL_ANCHOR, comparable_mean, population_of, prior_for
+from app.tools.rectum.method.surface import as_shape, length_mm, median_mm, rms_mm, spread_mm, volume_cc
+from app.tools.rectum.model import CHECK_INPUTS, KIND, parameters_of
+from app.tools.rectum.paper import fit_population, shrinkage
 from app.tools.rectum.schemas import MIN_PATIENTS, Distances, ShapeParameters, ShapeRow, TrainingOptions
-from app.tools.rectum.tool import KIND
-from app.tools.rectum.training.evaluation import compare_shapes, evaluate_folds
-from app.tools.rectum.training.outliers import set_apart
+from app.tools.rectum.training.evaluation import compare_shapes, evaluate_folds, no_figures
 from app.tools.rectum.training.report import MEASURES, report, validation
 from app.tools.rectum.training.rows import vectors_of
 from app.tools.rectum.training.tuning import tune
 
 _LEAST_MOTION_MM = 0.05
+_USUAL_DISTANCES = 4
 _COHORT_SCANS = Limit(10_000, "scans in the cohort", "Keep the most recent patients.")
 
 
 def fit(rows: Sequence[ShapeRow], options: TrainingOptions, progress: Progress) -> ModelFile[ShapeParameters]:
+    """Fit the population, tune its settings, and evaluate it by leaving each patient out."""
     _COHORT_SCANS.check(sum(row.scans for row in rows), None)
-    rows, far = set_apart(rows)
+    rows, far = _split_outliers(rows)
     if len(rows) < MIN_PATIENTS:
         besides = f", besides {len(far)} with a shape far outside the rest" if far else ""
         raise InputError(
@@ -42,13 +41,15 @@ def fit(rows: Sequence[ShapeRow], options: TrainingOptions, progress: Progress) 
     rough_mean = np.mean([scans.mean(axis=0) for scans in patients], axis=0)
     for scans in patients:
         scans -= comparable_mean(scans[0], rough_mean) - rough_mean
-    population = fit_population(patients, caudal_anchor())
+    population = fit_population(patients)
     if spread_mm(population.within) < _LEAST_MOTION_MM:
         raise InputError(
             "The rectums don't change from scan to scan, so the contours must be copies.",
             "Use structure sets in which the rectum was contoured on each scan.",
         )
-    tuning = tune(patients, population, options, lambda done, doing: progress(0.05 + 0.35 * done, doing))
+    tuning = tune(
+        patients, population, CAUDAL_ANCHOR, options, lambda done, doing: progress(0.05 + 0.35 * done, doing)
+    )
     evaluation = evaluate_folds(rows, tuning, lambda done, doing: progress(0.4 + 0.55 * done, doing))
     progress(0.95, "Writing the report")
 
@@ -74,20 +75,38 @@ def fit(rows: Sequence[ShapeRow], options: TrainingOptions, progress: Progress) 
     )
 
 
+def _split_outliers(rows: Sequence[ShapeRow]) -> tuple[list[ShapeRow], list[ShapeRow]]:
+    """Split a cohort into typical patients and outliers, by each scan's distance from the median shape."""
+    typical = np.median([row.shapes.values()[0].ravel() for row in rows], axis=0)
+    typical_cc = np.median([row.planning_cc for row in rows])
+    distances_mm, factors = [], []
+    for scans in map(vectors_of, rows):
+        offsets = scans - typical
+        distances_mm.append([median_mm(each) for each in offsets - CAUDAL_ANCHOR.of(offsets)])
+        ratios = [volume_cc(as_shape(each)) / typical_cc for each in scans]
+        factors.append(max(*ratios, 1 / min(ratios)))
+    limit_mm = max(REFUSED_FROM_MM, _USUAL_DISTANCES * np.median(np.concatenate(distances_mm)))
+    usual: list[ShapeRow] = []
+    far: list[ShapeRow] = []
+    for row, own_mm, factor in zip(rows, distances_mm, factors, strict=True):
+        (far if max(own_mm) > limit_mm or factor > REFUSED_VOLUME_FACTOR else usual).append(row)
+    return usual, far
+
+
 def _usual_limit(distances_mm: Sequence[float]) -> float:
     return float(np.ceil(max(*distances_mm, np.mean(distances_mm) + 3 * np.std(distances_mm, ddof=1))))
 
 
 def _rounded_range(values: Sequence[float]) -> tuple[float, float]:
-    """Outward to a multiple of five, so that neither end is one patient's own measurement."""
+    """The range, widened to multiples of five so that neither end is one patient's own measurement."""
     return float(np.floor(min(values) / 5) * 5), float(np.ceil(max(values) / 5) * 5)
 
 
 def score(model: ModelFile[ShapeParameters], rows: Sequence[ShapeRow]) -> dict[str, float]:
     """The estimate from each patient's planning scan, against the mean of their later scans."""
     population = population_of(model.parameters)
-    figures: dict[str, dict[str, list[float]]] = {"estimate": defaultdict(list)}
+    figures = no_figures()
     for scans in map(vectors_of, rows):
-        mean = estimate("shrinkage", scans, prior_for(scans[0], population), model.parameters.settings).mean
+        mean = shrinkage(scans[0], prior_for(scans[0], population), model.parameters.settings.shrinkage)
         compare_shapes({"estimate": mean}, scans[1:], figures)
     return {MEASURES[key]: float(np.mean(values)) for key, values in figures["estimate"].items()}

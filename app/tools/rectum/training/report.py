@@ -6,20 +6,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.stats import t, wilcoxon
 
 from app.toolkit.display.charts import Axis, Chart, Guide, Ink, Series, Stroke
+from app.toolkit.display.numbers import formatted, p_value
 from app.toolkit.display.presentation import Block, Facts, Section, Table, Text
-from app.tools.rectum.schemas import (
-    ALIGNMENT_NAMES,
-    METHOD_NAMES,
-    PAPER_SHRINKAGE,
-    POINTS,
-    REMARKS,
-    RINGS,
-    ShapeRow,
-)
+from app.tools.rectum.paper import DVH_RANGE_GY, SHRINKAGE
+from app.tools.rectum.schemas import ALIGNMENT_NAMES, METHOD_NAMES, POINTS, REMARKS, RINGS, ShapeRow
 from app.tools.rectum.training.evaluation import DOSE_LEVELS_GY, Evaluation
-from app.tools.rectum.training.tuning import Tuning
+from app.tools.rectum.training.tuning import Tuning, best_shrinkage
 
 MEASURES = {
     "dice": "Dice",
@@ -29,7 +24,7 @@ MEASURES = {
 }
 _CANDIDATES: dict[str, str] = {
     "planning": "Planning shape",
-    "paper_shrinkage": f"Shrinkage, λ = {PAPER_SHRINKAGE}",
+    "paper_shrinkage": f"Shrinkage, λ = {SHRINKAGE}",
     "average": "Plain average",
     **{str(key): name for key, name in METHOD_NAMES.items()},
 }
@@ -55,10 +50,10 @@ def validation(
         "alignments": dict(Counter(how for row in rows for how in row.alignments)),
         "remarks": dict(Counter(code for row in rows for code in row.remarks)),
         "lambda": tuning.settings.shrinkage,
-        "best_lambda": tuning.best_shrinkage,
+        "best_lambda": best_shrinkage(tuning.squared_error),
         "lambda_curve": {
             "lambda": weights,
-            "rms_mm": [round((tuning.squared_error(each) / (RINGS * POINTS)) ** 0.5, 4) for each in weights],
+            "rms_mm": np.sqrt(tuning.squared_error(np.array(weights)) / (RINGS * POINTS)).round(4).tolist(),
         },
         "one_scan": _compared(found.one_scan),
         "several_scans": _compared(found.several_scans),
@@ -73,9 +68,7 @@ def validation(
 
 
 def _wilcoxon_p(values: ArrayLike, others: ArrayLike) -> float | None:
-    """None below six differences, with which the test can't reach 0.05."""
-    from scipy.stats import wilcoxon
-
+    """Wilcoxon's signed-rank p, or None below six differences, with which it can't reach 0.05."""
     differences = np.subtract(values, others)
     differences = differences[np.abs(differences) > 1e-9]
     return float(wilcoxon(differences).pvalue) if len(differences) >= 6 else None
@@ -90,14 +83,10 @@ def _compared(figures: Mapping[str, Mapping[str, list[float]]]) -> dict[str, Any
 
 
 def _dose(found: Evaluation) -> dict[str, Any]:
-    from scipy.stats import t
-
     points = {key: np.array(each) for key, each in found.dvh_points.items()}
-    count, reached = (
-        len(points["planning"]),
-        np.flatnonzero(points["planning"].any(axis=0)).max(initial=0) + 2,
-    )
-    in_paper = (DOSE_LEVELS_GY >= 52.5) & (DOSE_LEVELS_GY <= 65)
+    count = len(points["planning"])
+    reached = np.flatnonzero(points["planning"].any(axis=0)).max(initial=0) + 2
+    in_paper = np.clip(DOSE_LEVELS_GY, *DVH_RANGE_GY) == DOSE_LEVELS_GY
     errors = {
         key: {"dvh_52_to_65_gy_points": points[key][:, in_paper].mean(axis=1), **found.dose[key]}
         for key in points
@@ -120,6 +109,7 @@ def _dose(found: Evaluation) -> dict[str, Any]:
 
 
 def report(figures: Mapping[str, Any]) -> tuple[Section, ...]:
+    """The validation figures as the sections of the model's card."""
     before, after = (figures["one_scan"][key] for key in ("planning", "shrinkage"))
     summary = [
         "Each patient was left out in turn, and judged against the mean of their later scans.",
@@ -159,7 +149,7 @@ def report(figures: Mapping[str, Any]) -> tuple[Section, ...]:
 
 
 def _p_text(p: float | None) -> str:
-    return "" if p is None else " (p<0.001)" if p < 0.001 else f" (p={p:.3f})"
+    return "" if p is None else f" (p {p_value(p)})"
 
 
 def _shape_table(title: str, candidates: Mapping[str, Any]) -> Table:
@@ -190,7 +180,7 @@ def _lambda_chart(figures: Mapping[str, Any]) -> Chart:
                 label=f"This model, {chosen:g}", x=(chosen,), y=(error_mm,), mark="highlight", ink="orange"
             ),
         ),
-        guides=(Guide(axis="x", value=PAPER_SHRINKAGE, label="The papers' λ"),),
+        guides=(Guide(axis="x", value=SHRINKAGE, label="The papers' λ"),),
         half_width=True,
     )
 
@@ -219,7 +209,7 @@ def _dose_blocks(dose: Mapping[str, Any] | None) -> tuple[Block, ...]:
         before, after = dose["planning"][name], dose["shrinkage"][name]
         errors = f"{before['absolute_error']:.2f}", f"{after['absolute_error']:.2f}{_p_text(after['p'])}"
         if before["absolute_error"]:  # a lower prescription never reaches the paper's dose range
-            rows.append((label, f"{before['bias']:+.2f}", f"{after['bias']:+.2f}", *errors))
+            rows.append((label, *(formatted(each["bias"], "+.2f") for each in (before, after)), *errors))
     series = []
     for key, (ink, stroke) in looks.items():
         bias, margin = np.array(dose[key]["dvh_bias_points"]), dose[key]["dvh_bias_margin_points"]

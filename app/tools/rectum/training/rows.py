@@ -1,74 +1,64 @@
 """A patient's files as a row of a training cohort, and back."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from app.dosimetry.dose import DoseGrid
-from app.dosimetry.dvh import MetricUnavailable, compute_dvh
 from app.errors import InputError
+from app.formats.cases.case import Case
 from app.toolkit.contract.mapping import choice_of, map_structures
 from app.toolkit.models.arrays import Array
-from app.tools.rectum.method.dose import measures
+from app.tools.rectum.method.dose import evaluable
 from app.tools.rectum.method.planning_scan import planning_scan
 from app.tools.rectum.method.scans import Series, read_series
-from app.tools.rectum.method.surface import Floats, bounds_mm
-from app.tools.rectum.schemas import PROSTATE, RECTUM, DoseBlock, ScanInputs, ShapeRow
-
-if TYPE_CHECKING:
-    from app.formats.cases.case import Case
+from app.tools.rectum.method.surface import bounds_mm
+from app.tools.rectum.paper import Floats
+from app.tools.rectum.schemas import NEEDS, REMARKS, DoseBlock, ScanInputs, ShapeRow
 
 _DOSE_SPACING_MM = 2.5
 _DOSE_MARGIN_MM = 10
 
 
-def extract(case: "Case", options: ScanInputs, aliases: Mapping[str, str]) -> ShapeRow:
+def extract(case: Case, options: ScanInputs, aliases: Mapping[str, str]) -> ShapeRow:
+    """A patient's row, from their structure sets and any dose."""
     if not options.structure_set and case.structure_sets:
         options = options.model_copy(update={"structure_set": choice_of(case, planning_scan(case))})
-    options = map_structures(options, case, (RECTUM, PROSTATE), aliases)
-    series = read_series(case, options, aliases, case.structure_sets)
+    options = map_structures(options, case, NEEDS, aliases)
+    series = read_series(case, options, aliases)
     if len(series.scans) < 2:
         raise InputError(
             "There is only one scan with a rectum of its own, so it shows nothing about motion.",
             "Add this patient's repeat structure sets.",
         )
-    planning, dose = series.planning.structure_set, None
-    remarks: tuple[str, ...] = ()
     try:
-        plan = case.plan(planning, options.plan)
-        dose = None if plan and plan.is_brachy else case.dose(planning, options.plan)
+        chosen = case.plan_dose(series.planning.structure_set, options.plan)
+        dose = chosen.grid() if chosen and not (chosen.plan and chosen.plan.is_brachy) else None
     except InputError:
         # Only the report needs a dose, and it counts the patients whose dose it couldn't use.
-        remarks = ("dose_unusable",)
-    return row_of(case, series, dose, remarks)
+        return row_of(case, series, None, dose_unusable=True)
+    return row_of(case, series, dose)
 
 
-def row_of(case: "Case", series: Series, dose: DoseGrid | None, remarks: tuple[str, ...] = ()) -> ShapeRow:
+def row_of(case: Case, series: Series, dose: DoseGrid | None, dose_unusable: bool = False) -> ShapeRow:
+    """The row of scans that have been read. An effective dose isn't pooled with others' physical doses."""
     shapes = np.array([scan.shape for scan in series.scans])
-    block = _dose_block(dose, series, shapes) if dose else None
-    if dose and not block:
-        remarks = ("dose_unusable",)
+    remarks = [notice.code for notice in series.notices if notice.code in REMARKS]
+    if dose_unusable or (dose and (dose.effective or not evaluable(series.planning.rectum, dose))):
+        dose, remarks = None, [*remarks, "dose_unusable"]
     return ShapeRow(
         patient_id=case.patient.id or None,
         simulated=case.simulated,
         scans=len(shapes),
         planning_cc=round(series.planning.rectum.volume_cc, 1),
         alignments=tuple(dict.fromkeys(scan.alignment for scan in series.scans[1:])),
-        remarks=(*dict.fromkeys(notice.code for notice in series.notices), *remarks),
+        remarks=tuple(dict.fromkeys(remarks)),
         shapes=Array.of(shapes - series.anchor_mm, "<f4"),
-        dose=block,
+        dose=_dose_block(dose, series, shapes) if dose else None,
     )
 
 
-def _dose_block(dose: DoseGrid, series: Series, shapes: Floats) -> DoseBlock | None:
-    """None where the grid misses enough of the rectum to matter."""
-    planned = compute_dvh(series.planning.rectum, dose)
-    try:
-        for measure in measures().values():
-            measure(planned)
-    except MetricUnavailable:
-        return None
+def _dose_block(dose: DoseGrid, series: Series, shapes: Floats) -> DoseBlock:
     low, high = bounds_mm(shapes[0], shapes[1:].mean(axis=0)) + np.array([[-1], [1]]) * _DOSE_MARGIN_MM
     axes = [np.arange(a, b, _DOSE_SPACING_MM) for a, b in zip(low, high, strict=True)]
     points = np.stack(np.meshgrid(*axes[::-1], indexing="ij")[::-1], axis=-1)

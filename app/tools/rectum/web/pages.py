@@ -7,16 +7,17 @@ from fastapi import APIRouter
 
 from app.clinic.records.answering import Setting
 from app.toolkit.contract.mapping import choice_of
-from app.tools.rectum.method.planning_scan import is_export, label_of
+from app.tools.rectum.method.planning_scan import drawn_sets, label_of
 from app.tools.rectum.tool import ESTIMATE
 from app.ui.analysis.pages import AnalysisPage
 
 
 def _scans(setting: Setting) -> Mapping[str, Any]:
+    """The choices of "Scans to leave out", for the template."""
     case = setting.context.case
     if case is None:
         return {"scans": {}}
-    scans = [each for each in case.structure_sets if not is_export(each)]
+    scans = drawn_sets(case)
     return {"scans": {choice_of(case, each): f"{label_of(case, each)} {each.date}" for each in scans}}
 
 
