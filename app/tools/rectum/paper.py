@@ -78,9 +78,8 @@ def normal_inverse_wishart(
     Ψ′ = ν·R0 + Σ(s − m)(s − m)ᵀ + κJ/(κ + J)·(m − μ0)(m − μ0)ᵀ.
     """
     j, m, mu0 = len(scans), scans.mean(axis=0), population.mean
-    psi = np.vstack(
-        [np.sqrt(nu) * population.within, scans - m, np.sqrt(kappa * j / (kappa + j)) * (m - mu0)]
-    )
+    offset = np.sqrt(kappa * j / (kappa + j)) * (m - mu0)
+    psi = np.vstack([np.sqrt(nu) * population.within, scans - m, offset])
     return (kappa * mu0 + j * m) / (kappa + j), psi / np.sqrt(nu + j)
 
 
@@ -115,10 +114,8 @@ def variational(
         gain = np.linalg.solve(lambda_ + psi_star / (j * (nu + j)), lambda_).T
         lambda_star = lambda_ - gain @ lambda_  # Λ* = (Λ⁻¹ + J(ν + J)·Ψ*⁻¹)⁻¹
         mu_star = gain @ m  # μ* = Λ*(Λ⁻¹·μ0 + J(ν + J)·Ψ*⁻¹·m)
-        last = psi_star
-        psi_star = (
-            psi + (s - mu_star).T @ (s - mu_star) + j * lambda_star
-        )  # Ψ* = Ψ + Σ(s − μ*)(s − μ*)ᵀ + JΛ*
+        last, residuals = psi_star, s - mu_star
+        psi_star = psi + residuals.T @ residuals + j * lambda_star  # Ψ* = Ψ + Σ(s − μ*)(s − μ*)ᵀ + J·Λ*
         # μ* can pause while Ψ* is still changing, so it is Ψ* that must settle.
         if np.linalg.norm(psi_star - last) <= settled * np.linalg.norm(last):
             break

@@ -7,7 +7,7 @@ from app.toolkit.contract.mapping import StructureNeed
 from app.toolkit.contract.tool import Tool
 from app.toolkit.models.trainer import Extraction, Trainer
 from app.tools.rectum import service
-from app.tools.rectum.method.planning_scan import planning_scan
+from app.tools.rectum.method.planning_scan import continues, planning_scan
 from app.tools.rectum.model import KIND
 from app.tools.rectum.schemas import (
     NEEDS,
@@ -35,6 +35,7 @@ ESTIMATE = Analysis(
     structures=_structures,
     needs_case=True,
     default_structure_set=planning_scan,
+    continues=continues,
 )
 
 TOOL = Tool(

@@ -6,7 +6,18 @@ from app.formats.cases.intake import find_cases
 from app.formats.sources import Source
 from app.toolkit.contract.analysis import Context
 from app.toolkit.models.training import train
-from app.tools.rectum.schemas import EstimateInputs, ScanInputs, TrainingOptions
+from app.tools.rectum.method.correspondence import to_tube
+from app.tools.rectum.model import CHECK_INPUTS, KIND, parameters_of
+from app.tools.rectum.paper import Population
+from app.tools.rectum.schemas import (
+    POINTS,
+    RINGS,
+    Distances,
+    EstimateInputs,
+    ScanInputs,
+    Settings,
+    TrainingOptions,
+)
 from app.tools.rectum.simulate import patient_files
 from app.tools.rectum.tool import ESTIMATE, TOOL
 from app.tools.rectum.training.rows import extract
@@ -59,3 +70,18 @@ def cylinder():
         return Structure.from_contours(name, contours, np.arange(-30.0, 150, 3))
 
     return make
+
+
+@pytest.fixture(scope="session")
+def cylinder_model(cylinder):
+    """The population's mean has a radius of 20 mm, and moves 2 mm (SD) along y from day to day."""
+    tube = to_tube(cylinder(20))
+    along_y = np.tile([0, 2.0, 0], RINGS * POINTS)[None]
+    population = Population((tube.shape - tube.anchor_mm).ravel(), along_y, along_y[:0])
+    parameters = parameters_of(population, Settings(), Distances(rms_mm=7, median_mm=7))
+    return KIND.build(parameters, CHECK_INPUTS, name="Cylinders", input_ranges={"planning_cc": (40, 200)})
+
+
+@pytest.fixture(scope="session")
+def answer(estimated, cylinder_model):
+    return lambda files, **values: estimated(files, cylinder_model, **values)

@@ -128,8 +128,9 @@ def test_points_do_not_depend_on_how_the_contours_were_written(start, reverse, o
     assert np.abs(shape - offset_mm - to_tube(rectum).shape).max() < 0.05
 
 
-def test_a_wall_is_filled_and_says_so(cylinder):
-    tube = to_tube(difference(cylinder(15), cylinder(12)))
+def test_a_wall_is_filled(cylinder):
+    wall = difference(cylinder(15), cylinder(12))
+    assert volume_cc(to_tube(wall).shape) == pytest.approx(np.pi * 15**2 * 93 / 1000, rel=2e-3)
     assert filled(wall).volume_cc == pytest.approx(np.pi * 15**2 * 93 / 1000, rel=1e-3)
 
 

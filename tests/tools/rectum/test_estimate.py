@@ -6,50 +6,16 @@ import pytest
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.geometry.structure import Structure
 from app.errors import AmbiguousError, ConflictError, InputError
-from app.formats.dicom.writing import dose_file, plan_file, structure_set_file
-from app.formats.patient import Patient
+from app.formats.dicom.writing import dose_file, structure_set_file
 from app.toolkit.contract.inputs import validate
-from app.tools.rectum.method.correspondence import to_tube
-from app.tools.rectum.model import CHECK_INPUTS, KIND, parameters_of
-from app.tools.rectum.paper import Population
-from app.tools.rectum.schemas import POINTS, RINGS, Distances, Settings, ShapeRow
+from app.tools.rectum.schemas import ShapeRow
 from app.tools.rectum.simulate import patient_files, registration_file
+from tests.support.rectum import FRAME, OTHER_FRAME, PATIENT, codes, scan, sloping_dose
 from tests.support.shapes import translated
-
-PATIENT = Patient("P1", "Simulated, Cylinder")
-FRAME, OTHER_FRAME = "1.2.3", "1.2.4"
-
-
-@pytest.fixture(scope="module")
-def answer(estimated, cylinder):
-    """The population's mean has a radius of 20 mm, and moves 2 mm (SD) along y from day to day."""
-    tube = to_tube(cylinder(20))
-    along_y = np.tile([0, 2.0, 0], RINGS * POINTS)[None]
-    population = Population((tube.shape - tube.anchor_mm).ravel(), along_y, along_y[:0])
-    parameters = parameters_of(population, Settings(), Distances(rms_mm=7, median_mm=7))
-    model = KIND.build(parameters, CHECK_INPUTS, name="Cylinders", input_ranges={"planning_cc": (40, 200)})
-    return lambda files, **values: estimated(files, model, **values)
-
-
-def scan(*structures, day=1, frame=FRAME):
-    data = structure_set_file(PATIENT, structures, frame, label=f"Day {day}", date=f"2025-01-{day:02}")
-    return {f"RS{day}.dcm": data}
-
-
-def sloping_dose(planning, fractions=20, top_mm=120):
-    """40 Gy at y = 0, falling by 1 Gy a millimetre."""
-    y_mm = np.arange(-40, 41, 2.0)
-    grid = DoseGrid.regular((40 - y_mm)[:, None] * np.ones((top_mm // 2 + 11, 1, 41)), (-40, -40, -20), 2)
-    plan = plan_file(PATIENT, FRAME, structure_set=planning["RS1.dcm"], fractions=fractions)
-    return planning | {"RP.dcm": plan, "RD.dcm": dose_file(PATIENT, grid, FRAME, plan=plan)}
 
 
 def exported(answer, case_of):
     return case_of(answer.files()).structure_set()
-
-
-def codes(answer):
-    return {notice.code for notice in answer.result.warnings}
 
 
 def test_one_scan_is_shrunk_in_the_patients_own_place(answer, cylinder, case_of):

@@ -111,7 +111,7 @@ def _shrinkage_error(summaries: Floats) -> Polynomial:
 
 def best_shrinkage(squared_error: Polynomial) -> float:
     """The λ from 0 to 1 at which the parabola is lowest."""
-    _, linear, square = squared_error.coef
+    _, linear, square = squared_error.coef.astype(float)
     return round(float(np.clip(-linear / max(2 * square, 1e-12), 0, 1)), 3)
 
 
