@@ -129,7 +129,7 @@ def _summary_rows(table: Table, layout: Layout) -> set[int]:
 
 
 def _totals(table: Table, layout: Layout) -> Iterator[int]:
-    """The numbers of the rows with no beam, or no patient, whose values are the sums of the rows above them."""
+    """The numbers of the unlabelled rows whose values are the sums of the rows above them."""
     labels = [index for index in (layout.patient, layout.item) if index is not None]
     sums, starts = [np.zeros(2)], {"table": 0, "total": 0}  # the running sums, and where each sum could begin
     last: dict[int, str] = {}
