@@ -55,7 +55,7 @@ class ScanIdentity:
 def group_by_scan(structure_sets: Sequence[StructureSet]) -> list[list[StructureSet]]:
     """The structure sets of each scan, in the order given.
 
-    Two are of one scan if nothing tells them apart, and they name one image series or one study date.
+    Two are of one scan if nothing tells them apart, and they share an image series, a study date or a UID.
     A date that three or more all share is an anonymiser's, and shows nothing.
     """
     if len(structure_sets) == 1:
@@ -65,8 +65,9 @@ def group_by_scan(structure_sets: Sequence[StructureSet]) -> list[list[Structure
     for structure_set in structure_sets:
         own = ScanIdentity.of(structure_set)
         for other, members in groups:
+            is_edited_copy = structure_set.uid and structure_set.uid == members[0].uid
             alike = own.series_uids & other.series_uids or (dated and own.date and other.date)
-            if alike and not own.differs_from(other):
+            if (is_edited_copy or alike) and not own.differs_from(other):
                 members.append(structure_set)
                 break
         else:

@@ -183,7 +183,7 @@ def factor_of(symmetric: Floats) -> Floats:
 def principal_modes(factor: Floats, most: int | None = None) -> Floats:
     """The same covariance as orthogonal modes, the largest first, through the smaller Gram matrix."""
     if len(factor) > factor.shape[1]:
-        return factor_of(factor.T @ factor)[:most]
+        return factor_of(factor.T @ factor)[:most].copy()  # a view would keep every mode in memory
     return _unit(factor_of(factor @ factor.T)[:most]) @ factor
 
 

@@ -54,6 +54,11 @@ def test_the_plans_own_structure_set_is_the_planning_scan(answer, cylinder):
     assert found.result.d5_gy.planned == pytest.approx(40 + 0.8054 * 15, abs=0.05)
 
 
+def test_repeat_scans_without_their_planning_scan_get_a_caution(answer, cylinder):
+    registered = {"REG.dcm": registration_file(PATIENT, FRAME, OTHER_FRAME, np.eye(4))}
+    assert "planned_elsewhere" in codes(answer(scan(cylinder(), day=2, frame=OTHER_FRAME) | registered))
+
+
 def test_a_corrected_planning_contour_is_no_repeat_scan(answer, cylinder):
     files = sloping_dose(scan(cylinder(15))) | corrected(cylinder(18))
     found = answer(files)
@@ -75,6 +80,14 @@ def test_where_no_plan_names_one_a_scans_latest_contours_are_used(answer, cylind
 def test_the_image_series_tells_one_days_scans_apart(answer, cylinder, series_uid, scans):
     files = on_series(scan(cylinder(15)), "1.5") | on_series(corrected(cylinder(18)), series_uid)
     assert len(answer(files).result.scans) == scans
+
+
+def test_an_undated_copy_that_was_edited_under_the_same_uid_is_no_repeat_scan(answer, cylinder):
+    versions = {f"RS{mm}.dcm": scan(cylinder(mm))["RS1.dcm"] for mm in (15, 18)}
+    found = answer(
+        {name: edited(data, StudyDate="", SOPInstanceUID="1.9") for name, data in versions.items()}
+    )
+    assert len(found.result.scans) == 1 and "same_scan" in codes(found)
 
 
 def test_a_copy_that_a_registration_carried_over_is_left_out(answer, cylinder):

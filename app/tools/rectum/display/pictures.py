@@ -7,6 +7,7 @@ from app.dosimetry.geometry.sections import VIEW_AXES, isodose_levels, section
 from app.dosimetry.geometry.structure import Structure
 from app.toolkit.display.charts import Axis, Chart, Ink, Series, Stroke
 from app.toolkit.display.drawings import Drawing
+from app.toolkit.display.numbers import fixed
 from app.toolkit.display.slices import Layer, View, slice_drawing
 from app.tools.rectum.method.forecast import Forecast, to_structure
 from app.tools.rectum.method.surface import bounds_mm
@@ -81,7 +82,7 @@ class Views:
         return self.window_mm[:, VIEW_AXES[view][:2]]
 
     def _drawing(self, what: str, layers: list[Layer], view: View, position_mm: float) -> Drawing:
-        title = f"{what}, {view} at {'z' if view == 'axial' else 'x'} = {position_mm:.1f} mm"
+        title = f"{what}, {view} at {'z' if view == 'axial' else 'x'} = {fixed(position_mm)} mm"
         drawn = [layer for layer in layers if layer.outlines_mm]
         return slice_drawing(title, drawn, view, window_mm=self._window(view), half_width=True)
 

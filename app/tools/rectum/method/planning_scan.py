@@ -59,10 +59,14 @@ def repeat_scans(
 def planning_notices(case: Case, planning: StructureSet) -> Iterator[Notice]:
     """A caution where the files contradict the choice of planning scan, or can't confirm it."""
     planned, taken = _planned_on(case), f"“{label_of(case, planning)}” is taken as the planning scan"
+    fixed_frames = {registration.frame_of_reference for registration in case.registrations}
     if planned and planning not in planned:
         message = (
             f"{taken}, but the plan was made on “{label_of(case, planned[0])}”. Check that this is meant."
         )
+        yield Notice(code="planned_elsewhere", message=message)
+    elif not planned and fixed_frames and not any(each.frames & fixed_frames for each in case.structure_sets):
+        message = f"{taken}, but the scans are registered to one that is missing. Add its structure set."
         yield Notice(code="planned_elsewhere", message=message)
     elif not planned and len(_contenders(case)) > 1 and planning is planning_scan(case):
         message = f"{taken}, but the dates don't show that it is the earliest. If it isn't, choose another."

@@ -56,10 +56,7 @@ def tune(
 ) -> Tuning:
     """The settings with the least error in cross-validation, and the folds that chose them."""
     # There are far fewer scans than coordinates, so the folds are fitted in the space that the scans span.
-    centred = np.concatenate(patients)
-    centred -= population.mean
-    basis = orthonormal(centred, _MOST_DIRECTIONS)
-    del centred
+    basis = orthonormal(np.concatenate(patients) - population.mean, _MOST_DIRECTIONS)
     reduced = [(scans - population.mean) @ basis.T for scans in patients]
     anchor = anchor and Anchor(anchor.reads @ basis.T, anchor.moves @ basis.T)
     several = int(np.clip(np.median([len(scans) for scans in patients]) - 1, 1, _SEVERAL))
