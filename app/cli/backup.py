@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from app.clinic.clinic import Clinic
+from app.clinic.links import links
 from app.clinic.settings import read_settings
 from app.clinic.startup import reach_clinic
 from app.clinic.storage import restore as restoring
@@ -56,6 +57,11 @@ def restore(
     with closing(reach_clinic(read_settings(), {}, restoring=True)) as clinic:
         replaced = restoring.restore(clinic, file, replace=replace)
         print(f"Restored {file}." + (f" What it replaced is in {replaced}." if replaced else ""))
+        with clinic.reading() as session:
+            if any(links.state(clinic, each) == "restored" for each in links.stored(session)):
+                print(
+                    "Links to hospital systems are off until an admin saves them again, with their secrets."
+                )
         _report(_check_files(clinic)[1])
 
 

@@ -45,6 +45,11 @@ Admin = Annotated[Actor, Depends(_permitted(Permission.ADMINISTER))]
 Posted = Annotated[FormData, Depends(_posted)]
 
 
+def own_url(request: Request) -> str:
+    """The address at which users reach this installation."""
+    return (request.app.state.clinic.settings.public_url or str(request.base_url)).rstrip("/")
+
+
 def cookie_name(clinic: Clinic) -> str:
     # Cookies ignore ports, so the demo needs a name of its own. __Host- ties a cookie to this host and TLS.
     return "foredose_demo" if clinic.demo else "__Host-foredose" if clinic.settings.behind_tls else "foredose"

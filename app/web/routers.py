@@ -9,6 +9,7 @@ from app.web.cohorts import imports as cohort_imports
 from app.web.cohorts import pages as cohorts
 from app.web.commissioning import routes as commissioning
 from app.web.demo import samples
+from app.web.links import setup as links
 from app.web.models import api as models_api
 from app.web.models import monitoring
 from app.web.models import pages as models
@@ -29,6 +30,7 @@ PAGE_ROUTERS = (
     home.pages,
     inbox.pages,
     jobs.pages,
+    links.pages,
     models.pages,
     monitoring.pages,
     records.pages,
@@ -48,6 +50,7 @@ API_ROUTERS = (
     erasure.api,
     inbox.api,
     jobs.api,
+    links.api,
     models_api.api,
     monitoring.api,
     records.api,

@@ -32,6 +32,10 @@ _ACTIONS = {
     "database.restore": "Restored a backup",
     "job.finish": "Ended a job",
     "job.submit": "Started a job",
+    "link.change": "Changed a link to a hospital system",
+    "link.create": "Set up a link to a hospital system",
+    "link.remove": "Removed a link to a hospital system",
+    "link.test": "Tested a link to a hospital system",
     "model.activate": "Activated a model",
     "model.add": "Added a model",
     "model.reject": "Rejected a model",
@@ -61,6 +65,7 @@ _PAGES = {
     "cohort": "/cohorts",
     "model": "/models",
     "job": "/jobs",
+    "link": "/admin/links",
     "settings": "/admin/settings",
 }
 _LABELS = {"sha256": "SHA-256", "active": "May sign in"}

@@ -1,0 +1,1 @@
+"""Links to a hospital's systems. Each is off until an admin sets it up."""

@@ -1,0 +1,54 @@
+"""A link's network and TLS failures, in words."""
+
+import socket
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from app.clinic.links.link import Link, LinkDownError, LinkError
+from app.errors import ForedoseError
+
+TRY_LATER = "Try again later, or ask an admin to test the connection."
+CHECK_SETTINGS = "Ask an admin to check the link’s settings."
+
+
+@contextmanager
+def failures_explained(link: Link[Any], *library_errors: type[Exception]) -> Iterator[None]:
+    """Turn socket and TLS errors, and a client library's, into a LinkError.
+
+    A library's own text is never repeated, since it can quote a secret or a patient's ID.
+    """
+    try:
+        yield
+    except ForedoseError:
+        raise
+    except (OSError, *library_errors) as error:
+        raise explain(link, error) from None
+
+
+def explain(link: Link[Any], error: BaseException) -> LinkError:
+    """The error in words, from the socket's or TLS error among its causes."""
+    for cause in _causes(error):
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            remedy = "An admin must check the host name, and enter the authority that signed the certificate."
+            reason = cause.verify_message.rstrip(".")
+            return LinkError(f"{link.system} has a certificate that isn't trusted ({reason}).", remedy)
+        if isinstance(cause, TimeoutError):
+            within = f"{link.settings.timeout_s:g} s"
+            return LinkDownError(f"{link.system} didn't answer within {within}.", TRY_LATER)
+        if isinstance(cause, ssl.SSLError) and cause.errno == ssl.SSL_ERROR_SSL:
+            return LinkError(
+                f"{link.system} didn't accept a TLS connection ({cause.reason}).", CHECK_SETTINGS
+            )
+        if isinstance(cause, socket.gaierror):
+            return LinkDownError(f"{link.system} has a host name that can't be looked up.", TRY_LATER)
+        if isinstance(cause, ConnectionRefusedError):
+            return LinkDownError(f"{link.system} refused the connection.", TRY_LATER)
+    return LinkDownError(f"{link.system} can't be reached, or broke off the connection.", TRY_LATER)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__

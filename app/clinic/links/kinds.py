@@ -1,0 +1,15 @@
+"""Every kind of link, in the order of the admin's page."""
+
+from typing import Any
+
+from app.clinic.links.link import Kind
+from app.errors import NotFoundError
+
+KINDS: list[Kind[Any]] = []
+
+
+def kind_named(name: str) -> Kind[Any]:
+    for kind in KINDS:
+        if kind.name == name:
+            return kind
+    raise NotFoundError("There is no such kind of link.", f"Use one of: {', '.join(k.name for k in KINDS)}.")

@@ -1,0 +1,1 @@
+"""Links to a hospital's systems."""
