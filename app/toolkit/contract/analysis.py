@@ -7,10 +7,11 @@ from typing import Any
 from pydantic import JsonValue
 
 from app.formats.cases.case import Case, StructureSet
-from app.notices import collecting
+from app.notices import Notice, collecting
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.contract.inputs import Inputs
 from app.toolkit.contract.mapping import CaseInputs, StructureNeed, choice_of, map_structures
+from app.toolkit.contract.regimen import Regimen
 from app.toolkit.contract.results import SIMULATED_CASE, SIMULATED_MODEL, Result
 from app.toolkit.contract.study import Study
 from app.toolkit.display.presentation import Block, Presentation
@@ -54,6 +55,9 @@ class Outcome:
     inputs: type[Inputs]
     # From the record's inputs and outputs as stored, and the outcome. It raises InputError to refuse one.
     review: Callable[[Mapping[str, Any], Mapping[str, Any], Any], Finding]
+    # From the clinician's choice and the outcome: a sentence on why both can't be true, or None.
+    contradiction: Callable[[str, Any], str | None] = lambda _choice, _outcome: None
+    not_after: tuple[str, ...] = ()  # the choices after which no outcome is awaited
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,11 @@ class Answer:
     choices: Mapping[str, str] = field(default_factory=dict)  # the decisions open to the clinician, labelled
     advice: str | None = None  # the choice that is advised; another needs a reason
     finding: Callable[[], Finding] | None = None  # where the result is itself an outcome
+
+
+def stated_regimen(outputs: Mapping[str, Any], _model: ModelFile[Any] | None) -> Regimen:
+    """The prescription and fractions among a record's outputs."""
+    return Regimen(outputs.get("prescription_gy"), outputs.get("fractions"))
 
 
 @dataclass(frozen=True)
@@ -87,6 +96,12 @@ class Analysis:
     outcome: Outcome | None = None
     # Where `inputs` is a Study: a saved one with the rows of another added to it.
     extend: Callable[[Any, Any], Study] | None = None
+    # From the stored inputs of a study's earlier versions and of this one: cautions on what was changed.
+    revised: Callable[[Sequence[Mapping[str, Any]], Mapping[str, Any]], Iterable[Notice]] = lambda *_: ()
+    # A saved presentation as it reads after the clinician's choice, or before any (None).
+    as_decided: Callable[[Presentation, str | None], Presentation] = lambda shown, _choice: shown
+    # From a record's stored outputs and its model: the regimen that it holds for. Later plans are held to it.
+    regimen: Callable[[Mapping[str, Any], ModelFile[Any] | None], Regimen] = stated_regimen
 
     @property
     def study(self) -> Callable[[Any], tuple[str, Iterable[str]]] | None:
