@@ -42,10 +42,8 @@ def patient_files(
     for index in range(scans or usual_scans):
         frame, placement, day = planning_frame, planned, _FIRST_DAY + timedelta(index and 10 + 3 * index)
         if index and alignment != "frame_of_reference":
-            frame, placement = (
-                new_uid("frame", patient.id, index),
-                _set_up(random, alignment == "registration"),
-            )
+            frame = new_uid("frame", patient.id, index)
+            placement = _set_up(random, alignment == "registration")
             if alignment == "registration":
                 matrix = planned @ np.linalg.inv(placement)
                 files[f"REG.{index:02}.dcm"] = registration_file(patient, planning_frame, frame, matrix)

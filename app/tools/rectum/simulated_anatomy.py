@@ -17,41 +17,20 @@ from app.dosimetry.geometry.structure import Structure
 PRESCRIPTION_GY = 60.0
 FRACTIONS = 20
 
-# The curve's knots as x, y, z and radius, in mm from the prostate's centre. The ends lie beyond the contour.
-_KNOTS_MM = np.array(
+# A row for each knot of the curve, as x, y, z and radius in mm from the prostate's centre: its mean, its SD
+# between patients, and its SD from day to day. The ends lie beyond the contour.
+_KNOTS_MM, _BETWEEN_MM, _DAILY_MM = np.array(
     [
-        (0, 16, -58, 8),
-        (0, 22, -36, 10),
-        (0, 30, -14, 13.5),
-        (0, 35, 8, 15.5),
-        (0, 43, 30, 17),
-        (0, 42, 52, 15),
-        (0, 30, 76, 13),
+        [(0, 16, -58, 8), (1, 4, 0, 1), (1, 1, 0, 0.6)],
+        [(0, 22, -36, 10), (1, 3, 0, 1.3), (1, 1.5, 0, 1)],
+        [(0, 30, -14, 13.5), (1.5, 2, 0, 1.8), (1.5, 2, 0, 1.5)],
+        [(0, 35, 8, 15.5), (2.5, 3, 0, 2), (2, 2.5, 0, 1.8)],
+        [(0, 43, 30, 17), (4, 6, 0, 2.2), (3, 3.5, 0, 2)],
+        [(0, 42, 52, 15), (7, 9, 0, 2), (4, 5, 0, 2)],
+        [(0, 30, 76, 13), (9, 11, 0, 2), (5, 6, 0, 2)],
     ]
-)
+).swapaxes(0, 1)
 _HOOK_MM = np.array([(2, 28, 65, 13), (4, 8, 66, 12), (6, -4, 54, 11), (7, -6, 44, 10)])
-_BETWEEN_MM = np.array(
-    [
-        (1, 4, 0, 1),
-        (1, 3, 0, 1.3),
-        (1.5, 2, 0, 1.8),
-        (2.5, 3, 0, 2),
-        (4, 6, 0, 2.2),
-        (7, 9, 0, 2),
-        (9, 11, 0, 2),
-    ]
-)
-_DAILY_MM = np.array(
-    [
-        (1, 1, 0, 0.6),
-        (1, 1.5, 0, 1),
-        (1.5, 2, 0, 1.5),
-        (2, 2.5, 0, 1.8),
-        (3, 3.5, 0, 2),
-        (4, 5, 0, 2),
-        (5, 6, 0, 2),
-    ]
-)
 _PIXEL_MM = 2.0
 _SPHERES = 36
 
@@ -110,18 +89,15 @@ class Anatomy:
             for line in contour_generator(x, y, plane).lines(random.normal(0, 0.3))
             if len(line) > 8
         ]
-        return Structure.from_contours("Rectum", contours, slices), _ellipsoid(
-            "Prostate", centre, self.prostate_mm, slices
-        )
+        prostate = _ellipsoid("Prostate", centre, self.prostate_mm, slices)
+        return Structure.from_contours("Rectum", contours, slices), prostate
 
     def _spheres(self, random: np.random.Generator) -> np.ndarray:
         count = len(self.knots_mm)
         noise = random.standard_normal((count, 4))
         noise[len(_DAILY_MM) - 1 :] = noise[len(_DAILY_MM) - 1]  # a hook moves as one
-        knots = (
-            self.knots_mm
-            + self.restlessness * _DAILY_MM[np.arange(count).clip(max=len(_DAILY_MM) - 1)] * noise
-        )
+        daily_mm = _DAILY_MM[np.arange(count).clip(max=len(_DAILY_MM) - 1)]
+        knots = self.knots_mm + self.restlessness * daily_mm * noise
         knots[:, :3] += random.normal(0, [0.8, 1.2, 1])
         knots[:, 3] = (knots[:, 3] * random.lognormal(0, 0.08 * self.restlessness)).clip(6, 28)
         while len(knots) < 4 * _SPHERES:  # Chaikin's corner cutting
@@ -138,7 +114,7 @@ class Anatomy:
         return np.vstack([spheres, gas])
 
     def dose(self, centre_mm: np.ndarray) -> DoseGrid:
-        """Flat in the prostate plus its margin, then a steep fall to a low bath that ends with the beams."""
+        """A plan's dose: flat in the prostate plus its margin, then falling steeply to a low bath."""
         axes = [np.arange(low, high, 3.0) for low, high in ((-66, 67), (-60, 100), (-81, 112))]
         z, y, x = np.meshgrid(*axes[::-1], indexing="ij", sparse=True)
         a, b, c = self.prostate_mm + np.array([7, 6, 7])
