@@ -12,7 +12,7 @@ from app.tools.rectum.method.applicability import REFUSED_FROM_MM, REFUSED_VOLUM
 from app.tools.rectum.method.estimation import CAUDAL_ANCHOR, comparable_mean, population_of, prior_for
 from app.tools.rectum.method.surface import as_shape, length_mm, median_mm, rms_mm, spread_mm, volume_cc
 from app.tools.rectum.model import CHECK_INPUTS, KIND, parameters_of
-from app.tools.rectum.paper import fit_population, shrinkage
+from app.tools.rectum.paper import Floats, Population, fit_population, shrinkage
 from app.tools.rectum.schemas import MIN_PATIENTS, Distances, ShapeParameters, ShapeRow, TrainingOptions
 from app.tools.rectum.training.evaluation import compare_shapes, evaluate_folds, no_figures
 from app.tools.rectum.training.report import MEASURES, report, validation
@@ -36,29 +36,23 @@ def fit(rows: Sequence[ShapeRow], options: TrainingOptions, progress: Progress) 
             "Add patients. The paper used 37, with 8 to 11 scans each.",
         )
     progress(0, "Fitting the population")
-    patients = [vectors_of(row) for row in rows]
-    # A turn that the cohort's mean lacks is the patient's own, and no part of what is learned.
-    rough_mean = np.mean([scans.mean(axis=0) for scans in patients], axis=0)
-    for scans in patients:
-        scans -= comparable_mean(scans[0], rough_mean) - rough_mean
-    population = fit_population(patients)
+    population = fit_population(_shapes(rows))
+    usual = _usual_distance(_shapes(rows), population)
     if spread_mm(population.within) < _LEAST_MOTION_MM:
         raise InputError(
             "The rectums don't change from scan to scan, so the contours must be copies.",
             "Use structure sets in which the rectum was contoured on each scan.",
         )
     tuning = tune(
-        patients, population, CAUDAL_ANCHOR, options, lambda done, doing: progress(0.05 + 0.35 * done, doing)
+        _shapes(rows),
+        population,
+        CAUDAL_ANCHOR,
+        options,
+        lambda done, doing: progress(0.05 + 0.35 * done, doing),
     )
     evaluation = evaluate_folds(rows, tuning, lambda done, doing: progress(0.4 + 0.55 * done, doing))
     progress(0.95, "Writing the report")
 
-    # The factor makes up for the patient's own part in the mean, which a new patient won't have.
-    offsets = [(scans[0] - population.mean) * len(rows) / (len(rows) - 1) for scans in patients]
-    usual = Distances(
-        rms_mm=_usual_limit([rms_mm(each) for each in offsets]),
-        median_mm=_usual_limit([median_mm(each) for each in offsets]),
-    )
     volumes, lengths = [row.planning_cc for row in rows], [length_mm(row.shapes.values()[0]) for row in rows]
     counts = [row.scans for row in rows]
     figures = validation(rows, far, tuning, evaluation)
@@ -91,6 +85,25 @@ def _split_outliers(rows: Sequence[ShapeRow]) -> tuple[list[ShapeRow], list[Shap
     for row, own_mm, factor in zip(rows, distances_mm, factors, strict=True):
         (far if max(own_mm) > limit_mm or factor > REFUSED_VOLUME_FACTOR else usual).append(row)
     return usual, far
+
+
+def _shapes(rows: Sequence[ShapeRow]) -> list[Floats]:
+    """Each patient's scans, without any turn that the cohort's mean lacks. They are too large to keep."""
+    patients = [vectors_of(row) for row in rows]
+    rough_mean = np.mean([scans.mean(axis=0) for scans in patients], axis=0)
+    for scans in patients:
+        scans -= comparable_mean(scans[0], rough_mean) - rough_mean
+    return patients
+
+
+def _usual_distance(patients: Sequence[Floats], population: Population) -> Distances:
+    """How far a planning shape can be from the population's mean, and be like the cohort's."""
+    # The factor makes up for the patient's own part in the mean, which a new patient won't have.
+    offsets = [(scans[0] - population.mean) * len(patients) / (len(patients) - 1) for scans in patients]
+    return Distances(
+        rms_mm=_usual_limit([rms_mm(each) for each in offsets]),
+        median_mm=_usual_limit([median_mm(each) for each in offsets]),
+    )
 
 
 def _usual_limit(distances_mm: Sequence[float]) -> float:

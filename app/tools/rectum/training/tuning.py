@@ -57,12 +57,12 @@ def tune(
     """The settings with the least error in cross-validation, and the folds that chose them."""
     # There are far fewer scans than coordinates, so the folds are fitted in the space that the scans span.
     basis = orthonormal(np.concatenate(patients) - population.mean, _MOST_DIRECTIONS)
-    reduced = [(scans - population.mean) @ basis.T for scans in patients]
+    patients = [(scans - population.mean) @ basis.T for scans in patients]
     anchor = anchor and Anchor(anchor.reads @ basis.T, anchor.moves @ basis.T)
     several = int(np.clip(np.median([len(scans) for scans in patients]) - 1, 1, _SEVERAL))
     candidates = _delta_candidates(population, options.nu)
     folds, misses = [], np.zeros((len(patients), len(candidates)))
-    for index, (scans, others) in enumerate(leave_one_out(reduced)):
+    for index, (scans, others) in enumerate(leave_one_out(patients)):
         progress(index / len(patients), f"Leaving out patient {index + 1} of {len(patients)}")
         folds.append(fold := Fold(scans, others, anchor))
         if index % math.ceil(len(patients) / _MOST_DELTA_FOLDS):
@@ -81,7 +81,7 @@ def tune(
             delta_within_mm2=within,
         )
 
-    summaries = np.array([(scans[0], scans[1:].mean(axis=0), scans.mean(axis=0)) for scans in reduced])
+    summaries = np.array([(scans[0], scans[1:].mean(axis=0), scans.mean(axis=0)) for scans in patients])
     curve, miss = _shrinkage_error(summaries), misses.sum(axis=0)
     apart = [chosen(_shrinkage_error(np.delete(summaries, i, 0)), miss - own) for i, own in enumerate(misses)]
     errors = np.array([_errors(fold, own, several) for fold, own in zip(folds, apart, strict=True)])
