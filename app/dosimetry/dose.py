@@ -125,6 +125,12 @@ class DoseGrid:
         corners = self.origin_mm + _lattice([o[[0, -1]] for o in self.offsets_mm]) @ self.axes
         return np.array([corners.min(axis=0), corners.max(axis=0)])
 
+    def centres_mm(self, voxels: np.ndarray) -> np.ndarray:
+        """The centres (n, 3) of voxels, given by their places in the flattened values."""
+        indices = np.unravel_index(voxels, self.values_gy.shape)[::-1]
+        offsets = [o[index] for o, index in zip(self.offsets_mm, indices, strict=True)]
+        return self.origin_mm + np.array(offsets).T @ self.axes
+
     def voxels_above(self, dose_gy: float, box_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The centres and doses of the voxels that are hotter than a dose, in and round a (2, 3) box."""
         return self._voxels(np.greater, dose_gy, box_mm)
@@ -203,10 +209,15 @@ class DoseGrid:
     def scaled(self, factor: float) -> "DoseGrid":
         return replace(self, values_gy=self.values_gy * np.float32(factor))
 
+    def moved(self, matrix: np.ndarray) -> "DoseGrid":
+        """The same voxels in another frame of reference, into which a rigid matrix takes (x, y, z, 1)."""
+        rotation, shift_mm = matrix[:3, :3], matrix[:3, 3]
+        return replace(self, origin_mm=rotation @ self.origin_mm + shift_mm, axes=self.axes @ rotation.T)
+
     def __add__(self, other: "DoseGrid") -> "DoseGrid":
         """The sum where both are known: on their common grid, or else on the finer spacing of the two."""
         effective = self.effective or other.effective
-        if self._same_grid(other):
+        if self.same_grid(other):
             return replace(self, values_gy=self.values_gy + other.values_gy, effective=effective)
         fine, coarse = sorted([self, other], key=lambda grid: grid.voxel_cc)
         if not np.allclose(np.abs(fine.axes @ coarse.axes.T).max(axis=1), 1, atol=1e-6):
@@ -230,7 +241,7 @@ class DoseGrid:
         origin = fine.origin_mm + np.array([o[0] for o in kept]) @ fine.axes
         return DoseGrid(values, origin, fine.axes, tuple(o - o[0] for o in kept), effective)
 
-    def _same_grid(self, other: "DoseGrid") -> bool:
+    def same_grid(self, other: "DoseGrid") -> bool:
         mine, theirs = ((grid.origin_mm, grid.axes * 100, *grid.offsets_mm) for grid in (self, other))
         return self.values_gy.shape == other.values_gy.shape and all(
             np.abs(a - b).max() < 1e-3 for a, b in zip(mine, theirs, strict=True)

@@ -140,7 +140,7 @@ class Dvh:
             if abs(one - other) <= max(MATERIAL_SHARE * min(one, other), negligible):
                 return float(one + other) / 2
         raise MetricUnavailable(
-            f"{label} is withheld: {self.outside_share} of the structure is outside the dose grid, "
+            f"{label} is not evaluable: {self.outside_share} of the structure is outside the dose grid, "
             "which could change it.",
             "Calculate the dose on a grid that covers the whole structure.",
         )

@@ -137,6 +137,28 @@ class Cone(_Upright):
 
 
 @dataclass(frozen=True)
+class RadialDose:
+    """A dose of `peak_gy` at a centre, that falls as 1 − (r / `reach_mm`)² to nothing."""
+
+    peak_gy: float
+    reach_mm: float
+    centre_mm: Vector = ORIGIN
+
+    def gy_at(self, radius_mm: float) -> float:
+        return self.peak_gy * (1 - (radius_mm / self.reach_mm) ** 2)
+
+    def radius_mm(self, dose_gy: float) -> float:
+        return self.reach_mm * math.sqrt(1 - dose_gy / self.peak_gy)
+
+    def grid(self, half_size_mm: float, spacing_mm: float = 2.0) -> DoseGrid:
+        """A cubic grid about the origin."""
+        along_mm = np.arange(-half_size_mm, half_size_mm + spacing_mm / 2, spacing_mm)
+        x, y, z = (((along_mm - centre) / self.reach_mm) ** 2 for centre in self.centre_mm)
+        values_gy = self.peak_gy * (1 - x - y[:, None] - z[:, None, None]).clip(min=0)
+        return DoseGrid.regular(values_gy, (along_mm[0],) * 3, spacing_mm)
+
+
+@dataclass(frozen=True)
 class LinearDose:
     """A dose of `origin_gy` at the origin, rising by `gy_per_mm` along x, y or z (`axis` 0, 1 or 2)."""
 

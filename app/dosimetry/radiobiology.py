@@ -1,8 +1,8 @@
-"""Equivalent dose in 2 Gy fractions, generalised equivalent uniform dose, and Lyman-Kutcher-Burman NTCP."""
+"""EQD2 and BED, generalised equivalent uniform dose (gEUD), and Lyman-Kutcher-Burman NTCP."""
 
 import math
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -66,6 +66,29 @@ def eqd2(dose_gy: Dose, fractions: float, alpha_beta_gy: float) -> Dose:
     _require_positive("fractions", fractions)
     _require_positive("alpha_beta_gy", alpha_beta_gy)
     return dose_gy * (dose_gy / fractions + alpha_beta_gy) / (2 + alpha_beta_gy)
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """A conversion of physical dose to EQD2 or BED, by the linear-quadratic model."""
+
+    kind: Literal["EQD2", "BED"]
+    alpha_beta_gy: float
+
+    def __str__(self) -> str:
+        return f"{self.kind} (α/β = {self.alpha_beta_gy:g} Gy)"
+
+    @property
+    def per_eqd2(self) -> float:
+        return 1 if self.kind == "EQD2" else 1 + 2 / self.alpha_beta_gy
+
+    def converted_gy(self, physical_gy: Dose, fractions: float) -> Dose:
+        return eqd2(physical_gy, fractions, self.alpha_beta_gy) * self.per_eqd2
+
+    def physical_gy(self, converted_gy: float, fractions: float) -> float:
+        ratio_gy = self.alpha_beta_gy
+        root_gy = math.sqrt(ratio_gy**2 + 4 * converted_gy / self.per_eqd2 * (2 + ratio_gy) / fractions)
+        return fractions * (root_gy - ratio_gy) / 2
 
 
 def geud(dvh: Dvh, a: float, fractions: float | None = None, alpha_beta_gy: float | None = None) -> float:

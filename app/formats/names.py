@@ -55,6 +55,11 @@ def standard_name(name: str) -> str | None:
     return organ or next((target for target in TARGET_CLASSES if _target_rank(name, target.lower())), None)
 
 
+def is_aid(name: str) -> bool:
+    """Whether a name is that of a planning aid, such as a ring, a cropped target or an overlap."""
+    return name.startswith("_") or not {*_words(name)}.isdisjoint([*AIDS, *NEVER_TARGETS])
+
+
 def _words(name: str) -> list[str]:
     plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
     return [word.lower() for word in _WORD.findall(plain.replace("–", "-"))]

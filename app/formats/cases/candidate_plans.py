@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from posixpath import commonpath
+from typing import Literal
 
 from app.dosimetry.dose import DoseGrid
-from app.dosimetry.dvh import Dvh, compute_dvh
+from app.dosimetry.dvh import Dvh
 from app.errors import AmbiguousError, InputError
 from app.formats.cases.case import Case
 from app.formats.cases.exported_plans import ExportedPlan
-from app.formats.cases.plan_dvhs import STORED
+from app.formats.cases.plan_dvhs import STORED, PlanDvhs, exported_dvhs
 from app.formats.cases.summation import PlanDose, same_frame
 from app.formats.dicom.plan import Plan
 from app.formats.dicom.structure_set import StructureSet
@@ -103,12 +104,18 @@ class Candidate:
             raise InputError(f"The plan “{self.label}” has no DVH for “{wanted}”.", remedy)
         return found[0]
 
+    @cached_property
+    def dvhs(self) -> PlanDvhs:
+        if self.export:
+            return exported_dvhs(self.export)
+        source: Literal["grid", "stored"] = "stored" if self.curves else "grid"
+        return PlanDvhs(self.name, source, self.label, self.plan, self.structure_set, self.dose, self.curves)
+
     def dvh(self, name: str) -> Dvh:
+        """The DVH of one of `structures`. Its notices are reported."""
         if self.curves:
             report(*(self.export.notices if self.export else [STORED]))
-            return self.curves[name]
-        assert self.structure_set and self.grid is not None, "`name` is one of `structures`"
-        return compute_dvh(self.structure_set.structure(name), self.grid)
+        return self.dvhs.dvh(name)
 
 
 def plans_of(case: Case) -> list[Candidate]:

@@ -102,8 +102,15 @@ class Case:
         frames = [frame for structure_set in self.structure_sets for frame in structure_set.frames]
         for dose in self.doses:
             dose.check()
-            if complete and not same_frame(frames, dose.frame_of_reference):
+            if complete and not self._is_placed(dose, frames):
                 raise _other_frame("dose", dose.source)
+
+    def _is_placed(self, dose: DoseFile, frames: Sequence[str]) -> bool:
+        """Whether a dose is in one of these frames of reference, or a registration names its own."""
+        registered = {
+            frame for each in self.registrations for frame in (each.frame_of_reference, *each.matrices)
+        }
+        return same_frame(frames, dose.frame_of_reference) or dose.frame_of_reference in registered
 
     def structure_set(self, choice: str | None = None) -> StructureSet:
         if self.is_nameless_export:
@@ -162,11 +169,11 @@ class Case:
         chosen = choose("dose", options, choice)
         report(*chosen.notices)
         subject = f"The plan “{chosen.plan.label}”" if chosen.plan else "The dose"
-        _report_other_contours(subject, _structure_set_uids(chosen), structure_set)
+        _report_other_contours(subject, chosen.structure_set_uids, structure_set)
         return chosen
 
     def dose(self, structure_set: StructureSet, choice: str | None = None) -> DoseGrid | None:
-        """The chosen dose's grid, or None without one. It is not kept, so a batch's memory doesn't grow."""
+        """The chosen dose's grid, or None without one."""
         chosen = self.plan_dose(structure_set, choice)
         return chosen.grid() if chosen else None
 
@@ -180,7 +187,7 @@ class Case:
             raise InputError("Its DVHs are for a part of a plan.", EXPORT_PLAN_DOSE, file=file.source.name)
         # The DVHs name their structures by number, which means nothing in another structure set.
         if structure_set.uid not in (
-            file.structure_set_uids or _structure_set_uids(chosen) or [structure_set.uid]
+            file.structure_set_uids or chosen.structure_set_uids or [structure_set.uid]
         ):
             cause = "Its DVHs were calculated on another structure set."
             raise InputError(cause, EXPORT_PLAN_DOSE, file=file.source.name)
@@ -205,7 +212,7 @@ class Case:
         if not self.doses:
             return []
         totals = self.plan_doses
-        referring = [total for total in totals if structure_set.uid in _structure_set_uids(total)]
+        referring = [total for total in totals if structure_set.uid in total.structure_set_uids]
         misfits = {
             total: file
             for total in totals
@@ -214,9 +221,7 @@ class Case:
         }
         # A dose whose plan is absent refers to nothing, and may be for this structure set as much as any.
         usable = referring + [
-            total
-            for total in totals
-            if total not in misfits and not (referring and _structure_set_uids(total))
+            total for total in totals if total not in misfits and not (referring and total.structure_set_uids)
         ]
         # Another scan's dose is no fault: this scan just has none.
         frames = [frame for other in self.structure_sets for frame in other.frames]
@@ -224,14 +229,11 @@ class Case:
         for total in usable or strays:
             if total in misfits:
                 raise _other_frame("dose", misfits[total].source)
-        per_plan = Counter(total.plan.uid for total in usable if total.plan)
-        options = []
-        for total in usable:
-            first, plan = total.files[0], total.plan
-            names = (first.uid, first.source.name, *((plan.uid, plan.label) if plan else ()))
-            key = plan.uid if plan and per_plan[plan.uid] == 1 else first.uid
-            options.append(Option(key, total.label, first.source.name, names, total))
-        return distinct(sorted(options, key=lambda option: (option.label, option.key)))
+        return _dose_options(usable)
+
+    def all_dose_options(self) -> list[Option[PlanDose]]:
+        """The doses on every scan."""
+        return _dose_options(self.plan_doses)
 
 
 def ask_whose(export: Case) -> AmbiguousError:
@@ -248,8 +250,15 @@ def _options(found: Sequence[Labelled]) -> list[Option[Labelled]]:
     return distinct([Option(each.uid, each.label, each.source.name, (), each) for each in found])
 
 
-def _structure_set_uids(total: PlanDose) -> tuple[str, ...]:
-    return total.files[0].structure_set_uids + (total.plan.structure_set_uids if total.plan else ())
+def _dose_options(totals: Sequence[PlanDose]) -> list[Option[PlanDose]]:
+    per_plan = Counter(total.plan.uid for total in totals if total.plan)
+    options = []
+    for total in totals:
+        first, plan = total.files[0], total.plan
+        names = (first.uid, first.source.name, *((plan.uid, plan.label) if plan else ()))
+        key = plan.uid if plan and per_plan[plan.uid] == 1 else first.uid
+        options.append(Option(key, total.label, first.source.name, names, total))
+    return distinct(sorted(options, key=lambda option: (option.label, option.key)))
 
 
 def _report_other_contours(subject: str, named_uids: tuple[str, ...], used: StructureSet) -> None:

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from app.dosimetry.dose import DoseGrid
-from app.dosimetry.dvh import Dvh, compute_dvh
+from app.dosimetry.dvh import Dvh
 from app.errors import AmbiguousError, InputError
 from app.formats.cases.case import Case
 from app.formats.cases.choices import Option, choose, matching
@@ -72,8 +72,8 @@ class PlanDvhs:
 
     def dvh(self, name: str) -> Dvh:
         """The DVH of one of `names`."""
-        if self.grid and self.structure_set:
-            return compute_dvh(self.structure_set.structure(name), self.grid)
+        if self.grid and self.dose and self.structure_set:
+            return self.dose.dvh(self.structure_set.structure(name))
         return self.curves[name]
 
 
@@ -96,7 +96,8 @@ def plan_dvhs(case: Case, structure_set: StructureSet | None, choice: str | None
     if len(doses) != 1 or structure_set is None:
         chosen = choose("plan", options, choice, "plan")
         assert isinstance(chosen, ExportedPlan), "one dose alone is dealt with below"
-        return _from_export(chosen, structure_set)
+        report(EXPORTED, *chosen.notices)
+        return exported_dvhs(chosen, structure_set)
     found = _from_dose(case, structure_set, doses[0].key)
     others = [option for option in case.export_options() if not _same_curves(found, option.value)]
     labels = ", ".join(f"“{option.label}”" for option in others)
@@ -128,8 +129,8 @@ def _from_dose(case: Case, structure_set: StructureSet, key: str) -> PlanDvhs:
     return PlanDvhs(dose.label, "stored", description, dose.plan, structure_set, dose, curves)
 
 
-def _from_export(exported: ExportedPlan, structure_set: StructureSet | None) -> PlanDvhs:
-    report(EXPORTED, *exported.notices)
+def exported_dvhs(exported: ExportedPlan, structure_set: StructureSet | None = None) -> PlanDvhs:
+    """The DVHs of one plan in an export. Nothing is reported."""
     export, plan = exported.export, exported.plan
     name = (
         plan.label if plan and "variation" not in exported.name else exported.name or export.source.base_name

@@ -3,10 +3,12 @@
 import operator
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
 
 from app.dosimetry.dose import DoseGrid
+from app.dosimetry.dvh import Dvh, compute_dvh
+from app.dosimetry.geometry.structure import Structure
 from app.errors import AmbiguousError, InputError
 from app.formats.dicom.dose import EXPORT_PLAN_DOSE, DoseFile
 from app.formats.dicom.plan import FractionGroup, Plan
@@ -31,11 +33,20 @@ _LOWEST_PEAK, _HIGHEST_PEAK = 0.7, 2.2
 
 @dataclass(frozen=True)
 class PlanDose:
-    """One dose that a user can choose: a single file, or a plan's beams or fraction groups."""
+    """One dose that a user can choose: a single file, or a plan's beams or fraction groups.
+
+    Its grid and DVHs are kept for as long as its case is.
+    """
 
     files: tuple[DoseFile, ...]
     plan: Plan | None
     plan_doubt: Notice | None = None
+    _dvhs: dict[Structure, Dvh] = field(default_factory=dict, init=False, compare=False, repr=False)
+
+    @property
+    def structure_set_uids(self) -> tuple[str, ...]:
+        """The structure sets that it or its plan refers to."""
+        return self.files[0].structure_set_uids + (self.plan.structure_set_uids if self.plan else ())
 
     @property
     def notices(self) -> list[Notice]:
@@ -68,6 +79,23 @@ class PlanDose:
     def grid(self) -> DoseGrid:
         """The whole course's dose. Its notices are reported."""
         report(*self.notices)
+        total = self._total
+        if self.plan and total.max_gy < _LOWEST_PEAK * min(self.plan.prescriptions_gy, default=0):
+            message = (
+                f"The dose peaks at {total.max_gy:.3g} Gy, but “{self.plan.label}” prescribes "
+                f"{self.plan.prescriptions_gy[0]:g} Gy. Check that it is the dose of the whole course."
+            )
+            report(Notice(code="dose_below_prescription", message=message))
+        return total
+
+    def dvh(self, structure: Structure) -> Dvh:
+        """The DVH of a structure of one of the case's structure sets."""
+        if structure not in self._dvhs:
+            self._dvhs[structure] = compute_dvh(structure, self._total)
+        return self._dvhs[structure]
+
+    @cached_property
+    def _total(self) -> DoseGrid:
         first = self.files[0]
         if first.summation not in _WHOLE + _PARTS:
             cause = f"It holds a dose of the type {first.summation}, which is not a plan's whole dose."
@@ -87,12 +115,6 @@ class PlanDose:
         total = reduce(operator.add, parts, start)
         if first.summation not in _WHOLE:
             self._check_each_part_is_there_once(with_dose)
-        if self.plan and total.max_gy < _LOWEST_PEAK * min(self.plan.prescriptions_gy, default=0):
-            message = (
-                f"The dose peaks at {total.max_gy:.3g} Gy, but “{self.plan.label}” prescribes "
-                f"{self.plan.prescriptions_gy[0]:g} Gy. Check that it is the dose of the whole course."
-            )
-            report(Notice(code="dose_below_prescription", message=message))
         return total
 
     def _check_each_part_is_there_once(self, files: list[DoseFile]) -> None:

@@ -47,6 +47,7 @@ class Plan:
     setup_beam_numbers: frozenset[int]
     is_brachy: bool
     name: str = ""
+    is_high_dose_rate: bool = False
 
     @property
     def prescription_gy(self) -> float | None:
@@ -102,6 +103,7 @@ def read_plan(source: Source) -> Plan:
         fraction_groups=tuple(fraction_groups),
         beams=tuple(sorted(beams, key=lambda beam: beam.number)),
         setup_beam_numbers=frozenset(setup_numbers),
+        is_high_dose_rate=top.text("BrachyTreatmentType").upper() == "HDR",
         is_brachy="ApplicationSetupSequence" in top or bool(top.text("BrachyTreatmentTechnique")),
         name=top.text("RTPlanName"),
     )

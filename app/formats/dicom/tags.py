@@ -91,6 +91,7 @@ TAGS = {
     "PatientSupportAngle": 0x300A_0122,
     "IsocenterPosition": 0x300A_012C,
     "BrachyTreatmentTechnique": 0x300A_0200,
+    "BrachyTreatmentType": 0x300A_0202,
     "ApplicationSetupSequence": 0x300A_0230,
     "IonBeamSequence": 0x300A_03A2,
     "IonControlPointSequence": 0x300A_03A8,

@@ -21,7 +21,7 @@ class EffectiveDoseInputs(Inputs):
     rbe_weighted: bool = entry(
         "An effective dose is RBE-weighted, and not yet converted to EQD2",
         False,
-        hint="Only for an RTDOSE of the type EFFECTIVE, such as a proton plan's. NTCP needs this.",
+        hint="For EQD2, BED or NTCP from an RTDOSE of the type EFFECTIVE, such as a proton plan's.",
     )
 
 
@@ -106,6 +106,17 @@ def settle_regimen(
         prescription_gy=typed.prescription_gy or planned.prescription_gy,
         fractions=typed.fractions or planned.fractions,
     )
+
+
+def settle_fractions(plan: Plan | None, typed: int | None) -> int | None:
+    """The typed number of fractions, with a caution if it contradicts the plan, or else the plan's."""
+    planned = plan_regimen(plan)
+    if plan and typed and not planned.admits(typed):
+        message = (
+            f"The plan “{plan.label}” is {planned}. But {Regimen(None, typed)} was entered, and is used."
+        )
+        report(Notice(code="plan_overridden", message=message))
+    return typed or planned.fractions
 
 
 def case_regimen(

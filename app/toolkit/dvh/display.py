@@ -36,8 +36,10 @@ def headline(summary: DvhSummary) -> str:
         return f"{count} DVHs in {len(plans)} plans."
     words = counted(count, "structure")
     words += f" of “{summary.structure_set}”" if summary.structure_set else ""
-    words += f" in the plan “{summary.plan}”" if summary.plan else ""
-    return words + (f", prescribed {summary.prescription_gy:g} Gy." if summary.prescription_gy else ".")
+    words += f" in the {'sum' if summary.added_plans else 'plan'} “{summary.plan}”" if summary.plan else ""
+    words += f", prescribed {summary.prescription_gy:g} Gy." if summary.prescription_gy else "."
+    ratio_gy = summary.sum_alpha_beta_gy
+    return words + (f" Doses are in EQD2, with α/β = {ratio_gy:g} Gy." if ratio_gy else "")
 
 
 def leading_notices(summary: DvhSummary) -> list[Notice]:
@@ -50,12 +52,12 @@ def remarks(summary: DvhSummary) -> list[str]:
     """Why values are missing, and what else to know. Structures with the same remark share it."""
     about = defaultdict(list)
     for structure in summary.structures:
-        # What a partly covered structure withholds is explained by its note.
+        # A partly covered structure has a note that explains its missing values.
         reasons = [why for why in structure.withheld.values() if "outside the dose grid" not in why]
         note = structure.note
         if len(reasons) < len(structure.withheld):
             note = note or "Part of it is outside the dose grid."
-            note += " Metrics that this could change are withheld."
+            note += " Metrics that this could change are not evaluable."
         for remark in dict.fromkeys(filter(None, [note, *reasons])):
             about[remark].append(row_label(summary, structure))
     everything, leading = len(summary.structures), leading_notices(summary)

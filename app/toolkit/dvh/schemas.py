@@ -2,10 +2,11 @@
 
 from typing import Literal
 
-from app.dosimetry.metrics import Metric, parse_metric
+from app.dosimetry.metrics import METRIC_EXAMPLES, Metric, parse_metric
 from app.notices import Notice
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.contract.inputs import Inputs, entry
+from app.toolkit.contract.planned import AddedPlan, SumInputs
 from app.toolkit.contract.results import Result
 
 DEFAULT_METRICS = ("Min[Gy]", "Mean[Gy]", "Max[Gy]", "D95%[Gy]", "D0.03cc[Gy]")
@@ -15,17 +16,27 @@ DoseSource = Literal["grid", "stored", "export", "none"]
 View = Literal["axial", "sagittal", "coronal"]
 
 
-class DvhRequest(Inputs):
+class _OnePlan(Inputs):
     structure: tuple[str, ...] = entry("Structures", (), hint="All of them, unless some are named.")
     metric: tuple[str, ...] = entry(
-        "Metrics", (), hint="Such as D95%[Gy] or V20Gy[cc].", max_length=MOST_METRICS
+        "Metrics", (), hint=f"Such as {METRIC_EXAMPLES}.", max_length=MOST_METRICS
     )
     structure_set: str | None = entry("Structure set", None, hint="Its label or UID, if there are several.")
     plan: str | None = entry("Plan", None, hint="Its label or UID, if there are several.")
     prescription_gy: float | None = entry(
-        "Prescription", None, unit="Gy", hint="For doses in %. It defaults to the plan's.", gt=0, le=500
+        "Prescription",
+        None,
+        unit="Gy",
+        hint="For doses in % and indices. It defaults to the plan's.",
+        gt=0,
+        le=500,
+    )
+    fractions: int | None = entry(
+        "Fractions", None, hint="For EQD2 and BED. It defaults to the plan's.", ge=1, le=200
     )
 
+
+class DvhRequest(SumInputs, _OnePlan):
     def parsed_metrics(self) -> dict[str, Metric]:
         """The metrics, under their names as they were typed."""
         return {text: parse_metric(text) for text in self.metric or DEFAULT_METRICS}
@@ -49,6 +60,8 @@ class DvhSummary(Result):
     plan: str | None
     prescription_gy: float | None
     structures: tuple[StructureSummary, ...]
+    added_plans: tuple[AddedPlan, ...] = ()
+    sum_alpha_beta_gy: float | None = None  # given where the doses are a sum in EQD2
 
 
 class SliceRequest(Inputs):

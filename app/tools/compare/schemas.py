@@ -138,7 +138,7 @@ class PlanOptions(EffectiveDoseInputs, Methods):
     metrics: tuple[Name, ...] = entry(
         "Metrics",
         (),
-        hint="Such as D95%[Gy], Rectum: V55Gy[%], EUD(a=-10) or NTCP. The default is Mean, D95% and D2%.",
+        hint="Such as Rectum: V55Gy[%], PTV: CI, gEUD(a=-10) or NTCP. The default is Mean, D95% and D2%.",
         lines=3,
         max_length=MOST_GROUPS,
     )

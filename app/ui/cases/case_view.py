@@ -4,18 +4,18 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from pydantic import PositiveFloat
 from starlette.datastructures import ImmutableMultiDict
 
 from app.dosimetry.geometry.structure import Structure
-from app.dosimetry.metrics import parse_metric
+from app.dosimetry.metrics import METRIC_EXAMPLES, parse_metric, split_metrics
 from app.errors import InputError
 from app.formats.cases.case import Case
 from app.formats.cases.plan_dvhs import dvh_choices
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.contract.mapping import choice_of
+from app.toolkit.contract.regimen import EffectiveDoseInputs
 from app.toolkit.display.charts import Chart, Ink, Stroke, nth_look
 from app.toolkit.display.drawings import Drawing
 from app.toolkit.dvh import display
@@ -26,22 +26,19 @@ from app.ui.forms.form import Form
 
 VIEWS: tuple[View, ...] = ("axial", "sagittal", "coronal")
 CONTOURS = "contours only"
-# A comma before a digit is a decimal mark, and a space may be inside a metric.
-_BETWEEN_METRICS = re.compile(r";|,(?!\d)|\s(?=(?:dc?|c?v) ?[\d.]|d?m(?:ean|in|ax|edian)|vol)", re.IGNORECASE)
-# Each move of the slider needs the same DVHs. They are forgotten when their case is.
-_last_computed: WeakKeyDictionary[Case, tuple[DvhRequest, CaseDvhs]] = WeakKeyDictionary()
 
 
-class MetricFields(Inputs):
+class MetricFields(EffectiveDoseInputs):
     metrics: str = entry(
         "Metrics",
         ", ".join(DEFAULT_METRICS),
-        hint="Any TG-263 metrics, such as D2cc[Gy], V20Gy[%], V95%[cc], CV15Gy[cc] or DC700cc[Gy].",
+        hint=f"Such as {METRIC_EXAMPLES}.",
         max_length=4000,
     )
     prescription_gy: float | None = entry(
-        "Prescription", None, unit="Gy", hint="For doses in %.", gt=0, le=500
+        "Prescription", None, unit="Gy", hint="For doses in % and indices.", gt=0, le=500
     )
+    fractions: int | None = entry("Fractions", None, hint="For EQD2 and BED.", ge=1, le=200)
 
 
 class IsodoseFields(Inputs):
@@ -60,6 +57,10 @@ class CaseView:
 
     def __init__(self, case: Case, query: ImmutableMultiDict[str, str]) -> None:
         self.case, self.query = case, query
+        self.metric_form, self.isodose_form = Form(MetricFields, query), Form(IsodoseFields, query)
+        self.typed = MetricFields()
+        with self.metric_form.catching():
+            self.typed = self.metric_form.parse()
         self.problem, self.plan = "", 0
         self.plans: dict[str, str] = {}
         self.scans = case.structure_sets
@@ -68,9 +69,7 @@ class CaseView:
         try:
             self.plans = self._plan_choices()
             self.plan = self._index("plan", len(self.plans))
-            self.found = self._dvhs(
-                DvhRequest(structure_set=uid, plan=list(self.plans)[self.plan] if self.plans else None)
-            )
+            self.found = self._dvhs(uid, list(self.plans)[self.plan] if self.plans else None)
         except InputError as error:
             if not self.scans:
                 raise
@@ -87,7 +86,6 @@ class CaseView:
         if self.centre is not None and self.centre not in self.shown:
             self.shown.append(self.centre)
         self.view = next((view for view in VIEWS if view == query.get("view")), VIEWS[0])
-        self.metric_form, self.isodose_form = Form(MetricFields, query), Form(IsodoseFields, query)
 
     def _index(self, name: str, count: int, default: int = 0) -> int:
         text = self.query.get(name, "")
@@ -101,13 +99,11 @@ class CaseView:
             return dvh_choices(self.case, self.scans[self.scan])
         return {"": "DVH export"} | ({CONTOURS: "Contours"} if self.scans else {})
 
-    def _dvhs(self, request: DvhRequest) -> CaseDvhs:
-        if request.plan == CONTOURS:
-            return volumes_only(self.case, request.structure_set)
-        last = _last_computed.get(self.case)
-        if last is None or last[0] != request:
-            last = _last_computed[self.case] = request, case_dvhs(self.case, request)
-        return last[1]
+    def _dvhs(self, scan: str | None, plan: str | None) -> CaseDvhs:
+        if plan == CONTOURS:
+            return volumes_only(self.case, scan)
+        typed = self.typed.model_dump(include={"fractions", "rbe_weighted"})
+        return case_dvhs(self.case, DvhRequest(structure_set=scan, plan=plan, **typed))
 
     @property
     def tabs(self) -> dict[str, list[Tab]]:
@@ -124,10 +120,8 @@ class CaseView:
     @cached_property
     def summary(self) -> DvhSummary:
         """The table, with the metrics that could be read. The form has the problems of the others."""
-        form, metrics, prescription_gy = self.metric_form, [], None
-        with form.catching():
-            prescription_gy = form.parse().prescription_gy
-        typed = [text.strip() for text in _BETWEEN_METRICS.split(form["metrics"].text[:4000]) if text.strip()]
+        form, metrics = self.metric_form, []
+        typed = split_metrics(form["metrics"].text[:4000])
         if len(typed) > MOST_METRICS:
             form.problems.append(
                 InputError("There are too many metrics.", f"Give at most {MOST_METRICS}.", field="metrics")
@@ -137,7 +131,18 @@ class CaseView:
                 metrics.append(str(parse_metric(text)))
             except InputError as error:
                 form.problems.append(InputError(error.cause, error.remedy, field="metrics"))
-        return tabulate(self.found, DvhRequest(metric=tuple(metrics), prescription_gy=prescription_gy))
+        return tabulate(
+            self.found, DvhRequest(metric=tuple(metrics), prescription_gy=self.typed.prescription_gy)
+        )
+
+    @property
+    def planned_fractions(self) -> int | None:
+        plans = {curve.dose.dvhs.plan for curve in self.found.curves if curve.dose}
+        return plan.fractions if len(plans) == 1 and (plan := plans.pop()) else None
+
+    @property
+    def is_effective(self) -> bool:
+        return any(curve.dvh and curve.dvh.effective for curve in self.found.curves)
 
     @property
     def chart(self) -> Chart | None:

@@ -10,6 +10,7 @@ import pytest
 
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.dvh import Dvh
+from app.dosimetry.metrics import evaluate
 from app.errors import InputError
 from app.formats.cases.candidate_plans import plans_of
 from app.formats.cases.intake import find_cases
@@ -194,12 +195,12 @@ def test_arcs_are_told_apart_by_where_they_stop_and_which_way_they_turn():
 
 def test_eud_and_ntcp_of_a_uniform_dose():
     dvh = Dvh.from_cumulative([0, 70, 70], [1, 1, 0])
-    assert parse_quantity("gEUD(-10)").of(dvh, None, None) == pytest.approx(70)
+    assert evaluate(dvh, parse_quantity("gEUD(-10)").metric) == pytest.approx(70)
     expected = 50 * math.erfc((76.9 - 70) / (0.13 * 76.9) / math.sqrt(2))
     for text in ("NTCP", "ntcp(TD50=76,9 Gy; n=0,09; m=0,13; α/β=3)", parse_quantity("NTCP").label):
-        assert parse_quantity(text).of(dvh, None, 35) == pytest.approx(expected)
+        assert evaluate(dvh, parse_quantity(text).metric, fractions=35) == pytest.approx(expected)
     with pytest.raises(InputError, match="number of fractions"):
-        parse_quantity("NTCP").of(dvh, None, None)
+        evaluate(dvh, parse_quantity("NTCP").metric)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from app.dosimetry.radiobiology import declared
 from app.errors import InputError
 from app.formats.cases.candidate_plans import plans_of
 from app.formats.cases.case import Case
@@ -13,6 +12,7 @@ from app.formats.patient import patient_key
 from app.formats.vocabulary import TARGET_CLASSES
 from app.notices import Notice, report
 from app.toolkit.contract.inputs import validate
+from app.toolkit.contract.planned import PlannedDose
 from app.toolkit.contract.study import Gathered, LeftOut, Provenance, case_name, shortened
 from app.tools.compare.reading.beams import total_meterset
 from app.tools.compare.reading.pairing import Pairing, choose, pair
@@ -80,13 +80,14 @@ def _dvh_rows(
             key = next((key for key in wanted if key[0].casefold() == name.casefold()), (name, name))
             wanted.setdefault(key, []).append(quantity)
     where = case_name(pairing.a.case)
+    doses = [
+        PlannedDose(plan.dvhs, plan.fractions or options.fractions, options.rbe_weighted) for plan in plans
+    ]
     for (label, name), measures in wanted.items():
         try:
             own_names = [plan.find_structure(name, aliases) for plan in plans]
-            dvhs = [
-                declared(plan.dvh(own), options.rbe_weighted)
-                for plan, own in zip(plans, own_names, strict=True)
-            ]
+            for plan, own in zip(plans, own_names, strict=True):
+                plan.dvh(own)  # A structure without a DVH is left out once, and not for each metric.
         except InputError as error:
             yield LeftOut(where=f"{label} in {where}", why=str(error), patient=patient)
             continue
@@ -94,18 +95,16 @@ def _dvh_rows(
             group = (label, quantity.label)
             try:
                 a, b = (
-                    quantity.of(
-                        dvh,
-                        plan.prescription_gy or options.prescription_gy,
-                        plan.fractions or options.fractions,
-                    )
-                    for plan, dvh in zip(plans, dvhs, strict=True)
+                    dose.value(own, quantity.metric, plan.prescription_gy or options.prescription_gy)
+                    for plan, dose, own in zip(plans, doses, own_names, strict=True)
                 )
             except InputError as error:
                 what = f"{label} {quantity.label} in {where}"
                 yield LeftOut(where=what, why=str(error), group=group, patient=patient)
             else:
-                yield Pair(a=a, b=b, patient=patient, group=group, item=own_names[0], unit=quantity.unit)
+                yield Pair(
+                    a=a, b=b, patient=patient, group=group, item=own_names[0], unit=quantity.metric.shown_unit
+                )
 
 
 def _in_common(pairing: Pairing, aliases: Mapping[str, str]) -> dict[str, str]:
