@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
+from pydantic import Field
 from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
@@ -37,6 +38,14 @@ class ClinicPolicy(Inputs):
         "Let an admin approve their own model",
         False,
         hint="For a clinic with one admin. Otherwise a second person activates each model.",
+    )
+    acceptance_criteria: tuple[Annotated[str, Field(max_length=300)], ...] = entry(
+        "Acceptance criteria for models",
+        (),
+        hint="One a line, after a tool's name if it is for one tool. A limit on a figure of the review is "
+        "checked for you: “Patients >= 20”, “Seeds: Ran short <= 7”. The approver ticks any other line.",
+        lines=4,
+        max_length=50,
     )
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sqlite3
 import tarfile
 from contextlib import closing
 from pathlib import Path
@@ -12,8 +13,11 @@ from sqlalchemy import create_engine
 from app.clinic.settings import Settings
 from app.clinic.startup import open_clinic
 from app.clinic.storage.migrate import revision_of, upgrade
+from app.clinic.storage.schema import new_id
 from app.clinic.storage.table_copy import copy_rows
 from app.tools import load_tools
+from app.tools.seeds.model import build
+from app.tools.seeds.paper import PUBLISHED
 from app.web.application import create_app
 from tests.support.commands import foredose
 from tests.support.jobs import run_jobs
@@ -51,6 +55,8 @@ def losses(stored, found, place=""):
     elif isinstance(stored, list) and isinstance(found, list) and len(stored) == len(found):
         for index, pair in enumerate(zip(stored, found, strict=True)):
             yield from losses(*pair, f"{place}[{index}]")
+    elif place.endswith(".slot") and not stored:
+        return  # a model's one slot is now named for its regimen
     elif found != (pytest.approx(stored) if isinstance(stored, float) else stored):
         yield f"{place}: {stored!r:.200} became {found!r:.200}"
 
@@ -163,3 +169,45 @@ def test_an_unfinished_job_is_finished(upgraded, physicist, manifest):
     job = physicist.get(f"/api/v1/jobs/{manifest['unfinished_job']}").json()
     assert job["state"] == "done"
     assert physicist.get(f"/api/v1/models/{job['model_id']}").json()["name"] == "Finished later"
+
+
+@pytest.mark.parametrize("prescription_gy", [110, None])
+def test_a_model_that_displaced_another_regimens_stays_the_default(tmp_path, prescription_gy):
+    """The first release had one seed model for all prescriptions, which a blank form meant."""
+    unpack("f8d7bfc", tmp_path)
+    first, second = new_id(), new_id()
+    with closing(sqlite3.connect(next((tmp_path / "data").glob("*.sqlite")))) as database, database:
+        for number, model_id in (90, first), (91, second):
+            model = build(
+                PUBLISHED.model_copy(update={"prescription_gy": prescription_gy}), name=f"Ours {number}"
+            )
+            version = (model_id, number, model.sha256(), model.to_bytes())
+            database.execute(
+                "INSERT INTO model_versions (id, number, sha256, content, tool, slot, name, origin,"
+                " user_name, created_at)"
+                " VALUES (?, ?, ?, ?, 'seeds', '', 'Ours', 'local', 'ann', '2026-12-31 12:00:00')",
+                version,
+            )
+            database.execute(
+                "INSERT INTO model_activations (model_id, tool, slot, action, comment, user_name, at)"
+                " VALUES (?, 'seeds', '', 'activate', 'Checked.', 'ann', '2026-12-31 12:00:00')",
+                version[:1],
+            )
+    with closing(open_clinic(Settings(data_dir=tmp_path / "data"), load_tools())) as clinic:
+        token = json.loads((tmp_path / "manifest.json").read_text())["tokens"]["sim-physicist"]
+        admin = Client(create_app(clinic), headers={"Authorization": f"Bearer {token}"})
+
+        def used(**values):
+            record = admin.post("/api/v1/seeds/orders", json={"volume_cc": 40} | values).json()
+            return record["model"]["id"], record["prescription_gy"]
+
+        assert used() == (second, prescription_gy)
+        assert used(prescription_gy=160)[0] not in (first, second)
+        admin.post(f"/api/v1/models/{second}/rollback", json={"comment": "Wasteful."}).raise_for_status()
+        assert used() == (first, prescription_gy)
+        periods = admin.get("/api/v1/models/history?tool=seeds").json()["periods"]
+        assert [(each["model_id"], each["until"] is None) for each in periods[:3]] == [
+            (first, True),
+            (second, False),
+            (first, False),
+        ]

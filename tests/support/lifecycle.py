@@ -2,6 +2,7 @@
 
 from sqlalchemy import select
 
+from app.clinic.accounts.roles import SYSTEM
 from app.clinic.audit.orm import AuditEntry
 from app.clinic.cohorts import imports
 from app.clinic.models import drafts, registry
@@ -22,6 +23,14 @@ def cohort(clinic, table=TABLE):
 def draft(clinic, slope, by="admin", **fields):
     source = Source.from_bytes("model.json", toy.line_model(slope, **fields).to_bytes())
     return drafts.upload(clinic, actor(by), source).id
+
+
+def activate(clinic, model):
+    """Put a model of any tool straight into use, and return its ID."""
+    with clinic.transaction() as session:
+        version = registry.add_version(clinic, session, SYSTEM, model)
+        registry.set_active(session, SYSTEM, version, "For a test.")
+        return version.id
 
 
 def active(clinic):

@@ -23,7 +23,8 @@ choose <- function(y, names, data) {
 best <- function(y, variant, data) {
   always <- c("overlap_pct", "ctv_pct", "overlap_cc", "ctv_cc")
   if (variant == 1) always <- c(always, "distance_cm", "inverse_distance_cubed")
-  models <- lapply(intersect(c("rectum_cc", "wall_cc"), names(data)), function(v) choose(y, c(always, v), data))
+  volumes <- intersect(c("rectum_cc", if (variant == 1) "wall_cc"), names(data))
+  models <- lapply(volumes, function(v) choose(y, c(always, v), data))
   models[[which.min(sapply(models, function(model) extractAIC(model)[2]))]]
 }
 

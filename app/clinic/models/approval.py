@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -14,14 +15,14 @@ from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
 from app.clinic.cohorts import cohorts
-from app.clinic.models import registry
+from app.clinic.models import acceptance, drafts, registry
 from app.clinic.models.orm import Activation, ModelVersion, Rejection
 from app.clinic.patients.index import refuse_patient_ids
 from app.clinic.storage.database import lock
-from app.errors import ConflictError, ForbiddenError, ForedoseError
+from app.errors import ConflictError, ForbiddenError, ForedoseError, InputError
 from app.toolkit.contract.inputs import Inputs, entry
 
-Status = Literal["draft", "active", "retired", "rejected"]
+Status = Literal["draft", "active", "retired", "rejected", "superseded"]
 NO_MODEL = "none"
 
 
@@ -31,6 +32,13 @@ class Comment(Inputs):
     )
 
 
+_prescription = partial(entry, "Prescription", unit="Gy", gt=0, le=300)
+
+
+class Prescription(Inputs):
+    prescription_gy: float = _prescription(hint="The one that all the model's patients had.")
+
+
 class Approval(Comment):
     replaces: str | None = entry(
         "Version that it replaces",
@@ -38,6 +46,13 @@ class Approval(Comment):
         hint=f"The ID that you saw active, or “{NO_MODEL}”. If another is by now, nothing changes.",
         max_length=64,
     )
+    confirmed: tuple[str, ...] = entry(
+        "Acceptance criteria that you confirm",
+        (),
+        hint="The text of each that no figure decides, or that you waive although it is not met.",
+        max_length=50,
+    )
+    prescription_gy: float | None = _prescription(None, hint="Only for a version that states none.")
 
 
 @dataclass(frozen=True)
@@ -51,7 +66,10 @@ class Period:
 
 def statuses(session: Session, tool: str) -> list[tuple[ModelVersion, Status]]:
     """Every version, newest first."""
-    known: dict[str | None, Status] = dict.fromkeys(session.scalars(select(Rejection.model_id)), "rejected")
+    known: dict[str | None, Status] = {
+        each.model_id: "superseded" if each.superseded else "rejected"
+        for each in session.scalars(select(Rejection))
+    }
     known |= dict.fromkeys(session.scalars(select(Activation.model_id).filter_by(tool=tool)), "retired")
     known |= dict.fromkeys(registry.active_ids(session, tool).values(), "active")
     versions = session.scalars(select(ModelVersion).filter_by(tool=tool).order_by(ModelVersion.number.desc()))
@@ -69,6 +87,10 @@ def obstacle(clinic: Clinic, session: Session, actor: Actor, version: ModelVersi
         return ConflictError("This version is already active.", "Nothing needs to be done.")
     if state == "rejected":
         return ConflictError("This version was rejected.", "Train or upload a new one.")
+    if state == "superseded":
+        return ConflictError(
+            "A later version is this model with its prescription stated.", "Review that one."
+        )
     if error := _simulated(clinic, version):
         return error
     part = part_in(session, actor, version) if state == "draft" else ""
@@ -109,7 +131,14 @@ def _hold(session: Session, model_id: str) -> ModelVersion:
 def activate(clinic: Clinic, actor: Actor, model_id: str, approval: Approval) -> ModelVersion:
     actor.require(Permission.ADMINISTER)
     with clinic.reading() as session:
-        registry.load(clinic, session, model_id)  # it must still reproduce its check cases
+        version = registry.load(clinic, session, model_id).version  # it must still pass its check cases
+        if error := obstacle(clinic, session, actor, version):
+            raise error
+    if approval.prescription_gy and version.slot != f"{approval.prescription_gy:g} Gy":
+        model_id = drafts.state_prescription(clinic, actor, model_id, approval.prescription_gy).id
+    elif drafts.lacks_prescription(clinic, version):
+        cause = "This model doesn't state which prescription it is for."
+        raise InputError(cause, "Enter the one that its patients had.", field="prescription_gy")
     with clinic.transaction() as session:
         version = _hold(session, model_id)
         if error := obstacle(clinic, session, actor, version):
@@ -117,10 +146,24 @@ def activate(clinic: Clinic, actor: Actor, model_id: str, approval: Approval) ->
         before = registry.active_ids(session, version.tool).get(version.slot, NO_MODEL)
         if approval.replaces not in (None, before):
             raise ConflictError("The active version changed while you reviewed this one.", "Review it again.")
-        own = status(session, version) == "draft" and bool(part_in(session, actor, version))
+        details: dict[str, Any] = {"replaces": before, "self_approved": False}
+        if status(session, version) == "draft":
+            details["self_approved"] = bool(part_in(session, actor, version))
+            details["criteria"] = _ticked_off(acceptance.criteria(clinic, session, version), approval)
         refuse_patient_ids(session, approval.comment, "comment")
-        registry.set_active(session, actor, version, approval.comment, replaces=before, self_approved=own)
+        registry.set_active(session, actor, version, approval.comment, **details)
         return version
+
+
+def _ticked_off(criteria: Sequence[acceptance.Criterion], approval: Approval) -> dict[str, str]:
+    """How each acceptance criterion was settled. It raises while one is neither met nor ticked."""
+    if waiting := [
+        each.text for each in criteria if each.status != "met" and each.text not in approval.confirmed
+    ]:
+        cause = f"These acceptance criteria are neither met nor confirmed: {'; '.join(waiting)}."
+        raise InputError(cause, "Confirm or waive each, or reject the draft.", field="confirmed")
+    settled = {"met": "met", "to_confirm": "confirmed", "not_met": "not met, and waived"}
+    return {each.text: settled[each.status] for each in criteria}
 
 
 def reject(clinic: Clinic, actor: Actor, model_id: str, comment: str) -> ModelVersion:
@@ -140,7 +183,7 @@ def reject(clinic: Clinic, actor: Actor, model_id: str, comment: str) -> ModelVe
 def predecessor(session: Session, version: ModelVersion) -> ModelVersion | None:
     """What rolling back the active version returns to. Rolling back again goes further, never forward."""
     stack: list[str | None] = []
-    for each in _activations(session, tool=version.tool, slot=version.slot):
+    for each in activations(session, tool=version.tool, slot=version.slot):
         stack = stack[:-1] if each.action == "roll_back" else [*stack, each.model_id]
     return session.get(ModelVersion, stack[-2]) if len(stack) > 1 else None
 
@@ -177,7 +220,7 @@ def roll_back(clinic: Clinic, actor: Actor, model_id: str, comment: str) -> Mode
         return earlier
 
 
-def _activations(session: Session, **where: str) -> Sequence[Activation]:
+def activations(session: Session, **where: str) -> Sequence[Activation]:
     return session.scalars(select(Activation).filter_by(**where).order_by(Activation.id)).all()
 
 
@@ -185,8 +228,12 @@ def history(session: Session, during: tuple[datetime, datetime] | None = None, *
     """Newest first. With `during`, only the periods that overlap it."""
     periods = []
     ends: dict[tuple[str, str], datetime] = {}
-    for each in reversed(_activations(session, **where)):
+    for each in reversed(activations(session, **where)):
         until = ends.get((each.tool, each.slot))
+        if each.action == "move":  # the period that began in the unnamed slot goes on in this one
+            if each.model_id and until:
+                ends[each.tool, ""] = until
+            continue
         ends[each.tool, each.slot] = each.at
         if during is None or (each.at < during[1] and (until is None or until > during[0])):
             periods.append(

@@ -7,18 +7,27 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from app.clinic import policies
 from app.clinic.accounts.roles import Actor, Permission
+from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
 from app.clinic.cohorts import cohorts
 from app.clinic.jobs import jobs
 from app.clinic.jobs.orm import Job
 from app.clinic.models import registry, review
-from app.clinic.models.orm import ModelVersion
+from app.clinic.models.orm import ModelVersion, Rejection
 from app.clinic.request_keys import made_before, remember
+from app.clinic.storage.database import lock
 from app.errors import ConflictError, InputError, NotFoundError
 from app.formats.sources import Source
 from app.toolkit.contract.inputs import Inputs
-from app.toolkit.models.model_file import MAX_MODEL_BYTES, ManualEntry, ModelFile, load_model
+from app.toolkit.models.model_file import (
+    MAX_MODEL_BYTES,
+    ManualEntry,
+    ModelDescription,
+    ModelFile,
+    load_model,
+)
 from app.toolkit.models.trainer import Progress
 from app.toolkit.models.training import kind_of, train, trainer_of
 
@@ -48,7 +57,10 @@ def fit(clinic: Clinic, job: Job, _: Mapping[str, Any], progress: Progress) -> C
     tool = clinic.tool(job.tool)
     with clinic.reading() as session:
         rows = cohorts.rows(clinic, session, cohorts.find(session, job.cohort_id or ""))
+        hospital = policies.in_force(clinic, session, policies.CLINIC).values.name
     model = train(tool, rows, trainer_of(tool).options.model_validate(job.options), progress)
+    if "Hospital" not in model.conditions:
+        model = ModelDescription(hospital=hospital).added_to(model)
 
     def store(session: Session, job: Job) -> None:
         job.model_id = _add(clinic, session, Actor(job.user_name, ()), model, job.cohort_id).id
@@ -75,7 +87,8 @@ def _accept(clinic: Clinic, actor: Actor, data: bytes, file_name: str | None = N
     if model.origin == "local" and _is_simulated_here(clinic, model):
         model = model.model_copy(update={"origin": "simulated"})
     with clinic.transaction() as session:
-        return _add(clinic, session, actor, model)
+        lock(session, f"models {model.kind}")
+        return registry.draft_of(session, model) or _add(clinic, session, actor, model)
 
 
 def _is_simulated_here(clinic: Clinic, model: ModelFile[Any]) -> bool:
@@ -96,7 +109,38 @@ def manual_entry_of(clinic: Clinic, tool: str) -> ManualEntry:
 
 def enter(clinic: Clinic, actor: Actor, tool: str, inputs: Inputs) -> ModelVersion:
     actor.require(Permission.ADMINISTER)
-    return _accept(clinic, actor, manual_entry_of(clinic, tool).build(inputs).to_bytes())
+    model = manual_entry_of(clinic, tool).build(inputs)
+    if isinstance(inputs, ModelDescription):
+        model = inputs.added_to(model)
+    return _accept(clinic, actor, model.to_bytes())
+
+
+def lacks_prescription(clinic: Clinic, version: ModelVersion) -> bool:
+    return not version.slot and kind_of(clinic.tool(version.tool)).with_prescription is not None
+
+
+def state_prescription(clinic: Clinic, actor: Actor, model_id: str, prescription_gy: float) -> ModelVersion:
+    """A draft that is this version with its prescription stated. It keeps the version's maker and cohort."""
+    actor.require(Permission.ADMINISTER)
+    with clinic.transaction() as session:
+        loaded = registry.load(clinic, session, model_id)
+        version, with_prescription = loaded.version, kind_of(clinic.tool(loaded.file.kind)).with_prescription
+        if version.slot or with_prescription is None:
+            cause = "This version's prescription can't be changed."
+            raise InputError(cause, "Leave it out, or train a model for it.", field="prescription_gy")
+        lock(session, f"models {version.tool}")
+        model = with_prescription(loaded.file, prescription_gy)
+        if stated := registry.draft_of(session, model):
+            return stated
+        rejection = session.get(Rejection, model_id)
+        if rejection and not rejection.superseded:
+            raise ConflictError("This version was rejected.", "Train or upload a new one.")
+        stated = _add(clinic, session, Actor(version.user_name, ()), model, version.cohort_id)
+        if (draft := registry.draft_of(session, loaded.file)) and draft.id == model_id:
+            comment = f"Version {stated.number} is this model, for {stated.slot}."
+            session.add(Rejection(model_id=model_id, superseded=True, comment=comment, user_name=actor.name))
+        audit.log(session, actor, "model.prescription", stated.id, of=model_id, gy=prescription_gy)
+        return stated
 
 
 def _add(

@@ -37,7 +37,7 @@ class Activation(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     tool: Mapped[str]
     slot: Mapped[str]
-    action: Mapped[str]  # "activate" or "roll_back"
+    action: Mapped[str]  # "activate", "roll_back", or "move" where an upgrade renamed the slot
     model_id: Mapped[str | None] = mapped_column(ForeignKey("model_versions.id"))  # None leaves it empty
     comment: Mapped[str]
     user_name: Mapped[str]
@@ -45,11 +45,12 @@ class Activation(Base):
 
 
 class Rejection(Base):
-    """A draft that an admin turned down."""
+    """A draft that an admin turned down, or that was superseded by itself with a prescription stated."""
 
     __tablename__ = "model_rejections"
 
     model_id: Mapped[str] = mapped_column(ForeignKey("model_versions.id"), primary_key=True)
+    superseded: Mapped[bool] = mapped_column(default=False, server_default="0")
     comment: Mapped[str]
     user_name: Mapped[str]
     at: Mapped[datetime] = mapped_column(default=now)

@@ -1,4 +1,4 @@
-"""The model registry: immutable versions, of which one is active in each slot."""
+"""The model registry: immutable versions, of which one is active in each slot, such as a regimen."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from app.clinic.accounts.roles import SYSTEM, Actor
 from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
-from app.clinic.models.orm import Activation, ModelVersion
+from app.clinic.models.orm import Activation, ModelVersion, Rejection
 from app.clinic.storage.database import lock
 from app.errors import ConflictError, NotFoundError
 from app.toolkit.models.model_file import ModelFile, ModelKind, load_model
@@ -47,6 +47,20 @@ def find(session: Session, model_id: str) -> ModelVersion:
     if version is None:
         raise NotFoundError("There is no such model.", "Choose one from the list of models.")
     return version
+
+
+def published_id(session: Session, tool: str) -> str | None:
+    """The paper's model, whether or not it is active."""
+    published = select(ModelVersion.id).filter_by(tool=tool, origin="published")
+    return session.scalar(published.order_by(ModelVersion.number).limit(1))
+
+
+def draft_of(session: Session, model: ModelFile[Any]) -> ModelVersion | None:
+    """The draft that is this very model, if there is one."""
+    activated = select(Activation.id).where(Activation.model_id == ModelVersion.id).exists()
+    rejected = select(Rejection.model_id).where(Rejection.model_id == ModelVersion.id).exists()
+    same = select(ModelVersion).filter_by(sha256=model.sha256())
+    return session.scalar(same.where(~activated, ~rejected).limit(1))
 
 
 def trained_on(session: Session, cohort_id: str) -> list[ModelVersion]:
@@ -119,6 +133,6 @@ def install_published(clinic: Clinic) -> None:
     with clinic.transaction() as session:
         for tool in clinic.tools.values():
             lock(session, f"models {tool.name}")
-            if tool.model and tool.model.published and not active_ids(session, tool.name):
+            if tool.model and tool.model.published and not published_id(session, tool.name):
                 version = add_version(clinic, session, SYSTEM, tool.model.published())
                 set_active(session, SYSTEM, version, "Installed as published.")

@@ -1,10 +1,10 @@
 """A version beside the active one: their figures on one cohort, and the past advice that would change."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
 from app.clinic.accounts.roles import Actor, Permission
@@ -14,6 +14,8 @@ from app.clinic.jobs import jobs
 from app.clinic.jobs.orm import Job
 from app.clinic.models import registry
 from app.clinic.models.orm import ModelVersion
+from app.clinic.models.registry import LoadedModel
+from app.clinic.records.answering import rerun
 from app.clinic.records.orm import Record
 from app.errors import ForedoseError, InputError
 from app.toolkit.contract.frozen import Frozen
@@ -70,20 +72,22 @@ def compare(
         active_id = registry.active_ids(session, job.tool).get(this.version.slot)
         active = registry.load(clinic, session, active_id).file if active_id else None
         rows = cohorts.rows(clinic, session, cohorts.find(session, job.cohort_id)) if job.cohort_id else []
-        in_slot = select(ModelVersion.id).filter_by(tool=job.tool, slot=this.version.slot)
-        past = select(Record.number).where(Record.tool == job.tool, Record.model_id.in_(in_slot))
+        # A regimen without a model has been answered by the published one.
+        replaced = or_(ModelVersion.slot == this.version.slot, ModelVersion.origin == "published")
+        earlier = select(ModelVersion.id).where(ModelVersion.tool == job.tool, replaced)
+        past = select(Record.number).where(Record.tool == job.tool, Record.model_id.in_(earlier))
         numbers = session.scalars(past.order_by(Record.number.desc()).limit(MOST_RECORDS)).all()
     progress(0, "Scoring both models")
     scores = [
         _score(trainer, model, rows) if trainer and model and rows else None for model in (this.file, active)
     ]
-    changes = []
+    again: list[Change | None] = []
     for count, number in enumerate(numbers):
         progress(count / len(numbers), f"Running record {count + 1} of {len(numbers)} again")
-        if change := _change(clinic, number, this.file):
-            changes.append(change)
+        again += _run_again(clinic, number, this)
+    changes = tuple(change for change in again if change)
     found = Comparison(
-        active_id=active_id, this=scores[0], active=scores[1], records=len(numbers), changes=tuple(changes)
+        active_id=active_id, this=scores[0], active=scores[1], records=len(again), changes=changes
     )
 
     def store(_: Session, job: Job) -> None:
@@ -100,20 +104,23 @@ def _score(trainer: Trainer, model: ModelFile[Any], rows: Sequence[Row]) -> Scor
     return Scores(figures={name: float(v) if math.isfinite(v) else None for name, v in figures.items()})
 
 
-def _change(clinic: Clinic, number: int, model: ModelFile[Any]) -> Change | None:
-    from app.clinic.records.answering import rerun
-
+def _run_again(clinic: Clinic, number: int, model: LoadedModel) -> Iterator[Change | None]:
+    """How a record would change, or None if it wouldn't. One that this model isn't for yields nothing."""
     with clinic.reading() as session:
         record = session.get(Record, number)
         if record is None:  # erased meanwhile
-            return None
+            return
         advised = record.basis["choices"].get(record.basis["advice"])
     try:
         answer = rerun(clinic, record, model)
     except ForedoseError as error:
-        return Change(record_id=record.id, would_be=f"No answer. {error.cause}")
+        yield Change(record_id=record.id, would_be=f"No answer. {error.cause}")
+        return
+    if answer is None:
+        return
     # By its wording, since one choice, such as the recommended order, can stand for other numbers.
     if advised and advised == answer.choices.get(answer.advice or ""):
-        return None
-    headline = answer.present().headline
-    return Change(record_id=record.id, would_be=headline) if headline != record.headline else None
+        yield None
+    else:
+        headline = answer.present().headline
+        yield Change(record_id=record.id, would_be=headline) if headline != record.headline else None

@@ -1,6 +1,7 @@
 """Answering a question with the clinic's active model, its limits and its stored case. Nothing is saved."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
@@ -17,9 +18,10 @@ from app.clinic.records.orm import Record
 from app.clinic.storage.schema import now
 from app.errors import AmbiguousError, InputError
 from app.formats.patient import Patient, patient_key
+from app.notices import collecting
 from app.toolkit.contract.analysis import Analysis, Answer, Context
 from app.toolkit.contract.inputs import Inputs, entry, validate
-from app.toolkit.models.model_file import ModelFile
+from app.toolkit.contract.tool import Tool
 
 
 class Subject(Inputs):
@@ -29,7 +31,9 @@ class Subject(Inputs):
     patient_name: str | None = entry("Name", None, max_length=200)
     patient_birth_date: date | None = entry("Birth date", None)
     case_id: str | None = entry("Case", None, hint="The ID of an uploaded case.", max_length=64)
-    slot: str | None = entry("Model", None, hint="Where the tool has several active models.", max_length=200)
+    slot: str | None = entry(
+        "Model", None, hint="Where the regimen leaves several active models.", max_length=200
+    )
 
     @field_validator("patient_birth_date")
     @classmethod
@@ -45,10 +49,13 @@ class Subject(Inputs):
 class Setting:
     """All that an analysis takes from the clinic, read at one moment."""
 
+    tool: Tool
     analysis: Analysis
     context: Context
-    model: LoadedModel | None
-    slots: tuple[str, ...]  # those with an active model
+    model: LoadedModel | None  # until `with_model_for`, that of the clinic's default regimen
+    active: Mapping[str, LoadedModel]  # by slot
+    slot: str | None  # the one that the user chose
+    published: LoadedModel | None  # for a regimen that has no active model
     policy_number: int
     stored_case: StoredCase | None
 
@@ -56,7 +63,7 @@ class Setting:
     def fingerprint(self) -> str:
         """It changes when the same inputs could give another result."""
         files = sorted(file.sha256 for file in self.stored_case.files) if self.stored_case else []
-        parts = (self.model and self.model.version.id, self.policy_number, files)
+        parts = ([model.version.id for model in self.active.values()], self.slot, self.policy_number, files)
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
@@ -71,26 +78,54 @@ class Evaluation:
 def prepare(
     clinic: Clinic, analysis: Analysis, case_id: str | None = None, slot: str | None = None
 ) -> Setting:
-    """Where several models are active and none is chosen, the setting has no model."""
+    """Where several models suit and none is chosen, the setting has no model."""
     tool = clinic.tools[analysis.tool]
     with clinic.reading() as session:
-        active = registry.active_ids(session, tool.name) if tool.model else {}
-        if slot and slot not in active:
-            remedy = f"Choose one of: {', '.join(active)}." if any(active) else "Leave it out."
+        ids = registry.active_ids(session, tool.name) if tool.model else {}
+        if slot and slot not in ids:
+            remedy = f"Choose one of: {', '.join(ids)}." if any(ids) else "Leave it out."
             raise InputError("No model is active for that.", remedy, field="slot")
-        model_id = active[slot] if slot else next(iter(active.values())) if len(active) == 1 else None
-        model = registry.load(clinic, session, model_id) if model_id else None
+        active = {each: registry.load(clinic, session, model_id) for each, model_id in ids.items()}
+        published_id = registry.published_id(session, tool.name) if tool.regimen_decides else None
+        published = registry.load(clinic, session, published_id) if published_id else None
         policy = policies.in_force(clinic, session, tool.name) if tool.policy else policies.InForce(None, 0)
         stored = cases.get(session, case_id) if case_id else None
         names = aliases.known(session) if stored else {}
-    case = cases.load(clinic, stored) if stored else None
-    context = Context(model.file if model else None, policy.values, case, names)
-    return Setting(analysis, context, model, tuple(active), policy.number, stored)
+    context = Context(None, policy.values, None, names)
+    setting = Setting(tool, analysis, context, None, active, slot or None, published, policy.number, stored)
+    setting = (
+        _using(setting, active[slot]) if slot else with_model_for(setting, analysis.inputs.model_construct())
+    )
+    return replace(
+        setting, context=replace(setting.context, case=cases.load(clinic, stored) if stored else None)
+    )
+
+
+def with_model_for(setting: Setting, inputs: Inputs) -> Setting:
+    """The setting with the model of this patient's regimen, or with none where several suit."""
+    offered = {setting.slot: setting.active[setting.slot]} if setting.slot else setting.active
+    slots = _slots_for(setting.tool, inputs, setting.context, offered)
+    if setting.slot and not slots:
+        cause = f"The model for {setting.slot} is not for this patient's regimen."
+        raise InputError(cause, "State the regimen, and leave the model out.", field="slot")
+    return _using(setting, offered[slots[0]] if len(slots) == 1 else None if slots else setting.published)
+
+
+def _slots_for(tool: Tool, inputs: Inputs, context: Context, models: Mapping[str, LoadedModel]) -> list[str]:
+    with collecting():  # the analysis itself reports what it reads from the plan
+        return list(tool.slots_for(inputs, context, {slot: m.file.parameters for slot, m in models.items()}))
+
+
+def _using(setting: Setting, model: LoadedModel | None) -> Setting:
+    return replace(
+        setting, model=model, context=replace(setting.context, model=model.file if model else None)
+    )
 
 
 def evaluate(setting: Setting, inputs: Inputs, subject: Subject) -> Evaluation:
-    if setting.slots and setting.model is None:
-        remedy = f"Choose one of: {', '.join(setting.slots)}."
+    setting = with_model_for(setting, inputs)
+    if setting.active and setting.model is None:
+        remedy = f"Choose one of: {', '.join(setting.active)}."
         raise AmbiguousError("Several models are active.", remedy, field="slot")
     if setting.analysis.needs_case and setting.stored_case is None:
         raise InputError("This needs a patient's files.", "Upload them as a case first.", field="case_id")
@@ -111,12 +146,17 @@ def _patient(subject: Subject, stored: StoredCase | None) -> Patient:
     return Patient(**{part: in_files.get(part) or value for part, value in typed.items()})
 
 
-def rerun(clinic: Clinic, record: Record, model: ModelFile[Any]) -> Answer:
-    """What a record would have said under another model, with its own inputs and limits."""
-    analysis, policy = clinic.analyses[record.kind], clinic.tools[record.tool].policy
-    context = Context(model, validate(policy, record.basis["limits"] or {}) if policy else None)
+def rerun(clinic: Clinic, record: Record, model: LoadedModel) -> Answer | None:
+    """What a record would have said under another model, or None if that is for another regimen."""
+    analysis, tool = clinic.analyses[record.kind], clinic.tools[record.tool]
+    context = Context(
+        model.file, validate(tool.policy, record.basis["limits"] or {}) if tool.policy else None
+    )
     if record.case_id:
         with clinic.reading() as session:
             stored = cases.get(session, record.case_id)
         context = replace(context, case=cases.load(clinic, stored))
-    return analysis.evaluate(validate(analysis.inputs, record.inputs), context)[1]
+    inputs = validate(analysis.inputs, record.inputs)
+    if not _slots_for(tool, inputs, context, {model.version.slot: model}):
+        return None
+    return analysis.evaluate(inputs, context)[1]

@@ -10,7 +10,7 @@ from pydantic import Field, JsonValue, ValidationError
 
 from app.errors import ForedoseError, InputError, LimitError
 from app.toolkit.contract.frozen import Frozen
-from app.toolkit.contract.inputs import Inputs
+from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.display.presentation import Section
 
 FORMAT_VERSION = 1
@@ -60,6 +60,21 @@ def _rebuild(fields: dict[str, Any]) -> ModelFile[Any]:
     return schema.model_construct(**fields)
 
 
+class ModelDescription(Inputs):
+    """What a model's maker says of its cohort. Training options and typed-in models extend this."""
+
+    name: str | None = entry("Model's name", None, min_length=1, max_length=200)
+    hospital: str = entry("Hospital", "", hint="Where the cohort was treated.", max_length=200)
+    technique: str = entry("Technique", "", hint="How it was planned or implanted.", max_length=300)
+    contouring: str = entry("Contouring rules", "", hint="The guideline and imaging used.", max_length=500)
+
+    def added_to(self, model: ModelFile[P]) -> ModelFile[P]:
+        """The model, with what is stated here among its conditions."""
+        stated = {"Technique": self.technique, "Contouring rules": self.contouring, "Hospital": self.hospital}
+        conditions = model.conditions | {label: text for label, text in stated.items() if text}
+        return model.model_copy(update={"conditions": conditions})
+
+
 @dataclass(frozen=True)
 class ManualEntry:
     """A form for a model that was fitted elsewhere, such as in R or a spreadsheet."""
@@ -78,6 +93,10 @@ class ModelKind(Generic[P]):
     published: Callable[[], ModelFile[P]] | None = None
     slot: Callable[[P], str] = lambda _: ""  # in words; one version is active in each
     manual_entry: ManualEntry | None = None
+    # What it is for, by label. The card and the review lead with this.
+    purpose: Callable[[ModelFile[P]], Mapping[str, str]] = lambda model: model.conditions
+    # For a kind whose file may state no prescription, and then has the slot "": the model with one, in Gy.
+    with_prescription: Callable[[ModelFile[P], float], ModelFile[P]] | None = None
 
     @property
     def schema(self) -> type[ModelFile[P]]:

@@ -19,7 +19,7 @@ from app.toolkit.contract.tool import Tool
 from app.toolkit.display.presentation import Presentation, Section, Table, Text
 from app.toolkit.models import cohort_rows
 from app.toolkit.models.cohort_rows import Entry
-from app.toolkit.models.model_file import ModelFile, ModelKind, load_model
+from app.toolkit.models.model_file import ModelDescription, ModelFile, ModelKind, load_model
 from app.toolkit.models.trainer import Progress, Row, Trainer
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods"}
@@ -44,6 +44,8 @@ def train(
     if not rows:
         raise InputError("The cohort has no usable patient.", "See why each was left out, and correct that.")
     model = trainer_of(tool).fit(rows, options, progress)
+    if isinstance(options, ModelDescription):
+        model = options.added_to(model)
     marks: dict[str, Any] = {"patients": model.patients or len(rows)}
     if any(row.simulated for row in rows):
         marks["origin"] = "simulated"

@@ -1,12 +1,13 @@
 """What the forms for a model that was fitted elsewhere, such as in R or a spreadsheet, have in common."""
 
 from app.errors import InputError
-from app.toolkit.contract.inputs import Inputs, entry
+from app.toolkit.contract.inputs import entry
+from app.toolkit.models.model_file import ModelDescription
 
 TYPED_TOLERANCE = 0.06  # an answer may be typed to one decimal
 
 
-class TypedModel(Inputs):
+class TypedModel(ModelDescription):
     """The fields that describe the model. A tool's form adds the coefficients and a check patient."""
 
     name: str = entry("Model's name", min_length=1, max_length=200)

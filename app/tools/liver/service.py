@@ -1,5 +1,6 @@
 """The tool's three analyses: the rings, the achievable dose, and the check of a plan."""
 
+from collections.abc import Mapping
 from functools import partial
 
 from app.errors import InputError
@@ -15,6 +16,7 @@ from app.tools.liver.method.checking import check
 from app.tools.liver.method.goals import parse_goals
 from app.tools.liver.method.planned import read_planned
 from app.tools.liver.method.prediction import policy_of, predict, ring_fields, wanted_structures
+from app.tools.liver.method.predictor import Parameters
 from app.tools.liver.method.structures import Contoured, Structures, contoured, organ_of
 from app.tools.liver.schemas import (
     TYPED_RING_FIELDS,
@@ -34,6 +36,21 @@ def _contoured(inputs: Structures, context: Context) -> Contoured:
     message = f"The model was trained without a high-dose target, so “{inputs.high_target}” isn't used."
     report(Notice(code="high_target_unused", message=message))
     return contoured(context.case, inputs.model_copy(update={"high_target": None}), wanted, context.aliases)
+
+
+def slots_for(
+    inputs: PredictionInputs | CheckInputs, context: Context, active: Mapping[str, Parameters]
+) -> list[str]:
+    """The active models of the patient's number of fractions. Between organs, the user has to choose."""
+    if len(active) < 2 or len({organ_of(each.definition.organ) for each in active.values()}) > 1:
+        return list(active)
+    fractions, case = inputs.fractions, context.case
+    if case and case.plans and not fractions:
+        planned = case_regimen(case, case.structure_set(inputs.structure_set), inputs.plan, Regimen())
+        fractions = None if planned.differs_from(Regimen(inputs.prescription_gy)) else planned.fractions
+    return [slot for slot, each in active.items() if fractions and each.fractions == fractions] or list(
+        active
+    )
 
 
 def run_rings(inputs: Structures, context: Context) -> Answer:

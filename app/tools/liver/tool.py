@@ -49,6 +49,7 @@ TOOL = Tool(
     summary="Predict the achievable DVH from the contours before planning, then check the plan against it.",
     analyses=(PREDICTION, CHECK),
     model=KIND,
+    slots_for=service.slots_for,
     trainer=Trainer(
         row=rows.PlanRow,
         options=rows.TrainingOptions,

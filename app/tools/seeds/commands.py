@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from app.toolkit.commands.options import with_options
+from app.toolkit.commands.options import Options, with_options
 from app.toolkit.commands.running import Json, Model, ModelOut, Paths, model_from, run_analysis
 from app.toolkit.contract.analysis import Context
 from app.toolkit.models.training import train_command
@@ -19,19 +19,23 @@ app = typer.Typer(help="Order I-125 seeds for a prostate implant.")
 Tables = Annotated[
     list[Path], typer.Argument(metavar="TABLE", help="Columns volume_cc and implanted_seeds, at least.")
 ]
+Policy = Annotated[SeedPolicy, Options(without=("default_prescription_gy",))]
 
 
 @app.command()
 @with_options
 def order(
-    inputs: OrderInputs, policy: SeedPolicy, paths: Paths = None, model: Model = None, as_json: Json = False
+    inputs: OrderInputs, policy: Policy, paths: Paths = None, model: Model = None, as_json: Json = False
 ) -> None:
-    """How many seeds to order, from a volume, three axes or a contour."""
+    """How many seeds to order, from a volume, three axes or a contour.
+
+    The published model is for 160 Gy. At another prescription it is scaled, as an extrapolation.
+    """
     run_analysis(ORDER, inputs, Context(model_from(KIND, model), policy), paths, as_json)
 
 
 @app.command()
 @with_options
 def train(tables: Tables, out: ModelOut, options: TrainingOptions, as_json: Json = False) -> None:
-    """Fit a model to your own implants, and compare it with the other ways of ordering."""
+    """Fit a model to 5 or more of your own implants of one prescription."""
     train_command(TOOL, tables, out, options, None, as_json)

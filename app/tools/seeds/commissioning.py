@@ -58,7 +58,7 @@ def _from_contours() -> Iterator[Check]:
 
 PART = "Seed ordering"
 TRIALS = (
-    Trial("The paper's abacus", "Boussion et al. 2021, as printed.", _abacus),
+    Trial("The paper's nomogram", "Boussion et al. 2021, as printed.", _abacus),
     Trial(
         "Orders",
         "Expected: total strength interpolated between the paper's rows, with its 10% added to the volume "

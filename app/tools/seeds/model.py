@@ -10,6 +10,12 @@ from app.tools.seeds.method.demand import Demand
 from app.tools.seeds.paper import CITATION, IMPLANTS, PUBLISHED, margin_order, seed_strength_u
 from app.tools.seeds.schemas import Abacus
 
+_PAPER_CONDITIONS = {
+    "Technique": "Intraoperative planning on transrectal ultrasound",
+    "Contouring rules": "The prostate as an ellipsoid from three axes, with no margin",
+    "Hospital": "The centre of Boussion et al.",
+}
+
 
 def predict(abacus: Abacus, inputs: Mapping[str, Any]) -> dict[str, float]:
     """A check case's outputs."""
@@ -62,4 +68,30 @@ def published() -> ModelFile[Abacus]:
     )
 
 
-KIND = ModelKind("seeds", Abacus, predict, card, published)
+def slot(abacus: Abacus) -> str:
+    """What the model is for. One model is active for each prescription."""
+    return abacus.prescription if abacus.prescription_gy else ""
+
+
+def purpose(model: ModelFile[Abacus]) -> dict[str, str]:
+    """What the model is for. Its parameters overrule the `conditions`, which are only words."""
+    abacus = model.parameters
+    stated = {
+        "Prescription": slot(abacus) or "Not stated",
+        "Isotope": "I-125",
+        "Prostate volumes": abacus.span,
+    }
+    return stated | (_PAPER_CONDITIONS if abacus == PUBLISHED else {}) | model.conditions | stated
+
+
+def with_prescription(model: ModelFile[Abacus], prescription_gy: float) -> ModelFile[Abacus]:
+    """A model whose cohort recorded no prescription, with the one that an admin has since stated."""
+    abacus = model.parameters.model_copy(update={"prescription_gy": prescription_gy})
+    stated = f"{model.source[:1900]} Its prescription was stated after training.".strip()
+    conditions = model.conditions | _scope(abacus)["conditions"]
+    return model.model_copy(update={"parameters": abacus, "conditions": conditions, "source": stated})
+
+
+KIND = ModelKind(
+    "seeds", Abacus, predict, card, published, slot, purpose=purpose, with_prescription=with_prescription
+)

@@ -43,6 +43,13 @@ class SeedCount(Inputs):
             raise InputError(cause, remedy, field="returned_seeds")
         if self.lost_seeds and not self.note:
             raise InputError("A lost seed needs a note.", "Say what happened and who was told.", field="note")
+        if self.seeds_short and self.returned_seeds and not self.note:
+            cause = f"The implant ran {self.seeds_short} short, yet {self.returned_seeds} were returned."
+            remedy = "Correct one of them, or say in the note why the returned seeds couldn't be used."
+            raise InputError(cause, remedy, field="seeds_short")
+        if self.seeds_short and not self.implanted_seeds:
+            cause = "No seeds were implanted, yet the implant ran short."
+            raise InputError(cause, "Correct one of them.", field="seeds_short")
         return self
 
 
@@ -92,7 +99,7 @@ def _facts(order: OrderResult, count: SeedCount, strength_u: float | None) -> li
         for name, seeds in (("implanted", count.implanted_seeds), ("returned", count.returned_seeds)):
             total_u = seeds * strength_u
             facts.append((name.capitalize(), f"{total_u:.1f} U ({to_mci(total_u):.1f} mCi)"))
-    return facts
+    return facts + ([("Note", count.note)] if count.note else [])
 
 
 def _observations(order: OrderResult, count: SeedCount) -> tuple[Observation, ...]:
@@ -102,6 +109,11 @@ def _observations(order: OrderResult, count: SeedCount) -> tuple[Observation, ..
     if count.strength_u and order.implant_strength_u:
         # In seeds of the order's strength.
         needed = round(needed * count.strength_u / order.implant_strength_u, 9)
+    if order.extrapolation:  # it claims no risk, and must not count against the model's own prescription
+        quantity = f"Seeds needed at {order.prescription_gy:g} Gy, extrapolated"
+        return (
+            Observation(quantity=quantity, unit="seeds", predicted=order.expected_seeds, observed=needed),
+        )
     observation = Observation(
         quantity="Seeds needed",
         unit="seeds",

@@ -1,5 +1,6 @@
 """The inputs and result of a seed order, the clinic's settings, and the parameters of a seed model."""
 
+import math
 from datetime import date
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
@@ -19,6 +20,7 @@ PRESCRIPTION_GY: dict[str, Any] = {"gt": 0, "le": 300}
 MAX_SEEDS = 400
 MAX_DECAY_DAYS = 120
 FEWEST_CASES = 19  # the largest of 19 scores is a 95% bound
+FEWEST_FOR_A_SCALE = 5
 # Derived: the upper 95% confidence limit of the SD of 4 seeds in the paper's series of 38.
 ASSUMED_SD_SEEDS = 5
 
@@ -44,6 +46,8 @@ class Abacus(Frozen):
     scores: tuple[Annotated[float, Field(ge=-1000, le=1000)], ...] = Field((), max_length=100_000)
     skewness: float = Field(0, ge=-1, le=2)  # of the scores, as far as it is beyond chance
     strengths_assumed: bool = False  # the cohort had none, but its counts step as the paper's strengths do
+    # A scale that was fitted to a few implants has errors that follow Student's t.
+    degrees_of_freedom: int | None = Field(None, ge=1, le=100_000, exclude_if=lambda df: df is None)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -57,11 +61,19 @@ class Abacus(Frozen):
             raise ValueError("total strength can't be lower in the last row than in the first")
         if not self.rows[0].volume_cc < self.largest_cc <= self.rows[-1].volume_cc + 10:
             raise ValueError("the largest volume must be past the first row, and within 10 cc of the last")
-        if (self.margin_pct is None) != bool(self.scores):
-            raise ValueError("a model has either a margin or scores")
+        if sum((self.margin_pct is not None, bool(self.scores), bool(self.degrees_of_freedom))) != 1:
+            raise ValueError("a model has either a margin or scores or degrees of freedom")
         if 0 < len(self.scores) < FEWEST_CASES or any(a > b for a, b in pairwise(self.scores)):
             raise ValueError(f"the scores must be at least {FEWEST_CASES}, in ascending order")
         return self
+
+    @property
+    def fitted(self) -> bool:
+        """Whether its spread was measured in a cohort. A table's is assumed."""
+        return self.margin_pct is None
+
+    def is_for(self, prescription_gy: float | None) -> bool:
+        return math.isclose(self.prescription_gy or 0, prescription_gy or 0, abs_tol=0.05)
 
     def covers(self, volume_cc: float) -> bool:
         return self.rows[0].volume_cc <= volume_cc <= self.largest_cc
@@ -87,6 +99,13 @@ class Abacus(Frozen):
 
 
 class SeedPolicy(Inputs):
+    default_prescription_gy: float | None = entry(
+        "Default prescription",
+        None,
+        unit="Gy",
+        hint="For an order that states none. Left empty, it is the paper's 160 Gy.",
+        **PRESCRIPTION_GY,
+    )
     accepted_risk_pct: float = entry(
         "Accepted risk of running short",
         5,
@@ -95,8 +114,8 @@ class SeedPolicy(Inputs):
         ge=0.1,
         le=25,
     )
-    cartridge_size: int = entry("Usual seeds per cartridge", 1, hint="1 for loose seeds.", ge=1, le=50)
-    assay_seeds: int = entry("Usual seeds for assay", 0, hint="Ordered loose, as extras.", ge=0, le=50)
+    cartridge_size: int = entry("Default seeds per cartridge", 1, hint="1 for loose seeds.", ge=1, le=50)
+    assay_seeds: int = entry("Default seeds for assay", 0, hint="Ordered loose, as extras.", ge=0, le=50)
 
 
 class OrderInputs(CaseInputs):
@@ -109,7 +128,11 @@ class OrderInputs(CaseInputs):
     height_cm: float | None = entry("Height", None, unit="cm", ge=1, le=12)
     isotope: Literal["I-125", "Pd-103", "Cs-131"] = entry("Isotope", "I-125")
     prescription_gy: float | None = entry(
-        "Prescription", None, unit="Gy", hint="Left empty, it is the model's.", **PRESCRIPTION_GY
+        "Prescription",
+        None,
+        unit="Gy",
+        hint="Left empty, it is the plan's, or else the default.",
+        **PRESCRIPTION_GY,
     )
     strength_u: float | None = entry(
         "Strength on the implant date", None, unit="U", hint="Left empty, it is the model's.", **STRENGTH_U
@@ -122,7 +145,12 @@ class OrderInputs(CaseInputs):
     cartridge_size: int | None = entry("Seeds per cartridge", None, hint="1 for loose seeds.", ge=1, le=50)
     assay_seeds: int | None = entry("Seeds for assay", None, hint="Ordered loose, as extras.", ge=0, le=50)
     own_order: int | None = entry(
-        "Your own order", None, unit="seeds", hint="To see the risk of another number.", ge=1, le=MAX_SEEDS
+        "Another quantity",
+        None,
+        unit="seeds",
+        hint="To compare with the recommended order.",
+        ge=1,
+        le=MAX_SEEDS,
     )
 
     @property
@@ -173,12 +201,12 @@ class Order(Frozen):
     """A number of seeds for the implant, and what is sent for once cartridges and the assay are added."""
 
     seeds: int
-    risk_pct: float
-    expected_leftovers: float
+    risk_pct: float | None  # the risks and leftovers are None for an extrapolation
+    expected_leftovers: float | None
     cartridges: int | None  # None for loose seeds
     packed_seeds: int  # `seeds`, in whole cartridges
-    packed_risk_pct: float
-    packed_leftovers: float
+    packed_risk_pct: float | None
+    packed_leftovers: float | None
     total_seeds: int  # with those for the assay
 
 
@@ -186,6 +214,7 @@ class OrderResult(Result):
     """A seed order. Where the model doesn't apply, the orders are null and the warnings say why."""
 
     applicable: bool
+    extrapolation: bool = False  # the published model, scaled to another prescription; no risk is stated
     volume_cc: float
     volume_from: Literal["typed", "axes", "contour"]
     isotope: str

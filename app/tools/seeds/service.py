@@ -1,5 +1,6 @@
 """From a typed size or a contour to a seed order."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -11,13 +12,13 @@ from app.toolkit.contract.analysis import Answer, Context
 from app.toolkit.contract.mapping import StructureNeed, merged
 from app.toolkit.models.model_file import ModelFile
 from app.tools.seeds.display.result import choices, present
-from app.tools.seeds.method.order import with_order
-from app.tools.seeds.paper import ellipsoid_cc
+from app.tools.seeds.method.order import scaled_to, with_order
+from app.tools.seeds.paper import PRESCRIPTION_GY, ellipsoid_cc
 from app.tools.seeds.schemas import Abacus, OrderInputs, OrderResult, SeedPolicy
 
 _CONTOUR = Notice(
     code="contoured_volume",
-    message="The volume is a contour's. The published abacus was built on ellipsoid estimates from "
+    message="The volume is a contour's. The published nomogram was built on ellipsoid estimates from "
     "ultrasound, and another way of measuring can give another volume.",
     severity="note",
 )
@@ -27,19 +28,32 @@ def structure_needs(model: ModelFile[Any] | None) -> list[StructureNeed]:
     return [StructureNeed("prostate", "Prostate", "Prostate")]
 
 
+def slots_for(inputs: OrderInputs, context: Context, active: Mapping[str, Abacus]) -> list[str]:
+    """The active model of the order's prescription."""
+    prescription_gy = _prescription_gy(inputs, context.case) or context.policy.default_prescription_gy
+    if prescription_gy is None and "" in active:  # activated before a model had to state its prescription
+        return [""]
+    return [slot for slot, abacus in active.items() if abacus.is_for(prescription_gy or PRESCRIPTION_GY)][:1]
+
+
 def run(inputs: OrderInputs, context: Context) -> Answer:
     assert context.model is not None
-    abacus: Abacus = context.model.parameters
+    model: Abacus = context.model.parameters
     policy: SeedPolicy = context.policy or SeedPolicy()
     case = context.case
     prostate = merged(case.structure_set(inputs.structure_set), inputs.prostate) if case else None
     volume_cc, volume_from = _volume(inputs, prostate)
+    prescription_gy = (
+        _prescription_gy(inputs, case) or policy.default_prescription_gy or model.prescription_gy
+    )
+    abacus = scaled_to(model, prescription_gy) if inputs.isotope == "I-125" else model
     implant = OrderResult(
         applicable=False,
+        extrapolation=abacus is not model,
         volume_cc=volume_cc,
         volume_from=volume_from,
         isotope=inputs.isotope,
-        prescription_gy=_prescription_gy(inputs, case) or abacus.prescription_gy,
+        prescription_gy=prescription_gy,
         accepted_risk_pct=policy.accepted_risk_pct,
         warnings=(_CONTOUR,) if case else (),
     )

@@ -32,6 +32,8 @@ TOOL = Tool(
     summary="From the prostate's volume to an I-125 order, with its risk of running short and its leftovers.",
     analyses=(ORDER,),
     model=replace(KIND, manual_entry=MANUAL_ENTRY),
+    slots_for=service.slots_for,
+    regimen_decides=True,
     trainer=Trainer(ImplantRow, TrainingOptions, fit, score, table_row=TableRow, from_table=from_table),
     policy=SeedPolicy,
 )

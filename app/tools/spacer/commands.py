@@ -24,8 +24,17 @@ Cohort = Annotated[list[Path], typer.Argument(metavar="TABLE", help="A CSV or XL
 def assess(
     inputs: AssessmentInputs, limits: Limits, paths: Paths = None, model: Model = None, as_json: Json = False
 ) -> None:
-    """Advise on a spacer, from each patient's structure set or from three typed volumes."""
-    run_analysis(ASSESSMENT, inputs, Context(model_from(KIND, model), limits), paths, as_json)
+    """Advise on a spacer, from each patient's structure set or from three typed volumes.
+
+    The published model predicts V55Gy at 60 Gy in 20. At conventional fractionation it gives that as V70Gy,
+    by extrapolation.
+    """
+    used = model_from(KIND, model)
+    if used.parameters.cutoffs_pct:  # a cut-off that is typed overrides the model's own
+        limits = used.parameters.limits(limits).model_copy(update=limits.model_dump(exclude_unset=True))
+        own = {"cutoffs_pct": (limits.omega1_pct, limits.omega2_pct)}
+        used = used.model_copy(update={"parameters": used.parameters.model_copy(update=own)})
+    run_analysis(ASSESSMENT, inputs, Context(used, limits), paths, as_json)
 
 
 @app.command()
@@ -37,5 +46,6 @@ def train(
 
     The table has the columns rectum_cc, ctv_cc, overlap_cc, pre_rv55_pct and post_rv55_pct. State the regimen
     and the margins in it or as options, or the paper's are assumed: 60 Gy in 20, and 7 and 5 mm.
+    For another regimen, give its rectal dose level and its cut-offs too.
     """
     train_command(TOOL, paths, out, options, files, as_json)

@@ -51,8 +51,10 @@ def _worked() -> Iterator[Check]:
     yield near("Model 1, 100, 50, 4 cc and 2 cm: Pre-RV55", 6.645, result.pre_rv55_pct.value, 0.01, "%")
     yield near("Model 1, 100, 50, 4 cc and 2 cm: ΔRV55", 4.57, result.delta_rv55_pct.value, 0.01, "%")
     yield same("No overlap", "not applicable", _decision(_assess(80, 40, 0)))
-    other = _assess(80, 40, 2.4, prescription_gy=78, fractions=39)
-    yield same("78 Gy in 39 fractions", "not applicable", _decision(other))
+    other = _assess(80, 40, 2.4, prescription_gy=36.25, fractions=5)
+    yield same("36.25 Gy in 5 fractions", "not applicable", _decision(other))
+    conventional = _assess(100, 40, 2, prescription_gy=78, fractions=39)
+    yield near("78 Gy in 39, 100, 40 and 2 cc: V70Gy", 3.77, conventional.pre_rv55_pct.value, 0.01, "%")
 
 
 def _from_contours() -> Iterator[Check]:

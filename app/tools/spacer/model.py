@@ -13,6 +13,12 @@ from app.tools.spacer.paper import QUANTITIES
 from app.tools.spacer.schemas import MEASUREMENTS, Measurements
 
 _FIGURE_NAMES = ("r_squared", "predicted_r_squared", "mae", "mae_pct_of_range")
+_PAPER_CONDITIONS = {
+    "Technique": "VMAT, with a hydrogel spacer",
+    "Contouring rules": "The whole rectum, from the ischial tuberosities to the rectosigmoid junction. "
+    "The CTV is the prostate and 1 cm of the seminal vesicles",
+    "Hospital": "BC Cancer, Victoria, Canada",
+}
 # Worked from the printed equations, independently of the code that they check.
 _CHECKS = (
     ({"rectum_cc": 79.2, "ctv_cc": 39.9, "overlap_cc": 2.4}, (5.27, 4.06)),
@@ -75,4 +81,22 @@ def published_model() -> ModelFile[SpacerParameters]:
     )
 
 
-KIND = ModelKind("spacer", SpacerParameters, predict, card, published_model)
+def slot(parameters: SpacerParameters) -> str:
+    """What the model is for. One model is active for each regimen."""
+    return str(parameters.treatment.regimen)
+
+
+def purpose(model: ModelFile[SpacerParameters]) -> dict[str, str]:
+    """What the model is for. Its parameters overrule the `conditions`, which are only words."""
+    parameters = model.parameters
+    own = parameters.cutoffs_pct
+    stated = _scope(parameters)["conditions"] | {
+        "Predicts": f"Rectal {parameters.metric}, in % of the whole rectum",
+        "Cut-offs": "ω1 = {:g}%, ω2 = {:g} percentage points".format(*own)
+        if own
+        else "The clinic's settings",
+    }
+    return stated | (_PAPER_CONDITIONS if parameters == PUBLISHED else {}) | model.conditions | stated
+
+
+KIND = ModelKind("spacer", SpacerParameters, predict, card, published_model, slot, purpose=purpose)

@@ -1,46 +1,60 @@
-"""The outcome of an assessment: the planned V55Gy, set beside the prediction."""
+"""The outcome of an assessment: the planned rectal dose, set beside the prediction."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
+from pydantic import model_validator
+
+from app.errors import InputError
 from app.toolkit.contract.analysis import Finding, Observation, Outcome
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.display.numbers import formatted
 from app.toolkit.display.presentation import Block, Facts, Table, Text
 from app.tools.spacer import paper
-from app.tools.spacer.method.equations import clip_pct
-from app.tools.spacer.paper import QUANTITIES, Quantity
+from app.tools.spacer.method.equations import PAPER_LEVEL_GY, clip_pct, quantity_names
+from app.tools.spacer.paper import Quantity
 from app.tools.spacer.schemas import MEASUREMENTS
 
 
 class MeasuredDose(Inputs):
     pre_rv55_pct: float = entry(
-        "V55Gy before the spacer",
+        "Without a spacer",
         unit="%",
-        hint="Of the whole rectum, planned without a spacer.",
+        hint="The metric that was predicted, such as V55Gy, in % of the whole rectum.",
         ge=0,
         le=100,
     )
     post_rv55_pct: float | None = entry(
-        "V55Gy after the spacer", None, unit="%", hint="Leave it empty if none was implanted.", ge=0, le=100
+        "With the spacer", None, unit="%", hint="Leave it empty if none was implanted.", ge=0, le=100
     )
+    rise_confirmed: bool = entry("It really is higher with the spacer", False)
+
+    @model_validator(mode="after")
+    def _not_swapped(self) -> Self:
+        if (self.post_rv55_pct or 0) > self.pre_rv55_pct and not self.rise_confirmed:
+            cause = "The rectal dose is higher with the spacer than without it."
+            remedy = "Check that the two aren't swapped. If they are right, confirm that it is higher."
+            raise InputError(cause, remedy, field="post_rv55_pct")
+        return self
 
 
 def review(inputs: Mapping[str, Any], outputs: Mapping[str, Any], dose: MeasuredDose) -> Finding:
     pre_pct, post_pct = dose.pre_rv55_pct, dose.post_rv55_pct
+    level_gy = outputs.get("dose_level_gy", PAPER_LEVEL_GY)  # older records have none
+    metric = f"V{level_gy:g}Gy"
     if outputs["decision"] == "not_applicable":
         items = [("Before the spacer", f"{pre_pct:g}%")]
         if post_pct is not None:
             items.append(("After the spacer", f"{post_pct:g}%"))
         why = Text(paragraphs=("The model didn't apply, so this counts in neither monitoring nor cohorts.",))
-        return Finding(blocks=(Facts(title="Measured V55Gy", items=tuple(items)), why))
+        return Finding(blocks=(Facts(title="Measured", items=tuple(items)), why))
 
     measured: dict[Quantity, float] = {"pre_rv55_pct": pre_pct}
     if post_pct is not None:
         measured["delta_rv55_pct"] = pre_pct - post_pct
     observations, rows = [], []
     for quantity, value in measured.items():
-        name = QUANTITIES[quantity]
+        name = quantity_names(level_gy)[quantity]
         predicted, low, high = map(outputs[quantity].get, ("value", "low", "high"))
         observations.append(
             Observation(
@@ -50,9 +64,9 @@ def review(inputs: Mapping[str, Any], outputs: Mapping[str, Any], dose: Measured
         where = "within" if low <= value <= high else "outside"
         rows.append((name, formatted(value, ".1f"), f"{predicted:.1f}", f"{where} {low:.1f} to {high:.1f}"))
     if post_pct is not None and (target_pct := outputs["target_rv55_pct"]) is not None:
-        met = "target met" if round(post_pct, 1) <= round(target_pct, 1) else "above the target"
+        met = "goal met" if round(post_pct, 1) <= round(target_pct, 1) else "above the goal"
         rows.append(("After the implant", f"{post_pct:.1f}", f"{target_pct:.1f}", met))
-    columns = ("V55Gy", "Measured (%)", "Predicted (%)", "Against the prediction")
+    columns = (metric, "Measured (%)", "Predicted (%)", "Against the prediction")
     blocks: list[Block] = [Table(title="Measured against predicted", columns=columns, rows=tuple(rows))]
     if post_pct is None:
         return Finding(blocks=tuple(blocks), observations=tuple(observations))
@@ -64,12 +78,16 @@ def review(inputs: Mapping[str, Any], outputs: Mapping[str, Any], dose: Measured
     verdict = f"On the measured values the flowchart gives “{'no spacer' if step else 'spacer'}”"
     blocks.append(Text(paragraphs=(f"{verdict}, {'as advised' if agrees else 'unlike the advice'}.",)))
     regimen = {name: outputs[name] for name in ("prescription_gy", "fractions")}
+    if level_gy != PAPER_LEVEL_GY:
+        regimen["dose_level_gy"] = level_gy
     return Finding(
         blocks=tuple(blocks),
         observations=tuple(observations),
-        tallies={"Fall in V55Gy (points)": pre_pct - post_pct, "Advice borne out (%)": 100.0 * agrees},
-        row={name: outputs[name] for name in MEASUREMENTS} | regimen | dose.model_dump(),
+        tallies={f"Fall in {metric} (points)": pre_pct - post_pct, "Advice borne out (%)": 100.0 * agrees},
+        row={name: outputs[name] for name in MEASUREMENTS}
+        | regimen
+        | dose.model_dump(exclude={"rise_confirmed"}),
     )
 
 
-OUTCOME = Outcome("Measured rectal V55Gy", MeasuredDose, review)
+OUTCOME = Outcome("Planned rectal dose", MeasuredDose, review)

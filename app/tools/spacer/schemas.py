@@ -11,8 +11,10 @@ from app.toolkit.contract.mapping import CaseInputs
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.contract.results import Interval, Result
 from app.tools.spacer.paper import (
+    FRACTIONS,
     OMEGA1_PCT,
     OMEGA2_PCT,
+    PRESCRIPTION_GY,
     PredictorName,
     Quantity,
     Step,
@@ -25,7 +27,7 @@ _RECTUM = "The whole organ, from the ischial tuberosities to the rectosigmoid ju
 _rectum = partial(_volume, "Rectal volume", hint=_RECTUM)
 _ctv = partial(_volume, "CTV volume", hint="The prostate and 1 cm of the seminal vesicles.")
 _overlap = partial(_volume, "Overlap volume", hint="The part of the rectum inside the PTV.", ge=0)
-VARIANT_TITLES = {2: "Model 2: volumes alone", 1: "Model 1: with the wall's distance"}
+VARIANT_TITLES = {2: "Model 2: volumes alone", 1: "Model 1: with the rectal wall"}
 
 
 class TypedMeasurements(Inputs):
@@ -107,24 +109,42 @@ class Limits(Inputs):
     """The flowchart's cut-offs. The defaults are the paper's."""
 
     omega1_pct: float = entry(
-        "ω1: least Pre-RV55",
+        "Cut-off ω1, without a spacer",
         OMEGA1_PCT,
         unit="%",
-        hint="Below this rectal V55Gy without a spacer, none is advised. The paper proposes 3.",
+        hint="No spacer is advised if rectal V55Gy, or its stand-in, is below it. The paper's is 3.",
         ge=0,
         le=30,
     )
     omega2_pct: float = entry(
-        "ω2: least ΔRV55",
+        "Cut-off ω2, for the reduction",
         OMEGA2_PCT,
         unit="%",
-        hint="Below this reduction in rectal V55Gy, no spacer is advised. The paper proposes 3.5.",
+        hint="No spacer is advised for a smaller reduction, in percentage points. The paper's is 3.5.",
         ge=0,
         le=30,
     )
 
     def of(self, quantity: Quantity) -> float:
         return self.omega1_pct if quantity == "pre_rv55_pct" else self.omega2_pct
+
+
+class SpacerPolicy(Limits):
+    """The clinic's settings. The cut-offs apply to every model that has none of its own."""
+
+    default_prescription_gy: float = entry(
+        "Default prescription",
+        PRESCRIPTION_GY,
+        unit="Gy",
+        hint="For a patient with no plan or entry.",
+        gt=0,
+        le=200,
+    )
+    default_fractions: int = entry("Default fractions", FRACTIONS, ge=1, le=100)
+
+    @property
+    def regimen(self) -> Regimen:
+        return Regimen(self.default_prescription_gy, self.default_fractions)
 
 
 class Assessment(Result):
@@ -134,6 +154,7 @@ class Assessment(Result):
     reason: str
     stopped_at: Step | None = None
     extrapolation: bool = False
+    dose_level_gy: float  # of the predictions, whose keys say "rv55" at any level
     rectum_cc: float
     ctv_cc: float
     overlap_cc: float
@@ -147,7 +168,7 @@ class Assessment(Result):
     variant: int
     omega1_pct: float
     omega2_pct: float
-    prescription_gy: float | None = None  # as entered or as the plan has it; None where it was assumed
+    prescription_gy: float | None = None  # None where the paper's was assumed
     fractions: int | None = None
     structures: dict[str, str | None] | None = None  # a PTV of None was built
     margins_mm: dict[str, float] | None = None  # from CTV to PTV, by side

@@ -1,35 +1,43 @@
 """From a patient's volumes or structure set to the advice."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from app.notices import Notice, report
 from app.toolkit.contract.analysis import Answer, Context
 from app.toolkit.contract.mapping import StructureNeed
+from app.toolkit.contract.regimen import Regimen
 from app.toolkit.models.model_file import ModelFile
 from app.tools.spacer import paper
 from app.tools.spacer.display.result import present, reason
-from app.tools.spacer.method import applicability
-from app.tools.spacer.method.equations import SpacerParameters
-from app.tools.spacer.method.facts import PatientFacts, case_facts, typed_facts
-from app.tools.spacer.schemas import Assessment, AssessmentInputs, Limits
+from app.tools.spacer.method import applicability, regimens
+from app.tools.spacer.method.equations import PUBLISHED, SpacerParameters
+from app.tools.spacer.method.facts import PatientFacts, case_facts, stated_regimen, typed_facts
+from app.tools.spacer.schemas import Assessment, AssessmentInputs, Limits, SpacerPolicy
 
 CHOICES = {"spacer": "Implant a spacer", "no_spacer": "No spacer"}
 _DISAGREE = Notice(
     code="equations_disagree",
-    message="The two equations disagree: the predicted reduction is larger than the V55Gy predicted without "
-    "a spacer. No planning target is given.",
+    message="The two equations disagree: the predicted reduction is larger than the value predicted without "
+    "a spacer. No planning goal is given.",
 )
 
 
-def structure_needs(model: ModelFile[Any] | None = None) -> Sequence[StructureNeed]:
-    margins = f" ({model.parameters.treatment.margins})" if model else ""
+def structure_needs(_model: ModelFile[Any] | None = None) -> Sequence[StructureNeed]:
     return (
         StructureNeed("rectum", "Rectum", "Rectum"),
         StructureNeed("ctv", "CTV", "CTV"),
-        StructureNeed("ptv", "PTV", "PTV", without=f"Build it from the CTV{margins}"),
+        StructureNeed("ptv", "PTV", "PTV", without="Build it from the CTV, with the model's margins"),
     )
+
+
+def slots_for(
+    inputs: AssessmentInputs, context: Context, active: Mapping[str, SpacerParameters]
+) -> list[str]:
+    """The active model of the patient's regimen."""
+    regimen = regimens.completed(stated_regimen(inputs, context.case), context.policy.regimen)
+    return regimens.fitting_slots(regimen, active)
 
 
 def run(inputs: AssessmentInputs, context: Context) -> Answer:
@@ -43,27 +51,37 @@ def run(inputs: AssessmentInputs, context: Context) -> Answer:
     if inputs.distance_cm is not None and "distance_cm" not in variant.reads:
         message = "A distance was entered, but this variant of the model doesn't use it."
         report(Notice(code="distance_unused", message=message, severity="note"))
-    limits = context.policy or Limits()
-    result = assess(facts, parameters, number, limits)
+    limits = parameters.limits(context.policy or Limits())
+    # A command has no clinic, and its default is the regimen of the model that it was given.
+    default = (context.policy if isinstance(context.policy, SpacerPolicy) else parameters.treatment).regimen
+    regimen = regimens.completed(regimens.completed(facts.regimen, default), parameters.treatment.regimen)
+    result = assess(facts, regimen, parameters, number, limits)
     advice = result.decision if result.decision in CHOICES else None
-    shown = partial(present, result, facts, context.model, limits)
+    shown = partial(present, result, facts, regimen, context.model, limits)
     return Answer(result, shown, choices=CHOICES, advice=advice)
 
 
-def assess(facts: PatientFacts, parameters: SpacerParameters, number: int, limits: Limits) -> Assessment:
+def assess(
+    facts: PatientFacts, regimen: Regimen, parameters: SpacerParameters, number: int, limits: Limits
+) -> Assessment:
+    """The advice. `regimen` is the patient's, with whatever is not stated filled in."""
+    named = regimens.read_for(parameters, regimen)
+    # An outcome with no regimen joins a cohort as the paper's, so any other is recorded even if assumed.
+    recorded = regimen if regimen.differs_from(PUBLISHED.treatment.regimen) else facts.regimen
     treatment, variant = parameters.treatment, parameters.variants[number]
     given = partial(
         Assessment,
         **vars(facts.measurements),
         **vars(limits),
         variant=number,
-        prescription_gy=facts.regimen.prescription_gy,
-        fractions=facts.regimen.fractions,
+        dose_level_gy=named.dose_level_gy,
+        prescription_gy=recorded.prescription_gy,
+        fractions=recorded.fractions,
         structures=facts.structures,
         margins_mm=facts.margins_mm or None,
     )
     overlap_cc = facts.measurements.overlap_cc
-    obstacles = tuple(applicability.obstacles(treatment, facts.regimen, overlap_cc, facts.spacer_evidence))
+    obstacles = tuple(applicability.obstacles(parameters, regimen, overlap_cc, facts.spacer_evidence))
     if obstacles:
         return given(decision="not_applicable", reason=obstacles[0].message, warnings=obstacles)
 
@@ -73,12 +91,14 @@ def assess(facts: PatientFacts, parameters: SpacerParameters, number: int, limit
     step = paper.stopped_at(pre_pct.value, delta_pct.value, limits.omega1_pct, limits.omega2_pct)
     target_pct = paper.target_pct(pre_pct.value, delta_pct.value)
     extrapolations = [
+        *applicability.other_regimen(parameters, regimen),
         *applicability.outside_ranges(parameters, variant, values),
+        *applicability.large_reduction(parameters, delta_pct.value),
         *applicability.other_margins(treatment, facts.margins_mm, facts.contours),
     ]
     return given(
         decision="no_spacer" if step else "spacer",
-        reason=reason(step, pre_pct.value, delta_pct.value, target_pct, limits),
+        reason=reason(named.metric, step, pre_pct.value, delta_pct.value, target_pct, limits),
         stopped_at=step,
         extrapolation=bool(extrapolations),
         pre_rv55_pct=pre_pct,
@@ -89,6 +109,6 @@ def assess(facts: PatientFacts, parameters: SpacerParameters, number: int, limit
         warnings=(
             *extrapolations,
             *([_DISAGREE] if target_pct is None else []),
-            *applicability.assumptions(parameters, facts.regimen),
+            *applicability.assumptions(parameters, facts.regimen, regimen),
         ),
     )

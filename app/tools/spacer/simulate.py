@@ -161,7 +161,7 @@ def _demo_samples(folder: Path) -> dict[str, str]:
             case_files(2, Pelvis(2.5, 0.85, 15.5), with_ptv=False, regimen=None),
             "A rectum that lies clear of the prostate, with no PTV or plan",
         ),
-        "prostate-03.zip": (case_files(3, Pelvis(), regimen=(78, 39)), "A prostate planned for 78 Gy in 39"),
+        "prostate-03.zip": (case_files(3, Pelvis(), regimen=(36.25, 5)), "SBRT, which has no model"),
     }
     for name, (files, _) in cases.items():
         write_zip(folder / name, files.items())

@@ -7,8 +7,8 @@ from app.toolkit.contract.tool import Tool
 from app.toolkit.models.trainer import Extraction, Trainer
 from app.tools.spacer.model import KIND
 from app.tools.spacer.outcome import OUTCOME
-from app.tools.spacer.schemas import Assessment, AssessmentInputs, Limits
-from app.tools.spacer.service import run, structure_needs
+from app.tools.spacer.schemas import Assessment, AssessmentInputs, SpacerPolicy
+from app.tools.spacer.service import run, slots_for, structure_needs
 from app.tools.spacer.training.fit import score, train
 from app.tools.spacer.training.rows import CohortRow, ExtractionOptions, TrainingOptions, extract
 from app.tools.spacer.training.typed_model import MANUAL_ENTRY
@@ -28,12 +28,14 @@ TOOL = Tool(
     name="spacer",
     title="Spacer",
     question="Will a rectal spacer help this patient?",
-    summary="From a structure set or three volumes: rectal V55Gy with and without a spacer, and the advice.",
+    summary="From a structure set or three volumes: the rectal dose with and without a spacer, and advice.",
     analyses=(ASSESSMENT,),
     model=replace(KIND, manual_entry=MANUAL_ENTRY),
+    slots_for=slots_for,
+    regimen_decides=True,
     trainer=Trainer(
         CohortRow, TrainingOptions, train, score, CohortRow, extraction=Extraction(ExtractionOptions, extract)
     ),
-    policy=Limits,
+    policy=SpacerPolicy,
     cohort_links=(("Explore the cut-offs", "/spacer/cohorts/{cohort_id}/cutoffs"),),
 )

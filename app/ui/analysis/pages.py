@@ -140,7 +140,8 @@ class AnalysisPage:
 
     def _prepare(self, clinic: Clinic, who: Mapping[str, Any]) -> Setting:
         case_id = who.get("case_id") if self.analysis.structures else None
-        return prepare(clinic, self.analysis, case_id, who.get("slot"))
+        slot = None if clinic.tool(self.analysis.tool).regimen_decides else who.get("slot")
+        return prepare(clinic, self.analysis, case_id, slot)
 
     def _show(
         self,
@@ -163,6 +164,7 @@ class AnalysisPage:
         values = {
             "analysis": self.analysis,
             "setting": setting,
+            "answered_by": evaluation.setting.model if evaluation else None,
             "form": form,
             "subject": subject,
             "stored": setting.stored_case,
@@ -202,7 +204,8 @@ def _last_confirmed(clinic: Clinic, setting: Setting, stored: StoredCase) -> dic
         record = session.scalar(theirs.order_by(Record.number.desc()).limit(1))
         if record is None or not set(_scans(stored).split()) <= {f["sha256"] for f in record.basis["files"]}:
             return {}
-        if (record.basis["model"] or {}).get("slot") != (setting.model and setting.model.version.slot):
+        slots = (record.basis["model"] or {}).get("slot"), setting.model and setting.model.version.slot
+        if slots[0] != slots[1] and not setting.tool.regimen_decides:
             return {}
         return {name: record.inputs.get(name) for name in _structure_fields(setting)}
 

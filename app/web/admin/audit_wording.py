@@ -38,6 +38,7 @@ _ACTIONS = {
     "link.test": "Tested a link to a hospital system",
     "model.activate": "Activated a model",
     "model.add": "Added a model",
+    "model.prescription": "Stated the prescription of a model",
     "model.reject": "Rejected a model",
     "model.roll_back": "Rolled a model back",
     "patient.erase": "Erased a patient",

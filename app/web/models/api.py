@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, File, Query, Response, UploadFile
 
-from app.clinic.models import approval, drafts, registry, review
-from app.clinic.models.approval import Approval, Comment
+from app.clinic.models import acceptance, approval, drafts, registry, review
+from app.clinic.models.approval import Approval, Comment, Prescription
 from app.errors import NotFoundError
 from app.toolkit.contract.inputs import validate
 from app.toolkit.models.training import kind_of
@@ -23,7 +23,7 @@ api.get("/{model_id}/file", response_class=Response)(download_a_model)
 
 @api.get("")
 def list_models(clinic: TheClinic, tool: str | None = None) -> dict[str, Any]:
-    """Every version, with its status: draft, active, retired or rejected."""
+    """Every version, with its status: draft, active, retired, rejected or superseded."""
     names = [clinic.tool(tool).name] if tool else clinic.tools
     with clinic.reading() as session:
         return {
@@ -35,7 +35,7 @@ def list_models(clinic: TheClinic, tool: str | None = None) -> dict[str, Any]:
 def upload_a_model(
     file: Annotated[UploadFile, File(description="A model file.")], clinic: TheClinic, actor: Admin
 ) -> dict[str, Any]:
-    """It is stored as a draft if it is valid and reproduces its check cases."""
+    """A valid file that reproduces its check cases becomes a draft. A repeat gives the same draft."""
     with uploaded(clinic, [file], "file") as (source,):
         return version_json(drafts.upload(clinic, actor, source), "draft")
 
@@ -58,10 +58,15 @@ def read_the_history(query: Annotated[HistoryQuery, Query()], clinic: TheClinic)
 
 @api.get("/{model_id}")
 def read_a_model(model_id: str, clinic: TheClinic) -> dict[str, Any]:
-    """Its card and its validation. The parameters are in its file."""
+    """Its purpose, card, validation and history. `differences` are from the version that it would replace."""
     with clinic.reading() as session:
         loaded = registry.load(clinic, session, model_id)
-        about = version_json(loaded.version, approval.status(session, loaded.version))
+        about = version_json(loaded.version, approval.status(session, loaded.version)) | {
+            "purpose": display.purpose(clinic, loaded),
+            "differences": display.differences(clinic, session, loaded),
+            "criteria": acceptance.criteria(clinic, session, loaded.version),
+            "events": display.events(session, loaded.version),
+        }
     card = kind_of(clinic.tool(loaded.version.tool)).describe(loaded.file)
     return loaded.file.model_dump(mode="json", exclude={"parameters", "checks"}) | about | {"card": card}
 
@@ -88,6 +93,14 @@ def read_the_comparison(model_id: str, clinic: TheClinic, _: ModelBuilder) -> di
 def activate_a_model(model_id: str, given: Approval, clinic: TheClinic, actor: Admin) -> dict[str, Any]:
     """A draft needs another admin than the one who made it, unless the clinic allows self-approval."""
     return version_json(approval.activate(clinic, actor, model_id, given), "active")
+
+
+@api.post("/{model_id}/prescription", status_code=201)
+def state_a_prescription(
+    model_id: str, given: Prescription, clinic: TheClinic, actor: Admin
+) -> dict[str, Any]:
+    """A new draft, which is this model with its prescription stated. Only then can it be activated."""
+    return version_json(drafts.state_prescription(clinic, actor, model_id, given.prescription_gy), "draft")
 
 
 @api.post("/{model_id}/rejection")

@@ -3,22 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from functools import partial
 from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
 from app.clinic.cohorts import cohorts
 from app.clinic.jobs import jobs
 from app.clinic.jobs.orm import Job
 from app.clinic.models import approval, registry, review
-from app.clinic.models.orm import ModelVersion
+from app.clinic.models.orm import ModelVersion, Rejection
 from app.clinic.models.registry import LoadedModel
 from app.clinic.models.review import Comparison
 from app.clinic.records.orm import Record
+from app.toolkit.contract.frozen import Frozen
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.display.presentation import Table
+from app.toolkit.models.training import kind_of
 from app.ui.rendering.pages import when
 
 _ORIGINS = {
@@ -26,6 +30,8 @@ _ORIGINS = {
     "local": "Trained in this clinic",
     "simulated": "Trained on simulated patients",
 }
+_ALWAYS_SHOWN = ("Technique", "Contouring rules", "Hospital")
+_NOT_STATED = "Not stated"
 
 
 class HistoryQuery(Inputs):
@@ -52,13 +58,70 @@ def file_name(version: ModelVersion) -> str:
     return f"{version.tool}-model-{version.number}{'-simulated' * (version.origin == 'simulated')}.json"
 
 
+def purpose(clinic: Clinic, loaded: LoadedModel) -> dict[str, str]:
+    """What a model is for, by label."""
+    stated = dict(kind_of(clinic.tool(loaded.version.tool)).purpose(loaded.file))
+    return stated | {label: stated.get(label, _NOT_STATED) for label in _ALWAYS_SHOWN}
+
+
+def differences(clinic: Clinic, session: Session, loaded: LoadedModel) -> list[dict[str, str]]:
+    """Where a version's purpose and cohort differ from those of the active one that it would replace."""
+    active_id = registry.active_ids(session, loaded.version.tool).get(loaded.version.slot)
+    if active_id is None:
+        return []
+    this, active = (
+        purpose(clinic, each) | {"Patients": f"{each.file.patients:,}" if each.file.patients else _NOT_STATED}
+        for each in (loaded, registry.load(clinic, session, active_id))
+    )
+    return [
+        {"label": label, "this": this.get(label, _NOT_STATED), "active": active.get(label, _NOT_STATED)}
+        for label in this | active
+        if this.get(label) != active.get(label)
+    ]
+
+
+class Event(Frozen):
+    """One decision about a version."""
+
+    what: str
+    user: str
+    at: datetime
+    comment: str
+    self_approved: bool = False
+    criteria: dict[str, str] = {}  # how each acceptance criterion was settled
+
+
+def events(session: Session, version: ModelVersion) -> list[Event]:
+    """Each activation, replacement, rollback and rejection of a version, newest first."""
+    found = []
+    approvals = iter(audit.entries(session, [version.id], ["model.activate"]))
+    previous: dict[str, str | None] = {}  # the active version, by slot
+    for each in approval.activations(session, tool=version.tool):
+        was_active = previous.get(each.slot) == version.id
+        previous[each.slot] = each.model_id
+        event = partial(Event, user=each.user_name, at=each.at, comment=each.comment)
+        if each.action == "activate" and each.model_id == version.id:
+            details = logged.details if (logged := next(approvals, None)) else {}
+            kept = {key: details[key] for key in ("self_approved", "criteria") if key in details}
+            found.append(event(what="Activated", **kept))
+        elif each.action == "roll_back" and (was_active or each.model_id == version.id):
+            found.append(event(what="Rolled back" if was_active else "Restored by a rollback"))
+        elif each.action == "activate" and was_active:
+            found.append(
+                event(what=f"Replaced by version {registry.find(session, str(each.model_id)).number}")
+            )
+    if rejection := session.get(Rejection, version.id):
+        what = "Superseded" if rejection.superseded else "Rejected"
+        found.append(Event(what=what, user=rejection.user_name, at=rejection.at, comment=rejection.comment))
+    return found[::-1]
+
+
 def facts(loaded: LoadedModel) -> list[tuple[str, str]]:
     version, model = loaded.version, loaded.file
     brought_in = version.origin == "local" and version.cohort_id is None
     items = [
         ("Origin", "Uploaded or typed in" if brought_in else _ORIGINS[version.origin]),
         ("Patients", f"{model.patients:,}" if model.patients else ""),
-        ("For", version.slot),
         ("Added", f"{when(version.created_at)} by {version.user_name}"),
         ("Check cases", f"{len(model.checks)}, all reproduced"),
     ]

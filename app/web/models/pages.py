@@ -7,9 +7,8 @@ from fastapi import APIRouter, Request, Response
 from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.clinic import Clinic
 from app.clinic.cohorts import cohorts
-from app.clinic.models import approval, drafts, registry, review
-from app.clinic.models.approval import Approval, Comment
-from app.clinic.models.orm import Rejection
+from app.clinic.models import acceptance, approval, drafts, registry, review
+from app.clinic.models.approval import Approval, Comment, Prescription
 from app.toolkit.contract.inputs import Inputs
 from app.toolkit.models.model_file import MAX_MODEL_BYTES
 from app.toolkit.models.training import kind_of
@@ -108,10 +107,10 @@ def _show(
             "source": loaded.file.source,
             "sections": [*kind_of(tool).describe(loaded.file), *loaded.file.report],
             "active": registry.find(session, active_id) if active_id else None,
-            "rejection": session.get(Rejection, model_id),
-            "periods": [
-                p for p in approval.history(session, tool=tool.name) if p.activation.model_id == model_id
-            ],
+            "events": display.events(session, version),
+            "purpose": display.purpose(clinic, loaded),
+            "differences": display.differences(clinic, session, loaded),
+            "lacks_prescription": drafts.lacks_prescription(clinic, version),
         }
         if page == "review":
             usable = [each for each in cohorts.summaries(session, tool=tool.name) if each.used]
@@ -123,6 +122,7 @@ def _show(
                 },
                 "choice": Form(CohortChoice, {"cohort_id": compared.job and compared.job.cohort_id}),
                 "obstacle": approval.obstacle(clinic, session, actor, version),
+                "criteria": acceptance.criteria(clinic, session, version),
                 "approvers": approval.approvers(clinic, session, version),
             }
         elif active_id == model_id:
@@ -175,8 +175,20 @@ def activation_form(
     with form.catching():
         version = approval.activate(clinic, actor, model_id, form.parse())
         return redirect(
-            f"/models/{model_id}", f"Version {version.number} is active. Saved records keep their own."
+            f"/models/{version.id}", f"Version {version.number} is active. Saved records keep their own."
         )
+    return _show(request, clinic, actor, model_id, "review", form)
+
+
+@pages.post("/{model_id}/prescription")
+def prescription_form(
+    model_id: str, request: Request, clinic: TheClinic, actor: Admin, posted: Posted
+) -> Response:
+    form = Form(Approval, posted)
+    with form.catching():
+        prescription_gy = Form(Prescription, posted).parse().prescription_gy
+        version = drafts.state_prescription(clinic, actor, model_id, prescription_gy)
+        return redirect(f"/models/{version.id}/review", f"This draft is the same model, for {version.slot}.")
     return _show(request, clinic, actor, model_id, "review", form)
 
 

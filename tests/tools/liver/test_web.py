@@ -6,6 +6,7 @@ from app.clinic.cohorts import cohorts
 from app.tools.liver.training.rows import DOSE_FIELDS, PlanRow
 from tests.support.browser import assert_accessible
 from tests.support.jobs import run_jobs
+from tests.support.lifecycle import activate
 from tests.support.web import text_of
 
 PREDICTIONS = "/api/v1/liver/predictions"
@@ -144,3 +145,12 @@ def test_from_upload_through_prediction_to_a_poor_plan_being_flagged(browse, act
     assert page.get_by_text("Plan “Open fields” can probably be improved").first.is_visible()
     assert "Too high" in page.get_by_role("row", name=re.compile(r"^Mean \d")).inner_text()
     assert page.get_by_text("trained on simulated patients").first.is_visible()
+
+
+def test_the_fractions_choose_between_active_models(api, clinic, active_model):
+    three = active_model.parameters.model_copy(update={"fractions": 3})
+    activate(clinic, active_model.model_copy(update={"parameters": three}))
+    for fractions in 3, 5:
+        record = api().post(PREDICTIONS, json=TYPED | {"fractions": fractions}).json()
+        assert record["model"]["slot"] == f"Liver, {fractions} fractions" and record["predicted"]
+    assert "Several models are active" in api().post(PREDICTIONS, json=TYPED).text

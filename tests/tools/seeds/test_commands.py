@@ -73,7 +73,7 @@ def test_an_implant_plan_supplies_the_prescription(shared_data, tmp_path):
     plan.save_as(tmp_path / "RP.dcm")
     words = "seeds", "order", folder / "RS.dcm", tmp_path / "RP.dcm", "--prostate", "target", "--json"
     (line,) = foredose(*words).lines
-    assert (line["prescription_gy"], line["recommended_order"]) == (145, None)
+    assert (line["prescription_gy"], line["recommended_order"]) == (145, 56)  # 62 × 145 / 160 is 56.2
     (line,) = foredose(*words, "--prescription-gy", 160).lines
     assert line["recommended_order"] == 62
     assert "plan_overridden" in [notice["code"] for notice in line["warnings"]]

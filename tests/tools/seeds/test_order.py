@@ -143,7 +143,7 @@ def test_a_volume_that_reads_25_has_the_strength_of_25():
         ({"volume_cc": 19.9}, "volume_out_of_range"),
         ({"volume_cc": 65.1}, "volume_out_of_range"),
         ({"volume_cc": 40, "isotope": "Pd-103"}, "other_isotope"),
-        ({"volume_cc": 40, "prescription_gy": 145}, "other_prescription"),
+        ({"volume_cc": 40, "prescription_gy": 16}, "other_prescription"),
     ],
 )
 def test_no_order_outside_the_model(values, code):
@@ -229,7 +229,7 @@ def test_the_chart_marks_the_patient_on_the_recommended_line():
     chart = next(block for block in answer(volume_cc=42).present().blocks() if block.type == "chart")
     series = {each.label: dict(zip(each.x, each.y, strict=True)) for each in chart.series}
     assert series["This patient"] == {42: 72}
-    assert (series["Recommended order"][42], series["Published order"][42]) == (72, 70)
+    assert (series["Recommended order"][42], series["Order by Boussion 2021"][42]) == (72, 70)
     assert (series["Expected seeds"][24.99], series["Expected seeds"][25]) == (61.2, 53)
 
 

@@ -86,7 +86,7 @@ def test_nineteen_implants_keep_the_bound():
 
 def test_eighteen_are_too_few():
     with pytest.raises(InputError, match="needs 19"):
-        trained(rows_of(18))
+        trained(rows_of(18), method="quantile")
 
 
 def test_a_small_cohort_cannot_vouch_for_a_small_risk():

@@ -63,3 +63,14 @@ def test_an_implant_outside_the_model_can_still_train_the_next():
     assert found.observations == ()
     assert (found.row["volume_cc"], found.row["prescription_gy"]) == (72, 145)
     assert finding({"volume_cc": 40, "isotope": "Pd-103"}).row is None
+
+
+def test_the_note_on_a_lost_seed_is_shown_with_the_count():
+    found = finding(returned_seeds=9, lost_seeds=1, note="Found in the suction trap; RPA told.")
+    assert ("Note", "Found in the suction trap; RPA told.") in found.blocks[1].items
+
+
+def test_seeds_both_short_and_returned_need_an_explanation():
+    with pytest.raises(InputError, match="ran 3 short, yet 10 were returned"):
+        finding(seeds_short=3)
+    assert finding(seeds_short=3, note="A cartridge jammed.").tallies["Ran short (%)"] == 100

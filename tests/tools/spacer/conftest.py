@@ -3,7 +3,7 @@ import pytest
 from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.inputs import validate
 from app.toolkit.models.training import train
-from app.tools.spacer.model import published_model
+from app.tools.spacer.model import build, published_model
 from app.tools.spacer.schemas import Limits
 from app.tools.spacer.simulate import draw_cohort
 from app.tools.spacer.tool import ASSESSMENT, TOOL
@@ -31,8 +31,10 @@ def fit():
 
 @pytest.fixture(scope="session")
 def wall_model(fit):
-    """A local model that needs the wall's volume, which the published one never asks for."""
+    """A model, such as an earlier release refitted, that needs the wall's volume in its Model 2."""
     columns = draw_cohort(80, 2)
     del columns["distance_cm"]
     columns["pre_rv55_pct"] += 0.3 * columns["wall_cc"]
-    return fit(columns)
+    model = fit(columns)
+    parameters = model.parameters.model_copy(update={"model_2": model.parameters.model_1, "model_1": None})
+    return build(parameters, name="With the wall", patients=80)

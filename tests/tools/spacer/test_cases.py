@@ -123,7 +123,8 @@ def test_a_rectum_with_undrawn_slices_gets_the_whole_rectums_advice(assess, boxe
     [
         ((60, 20), {}, "spacer", "regimen_from_plan"),
         ((None, 20), {}, "spacer", "regimen_assumed"),
-        ((78, 39), {}, "not_applicable", "other_regimen"),
+        ((36.25, 5), {}, "not_applicable", "other_regimen"),
+        ((78, 39), {}, "spacer", "extrapolation_regimen"),
         ((None, 5), {"prescription_gy": 60}, "not_applicable", "other_regimen"),
         ((78, 39), {"prescription_gy": 60, "fractions": 20}, "spacer", "plan_overridden"),
     ],
@@ -143,7 +144,7 @@ def test_plans_that_differ_must_be_chosen_between(assess, boxes):
     case = case_of(boxes, planned(boxes, 60, 20), planned(boxes, 78, 39))
     with pytest.raises(AmbiguousError, match="60-20"):
         assess(case=case)
-    assert assess(case=case, plan="78-39").result.decision == "not_applicable"
+    assert assess(case=case, plan="78-39").result.dose_level_gy == 70
     assert assess(case=case_of(boxes, planned(boxes, 60, 20), planned(boxes, 60, 20))).result.fractions == 20
 
 

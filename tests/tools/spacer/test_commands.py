@@ -14,7 +14,7 @@ TYPED = ("spacer", "assess", "--rectum-cc", "79.2", "--ctv-cc", "39.9", "--overl
 
 def test_typed_volumes_print_one_sentence_first():
     assert foredose(*TYPED).out.startswith(
-        "Spacer advised: rectal V55Gy is expected to fall from 5.3% to 1.2%.\n"
+        "Spacer advised: rectal V55Gy is expected to fall from 5.3% to 1.2%, at 60 Gy in 20 fractions.\n"
     )
 
 

@@ -113,7 +113,7 @@ def test_a_value_equal_to_its_limit_passes(assess, omega1_pct, omega2_pct, step)
 
 def test_a_near_miss_is_not_rounded_up_to_its_limit(assess):
     shown = assess(100, 40, 2.5).present()
-    assert "only 3.48 points" in shown.headline
+    assert "only 3.48 percentage points" in shown.headline
     assert shown.numbers[1].value == "3.48"
 
 
@@ -121,7 +121,7 @@ def test_a_near_miss_is_not_rounded_up_to_its_limit(assess):
     ("values", "code"),
     [
         ({"overlap_cc": 0}, "no_overlap"),
-        ({"prescription_gy": 78, "fractions": 39}, "other_regimen"),
+        ({"prescription_gy": 36.25, "fractions": 5}, "other_regimen"),
         ({"prescription_gy": 62, "fractions": 20}, "other_regimen"),
         ({"prescription_gy": 60, "fractions": 30}, "other_regimen"),
         ({"fractions": 5}, "other_regimen"),
@@ -162,7 +162,8 @@ def test_extrapolation_is_marked(assess, volumes_cc, values, words):
 
 
 def test_the_ends_of_the_fitted_ranges_are_inside_them(assess):
-    assert not assess(100, 19.6, 10.4, margin_mm=7, posterior_margin_mm=5).result.extrapolation
+    largest = assess(100, 19.6, 10.4, margin_mm=7, posterior_margin_mm=5).result
+    assert "extrapolation" not in codes(largest) and "extrapolation_margins" not in codes(largest)
     assert not assess(100, 257.7, 0.2, distance_cm=5).result.extrapolation
 
 

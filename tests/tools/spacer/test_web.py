@@ -3,26 +3,18 @@
 import numpy as np
 import pytest
 
-from app.clinic.accounts.roles import SYSTEM
 from app.clinic.cohorts import cohorts, imports
-from app.clinic.models import registry
 from app.formats.sources import Source
 from app.toolkit.contract.demo_kit import write_zip
 from app.tools.spacer.schemas import Assessment
 from app.tools.spacer.simulate import Pelvis, case_files, cohort_csv, draw_cohort
 from tests.support.browser import assert_accessible
 from tests.support.commands import foredose
+from tests.support.lifecycle import activate
 from tests.support.web import actor, text_of
 
 VOLUMES = {"rectum_cc": 79.2, "ctv_cc": 39.9, "overlap_cc": 2.4}
 ASSESSMENTS = "/api/v1/spacer/assessments"
-
-
-def activate(clinic, model):
-    with clinic.transaction() as session:
-        registry.set_active(
-            session, SYSTEM, registry.add_version(clinic, session, SYSTEM, model), "For a test."
-        )
 
 
 @pytest.fixture
@@ -61,7 +53,7 @@ def test_the_command_the_page_and_the_api_agree(api, pages, tmp_path, from_files
     assert {key: record[key] for key in keys} == {key: line[key] for key in keys}
     names = {"rectum": "Rectum", "ctv": "CTV_Prostate", "ptv": "(none)"} if from_files else {}
     page = text_of(pages().submit("/spacer", {name: str(v) for name, v in (values | case | names).items()}))
-    assert line["reason"][1:] in page
+    assert line["reason"][1:-1] in page
     assert all(notice["message"] in page for notice in line["warnings"])
 
 
@@ -83,7 +75,7 @@ def test_outcomes_are_judged_and_the_complete_ones_make_a_cohort(api, clinic):
         ("Pre-RV55", 9),
         ("ΔRV55", 8),
     ]
-    assert "outside 2.2 to 8.3" in str(full["blocks"]) and "target met" in str(full["blocks"])
+    assert "outside 2.2 to 8.3" in str(full["blocks"]) and "goal met" in str(full["blocks"])
     assert len(measured(2, {}, pre_rv55_pct=2)["observations"]) == 1
     assert not measured(3, {"fractions": 39}, pre_rv55_pct=12, post_rv55_pct=3)["observations"]
 
@@ -124,8 +116,10 @@ def test_the_explorer_through_the_api(api, explorer):
 
 
 def test_the_explorer_refuses_a_model_of_another_regimen(api, clinic, explorer, fit):
-    activate(clinic, fit(draw_cohort(15, 1), prescription_gy=78, fractions=39))
-    assert "the cohort has 60 Gy in 20 fractions" in api("planner").get(f"/api/v1{explorer}").text
+    other = activate(clinic, fit(draw_cohort(15, 1), prescription_gy=78, fractions=39))
+    assert api("planner").get(f"/api/v1{explorer}").json()["model_id"] != other
+    refused = api("planner").get(f"/api/v1{explorer}?model_id={other}")
+    assert "the cohort has 60 Gy in 20 fractions" in refused.text
 
 
 def test_the_explorer_without_javascript(pages, explorer):
@@ -158,7 +152,7 @@ def test_a_real_structure_set_goes_from_upload_to_a_saved_decision(browse, api, 
     page.select_option("#ctv", "CTV4600")
     page.select_option("#ptv", "PTV4000")
     page.get_by_role("button", name="Confirm and calculate").click()
-    page.locator("#result").get_by_text("only 2.2 points from 4.1%").wait_for()
+    page.locator("#result").get_by_text("only 2.2 percentage points from 4.1%").wait_for()
     page.get_by_role("button", name="Save record").click()
     page.wait_for_url("**/records/*")
     record_id = page.url.rpartition("/")[2]

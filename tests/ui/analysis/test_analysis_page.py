@@ -112,7 +112,8 @@ def test_an_old_settings_page_does_not_undo_a_colleagues_change(api, pages):
     api("admin2").put("/api/v1/settings/spacer", json={"omega2_pct": 4.5})
     refused = pages("admin").submit(path, opened | typed)
     assert "changed after you opened" in text_of(refused)
-    assert api().get("/api/v1/settings/spacer").json()["values"] == {"omega1_pct": 3, "omega2_pct": 4.5}
+    kept = api().get("/api/v1/settings/spacer").json()["values"]
+    assert (kept["omega1_pct"], kept["omega2_pct"]) == (3, 4.5)
     assert pages("admin").submit(path, hidden(refused) | typed).is_success
 
 

@@ -10,10 +10,11 @@ from pydantic import create_model, field_validator, model_validator
 from app.errors import InputError
 from app.formats.cases.case import Case
 from app.formats.names import standard_name
-from app.toolkit.contract.inputs import Inputs, entry
+from app.toolkit.contract.inputs import entry
 from app.toolkit.contract.mapping import map_structures, named
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.models.arrays import Array
+from app.toolkit.models.model_file import ModelDescription
 from app.toolkit.models.trainer import Row
 from app.tools.liver.method.anatomy import POINT_COUNT, Geometry
 from app.tools.liver.method.curves import OUTPUTS, from_metrics, short_name
@@ -84,10 +85,13 @@ class ExtractionOptions(PlanInputs):
     )
 
 
-class TrainingOptions(Inputs):
+class TrainingOptions(ModelDescription):
     name: str | None = entry("Model's name", None, max_length=200)
     protocol: str = entry(
-        "Protocol", "", hint="Such as VMAT. One model is active for each organ and protocol.", max_length=80
+        "Protocol",
+        "",
+        hint="Such as VMAT. One model is active for each organ, regimen and protocol.",
+        max_length=80,
     )
     organ: str | None = entry("Organ", None, hint="Where it isn't the uninvolved liver.", max_length=200)
     fractions: int | None = entry(

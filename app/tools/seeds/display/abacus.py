@@ -7,7 +7,7 @@ from app.toolkit.contract.frozen import Frozen
 from app.toolkit.display.charts import Axis, Chart, Series
 from app.toolkit.display.presentation import Table
 from app.tools.seeds.method.demand import Demand, published_order
-from app.tools.seeds.paper import seed_strength_u, to_mci
+from app.tools.seeds.paper import PUBLISHED, seed_strength_u, to_mci
 from app.tools.seeds.schemas import Abacus
 
 VOLUME_AXIS = Axis(label="Pre-implant prostate volume (cc)")
@@ -21,6 +21,13 @@ def percent(risk_pct: float) -> str:
 
 def strength(strength_u: float, digits: int = 3) -> str:
     return f"{strength_u:.{digits}f} U ({to_mci(strength_u):.{digits}f} mCi)"
+
+
+def published_name(abacus: Abacus) -> str:
+    """The label of the order that adds a margin to the volume: the paper's, or a table's own."""
+    if abacus.fitted or abacus == PUBLISHED:
+        return "Order by Boussion 2021"
+    return f"Order with {abacus.margin_pct:g}% added to the volume"
 
 
 def _chart_volumes_cc(abacus: Abacus) -> tuple[float, ...]:
@@ -37,7 +44,7 @@ def abacus_chart(
 ) -> Chart:
     """Expected seeds and orders against volume, at the model's strengths or at one throughout."""
     return Chart(
-        title=f"The abacus at {strength_u:.3f} U on the implant date" if strength_u else "The abacus",
+        title=f"The nomogram at {strength_u:.3f} U on the implant date" if strength_u else "The nomogram",
         description="Expected seeds and the orders against prostate volume. "
         "The count drops wherever stronger seeds take over.",
         x=VOLUME_AXIS,
@@ -60,7 +67,7 @@ def _curves(abacus: Abacus, accepted_risk_pct: float, strength_u: float | None) 
             y=tuple(round(demand.expected_seeds, 1) for demand in demands),
             low=low,
             high=high,
-            spread_label="9 implants in 10",
+            spread_label="90% prediction interval",
         ),
         Series(
             label="Recommended order",
@@ -72,7 +79,9 @@ def _curves(abacus: Abacus, accepted_risk_pct: float, strength_u: float | None) 
     ]
     published = tuple(published_order(abacus, volume, strength_u) for volume in volumes)
     if any(published):
-        series.append(Series(label="Published order", x=volumes, y=published, ink="orange", stroke="dashed"))
+        series.append(
+            Series(label=published_name(abacus), x=volumes, y=published, ink="orange", stroke="dashed")
+        )
     return tuple(series)
 
 
@@ -109,8 +118,14 @@ def order_lines(abacus: Abacus, accepted_risk_pct: float, step_cc: int) -> list[
 
 def order_table(abacus: Abacus, accepted_risk_pct: float, step_cc: int = 5) -> Table:
     return Table(
-        title="The abacus as a table",
-        columns=("Volume (cc)", "Seed strength", "Expected seeds", "Published (risk)", "Recommended (risk)"),
+        title="The nomogram as a table",
+        columns=(
+            "Volume (cc)",
+            "Seed strength",
+            "Expected seeds",
+            f"{published_name(abacus)} (risk)",
+            "Recommended order (risk)",
+        ),
         rows=tuple(
             (
                 f"{line.volume_cc:g}",

@@ -2,7 +2,7 @@
 
 from app.toolkit.display.presentation import Section, Text
 from app.toolkit.models.model_file import ModelFile
-from app.tools.seeds.display.abacus import abacus_chart, order_table
+from app.tools.seeds.display.abacus import abacus_chart, order_table, published_name
 from app.tools.seeds.schemas import Abacus
 
 _DERIVED = (
@@ -12,18 +12,20 @@ _DERIVED = (
     "of 0.7041 U per cc.",
     "The paper reports no shortfalls. Its one measure of spread is an SD of 4 seeds in 38 patients, and the "
     "risks assume the upper 95% confidence limit of that, 5 seeds.",
+    "At another prescription with no model, T is scaled in proportion to it. That is an extrapolation, "
+    "for which no risk is stated.",
     "The paper's 10% margin on the volume is uneven: 1 seed at 50 cc and 6 at 45 cc. The recommended order "
     "evens out the risk.",
 )
 _EVIDENCE = (
-    "The abacus comes from 409 implants at one centre, planned in theatre. In 38 further patients it left "
-    "10 ± 4 seeds each, where the maker's table would have left 23 ± 4.",
+    "The nomogram comes from 409 implants at one centre, planned in theatre. In 38 further patients it left "
+    "10 ± 4 seeds each, where the manufacturer's table would have left 23 ± 4.",
     "The paper's R² of 0.948 uses features that are known only after the implant. It is not the accuracy of "
     "an order.",
 )
 _LIMITS = (
     "Seed counts depend on a team's technique, dose goals and way of measuring the prostate. Check the model "
-    "against your own implants, and train a local one when you have 19 or more.",
+    "against your own implants, and train a local one when you have 5 or more.",
     "The risk is an average over patients like the model's. It can't foresee a gland that has grown or "
     "shrunk since it was measured.",
 )
@@ -50,6 +52,13 @@ def _equations(abacus: Abacus) -> tuple[str, ...]:
         spread += f" at {first.volume_cc:g} cc, and {last.sd_seeds:.3g} at {last.volume_cc:g} cc"
     if abacus.skewness:
         normal += f", corrected for a skewness of {abacus.skewness:.2f}"
+    if abacus.degrees_of_freedom:
+        return (
+            *shared,
+            spread,
+            f"Risk = P(t > (order + 0.5 − expected) / SD), df = {abacus.degrees_of_freedom}",
+            "Recommended order = the smallest within the accepted risk",
+        )
     if abacus.scores:
         return (
             *shared,
@@ -59,10 +68,11 @@ def _equations(abacus: Abacus) -> tuple[str, ...]:
             f"Risk = the larger of the conformal risk and {normal}",
             "Recommended order = the smallest within the accepted risk",
         )
+    enlarged = 1 + (abacus.margin_pct or 0) / 100
     return (
         *shared,
-        f"Published order = T({1 + (abacus.margin_pct or 0) / 100:g} v) / the strength for v, rounded up",
+        f"{published_name(abacus)} = T({enlarged:g} v) / the strength for v, rounded up",
         spread,
         f"Risk = {normal}",
-        "Recommended order = the smallest within the accepted risk, and at least the published order",
+        "Recommended order = the smallest within the accepted risk, and at least that order",
     )

@@ -6,13 +6,11 @@ from app.toolkit.display.charts import Axis, Chart, Guide, Series
 from app.toolkit.display.numbers import counted
 from app.toolkit.display.presentation import Block, Facts, KeyNumber, Presentation, Section, Table, Text
 from app.toolkit.display.slices import Layer, slice_drawing
-from app.tools.seeds.display.abacus import abacus_chart, percent, strength
+from app.tools.seeds.display.abacus import abacus_chart, percent, published_name, strength
 from app.tools.seeds.method.demand import Demand
 from app.tools.seeds.method.order import HALF_LIFE_DAYS
 from app.tools.seeds.paper import PRESCRIPTION_GY, PUBLISHED, seed_strength_u, to_mci, total_strength_u
 from app.tools.seeds.schemas import Abacus, OrderInputs, OrderResult
-
-ORDER_NAMES = {"recommended": "Recommended", "published": "Published", "own": "Your own"}
 
 
 def present(
@@ -25,39 +23,45 @@ def present(
             "A model trained on your own implants covers their volumes and their prescription."
         )
         return Presentation(
-            headline="No order is given: the model doesn't cover this implant.",
+            headline=f"No order is given{_prescribed(result)}: the model doesn't cover this implant.",
             tone="caution",
             numbers=(KeyNumber(label="Prostate volume", value=f"{result.volume_cc:g}", unit="cc"),),
             sections=(Section(blocks=(Text(title="What to do", paragraphs=(advice,)),)), *contour),
         )
 
     demand = Demand.of(abacus, result.volume_cc, result.implant_strength_u)
-    patient = Series(
-        label="This patient",
-        x=(result.volume_cc,),
-        y=(result.recommended_order,),
-        mark="highlight",
-        ink="black",
-    )
-    model_u = seed_strength_u(abacus, result.volume_cc)
-    chosen_u = result.implant_strength_u if model_u not in (None, result.implant_strength_u) else None
+    # Both charts show risks, which an extrapolation doesn't state.
+    nomogram = () if result.extrapolation else (_nomogram(result, abacus),)
+    risks = () if result.extrapolation else (_risk_chart(demand, result),)
     return Presentation(
         headline=_headline(result),
         tone="caution" if any(each.severity == "caution" for each in result.warnings) else "positive",
         numbers=_numbers(result, demand),
         sections=(
-            Section(title="Order sheet", blocks=(_seed(inputs, result, abacus), _quantities(result))),
-            Section(blocks=(abacus_chart(abacus, result.accepted_risk_pct, [patient], chosen_u),)),
-            Section(title="The risk of other orders", blocks=(_risk_chart(demand, result),), folded=True),
+            Section(title="Order sheet", blocks=(_sheet(inputs, result),)),
+            *nomogram,
+            Section(
+                title="Other quantities, for comparison only",
+                blocks=(_comparison(result, abacus), *risks),
+                folded=not inputs.own_order,
+            ),
             *contour,
             Section(title="Basis", blocks=_basis(inputs, result, abacus)),
         ),
     )
 
 
+def _nomogram(result: OrderResult, abacus: Abacus) -> Section:
+    x, y = (result.volume_cc,), (result.recommended_order,)
+    patient = Series(label="This patient", x=x, y=y, mark="highlight", ink="black")
+    model_u = seed_strength_u(abacus, result.volume_cc)
+    chosen_u = result.implant_strength_u if model_u not in (None, result.implant_strength_u) else None
+    return Section(blocks=(abacus_chart(abacus, result.accepted_risk_pct, [patient], chosen_u),))
+
+
 def choices(result: OrderResult) -> dict[str, str]:
     """The decisions open to the clinician. Orders of the same number of seeds are one decision."""
-    names = {"recommended": "the recommended", "published": "the published", "own": "your own"}
+    names = {"recommended": "the recommended", "published": "the volume-margin", "own": "your own"}
     totals: dict[int, str] = {}
     for key, order in result.orders.items():
         totals.setdefault(order.total_seeds, key)
@@ -74,32 +78,43 @@ def _strength_to_order(result: OrderResult, with_mci: bool = False) -> str:
     return f"{amount}, {_strength_date(result)}"
 
 
+def _prescribed(result: OrderResult) -> str:
+    return f" for {result.prescription_gy:g} Gy" if result.prescription_gy else ""
+
+
 def _strength_date(result: OrderResult) -> str:
     return f"as at {result.order_strength_date or 'the implant date'}"
+
+
+def _made_of(result: OrderResult) -> str:
+    """The parts of the order, if it has cartridges or seeds for assay."""
+    order = result.orders["recommended"]
+    parts = [f"{order.cartridges} × {result.cartridge_size} in cartridges" if order.cartridges else ""]
+    if result.assay_seeds:
+        parts = [parts[0] or f"{order.seeds} for the implant", f"{result.assay_seeds} for assay"]
+    return f" ({' and '.join(parts)})" if parts[0] else ""
 
 
 def _headline(result: OrderResult) -> str:
     """The order as it is sent, with cartridges, assay seeds and decay allowed for."""
     order = result.orders["recommended"]
-    parts = [f"{order.cartridges} × {result.cartridge_size} in cartridges" if order.cartridges else ""]
-    if result.assay_seeds:
-        parts = [parts[0] or f"{order.seeds} for the implant", f"{result.assay_seeds} for assay"]
-    made_of = f" ({' and '.join(parts)})" if parts[0] else ""
+    regimen = f",{_prescribed(result)}" if result.prescription_gy else ""
+    risk = f"but this is an extrapolation from {PRESCRIPTION_GY} Gy"
+    if order.packed_risk_pct is not None:
+        risk = f"and the risk of running short is {percent(order.packed_risk_pct)}"
     return (
-        f"Order {order.total_seeds} seeds{made_of} of {_strength_to_order(result)}: "
-        f"about {result.expected_seeds:.0f} should be needed, "
-        f"and the risk of running short is {percent(order.packed_risk_pct)}."
+        f"Order {order.total_seeds} seeds{_made_of(result)} of {_strength_to_order(result)}{regimen}: "
+        f"about {result.expected_seeds:.0f} should be needed, {risk}."
     )
 
 
 def _numbers(result: OrderResult, demand: Demand) -> tuple[KeyNumber, ...]:
-    numbers = []
-    for key, order in result.orders.items():
-        note = f"Risk {percent(order.packed_risk_pct)}; about {order.packed_leftovers:.0f} left over"
-        if order.total_seeds != order.seeds:
-            note = f"{order.seeds} before cartridges and assay. {note}"
-        label = f"{ORDER_NAMES[key]} order"
-        numbers.append(KeyNumber(label=label, value=str(order.total_seeds), unit="seeds", note=note))
+    order = result.orders["recommended"]
+    note = "Extrapolated: the risk of running short is unknown"
+    if order.packed_risk_pct is not None:
+        note = f"Risk of running short {percent(order.packed_risk_pct)}; "
+        note += f"about {order.packed_leftovers:.0f} left over"
+    numbers = [KeyNumber(label="Quantity to order", value=str(order.total_seeds), unit="seeds", note=note)]
     if order_u := result.order_strength_u:
         note = f"{to_mci(order_u):.3f} mCi, {_strength_date(result)}"
         numbers.append(KeyNumber(label="Strength to order", value=f"{order_u:.3f}", unit="U", note=note))
@@ -108,21 +123,26 @@ def _numbers(result: OrderResult, demand: Demand) -> tuple[KeyNumber, ...]:
         note = f"{result.strength_mci:.2f} mCi. Only a guide, from {basis}: order your usual seeds"
         numbers.append(KeyNumber(label="Estimated strength", value=f"{estimate_u:.2f}", unit="U", note=note))
     low, high = demand.likely_range()
-    note = f"9 in 10 need {low:.0f} to {high:.0f}"
+    notes = [] if result.extrapolation else [f"90% interval {low:.0f} to {high:.0f}"]
     if result.total_activity_mci:
-        note += f". Implanted activity {result.total_activity_mci:.1f} mCi ({result.total_strength_u:.1f} U)"
-    expected = KeyNumber(label="Expected", value=f"{demand.expected_seeds:.1f}", unit="seeds", note=note)
+        notes.append(
+            f"Implanted activity {result.total_activity_mci:.1f} mCi ({result.total_strength_u:.1f} U)"
+        )
+    value = f"{demand.expected_seeds:.1f}"
+    expected = KeyNumber(label="Expected to be implanted", value=value, unit="seeds", note=". ".join(notes))
     return (*numbers, expected)
 
 
 def _basis(inputs: OrderInputs, result: OrderResult, abacus: Abacus) -> tuple[Block, ...]:
-    volume_cc, order = result.volume_cc, result.orders["recommended"]
+    volume_cc = result.volume_cc
     working = {
         "typed": "",
         "axes": f"π/6 × {inputs.length_cm} × {inputs.width_cm} × {inputs.height_cm} cm = ",
         "contour": f"the contour “{inputs.prostate}” = ",
     }
     lines = [f"Volume = {working[result.volume_from]}{volume_cc:g} cc"]
+    if result.extrapolation:
+        lines.append(f"T = the paper's T × {result.prescription_gy:g} Gy / {PRESCRIPTION_GY} Gy")
     if abacus.rows[0].strength_u:
         total = f"{result.total_strength_u:.2f} U / {result.implant_strength_u:.3f} U"
         lines.append(f"Expected seeds = T({volume_cc:g}) / strength = {total} = {result.expected_seeds:.1f}")
@@ -131,31 +151,44 @@ def _basis(inputs: OrderInputs, result: OrderResult, abacus: Abacus) -> tuple[Bl
     if result.reference_strength_u:
         decay = f"{result.strength_u:.3f} U at the implant / decay of {result.decay_factor:.4f}"
         lines.append(f"Strength to order = {decay} = {_strength_to_order(result)}")
-    source = PUBLISHED if abacus.scores else abacus
+    source = PUBLISHED if abacus.fitted else abacus
     if result.published_order and source.rows[0].strength_u:
         enlarged_cc = volume_cc * (1 + (source.margin_pct or 0) / 100)
         each_u = result.implant_strength_u or seed_strength_u(source, volume_cc)
         total = f"{total_strength_u(source, enlarged_cc):.2f} U / {each_u:.3f} U"
-        whose = "the paper's " if abacus.scores else ""
+        whose = "the paper's " if abacus.fitted else ""
         enlarged = f"{whose}T({enlarged_cc:g}) / strength"
-        lines.append(f"Published order = {enlarged} = {total}, rounded up = {result.published_order}")
-    normal = f"1 − Φ(({order.seeds} + 0.5 − {result.expected_seeds:.1f}) / {result.sd_seeds:.3g})"
-    rule = f"The recommended order is the smallest with a risk of at most {result.accepted_risk_pct:g}%"
-    if abacus.scores:
-        skew = f", corrected for a skewness of {abacus.skewness:.2f}," if abacus.skewness else ""
-        normal = f"the larger of {normal}{skew} and the conformal risk"
-        rule += (
-            f". The conformal risk is the share of {len(abacus.scores)} past implants that ran as far over."
-        )
-    else:
-        rule += f", and never below the published order, which adds {abacus.margin_pct:g}% to the volume."
-    lines.append(f"Risk = {normal} = {percent(order.risk_pct)}")
+        name = published_name(abacus)
+        lines.append(f"{name} = {enlarged} = {total}, rounded up = {result.published_order}")
+    risk, rule = _risk_working(result, abacus)
     meaning = (
         f"T is the model's {'total strength' if abacus.rows[0].strength_u else 'count'} at a volume. "
         f"It holds for I-125 implants of {abacus.prescription} and prostates of {abacus.span}, "
         "with the technique of the centre that it comes from."
     )
-    return Text(title="Working", paragraphs=tuple(lines), verbatim=True), Text(paragraphs=(rule, meaning))
+    return Text(title="Working", paragraphs=(*lines, *risk), verbatim=True), Text(paragraphs=(rule, meaning))
+
+
+def _risk_working(result: OrderResult, abacus: Abacus) -> tuple[list[str], str]:
+    """The line that gives the order's risk, if one is stated, and the rule that chose the order."""
+    order = result.orders["recommended"]
+    if order.risk_pct is None:
+        return [], f"The order keeps, in proportion, the margin that is recommended at {PRESCRIPTION_GY} Gy."
+    z = f"({order.seeds} + 0.5 − {result.expected_seeds:.1f}) / {result.sd_seeds:.3g}"
+    risk = f"1 − Φ({z})"
+    rule = f"The recommended order is the smallest with a risk of at most {result.accepted_risk_pct:g}%"
+    if abacus.scores:
+        skew = f", corrected for a skewness of {abacus.skewness:.2f}," if abacus.skewness else ""
+        risk = f"the larger of {risk}{skew} and the conformal risk"
+        rule += (
+            f". The conformal risk is the share of {len(abacus.scores)} past implants that ran as far over."
+        )
+    elif abacus.degrees_of_freedom:
+        risk = f"P(t > {z})"
+        rule += f". Student's t allows for the model having only {abacus.degrees_of_freedom + 1} implants."
+    else:
+        rule += f", and never below the order that adds {abacus.margin_pct:g}% to the volume."
+    return [f"Risk = {risk} = {percent(order.risk_pct)}"], rule
 
 
 def _contour(prostate: Structure) -> Section:
@@ -169,13 +202,20 @@ def _contour(prostate: Structure) -> Section:
     return Section(title="The contour", blocks=pictures)
 
 
-def _seed(inputs: OrderInputs, result: OrderResult, abacus: Abacus) -> Facts:
-    """What to ask the supplier for. It names one strength: the one after decay is in the working."""
-    dose = f", for {abacus.prescription}" if abacus.prescription_gy else ""
+def _sheet(inputs: OrderInputs, result: OrderResult) -> Facts:
+    """What to ask the supplier for: one quantity and one strength."""
+    total = result.orders["recommended"].total_seeds
+    prescription = f"{result.prescription_gy:g} Gy" if result.prescription_gy else "Not stated"
     items = [
-        ("Seeds", result.isotope + dose),
+        ("Quantity to order", f"{total} seeds{_made_of(result)}"),
         ("Strength to order", _strength_to_order(result, with_mci=True)),
+        ("Isotope", result.isotope),
+        ("Prescription", prescription + ", by extrapolation" * result.extrapolation),
     ]
+    if result.order_strength_u:
+        items.append(
+            ("Total strength", f"{strength(total * result.order_strength_u, 1)}, {_strength_date(result)}")
+        )
     if inputs.reference_date:
         days = counted(result.decay_days or 0, "day")
         decay = f"× {result.decay_factor:.4f} over {days}, at a half-life of {HALF_LIFE_DAYS} days"
@@ -185,26 +225,21 @@ def _seed(inputs: OrderInputs, result: OrderResult, abacus: Abacus) -> Facts:
     return Facts(items=tuple(items))
 
 
-def _quantities(result: OrderResult) -> Table:
+def _comparison(result: OrderResult, abacus: Abacus) -> Table:
+    """The recommended order beside the others, each in whole cartridges."""
+    names = {"recommended": "Recommended (to order)", "published": published_name(abacus), "own": "Yours"}
     orders = list(result.orders.values())
-    rows = [("Seeds for the implant", *(str(order.seeds) for order in orders))]
-    rows.append(("Risk of running short", *(percent(order.risk_pct) for order in orders)))
-    rows.append(("Expected leftovers", *(f"{order.expected_leftovers:.1f}" for order in orders)))
+    rows = [("Seeds for the implant", *(str(order.packed_seeds) for order in orders))]
     if result.cartridge_size > 1:
-        rows += [
-            (f"Cartridges of {result.cartridge_size}", *(str(order.cartridges) for order in orders)),
-            ("Seeds in cartridges", *(str(order.packed_seeds) for order in orders)),
-            ("Risk with whole cartridges", *(percent(order.packed_risk_pct) for order in orders)),
-            ("Leftovers with whole cartridges", *(f"{order.packed_leftovers:.1f}" for order in orders)),
-        ]
-    if result.assay_seeds:
-        rows.append(("Loose seeds for assay", *(str(result.assay_seeds) for _ in orders)))
-    rows.append(("Total seeds to order", *(str(order.total_seeds) for order in orders)))
-    if each_u := result.order_strength_u:
-        label = f"Total, {_strength_date(result)}"
-        rows.append((label, *(strength(order.total_seeds * each_u, 1) for order in orders)))
+        rows.insert(0, ("Before rounding to cartridges", *(str(order.seeds) for order in orders)))
+    if not result.extrapolation:
+        rows.append(("Risk of running short", *(percent(order.packed_risk_pct or 0) for order in orders)))
+        rows.append(("Expected leftovers", *(f"{order.packed_leftovers:.1f}" for order in orders)))
     return Table(
-        title="Quantities", columns=("Order", *map(ORDER_NAMES.get, result.orders)), rows=tuple(rows)
+        title="Quantities compared",
+        columns=("Quantity", *(names[key] for key in result.orders)),
+        rows=tuple(rows),
+        note="Seeds for assay are extra." if result.assay_seeds else "",
     )
 
 
@@ -217,7 +252,9 @@ def _risk_chart(demand: Demand, result: OrderResult) -> Chart:
         Guide(axis="y", value=result.accepted_risk_pct, label=f"Accepted: {result.accepted_risk_pct:g}%")
     ]
     if result.published_order not in (None, chosen.seeds):
-        guides.append(Guide(axis="x", value=result.published_order, label="Published", ink="orange"))
+        guides.append(
+            Guide(axis="x", value=result.published_order, label="Margin on the volume", ink="orange")
+        )
     return Chart(
         title="Risk of running short against the order",
         description="The risk of running short falls as more seeds are ordered for this patient.",
@@ -233,7 +270,7 @@ def _risk_chart(demand: Demand, result: OrderResult) -> Chart:
             Series(
                 label="Recommended order",
                 x=(chosen.seeds,),
-                y=(round(chosen.risk_pct, 2),),
+                y=(round(100 * demand.risk(chosen.seeds), 2),),
                 mark="highlight",
                 ink="green",
             ),

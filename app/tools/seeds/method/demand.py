@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Self
 
+from scipy.special import stdtr, stdtrit
+
 from app.tools.seeds import paper
 from app.tools.seeds.schemas import Abacus
 
@@ -21,6 +23,7 @@ class Demand:
     scores: tuple[float, ...] = ()  # a cohort's held-out errors over their SD, ascending
     skewness: float = 0
     least_order: int = 1
+    degrees_of_freedom: int | None = None  # of Student's t, where a few implants gave the SD
 
     @classmethod
     def of(cls, abacus: Abacus, volume_cc: float, strength_u: float | None = None) -> Self:
@@ -30,7 +33,8 @@ class Demand:
             sd_seeds(abacus, volume_cc, strength_u),
             abacus.scores,
             abacus.skewness,
-            1 if abacus.scores else paper.margin_order(abacus, volume_cc, strength_u),
+            1 if abacus.fitted else paper.margin_order(abacus, volume_cc, strength_u),
+            abacus.degrees_of_freedom,
         )
 
     @property
@@ -66,7 +70,8 @@ class Demand:
 
     def likely_range(self) -> tuple[float, float]:
         """The central 90% interval of the seeds needed."""
-        low, high = -1.6449, 1.6449
+        high = float(stdtrit(self.degrees_of_freedom, 0.95)) if self.degrees_of_freedom else 1.6449
+        low = -high
         if self.scores:
             beyond = (len(self.scores) + 1) // 20
             low, high = self.scores[beyond - 1], self.scores[-beyond]
@@ -74,6 +79,8 @@ class Demand:
 
     def _smooth_risk(self, order: int) -> float:
         z = (order + 0.5 - self.expected_seeds) / self.sd_seeds
+        if self.degrees_of_freedom:
+            return float(stdtr(self.degrees_of_freedom, -z))
         if self.skewness:
             # Wilson and Hilferty's cube root makes a gamma variable of this skewness normal.
             z = 6 / self.skewness * (math.cbrt(1 + self.skewness * z / 2) - 1) + self.skewness / 6

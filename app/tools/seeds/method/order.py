@@ -8,12 +8,31 @@ from typing import Any
 from app.notices import Notice
 from app.tools.seeds import paper
 from app.tools.seeds.method.demand import Demand, published_order
-from app.tools.seeds.schemas import Abacus, Order, OrderInputs, OrderResult, SeedPolicy
+from app.tools.seeds.schemas import FEWEST_FOR_A_SCALE, Abacus, Order, OrderInputs, OrderResult, SeedPolicy
 
 HALF_LIFE_DAYS = 59.4  # of iodine-125
 _SIMILAR_STRENGTH = 0.2  # about the span of the paper's strengths either side of their middle
 _SAME_STRENGTH = 0.05  # suppliers' classes of strength are about 8% apart
 _RETRAIN = "Leave it out, or train the model again with it stated."
+SCALABLE_GY = (80, 180)  # from a boost to monotherapy, with room either side
+
+
+def scaled_to(abacus: Abacus, prescription_gy: float | None) -> Abacus:
+    """The published nomogram with its total strength in proportion to another prescription.
+
+    The seeds keep their strengths, so the count changes. Any other model is returned as it is.
+    """
+    low_gy, high_gy = SCALABLE_GY
+    if not prescription_gy or not low_gy <= prescription_gy <= high_gy:
+        return abacus
+    if abacus != paper.PUBLISHED or abacus.is_for(prescription_gy):
+        return abacus
+    scale = prescription_gy / paper.PRESCRIPTION_GY
+    rows = tuple(
+        row.model_copy(update={"seeds": scale * row.seeds, "sd_seeds": scale * row.sd_seeds})
+        for row in abacus.rows
+    )
+    return abacus.model_copy(update={"rows": rows, "prescription_gy": prescription_gy})
 
 
 def decay_factor(days: float) -> float:
@@ -52,18 +71,19 @@ def with_order(implant: OrderResult, abacus: Abacus, inputs: OrderInputs, policy
     }
     cartridge_size = inputs.cartridge_size or policy.cartridge_size
     assay_seeds = policy.assay_seeds if inputs.assay_seeds is None else inputs.assay_seeds
+    known = None if implant.extrapolation else demand
     fields: dict[str, Any] = {
         "applicable": True,
         "expected_seeds": round(demand.expected_seeds, 9),
-        "sd_seeds": demand.sd_seeds,
+        "sd_seeds": None if implant.extrapolation else demand.sd_seeds,
         "recommended_order": counts["recommended"],
         "published_order": counts["published"],
-        "orders": {key: _packed(demand, n, cartridge_size, assay_seeds) for key, n in counts.items() if n},
+        "orders": {key: _packed(known, n, cartridge_size, assay_seeds) for key, n in counts.items() if n},
         "cartridge_size": cartridge_size,
         "assay_seeds": assay_seeds,
         "decay_days": days,
         "decay_factor": None if days is None else decay,
-        "warnings": (*_cautions(abacus, volume_cc, demand, strength_u, inputs, policy), *implant.warnings),
+        "warnings": (*_cautions(abacus, implant, demand, strength_u, inputs, policy), *implant.warnings),
     }
     if strength_u:
         total_u, order_u = demand.expected_seeds * strength_u, strength_u / decay
@@ -82,17 +102,18 @@ def with_order(implant: OrderResult, abacus: Abacus, inputs: OrderInputs, policy
     return implant.model_copy(update=fields)
 
 
-def _packed(demand: Demand, seeds: int, cartridge_size: int, assay_seeds: int) -> Order:
+def _packed(demand: Demand | None, seeds: int, cartridge_size: int, assay_seeds: int) -> Order:
+    """An order in whole cartridges. Its risk and leftovers are stated only where the demand is known."""
     cartridges = math.ceil(seeds / cartridge_size)
     packed = cartridges * cartridge_size
     return Order(
         seeds=seeds,
-        risk_pct=100 * demand.risk(seeds),
-        expected_leftovers=demand.leftovers(seeds),
+        risk_pct=100 * demand.risk(seeds) if demand else None,
+        expected_leftovers=demand.leftovers(seeds) if demand else None,
         cartridges=cartridges if cartridge_size > 1 else None,
         packed_seeds=packed,
-        packed_risk_pct=100 * demand.risk(packed),
-        packed_leftovers=demand.leftovers(packed),
+        packed_risk_pct=100 * demand.risk(packed) if demand else None,
+        packed_leftovers=demand.leftovers(packed) if demand else None,
         total_seeds=packed + assay_seeds,
     )
 
@@ -115,20 +136,30 @@ def _obstacles(implant: OrderResult, abacus: Abacus, entered_u: float | None) ->
             f"The model's cohort recorded no prescription, so it has no count for {prescription_gy:g} Gy."
         )
         yield Notice(code="other_prescription", message=f"{message} {_RETRAIN}")
-    elif prescription_gy and not math.isclose(prescription_gy, abacus.prescription_gy or 0, abs_tol=0.05):
+    elif prescription_gy and not abacus.is_for(prescription_gy):
         message = f"The model is for {abacus.prescription}, not {prescription_gy:g} Gy."
+        if abacus == paper.PUBLISHED:
+            message += " It is scaled only to prescriptions of {} to {} Gy.".format(*SCALABLE_GY)
         yield Notice(code="other_prescription", message=message)
 
 
 def _cautions(
     abacus: Abacus,
-    volume_cc: float,
+    implant: OrderResult,
     demand: Demand,
     strength_u: float | None,
     inputs: OrderInputs,
     policy: SeedPolicy,
 ) -> Iterator[Notice]:
-    """What qualifies an order that is given."""
+    """What qualifies an order that is given, with the gravest first."""
+    if implant.extrapolation:
+        message = (
+            f"This is an extrapolation: the published total strength for {paper.PRESCRIPTION_GY} Gy, scaled "
+            f"to {abacus.prescription}. It assumes the paper's technique. Clinics that implant with a margin "
+            "use more, so no risk of running short is stated. For that, train a model on "
+            f"{FEWEST_FOR_A_SCALE} or more of your own implants."
+        )
+        yield Notice(code="prescription_extrapolated", message=message)
     if inputs.implant_date and inputs.implant_date < datetime.now().astimezone().date():
         message = (
             f"The implant date, {inputs.implant_date}, is in the past. Check it: decay is counted to it."
@@ -140,7 +171,7 @@ def _cautions(
             f"implants had. The paper's order and strengths are for {paper.PRESCRIPTION_GY} Gy."
         )
         yield Notice(code="prescription_unknown", message=message)
-    model_u = paper.seed_strength_u(abacus, volume_cc)
+    model_u = paper.seed_strength_u(abacus, implant.volume_cc)
     if model_u is None:
         message = "The model's cohort recorded no strengths. The count holds only for your usual seeds."
         yield Notice(code="strength_unknown", message=message)
@@ -158,14 +189,14 @@ def _cautions(
         yield Notice(code="strength_assumed", message=message)
     if demand.lowest_risk > policy.accepted_risk_pct / 100 + 1e-12:
         message = (
-            f"A model of {len(abacus.scores)} implants can't vouch for under {demand.lowest_risk:.1%} risk. "
+            f"A model of {len(abacus.scores)} implants can't show a risk below {demand.lowest_risk:.1%}. "
             f"{policy.accepted_risk_pct:g}% needs {math.ceil(100 / policy.accepted_risk_pct) - 1} implants."
         )
         yield Notice(code="cohort_too_small", message=message)
     if (inputs.decay_days or 0) < 0:
         message = "The reference date is after the implant, so the seeds are stronger on the day than stated."
         yield Notice(code="reference_after_implant", message=message)
-    if not abacus.scores:
+    if not abacus.fitted and not implant.extrapolation:
         message = (
             f"The risks are estimates that assume an SD of {demand.sd_seeds:.2g} seeds. "
             "A model trained on your own implants measures it."

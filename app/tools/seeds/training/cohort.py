@@ -15,9 +15,9 @@ from app.tools.seeds.training.rows import ImplantRow, TrainingOptions
 from app.tools.seeds.training.strength_bands import PAPER_BANDS, Bands, bands_from_counts, find_bands
 
 _LEAST_SPAN_CC = 10
-_NO_PRESCRIPTION = (
-    "No prescription was given, so the model states none, and gives no order for a stated one. It holds "
-    "only if these implants shared one. The published abacus, which it is compared with, is for 160 Gy."
+NO_PRESCRIPTION = (
+    "The cohort stated no prescription, and the model holds only if its implants shared one. An admin must "
+    "state it before activating the model. The published nomogram, which it is compared with, is for 160 Gy."
 )
 
 
@@ -69,10 +69,10 @@ class Cohort:
 
 def gather(rows: Sequence[ImplantRow], options: TrainingOptions) -> Cohort:
     if len(rows) < FEWEST_CASES:
-        cause = f"The cohort has {len(rows)} usable implants, and a 95% bound needs {FEWEST_CASES}."
-        raise InputError(cause, "Add more implants, and keep to the published abacus until then.")
-    prescription_gy = _prescription_gy(rows, options)
-    notes = [] if prescription_gy else [_NO_PRESCRIPTION]
+        cause = f"The cohort has {len(rows)} usable implants, and this method needs {FEWEST_CASES}."
+        raise InputError(cause, "Add more implants, or choose the method “scale”.")
+    prescription_gy = one_prescription_gy(rows, options)
+    notes = [] if prescription_gy else [NO_PRESCRIPTION]
     table = np.array([[*(getattr(row, name) for name in FEATURES), row.needed_seeds] for row in rows], float)
     # In a fixed order, the folds and so the model don't depend on how the table was sorted.
     table = table[np.lexsort(table.T[::-1])]
@@ -90,7 +90,7 @@ def gather(rows: Sequence[ImplantRow], options: TrainingOptions) -> Cohort:
     return Cohort(seeds, strengths, features, knots_cc, bands, prescription_gy, tuple(notes))
 
 
-def _prescription_gy(rows: Sequence[ImplantRow], options: TrainingOptions) -> float | None:
+def one_prescription_gy(rows: Sequence[ImplantRow], options: TrainingOptions) -> float | None:
     """The one prescription of all the implants, or None if it is stated nowhere. It is never assumed."""
     stated = sorted({gy for gy in (options.prescription_gy, *(row.prescription_gy for row in rows)) if gy})
     if len(stated) > 1:

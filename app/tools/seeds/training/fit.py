@@ -12,7 +12,7 @@ from app.toolkit.models.model_file import ModelFile
 from app.toolkit.models.trainer import Progress
 from app.tools.seeds.model import build
 from app.tools.seeds.paper import MARGIN_PCT
-from app.tools.seeds.schemas import Abacus
+from app.tools.seeds.schemas import FEWEST_CASES, Abacus
 from app.tools.seeds.training import rules
 from app.tools.seeds.training.cohort import Cohort, gather
 from app.tools.seeds.training.curve import OUTLIER_SDS
@@ -20,9 +20,12 @@ from app.tools.seeds.training.quantile import fit_quantile_model
 from app.tools.seeds.training.recipe import Recipe, follow_recipe
 from app.tools.seeds.training.report import report
 from app.tools.seeds.training.rows import ImplantRow, TrainingOptions
+from app.tools.seeds.training.scale import fit_scale
 
 
 def fit(rows: Sequence[ImplantRow], options: TrainingOptions, progress: Progress) -> ModelFile[Abacus]:
+    if options.method == "scale" or (options.method == "auto" and len(rows) < FEWEST_CASES):
+        return fit_scale(rows, options)
     progress(0, "Fitting the quantile model")
     cohort, risk = gather(rows, options), options.accepted_risk_pct / 100
     abacus = fit_quantile_model(cohort)
@@ -40,7 +43,7 @@ def fit(rows: Sequence[ImplantRow], options: TrainingOptions, progress: Progress
             abacus = _paper_abacus(cohort, recipe)
     progress(1, "Writing the report")
     validation = {
-        "method": options.method,
+        "method": "paper" if options.method == "paper" else "quantile",
         "accepted_risk_pct": options.accepted_risk_pct,
         "rules": {rule.key: asdict(rule) for rule in compared},
         "paper_recipe": _figures(recipe) if recipe else None,
@@ -65,7 +68,7 @@ def _paper_abacus(cohort: Cohort, recipe: Recipe) -> Abacus:
             recipe.abacus_seeds, np.full(len(recipe.abacus_seeds), sd_seeds), margin_pct=MARGIN_PCT
         )
     except ValidationError:
-        cause = "The paper's recipe gives no abacus that rises with volume on this cohort."
+        cause = "The paper's recipe gives no nomogram that rises with volume on this cohort."
         raise InputError(cause, "Order by the quantile model, or add implants.", field="method") from None
 
 

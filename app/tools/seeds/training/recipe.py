@@ -59,7 +59,7 @@ def follow_recipe(cohort: Cohort, progress: Progress) -> Recipe:
             trials += own
             best, abacus = max(own, key=attrgetter("r2_mean")), np.empty(len(cohort))
             for fit, held in paper.folds(len(cohort), _ABACUS_FOLDS):
-                progress((number + 0.4) / len(algorithms), f"Testing the abacus of {algorithm}")
+                progress((number + 0.4) / len(algorithms), f"Testing the nomogram of {algorithm}")
                 abacus[held] = paper.synthetic_abacus(best, features[fit], seeds[fit], features[held, 0])
             held_out[algorithm] = abacus
         winner = max(trials, key=attrgetter("r2_mean"))

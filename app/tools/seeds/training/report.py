@@ -51,14 +51,14 @@ def _as_ordered(rules: Sequence[Rule], risk_pct: float) -> Table:
             if (tally := rule.as_ordered)
         ),
         note=f"The quantile model orders at {risk_pct:g}% risk, for implants that it wasn't fitted to. "
-        "The paper left 10 ± 4 seeds with its abacus, and 23 ± 4 with the maker's table.",
+        "The paper left 10 ± 4 seeds with its nomogram, and 23 ± 4 with the manufacturer's table.",
     )
 
 
 def _at_equal_risk(rules: Sequence[Rule], risk_pct: float) -> Table:
     # Without their margins, the published abacus's two orders are one rule.
     tallies = {
-        "Published abacus" if rule.key.startswith("published") else rule.name: rule.at_equal_risk
+        "Published nomogram" if rule.key.startswith("published") else rule.name: rule.at_equal_risk
         for rule in rules
     }
     return Table(
@@ -141,13 +141,13 @@ def _r2_chart(recipe: Recipe, algorithms: tuple[str, ...], scalings: tuple[str, 
 
 def _synthetic_chart(recipe: Recipe, abacus: Abacus) -> Chart:
     volumes_cc = tuple(recipe.cohort.row_volumes_cc.tolist())
-    label = f"Synthetic-feature abacus, {recipe.winner.algorithm}"
+    label = f"Synthetic-feature nomogram, {recipe.winner.algorithm}"
     series = [Series(label=label, x=volumes_cc, y=recipe.abacus_seeds.round(1).tolist(), mark="line+points")]
     if abacus.scores:
         ours = tuple(round(expected_seeds(abacus, volume_cc), 1) for volume_cc in volumes_cc)
         series.append(Series(label="Quantile model", x=volumes_cc, y=ours, ink="green", stroke="dashed"))
     return Chart(
-        title="The abacus from synthetic features",
+        title="The nomogram from synthetic features",
         description="Expected seeds against volume, with every other feature predicted from the volume.",
         x=VOLUME_AXIS,
         y=Axis(label="Expected seeds"),

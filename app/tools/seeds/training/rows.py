@@ -4,7 +4,8 @@ import math
 from typing import Any, ClassVar, Literal
 
 from app.errors import InputError
-from app.toolkit.contract.inputs import Inputs, entry
+from app.toolkit.contract.inputs import entry
+from app.toolkit.models.model_file import ModelDescription
 from app.toolkit.models.trainer import Row
 from app.tools.seeds.paper import U_PER_MCI
 from app.tools.seeds.schemas import MAX_SEEDS, PRESCRIPTION_GY, STRENGTH_U, VOLUME_CC
@@ -77,12 +78,17 @@ def from_table(row: TableRow) -> ImplantRow:
     return ImplantRow(**values)
 
 
-class TrainingOptions(Inputs):
-    name: str = entry("Name", "Local seed model", min_length=1, max_length=200)
-    method: Literal["quantile", "paper"] = entry(
-        "Order by",
-        "quantile",
-        labels={"quantile": "The quantile model", "paper": "The paper's recipe, with 10% on the volume"},
+class TrainingOptions(ModelDescription):
+    name: str = entry("Model's name", "Local seed model", min_length=1, max_length=200)
+    method: Literal["auto", "quantile", "scale", "paper"] = entry(
+        "Method",
+        "auto",
+        labels={
+            "auto": "Automatic: the quantile model from 19 implants, else a scale",
+            "quantile": "The quantile model",
+            "scale": "One scale on the published total strength, from 5 implants",
+            "paper": "The paper's recipe, with 10% on the volume",
+        },
     )
     compare_algorithms: bool = entry("Compare the paper's algorithms", True)
     prescription_gy: float | None = entry(
@@ -91,4 +97,4 @@ class TrainingOptions(Inputs):
     strength_u: float | None = entry(
         "Seed strength", None, unit="U", hint="For implants that have none in the table.", **STRENGTH_U
     )
-    accepted_risk_pct: float = entry("Risk to compare the rules at", 5, unit="%", ge=1, le=25)
+    accepted_risk_pct: float = entry("Risk of running short to validate at", 5, unit="%", ge=1, le=25)

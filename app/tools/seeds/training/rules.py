@@ -109,10 +109,12 @@ def published_rules(cohort: Cohort, risk: float) -> Iterator[Rule]:
         return
     pairs = list(zip(cohort.volumes_cc.tolist(), _strengths_u(cohort), strict=True))
     demands = [Demand.of(PUBLISHED, *pair) for pair in pairs]
-    recommended = _rule("published_recommended", "Published abacus, recommended", demands, cohort.seeds, risk)
+    recommended = _rule(
+        "published_recommended", "Published nomogram, recommended", demands, cohort.seeds, risk
+    )
     orders = np.array([margin_order(PUBLISHED, *pair) for pair in pairs], float)
     yield Rule(
-        "published", "Published abacus, +10% volume", tally(orders, cohort.seeds), recommended.at_equal_risk
+        "published", "Published nomogram, +10% volume", tally(orders, cohort.seeds), recommended.at_equal_risk
     )
     yield recommended
 
@@ -123,7 +125,7 @@ def recorded_rules(cohort: Cohort, risk: float) -> Iterator[Rule]:
         ratio = np.nan_to_num(cohort.column("maker_strength_u") / cohort.strengths, nan=1)
         maker = np.round(maker * ratio)
     recorded = (
-        ("maker", "Maker's table", maker),
+        ("maker", "Manufacturer's table", maker),
         ("delivered", "As delivered", cohort.column("delivered_seeds")),
     )
     for key, name, orders in recorded:
@@ -136,4 +138,4 @@ def recipe_rules(recipe: Recipe, risk: float) -> Iterator[Rule]:
     for algorithm in recipe.held_out_seeds:
         errors = recipe.errors(algorithm)
         equal = at_equal_risk(recipe.cohort.seeds - errors, recipe.cohort.seeds, risk)
-        yield Rule(f"abacus_{algorithm.lower()}", f"Synthetic-feature abacus, {algorithm}", None, equal)
+        yield Rule(f"abacus_{algorithm.lower()}", f"Synthetic-feature nomogram, {algorithm}", None, equal)

@@ -29,7 +29,7 @@ _LARGEST_DIP = 0.05
 
 class TypedAbacus(TypedModel):
     table: str = entry(
-        "Abacus",
+        "Nomogram",
         hint="Paste a header and a row for each volume: volume_cc, seeds, strength_u. "
         "A strength holds up to the next row.",
         lines=10,
@@ -112,4 +112,4 @@ def _check(lines: list[Line]) -> None:
             raise InputError(cause, "Check the seeds and the strength in those rows.")
 
 
-MANUAL_ENTRY = ManualEntry("Enter an abacus table", TypedAbacus, _from_form)
+MANUAL_ENTRY = ManualEntry("Enter a nomogram as a table", TypedAbacus, _from_form)

@@ -1,11 +1,13 @@
 """The seed tool's API."""
 
-from fastapi import APIRouter
+from typing import Annotated
 
-from app.clinic.records.answering import prepare
+from fastapi import APIRouter, Query
+
 from app.toolkit.contract.frozen import Frozen
 from app.tools.seeds.display.abacus import OrderLine, order_lines
 from app.tools.seeds.tool import ORDER
+from app.tools.seeds.web.pages import AbacusChoice, abacus_setting
 from app.ui.access import TheClinic
 from app.ui.analysis.api import add_analysis_api
 
@@ -22,9 +24,9 @@ class ActiveAbacus(Frozen):
 
 
 @router.get("/seeds/abacus")
-def read_the_abacus(clinic: TheClinic) -> ActiveAbacus:
-    """The active model's orders at each whole volume, at the clinic's accepted risk."""
-    setting = prepare(clinic, ORDER)
+def read_the_abacus(choice: Annotated[AbacusChoice, Query()], clinic: TheClinic) -> ActiveAbacus:
+    """One prescription's orders at each whole volume, at the clinic's accepted risk."""
+    setting = abacus_setting(clinic, choice)
     assert setting.model is not None
     model, risk_pct = setting.model.file, setting.context.policy.accepted_risk_pct
     return ActiveAbacus(

@@ -44,16 +44,18 @@ def card(model: ModelFile[SpacerParameters]) -> list[Section]:
     equations: list[Block] = [
         Text(
             title=VARIANT_TITLES[number],
-            paragraphs=tuple(f"{QUANTITIES[q]} = {formula(each)}" for q, each in variant.equations.items()),
+            paragraphs=tuple(
+                f"{parameters.names[q]} = {formula(each)}" for q, each in variant.equations.items()
+            ),
             verbatim=True,
         )
         for number, variant in parameters.variants.items()
     ]
     uncertainty = Table(
-        title="Behind the 95% prediction intervals",
+        title="Basis of the 95% prediction intervals",
         columns=("Equation", "SD (%)", "Distribution", "Standard errors of the coefficients"),
         rows=tuple(
-            (f"{QUANTITIES[quantity]}, Model {number}", *_uncertainty(equation))
+            (f"{parameters.names[quantity]}, Model {number}", *_uncertainty(equation))
             for number, variant in parameters.variants.items()
             for quantity, equation in variant.equations.items()
         ),
@@ -69,6 +71,7 @@ def card(model: ModelFile[SpacerParameters]) -> list[Section]:
 
 
 def input_table(parameters: SpacerParameters, names: Container[PredictorName]) -> Table:
+    pre, delta = parameters.names.values()
     return Table(
         title="Inputs",
         columns=("Input", "Symbol", "Definition", "Fitted range"),
@@ -82,8 +85,8 @@ def input_table(parameters: SpacerParameters, names: Container[PredictorName]) -
             for name, each in PREDICTORS.items()
             if name in names
         ),
-        note="Pre-RV55 is the percentage of the rectum that gets 55 Gy or more without a spacer. "
-        "ΔRV55 is the number of percentage points by which a spacer lowers it.",
+        note=f"{pre} is the percentage of the rectum that gets {parameters.dose_level_gy:g} Gy or more "
+        f"without a spacer. {delta} is the number of percentage points by which a spacer lowers it.",
     )
 
 
@@ -99,12 +102,17 @@ def _uncertainty(equation: Equation) -> tuple[str, str, str]:
 def _scope(parameters: SpacerParameters) -> Text:
     treatment = parameters.treatment
     paragraphs = [
-        f"It does not apply to a regimen other than {treatment.regimen}, to a scan with a spacer in place, "
-        "or to a rectum that doesn't overlap the PTV.",
-        f"An input outside its fitted range, or a PTV margin other than {treatment.margins}, gives a result "
-        "that is marked as an extrapolation.",
+        f"It is for {treatment.regimen}. It does not apply to a scan with a spacer in place, or to a rectum "
+        "that doesn't overlap the PTV.",
+        f"An input outside its fitted range, a PTV margin other than {treatment.margins}, or a predicted "
+        f"reduction above {parameters.largest_reduction_pct:.3g} percentage points gives an extrapolation.",
         "It predicts dose, not toxicity, and reflects how its own cohort was contoured and planned.",
     ]
+    if parameters.has_papers_metric:
+        paragraphs.append(
+            "At conventional fractionation (74 to 81 Gy, at 1.8 to 2 Gy a fraction) its V55Gy is given "
+            "as V70Gy, by extrapolation. It applies to no other regimen."
+        )
     if any("distance_cm" in variant.reads for variant in parameters.variants.values()):
         paragraphs.append(_DISTANCE)
     return Text(paragraphs=tuple(paragraphs))

@@ -6,7 +6,7 @@ from app.toolkit.display.charts import Axis, Chart, Guide, Ink, Series
 from app.toolkit.display.numbers import fixed
 from app.toolkit.display.presentation import Facts, KeyNumber, Presentation, Section, Table, Text
 from app.tools.spacer.display.text import against
-from app.tools.spacer.paper import QUANTITIES
+from app.tools.spacer.method.equations import quantity_names
 from app.tools.spacer.schemas import Limits
 from app.tools.spacer.training import cutoffs
 from app.tools.spacer.training.cutoffs import Patient, Pool
@@ -33,11 +33,11 @@ def explore(cohort: Sequence[Patient], pool: Pool) -> Presentation:
             KeyNumber(
                 label="Sparing gained", value=fixed(sparing_pct, 0), unit="%", note="of implanting everyone"
             ),
-            KeyNumber(label="Misjudged", value=f"{pool.misjudged_pct:.0f}", unit="%", note=wrong),
+            KeyNumber(label="Misclassified", value=f"{pool.misjudged_pct:.0f}", unit="%", note=wrong),
         ),
         sections=(
             Section(title="The trade-off", blocks=tuple(_sweep(cohort, limits, step) for step in (0, 1))),
-            Section(title="Who is misjudged", blocks=(*scatters(pool), _misjudged(pool))),
+            Section(title="Misclassified patients", blocks=(*scatters(pool), _misjudged(pool))),
             Section(title="The two groups", blocks=(summary(pool),)),
         ),
     )
@@ -45,20 +45,20 @@ def explore(cohort: Sequence[Patient], pool: Pool) -> Presentation:
 
 def summary(pool: Pool) -> Facts:
     """The two groups in figures, with no patient named."""
-    figures = pool.figures()
+    figures, metric = pool.figures(), f"V{pool.dose_level_gy:g}Gy"
     return Facts(
         title=f"At ω1 = {pool.limits.omega1_pct:g}% and ω2 = {pool.limits.omega2_pct:g}%",
         items=(
             ("Implanted", f"{len(pool.kept)} of {pool.count}"),
-            ("Implanted, though measured below a limit", str(len(pool.wrongly_kept))),
-            ("Not implanted, though measured to clear both", str(len(pool.wrongly_dropped))),
+            ("Implanted, though measured below a cut-off", str(len(pool.wrongly_kept))),
+            ("Not implanted, though measured above both cut-offs", str(len(pool.wrongly_dropped))),
             ("Share of all sparing gained (%)", fixed(pool.sparing_pct, 0)),
             (
-                "Implanted: mean reduction in V55Gy (points)",
+                f"Implanted: mean reduction in {metric} (points)",
                 fixed(figures["implanted_mean_delta_rv55_pct"], 1),
             ),
-            ("Implanted: mean V55Gy afterwards (%)", fixed(figures["implanted_mean_post_rv55_pct"], 1)),
-            ("Not implanted: mean V55Gy (%)", fixed(figures["dropped_mean_pre_rv55_pct"], 1)),
+            (f"Implanted: mean {metric} afterwards (%)", fixed(figures["implanted_mean_post_rv55_pct"], 1)),
+            (f"Not implanted: mean {metric} (%)", fixed(figures["dropped_mean_pre_rv55_pct"], 1)),
         ),
     )
 
@@ -66,7 +66,7 @@ def summary(pool: Pool) -> Facts:
 def scatters(pool: Pool) -> tuple[Chart, ...]:
     """Measured against predicted, with the limit on both axes, as in the paper's Figure 6."""
     groups: tuple[tuple[str, list[Patient], Ink], ...] = (
-        ("Judged rightly", pool.rightly_kept + pool.rightly_dropped, "grey"),
+        ("Advice confirmed by the plans", pool.rightly_kept + pool.rightly_dropped, "grey"),
         ("Implanted needlessly", pool.wrongly_kept, "orange"),
         ("Missed", pool.wrongly_dropped, "purple"),
     )
@@ -74,7 +74,7 @@ def scatters(pool: Pool) -> tuple[Chart, ...]:
     return tuple(
         Chart(
             title=f"{name} against ω{step + 1}",
-            description=f"Each patient's measured and predicted {name}, with the limit drawn on both axes.",
+            description=f"Each patient's measured and predicted {name}, with the cut-off drawn on both axes.",
             x=Axis(label=f"Predicted {name} (%)"),
             y=Axis(label=f"Measured {name} (%)"),
             series=tuple(
@@ -94,7 +94,7 @@ def scatters(pool: Pool) -> tuple[Chart, ...]:
             ),
             half_width=True,
         )
-        for step, name in enumerate(QUANTITIES.values())
+        for step, name in enumerate(quantity_names(pool.dose_level_gy).values())
     )
 
 
@@ -107,14 +107,14 @@ def _sweep(cohort: Sequence[Patient], limits: Limits, step: int) -> Chart:
     pools = [cutoffs.pool(cohort, limits.model_copy(update={field: value})) for value in x]
     return Chart(
         title=f"Moving {omega}",
-        description=f"The shares implanted and misjudged, and the sparing gained, at each {omega}.",
+        description=f"The shares implanted and misclassified, and the sparing gained, at each {omega}.",
         x=Axis(label=f"{omega} (% of rectum)", low=0),
         y=Axis(label="Share (%)", low=0, high=110),
         series=(
             Series(label="Sparing gained", x=x, y=tuple(each.sparing_pct for each in pools), ink="green"),
             Series(label="Implanted", x=x, y=tuple(each.implanted_pct for each in pools), stroke="dashed"),
             Series(
-                label="Misjudged",
+                label="Misclassified",
                 x=x,
                 y=tuple(each.misjudged_pct for each in pools),
                 ink="orange",
@@ -143,7 +143,7 @@ def _misjudged(pool: Pool) -> Table | Text:
     shown = f" The first {len(rows)} of {len(wrong)} are shown." if len(wrong) > len(rows) else ""
     return Table(
         title="Patients whose measured values give the other answer",
-        columns=("Patient", "Verdict", *QUANTITIES.values()),
+        columns=("Patient", "Verdict", *quantity_names(pool.dose_level_gy).values()),
         rows=rows,
         note=f"Predicted / measured, in % of the rectum.{shown}",
     )

@@ -1,9 +1,11 @@
 """The flowchart as a picture, blank or with one patient's path lit."""
 
+from collections.abc import Mapping
+
 from app.toolkit.display.charts import Ink
 from app.toolkit.display.drawings import Box, Drawing, Label, Lines, Point, Shape
 from app.tools.spacer.display.text import against
-from app.tools.spacer.paper import OMEGAS, QUANTITIES
+from app.tools.spacer.paper import OMEGAS, Quantity
 from app.tools.spacer.schemas import Assessment, Limits
 
 _TOP, _BOTTOM = 42, 160  # the rows' centres
@@ -15,13 +17,15 @@ _STEPS = (
 )
 
 
-def flowchart_drawing(limits: Limits, result: Assessment | None = None) -> Drawing:
+def flowchart_drawing(
+    names: Mapping[Quantity, str], limits: Limits, result: Assessment | None = None
+) -> Drawing:
     shapes: list[Shape] = []
     said = []
     reached = result is not None
-    for quantity, (name, question, why_not, x, next_x) in zip(QUANTITIES, _STEPS, strict=True):
+    for quantity, (name, question, why_not, x, next_x) in zip(names, _STEPS, strict=True):
         limit_pct = limits.of(quantity)
-        test = f"{QUANTITIES[quantity]} ≥ {OMEGAS[quantity]} ({limit_pct:g}%)"
+        test = f"{names[quantity]} ≥ {OMEGAS[quantity]} ({limit_pct:g}%)"
         stops = result is not None and result.stopped_at == name
         text: tuple[str, ...] = (question, test)
         if reached:
@@ -37,7 +41,7 @@ def flowchart_drawing(limits: Limits, result: Assessment | None = None) -> Drawi
             *_arrow((x, _TOP + question_box.height / 2), (x, _BOTTOM - 31), "No", stops),
             *_arrow((x + _WIDE / 2, _TOP), (next_x - 3, _TOP), "Yes", reached),
         ]
-    aim = "Both limits are met"
+    aim = "Both cut-offs are met"
     if reached and result and result.target_rv55_pct is not None:
         aim = f"Plan for {result.target_rv55_pct:.1f}%"
     shapes.append(_box(_END_X, _TOP, _NARROW, ("Spacer", aim), "green", reached))

@@ -14,12 +14,12 @@ from app.toolkit.display.drawings import Dot, Drawing, Label, Lines, Point, Scal
 from app.toolkit.display.numbers import formatted
 from app.tools.spacer.display.text import against
 from app.tools.spacer.method.equations import Equation, SpacerParameters, clip_pct
-from app.tools.spacer.paper import OMEGAS, PREDICTORS, QUANTITIES, PredictorName, Quantity, Range, Values
+from app.tools.spacer.paper import OMEGAS, PREDICTORS, PredictorName, Quantity, Range, Values
 
 _LEFT, _RIGHT, _READINGS = 140, 616, 718
 _POINTS_Y, _ROW = 30, 46
 _NUMBERS_APART, _TICKS_APART = 26, 4  # the least, in pixels
-_MEANINGS = {"pre_rv55_pct": "V55Gy without a spacer", "delta_rv55_pct": "reduction in V55Gy with a spacer"}
+_MEANINGS = {"pre_rv55_pct": "{} without a spacer", "delta_rv55_pct": "reduction in {} with a spacer"}
 
 
 @dataclass(frozen=True)
@@ -94,16 +94,16 @@ def nomogram_drawing(
     limit_pct: float,
     values: Values | None = None,
 ) -> Drawing:
-    equation = parameters.variants[number].equations[quantity]
+    equation, name = parameters.variants[number].equations[quantity], parameters.names[quantity]
     nomogram = _nomogram(equation, parameters.fitted_ranges, values)
     ranges = tuple(parameters.fitted_ranges[PREDICTORS[each.predictor].read_as] for each in nomogram.rulers)
-    shapes = _blank(nomogram, ranges, quantity, limit_pct)
+    shapes = _blank(nomogram, ranges, name, OMEGAS[quantity], limit_pct)
     description = (
         "Read each predictor's points on the top scale, add them, and read the outcome below the total."
     )
     if values:
         prediction = equation.predict(values)
-        marks, description = _patient(nomogram, values, prediction.half_width, quantity, limit_pct)
+        marks, description = _patient(nomogram, values, prediction.half_width, name, limit_pct)
         shapes += marks
     else:
         ruler_ys, total_y, outcome_y = _rows(nomogram)
@@ -112,7 +112,7 @@ def nomogram_drawing(
         )
         shapes += (Lines(paths=to_write_on, ink="grey", stroke="dotted", width=1),)
     return Drawing(
-        title=f"{QUANTITIES[quantity]} nomogram: {_MEANINGS[quantity]}",
+        title=f"{name} nomogram: {_MEANINGS[quantity].format(parameters.metric)}",
         description=description,
         width=720,
         height=_rows(nomogram)[2] + 48,
@@ -168,7 +168,7 @@ def _name(y: float, title: str, unit: str = "") -> list[Shape]:
 
 @lru_cache(maxsize=32)
 def _blank(
-    nomogram: Nomogram, fitted_ranges: tuple[Range, ...], quantity: Quantity, limit_pct: float
+    nomogram: Nomogram, fitted_ranges: tuple[Range, ...], name: str, omega: str, limit_pct: float
 ) -> tuple[Shape, ...]:
     """The nomogram's scales and labels, which are the same for nearly every patient."""
     ruler_ys, total_y, outcome_y = _rows(nomogram)
@@ -189,11 +189,11 @@ def _blank(
     shapes += [
         *_name(total_y, "Total points"),
         _scale(total_y, 0, full, lambda points: _x(points / full), above=True),
-        *_name(outcome_y, QUANTITIES[quantity], "% of rectum"),
+        *_name(outcome_y, name, "% of rectum"),
         _scale(outcome_y, low, high, lambda pct: _outcome_x(nomogram, pct)),
     ]
     if low <= limit_pct <= high:
-        x, text = _outcome_x(nomogram, limit_pct), f"{OMEGAS[quantity]} = {limit_pct:g}%"
+        x, text = _outcome_x(nomogram, limit_pct), f"{omega} = {limit_pct:g}%"
         ticks = (((x, outcome_y - 13), (x, outcome_y + 5)), ((x, outcome_y + 23), (x, outcome_y + 29)))
         shapes.append(Lines(paths=ticks, ink="orange", width=2))
         shapes.append(
@@ -210,7 +210,7 @@ def _patient(
     nomogram: Nomogram,
     values: Values,
     half_width_pct: float,
-    quantity: Quantity,
+    name: str,
     limit_pct: float,
 ) -> tuple[tuple[Shape, ...], str]:
     """A patient's marks and their description. The readings have a column that no guide can cross."""
@@ -243,7 +243,7 @@ def _patient(
         Dot(x=x, y=outcome_y, radius=6),
         *_reading(total_y, total),
         *_reading(outcome_y, answer, f"{low_pct:.1f} to {high_pct:.1f}", size=17),
-    ), f"{'; '.join(said)}. The total of {total} gives a {QUANTITIES[quantity]} of {answer}."
+    ), f"{'; '.join(said)}. The total of {total} gives a {name} of {answer}."
 
 
 def _reading(y: float, text: str, below: str = "", size: float = 13) -> list[Label]:

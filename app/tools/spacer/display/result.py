@@ -1,6 +1,7 @@
 """How a spacer assessment reads."""
 
 from app.dosimetry.geometry.sections import section
+from app.toolkit.contract.regimen import Regimen
 from app.toolkit.contract.results import Interval
 from app.toolkit.display.drawings import Drawing
 from app.toolkit.display.numbers import chance_words, formatted
@@ -12,6 +13,7 @@ from app.tools.spacer.display.nomogram import nomogram_drawing
 from app.tools.spacer.display.text import against, formula
 from app.tools.spacer.method.equations import SpacerParameters
 from app.tools.spacer.method.facts import PatientFacts
+from app.tools.spacer.method.regimens import read_for
 from app.tools.spacer.paper import PREDICTORS, QUANTITIES, Contours, Step, Values
 from app.tools.spacer.schemas import Assessment, Limits
 
@@ -19,7 +21,11 @@ _VERDICTS = {"spacer": "Spacer advised", "no_spacer": "No spacer advised", "not_
 
 
 def present(
-    result: Assessment, facts: PatientFacts, model: ModelFile[SpacerParameters], limits: Limits
+    result: Assessment,
+    facts: PatientFacts,
+    regimen: Regimen,
+    model: ModelFile[SpacerParameters],
+    limits: Limits,
 ) -> Presentation:
     verdict = _VERDICTS[result.decision] + (", by extrapolation" if result.extrapolation else "")
     headline = f"{verdict}: {result.reason[0].lower()}{result.reason[1:]}"
@@ -35,17 +41,19 @@ def present(
         scope = Section(title="Basis", blocks=(*basis, _scope(result, model)))
         return Presentation(headline=headline, tone="caution", sections=(*anatomy, scope))
 
-    parameters, values = model.parameters, facts.measurements.predictors
+    headline = f"{headline.removesuffix('.')}, at {regimen}."
+    parameters, values = read_for(model.parameters, regimen), facts.measurements.predictors
     nomograms = tuple(
         nomogram_drawing(parameters, result.variant, q, limits.of(q), values) for q in QUANTITIES
     )
+    flowchart = flowchart_drawing(parameters.names, limits, result)
     doubtful = result.extrapolation or result.target_rv55_pct is None
     return Presentation(
         headline=headline,
         tone="caution" if doubtful else "positive" if result.decision == "spacer" else "neutral",
-        numbers=_numbers(result),
+        numbers=_numbers(result, parameters),
         sections=(
-            Section(title="Decision", blocks=(flowchart_drawing(limits, result), _chances(result))),
+            Section(title="How the advice was reached", blocks=(flowchart, _chances(result, parameters))),
             Section(title="Nomograms", blocks=nomograms),
             *anatomy,
             Section(
@@ -56,23 +64,27 @@ def present(
 
 
 def reason(
-    step: Step | None, pre_pct: float, delta_pct: float, target_pct: float | None, limits: Limits
+    metric: str, step: Step | None, pre_pct: float, delta_pct: float, target_pct: float | None, limits: Limits
 ) -> str:
     """The sentence that explains the flowchart's answer."""
     pre, delta = against(pre_pct, limits.omega1_pct), against(delta_pct, limits.omega2_pct)
     if step == "omega1":
-        return f"Rectal V55Gy is expected to be {pre}% without one, below the {limits.omega1_pct:g}% limit."
+        return (
+            f"Rectal {metric} is expected to be {pre}% without one, below the {limits.omega1_pct:g}% cut-off."
+        )
     if step == "omega2":
         return (
-            f"Rectal V55Gy is expected to fall by only {delta} points from {pre}%, "
+            f"Rectal {metric} is expected to fall by only {delta} percentage points from {pre}%, "
             f"short of the {limits.omega2_pct:g} required."
         )
     if target_pct is None:
-        return f"Rectal V55Gy is expected to be {pre}% without one, and its expected fall also passes."
-    return f"Rectal V55Gy is expected to fall from {pre}% to {target_pct:.1f}%."
+        return (
+            f"Rectal {metric} is expected to be {pre}% without one, and the reduction also meets its cut-off."
+        )
+    return f"Rectal {metric} is expected to fall from {pre}% to {target_pct:.1f}%."
 
 
-def _numbers(result: Assessment) -> tuple[KeyNumber, ...]:
+def _numbers(result: Assessment, parameters: SpacerParameters) -> tuple[KeyNumber, ...]:
     def number(label: str, interval: Interval | None, limit_pct: float, unit: str) -> KeyNumber:
         assert interval is not None
         note = f"95% interval {interval.low:.1f} to {interval.high:.1f}"
@@ -83,23 +95,33 @@ def _numbers(result: Assessment) -> tuple[KeyNumber, ...]:
         target = KeyNumber(label=label, value="None", note="The equations disagree")
     else:
         target = KeyNumber(
-            label=label, value=f"{result.target_rv55_pct:.1f}", unit="%", note="V55Gy to plan for"
+            label=label,
+            value=f"{result.target_rv55_pct:.1f}",
+            unit="%",
+            note=f"{parameters.metric} to plan for",
         )
+    pre, delta = parameters.names.values()
     return (
-        number("Without a spacer (Pre-RV55)", result.pre_rv55_pct, result.omega1_pct, "%"),
-        number("Reduction with a spacer (ΔRV55)", result.delta_rv55_pct, result.omega2_pct, "points"),
+        number(f"Without a spacer ({pre})", result.pre_rv55_pct, result.omega1_pct, "%"),
+        number(
+            f"Reduction with a spacer ({delta})",
+            result.delta_rv55_pct,
+            result.omega2_pct,
+            "percentage points",
+        ),
         target,
     )
 
 
-def _chances(result: Assessment) -> Table:
+def _chances(result: Assessment, parameters: SpacerParameters) -> Table:
+    pre, delta = parameters.names.values()
     assert result.chance_of_omega1 is not None and result.chance_of_omega2 is not None
     return Table(
-        title="How sure is each step?",
-        columns=("Limit", "Probability that the planned value reaches it"),
+        title="Probability of reaching each cut-off",
+        columns=("Cut-off", "Probability that the planned value reaches it"),
         rows=(
-            (f"Pre-RV55 of at least {result.omega1_pct:g}% (ω1)", chance_words(result.chance_of_omega1)),
-            (f"ΔRV55 of at least {result.omega2_pct:g}% (ω2)", chance_words(result.chance_of_omega2)),
+            (f"{pre} of at least {result.omega1_pct:g}% (ω1)", chance_words(result.chance_of_omega1)),
+            (f"{delta} of at least {result.omega2_pct:g} points (ω2)", chance_words(result.chance_of_omega2)),
         ),
         note="A probability near 50% is a close call, which clinical risk factors may settle.",
     )
@@ -157,7 +179,7 @@ def _workings(result: Assessment, parameters: SpacerParameters, values: Values) 
     variant = parameters.variants[result.variant]
     lines = []
     for quantity, equation in variant.equations.items():
-        name, mean = QUANTITIES[quantity], formatted(equation.mean(values), ".2f")
+        name, mean = parameters.names[quantity], formatted(equation.mean(values), ".2f")
         lines += [
             f"{name} = {formula(equation)}",
             f"{' ' * len(name)} = {formula(equation, values)} = {mean}%",
@@ -181,6 +203,9 @@ def _scope(result: Assessment, model: ModelFile[SpacerParameters]) -> Facts:
             ("Fitted on", f"{cohort}{treatment.regimen}, scanned before the implant"),
             ("Its PTV margin", treatment.margins),
             ("Cut-offs", f"ω1 = {result.omega1_pct:g}%, ω2 = {result.omega2_pct:g}%"),
-            ("Predicts", "The share of the rectum that gets 55 Gy or more, not toxicity"),
+            (
+                "Predicts",
+                f"The share of the rectum that gets {result.dose_level_gy:g} Gy or more, not toxicity",
+            ),
         ),
     )

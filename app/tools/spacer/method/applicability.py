@@ -9,7 +9,8 @@ from app.notices import Notice
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.models.ranges import outside_range
 from app.tools.spacer.method.equations import SpacerParameters, Treatment, Variant
-from app.tools.spacer.paper import PREDICTORS, Contours, Values
+from app.tools.spacer.method.regimens import stands_in
+from app.tools.spacer.paper import OMEGA1_PCT, OMEGA2_PCT, PREDICTORS, Contours, Values
 
 # Planning systems expand on a grid, so a measured margin is never quite the one that was asked for.
 # A whole millimetre is another protocol, though.
@@ -17,21 +18,24 @@ MARGIN_TOLERANCE_MM = 0.9
 
 
 def obstacles(
-    treatment: Treatment, regimen: Regimen, overlap_cc: float, spacer_evidence: str | None
+    parameters: SpacerParameters, regimen: Regimen, overlap_cc: float, spacer_evidence: str | None
 ) -> Iterator[Notice]:
     """Each reason why the model says nothing about this patient, in one sentence."""
     if spacer_evidence:
         message = f"{spacer_evidence}, and the model needs the anatomy before the implant."
         yield Notice(code="spacer_present", message=message)
-    if regimen.differs_from(treatment.regimen):
-        message = f"The treatment is {regimen}, and the model holds only for {treatment.regimen}."
+    own = parameters.treatment.regimen
+    if regimen.differs_from(own) and not stands_in(parameters, regimen):
+        message = f"The treatment is {regimen}, and the model holds only for {own}."
+        if regimen.prescription_gy and not regimen.fractions and regimen.prescription_gy > 70:
+            message += " Enter the number of fractions, since conventional fractionation can be estimated."
         yield Notice(code="other_regimen", message=message)
     if overlap_cc == 0:
         message = "The rectum doesn't overlap the PTV, and the model holds only where it does."
         yield Notice(code="no_overlap", message=message)
 
 
-def assumptions(parameters: SpacerParameters, regimen: Regimen) -> Iterator[Notice]:
+def assumptions(parameters: SpacerParameters, regimen: Regimen, used: Regimen) -> Iterator[Notice]:
     """What is assumed of the patient's regimen and of the cohort's. Fraction groups are never added up."""
     assumed = parameters.treatment.regimen
     if regimen.fraction_groups and regimen.fractions is None:
@@ -42,7 +46,33 @@ def assumptions(parameters: SpacerParameters, regimen: Regimen) -> Iterator[Noti
         yield Notice(code="cohort_regimen_assumed", message=message)
     if regimen.prescription_gy is None or regimen.fractions is None:
         stated = f"Only {regimen} is stated" if str(regimen) else "No regimen is stated"
-        yield Notice(code="regimen_assumed", message=f"{stated}, so this assumes {assumed}.", severity="note")
+        yield Notice(code="regimen_assumed", message=f"{stated}, so this assumes {used}.", severity="note")
+    if parameters.cutoffs_pct == (OMEGA1_PCT, OMEGA2_PCT):
+        message = (
+            "The cut-offs are those that the paper proposes for V55Gy at 60 Gy in 20, not for "
+            f"{parameters.metric} at {assumed}. Train the model with your own."
+        )
+        yield Notice(code="papers_cutoffs", message=message)
+
+
+def other_regimen(parameters: SpacerParameters, regimen: Regimen) -> Iterator[Notice]:
+    """A caution where V55Gy at 60 Gy in 20 is given as V70Gy."""
+    if stands_in(parameters, regimen):
+        message = (
+            f"The model predicts V55Gy at {parameters.treatment.regimen}, which the paper chose to stand for "
+            f"V70Gy at 78 Gy in 39. It has not been tested at {regimen}. The result is an extrapolation."
+        )
+        yield Notice(code="extrapolation_regimen", message=message)
+
+
+def large_reduction(parameters: SpacerParameters, reduction_pct: float) -> Iterator[Notice]:
+    largest_pct = parameters.largest_reduction_pct
+    if reduction_pct > largest_pct:
+        message = (
+            f"The predicted reduction is above {largest_pct:.3g} percentage points, beyond any in the "
+            "model's cohort, and may have a large error. The result is an extrapolation."
+        )
+        yield Notice(code="extrapolation_reduction", message=message)
 
 
 def outside_ranges(parameters: SpacerParameters, variant: Variant, values: Values) -> Iterator[Notice]:

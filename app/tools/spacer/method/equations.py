@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -14,10 +14,19 @@ from app.toolkit.contract.regimen import Regimen
 from app.toolkit.contract.results import Interval
 from app.tools.spacer import paper
 from app.tools.spacer.paper import PREDICTORS, PredictorName, Quantity, Range, Values
+from app.tools.spacer.schemas import Limits
 
 _CORRELATION = 0.23  # of the paper's normalized RinPTV and normalized CTV; its Table 4 implies it
 _RESIDUAL_SDS = {"pre_rv55_pct": 1.406, "delta_rv55_pct": 1.342}  # Model 2's, which give its standard errors
 _SD_PER_MAE = 1.253  # √(π/2), for normal errors
+PAPER_LEVEL_GY = 55
+CONVENTIONAL_LEVEL_GY = 70  # the paper's V55Gy at 60 Gy in 20 stands for V70Gy at 78 Gy in 39
+PAPER_LARGEST_REDUCTION_PCT = 10  # above it, the paper warns of a large error
+
+
+def quantity_names(level_gy: float) -> dict[Quantity, str]:
+    """The paper's names for the two predictions, at a rectal dose level."""
+    return {"pre_rv55_pct": f"Pre-RV{level_gy:g}", "delta_rv55_pct": f"ΔRV{level_gy:g}"}
 
 
 def clip_pct(value: float) -> float:
@@ -122,14 +131,24 @@ class Treatment(Frozen):
         return f"{self.margin_mm:g} mm, {self.posterior_margin_mm:g} mm posteriorly"
 
 
+_Cutoff = Annotated[float, Field(ge=0, le=30)]
+
+
 class SpacerParameters(Frozen):
-    """A spacer model. Its Model 2 needs only volumes, and its Model 1 may use the wall's distance too."""
+    """A spacer model. Its Model 2 needs only volumes, and its Model 1 may use the rectal wall too."""
 
     model_2: Variant | None = None
     model_1: Variant | None = None
     treatment: Treatment
     fitted_ranges: dict[PredictorName, Range]
     regimen_assumed: bool = Field(False, exclude_if=lambda assumed: not assumed)  # the cohort stated none
+    # The keys say "rv55" at any level. Defaults are left out of the file, so that older ones keep their hash.
+    dose_level_gy: float = Field(PAPER_LEVEL_GY, gt=0, le=200, exclude_if=lambda gy: gy == PAPER_LEVEL_GY)
+    # Its own ω1 and ω2. Without them, the clinic's settings apply.
+    cutoffs_pct: tuple[_Cutoff, _Cutoff] | None = Field(None, exclude_if=lambda own: own is None)
+    largest_reduction_pct: float = Field(
+        PAPER_LARGEST_REDUCTION_PCT, gt=0, le=100, exclude_if=lambda pct: pct == PAPER_LARGEST_REDUCTION_PCT
+    )
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -152,6 +171,27 @@ class SpacerParameters(Frozen):
         predictor = PREDICTORS[name]
         low, high = map(predictor.transform, self.fitted_ranges[predictor.read_as])
         return abs(beta * (high - low))
+
+    @property
+    def metric(self) -> str:
+        return f"V{self.dose_level_gy:g}Gy"
+
+    @property
+    def names(self) -> dict[Quantity, str]:
+        return quantity_names(self.dose_level_gy)
+
+    @property
+    def has_papers_metric(self) -> bool:
+        """Whether it predicts V55Gy at 60 Gy in 20."""
+        same_regimen = not self.treatment.regimen.differs_from(
+            Regimen(paper.PRESCRIPTION_GY, paper.FRACTIONS)
+        )
+        return same_regimen and self.dose_level_gy == PAPER_LEVEL_GY
+
+    def limits(self, clinics: Limits) -> Limits:
+        """The cut-offs in force: the model's own, or else the clinic's."""
+        omega1_pct, omega2_pct = self.cutoffs_pct or (clinics.omega1_pct, clinics.omega2_pct)
+        return Limits(omega1_pct=omega1_pct, omega2_pct=omega2_pct)
 
     @property
     def variants(self) -> dict[int, Variant]:

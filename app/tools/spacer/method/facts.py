@@ -33,6 +33,14 @@ class PatientFacts:
     structures: dict[str, str | None] | None = None
 
 
+def stated_regimen(inputs: AssessmentInputs, case: Case | None) -> Regimen:
+    """The regimen as it is typed, completed from the plan."""
+    if case is None:
+        return inputs.regimen
+    structure_set = case.structure_set(inputs.structure_set)
+    return case_regimen(case, structure_set, inputs.plan, inputs.regimen, highest_level=True)
+
+
 def typed_facts(inputs: AssessmentInputs, variant: Variant) -> PatientFacts:
     for name, info in StructureChoices.model_fields.items():
         if getattr(inputs, name) is not None:
@@ -62,7 +70,7 @@ def case_facts(inputs: AssessmentInputs, case: Case, treatment: Treatment, varia
     structure_set = case.structure_set(inputs.structure_set)
     contours = read_contours(structure_set, inputs, treatment)
     built = not named(inputs.ptv)
-    regimen = case_regimen(case, structure_set, inputs.plan, inputs.regimen, highest_level=True)
+    regimen = stated_regimen(inputs, case)
     if built:
         message = f"The PTV was built from the CTV, with the model's margins ({treatment.margins})."
         report(Notice(code="ptv_built", message=message, severity="note"))

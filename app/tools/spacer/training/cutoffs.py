@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from app.errors import InputError
-from app.tools.spacer.method.equations import Variant, clip_pct
+from app.tools.spacer.method.equations import PAPER_LEVEL_GY, Variant, clip_pct
 from app.tools.spacer.paper import stopped_at
 from app.tools.spacer.schemas import Limits
 from app.tools.spacer.training.rows import CohortRow
@@ -55,6 +55,7 @@ class Pool:
     wrongly_kept: list[Patient]
     wrongly_dropped: list[Patient]
     rightly_dropped: list[Patient]
+    dose_level_gy: float
 
     @property
     def kept(self) -> list[Patient]:
@@ -101,11 +102,11 @@ class Pool:
         }
 
 
-def pool(cohort: Sequence[Patient], limits: Limits) -> Pool:
+def pool(cohort: Sequence[Patient], limits: Limits, dose_level_gy: float = PAPER_LEVEL_GY) -> Pool:
     omegas = limits.omega1_pct, limits.omega2_pct
     groups: list[list[Patient]] = [[], [], [], []]
     for patient in cohort:
         dropped = stopped_at(*patient.predicted, *omegas) is not None
         should_drop = stopped_at(*patient.measured, *omegas) is not None
         groups[2 * dropped + should_drop].append(patient)
-    return Pool(limits, *groups)
+    return Pool(limits, groups[0], groups[1], groups[2], groups[3], dose_level_gy)

@@ -10,7 +10,15 @@ from scipy.special import stdtrit
 from app.errors import InputError
 from app.toolkit.models.model_file import ModelFile
 from app.toolkit.models.trainer import Progress
-from app.tools.spacer.method.equations import PUBLISHED, SpacerParameters, Treatment, Variant, clip_pct
+from app.tools.spacer.method.equations import (
+    PAPER_LARGEST_REDUCTION_PCT,
+    PAPER_LEVEL_GY,
+    PUBLISHED,
+    SpacerParameters,
+    Variant,
+    clip_pct,
+    quantity_names,
+)
 from app.tools.spacer.model import build
 from app.tools.spacer.paper import (
     CITATION,
@@ -29,11 +37,19 @@ from app.tools.spacer.schemas import Limits
 from app.tools.spacer.training import cutoffs, fitting
 from app.tools.spacer.training.fitting import Fitted
 from app.tools.spacer.training.report import report
-from app.tools.spacer.training.rows import CohortRow, TrainingOptions, cohort_treatment
+from app.tools.spacer.training.rows import (
+    CohortRow,
+    TrainingOptions,
+    cohort_level_gy,
+    cohort_treatment,
+    require_alike,
+    with_cutoffs,
+)
 
 # The first fit of a refit has up to eight terms, and must keep some freedom with a patient left out.
 LEAST_PATIENTS = {"refit": 12, "update": 3}
 REFIT_FROM = 20  # patients, where the method is left open; the paper had 21
+_OF_THE_WALL: set[PredictorName] = {"wall_cc", "distance_cm"}
 Variants = dict[int, dict[Quantity, Fitted]]
 
 
@@ -42,10 +58,12 @@ def train(
 ) -> ModelFile[SpacerParameters]:
     unlike_paper = _unlike_paper(rows)
     treatment, assumed = cohort_treatment(options, *rows)
-    method = _method(len(rows), options.method, treatment, unlike_paper)
+    level_gy = cohort_level_gy(treatment.prescription_gy, options, *rows)
+    as_in_paper = (treatment, level_gy) == (PUBLISHED.treatment, PAPER_LEVEL_GY)
+    method = _method(len(rows), options.method, as_in_paper, unlike_paper)
     measured = {quantity: np.array([row.measured(quantity) for row in rows]) for quantity in QUANTITIES}
     if measured["delta_rv55_pct"].mean() <= 0:
-        cause = "On average, V55Gy is no lower after the spacer than before it."
+        cause = f"On average, V{level_gy:g}Gy is no lower after the spacer than before it."
         raise InputError(cause, "Check that the two columns aren't swapped.")
     values = [row.predictors for row in rows]
     columns = {
@@ -71,7 +89,7 @@ def train(
             f"Rows with no prescription, assumed to have the others' {treatment.regimen}: {lacking}."
         )
     if method == "refit":
-        variants = _refit(varying, measured, progress, notes)
+        variants = _refit(varying, measured, quantity_names(level_gy), progress, notes)
         notes += _unused_columns(rows)
     else:
         variants, ranges = _update(columns, measured)
@@ -93,10 +111,16 @@ def train(
     }
     regimen_assumed = "prescription_gy" in assumed or "fractions" in assumed
     parameters = SpacerParameters(
-        **fitted, treatment=treatment, fitted_ranges=ranges, regimen_assumed=regimen_assumed
+        **fitted,
+        treatment=treatment,
+        fitted_ranges=ranges,
+        regimen_assumed=regimen_assumed,
+        dose_level_gy=level_gy,
+        largest_reduction_pct=max(float(measured["delta_rv55_pct"].max()), PAPER_LARGEST_REDUCTION_PCT),
     )
+    parameters = with_cutoffs(parameters, options)
     held_out = [each.held_out.tolist() for each in variants[2].values()]
-    pool = cutoffs.pool(cutoffs.patients(rows, list(zip(*held_out, strict=True))), options)
+    pool = cutoffs.pool(cutoffs.patients(rows, list(zip(*held_out, strict=True))), options, level_gy)
     validation: dict[str, Any] = {
         "method": method,
         **{
@@ -131,20 +155,19 @@ def _unlike_paper(rows: Sequence[CohortRow]) -> bool:
     return False
 
 
-def _method(count: int, method: str, treatment: Treatment, unlike_paper: bool) -> str:
+def _method(count: int, method: str, as_in_paper: bool, unlike_paper: bool) -> str:
     paper = PUBLISHED.treatment
     if method == "auto":
         # An update keeps the weight of the paper's 21 patients, which only helps if they are like these.
         few = count < (LEAST_PATIENTS["refit"] if unlike_paper else REFIT_FROM)
-        method = "update" if few and treatment == paper else "refit"
-    if method == "update" and treatment != paper:
-        cause = (
-            f"The published model is for {paper.regimen} with margins of {paper.margins}, unlike this cohort."
-        )
+        method = "update" if few and as_in_paper else "refit"
+    if method == "update" and not as_in_paper:
+        cause = f"The published model is of V55Gy at {paper.regimen} with margins of {paper.margins}, "
+        cause += "unlike this cohort."
         raise InputError(cause, "Refit afresh instead.", field="method")
     if count < LEAST_PATIENTS[method]:
         cause = f"To {method} takes at least {LEAST_PATIENTS[method]} patients, and the cohort has {count}."
-        can_update = treatment == paper and count >= LEAST_PATIENTS["update"]
+        can_update = as_in_paper and count >= LEAST_PATIENTS["update"]
         raise InputError(
             cause, "Add patients, or update the published model." if can_update else "Add patients."
         )
@@ -152,16 +175,24 @@ def _method(count: int, method: str, treatment: Treatment, unlike_paper: bool) -
 
 
 def _refit(
-    columns: Columns, measured: Mapping[Quantity, Floats], progress: Progress, notes: list[str]
+    columns: Columns,
+    measured: Mapping[Quantity, Floats],
+    names: Mapping[Quantity, str],
+    progress: Progress,
+    notes: list[str],
 ) -> Variants:
     fits = {quantity: Fits(columns, outcome) for quantity, outcome in measured.items()}
     variants: Variants = {}
-    for number in (2, 1) if "distance_cm" in columns else (2,):
+    for number in (2, 1) if _OF_THE_WALL & columns.keys() else (2,):
+        # Model 2 has to answer from three volumes, whatever else the cohort measured.
+        offered = {
+            n: c for n, c in columns.items() if number == 1 or PREDICTORS[n].read_as not in _OF_THE_WALL
+        }
         pair: dict[Quantity, Fitted] = {}
-        for quantity, name in QUANTITIES.items():
+        for quantity, name in names.items():
             progress(0.4 * len(variants) + 0.2 * len(pair), f"Fitting {name}, Model {number}")
             varies = np.ptp(measured[quantity]) > 1e-9
-            if varies and (found := fitting.refit(fits[quantity], candidate_pools(columns, number))):
+            if varies and (found := fitting.refit(fits[quantity], candidate_pools(offered, number))):
                 pair[quantity] = found
             elif number == 2:
                 cause = f"No predictor explains {name} in this cohort, so every patient would get one answer."
@@ -169,12 +200,10 @@ def _refit(
                     cause, "Check the table's columns, add patients, or update the published model."
                 )
         used = {PREDICTORS[name].read_as for each in pair.values() for name in each.equation.coefficients}
-        if number == 2 or (len(pair) == 2 and "distance_cm" in used):
+        if number == 2 or (len(pair) == 2 and used & _OF_THE_WALL):
             variants[number] = pair
         else:
-            notes.append(
-                "There is no Model 1, since the selection kept the wall's distance in neither equation."
-            )
+            notes.append("There is no Model 1, since the selection kept the rectal wall in neither equation.")
     return variants
 
 
@@ -210,10 +239,11 @@ def _correlations(columns: Columns, measured: Mapping[Quantity, Floats]) -> dict
 def score(model: ModelFile[SpacerParameters], rows: Sequence[CohortRow]) -> dict[str, float]:
     """How well any model's default variant does on a cohort, to set a draft beside the active model."""
     _, variant = model.parameters.variant()
+    require_alike(model.parameters, rows)
     rows = cutoffs.usable_rows(variant, rows)
     figures = {"Patients scored": float(len(rows))}
     for quantity, equation in variant.equations.items():
-        name = QUANTITIES[quantity]
+        name = model.parameters.names[quantity]
         pairs = [(row.measured(quantity), equation.predict(row.predictors)) for row in rows]
         errors = [measured - clip_pct(predicted.mean) for measured, predicted in pairs]
         figures[f"{name}: mean absolute error (points)"] = fmean(map(abs, errors))
@@ -221,7 +251,8 @@ def score(model: ModelFile[SpacerParameters], rows: Sequence[CohortRow]) -> dict
         figures[f"{name}: within the 95% interval (%)"] = 100 * fmean(
             abs(measured - predicted.mean) <= predicted.half_width for measured, predicted in pairs
         )
-    pool = cutoffs.pool(cutoffs.predicted_by(variant, rows), Limits())
-    figures["Implanted at the paper's cut-offs (%)"] = pool.implanted_pct
-    figures["Misjudged at the paper's cut-offs (%)"] = pool.misjudged_pct
+    pool = cutoffs.pool(cutoffs.predicted_by(variant, rows), model.parameters.limits(Limits()))
+    whose = "its own" if model.parameters.cutoffs_pct else "the paper's"
+    figures[f"Implanted at {whose} cut-offs (%)"] = pool.implanted_pct
+    figures[f"Misclassified at {whose} cut-offs (%)"] = pool.misjudged_pct
     return figures

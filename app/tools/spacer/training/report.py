@@ -7,7 +7,8 @@ from app.toolkit.display.charts import Axis, Chart, Series
 from app.toolkit.display.numbers import fixed, formatted, p_value
 from app.toolkit.display.presentation import Block, Section, Table, Text
 from app.tools.spacer.display.cutoffs import scatters, summary
-from app.tools.spacer.paper import PREDICTORS, QUANTITIES, Floats, Quantity
+from app.tools.spacer.method.equations import quantity_names
+from app.tools.spacer.paper import PREDICTORS, Floats, Quantity
 from app.tools.spacer.training.cutoffs import Pool
 from app.tools.spacer.training.fitting import Fitted
 
@@ -24,8 +25,9 @@ def report(
     measured: Mapping[Quantity, Floats],
     pool: Pool,
 ) -> tuple[Section, ...]:
+    names = quantity_names(pool.dose_level_gy)
     fits = {
-        f"{QUANTITIES[quantity]}, Model {number}": (fitted, measured[quantity])
+        f"{names[quantity]}, Model {number}": (fitted, measured[quantity])
         for number, pair in variants.items()
         for quantity, fitted in pair.items()
     }
@@ -43,7 +45,7 @@ def report(
             title="Cut-offs, with each patient held out",
             blocks=(summary(pool), *scatters(pool)),
         ),
-        Section(title="Candidate predictors", blocks=(_correlations(validation["pearson_r"]),)),
+        Section(title="Candidate predictors", blocks=(_correlations(validation["pearson_r"], names),)),
     )
 
 
@@ -112,19 +114,19 @@ def _scatter(title: str, measured: Floats, held_out: Floats) -> Chart:
         x=Axis(label="Predicted, held out (%)"),
         y=Axis(label="Measured (%)"),
         series=(
-            Series(label="Equal", x=ends, y=ends, ink="grey", stroke="dashed"),
+            Series(label="Identity", x=ends, y=ends, ink="grey", stroke="dashed"),
             Series(label="Patients", x=x, y=y, mark="points"),
         ),
         half_width=True,
     )
 
 
-def _correlations(pearson_r: Mapping[str, Mapping[str, float]]) -> Table:
+def _correlations(pearson_r: Mapping[str, Mapping[str, float]], names: Mapping[Quantity, str]) -> Table:
     return Table(
         title="Pearson correlations",
-        columns=("Predictor", *QUANTITIES.values()),
+        columns=("Predictor", *names.values()),
         rows=tuple(
-            (predictor.title, *(fixed(pearson_r.get(quantity, {}).get(name), 2) for quantity in QUANTITIES))
+            (predictor.title, *(fixed(pearson_r.get(quantity, {}).get(name), 2) for quantity in names))
             for name, predictor in PREDICTORS.items()
             if any(name in each for each in pearson_r.values())
         ),

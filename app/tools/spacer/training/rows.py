@@ -1,10 +1,10 @@
 """A cohort's rows, from a table or from patients' plans before and after a spacer, and its treatment."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from statistics import median_low
-from typing import Literal
+from typing import ClassVar, Literal
 
 from app.dosimetry.dvh import compute_dvh
 from app.dosimetry.metrics import evaluate
@@ -20,28 +20,44 @@ from app.toolkit.contract.regimen import (
     plan_regimen,
     settle_regimen,
 )
+from app.toolkit.models.model_file import ModelDescription
 from app.toolkit.models.trainer import Row
 from app.tools.spacer.method.applicability import other_margins
-from app.tools.spacer.method.equations import PUBLISHED, Treatment
+from app.tools.spacer.method.equations import PAPER_LEVEL_GY, PUBLISHED, SpacerParameters, Treatment
 from app.tools.spacer.method.facts import measure, measured_margins_mm, read_contours, spacer_name
 from app.tools.spacer.paper import Quantity
 from app.tools.spacer.schemas import Limits, Measurements, StructureChoices, TreatmentInputs
 from app.tools.spacer.service import structure_needs
 
+_HOTTEST = 1.1  # times the prescription: the highest dose level that can be stated
+_AT_LEVEL = "V55Gy, or at the cohort's own dose level."
 _EXPORT = "Export the structure set, plan and dose from both before and after the implant, and no others."
 
 
 class CohortTreatment(TreatmentInputs):
-    """How a cohort was planned. Below 55 Gy, there is no V55Gy to model."""
+    """How a cohort was planned, and the rectal dose level that it was measured at."""
 
     prescription_gy: float | None = entry(
-        "Prescription", None, unit="Gy", hint="If nothing states it, 60 Gy in 20 is assumed.", ge=55, le=200
+        "Prescription", None, unit="Gy", hint="If nothing states it, 60 Gy in 20 is assumed.", ge=15, le=200
+    )
+    dose_level_gy: float | None = entry(
+        "Rectal dose level",
+        None,
+        unit="Gy",
+        hint="The x of the rectum's Vx, such as 70 at 78 Gy in 39. If nothing states it, it is 55.",
+        ge=5,
+        le=200,
     )
 
 
 class CohortRow(Row, CohortTreatment, Measurements):
-    pre_rv55_pct: float = entry("V55Gy before the spacer", unit="%", ge=0, le=100)
-    post_rv55_pct: float = entry("V55Gy after the spacer", unit="%", ge=0, le=100)
+    pre_rv55_pct: float = entry("Rectal Vx before the spacer", unit="%", hint=_AT_LEVEL, ge=0, le=100)
+    post_rv55_pct: float = entry("Rectal Vx after the spacer", unit="%", hint=_AT_LEVEL, ge=0, le=100)
+
+    other_names: ClassVar[dict[str, tuple[str, ...]]] = {
+        "pre_rv55_pct": ("V55Gy before the spacer",),
+        "post_rv55_pct": ("V55Gy after the spacer",),
+    }
 
     @property
     def delta_rv55_pct(self) -> float:
@@ -51,10 +67,9 @@ class CohortRow(Row, CohortTreatment, Measurements):
         return self.pre_rv55_pct if quantity == "pre_rv55_pct" else self.delta_rv55_pct
 
 
-class TrainingOptions(Limits, CohortTreatment):
-    """How to train. The limits only illustrate the report: a model doesn't depend on them."""
+class TrainingOptions(Limits, CohortTreatment, ModelDescription):
+    """How to train. A model keeps the cut-offs, unless it is of V55Gy at 60 Gy in 20 like the paper's."""
 
-    name: str | None = entry("Model's name", None, min_length=1, max_length=200)
     method: Literal["auto", "refit", "update"] = entry(
         "Method",
         "auto",
@@ -87,6 +102,40 @@ def cohort_treatment(*sources: TreatmentInputs) -> tuple[Treatment, list[str]]:
     return Treatment(**settled), assumed
 
 
+def cohort_level_gy(prescription_gy: float, *sources: CohortTreatment) -> float:
+    """The one rectal dose level that options and rows state, or else the paper's."""
+    stated = sorted({source.dose_level_gy for source in sources if source.dose_level_gy})
+    if len(stated) > 1:
+        listed = ", ".join(f"{gy:g}" for gy in stated[:6])
+        cause = f"The rectal dose level is not the same for the whole cohort: {listed} Gy."
+        raise InputError(cause, "Train on the patients of one dose level.", field="dose_level_gy")
+    level_gy = stated[0] if stated else PAPER_LEVEL_GY
+    if level_gy > prescription_gy * (_HOTTEST if stated else 1):
+        cause = f"With a prescription of {prescription_gy:g} Gy, the rectum has no V{level_gy:g}Gy to model."
+        remedy = "State the rectal dose level that the cohort was measured at, such as 33 for V33Gy."
+        raise InputError(cause, remedy, field="dose_level_gy")
+    return level_gy
+
+
+def with_cutoffs(parameters: SpacerParameters, limits: Limits) -> SpacerParameters:
+    """The model with these cut-offs as its own, unless the clinic's settings are meant for its metric."""
+    own = None if parameters.has_papers_metric else (limits.omega1_pct, limits.omega2_pct)
+    return parameters.model_copy(update={"cutoffs_pct": own})
+
+
+def require_alike(parameters: SpacerParameters, rows: Sequence[CohortRow]) -> None:
+    """Refuse to try a model on patients of another regimen or dose level."""
+    regimen = parameters.treatment.regimen
+    for row in rows:
+        if row.regimen.differs_from(regimen):
+            cause = f"The model is for {regimen}, and the cohort has {row.regimen}."
+        elif row.dose_level_gy not in (None, parameters.dose_level_gy):
+            cause = f"The model predicts {parameters.metric}, and the cohort has V{row.dose_level_gy:g}Gy."
+        else:
+            continue
+        raise InputError(cause, "Choose a model and a cohort of one regimen.", field="model_id")
+
+
 def extract(case: Case, options: ExtractionOptions, aliases: Mapping[str, str]) -> CohortRow:
     """A row from a patient's two plans: one before the implant, and one after."""
     treatment, _ = cohort_treatment(options)
@@ -97,9 +146,10 @@ def extract(case: Case, options: ExtractionOptions, aliases: Mapping[str, str]) 
     contours = read_contours(before, first, treatment)
     for notice in other_margins(treatment, measured_margins_mm(contours), contours):
         raise InputError(notice.message.partition(". The")[0] + ".", "State the cohort's own margins.")
-    pre_pct, regimen = _v55_pct(case, before, first, options.regimen)
-    post_pct, regimen = _v55_pct(case, after, second.model_copy(update={"plan": None}), regimen)
+    pre_pct, regimen = _volume_pct(case, before, first, options.regimen)
+    post_pct, regimen = _volume_pct(case, after, second.model_copy(update={"plan": None}), regimen)
     planned = {"prescription_gy": regimen.prescription_gy, "fractions": regimen.fractions}
+    planned["dose_level_gy"] = options.dose_level_gy or PAPER_LEVEL_GY
     values = measure(contours, with_wall=True).model_dump() | treatment.model_dump() | planned
     return validate(CohortRow, values | {"pre_rv55_pct": pre_pct, "post_rv55_pct": post_pct})
 
@@ -123,10 +173,10 @@ def _before_and_after(case: Case, named_before: str | None) -> tuple[StructureSe
     return first, second
 
 
-def _v55_pct(
+def _volume_pct(
     case: Case, structure_set: StructureSet, options: ExtractionOptions, expected: Regimen
 ) -> tuple[float, Regimen]:
-    """The rectum's V55Gy, and the expected regimen as the dose's plan completes it."""
+    """The rectum's volume at the dose level, and the expected regimen as the dose's plan completes it."""
     chosen = case.plan_dose(structure_set, options.plan)
     if chosen is None:
         raise InputError("A structure set has no dose.", _EXPORT)
@@ -139,4 +189,5 @@ def _v55_pct(
         remedy = "Export the physical dose, or state that it is RBE-weighted and not converted."
         raise InputError("A dose is an effective dose, which may be in EQD2.", remedy)
     dvh = compute_dvh(structure_set.structure(str(options.rectum)), dose)
-    return evaluate(dvh, "V55Gy[%]"), regimen
+    level_gy = cohort_level_gy(regimen.prescription_gy or PUBLISHED.treatment.prescription_gy, options)
+    return evaluate(dvh, f"V{level_gy:g}Gy[%]"), regimen

@@ -20,8 +20,8 @@ from app.tools.spacer.paper import (
     Quantity,
     Range,
 )
-from app.tools.spacer.schemas import MEASUREMENTS, Measurements
-from app.tools.spacer.training.rows import CohortTreatment, cohort_treatment
+from app.tools.spacer.schemas import MEASUREMENTS, Limits, Measurements
+from app.tools.spacer.training.rows import CohortTreatment, cohort_level_gy, cohort_treatment, with_cutoffs
 
 _PREFIXES: dict[Quantity, str] = {"pre_rv55_pct": "pre", "delta_rv55_pct": "delta"}
 _RANGED = [name for name, predictor in PREDICTORS.items() if predictor.read_as == name]
@@ -70,7 +70,7 @@ def _fields() -> dict[str, Any]:
 _Equations: Any = create_model("Equations", __base__=Inputs, __module__=__name__, **_fields())
 
 
-class LinearModel(CohortTreatment, TypedModel, _Equations):
+class LinearModel(Limits, CohortTreatment, TypedModel, _Equations):
     """Two linear equations with a check patient, and the cohort that they were fitted on."""
 
     patients: int = entry("Patients in the cohort", ge=5, le=100_000)
@@ -89,10 +89,11 @@ def _from_form(form: LinearModel) -> ModelFile[SpacerParameters]:
             treatment=treatment,
             fitted_ranges=_ranges(form, variant),
             regimen_assumed=assumed,
+            dose_level_gy=cohort_level_gy(treatment.prescription_gy, form),
         )
     except ValidationError as error:
         raise InputError(f"The model is not valid: {error.errors()[0]['msg']}.", "Correct it.") from None
-    model = build(parameters, name=form.name, source=form.source, patients=form.patients)
+    model = build(with_cutoffs(parameters, form), name=form.name, source=form.source, patients=form.patients)
     return model.model_copy(update={"checks": (_check(form, variant), *model.checks)})
 
 

@@ -4,7 +4,6 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 
-from app.tools.spacer.schemas import VariantChoice
 from app.tools.spacer.tool import ASSESSMENT
 from app.tools.spacer.web import queries
 from app.ui.access import ModelBuilder, TheClinic
@@ -16,9 +15,9 @@ add_analysis_api(router, ASSESSMENT, "/spacer/assessments")
 
 
 @router.get("/spacer/nomograms")
-def blank_nomograms(choice: Annotated[VariantChoice, Query()], clinic: TheClinic) -> dict[str, Any]:
+def blank_nomograms(choice: Annotated[queries.NomogramChoice, Query()], clinic: TheClinic) -> dict[str, Any]:
     """The active model's two nomograms as SVG, each with its equation."""
-    blanks = queries.blank_nomograms(clinic, choice.variant)
+    blanks = queries.blank_nomograms(clinic, choice)
     return {
         "model_id": blanks.model.version.id,
         "origin": blanks.model.version.origin,

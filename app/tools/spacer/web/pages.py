@@ -13,7 +13,7 @@ from app.tools.spacer.display.card import input_table
 from app.tools.spacer.display.flowchart import flowchart_drawing
 from app.tools.spacer.display.nomogram import nomogram_drawing
 from app.tools.spacer.paper import QUANTITIES, Quantity
-from app.tools.spacer.schemas import VARIANT_TITLES, VariantChoice
+from app.tools.spacer.schemas import VARIANT_TITLES
 from app.tools.spacer.tool import ASSESSMENT
 from app.tools.spacer.web import queries
 from app.ui.access import ModelBuilder, TheClinic
@@ -31,17 +31,21 @@ def _initial(setting: Setting) -> dict[str, Any]:
 
 
 def _extras(setting: Setting) -> dict[str, Any]:
-    """The template's values. The form asks for what the active model reads, and nothing else."""
+    """The template's values. The form asks for what the active models read, and nothing else."""
     assert setting.model is not None
     parameters = setting.model.file.parameters
     number, default = parameters.variant()
-    always, limits = default.reads, setting.context.policy
-    ever = set().union(*(variant.reads for variant in parameters.variants.values()))
+    always, limits = default.reads, parameters.limits(setting.context.policy)
+    # The regimen that is typed can lead to any active model.
+    models = [parameters, *(model.file.parameters for model in setting.active.values())]
+    ever = set().union(*(variant.reads for each in models for variant in each.variants.values()))
     wall = ("wall_cc", "distance_cm")
     return {
         "parameters": parameters,
+        "default_regimen": setting.context.policy.regimen,
+        "has_variants": len({number for each in models for number in each.variants}) > 1,
         "preview": (
-            flowchart_drawing(limits),
+            flowchart_drawing(parameters.names, limits),
             *(nomogram_drawing(parameters, number, each, limits.of(each)) for each in QUANTITIES),
         ),
         "asked_always": [name for name in wall if name in always],
@@ -65,8 +69,10 @@ def one_nomogram(sheet: str, request: Request, clinic: TheClinic) -> Response:
 
 
 def _sheet(request: Request, clinic: TheClinic, sheet: str | None) -> Response:
-    choice = validate(VariantChoice, {"variant": request.query_params.get("variant")})
-    blanks = queries.blank_nomograms(clinic, choice.variant)
+    choice = validate(
+        queries.NomogramChoice, {name: request.query_params.get(name) for name in ("variant", "slot")}
+    )
+    blanks = queries.blank_nomograms(clinic, choice)
     shown = [_SHEETS[sheet]] if sheet else list(QUANTITIES)
     parameters = blanks.model.file.parameters
     return render(
@@ -75,16 +81,17 @@ def _sheet(request: Request, clinic: TheClinic, sheet: str | None) -> Response:
         blanks=blanks,
         shown=[blanks.nomograms[quantity] for quantity in shown],
         sheet=sheet,
-        sheets={name: QUANTITIES[quantity] for name, quantity in _SHEETS.items()},
+        sheets={name: parameters.names[quantity] for name, quantity in _SHEETS.items()},
         variants={number: VARIANT_TITLES[number] for number in parameters.variants},
         inputs=input_table(parameters, parameters.variants[blanks.variant].reads),
-        flowchart=flowchart_drawing(blanks.limits),
+        flowchart=flowchart_drawing(parameters.names, blanks.limits),
     )
 
 
 @router.get("/spacer/cohorts/{cohort_id}/cutoffs")
 def cutoff_explorer(cohort_id: str, request: Request, clinic: TheClinic, _: ModelBuilder) -> Response:
-    cohort, (active, limits) = queries.spacer_cohort(clinic, cohort_id), queries.in_force(clinic)
+    cohort = queries.spacer_cohort(clinic, cohort_id)
+    active, limits = queries.in_force(clinic, queries.regimen_of(queries.cohort_rows(clinic, cohort)))
     form = Form(queries.Trial, {**vars(limits), "model_id": active.version.id, **request.query_params})
     values: dict[str, Any] = {"cohort": cohort, "form": form, "limits": limits, "found": None}
     with form.catching():
@@ -94,7 +101,7 @@ def cutoff_explorer(cohort_id: str, request: Request, clinic: TheClinic, _: Mode
         return render(request, "spacer/cutoff_result.html", live=True, **values)
     with clinic.reading() as session:
         models = {
-            version.id: f"Version {version.number} ({status}): {version.name}"
+            version.id: f"Version {version.number} ({status}), {version.slot}: {version.name}"
             for version, status in approval.statuses(session, ASSESSMENT.tool)
         }
     values |= {"models": models, "sweep_to_pct": cutoffs.SWEEP_TO_PCT}

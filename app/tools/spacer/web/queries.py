@@ -1,5 +1,6 @@
 """What the spacer's own pages and API routes both read from the clinic."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -8,24 +9,38 @@ from app.clinic.cohorts import cohorts
 from app.clinic.cohorts.orm import Cohort
 from app.clinic.models import registry
 from app.clinic.models.registry import LoadedModel
-from app.clinic.records.answering import prepare
+from app.clinic.records.answering import prepare, with_model_for
 from app.errors import InputError, NotFoundError
 from app.notices import Notice
 from app.toolkit.contract.inputs import entry
+from app.toolkit.contract.regimen import Regimen
 from app.toolkit.display.drawings import Drawing
 from app.tools.spacer.display.nomogram import nomogram_drawing
 from app.tools.spacer.display.text import formula
-from app.tools.spacer.paper import QUANTITIES, Quantity
-from app.tools.spacer.schemas import Limits, VariantChoice
+from app.tools.spacer.paper import Quantity
+from app.tools.spacer.schemas import AssessmentInputs, Limits, VariantChoice
 from app.tools.spacer.tool import ASSESSMENT
 from app.tools.spacer.training import cutoffs
-from app.tools.spacer.training.rows import CohortRow
+from app.tools.spacer.training.rows import CohortRow, require_alike
 
 
-def in_force(clinic: Clinic) -> tuple[LoadedModel, Limits]:
-    setting = prepare(clinic, ASSESSMENT)
-    assert setting.model is not None  # the published model can be replaced, but never just withdrawn
-    return setting.model, setting.context.policy
+def in_force(clinic: Clinic, regimen: Regimen, model_id: str | None = None) -> tuple[LoadedModel, Limits]:
+    """The model that is named, or else the regimen's, with its cut-offs."""
+    inputs = AssessmentInputs(prescription_gy=regimen.prescription_gy, fractions=regimen.fractions)
+    setting = with_model_for(prepare(clinic, ASSESSMENT), inputs)
+    model = setting.model
+    if model_id:
+        with clinic.reading() as session:
+            model = registry.load(clinic, session, model_id)
+    if model is None or model.version.tool != ASSESSMENT.tool:
+        raise InputError("That is not a spacer model.", "Choose another.", field="model_id")
+    return model, model.file.parameters.limits(setting.context.policy)
+
+
+class NomogramChoice(VariantChoice):
+    slot: str | None = entry(
+        "Regimen", None, hint="An active model's. Left empty, the default.", max_length=200
+    )
 
 
 @dataclass(frozen=True)
@@ -36,27 +51,29 @@ class Blanks:
     limits: Limits
     variant: int
     nomograms: dict[Quantity, tuple[str, Drawing]]
+    slots: tuple[str, ...]  # every regimen that has a model
 
 
-def blank_nomograms(clinic: Clinic, asked: int | None) -> Blanks:
-    model, limits = in_force(clinic)
-    parameters = model.file.parameters
-    number, variant = parameters.variant(asked)
+def blank_nomograms(clinic: Clinic, choice: NomogramChoice) -> Blanks:
+    setting = prepare(clinic, ASSESSMENT, slot=choice.slot)
+    assert setting.model is not None  # the published model answers where no other does
+    model, parameters = setting.model, setting.model.file.parameters
+    limits, (number, variant) = parameters.limits(setting.context.policy), parameters.variant(choice.variant)
     nomograms = {
         quantity: (
-            f"{QUANTITIES[quantity]} = {formula(equation)}",
+            f"{parameters.names[quantity]} = {formula(equation)}",
             nomogram_drawing(parameters, number, quantity, limits.of(quantity)),
         )
         for quantity, equation in variant.equations.items()
     }
-    return Blanks(model, limits, number, nomograms)
+    return Blanks(model, limits, number, nomograms, tuple(setting.active))
 
 
 class Trial(VariantChoice):
     """Cut-offs to try on a cohort. What is left out is the clinic's own."""
 
-    omega1_pct: float | None = entry("ω1: least Pre-RV55", None, unit="%", ge=0, le=30)
-    omega2_pct: float | None = entry("ω2: least ΔRV55", None, unit="%", ge=0, le=30)
+    omega1_pct: float | None = entry("Cut-off ω1, without a spacer", None, unit="%", ge=0, le=30)
+    omega2_pct: float | None = entry("Cut-off ω2, for the reduction", None, unit="%", ge=0, le=30)
     model_id: str | None = entry("Model", None, max_length=64)
 
 
@@ -77,31 +94,32 @@ def spacer_cohort(clinic: Clinic, cohort_id: str) -> Cohort:
     return cohort
 
 
-def explore(clinic: Clinic, cohort: Cohort, trial: Trial) -> Exploration:
-    model, clinic_limits = in_force(clinic)
+def cohort_rows(clinic: Clinic, cohort: Cohort) -> list[CohortRow]:
     with clinic.reading() as session:
-        rows = cast(list[CohortRow], cohorts.rows(clinic, session, cohort))
-        if trial.model_id:
-            model = registry.load(clinic, session, trial.model_id)
-    if model.version.tool != ASSESSMENT.tool:
-        raise InputError("That is not a spacer model.", "Choose another.", field="model_id")
+        return cast(list[CohortRow], cohorts.rows(clinic, session, cohort))
+
+
+def regimen_of(rows: Sequence[CohortRow]) -> Regimen:
+    return next((row.regimen for row in rows if row.prescription_gy and row.fractions), Regimen())
+
+
+def explore(clinic: Clinic, cohort: Cohort, trial: Trial) -> Exploration:
+    rows = cohort_rows(clinic, cohort)
+    model, clinic_limits = in_force(clinic, regimen_of(rows), trial.model_id)
     if not rows:
         raise InputError("The cohort has no usable patient.", "See on its page why each was left out.")
-    regimen = model.file.parameters.treatment.regimen
-    if other := next((row.regimen for row in rows if row.regimen.differs_from(regimen)), None):
-        cause = f"The model is for {regimen}, and the cohort has {other}."
-        raise InputError(cause, "Choose a model of the cohort's regimen.", field="model_id")
+    require_alike(model.file.parameters, rows)
     number, variant = model.file.parameters.variant(trial.variant)
     patients = cutoffs.predicted_by(variant, cutoffs.usable_rows(variant, rows))
     tried = trial.model_dump(include=set(Limits.model_fields), exclude_none=True)
-    pool = cutoffs.pool(patients, clinic_limits.model_copy(update=tried))
+    pool = cutoffs.pool(patients, clinic_limits.model_copy(update=tried), model.file.parameters.dose_level_gy)
 
     notices = []
     if model.version.origin == "simulated" or any(row.simulated for row in rows):
         message = "The cohort or the model is simulated, so this is no clinical evidence."
         notices.append(Notice(code="simulated", message=message))
     if model.version.cohort_id == cohort.id:
-        message = "This model was trained on these patients, so it will misjudge somewhat more new ones."
+        message = "This model was trained on these patients, so it will misclassify somewhat more new ones."
         notices.append(Notice(code="in_sample", message=message))
     if lacking := len(rows) - len(patients):
         message = f"{lacking} of {len(rows)} patients are left out: they lack a measurement of the wall."

@@ -1,0 +1,162 @@
+"""A model from a few implants: the published total strength times a fitted scale, and its spread."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from app.errors import InputError
+from app.toolkit.display.charts import Series
+from app.toolkit.display.presentation import Facts, Section, Text
+from app.toolkit.models.model_file import ModelFile
+from app.tools.seeds.display.abacus import abacus_chart
+from app.tools.seeds.method.demand import Demand
+from app.tools.seeds.model import build
+from app.tools.seeds.paper import PRESCRIPTION_GY, PUBLISHED, Floats, seed_strength_u, total_strength_u
+from app.tools.seeds.schemas import FEWEST_FOR_A_SCALE, MAX_SEEDS, Abacus, AbacusRow
+from app.tools.seeds.training.cohort import NO_PRESCRIPTION, one_prescription_gy
+from app.tools.seeds.training.rows import ImplantRow, TrainingOptions
+from app.tools.seeds.training.rules import tally
+from app.tools.seeds.training.strength_bands import PAPER_BANDS
+
+# A few implants can agree by chance. The paper's SD is about 7% of the seeds.
+_LEAST_SPREAD = 0.04
+_MOST_SPREAD = 0.25
+_PAPER_STRENGTH = 0.05  # within this of the paper's for the volume, a seed counts as the paper's
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The mean of the implants' total strength over the paper's, and the SD of one implant about it."""
+
+    mean: float
+    sd: float
+    implants: int
+
+    @classmethod
+    def of(cls, ratios: Floats) -> "Scale":
+        mean = float(ratios.mean())
+        return cls(mean, max(float(ratios.std(ddof=1)), _LEAST_SPREAD * mean), len(ratios))
+
+    @property
+    def predictive_sd(self) -> float:
+        """The SD of a new implant's ratio, which allows for the error of the mean."""
+        return float(self.sd * np.sqrt(1 + 1 / self.implants))
+
+    def demand(self, published_seeds: float) -> Demand:
+        expected, sd = published_seeds * self.mean, published_seeds * self.predictive_sd
+        return Demand(expected, sd, degrees_of_freedom=self.implants - 1)
+
+
+def fit_scale(rows: Sequence[ImplantRow], options: TrainingOptions) -> ModelFile[Abacus]:
+    prescription_gy = one_prescription_gy(rows, options)
+    notes = [] if prescription_gy else [NO_PRESCRIPTION]
+    used = sorted((row for row in rows if PUBLISHED.covers(row.volume_cc)), key=lambda row: row.volume_cc)
+    if len(used) < FEWEST_FOR_A_SCALE:
+        cause = (
+            f"A model needs {FEWEST_FOR_A_SCALE} implants in prostates of {PUBLISHED.span}, "
+            f"and the cohort has {len(used)}."
+        )
+        raise InputError(cause, "Add more implants, and keep to the published nomogram until then.")
+    if len(used) < len(rows):
+        notes.append(f"Implants left out, for a volume outside {PUBLISHED.span}: {len(rows) - len(used)}.")
+    volumes_cc = np.array([row.volume_cc for row in used])
+    needed = np.array([row.needed_seeds for row in used], float)
+    strengths_u = _strengths_u(used, options)
+    if strengths_u is None:
+        notes.append(
+            "No strengths were given, so the model gives counts at the strength that the cohort had."
+        )
+    totals_u = np.array([total_strength_u(PUBLISHED, volume_cc) for volume_cc in volumes_cc])
+    published_seeds = totals_u / (PAPER_BANDS.at(volumes_cc) if strengths_u is None else strengths_u)
+    ratios = needed / published_seeds
+    scale = Scale.of(ratios)
+    if scale.sd > _MOST_SPREAD * scale.mean:
+        cause = (
+            f"The implants' total strengths are {ratios.min():.2f} to {ratios.max():.2f} times the paper's."
+        )
+        raise InputError(cause, "One scale can't fit them. Check the table for a mistyped value.")
+
+    risk = options.accepted_risk_pct / 100
+    held_out = [Scale.of(np.delete(ratios, n)).demand(seeds) for n, seeds in enumerate(published_seeds)]
+    result = tally(np.array([demand.recommended_order(risk) for demand in held_out], float), needed)
+    abacus = _abacus(scale, prescription_gy, volumes_cc, strengths_u)
+    validation = {
+        "method": "scale",
+        "accepted_risk_pct": options.accepted_risk_pct,
+        "scale": scale.mean,
+        "scale_sd": scale.sd,
+        "rules": {"scale": {"key": "scale", "name": "Fitted scale", "as_ordered": asdict(result)}},
+        "notes": notes,
+    }
+    half = float(stdtrit(scale.implants - 1, 0.975)) * scale.sd / scale.implants**0.5
+    compared = "seed count" if strengths_u is None else "total strength"
+    figures = Facts(
+        items=(
+            ("Scale", f"{scale.mean:.3f} times the published {compared} for {PRESCRIPTION_GY} Gy"),
+            ("Its 95% confidence interval", f"{scale.mean - half:.3f} to {scale.mean + half:.3f}"),
+            (
+                "SD between implants",
+                f"{scale.sd / scale.mean:.1%}, and never taken as under {_LEAST_SPREAD:.0%}",
+            ),
+            ("Ran short, each left out in turn", f"{result.short_pct * len(used) / 100:.0f} of {len(used)}"),
+            ("Mean leftovers", f"{result.leftovers_mean:.1f} seeds"),
+        )
+    )
+    seeds = [
+        Demand.of(abacus, v).expected_seeds * r / scale.mean for v, r in zip(volumes_cc, ratios, strict=True)
+    ]
+    x, y = volumes_cc.round().tolist(), np.round(seeds).tolist()
+    points = Series(label="Implants, at the model's strength", x=x, y=y, mark="points", ink="grey")
+    about = [Text(title="About the cohort", paragraphs=tuple(notes))] if notes else []
+    chart = abacus_chart(abacus, options.accepted_risk_pct, [points])
+    return build(
+        abacus,
+        name=options.name,
+        source=f"The nomogram of Boussion et al., scaled to {len(used)} implants.",
+        patients=len(used),
+        validation=validation,
+        report=(Section(title="The fitted scale", blocks=(*about, figures, chart)),),
+    )
+
+
+def _strengths_u(rows: Sequence[ImplantRow], options: TrainingOptions) -> Floats | None:
+    """Each implant's seed strength, or None if no implant has one."""
+    stated = [strength_u for row in rows if (strength_u := row.strength_u or options.strength_u)]
+    if 0 < len(stated) < len(rows):
+        cause = f"Only {len(stated)} of {len(rows)} implants have a seed strength."
+        raise InputError(cause, "Fill in the column, or give one strength for the rest.", field="strength_u")
+    return np.array(stated) if stated else None
+
+
+def _abacus(scale: Scale, prescription_gy: float | None, volumes_cc: Floats, used_u: Floats | None) -> Abacus:
+    """The published table, scaled. It has the paper's strengths if the cohort did, and else the median."""
+    row_volumes_cc = {PUBLISHED.largest_cc, *(row.volume_cc for row in PUBLISHED.rows)}
+    own_u = None
+    if used_u is None:  # with no strengths in the table, it takes a row on each side to make a step
+        row_volumes_cc |= {round(edge - 0.01, 2) for edge in PUBLISHED.steps_cc}
+    elif not np.allclose(used_u, PAPER_BANDS.at(volumes_cc), rtol=_PAPER_STRENGTH, atol=0):
+        own_u = round(float(np.median(used_u)), 3)
+    rows = []
+    for volume_cc in sorted(row_volumes_cc):
+        strength_u = own_u or seed_strength_u(PUBLISHED, volume_cc)
+        demand = scale.demand(Demand.of(PUBLISHED, volume_cc, strength_u).expected_seeds)
+        if not 1 <= demand.expected_seeds <= MAX_SEEDS or demand.sd_seeds > 100:
+            raise InputError(
+                "The seed counts don't follow the volumes.", "Check the table's columns and units."
+            )
+        rows.append(
+            AbacusRow(
+                volume_cc=volume_cc,
+                seeds=demand.expected_seeds,
+                strength_u=None if used_u is None else strength_u,
+                sd_seeds=demand.sd_seeds,
+            )
+        )
+    return Abacus(
+        rows=tuple(rows),
+        largest_cc=PUBLISHED.largest_cc,
+        prescription_gy=prescription_gy,
+        degrees_of_freedom=scale.implants - 1,
+    )
