@@ -1,6 +1,5 @@
 """DVHs against the analytic values of Nelms et al. 2015, against Eclipse, and against far denser sampling."""
 
-
 import numpy as np
 
 from app.dosimetry.dvh import Dvh, compute_dvh

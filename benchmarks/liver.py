@@ -96,7 +96,9 @@ def measure():
         rows.append(Row("Liver training", "command", size, seconds, note=note))
         table, out = blended_table(model, 10 * PAPER_PATIENTS), model.with_name("large.json")
         seconds = command_seconds(FOREDOSE, "liver", "train", table, "--out", out, runs=1)
-        rows.append(Row("Liver training", "command", f"{10 * PAPER_PATIENTS:,} patients, from a table", seconds))
+        rows.append(
+            Row("Liver training", "command", f"{10 * PAPER_PATIENTS:,} patients, from a table", seconds)
+        )
         for count in 1, 10:
             seconds = command_seconds(FOREDOSE, "liver", "check", *patients[:count], "--model", model)
             rows.append(Row("Liver plan check", "command", f"{count} patient{'s' * (count > 1)}", seconds))

@@ -24,6 +24,7 @@ class Settings(BaseSettings):
     dicom_senders: str = ""
     idle_minutes: int = Field(30, ge=1)
     sign_in_hours: int = Field(12, ge=1)
+    heavy_requests: int = Field(2, ge=1)
     max_upload_mb: int = Field(2000, ge=1)
 
     @field_validator("data_dir")

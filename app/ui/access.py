@@ -11,9 +11,7 @@ from starlette.datastructures import FormData
 from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.clinic import Clinic
 from app.errors import ForbiddenError
-
-MAX_FORM_FILES = 20_000
-MAX_FIELD_BYTES = 8 * 2**20
+from app.ui.forms.uploads import FORM_LIMITS
 
 
 # These are async only so that FastAPI doesn't hand each of them to a thread.
@@ -34,7 +32,7 @@ def _permitted(permission: Permission) -> Callable[[Request], Awaitable[Actor]]:
 
 
 async def _posted(request: Request) -> FormData:
-    return await request.form(max_files=MAX_FORM_FILES, max_fields=5000, max_part_size=MAX_FIELD_BYTES)
+    return await request.form(**FORM_LIMITS)
 
 
 TheClinic = Annotated[Clinic, Depends(_clinic)]

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
 from app.ui.forms.form import without_null
 from app.ui.rendering.pages import render
+from app.ui.routing import Router
 
-pages = APIRouter()
+pages = Router()
 
 
 @pages.get("/docs")

@@ -1,8 +1,11 @@
 """The application factory."""
 
 import gc
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
+from anyio import to_thread
 from fastapi import Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
@@ -11,6 +14,7 @@ from starlette.exceptions import HTTPException
 from app import __version__
 from app.bundled import STATIC
 from app.clinic.clinic import Clinic
+from app.clinic.turns import MOST_WAITING, Turns
 from app.errors import ForedoseError
 from app.tools import tool_module
 from app.ui.access import check_csrf
@@ -20,6 +24,13 @@ from app.web.gate import Gate
 from app.web.routers import API_ROUTERS, PAGE_ROUTERS
 
 
+@asynccontextmanager
+async def _with_threads_to_wait_in(_: FastAPI) -> AsyncIterator[None]:
+    """A request waits for its turn in a thread, and must not take the last one from a light page."""
+    to_thread.current_default_thread_limiter().total_tokens += MOST_WAITING
+    yield
+
+
 def create_app(clinic: Clinic, also_host: str = "localhost") -> FastAPI:
     """`also_host` is the address that it listens on, to which it answers besides the configured names."""
     application = FastAPI(
@@ -27,10 +38,12 @@ def create_app(clinic: Clinic, also_host: str = "localhost") -> FastAPI:
         version=__version__,
         docs_url=None,  # FastAPI's own pages load from another host
         redoc_url=None,
+        lifespan=_with_threads_to_wait_in,
         dependencies=[Depends(log_what_is_shown, scope="function")],
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     application.state.clinic = clinic
+    application.state.turns = Turns(clinic.settings.heavy_requests)
     application.add_middleware(Gate, clinic=clinic, also_host=also_host)
     for kind in (ForedoseError, RequestValidationError, HTTPException):
         application.add_exception_handler(kind, respond_to)

@@ -2,13 +2,14 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Response
+from fastapi import Path, Response
 
 from app.ui.access import TheClinic
 from app.ui.rendering.chart_cache import data_table, published
 from app.ui.rendering.pages import download_csv
+from app.ui.routing import Router
 
-pages = APIRouter()
+pages = Router()
 
 Key = Annotated[str, Path(pattern="^[0-9a-f]{32}$")]
 _PICTURE_HEADERS = {

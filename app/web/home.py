@@ -1,6 +1,6 @@
 """The home page, the page of management tasks, and the health check."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from sqlalchemy import select
 
 from app import __version__
@@ -8,12 +8,13 @@ from app.clinic.accounts.roles import Permission
 from app.clinic.records import search
 from app.ui.access import ModelBuilder, TheClinic, User
 from app.ui.rendering.pages import render
+from app.ui.routing import Router
 from app.web.cases import inbox
 from app.web.commissioning import routes
 from app.web.models import monitoring
 from app.web.models import pages as models
 
-pages = APIRouter()
+pages = Router()
 
 _SHOWN = 6
 

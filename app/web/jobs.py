@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
 from app.clinic.cohorts.orm import Cohort
 from app.clinic.jobs import jobs
@@ -11,9 +11,10 @@ from app.clinic.jobs.orm import Job
 from app.ui.access import ModelBuilder, TheClinic
 from app.ui.rendering.pages import redirect, render
 from app.ui.rendering.paging import PageNumber, page_of
+from app.ui.routing import Router
 
-pages = APIRouter(prefix="/jobs")
-api = APIRouter(prefix="/jobs", tags=["Jobs"])
+pages = Router(prefix="/jobs")
+api = Router(prefix="/jobs", tags=["Jobs"])
 
 
 def job_json(job: Job) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from app.clinic.storage.database import next_number
 from app.clinic.storage.files import DamagedFileError
 from app.clinic.storage.schema import now
 from app.clinic.storage.stored_files import require_files
+from app.clinic.turns import take_turn
 from app.errors import ForedoseError, InputError, NotFoundError
 from app.formats.cases.case import Case, ask_whose
 from app.formats.cases.intake import find_cases
@@ -51,6 +52,7 @@ def newest(
 
 def load(clinic: Clinic, stored: StoredCase) -> Case:
     """A stored case, read from its files. Raises DamagedFileError if one of them isn't intact."""
+    take_turn()
     sources = tuple(clinic.files.source(file.sha256, file.name) for file in stored.files)
     return _read(sources, tuple(clinic.files.stamp(file.sha256) for file in stored.files))
 

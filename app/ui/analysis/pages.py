@@ -90,7 +90,7 @@ class AnalysisPage:
         carried, case_id, slot = self._carried(posted), str(posted.get("case_id", "")), posted.get("slot")
         form = Form(self.analysis.inputs)
         structures: dict[str, Any] = {}
-        with form.catching(), uploaded(clinic, posted.getlist("files")) as sources:
+        with form.catching(), uploaded(posted.getlist("files")) as sources:
             stored, note = self._store(clinic, actor, case_id, sources, "same_patient" in posted)
             if not (structures := self._still_confirmed(clinic, stored, posted)):
                 query = {"case": stored.id, **({"slot": slot} if slot else {}), **carried}

@@ -51,7 +51,7 @@ class GivenTable:
     @classmethod
     def of(cls, clinic: Clinic, posted: FormData) -> "GivenTable":
         if _has_files(posted, "table"):
-            with uploaded(clinic, posted.getlist("table"), "table") as sources:
+            with uploaded(posted.getlist("table"), "table") as sources:
                 return cls(Source.from_bytes(sources[0].name, sources[0].read(TABLE_BYTES)), True)
         if held := posted.get("table_data"):
             try:
@@ -86,7 +86,7 @@ class ChosenCases:
     def of(cls, clinic: Clinic, actor: Actor, posted: FormData, form: Form[Any]) -> "ChosenCases":
         found = cls(stored_cases(clinic, map(str, posted.getlist("case"))))
         if _has_files(posted, "files"):
-            with form.catching(), uploaded(clinic, posted.getlist("files")) as sources:
+            with form.catching(), uploaded(posted.getlist("files")) as sources:
                 found._add(clinic, actor, sources)
         with clinic.reading() as session:
             taken = set(found.ids)

@@ -8,6 +8,7 @@ from typing import Any
 import typst
 
 from app.bundled import FONTS, TEMPLATES
+from app.clinic.turns import take_turn
 from app.notices import Notice
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.display.charts import INKS, Chart
@@ -38,6 +39,7 @@ def _fonts() -> typst.Fonts:
 
 
 def pdf_of(report: Report) -> bytes:
+    take_turn()
     shown = report.presentation
     data = report.model_dump(exclude={"presentation", "first", "last"}) | {
         **shown.model_dump(exclude={"sections"}),

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Request, Response
+from fastapi import Header, Request, Response
 
 from app.clinic.accounts import credentials, sign_in
 from app.clinic.accounts.accounts import PasswordChange
@@ -15,10 +15,11 @@ from app.clinic.storage.schema import new_id
 from app.ui.access import Posted, TheClinic, User
 from app.ui.forms.form import Form
 from app.ui.rendering.pages import redirect, render
+from app.ui.routing import Router
 from app.web.accounts.sign_in import address_of, signed_in
 
-pages = APIRouter()
-api = APIRouter(tags=["Account"])
+pages = Router()
+api = Router(tags=["Account"])
 
 
 def _show(

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
 from app.clinic.accounts import credentials, sign_in
 from app.clinic.accounts.accounts import NewAccount
@@ -13,8 +13,9 @@ from app.errors import NotFoundError
 from app.ui.access import Posted, TheClinic, User, cookie_name, set_secret
 from app.ui.forms.form import Form
 from app.ui.rendering.pages import redirect, render
+from app.ui.routing import Router
 
-pages = APIRouter()
+pages = Router()
 
 
 def address_of(request: Request) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
 from app.clinic.accounts import accounts, credentials, lockout, orm
 from app.clinic.accounts.accounts import NewUser, UserChange
@@ -10,10 +10,11 @@ from app.clinic.clinic import Clinic
 from app.ui.access import Admin, Posted, TheClinic
 from app.ui.forms.form import Form
 from app.ui.rendering.pages import redirect, render
+from app.ui.routing import Router
 from app.web.accounts.account import token_json
 
-pages = APIRouter(prefix="/admin/users")
-api = APIRouter(prefix="/users", tags=["Users"])
+pages = Router(prefix="/admin/users")
+api = Router(prefix="/users", tags=["Users"])
 
 
 def _show_all(request: Request, clinic: Clinic, form: Form[NewUser]) -> Response:

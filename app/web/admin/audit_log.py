@@ -3,7 +3,7 @@
 import json
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import Query, Request, Response
 from sqlalchemy import func, select
 
 from app.clinic.accounts.roles import Actor
@@ -16,10 +16,11 @@ from app.ui.access import Admin, Posted, TheClinic
 from app.ui.forms.form import Form
 from app.ui.rendering.pages import download_csv, render
 from app.ui.rendering.paging import Page, page_of
+from app.ui.routing import Router
 from app.web.admin.audit_wording import Worded, worded
 
-pages = APIRouter(prefix="/admin/audit")
-api = APIRouter(prefix="/audit", tags=["Audit and erasure"])
+pages = Router(prefix="/admin/audit")
+api = Router(prefix="/audit", tags=["Audit and erasure"])
 
 MAX_EXPORTED = 1_000_000
 _PAGE_SIZE = 50

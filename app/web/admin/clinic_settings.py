@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Request, Response
+from fastapi import Body, Request, Response
 
 from app.clinic import policies
 from app.clinic.cases import aliases
@@ -12,9 +12,10 @@ from app.ui.access import Admin, Posted, TheClinic
 from app.ui.analysis.record_facts import labelled
 from app.ui.forms.form import Form
 from app.ui.rendering.pages import redirect, render
+from app.ui.routing import Router
 
-pages = APIRouter(prefix="/admin")
-api = APIRouter(tags=["Settings"])
+pages = Router(prefix="/admin")
+api = Router(tags=["Settings"])
 
 
 def _show(request: Request, clinic: Clinic, scope: str, form: Form[Any] | None = None) -> Response:

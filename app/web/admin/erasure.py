@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
 from app.clinic.clinic import Clinic
 from app.clinic.patients import erasure
@@ -12,9 +12,10 @@ from app.clinic.patients.holdings import Holdings, holdings, lasting_mentions, l
 from app.ui.access import Admin, Posted, TheClinic
 from app.ui.forms.form import Form
 from app.ui.rendering.pages import redirect, render
+from app.ui.routing import Router
 
-pages = APIRouter(prefix="/admin/erasure")
-api = APIRouter(prefix="/erasure", tags=["Audit and erasure"])
+pages = Router(prefix="/admin/erasure")
+api = Router(prefix="/erasure", tags=["Audit and erasure"])
 
 
 @dataclass(frozen=True)

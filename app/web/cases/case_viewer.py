@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import Query, Request, Response
 
 from app.clinic.cases import cases
 from app.clinic.cases.orm import StoredCase
@@ -17,9 +17,10 @@ from app.toolkit.dvh.summary import case_dvhs, summarise
 from app.ui.access import TheClinic
 from app.ui.cases.case_view import CaseView
 from app.ui.rendering.pages import download, render
+from app.ui.routing import Router
 
-pages = APIRouter(prefix="/cases/{case_id}")
-api = APIRouter(prefix="/cases/{case_id}", tags=["Cases"])
+pages = Router(prefix="/cases/{case_id}")
+api = Router(prefix="/cases/{case_id}", tags=["Cases"])
 
 Asked = Annotated[DvhRequest, Query()]
 

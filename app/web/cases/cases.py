@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, File, Request, Response, UploadFile
+from fastapi import File, Request, Response, UploadFile
 from fastapi import Form as FormField
 
 from app.clinic.cases import cases
@@ -21,11 +21,12 @@ from app.ui.forms.form import Form
 from app.ui.forms.uploads import uploaded
 from app.ui.rendering.pages import redirect, render
 from app.ui.rendering.paging import PageNumber, page_of
+from app.ui.routing import Router
 from app.web.cases import case_viewer
 from app.web.errors import problem_json
 
-pages = APIRouter(prefix="/cases")
-api = APIRouter(prefix="/cases", tags=["Cases"])
+pages = Router(prefix="/cases")
+api = Router(prefix="/cases", tags=["Cases"])
 
 Files = Annotated[list[UploadFile], File(description="DICOM RT files, DVH exports, or zips of them.")]
 SamePatient = Annotated[bool, FormField(description="A DVH export that names no patient is this patient's.")]
@@ -78,7 +79,7 @@ def search_form(request: Request, clinic: TheClinic, posted: Posted, page: PageN
 @pages.post("")
 def upload_form(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
     form, report = Form(CaseSearch), None
-    with form.catching(), uploaded(clinic, posted.getlist("files")) as sources:
+    with form.catching(), uploaded(posted.getlist("files")) as sources:
         report = cases.upload(clinic, actor, sources, "same_patient" in posted)
         if len(report.cases) == 1 and not report.errors:
             left = (
@@ -129,7 +130,7 @@ def more_files_form(
     case_id: str, request: Request, clinic: TheClinic, actor: User, posted: Posted
 ) -> Response:
     form = Form(Inputs)
-    with form.catching(), uploaded(clinic, posted.getlist("files")) as sources:
+    with form.catching(), uploaded(posted.getlist("files")) as sources:
         cases.add_files(clinic, actor, case_id, sources, "same_patient" in posted)
         return redirect(f"/cases/{case_id}", "The files are added.")
     return _show(request, clinic, case_id, form)
@@ -151,7 +152,7 @@ def upload_cases(
     files: Files, clinic: TheClinic, actor: User, same_patient: SamePatient = False
 ) -> dict[str, Any]:
     """Each patient's files become a case. One patient's bad file doesn't stop the others."""
-    with uploaded(clinic, files) as sources:
+    with uploaded(files) as sources:
         report = cases.upload(clinic, actor, sources, same_patient)
     return {
         "cases": [case_json(stored) for stored in report.cases],
@@ -192,5 +193,5 @@ def read_a_case(case_id: str, clinic: TheClinic) -> dict[str, Any]:
 def add_files_to_a_case(
     case_id: str, files: Files, clinic: TheClinic, actor: User, same_patient: SamePatient = False
 ) -> dict[str, Any]:
-    with uploaded(clinic, files) as sources:
+    with uploaded(files) as sources:
         return case_json(cases.add_files(clinic, actor, case_id, sources, same_patient))

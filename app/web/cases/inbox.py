@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Request, Response
+from fastapi import Body, Request, Response
 from sqlalchemy import exists, func, select
 
 from app.clinic.accounts.roles import Actor
@@ -22,10 +22,11 @@ from app.ui.access import Posted, TheClinic, User
 from app.ui.analysis.api import patient_json
 from app.ui.rendering.pages import redirect, render
 from app.ui.rendering.paging import PageNumber, page_of
+from app.ui.routing import Router
 from app.web.cases.cases import case_json, fed_by
 
-pages = APIRouter(prefix="/inbox")
-api = APIRouter(prefix="/inbox", tags=["Cases"])
+pages = Router(prefix="/inbox")
+api = Router(prefix="/inbox", tags=["Cases"])
 
 _PAGE_SIZE = 10  # each case's files are read
 _NEW_FOR = timedelta(days=7)

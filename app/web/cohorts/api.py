@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Depends, File, Form, Header, Request, Response, UploadFile
+from fastapi import Body, Depends, File, Form, Header, Request, Response, UploadFile
 from pydantic import JsonValue, TypeAdapter, ValidationError
 
 from app.clinic.clinic import Clinic
@@ -20,13 +20,14 @@ from app.toolkit.models.training import kind_of, trainer_of
 from app.ui.access import ModelBuilder, TheClinic
 from app.ui.forms.uploads import uploaded
 from app.ui.rendering.paging import PageNumber, page_of
+from app.ui.routing import Router
 from app.web.cases.cases import Files
 from app.web.cohorts.display import RowNumber, cohort_json, member_json
 from app.web.cohorts.imports import download_a_template
 from app.web.cohorts.pages import export_a_cohort, reading_options, trainer_for
 from app.web.jobs import job_json
 
-api = APIRouter(prefix="/cohorts", tags=["Cohorts"])
+api = Router(prefix="/cohorts", tags=["Cohorts"])
 
 Text = Annotated[str, Form()]
 TableFile = Annotated[UploadFile, File(description="CSV or XLSX.")]
@@ -74,7 +75,7 @@ def _read(clinic: Clinic, cohort_id: str) -> dict[str, Any]:
 
 
 def _preview(clinic: Clinic, tool: str, file: UploadFile, columns: str, units: str) -> Preview:
-    with uploaded(clinic, [file], "file") as (source,):
+    with uploaded([file], "file") as (source,):
         return imports.preview(clinic, tool, source, _object(columns, "columns"), _object(units, "units"))
 
 
@@ -149,7 +150,7 @@ def import_dicom_files(
     """The job that reads them, whose `cohort_id` is the new cohort."""
     name = validate(Naming, {"name": name}).name
     chosen = validate(from_cases.extraction_of(clinic, tool).options, _object(options, "options", JsonValue))
-    with uploaded(clinic, files) as sources:
+    with uploaded(files) as sources:
         key = key_of(tool, name, chosen, [source.sha256 for source in sources])
         return job_json(from_cases.from_cases(clinic, actor, tool, name, sources, chosen, key))
 
@@ -190,7 +191,7 @@ def take_a_row_back(cohort_id: str, row_id: RowNumber, clinic: TheClinic, actor:
 def add_files_to_a_cohort(
     cohort_id: str, files: Files, clinic: TheClinic, actor: ModelBuilder, key_of: Keying
 ) -> dict[str, Any]:
-    with uploaded(clinic, files) as sources:
+    with uploaded(files) as sources:
         key = key_of([source.sha256 for source in sources])
         return job_json(from_cases.add_cases(clinic, actor, cohort_id, sources, key))
 

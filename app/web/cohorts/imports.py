@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from pydantic import create_model
 from starlette.datastructures import FormData
 
@@ -23,10 +23,11 @@ from app.ui.access import ModelBuilder, Posted, TheClinic
 from app.ui.forms.form import Form
 from app.ui.forms.uploads import uploaded
 from app.ui.rendering.pages import download, redirect, render
+from app.ui.routing import Router
 from app.web.cohorts.display import shown_values
 
 # It is included first, so these paths are tried before /cohorts/{cohort_id}.
-pages = APIRouter(prefix="/cohorts")
+pages = Router(prefix="/cohorts")
 
 _RECENT_COHORTS = 5
 _PREVIEW_ROWS = 8
@@ -77,7 +78,7 @@ def table_form(
     tool: str, request: Request, clinic: TheClinic, actor: ModelBuilder, posted: Posted
 ) -> Response:
     form = Form(Inputs)
-    with form.catching(), uploaded(clinic, posted.getlist("file"), "file") as (source, *_):
+    with form.catching(), uploaded(posted.getlist("file"), "file") as (source, *_):
         return redirect(f"/cohorts/imports/{imports.keep_table(clinic, actor, tool, source).id}")
     return _new(request, clinic, tool, table=form)
 
@@ -89,7 +90,7 @@ def dicom_form(
     naming, options = Form(Naming, posted), Form(from_cases.extraction_of(clinic, tool).options, posted)
     with options.catching():
         name, chosen = naming.parse().name, options.parse()
-        with uploaded(clinic, posted.getlist("files")) as sources:
+        with uploaded(posted.getlist("files")) as sources:
             job = from_cases.from_cases(clinic, actor, tool, name, sources, chosen)
         return redirect(f"/cohorts/{job.cohort_id}")
     return _new(request, clinic, tool, naming=naming, options=options)

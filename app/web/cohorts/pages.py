@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
 from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
@@ -20,9 +20,10 @@ from app.ui.forms.form import Form
 from app.ui.forms.uploads import uploaded
 from app.ui.rendering.pages import download_csv, redirect, render
 from app.ui.rendering.paging import PAGE_SIZE, PageNumber, page_of
+from app.ui.routing import Router
 from app.web.cohorts.display import RowNumber, flattened, rounded, shown_values
 
-pages = APIRouter(prefix="/cohorts")
+pages = Router(prefix="/cohorts")
 
 
 def trainer_for(clinic: Clinic, cohort_id: str) -> Trainer:
@@ -114,7 +115,7 @@ def reading_form(
 
 @pages.post("/{cohort_id}/files")
 def more_files_form(cohort_id: str, clinic: TheClinic, actor: ModelBuilder, posted: Posted) -> Response:
-    with uploaded(clinic, posted.getlist("files")) as sources:
+    with uploaded(posted.getlist("files")) as sources:
         from_cases.add_cases(clinic, actor, cohort_id, sources)
     return redirect(f"/cohorts/{cohort_id}")
 

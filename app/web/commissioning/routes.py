@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
 from app import __version__
 from app.clinic import commissioning_runs, policies
@@ -17,11 +17,12 @@ from app.toolkit.commissioning.results import Run
 from app.ui.access import ModelBuilder, TheClinic
 from app.ui.rendering.pages import download, redirect, render
 from app.ui.rendering.paging import PageNumber, page_of
+from app.ui.routing import Router
 from app.web.commissioning import report
 
 PAGE = "/admin/commissioning"
-pages = APIRouter(prefix=PAGE)
-api = APIRouter(prefix="/commissioning", tags=["Commissioning"])
+pages = Router(prefix=PAGE)
+api = Router(prefix="/commissioning", tags=["Commissioning"])
 
 
 def _run_and_keep(clinic: Clinic, actor: Actor) -> CommissioningRun:

@@ -1,13 +1,14 @@
 """Downloading the demo's sample files."""
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 
 from app.errors import NotFoundError
 from app.ui.access import TheClinic
 from app.ui.cases.samples import sample_folder, samples_of
 from app.ui.rendering.pages import download
+from app.ui.routing import Router
 
-pages = APIRouter()
+pages = Router()
 
 
 @pages.get("/samples/{tool}/{name}")

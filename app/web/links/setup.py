@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Request, Response
+from fastapi import Body, Request, Response
 from starlette.datastructures import FormData
 
 from app.clinic.clinic import Clinic
@@ -13,9 +13,10 @@ from app.clinic.links.orm import StoredLink
 from app.ui.access import Admin, Posted, TheClinic, own_url
 from app.ui.forms.form import Form
 from app.ui.rendering.pages import redirect, render
+from app.ui.routing import Router
 
-pages = APIRouter(prefix="/admin/links")
-api = APIRouter(tags=["Links"])
+pages = Router(prefix="/admin/links")
+api = Router(tags=["Links"])
 
 Values = Annotated[dict[str, Any], Body(embed=True)]
 _SAVED = "The link is saved. Now test the connection."

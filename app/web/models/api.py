@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, File, Query, Response, UploadFile
+from fastapi import Body, File, Query, Response, UploadFile
 
 from app.clinic.models import acceptance, approval, drafts, registry, review
 from app.clinic.models.approval import Approval, Comment, Prescription
@@ -11,12 +11,13 @@ from app.toolkit.contract.inputs import validate
 from app.toolkit.models.training import kind_of
 from app.ui.access import Admin, ModelBuilder, TheClinic
 from app.ui.forms.uploads import uploaded
+from app.ui.routing import Router
 from app.web.jobs import job_json
 from app.web.models import display
 from app.web.models.display import CohortChoice, HistoryQuery, version_json
 from app.web.models.pages import download_a_model
 
-api = APIRouter(prefix="/models", tags=["Models"])
+api = Router(prefix="/models", tags=["Models"])
 
 api.get("/{model_id}/file", response_class=Response)(download_a_model)
 
@@ -36,7 +37,7 @@ def upload_a_model(
     file: Annotated[UploadFile, File(description="A model file.")], clinic: TheClinic, actor: Admin
 ) -> dict[str, Any]:
     """A valid file that reproduces its check cases becomes a draft. A repeat gives the same draft."""
-    with uploaded(clinic, [file], "file") as (source,):
+    with uploaded([file], "file") as (source,):
         return version_json(drafts.upload(clinic, actor, source), "draft")
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from sqlalchemy.orm import Session
 
 from app.clinic.accounts.roles import Actor, Permission
@@ -12,11 +12,12 @@ from app.clinic.models.monitoring import Figures
 from app.clinic.models.orm import ModelVersion
 from app.ui.access import TheClinic
 from app.ui.rendering.pages import render
+from app.ui.routing import Router
 from app.web.models import monitoring_charts
 from app.web.models.display import version_json
 
-pages = APIRouter()
-api = APIRouter(tags=["Models"])
+pages = Router()
+api = Router(tags=["Models"])
 
 
 def waiting(clinic: Clinic, actor: Actor) -> list[tuple[str, str]]:

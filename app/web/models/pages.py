@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
 from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.clinic import Clinic
@@ -16,10 +16,11 @@ from app.ui.access import Admin, ModelBuilder, Posted, TheClinic, User
 from app.ui.forms.form import Form
 from app.ui.forms.uploads import uploaded
 from app.ui.rendering.pages import download, redirect, render
+from app.ui.routing import Router
 from app.web.models import display
 from app.web.models.display import CohortChoice, HistoryQuery
 
-pages = APIRouter(prefix="/models")
+pages = Router(prefix="/models")
 
 _DRAFT_ADDED = "The model reproduces its check cases, and is stored as a draft."
 
@@ -58,7 +59,7 @@ def list_page(request: Request, clinic: TheClinic) -> Response:
 @pages.post("")
 def upload_form(request: Request, clinic: TheClinic, actor: Admin, posted: Posted) -> Response:
     form = Form(Inputs)
-    with form.catching(), uploaded(clinic, posted.getlist("file"), "file") as (source, *_):
+    with form.catching(), uploaded(posted.getlist("file"), "file") as (source, *_):
         version = drafts.upload(clinic, actor, source)
         return redirect(f"/models/{version.id}/review", _DRAFT_ADDED)
     return _list(request, clinic, form)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import Query, Response
 
 from app.clinic import policies
 from app.clinic.clinic import Clinic
@@ -17,9 +17,10 @@ from app.toolkit.display.presentation import Block, Facts, Section, Text
 from app.ui.access import TheClinic, User
 from app.ui.analysis import record_facts
 from app.ui.rendering.pages import download, when
+from app.ui.routing import Router
 
-pages = APIRouter()
-api = APIRouter(tags=["Records"])
+pages = Router()
+api = Router(tags=["Records"])
 
 _OUTDATED = Notice(code="outdated", message="New contours for this scan arrived after this record's.")
 

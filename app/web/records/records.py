@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Request, Response
+from fastapi import Body, Request, Response
 from fastapi.responses import JSONResponse
 from sqlalchemy.orm import Session
 
@@ -22,9 +22,10 @@ from app.ui.analysis.api import RecordJson, record_json, summary_json
 from app.ui.forms.form import Form
 from app.ui.rendering.pages import download, is_live, redirect, render
 from app.ui.rendering.paging import Page, PageNumber, page_of
+from app.ui.routing import Router
 
-pages = APIRouter(prefix="/records")
-api = APIRouter(prefix="/records", tags=["Records"])
+pages = Router(prefix="/records")
+api = Router(prefix="/records", tags=["Records"])
 
 
 class Search(Inputs):

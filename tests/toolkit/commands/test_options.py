@@ -45,8 +45,7 @@ def test_what_is_not_given_takes_each_classs_own_default():
 
 def test_each_kind_of_field_has_its_option():
     words = (
-        "--volume-cc 4 --variant 1 --grade b --target X --target Y --no-present "
-        "--day 2027-03-31 --plain 5"
+        "--volume-cc 4 --variant 1 --grade b --target X --target Y --no-present --day 2027-03-31 --plain 5"
     )
     asked = Asked(volume_cc=4, variant=1, grade="B", targets=("X", "Y"), present=False, day=date(2027, 3, 31))
     assert run(*words.split())[0] == [asked, Shared(variant=1), 5]

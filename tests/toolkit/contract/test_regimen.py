@@ -35,7 +35,7 @@ def test_typed_values_are_completed_from_the_plan(plans, typed, regimen, caution
 
 
 def test_a_contradicted_plan_completes_nothing():
-    with pytest.raises(InputError, match="60 Gy in 20 fractions. But 39 fractions"):
+    with pytest.raises(InputError, match=r"60 Gy in 20 fractions. But 39 fractions"):
         settled([plan()], (None, 39))
 
 

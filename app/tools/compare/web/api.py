@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, File, Form, UploadFile
+from fastapi import File, Form, UploadFile
 from fastapi.responses import JSONResponse
 from pydantic import Field
 
@@ -25,8 +25,9 @@ from app.tools.compare.web import queries
 from app.ui.access import TheClinic
 from app.ui.analysis.api import add_analysis_api, reading_model, reading_response
 from app.ui.forms.uploads import uploaded
+from app.ui.routing import Router
 
-router = APIRouter(prefix="/compare", tags=["Comparing plans"])
+router = Router(prefix="/compare", tags=["Comparing plans"])
 add_analysis_api(router, COMPARISON, "/studies")
 add_analysis_api(router, LKB, "/lkb-fits")
 _PAIRS_READING = reading_model(PairedRows)
@@ -75,7 +76,7 @@ def rows_from_a_table(
 ) -> JSONResponse:
     """Post the answer, with any settings added, to `/compare/studies`."""
     columns = validate(Columns, {"a": a, "b": b, "patient": patient, "by": by, "unit": unit})
-    with uploaded(clinic, [file], "file") as (source,):
+    with uploaded([file], "file") as (source,):
         table = open_table(source, columns)
         earlier = as_in_study(table, saved(clinic, COMPARISON, extends)) if extends else {}
         rows = table_rows(source, table, validate(Columns, earlier | columns.model_dump(exclude_unset=True)))

@@ -1,6 +1,6 @@
 """The tool's pages: paired values, pairs of plans, and the LKB fit."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from starlette.datastructures import FormData
 
 from app.clinic.records import studies
@@ -19,8 +19,9 @@ from app.ui.access import Posted, TheClinic, User
 from app.ui.analysis.study_pages import ChosenCases, GivenTable, Pasted, save_study
 from app.ui.forms.form import Form
 from app.ui.rendering.pages import is_live, redirect, render
+from app.ui.routing import Router
 
-router = APIRouter(prefix="/compare")
+router = Router(prefix="/compare")
 
 
 @router.get("")

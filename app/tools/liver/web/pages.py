@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from fastapi import APIRouter
-
 from app.clinic.records.answering import Setting
 from app.tools.liver.method.prediction import wanted_structures
 from app.tools.liver.method.structures import organ_of
 from app.tools.liver.tool import CHECK, PREDICTION
 from app.ui.analysis.pages import AnalysisPage
+from app.ui.routing import Router
 
 
 def _extras(setting: Setting) -> dict[str, Any]:
@@ -26,6 +25,6 @@ def _check_extras(setting: Setting) -> dict[str, Any]:
     return _extras(setting) | {"curves": {name: name for name in curves}, "has_effective_dose": effective}
 
 
-router = APIRouter()
+router = Router()
 AnalysisPage(PREDICTION, "liver/predict.html", extras=_extras).add_to(router)
 AnalysisPage(CHECK, "liver/check.html", extras=_check_extras).add_to(router)

@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fastapi import APIRouter
-
 from app.clinic.records.answering import Setting
 from app.toolkit.contract.mapping import choice_of
 from app.tools.rectum.method.planning_scan import drawn_sets, label_of
 from app.tools.rectum.tool import ESTIMATE
 from app.ui.analysis.pages import AnalysisPage
+from app.ui.routing import Router
 
 
 def _scans(setting: Setting) -> Mapping[str, Any]:
@@ -21,5 +20,5 @@ def _scans(setting: Setting) -> Mapping[str, Any]:
     return {"scans": {choice_of(case, each): f"{label_of(case, each)} {each.date}" for each in scans}}
 
 
-router = APIRouter()
+router = Router()
 AnalysisPage(ESTIMATE, "rectum/estimate.html", extras=_scans).add_to(router)

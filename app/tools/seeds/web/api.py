@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import Query
 
 from app.toolkit.contract.frozen import Frozen
 from app.tools.seeds.display.abacus import OrderLine, order_lines
@@ -10,8 +10,9 @@ from app.tools.seeds.tool import ORDER
 from app.tools.seeds.web.pages import AbacusChoice, abacus_setting
 from app.ui.access import TheClinic
 from app.ui.analysis.api import add_analysis_api
+from app.ui.routing import Router
 
-router = APIRouter(tags=["Seeds"])
+router = Router(tags=["Seeds"])
 add_analysis_api(router, ORDER, "/seeds/orders")
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
 from app.clinic.clinic import Clinic
 from app.clinic.records.answering import Setting, prepare, with_model_for
@@ -14,8 +14,9 @@ from app.tools.seeds.tool import ORDER
 from app.ui.access import TheClinic
 from app.ui.analysis.pages import AnalysisPage
 from app.ui.rendering.pages import render
+from app.ui.routing import Router
 
-router = APIRouter()
+router = Router()
 
 
 class AbacusChoice(Inputs):

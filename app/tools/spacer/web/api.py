@@ -2,15 +2,16 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query
+from fastapi import Query
 
 from app.tools.spacer.tool import ASSESSMENT
 from app.tools.spacer.web import queries
 from app.ui.access import ModelBuilder, TheClinic
 from app.ui.analysis.api import add_analysis_api
 from app.ui.rendering.drawing_svg import drawing_svg
+from app.ui.routing import Router
 
-router = APIRouter(tags=["Spacer"])
+router = Router(tags=["Spacer"])
 add_analysis_api(router, ASSESSMENT, "/spacer/assessments")
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
 from app.clinic.models import approval
 from app.clinic.records.answering import Setting
@@ -20,8 +20,9 @@ from app.ui.access import ModelBuilder, TheClinic
 from app.ui.analysis.pages import AnalysisPage
 from app.ui.forms.form import Form
 from app.ui.rendering.pages import is_live, render
+from app.ui.routing import Router
 
-router = APIRouter()
+router = Router()
 _SHEETS: dict[str, Quantity] = {"pre-rv55": "pre_rv55_pct", "delta-rv55": "delta_rv55_pct"}
 
 

@@ -1,8 +1,7 @@
-from fastapi import APIRouter
-
 from app.ui.analysis.api import add_analysis_api
+from app.ui.routing import Router
 
 from ..tool import ANALYSIS
 
-router = APIRouter(tags=["Toy"])
+router = Router(tags=["Toy"])
 add_analysis_api(router, ANALYSIS, "/toy/doses")

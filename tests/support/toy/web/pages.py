@@ -1,8 +1,7 @@
-from fastapi import APIRouter
-
 from app.ui.analysis.pages import AnalysisPage
+from app.ui.routing import Router
 
 from ..tool import ANALYSIS
 
-router = APIRouter()
+router = Router()
 AnalysisPage(ANALYSIS, "toy/dose.html").add_to(router)
