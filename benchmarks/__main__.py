@@ -14,6 +14,7 @@ TITLES = {
     "lifecycle": "Cohorts and training",
     "workers": "Several workers",
     "records": "Many records",
+    "memory": "Memory under load",
 }
 
 failed = False
