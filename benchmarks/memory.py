@@ -1,4 +1,4 @@
-"""The server's peak memory under many heavy requests and a large upload, and a light page's time meanwhile."""
+"""The server's peak memory under heavy requests and a large upload, and a light page's time meanwhile."""
 
 import re
 import time

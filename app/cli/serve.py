@@ -15,7 +15,7 @@ from app.clinic.clinic import Clinic
 from app.clinic.storage.leftovers import keep_clearing
 from app.clinic.storage.presence import present
 from app.errors import UnavailableError
-from app.web.application import create_app, warm_up
+from app.web.application import create_app, tune_for_serving
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
 
@@ -57,6 +57,6 @@ def run(clinic: Clinic, listener: socket.socket, with_worker: bool = True) -> No
         application, access_log=False, log_level="warning", server_header=False, timeout_graceful_shutdown=10
     )
     threading.Thread(target=keep_clearing, args=(clinic,), daemon=True).start()  # what a killed one left
-    threading.Thread(target=warm_up, daemon=True).start()
+    tune_for_serving()
     with worker_process(clinic) if with_worker else nullcontext():
         uvicorn.Server(config).run([listener])

@@ -1,6 +1,7 @@
 """The application factory."""
 
 import gc
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -57,6 +58,7 @@ def create_app(clinic: Clinic, also_host: str = "localhost") -> FastAPI:
     return application
 
 
-def warm_up() -> None:
-    """Exempt the loaded modules from garbage collection."""
+def tune_for_serving() -> None:
+    """Keep light pages quick beside heavy work. Call it once the application is made."""
     gc.freeze()  # or each full collection walks every module, in the middle of someone's request
+    sys.setswitchinterval(0.001)  # a page gives way at each query, and waits this long to go on
