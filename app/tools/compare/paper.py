@@ -5,7 +5,9 @@ radiotherapy outcomes. Int J Cancer Ther Oncol 2017;5(1):512.
 
 `a` is the paper's plan 1 (Modified Batho) and `b` its plan 2 (AAA, the new method), with one value for each
 beam of one cancer site. The four steps are those of its Figure 1. Like the paper, they take the beams as
-independent; Foredose's verdict doesn't (method/patient_level.py). What the data can't give is None.
+independent; Foredose's verdict doesn't (method/patient_level.py). `percent` is the beams' differences by
+Equation 1, and `differences` is b − a. "Ours" marks what the paper leaves open or doesn't have. A statistic
+is None where the values are too few, or all equal.
 """
 
 from collections.abc import Sequence
@@ -23,10 +25,10 @@ ALPHA = 0.05  # the significance threshold of Figure 6; intervals are of 95%
 RESAMPLES = 1000  # "for every sample size, m, 1000 random bootstrapped samples were drawn"
 SMALLEST_SIZE = 5  # "varying the beam number from a minimum of 5 to mj"
 
-# Our limits, all far past the paper's 38 beams.
-EVERY_SIZE_TO = 60
-LARGEST_SIZE = 1000
-SHAPIRO_MOST = 5000  # the range in which its p-value is accurate
+# Ours: limits for data sets far larger than the 38 beams of Figure 4.
+EVERY_SIZE_TO = 60  # every sample size m is tried up to this
+LARGEST_SIZE = 1000  # the largest m
+SHAPIRO_MOST = 5000  # the most values for which Shapiro-Wilk's p-value is accurate
 
 
 # Step 1. "Assessment of dose difference and statistical analysis": Tables 2 and 3, and Figure 3.
@@ -41,18 +43,24 @@ def limits_of_agreement(percent: Values) -> tuple[float, float]:
     """Equation 2 and Table 2: µ ± 1.96 σ, with the sample's standard deviation.
 
     The paper calls this the 95% confidence interval, but it bounds single differences and not their mean.
+    Where it later speaks of the interval from "equation 1", it means this one.
     """
     mean, sd = float(percent.mean()), float(percent.std(ddof=1))
     return mean - 1.96 * sd, mean + 1.96 * sd
 
 
 def wilcoxon_p(differences: Values) -> float | None:
-    """Table 2's p-value: Wilcoxon's two-sided signed-rank test of b − a, by the rules of R (reference 10)."""
+    """Table 2's p-value: Wilcoxon's two-sided signed-rank test. Ours: it is of b − a, not of percentages.
+
+    As in R (reference 10), zeros are dropped and ties take mid-ranks. The p-value is exact, but with ties,
+    zeros or 50 pairs or more it is the normal approximation, corrected for ties and continuity. `encode`
+    reduces each difference to its sign and the order of its size, which is all that the test uses.
+    """
     return float(signed_rank_p(encode(differences)[None])[0]) if differences.any() else None
 
 
 def spearman_r(a: Values, b: Values) -> float | None:
-    """Table 2's r-value: the rank correlation of the two methods' values."""
+    """Table 2's r-value: Spearman's rank correlation of the two plans' values."""
     return float(stats.spearmanr(a, b).statistic) if len(a) >= 3 and np.ptp(a) and np.ptp(b) else None
 
 
@@ -65,12 +73,12 @@ def shapiro_wilk(percent: Values) -> tuple[float, float] | None:
 
 
 def skewness(percent: Values) -> float | None:
-    """Table 3's skewness. The paper names no estimator; this one is adjusted for sample size."""
+    """Table 3's skewness. Ours: the estimator, which is Fisher-Pearson's adjusted for sample size."""
     return None if len(percent) < 3 or is_constant(percent) else float(stats.skew(percent, bias=False))
 
 
 def expected_z_scores(count: int) -> Values:
-    """Figure 3's z-scores, against which the ordered differences are plotted. The formula is Blom's."""
+    """Figure 3's z-scores, against which the ordered differences are plotted. Ours: Blom's formula."""
     return stats.norm.ppf((np.arange(1, count + 1) - 0.375) / (count + 0.25))
 
 
@@ -83,7 +91,10 @@ def is_constant(values: Values) -> bool:
 
 
 def sample_sizes(beams: int) -> list[int]:
-    """Figure 2's rounds: m = 5, 6, … mj. Past 60 ours go in steps of a tenth, and they stop at 1,000."""
+    """The sample size of each round of Figure 2: m = 5, 6, … mj, where mj is the number of `beams`.
+
+    Ours: past 60, each size is 10% larger than the last, and the sizes stop at 1,000.
+    """
     sizes = list(range(SMALLEST_SIZE, min(beams, EVERY_SIZE_TO) + 1))
     while sizes and sizes[-1] < min(beams, LARGEST_SIZE):
         sizes.append(min(round(sizes[-1] * 1.1), beams, LARGEST_SIZE))
@@ -93,7 +104,8 @@ def sample_sizes(beams: int) -> list[int]:
 def draw(count: int, size: int, seed: int) -> NDArray[np.int32]:
     """The indices of 1,000 samples of `size` out of `count`, with replacement, as (sample, draw).
 
-    The paper draws afresh in each round. Here round m takes the first m draws, which smooths curves over m.
+    Ours: round m takes the first m draws of each sample, where the paper draws afresh. Each round has the
+    same distribution either way, and the curves over m are smoother.
     """
     return np.random.default_rng(seed).integers(count, size=(size, RESAMPLES), dtype=np.int32).T
 
@@ -105,12 +117,15 @@ def bootstrap_means(percent: Values, sizes: Sequence[int], seed: int) -> Values:
 
 
 def percentile_interval(estimates: Values) -> Values:
-    """Table 4's 95% interval, taken as the 2.5th and 97.5th percentiles of the samples (the last axis)."""
+    """Table 4's 95% interval. Ours: it is the 2.5th to 97.5th percentile of the samples (the last axis)."""
     return np.quantile(estimates, [ALPHA / 2, 1 - ALPHA / 2], axis=-1)
 
 
 def interval_of_mean(percent: Values, seed: int) -> tuple[float, float]:
-    """Table 4's last column, m = mj. Past 1,000 beams, ours narrows further by the square-root law."""
+    """The bootstrap 95% interval of the mean difference, from samples of all mj beams: Table 4's last column.
+
+    Ours: past 1,000 beams, samples of 1,000 are drawn and the interval is narrowed by √(1000/mj).
+    """
     size, mean = min(len(percent), LARGEST_SIZE), percent.mean()
     ends = percentile_interval(bootstrap_means(percent, [size], seed)[0])
     low, high = mean + (ends - mean) * np.sqrt(size / len(percent))
@@ -121,7 +136,7 @@ def interval_of_mean(percent: Values, seed: int) -> tuple[float, float]:
 
 
 def beams_of_first(count: int, percent: Values, patients: NDArray[np.intp]) -> Values:
-    """The differences of the first `count` patients. `patients` numbers each beam's, in order of arrival."""
+    """The differences of the first `count` patients' beams. `patients` holds each beam's patient number."""
     return percent[patients <= np.unique(patients)[count - 1]]
 
 
@@ -143,14 +158,17 @@ class PValueCurve:
 
     @property
     def sufficient_size(self) -> int | None:
-        """The minimal number of beams: the smallest m from which the mean p-value stays below 0.05."""
+        """The minimal number of beams: the smallest m from which the mean p-value stays below 0.05.
+
+        Ours: "stays", since the paper reads the size off Figure 6. None if the largest m isn't significant.
+        """
         failing = [index for index, p in enumerate(self.mean_p) if p >= ALPHA]
         start = failing[-1] + 1 if failing else 0
         return self.sizes[start] if start < len(self.sizes) else None
 
 
 def p_value_curve(differences: Values, seed: int) -> PValueCurve:
-    """For every m, the mean of Wilcoxon's p-value over the 1,000 samples of b − a."""
+    """Figure 6's curve: for every m, the mean of Wilcoxon's p-value over the 1,000 samples of b − a."""
     sizes = sample_sizes(len(differences))
     drawn = np.ascontiguousarray(encode(differences)[draw(len(differences), max(sizes, default=0), seed)])
     p = [signed_rank_p(drawn[:, :size]) for size in sizes]

@@ -26,6 +26,8 @@ HELD_OUT_SHARE = 0.15  # for validation, and as much again for the test
 
 @dataclass(frozen=True)
 class Split:
+    """The indices of the plans in each of the three sets."""
+
     training: Indices
     validation: Indices
     test: Indices
@@ -50,7 +52,10 @@ def stratified_split(mean_dose: Floats, random: np.random.Generator) -> Split:
 # Prescription dose and limiting requirements: 25 to 50 Gy in five fractions
 
 FRACTIONS = 5
-MEAN_LIMIT_GY = 15  # for the uninvolved liver
+MEAN_LIMIT_GY = 15  # for the uninvolved liver; the paper's “mean dose … was 15 Gy”, read as a limit
+
+# SBRT plans: the paper's had 7 or 9 coplanar 6 MV IMRT fields, and a PTV of the ITV plus 3 to 5 mm.
+# Neither is an input: a model learns the technique of the plans that it is trained on.
 
 # Deriving the sub-organs from the uninvolved liver (Figure 1): twenty rings of 0.5 cm around the PTV
 
@@ -61,7 +66,10 @@ EDGES_MM = RING_WIDTH_MM * np.arange(RING_COUNT + 1)
 
 @dataclass(frozen=True)
 class Rings:
-    """The normalised sub-organ volumes. Typed ones can come without the two values that the paper omits."""
+    """The normalised sub-organ volumes, which are the network's inputs.
+
+    The organ's volume and its share inside the PTV are no part of the paper, and are None if not known.
+    """
 
     fractions: tuple[float, ...]  # V_nsub-organ 1 to 20: the volume of ring ∩ organ, over the organ's
     organ_cc: float | None = None
@@ -89,7 +97,7 @@ def count_rings(distance_mm: Floats, weights_cc: Floats) -> Rings:
 
 # Preprocessing: the twelve outputs D_n0, D_n10, … D_n100 and D_nmean (the rows of Tables 1 to 3)
 
-DECILES_PCT = tuple(range(0, 101, 10))
+DECILES_PCT = tuple(range(0, 101, 10))  # D0 is the maximum dose, and D100 the minimum
 MEAN = "Mean[Gy]"
 METRICS = (*(f"D{level}%[Gy]" for level in DECILES_PCT), MEAN)
 
@@ -100,6 +108,7 @@ def normalised(doses_gy: ArrayLike, prescription_gy: ArrayLike) -> Floats:
 
 
 # Neural network model: for each output, two hidden layers of 10 ReLU neurons, and one output neuron
+# Below, x is the plans' rings and y one output's doses, each scaled to between −1 and 1 by `unit_range`.
 
 LAYER_SIZES = (RING_COUNT, 10, 10, 1)
 _SHAPES = [(inputs + 1, units) for inputs, units in pairwise(LAYER_SIZES)]  # the last row is the bias
@@ -108,7 +117,10 @@ WEIGHT_COUNT = int(_ENDS[-1])
 
 
 def outputs(weights: Floats, x: Floats) -> Floats:
-    """Each network's output for each plan: (networks, weights) and (plans, 20) give (networks, plans)."""
+    """Each network's scaled dose for each plan, shaped (networks, plans).
+
+    `weights` has one row for each network, and `x` one row of 20 scaled rings for each plan.
+    """
     return _forward(weights, x)[1]
 
 
@@ -140,10 +152,10 @@ def predict(weights: Floats, rings: Floats, ring_range: Floats, dose_range: Floa
     return outputs(weights, (rings - ring_range[0]) / ring_range[1]).T * dose_range[1] + dose_range[0]
 
 
-# Its training: Levenberg-Marquardt, stopped early on the validation set, and the best of 100 runs
+# Neural network model, training: Levenberg-Marquardt, early stopping, and the best of 100 runs
 
 STARTS = 100  # the paper's “100 training iterations”, read as runs from new random weights
-# Unstated: these are the defaults of MATLAB's `trainlm`, but for the floor on μ.
+# Unstated: the damping μ and the stopping rules. These are the defaults of MATLAB's `trainlm`, but MU_LEAST.
 MU_START, MU_FACTOR, MU_LEAST, MU_MOST = 1e-3, 10.0, 1e-9, 1e10
 MOST_VALIDATION_FAILURES = 6
 MOST_EPOCHS = 1000
@@ -168,7 +180,7 @@ def best_start(x: Floats, y: Floats, split: Split, random: np.random.Generator, 
     """The weights of the best run.
 
     Unstated: what “best” is, and the first weights. Here it is the least error on the validation set, so
-    that the test set plays no part, and they are Glorot's uniform draw.
+    that the test set plays no part. Weights and biases start from Glorot's uniform distribution.
     """
     spans = np.concatenate([np.full(rows * units, np.sqrt(6 / (rows + units))) for rows, units in _SHAPES])
     initial = random.uniform(-1, 1, (starts, WEIGHT_COUNT)) * spans
@@ -182,7 +194,8 @@ def best_start(x: Floats, y: Floats, split: Split, random: np.random.Generator, 
 def _train_starts(weights: Floats, x: Floats, y: Floats, split: Split) -> tuple[Floats, Floats]:
     """Each start's weights at its least validation error, and that error.
 
-    A start stops after six epochs in a row that don't lower that error, or when no step lowers its loss.
+    Early stopping: a start stops after six epochs in a row that don't lower that error, or when no step
+    lowers its training error.
     """
     held_x, held_y = x[split.validation], y[split.validation]
     x, y = x[split.training], y[split.training]
@@ -262,13 +275,17 @@ class Linearisation:
         return np.concatenate([part.reshape(len(which), -1) for part in parts], axis=1)
 
 
-# Its five-fold cross-validation
+# Neural network model, five-fold cross-validation
 
 FOLDS = 5
 
 
 def deal_folds(mean_dose: Floats, group: Mask, random: np.random.Generator) -> Indices:
-    """Each plan's fold. Unstated: every fold gets low and high doses, and its share of the `group`."""
+    """Each plan's fold, from 0 to 4.
+
+    Unstated: how folds are drawn. Here they are stratified by mean dose and by `group`, which marks plans
+    to be shared evenly: those that came with contours, and not only as rings.
+    """
     fold = np.empty(len(mean_dose), dtype=int)
     dealt = np.concatenate([random.permutation(FOLDS) for _ in range(0, len(fold), FOLDS)])
     fold[np.lexsort([mean_dose, group])] = dealt[: len(fold)]
@@ -278,7 +295,8 @@ def deal_folds(mean_dose: Floats, group: Mask, random: np.random.Generator) -> I
 def cross_validate(fold: Indices, train_and_predict: Callable[[int], Floats]) -> Floats:
     """Each plan's prediction by a model that never saw it, in the plans' order.
 
-    `train_and_predict(k)` trains on every fold but k, and predicts the plans of fold k.
+    `train_and_predict(k)` trains on every fold but k, and predicts the plans of fold k. Unstated: how the
+    folds relate to the 70/15/15 split. Here the split is made within the four folds that are trained on.
     """
     by_fold = np.concatenate([train_and_predict(number) for number in range(FOLDS)])
     return by_fold[np.argsort(np.argsort(fold, kind="stable"))]
@@ -301,6 +319,7 @@ def accuracy(predicted: Floats, achieved: Floats, held_out: Floats, split: Split
     """One output's row of Tables 2 and 3, with a further column for the cross-validation's `held_out`.
 
     Table 2's “Verification” is the validation set, and its “All” includes the training plans.
+    Unstated: which plans Table 3's MSE is of, so it is given for every set.
     """
     pairs = {name: (predicted[these], achieved[these]) for name, these in vars(split).items()}
     pairs |= {"all": (predicted, achieved), "cross_validated": (held_out, achieved)}

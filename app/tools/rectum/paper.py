@@ -3,10 +3,12 @@
 [1] Rørtveit et al. 2021, "Reducing systematic errors due to deformation of organs at risk in radiotherapy".
 [2] "An organ deformation model using Bayesian inference to combine population and patient-specific data".
 
+The method rests on the abstract of [1] and on excerpts of [2], which give κ, ν and the shrinkage factor. The
+equations are restated from the authors' public implementation. "Ours" marks what those leave open.
+
 A shape s is a vector: the stacked coordinates of corresponding surface points. A patient's `scans` are the
 rows s1 … sJ, the planning CT first, with mean m. A covariance is too large to form, so it is kept as a factor
-F, one mode a row, and stands for FᵀF: stacking factors adds their covariances. Equations that have no number
-here are restated from the authors' public implementation.
+F, one mode a row, and stands for FᵀF: stacking factors adds their covariances.
 """
 
 from collections.abc import Iterator, Sequence
@@ -22,19 +24,23 @@ from app.dosimetry.radiobiology import RECTUM_LKB, geud
 
 Floats = NDArray[Any]
 
-KAPPA = 0.25  # κ in [2]
-SHRINKAGE = 0.2  # λ in [1]: κ/(κ + 1), by equation 18 of [2]
+KAPPA = 0.25  # κ in [2]: the weight of the population's mean, counted in scans
+SHRINKAGE = 0.2  # λ, the shrinkage factor of [1]. Its value is from [2]: κ/(κ + 1), by equation 18
 NU = 6  # ν in [2], the Wishart distribution's degrees of freedom, for both of its models
 DVH_RANGE_GY = (52.5, 65)  # where [1] found the DVH's bias reduced
-MAX_MODES = 60  # Foredose's own limit on each covariance's rank
-_MOST_STEPS = 1000
+MAX_MODES = 60  # ours: the limit on each covariance's rank
+_MOST_STEPS = 1000  # of the variational iteration
 
 
-# 1. The population ([1], Methods)
+# 1. The population: its mean shape [1], and its covariances [2]
+# The papers first put all shapes in point-to-point correspondence, by deformable registration. The shapes
+# here already correspond and are aligned, by methods of ours (method/correspondence.py, method/alignment.py).
 
 
 @dataclass(frozen=True)
 class Population:
+    """The mean shape of the training patients, and how shapes vary within and between them."""
+
     mean: Floats  # μ0, the population mean shape
     within: Floats  # the factor of R0, the covariance of a patient's shape from day to day
     between: Floats  # the factor of Λ, the covariance of patients' true mean shapes
@@ -62,7 +68,7 @@ def fit_population(patients: Sequence[Floats]) -> Population:
 
 
 def shrinkage(scan: Floats, population: Population, weight: float = SHRINKAGE) -> Floats:
-    """The mean shape (1 − λ)·s + λ·μ0, where λ is `weight`."""
+    """The estimate (1 − λ)·s + λ·μ0 of a patient's mean shape, where s is `scan` and λ is `weight`."""
     return (1 - weight) * scan + weight * population.mean
 
 
@@ -88,7 +94,10 @@ def normal_inverse_wishart(
 
 @dataclass(frozen=True)
 class Posterior:
-    """The matrices are in `basis`, whose rows span the modes and the scans. μ* − μ0 lies wholly in it."""
+    """The variational model's estimate of one patient's mean shape and covariances.
+
+    The matrices are in `basis`, whose rows span the modes and the scans. μ* − μ0 lies wholly in it.
+    """
 
     mean: Floats  # μ*, as a shape
     lambda_star: Floats  # Λ*, the covariance of that mean
@@ -100,9 +109,10 @@ class Posterior:
 def variational(
     scans: Floats, population: Population, nu: float, deltas: tuple[float, float], settled: float = 1e-9
 ) -> Posterior:
-    """Iterate the three updates from Ψ* = Ψ, until a step changes Ψ* by only the share `settled`.
+    """The variational posterior, by iterating the updates of Λ*, μ* and Ψ* from Ψ* = Ψ = ν·R0.
 
-    Λ and Ψ = ν·R0 are of low rank, so each has its own δ·I added, from `deltas`.
+    Λ and Ψ are of low rank, so each has δ·I added: `deltas` is (δ for Λ, δ for Ψ). Ours: the iteration ends
+    when a step changes Ψ* by only the share `settled`. `lambda_` is Λ, and not the shrinkage factor λ.
     """
     basis = orthonormal(np.concatenate([population.within, population.between, scans - population.mean]))
     s = (scans - population.mean) @ basis.T  # so μ0 is 0 below
@@ -122,7 +132,9 @@ def variational(
     return Posterior(population.mean + mu_star @ basis, lambda_star, psi_star, gain, basis)
 
 
-# 5. Evaluation against the mean shape of each patient's treatment CTs ([1], Methods)
+# 5. Evaluation against the mean shape of each patient's treatment CTs [1]
+# In its 37 patients, shrinkage raised Dice from 0.74 to 0.78, cut the Hausdorff distance from 15.6 to
+# 13.4 mm and the DVH's bias from −1.3 to −0.2 points, and didn't significantly improve EUD or D5%.
 
 
 def leave_one_out(patients: list[Floats]) -> Iterator[tuple[Floats, Population]]:
@@ -155,12 +167,18 @@ def dvh_error_points(dvh: Dvh, truth: Dvh, levels_gy: Floats) -> Floats:
 
 
 def eud_gy(dvh: Dvh) -> float:
-    """The equivalent uniform dose (Σ v·Dᵃ)^(1/a). The abstract gives no a: this is QUANTEC's 1/0.09."""
+    """The equivalent uniform dose (Σ v·Dᵃ)^(1/a), where v is the share of the volume at dose D.
+
+    Ours: a = 1/n, with QUANTEC's n of 0.09 for the rectum. The abstract gives no a.
+    """
     return geud(dvh, 1 / RECTUM_LKB.n)
 
 
 def d5_gy(dvh: Dvh) -> float:
-    """D5%, the minimum dose to the hottest 5% of the volume."""
+    """D5%, the minimum dose to the hottest 5% of the volume.
+
+    `settled` refuses it if a part of the rectum outside the dose grid could change it.
+    """
     return dvh.settled("D5%", lambda whole: float(whole.dose_at(0.05)))
 
 

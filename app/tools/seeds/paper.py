@@ -1,6 +1,7 @@
 """The method of Boussion et al., in the paper's order: the implants, the recipe, the abacus and the order.
 
-Headings in quotation marks are the paper's. "Ours" marks what the paper leaves open.
+Headings in quotation marks are the paper's. "Ours" marks what the paper leaves open. "Abacus" is its word
+for a nomogram: a table of the seeds expected at each pre-implant prostate volume, Vpi.
 """
 
 import math
@@ -24,10 +25,11 @@ CITATION = "Boussion et al. J Contemp Brachytherapy 2021;13(5):541-548. doi:10.5
 
 IMPLANTS = 409
 PRESCRIPTION_GY = 160
-U_PER_MCI = 1.27  # of iodine-125
+U_PER_MCI = 1.27  # of iodine-125; 1 U of air-kerma strength is 1 cGy·cm²/h
 
 
 def to_mci(strength_u: float) -> float:
+    """A seed's activity in mCi, as in the Methods and Table 1, from its strength in U, as in Table 2."""
     return strength_u / U_PER_MCI
 
 
@@ -38,7 +40,8 @@ def ellipsoid_cc(length_cm: float, width_cm: float, height_cm: float) -> float:
 
 # "Data selection for machine-learning training"
 
-# Table 1, less the seeds implanted (St, which is predicted) and Nt, Sp, Si, At, Ap and Ai.
+# The 18 features: Table 1's 25, less the seeds implanted (St, which is predicted), the total of the needles
+# (Nt), and what would give St away (Sp, Si, At, Ap and Ai). Vpi must be first. Strengths are in U, not mCi.
 FEATURES = (
     "volume_cc",  # Vpi
     "strength_u",  # As
@@ -56,10 +59,10 @@ FEATURES = (
     "urethra_d10_gy",
     "urethra_d30_gy",
     "rectum_d2cc_gy",
-    "rectum_d01cc_gy",
+    "rectum_d01cc_gy",  # D0.1cm3, which Table 1 gives to the urethra, and the Methods to the rectum
     "rectum_v100_cc",
 )
-# Each gives what to subtract from the features, and what to divide them by.
+# Figure 2's three preparations of the data. Each gives what to subtract from the features, and the divisor.
 SCALINGS: dict[str, Callable[[Floats], tuple[Any, Any]]] = {
     "raw": lambda _: (0, 1),
     "standardised": lambda features: (features.mean(axis=0), features.std(axis=0)),
@@ -68,7 +71,7 @@ SCALINGS: dict[str, Callable[[Floats], tuple[Any, Any]]] = {
 
 # "Machine-learning assessment"
 
-# Each regressor's class and settings. Ours: the settings, and scikit-learn's MLP in place of Keras's.
+# The nine regressors' classes and settings. Ours: the settings, and scikit-learn's MLP in place of Keras's.
 ALGORITHMS: dict[str, tuple[str, dict[str, Any]]] = {
     "SVR": ("sklearn.svm:SVR", {"C": 3}),
     "KNN": ("sklearn.neighbors:KNeighborsRegressor", {}),
@@ -111,7 +114,7 @@ def folds(implants: int, count: int) -> Iterator[tuple[Indices, Indices]]:
 
 
 def training_and_test(implants: int) -> tuple[Indices, Indices]:
-    """The 80% of the rows that the algorithms are compared on, and the 20% that test the best."""
+    """The 80% of the rows that the algorithms are compared on, and the 20% that test the best: 327 and 82."""
     return next(folds(implants, 5))
 
 
@@ -121,14 +124,14 @@ def predict(algorithm: str, scaling: str, features: Floats, target: Floats, new:
     Ours: the target is standardised, so that one setting serves seeds, grays and cubic centimetres alike.
     """
     features, new = _without_gaps(features, features), _without_gaps(new, features)
-    level, spread = target.mean(), target.std()
+    mean, sd = target.mean(), target.std()
     if np.ptp(target) == 0 or not np.ptp(features, axis=0).any():
-        return np.full(len(new), level)
+        return np.full(len(new), mean)
     offset, divisor = SCALINGS[scaling](features)
     divisor = np.where(divisor > 1e-9, divisor, 1)
     name, settings = ALGORITHMS[algorithm]
-    regressor = resolve_name(name)(**settings).fit((features - offset) / divisor, (target - level) / spread)
-    return level + spread * np.asarray(regressor.predict((new - offset) / divisor), float)
+    regressor = resolve_name(name)(**settings).fit((features - offset) / divisor, (target - mean) / sd)
+    return mean + sd * np.asarray(regressor.predict((new - offset) / divisor), float)
 
 
 def _without_gaps(rows: Floats, fitted: Floats) -> Floats:
@@ -137,7 +140,11 @@ def _without_gaps(rows: Floats, fitted: Floats) -> Floats:
 
 
 def accuracy(seeds: Floats, predicted: Floats) -> dict[str, float]:
-    """R², and the four errors that the paper reports."""
+    """R², and the four errors in seeds that the Results report.
+
+    The abstract gives 2.55, 0.92, 1.21 and 7.29 for the test set, but in the Results those are of all 409
+    implants. The test set's are 5.58, 1.31, 1.78 and 7.14.
+    """
     from sklearn import metrics
 
     errors = ("mean_squared_error", "median_absolute_error", "mean_absolute_error", "max_error")
@@ -161,8 +168,13 @@ def cross_validate(algorithm: str, features: Floats, seeds: Floats) -> Iterator[
 
 
 def synthetic_abacus(best: Trial, features: Floats, seeds: Floats, volumes_cc: Floats) -> Floats:
-    """The seeds at each volume: every feature is predicted from Vpi alone, and then St from the features."""
+    """The seeds at each volume: every feature is predicted from Vpi alone, and then St from the features.
+
+    `best` is the trial with the highest mean R², which in the paper is SVR on standardised features.
+    Ours: Vpi as each feature's only input. The paper says "for a given V", "independently and successively".
+    """
     volume, *others = _without_gaps(features, features).T
+    # The paper's "artificial dataset", as one column for each feature but Vpi.
     synthetic = [
         predict(best.algorithm, best.scaling, volume[:, None], feature, volumes_cc[:, None])
         for feature in others
@@ -170,12 +182,13 @@ def synthetic_abacus(best: Trial, features: Floats, seeds: Floats, volumes_cc: F
     return predict(best.algorithm, best.scaling, features, seeds, np.column_stack([volumes_cc, *synthetic]))
 
 
-MARGIN_PCT = 10  # added to the volume before ordering
+MARGIN_PCT = 10  # added to the volume before ordering, in `margin_order`
 
 # "Results"
 
 # Table 2: Vpi (cc), the seed strength from that volume on (U), and the expected seeds.
-# In mCi, these are the Methods' five activities: 0.398, 0.460, 0.498, 0.543 and 0.585.
+# In mCi, these are the Methods' five activities: 0.398, 0.460, 0.498, 0.543 and 0.585. The last is printed
+# for "V = 60", and is read as from 60 cc up.
 TABLE_2 = (
     (20, 0.506, 53),
     (25, 0.584, 53),
@@ -187,37 +200,42 @@ TABLE_2 = (
     (55, 0.690, 69),
     (60, 0.743, 74),
 )
+# Ours: each row's SD of 5 seeds, the upper 95% confidence limit of the SD of 4 in Figure 4's 38 patients.
 PUBLISHED = Abacus(
     rows=tuple(
         AbacusRow(volume_cc=volume, strength_u=strength, seeds=seeds, sd_seeds=ASSUMED_SD_SEEDS)
         for volume, strength, seeds in TABLE_2
     ),
-    largest_cc=65,  # Table 1
+    largest_cc=65,  # the largest Vpi in Table 1
     prescription_gy=PRESCRIPTION_GY,
     margin_pct=MARGIN_PCT,
 )
 
 
 def seed_strength_u(abacus: Abacus, volume_cc: float) -> float | None:
-    """The strength of a seed, which follows the pre-implant volume with no margin."""
+    """The strength of a seed at Vpi, with no margin added. None for a clinic's table that states none."""
     return abacus.rows[_row_at(abacus, volume_cc)].strength_u
 
 
 def total_strength_u(abacus: Abacus, volume_cc: float) -> float:
-    """T(v), the seeds times their strength (Figure 3B). In a table with no strengths, it is the count.
+    """T(v), the total strength at volume v: seeds times their strength (Figure 3B's total activity).
 
+    In a clinic's table with no strengths, it is the number of seeds.
     Ours: T is what is interpolated between rows, since the count stalls wherever the seeds get stronger.
     """
     return interpolate(abacus, volume_cc, lambda row: row.seeds * (row.strength_u or 1))
 
 
 def expected_seeds(abacus: Abacus, volume_cc: float, strength_u: float | None = None) -> float:
-    """T(v) over a seed's strength: the table's, unless another is given."""
+    """The expected number of seeds (Figure 3A): T(v) over the table's seed strength, or the one given."""
     return total_strength_u(abacus, volume_cc) / per_seed_u(abacus, volume_cc, strength_u)
 
 
 def margin_order(abacus: Abacus, volume_cc: float, strength_u: float | None = None) -> int:
-    """The paper's order: T(1.1 v) over the strength for v, rounded up."""
+    """The number of seeds to order: those for the volume plus the margin, which in the paper is 10%.
+
+    Ours: it is T(1.1 v) over the strength for v, rounded up, so the margin never changes the seeds' strength.
+    """
     enlarged_cc = volume_cc * (1 + (abacus.margin_pct or 0) / 100)
     seeds = total_strength_u(abacus, enlarged_cc) / per_seed_u(abacus, volume_cc, strength_u)
     # 1.1 × 50 is a hair over 55 in binary, which mustn't cost a seed.
@@ -225,7 +243,7 @@ def margin_order(abacus: Abacus, volume_cc: float, strength_u: float | None = No
 
 
 def per_seed_u(abacus: Abacus, volume_cc: float, strength_u: float | None = None) -> float:
-    """What one seed adds to T: 1 in a table with no strengths."""
+    """The strength that T is divided by: `strength_u`, else the table's. 1 if the table has no strengths."""
     own_u = seed_strength_u(abacus, volume_cc)
     return 1 if own_u is None else strength_u or own_u
 
@@ -239,4 +257,5 @@ def interpolate(abacus: Abacus, volume_cc: float, value: Callable[[AbacusRow], f
 
 
 def _row_at(abacus: Abacus, volume_cc: float) -> int:
+    """The index of the last row at or below a volume, or of the first row if there is none."""
     return max(bisect_right(abacus.rows, volume_cc, key=lambda row: row.volume_cc) - 1, 0)

@@ -7,7 +7,7 @@ flowchart (4). "Ours" marks what the paper leaves open or doesn't have.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,14 +30,14 @@ PATIENTS = 21
 
 MARGIN_MM, POSTERIOR_MARGIN_MM = 7, 5  # from CTV to PTV
 SIDES = ("left", "right", "anterior", "posterior", "superior", "inferior")
-WALL_MM = 3.0
+WALL_MM = 3.0  # inward from the rectum's surface
 WALL_BEYOND_PTV_MM = 17.5
 # Ours: outlines that only touch leave slivers, which a planning system would report as no overlap.
 LEAST_OVERLAP_CC = 0.001
 
 
 def build_ptv(ctv: Structure, margins_mm: Mapping[str, float]) -> Structure:
-    """The CTV, expanded by a margin on each of `SIDES`."""
+    """The PTV: the CTV, expanded by a margin on each of `SIDES`. Ours: corners are rounded as ellipsoids."""
     return expand(ctv, Margins(**{f"{side}_mm": mm for side, mm in margins_mm.items()}))
 
 
@@ -45,28 +45,32 @@ def build_ptv(ctv: Structure, margins_mm: Mapping[str, float]) -> Structure:
 class Contours:
     """The structures of the scan before the implant, and those that are made from them."""
 
-    rectum: Structure
-    ctv: Structure
+    rectum: Structure  # the whole organ, from the ischial tuberosities to the rectosigmoid junction
+    ctv: Structure  # the prostate and 1 cm of the seminal vesicles
     ptv: Structure
 
     @cached_property
     def overlap(self) -> Structure:
-        """RinPTV: the rectum inside the PTV."""
+        """RinPTV (section 2.D): the rectum inside the PTV."""
         return intersection(self.rectum, self.ptv)
 
     @property
     def overlap_cc(self) -> float:
+        """The volume of RinPTV: at most the rectum's, and 0 for a sliver."""
         volume_cc = min(self.overlap.volume_cc, self.rectum.volume_cc)
         return volume_cc if volume_cc >= LEAST_OVERLAP_CC else 0.0
 
     @cached_property
     def wall(self) -> Structure:
-        """RW."""
+        """RW: the rectal wall, which is the inner 3 mm of the whole rectum."""
         return wall(self.rectum, WALL_MM)
 
     @cached_property
     def near_wall(self) -> Structure:
-        """RW17.5: the wall, as far as 17.5 mm past each end of the PTV."""
+        """RW17.5: the wall, as far as 17.5 mm past each end of the PTV.
+
+        Ours: the PTV ends at the outer faces of the paper's "most extreme PTV slices", not at their centres.
+        """
         lower_mm, upper_mm = self.ptv.bounds_mm[:, 2]
         return crop(self.wall, lower_mm - WALL_BEYOND_PTV_MM, upper_mm + WALL_BEYOND_PTV_MM)
 
@@ -105,19 +109,21 @@ PredictorName = Literal[
 class Predictor:
     """An independent metric of Tables 3 and 4."""
 
-    symbol: str
+    symbol: str  # ours, for printed equations
     label: str
     unit: str
     definition: str
-    # The predictor that it is a function of. Ranges and rulers are stated in that one, which users know.
+    # The predictor in whose unit its range and its nomogram scale are shown: itself, or d for d⁻³.
     read_as: PredictorName
-    transform: Callable[[float], float] = float
+    transform: Callable[[float], float] = float  # from the value of `read_as` to its own
 
     @property
     def title(self) -> str:
         return f"{self.label} ({self.unit})"
 
 
+# Table 4's eight; `predictor_values` gives the paper's names. Section 2.E drops the PTV's volume for the
+# CTV's. Table 3 and section 3.B cube the distance, but Table 4 and the model in Table 7 use its inverse cube.
 PREDICTORS: dict[PredictorName, Predictor] = {
     "overlap_pct": Predictor("x", "Rectum in PTV", "% of rectum", "100 × overlap / rectum", "overlap_pct"),
     "ctv_pct": Predictor("c", "Normalised CTV", "% of rectum", "100 × CTV / rectum", "ctv_pct"),
@@ -144,14 +150,14 @@ def predictor_values(
         "ctv_cc": ctv_cc,
         "wall_cc": wall_cc,  # RW
         "distance_cm": distance_cm,  # RWtoCTV
-        "inverse_distance_cubed": distance_cm**-3 if distance_cm else None,
+        "inverse_distance_cubed": distance_cm**-3 if distance_cm else None,  # RWtoCTV Inv. Cubed
     }
     return {name: value for name, value in values.items() if value is not None}
 
 
 # 2.E. Statistical analysis
 
-MOST_VIF = 5
+MOST_VIF = 5  # every variance inflation factor must be below this
 MOST_PREDICTORS = 3  # section 4
 _EXACT = 1e-12  # a share of the variance below which a fit is perfect, and only rounding is left
 Subset = tuple[PredictorName, ...]
@@ -159,29 +165,30 @@ Values = Mapping[PredictorName, float]
 Columns = Mapping[PredictorName, Floats]  # each metric, for every patient of a cohort
 
 
-def linear(constant: float, betas: Values, values: Values) -> float:
-    """Equation 1, with the constant that Tables 5 and 7 add."""
-    return constant + sum(beta * values[name] for name, beta in betas.items())
-
-
 def pearson_r(metric: Floats, outcome: Floats) -> float:
+    """Pearson's correlation coefficient of an independent metric with a dependent one (Table 4)."""
     return float(np.corrcoef(metric, outcome)[0, 1])
 
 
-def squared_structure_coefficient(metric: Floats, outcome: Floats, r_squared: float) -> float:
-    """The square of Equation 2."""
-    return pearson_r(metric, outcome) ** 2 / r_squared
-
-
 def candidate_pools(columns: Columns, variant: int) -> list[Subset]:
-    """The lists of metrics that a selection starts from. Model 2 has only those of a planning system.
+    """The lists of metrics that a selection starts from. `variant` is 1 for Model 1, and 2 for Model 2.
 
-    The rectum's volume and its wall's are used "interchangeably, but separately".
+    Model 2 has only a planning system's metrics, so no distance. The rectum's volume and its wall's are used
+    "interchangeably, but separately", so each has its own list. Ours: no metric is screened out by Pearson's
+    r, since the paper gives no threshold and also says that all "were initially included". Training
+    also keeps the wall's volume out of Model 2's `columns`, so that it needs only the three typed volumes.
     """
     barred = () if variant == 1 else ("distance_cm", "inverse_distance_cubed")
     names = [name for name in columns if name not in barred]
     rivals = ("wall_cc", "rectum_cc") if "wall_cc" in names else ("wall_cc",)
     return [tuple(name for name in names if name != rival) for rival in rivals]
+
+
+class Fit(NamedTuple):
+    """One least-squares fit, with its leave-one-out cross-validation (LOOCV)."""
+
+    squares: Floats  # the residual sum of squares with each patient left out in turn, and last with none
+    errors: Floats  # each patient's measured value, less its prediction by a fit to the others
 
 
 class Fits:
@@ -195,32 +202,38 @@ class Fits:
         self.columns, self.outcome = columns, outcome
         self.fit = cache(self._fit)
 
-    def _fit(self, subset: Subset, of: PredictorName | None = None) -> tuple[Floats, Floats]:
-        """Each fold's residual sum of squares, and each patient's error when left out. `of` is for VIFs."""
+    def _fit(self, subset: Subset, of: PredictorName | None = None) -> Fit:
+        """The regression of the outcome on a subset and a constant. For a VIF, of the metric `of` instead."""
         target = self.outcome if of is None else self.columns[of]
         design = np.column_stack([np.ones(len(target)), *(self.columns[name] for name in subset)])
         vectors, sizes, _ = np.linalg.svd(design / np.linalg.norm(design, axis=0), full_matrices=False)
         basis = vectors[:, sizes > 1e-10 * sizes[0]]
         residuals = target - basis @ (basis.T @ target)
-        errors = residuals / np.maximum(1 - (basis**2).sum(axis=1), 1e-9)
+        leverages = (basis**2).sum(axis=1)
+        errors = residuals / np.maximum(1 - leverages, 1e-9)
         squares = residuals @ residuals - np.append(residuals * errors, 0)
-        return np.maximum(squares, _EXACT * target.var() * len(target)), errors
+        return Fit(np.maximum(squares, _EXACT * target.var() * len(target)), errors)
 
     def aic(self, subset: Subset, fold: int = -1) -> float:
-        """Akaike's information criterion, as R's `extractAIC` has it."""
+        """Akaike's information criterion, n·ln(RSS/n) + 2·(coefficients), as in R's `extractAIC`."""
         count = len(self.outcome) - (fold >= 0)
-        return float(count * np.log(self.fit(subset)[0][fold] / count) + 2 * (len(subset) + 1))
+        return float(count * np.log(self.fit(subset).squares[fold] / count) + 2 * (len(subset) + 1))
 
     def vif(self, name: PredictorName, subset: Subset, fold: int = -1) -> float:
-        """The variance inflation factor of one metric of a subset."""
-        return float(self.fit((), name)[0][fold] / self.fit(_without(subset, name), name)[0][fold])
+        """The variance inflation factor 1/(1 − R²), from the regression of one metric on the others."""
+        total, unexplained = self.fit((), name), self.fit(_without(subset, name), name)
+        return float(total.squares[fold] / unexplained.squares[fold])
 
     def select(self, candidates: Subset, fold: int = -1) -> tuple[Subset, list[tuple[PredictorName, str]]]:
-        """The predictors that are kept, and those dropped, in order, each with the rule that dropped it."""
+        """The predictors that are kept, and those dropped, in order, each with the rule that dropped it.
+
+        Backward stepwise AIC, then VIF < 5, then at most three predictors. The paper's own ΔRV55 Model 1
+        keeps a term that this would drop: the rectum's volume, whose β is smaller than its standard error.
+        """
         kept, dropped = candidates, []
 
         def least_missed(names: Sequence[PredictorName]) -> PredictorName:
-            # Of predictors that are exactly equivalent, the later in the list goes.
+            """The predictor whose removal leaves the lowest AIC. Of two that tie, the later in the list."""
             return min(reversed(names), key=lambda name: round(self.aic(_without(kept, name), fold), 8))
 
         while kept and self.aic(_without(kept, name := least_missed(kept)), fold) < self.aic(kept, fold):
@@ -238,13 +251,13 @@ class Fits:
     def select_best(
         self, pools: Sequence[Subset], fold: int = -1
     ) -> tuple[Subset, list[tuple[PredictorName, str]]]:
-        """From several lists of candidates, the selection with the lowest AIC."""
+        """The selection with the lowest AIC among the `candidate_pools`. Ours: that AIC decides."""
         return min((self.select(pool, fold) for pool in pools), key=lambda found: self.aic(found[0], fold))
 
     def nested_errors(self, pools: Sequence[Subset]) -> Floats:
         """Ours: each patient's error under a model whose predictors, too, were chosen without them."""
         folds = range(len(self.outcome))
-        return np.array([self.fit(self.select_best(pools, fold)[0])[1][fold] for fold in folds])
+        return np.array([self.fit(self.select_best(pools, fold)[0]).errors[fold] for fold in folds])
 
 
 def _without(subset: Subset, name: PredictorName) -> Subset:
@@ -252,8 +265,21 @@ def _without(subset: Subset, name: PredictorName) -> Subset:
     return subset[:at] + subset[at + 1 :]
 
 
+def linear(constant: float, betas: Values, values: Values) -> float:
+    """Equation 1, y = β1·x1 + β2·x2 + …, with the constant that Tables 5 and 7 add."""
+    return constant + sum(beta * values[name] for name, beta in betas.items())
+
+
+def squared_structure_coefficient(metric: Floats, outcome: Floats, r_squared: float) -> float:
+    """r_s², the square of Equation 2: r_s = r_pears / √R², with the model's R²."""
+    return pearson_r(metric, outcome) ** 2 / r_squared
+
+
 def error_figures(measured: Floats, errors: Floats) -> dict[str, float | None]:
-    """Predicted R², MAE and %MAE, from leave-one-out errors. Identical outcomes give only the MAE."""
+    """Predicted R², MAE and %MAE, from leave-one-out errors. Identical outcomes give only the MAE.
+
+    MAE is the mean absolute error, and %MAE is its share of the measured range (Tables 6 and 8).
+    """
     mae, spread = float(np.abs(errors).mean()), float(np.ptp(measured))
     varies = spread > 1e-9
     return {
@@ -265,7 +291,7 @@ def error_figures(measured: Floats, errors: Floats) -> dict[str, float | None]:
 
 # 3. Results
 
-# Table 3, for the metrics that the models use.
+# Table 3: the means and SDs of Model 2's metrics, and the minimum and maximum of every model's.
 MEANS = {"overlap_pct": 3.4, "ctv_pct": 62.3}
 SDS = {"overlap_pct": 2.4, "ctv_pct": 51.7}
 RANGES: dict[PredictorName, Range] = {
@@ -289,7 +315,8 @@ COEFFICIENTS: dict[str, dict[Quantity, tuple[float, Values]]] = {
         "delta_rv55_pct": (-4.26, {"overlap_pct": 1.25, "distance_cm": 2.3, "rectum_cc": -0.0077}),
     },
 }
-# Table 8: R², predicted R², MAE and %MAE. Table 6 has an MAE of 1.27 for ΔRV55 Model 1.
+# Table 8, as (R², predicted R², MAE, %MAE). Table 6 has an MAE of 1.27 for ΔRV55 Model 1, but 12.90% of
+# Table 2's range is Table 8's 1.29. Section 3.B's R² of 0.87 and 0.80 for Pre-RV55 aren't used either.
 FIGURES = {
     "model_2": {"pre_rv55_pct": (0.87, 0.79, 1.35, 10.65), "delta_rv55_pct": (0.81, 0.76, 0.96, 9.60)},
     "model_1": {"pre_rv55_pct": (0.88, 0.76, 1.48, 11.62), "delta_rv55_pct": (0.83, 0.63, 1.29, 12.90)},
@@ -297,13 +324,13 @@ FIGURES = {
 
 # 4. Discussion: the flowchart of Figure 5. The nomograms of Figures 3 and 4 draw Model 2's equations.
 
-OMEGA1_PCT, OMEGA2_PCT = 3.0, 3.5
+OMEGA1_PCT, OMEGA2_PCT = 3.0, 3.5  # the cut-offs: the least Pre-RV55, and the least ΔRV55, for a spacer
 OMEGAS: dict[Quantity, str] = {"pre_rv55_pct": "ω1", "delta_rv55_pct": "ω2"}
 Step = Literal["omega1", "omega2"]
 
 
 def reaches(value_pct: float, limit_pct: float) -> bool:
-    """Whether a value is at least its limit, allowing for binary rounding."""
+    """Whether a value is at least its limit, allowing for binary rounding. The paper drops those "below"."""
     return value_pct >= limit_pct - 1e-9
 
 
@@ -319,5 +346,5 @@ def stopped_at(
 
 
 def target_pct(pre_rv55_pct: float, delta_rv55_pct: float) -> float | None:
-    """Ours: the V55Gy to plan for after the implant. There is none if the reduction exceeds what there is."""
+    """Ours: the planning goal for V55Gy with a spacer, Pre-RV55 − ΔRV55. None if that would be negative."""
     return max(pre_rv55_pct - delta_rv55_pct, 0.0) if reaches(pre_rv55_pct, delta_rv55_pct) else None
