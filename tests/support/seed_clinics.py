@@ -4,10 +4,12 @@ import numpy as np
 from scipy.special import gammaincc, ndtr
 
 from app.tools.seeds.method.demand import Demand
+from app.tools.seeds.schemas import FEWEST_CASES
 from app.tools.seeds.simulate import GROWING_SPREAD, SKEW_SHAPE, STEADY, Practice, draw_volumes_cc, implants
 from app.tools.seeds.training.cohort import gather
 from app.tools.seeds.training.quantile import fit_quantile_model
 from app.tools.seeds.training.rows import ImplantRow, TrainingOptions
+from app.tools.seeds.training.scale import fit_scale
 
 WITH_STRENGTH = ("volume_cc", "implanted_seeds", "strength_u")
 COUNTS_ALONE = WITH_STRENGTH[:2]
@@ -19,6 +21,8 @@ CLINICS = {
     "SD 2 to 7, one strength, counts alone": (Practice((2, 7), strength_u=0.6), COUNTS_ALONE),
     "SD 3, 15% fewer seeds": (Practice((3, 3), scale=0.85), WITH_STRENGTH),
     "SD 4, skewed": (Practice((4, 4), errors="skewed"), WITH_STRENGTH),
+    "SD 5, 0.8 times the strength": (Practice(scale=0.8), WITH_STRENGTH),
+    "SD 5, 1.3 times the strength": (Practice(scale=1.3), WITH_STRENGTH),
 }
 
 
@@ -61,4 +65,6 @@ class Truth:
 
 def fitted(practice, columns, seed, count=409):
     rows = [ImplantRow(**{name: row[name] for name in columns}) for row in implants(count, seed, practice)]
+    if count < FEWEST_CASES:
+        return fit_scale(rows, TrainingOptions()).parameters
     return fit_quantile_model(gather(rows, TrainingOptions()))

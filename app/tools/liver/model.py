@@ -148,5 +148,6 @@ KIND: ModelKind[Parameters] = ModelKind(
     predict=check_outputs,
     describe=describe,
     slot=slot,
+    purpose=lambda model: model.conditions | conditions(model.parameters),
     manual_entry=ManualEntry("Linear coefficients", LinearEntry, _linear_model),
 )

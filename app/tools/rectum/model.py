@@ -44,4 +44,7 @@ def predict(parameters: ShapeParameters, inputs: Mapping[str, Any]) -> dict[str,
     }
 
 
-KIND = ModelKind("rectum", ShapeParameters, predict, describe)
+_PURPOSE = {"Organ": "The rectum, as its cohort contoured it", "Regimen": "Any: it models shape, not dose"}
+KIND = ModelKind(
+    "rectum", ShapeParameters, predict, describe, purpose=lambda model: _PURPOSE | model.conditions
+)

@@ -5,11 +5,12 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from app.toolkit.contract.frozen import Frozen
-from app.toolkit.contract.inputs import Inputs, entry
+from app.toolkit.contract.inputs import entry
 from app.toolkit.contract.mapping import CaseInputs, StructureNeed
 from app.toolkit.contract.regimen import EffectiveDoseInputs
 from app.toolkit.contract.results import Interval, Result
 from app.toolkit.models.arrays import Array
+from app.toolkit.models.model_file import ModelDescription
 from app.toolkit.models.trainer import Row
 from app.tools.rectum.paper import KAPPA, MAX_MODES, NU, SHRINKAGE
 
@@ -103,8 +104,8 @@ class EstimateInputs(EffectiveDoseInputs, ScanInputs):
     )
 
 
-class TrainingOptions(Inputs):
-    name: str = entry("Name", "Rectum shape", min_length=1, max_length=200)
+class TrainingOptions(ModelDescription):
+    name: str = entry("Model's name", "Rectum shape", min_length=1, max_length=200)
     shrinkage: float | None = entry(
         "Shrinkage λ",
         None,

@@ -29,7 +29,8 @@ def order(
 ) -> None:
     """How many seeds to order, from a volume, three axes or a contour.
 
-    The published model is for 160 Gy. At another prescription it is scaled, as an extrapolation.
+    The published model is for 160 Gy.
+    At another prescription it is scaled, as an extrapolation.
     """
     run_analysis(ORDER, inputs, Context(model_from(KIND, model), policy), paths, as_json)
 

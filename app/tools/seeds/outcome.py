@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from app.errors import InputError
-from app.toolkit.contract.analysis import Finding, Observation
+from app.toolkit.contract.analysis import Finding, Observation, Outcome
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.display.presentation import Facts, Table
 from app.tools.seeds.paper import to_mci
@@ -53,6 +53,12 @@ class SeedCount(Inputs):
         return self
 
 
+def contradiction(choice: str, count: SeedCount) -> str | None:
+    if choice == "no_order" and count.implanted_seeds:
+        return f"The decision is to order no seeds, but {count.implanted_seeds} were implanted."
+    return None
+
+
 def review(inputs: Mapping[str, Any], outputs: Mapping[str, Any], count: SeedCount) -> Finding:
     order = OrderResult.model_validate({k: v for k, v in outputs.items() if k in OrderResult.model_fields})
     strength_u = count.strength_u or order.implant_strength_u
@@ -88,6 +94,9 @@ def review(inputs: Mapping[str, Any], outputs: Mapping[str, Any], count: SeedCou
         if order.isotope == "I-125"
         else None,
     )
+
+
+OUTCOME = Outcome("Seed count after the implant", SeedCount, review, contradiction, not_after=("no_order",))
 
 
 def _facts(order: OrderResult, count: SeedCount, strength_u: float | None) -> list[tuple[str, str]]:

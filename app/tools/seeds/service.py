@@ -10,6 +10,7 @@ from app.formats.cases.case import Case
 from app.notices import Notice, report
 from app.toolkit.contract.analysis import Answer, Context
 from app.toolkit.contract.mapping import StructureNeed, merged
+from app.toolkit.contract.regimen import Regimen
 from app.toolkit.models.model_file import ModelFile
 from app.tools.seeds.display.result import choices, present
 from app.tools.seeds.method.order import scaled_to, with_order
@@ -60,6 +61,11 @@ def run(inputs: OrderInputs, context: Context) -> Answer:
     result = with_order(implant, abacus, inputs, policy)
     shown = partial(present, inputs, result, abacus, prostate)
     return Answer(result, shown, choices=choices(result), advice="recommended" if result.applicable else None)
+
+
+def recorded_regimen(outputs: Mapping[str, Any], _model: ModelFile[Any] | None) -> Regimen:
+    """The implant that a saved order is for."""
+    return Regimen(outputs["prescription_gy"], brachytherapy=True)
 
 
 def _volume(inputs: OrderInputs, prostate: Structure | None) -> tuple[float, Any]:

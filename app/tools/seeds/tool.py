@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from app.toolkit.contract.analysis import Analysis, Outcome
+from app.toolkit.contract.analysis import Analysis
 from app.toolkit.contract.tool import Tool
 from app.toolkit.models.trainer import Trainer
 from app.tools.seeds import outcome, service
@@ -21,7 +21,8 @@ ORDER = Analysis(
     result=OrderResult,
     run=service.run,
     structures=service.structure_needs,
-    outcome=Outcome("Seed count after the implant", outcome.SeedCount, outcome.review),
+    outcome=outcome.OUTCOME,
+    regimen=service.recorded_regimen,
 )
 
 

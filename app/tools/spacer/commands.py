@@ -26,8 +26,8 @@ def assess(
 ) -> None:
     """Advise on a spacer, from each patient's structure set or from three typed volumes.
 
-    The published model predicts V55Gy at 60 Gy in 20. At conventional fractionation it gives that as V70Gy,
-    by extrapolation.
+    The published model predicts V55Gy at 60 Gy in 20.
+    At conventional fractionation it gives that as V70Gy, by extrapolation.
     """
     used = model_from(KIND, model)
     if used.parameters.cutoffs_pct:  # a cut-off that is typed overrides the model's own
@@ -44,8 +44,8 @@ def train(
 ) -> None:
     """Fit a model to your own patients.
 
-    The table has the columns rectum_cc, ctv_cc, overlap_cc, pre_rv55_pct and post_rv55_pct. State the regimen
-    and the margins in it or as options, or the paper's are assumed: 60 Gy in 20, and 7 and 5 mm.
+    Columns: rectum_cc, ctv_cc, overlap_cc, pre_rv55_pct and post_rv55_pct.
+    Unless stated, the regimen is 60 Gy in 20 and the margins 7 and 5 mm.
     For another regimen, give its rectal dose level and its cut-offs too.
     """
     train_command(TOOL, paths, out, options, files, as_json)

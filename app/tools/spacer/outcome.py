@@ -90,4 +90,10 @@ def review(inputs: Mapping[str, Any], outputs: Mapping[str, Any], dose: Measured
     )
 
 
-OUTCOME = Outcome("Planned rectal dose", MeasuredDose, review)
+def contradiction(choice: str, dose: MeasuredDose) -> str | None:
+    if choice == "no_spacer" and dose.post_rv55_pct is not None:
+        return "The decision is for no spacer, but a rectal dose with the spacer is given."
+    return None
+
+
+OUTCOME = Outcome("Planned rectal dose", MeasuredDose, review, contradiction)

@@ -112,7 +112,7 @@ class Limits(Inputs):
         "Cut-off ω1, without a spacer",
         OMEGA1_PCT,
         unit="%",
-        hint="No spacer is advised if rectal V55Gy, or its stand-in, is below it. The paper's is 3.",
+        hint="No spacer is advised if the rectum's Vx is below it. The paper's is 3, for V55Gy.",
         ge=0,
         le=30,
     )

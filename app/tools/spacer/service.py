@@ -61,6 +61,12 @@ def run(inputs: AssessmentInputs, context: Context) -> Answer:
     return Answer(result, shown, choices=CHOICES, advice=advice)
 
 
+def recorded_regimen(outputs: Mapping[str, Any], model: ModelFile[Any] | None) -> Regimen:
+    """The regimen that a saved assessment is for, with the model's where it was assumed."""
+    stated = Regimen(outputs["prescription_gy"], outputs["fractions"])
+    return regimens.completed(stated, model.parameters.treatment.regimen) if model else stated
+
+
 def assess(
     facts: PatientFacts, regimen: Regimen, parameters: SpacerParameters, number: int, limits: Limits
 ) -> Assessment:

@@ -8,7 +8,7 @@ from app.toolkit.models.trainer import Extraction, Trainer
 from app.tools.spacer.model import KIND
 from app.tools.spacer.outcome import OUTCOME
 from app.tools.spacer.schemas import Assessment, AssessmentInputs, SpacerPolicy
-from app.tools.spacer.service import run, slots_for, structure_needs
+from app.tools.spacer.service import recorded_regimen, run, slots_for, structure_needs
 from app.tools.spacer.training.fit import score, train
 from app.tools.spacer.training.rows import CohortRow, ExtractionOptions, TrainingOptions, extract
 from app.tools.spacer.training.typed_model import MANUAL_ENTRY
@@ -22,6 +22,7 @@ ASSESSMENT = Analysis(
     run=run,
     structures=structure_needs,
     outcome=OUTCOME,
+    regimen=recorded_regimen,
 )
 
 TOOL = Tool(

@@ -1,7 +1,5 @@
 """Several prescriptions: the extrapolation, the fitted scale, and the model that each order uses."""
 
-from statistics import NormalDist
-
 import numpy as np
 import pytest
 from scipy import stats
@@ -10,7 +8,6 @@ from app.errors import InputError
 from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.inputs import validate
 from app.toolkit.models.training import train
-from app.tools.seeds.method.demand import Demand
 from app.tools.seeds.model import published
 from app.tools.seeds.outcome import SeedCount, review
 from app.tools.seeds.simulate import Practice, implants, write_table
@@ -19,6 +16,7 @@ from app.tools.seeds.training.rows import ImplantRow, TrainingOptions
 from tests.support.commands import foredose
 from tests.support.jobs import run_jobs
 from tests.support.lifecycle import activate
+from tests.support.seed_clinics import Truth
 from tests.support.web import text_of
 
 ORDERS = "/api/v1/seeds/orders"
@@ -76,13 +74,16 @@ def test_five_implants_give_the_scale_and_students_prediction_interval():
 
 @pytest.mark.parametrize("scale", [0.8, 1.3])
 def test_orders_fitted_from_ten_implants_run_short_in_at_most_seven_percent(scale):
-    practice, volumes_cc, risks = Practice(scale=scale), np.array([28.0, 36, 42, 48, 56]), []
-    for seed in range(40):
-        abacus = fitted(10, scale, seed).parameters
-        for volume_cc, mean in zip(volumes_cc, practice.mean_seeds(volumes_cc), strict=True):
-            order = Demand.of(abacus, volume_cc).recommended_order(0.05)
-            risks.append(1 - NormalDist(mean, 5).cdf(order + 0.5))
+    truth = Truth(Practice(scale=scale))
+    risks = [truth.of_model(fitted(10, scale, seed).parameters)[0] for seed in range(30)]
     assert 0.02 < np.mean(risks) <= 0.07
+
+
+def test_seeds_that_are_all_weaker_than_the_papers_keep_its_steps():
+    table = [(30, 55, 0.467), (35, 60, 0.467), (40, 61, 0.506), (45, 68, 0.506), (60, 74, 0.594)]
+    rows = [ImplantRow(**dict(zip(COLUMNS, row, strict=True))) for row in table]
+    result = answer(train(TOOL, rows, TrainingOptions()), volume_cc=50).result
+    assert (result.strength_u, result.expected_seeds) == pytest.approx((0.8 * 0.69, 68), rel=0.005)
 
 
 def test_a_clinics_one_strength_is_the_one_that_is_ordered():

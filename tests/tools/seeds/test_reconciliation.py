@@ -74,3 +74,8 @@ def test_seeds_both_short_and_returned_need_an_explanation():
     with pytest.raises(InputError, match="ran 3 short, yet 10 were returned"):
         finding(seeds_short=3)
     assert finding(seeds_short=3, note="A cartridge jammed.").tallies["Ran short (%)"] == 100
+
+
+def test_implanted_seeds_contradict_the_decision_to_order_none():
+    assert "66 were implanted" in ORDER.outcome.contradiction("no_order", SeedCount(**BALANCED))
+    assert ORDER.outcome.contradiction("recommended", SeedCount(**BALANCED)) is None

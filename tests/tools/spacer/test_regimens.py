@@ -4,7 +4,7 @@ import pytest
 
 from app.errors import InputError
 from app.toolkit.contract.inputs import validate
-from app.tools.spacer.outcome import MeasuredDose, review
+from app.tools.spacer.outcome import OUTCOME, MeasuredDose, review
 from app.tools.spacer.simulate import draw_cohort
 from tests.support.commands import foredose
 from tests.support.lifecycle import activate
@@ -92,3 +92,8 @@ def test_before_and_after_swapped_is_questioned():
     with pytest.raises(InputError, match="aren't swapped"):
         validate(MeasuredDose, swapped)
     assert validate(MeasuredDose, swapped | {"rise_confirmed": True}).post_rv55_pct == 5.3
+
+
+def test_a_dose_with_a_spacer_contradicts_the_decision_for_none():
+    assert OUTCOME.contradiction("no_spacer", MeasuredDose(pre_rv55_pct=5, post_rv55_pct=1))
+    assert not OUTCOME.contradiction("no_spacer", MeasuredDose(pre_rv55_pct=5))

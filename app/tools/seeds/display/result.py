@@ -161,9 +161,10 @@ def _basis(inputs: OrderInputs, result: OrderResult, abacus: Abacus) -> tuple[Bl
         name = published_name(abacus)
         lines.append(f"{name} = {enlarged} = {total}, rounded up = {result.published_order}")
     risk, rule = _risk_working(result, abacus)
+    scope = "is extrapolated to" if result.extrapolation else "holds for"
     meaning = (
         f"T is the model's {'total strength' if abacus.rows[0].strength_u else 'count'} at a volume. "
-        f"It holds for I-125 implants of {abacus.prescription} and prostates of {abacus.span}, "
+        f"It {scope} I-125 implants of {abacus.prescription} and prostates of {abacus.span}, "
         "with the technique of the centre that it comes from."
     )
     return Text(title="Working", paragraphs=(*lines, *risk), verbatim=True), Text(paragraphs=(rule, meaning))

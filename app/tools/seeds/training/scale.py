@@ -13,17 +13,17 @@ from app.toolkit.models.model_file import ModelFile
 from app.tools.seeds.display.abacus import abacus_chart
 from app.tools.seeds.method.demand import Demand
 from app.tools.seeds.model import build
-from app.tools.seeds.paper import PRESCRIPTION_GY, PUBLISHED, Floats, seed_strength_u, total_strength_u
-from app.tools.seeds.schemas import FEWEST_FOR_A_SCALE, MAX_SEEDS, Abacus, AbacusRow
+from app.tools.seeds.paper import PRESCRIPTION_GY, PUBLISHED, Floats, total_strength_u
+from app.tools.seeds.schemas import FEWEST_FOR_A_SCALE, MAX_SEEDS, STRENGTH_U, Abacus, AbacusRow
 from app.tools.seeds.training.cohort import NO_PRESCRIPTION, one_prescription_gy
 from app.tools.seeds.training.rows import ImplantRow, TrainingOptions
 from app.tools.seeds.training.rules import tally
-from app.tools.seeds.training.strength_bands import PAPER_BANDS
+from app.tools.seeds.training.strength_bands import PAPER_BANDS, Bands
 
 # A few implants can agree by chance. The paper's SD is about 7% of the seeds.
 _LEAST_SPREAD = 0.04
 _MOST_SPREAD = 0.25
-_PAPER_STRENGTH = 0.05  # within this of the paper's for the volume, a seed counts as the paper's
+_SAME_STRENGTH = 0.05  # suppliers' classes of strength are about 8% apart
 
 
 @dataclass(frozen=True)
@@ -130,17 +130,27 @@ def _strengths_u(rows: Sequence[ImplantRow], options: TrainingOptions) -> Floats
     return np.array(stated) if stated else None
 
 
+def _bands(volumes_cc: Floats, used_u: Floats) -> Bands:
+    """The paper's strengths, or a multiple of them, if the cohort had those; else its median throughout."""
+    multiples = used_u / PAPER_BANDS.at(volumes_cc)
+    if np.allclose(multiples, 1, rtol=_SAME_STRENGTH):
+        return PAPER_BANDS
+    if np.ptp(used_u) and np.allclose(multiples, np.median(multiples), rtol=_SAME_STRENGTH):
+        scaled_u = np.median(multiples) * np.array(PAPER_BANDS.strengths_u)
+        allowed_u = scaled_u.clip(STRENGTH_U["ge"], STRENGTH_U["le"]).round(3)
+        return Bands(PAPER_BANDS.edges_cc, tuple(allowed_u.tolist()))
+    return Bands((), (round(float(np.median(used_u)), 3),))
+
+
 def _abacus(scale: Scale, prescription_gy: float | None, volumes_cc: Floats, used_u: Floats | None) -> Abacus:
-    """The published table, scaled. It has the paper's strengths if the cohort did, and else the median."""
+    """The published table, scaled, at the strengths that the cohort had."""
     row_volumes_cc = {PUBLISHED.largest_cc, *(row.volume_cc for row in PUBLISHED.rows)}
-    own_u = None
     if used_u is None:  # with no strengths in the table, it takes a row on each side to make a step
         row_volumes_cc |= {round(edge - 0.01, 2) for edge in PUBLISHED.steps_cc}
-    elif not np.allclose(used_u, PAPER_BANDS.at(volumes_cc), rtol=_PAPER_STRENGTH, atol=0):
-        own_u = round(float(np.median(used_u)), 3)
+    bands = PAPER_BANDS if used_u is None else _bands(volumes_cc, used_u)
     rows = []
     for volume_cc in sorted(row_volumes_cc):
-        strength_u = own_u or seed_strength_u(PUBLISHED, volume_cc)
+        strength_u = float(bands.at(np.array(volume_cc)))
         demand = scale.demand(Demand.of(PUBLISHED, volume_cc, strength_u).expected_seeds)
         if not 1 <= demand.expected_seeds <= MAX_SEEDS or demand.sd_seeds > 100:
             raise InputError(
