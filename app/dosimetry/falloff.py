@@ -1,5 +1,8 @@
 """D2cm of RTOG 0813 and 0915: the highest dose at 2 cm or more from a target, in any direction."""
 
+from itertools import product
+from typing import NamedTuple
+
 import numpy as np
 import shapely
 
@@ -10,9 +13,19 @@ from app.dosimetry.isodose import Surroundings
 DISTANCE_MM = 20.0
 # From 2 cm away, a surface's nearest point is at most 0.1 mm nearer than the nearest of points 3 mm apart.
 _STEP_MM, _SLACK_MM = 3.0, 0.02
-_GUIDES, _FOLLOWED, _PAIRS_AT_A_TIME = 48, 400, 250_000
-_DIRECTIONS = np.random.default_rng(0).normal(size=(200, 3))
-_DIRECTIONS /= np.linalg.norm(_DIRECTIONS, axis=1, keepdims=True)
+_GUIDES, _FOLLOWED, _MOVES, _PAIRS_AT_A_TIME = 48, 400, 8, 250_000
+_NEARBY = np.array(list(product(np.linspace(-1, 1, 7), repeat=3)))
+# 200 directions that cover the sphere evenly, as any first few of them do.
+_HEIGHTS, _ANGLES = (
+    2 * ((np.arange(200) * 0.7548776662 + 0.5) % 1) - 1,
+    np.arange(200) * 2 * np.pi * 0.569840291,
+)
+_DIRECTIONS = np.column_stack([*(np.sqrt(1 - _HEIGHTS**2) * [np.cos(_ANGLES), np.sin(_ANGLES)]), _HEIGHTS])
+
+
+class _Spot(NamedTuple):
+    dose_gy: float
+    point_mm: np.ndarray
 
 
 def highest_beyond_gy(target: Structure, around: Surroundings) -> float:
@@ -20,40 +33,53 @@ def highest_beyond_gy(target: Structure, around: Surroundings) -> float:
     dose, surface_mm = around.dose, _surface_mm(target)
     # The target's outermost point in any direction is also the nearest to the point 2 cm farther on.
     outermost_mm = surface_mm[(_DIRECTIONS @ surface_mm.T).argmax(axis=1)]
-    least_gy = _highest_gy(outermost_mm + DISTANCE_MM * _DIRECTIONS, around)
+    best = _hottest(outermost_mm + DISTANCE_MM * _DIRECTIONS, around, _Spot(-1, np.zeros(3)))
 
     # Anything hotter lies in a cell with a hotter corner. Most of those are too near, as a few points show.
-    points_mm = dose.centres_mm(np.flatnonzero(dose.values_gy > least_gy))
-    for known_mm in (outermost_mm[:_GUIDES], surface_mm):
-        away_mm, distance_mm = _from_nearest(points_mm, known_mm)
-        kept = distance_mm > max(DISTANCE_MM - np.linalg.norm(dose.spacing_mm), 1)
-        points_mm, away_mm, distance_mm = points_mm[kept], away_mm[kept], distance_mm[kept]
-    kept = ~target.contains(points_mm)
-    points_mm, away_mm, distance_mm = points_mm[kept], away_mm[kept], distance_mm[kept]
-
-    # They move out to 2 cm. Between two lobes that brings them nearer the other, so it takes several moves.
-    for _ in range(8):
-        is_far = distance_mm > DISTANCE_MM - _SLACK_MM
-        least_gy = max(least_gy, _highest_gy(points_mm[is_far], around))
-        points_mm = (points_mm + away_mm * (DISTANCE_MM / distance_mm - 1)[:, None])[~is_far]
-        dose_gy = np.where(around.in_body(points_mm), dose.at(points_mm), np.nan)
-        hottest = np.argsort(-dose_gy)[:_FOLLOWED]
-        points_mm = points_mm[hottest[dose_gy[hottest] > least_gy]]
-        if not len(points_mm):
-            break
-        away_mm, distance_mm = _from_nearest(points_mm, surface_mm)
-    if least_gy < 0:
+    points_mm = dose.centres_mm(np.flatnonzero(dose.values_gy > best.dose_gy))
+    nearest_mm = max(DISTANCE_MM - float(np.linalg.norm(dose.spacing_mm)), 1)
+    for known_mm in (outermost_mm[:_GUIDES], surface_mm[:: 1 + len(surface_mm) // (6 * _GUIDES)]):
+        points_mm = points_mm[_from_nearest(points_mm, known_mm)[1] > nearest_mm]
+    best = _hottest_moved_out(points_mm[~target.contains(points_mm)], surface_mm, around, best)
+    if best.dose_gy < 0:
         cause = "The dose grid holds no part of the body at 2 cm from the target."
         raise MetricUnavailable(cause, "Calculate on a larger grid.")
-    if least_gy > 0:
-        around.require_whole(least_gy)
-    return least_gy
+    best = _hottest_moved_out(best.point_mm + _NEARBY * dose.spacing_mm.max(), surface_mm, around, best)
+    if best.dose_gy > 0:
+        around.require_whole(best.dose_gy)
+    return best.dose_gy
 
 
-def _highest_gy(points_mm: np.ndarray, around: Surroundings) -> float:
-    """The highest dose at those of the points that are in the body and the grid, or -1."""
-    dose_gy, covered = around.dose.nearest(points_mm)
-    return float(dose_gy[covered & around.in_body(points_mm)].max(initial=-1))
+def _hottest_moved_out(
+    points_mm: np.ndarray, surface_mm: np.ndarray, around: Surroundings, best: _Spot
+) -> _Spot:
+    """The hottest spot so far, once points nearer than 2 cm have been moved out to that distance.
+
+    Between two lobes a move brings a point nearer to the other, so it takes several.
+    """
+    for _ in range(_MOVES):
+        away_mm, distance_mm = _from_nearest(points_mm, surface_mm)
+        is_far = distance_mm > DISTANCE_MM - _SLACK_MM
+        best = _hottest(points_mm[is_far], around, best)
+        points_mm = (points_mm + away_mm * (DISTANCE_MM / distance_mm.clip(min=0.1) - 1)[:, None])[~is_far]
+        points_mm = _hotter(points_mm, around, best)[0][:_FOLLOWED]
+        if not len(points_mm):
+            break
+    return best
+
+
+def _hottest(points_mm: np.ndarray, around: Surroundings, best: _Spot) -> _Spot:
+    points_mm, dose_gy = _hotter(points_mm, around, best)
+    return _Spot(float(dose_gy[0]), points_mm[0]) if len(dose_gy) else best
+
+
+def _hotter(points_mm: np.ndarray, around: Surroundings, best: _Spot) -> tuple[np.ndarray, np.ndarray]:
+    """The points in the body and the grid that are hotter than a spot, with their doses, hottest first."""
+    dose_gy = around.dose.at(points_mm)
+    kept = np.flatnonzero(dose_gy > best.dose_gy)
+    kept = kept[around.in_body(points_mm[kept])]
+    kept = kept[np.argsort(-dose_gy[kept])]
+    return points_mm[kept], dose_gy[kept]
 
 
 def _surface_mm(target: Structure) -> np.ndarray:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from threading import Lock
 
+from cachetools import LRUCache, cached
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -23,6 +24,8 @@ from app.formats.cases.case import Case, ask_whose
 from app.formats.cases.intake import find_cases
 from app.formats.sources import Source
 from app.toolkit.contract.inputs import InvalidFields
+
+KEPT_BYTES = 512 * 2**20
 
 
 @dataclass(frozen=True)
@@ -57,8 +60,13 @@ def load(clinic: Clinic, stored: StoredCase) -> Case:
     return _read(sources, tuple(clinic.files.stamp(file.sha256) for file in stored.files))
 
 
-# A user works on one case for a while, so its parsed contours and dose are worth keeping.
-@lru_cache(maxsize=4)
+def _charge(case: Case) -> int:
+    """What a loaded case counts for. At most eight are kept, and one that fills the bound is kept alone."""
+    return min(max(case.bytes_when_read(), KEPT_BYTES // 8), KEPT_BYTES)
+
+
+# A user works on one case for a while, so its parsed contours, dose grids and DVHs are worth keeping.
+@cached(LRUCache(KEPT_BYTES, _charge), lock=Lock())
 def _read(sources: tuple[Source, ...], _stamps: object) -> Case:
     return one_case(sources, same_patient=True)  # what is stored together was confirmed
 

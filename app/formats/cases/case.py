@@ -1,5 +1,6 @@
 """One patient's files, and how they refer to each other."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ from app.formats.sources import Source
 from app.notices import Notice, report
 
 Labelled = TypeVar("Labelled", StructureSet, Plan)
+_BYTES_PER_FILE_BYTE = 8  # A structure set is held as text, outlines, polygons and DVHs.
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,15 @@ class Case:
         undosed = [plan for plan in self.plans if all(dose.plan is not plan for dose in self.plan_doses)]
         has_dicom = any(header.kind is not Kind.DVH_TEXT for header in self.headers)
         return list(exported_plans(self.dvh_exports, self.plans, undosed, has_dicom))
+
+    def bytes_when_read(self) -> int:
+        """About the most memory that it takes, once every contour, dose grid and DVH has been asked for."""
+        try:
+            voxels = sum(math.prod(dose.shape) for dose in self.doses)
+        except InputError:
+            voxels = 0  # One damaged dose keeps all from being read.
+        others = sum(header.source.size for header in self.headers if header.kind is not Kind.DOSE)
+        return 4 * voxels + _BYTES_PER_FILE_BYTE * others
 
     def check(self, complete: bool = True) -> None:
         """Raise for a damaged file or, unless more are to come, for a dose that fits no structure set.

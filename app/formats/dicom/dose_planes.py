@@ -1,5 +1,6 @@
 """A dose that is stored as one plane a file, as older planning systems export it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -22,7 +23,8 @@ class DosePlanes(DoseFile):
         self.planes = sorted(planes, key=lambda plane: plane.placing.height_mm)
         vars(self).update(vars(self.planes[0]))
         self.is_plane = False
-        limits.GRID_VOXELS.check(len(planes) * self.shape[1] * self.shape[2], self.source.name)
+        self.shape = (len(planes), *self.shape[1:])
+        limits.GRID_VOXELS.check(math.prod(self.shape), self.source.name)
 
     def check(self) -> None:
         for plane in self.planes:

@@ -162,6 +162,32 @@ def dose_file(
     return encoded(file, seed)
 
 
+def registration_file(
+    patient: Patient,
+    fixed_frame: str,
+    moving_frame: str,
+    matrix: np.ndarray,
+    *,
+    date: Date = None,
+    simulated: bool = False,
+    seed: Seed = None,
+) -> bytes:
+    """The parts of a spatial registration that say where one frame lies in the other."""
+
+    def frame(frame_uid: str, values: np.ndarray) -> Dataset:
+        step = new_item(
+            FrameOfReferenceTransformationMatrixType="RIGID",
+            FrameOfReferenceTransformationMatrix=[decimal_string(value) for value in values.ravel()],
+        )
+        return new_item(
+            FrameOfReferenceUID=frame_uid, MatrixRegistrationSequence=[new_item(MatrixSequence=[step])]
+        )
+
+    file = new_file(uid.SpatialRegistrationStorage, "REG", patient, fixed_frame, date, simulated)
+    file.RegistrationSequence = [frame(fixed_frame, np.eye(4)), frame(moving_frame, matrix)]
+    return encoded(file, seed)
+
+
 def _beam(beam: Beam) -> Dataset:
     jaws = ("X", "Y")
     start = new_item(

@@ -82,7 +82,7 @@ def _outside_the_grid() -> Iterator[Check]:
     (found,) = summarise(case, DvhRequest(metric=("Mean[Gy]",))).structures
     yield same_volume("Volume", solid.volume_cc, found.volume_cc)
     yield near("Share inside the grid", 38 / 80, found.covered_fraction, 0.005)
-    yield same("Mean", "withheld", "withheld" if found.withheld else found.metrics["Mean[Gy]"])
+    yield same("Mean", "not evaluable", "not evaluable" if found.withheld else found.metrics["Mean[Gy]"])
 
 
 def _radiobiology() -> Iterator[Check]:

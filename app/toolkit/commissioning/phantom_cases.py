@@ -10,10 +10,11 @@ from app.dosimetry.geometry.structure import Structure
 from app.dosimetry.phantoms import Solid
 from app.formats.cases.case import Case
 from app.formats.cases.intake import find_cases
-from app.formats.dicom.writing import dose_file, new_uid, plan_file, structure_set_file
+from app.formats.dicom.writing import dose_file, new_uid, plan_file, registration_file, structure_set_file
 from app.formats.patient import Patient
 from app.formats.sources import Source
 
+SCAN = "commissioning"
 _PATIENT = Patient("SIM-PHANTOM", "Simulated, Phantom")
 _REACH_MM = 200
 
@@ -28,18 +29,41 @@ def through_dicom(
     structures: Sequence[Structure], dose: DoseGrid | None = None, regimen: tuple[float, int] = (60, 20)
 ) -> Case:
     """A case made by writing RTSTRUCT, RTPLAN and RTDOSE files and reading them back as an upload is."""
-    frame, (gy, fractions) = new_uid("commissioning"), regimen
-    files = {"RS.dcm": structure_set_file(_PATIENT, structures, frame, simulated=True)}
-    files["RP.dcm"] = plan_file(
+    return case_of(course_files(structures, dose, regimen))
+
+
+def course_files(
+    structures: Sequence[Structure],
+    dose: DoseGrid | None,
+    regimen: tuple[float, int | None],
+    label: str = "Foredose",
+    scan: str = SCAN,
+) -> dict[str, bytes]:
+    """One plan's DICOM files, by name. Plans with the same `scan` share a frame of reference."""
+    frame, (gy, fractions) = new_uid(scan), regimen
+    contours = structure_set_file(_PATIENT, structures, frame, simulated=True) if structures else None
+    plan = plan_file(
         _PATIENT,
         frame,
-        structure_set=files["RS.dcm"],
+        structure_set=contours,
         prescription_gy=gy,
         fractions=fractions,
+        label=label,
         simulated=True,
     )
-    if dose is not None:
-        files["RD.dcm"] = dose_file(_PATIENT, dose, frame, plan=files["RP.dcm"], simulated=True)
+    voxels = dose and dose_file(_PATIENT, dose, frame, plan=plan, simulated=True)
+    files = {"RS": contours, "RP": plan, "RD": voxels}
+    return {f"{kind}.{label}.dcm": data for kind, data in files.items() if data}
+
+
+def registration_of(scan: str, matrix: np.ndarray) -> dict[str, bytes]:
+    """The file that takes another scan's points into the usual one."""
+    return {
+        f"REG.{scan}.dcm": registration_file(_PATIENT, new_uid(SCAN), new_uid(scan), matrix, simulated=True)
+    }
+
+
+def case_of(files: Mapping[str, bytes]) -> Case:
     intake = find_cases(Source.from_bytes(name, data) for name, data in files.items())
     if intake.errors:
         raise intake.errors[0]

@@ -17,7 +17,7 @@ from app.formats.names import candidates, is_aid, standard_name
 from app.formats.vocabulary import TARGET_CLASSES
 
 _SAMPLES = 200
-_TREATED_SHARE = 0.9  # An organ whose median dose reaches this share of the prescription is the target.
+_TREATED_SHARE = 0.9  # of the prescription, in the median dose of a structure that is being treated
 _SAME_VOLUME = 0.03
 _UNITE = "Ask for it on one structure that holds all the targets."
 _USE_DICOM = "Use the plan's RTDOSE and structure set."
@@ -37,8 +37,7 @@ class TargetIndices:
         name = target if isinstance(target, str) else target.name
         gy_per("%" if metric.needs_prescription else "Gy", prescription_gy, metric)
         median_gy = float(dvh.dose_at(0.5))
-        is_organ = standard_name(name) not in (None, *TARGET_CLASSES)
-        if is_organ and not (prescription_gy and median_gy >= _TREATED_SHARE * prescription_gy):
+        if not self._is_target(name, median_gy >= _TREATED_SHARE * (prescription_gy or 0)):
             raise MetricUnavailable("Conformity and dose fall-off are for targets.", "Choose a target.")
         full_gy = prescription_gy or median_gy
         level_gy = full_gy if metric.kind.startswith("CI") else full_gy / 2
@@ -56,6 +55,24 @@ class TargetIndices:
             isodose_cc = lambda gy: self._curve_isodose_cc(gy, dvh, full_gy)  # noqa: E731
         covered = dvh.settled(str(metric), lambda whole: float(whole.fraction_at(full_gy)), 0)
         return isodose_index(metric.kind, isodose_cc, full_gy, evaluate(dvh, "Volume"), covered)
+
+    @cached_property
+    def _target_names(self) -> list[str]:
+        """The structures that are targets by their names or their types."""
+        scan = self._dvhs.structure_set if self._dvhs.grid else None
+        return [
+            name
+            for name in self._dvhs.names
+            if _target_class(name) or (scan and scan.roi_type(name) in TARGET_CLASSES and not is_aid(name))
+        ]
+
+    def _is_target(self, name: str, is_treated: bool) -> bool:
+        """Whether a structure can be a target. An organ can, if it is treated and no target is named."""
+        if name in self._target_names or _target_class(name):
+            return True
+        if standard_name(name):
+            return is_treated and not self._target_names
+        return is_treated or not self._target_names
 
     @cached_property
     def _around(self) -> Surroundings:
@@ -84,17 +101,15 @@ class TargetIndices:
         """Every contoured target, with points in it and its median dose."""
         scan, found = self._dvhs.structure_set, []
         assert scan, "only a plan with a grid is asked"
-        for name in self._dvhs.names:
-            if _target_class(name) or (scan.roi_type(name) in TARGET_CLASSES and not is_aid(name)):
-                try:
-                    structure = scan.reading(name).structure
-                except InputError:
-                    continue  # The prescription isodose still shows it, if it is treated.
-                if not structure.is_empty:
-                    points_mm = sample(structure, _SAMPLES).points_mm
-                    found.append(
-                        (structure, points_mm, float(np.median(self._around.dose.nearest(points_mm)[0])))
-                    )
+        for name in self._target_names:
+            try:
+                structure = scan.reading(name).structure
+            except InputError:
+                continue  # The prescription isodose still shows it, if it is treated.
+            if not structure.is_empty:
+                points_mm = sample(structure, _SAMPLES).points_mm
+                doses_gy, _ = self._around.dose.nearest(points_mm)
+                found.append((structure, points_mm, float(np.median(doses_gy))))
         return found
 
     def _require_only_lesion(self, target: Structure, level_gy: float, prescription_gy: float) -> None:

@@ -5,10 +5,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from pydicom import Dataset, uid
 
-from app.formats.dicom.new_files import decimal_string, encoded, new_file, new_item, new_uid
-from app.formats.dicom.writing import dose_file, plan_file, structure_set_file
+from app.formats.dicom.new_files import new_uid
+from app.formats.dicom.writing import dose_file, plan_file, registration_file, structure_set_file
 from app.formats.patient import Patient
 from app.toolkit.contract.demo_kit import DemoKit, Example, write_zip
 from app.tools.rectum.schemas import Alignment
@@ -46,7 +45,9 @@ def patient_files(
             placement = _set_up(random, alignment == "registration")
             if alignment == "registration":
                 matrix = planned @ np.linalg.inv(placement)
-                files[f"REG.{index:02}.dcm"] = registration_file(patient, planning_frame, frame, matrix)
+                files[f"REG.{index:02}.dcm"] = registration_file(
+                    patient, planning_frame, frame, matrix, date=_FIRST_DAY, simulated=True, seed=frame
+                )
         label = f"Repeat {index}" if index else "Planning"
         structures = anatomy.scan(random, slice_mm, placement)
         files[f"RS.{index:02}.dcm"] = structure_set_file(
@@ -75,23 +76,6 @@ def _set_up(random: np.random.Generator, pitched: bool) -> np.ndarray:
     matrix[1:3, 1:3] = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
     matrix[:3, 3] = random.normal(0, [10, 30, 60])
     return matrix
-
-
-def registration_file(patient: Patient, fixed_frame: str, moving_frame: str, matrix: np.ndarray) -> bytes:
-    """The parts of a spatial registration that say where one frame lies in the other."""
-
-    def frame(frame_uid: str, values: np.ndarray) -> Dataset:
-        step = new_item(
-            FrameOfReferenceTransformationMatrixType="RIGID",
-            FrameOfReferenceTransformationMatrix=[decimal_string(value) for value in values.ravel()],
-        )
-        return new_item(
-            FrameOfReferenceUID=frame_uid, MatrixRegistrationSequence=[new_item(MatrixSequence=[step])]
-        )
-
-    file = new_file(uid.SpatialRegistrationStorage, "REG", patient, fixed_frame, _FIRST_DAY, True)
-    file.RegistrationSequence = [frame(fixed_frame, np.eye(4)), frame(moving_frame, matrix)]
-    return encoded(file, moving_frame)
 
 
 def write_samples(

@@ -10,13 +10,15 @@ from pathlib import Path
 import shapely
 
 import app
-from app.toolkit.commissioning import dosimetry
+from app.toolkit.commissioning import dosimetry, plan_metrics
 from app.toolkit.commissioning.checks import Check, Trial, same
 from app.toolkit.commissioning.results import Run, TrialResult
 from app.tools import TOOL_NAMES, tool_module
 
 _TOOL_CHECKS = [tool_module(name, "commissioning") for name in TOOL_NAMES]
-PARTS = {"Dosimetry": dosimetry.TRIALS} | {checks.PART: checks.TRIALS for checks in _TOOL_CHECKS}
+PARTS = {"Dosimetry": (*dosimetry.TRIALS, *plan_metrics.TRIALS)} | {
+    checks.PART: checks.TRIALS for checks in _TOOL_CHECKS
+}
 # Those that a number passes through.
 _LIBRARIES = ("numpy", "scipy", "shapely", "pydicom", "statsmodels", "scikit-learn", "pydantic")
 

@@ -6,10 +6,10 @@ import pytest
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.geometry.structure import Structure
 from app.errors import AmbiguousError, ConflictError, InputError
-from app.formats.dicom.writing import dose_file, structure_set_file
+from app.formats.dicom.writing import dose_file, registration_file, structure_set_file
 from app.toolkit.contract.inputs import validate
 from app.tools.rectum.schemas import ShapeRow
-from app.tools.rectum.simulate import patient_files, registration_file
+from app.tools.rectum.simulate import patient_files
 from tests.support.rectum import FRAME, OTHER_FRAME, PATIENT, codes, scan, sloping_dose
 from tests.support.shapes import translated
 

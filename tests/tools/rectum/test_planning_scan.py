@@ -7,10 +7,9 @@ import pydicom
 import pytest
 
 from app.dosimetry.dose import DoseGrid
-from app.formats.dicom.writing import dose_file, plan_file, structure_set_file
+from app.formats.dicom.writing import dose_file, plan_file, registration_file, structure_set_file
 from app.formats.patient import Patient
 from app.tools.rectum.method.planning_scan import planning_notices, planning_scan
-from app.tools.rectum.simulate import registration_file
 
 PATIENT = Patient("P1", "Simulated, Cylinder")
 FIRST, SECOND = "1.2.1", "1.2.2"

@@ -15,9 +15,8 @@ from app.clinic.models import registry
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.geometry.booleans import difference
 from app.formats.dicom.new_files import new_item
-from app.formats.dicom.writing import dose_file, plan_file, structure_set_file
+from app.formats.dicom.writing import dose_file, plan_file, registration_file, structure_set_file
 from app.tools.rectum.schemas import EstimateResult, ScanInputs
-from app.tools.rectum.simulate import registration_file
 from app.tools.rectum.training.rows import extract
 from tests.support.commands import foredose
 from tests.support.rectum import FRAME, OTHER_FRAME, PATIENT, codes, edited, scan, sloping_dose
