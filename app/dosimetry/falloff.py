@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from app.dosimetry.dvh import MetricUnavailable
+from app.dosimetry.dvh import MATERIAL_GY, MetricUnavailable
 from app.dosimetry.geometry.structure import Structure
 from app.dosimetry.isodose import Surroundings
 
@@ -45,8 +45,7 @@ def highest_beyond_gy(target: Structure, around: Surroundings) -> float:
         cause = "The dose grid holds no part of the body at 2 cm from the target."
         raise MetricUnavailable(cause, "Calculate on a larger grid.")
     best = _hottest_moved_out(best.point_mm + _NEARBY * dose.spacing_mm.max(), surface_mm, around, best)
-    if best.dose_gy > 0:
-        around.require_whole(best.dose_gy)
+    around.require_whole(max(best.dose_gy, MATERIAL_GY))
     return best.dose_gy
 
 

@@ -44,7 +44,8 @@ _RATIOS = (
 _NTCP = re.compile(r"ntcp(?:\((.*)\))?(?:\[%\])?")
 # A comma before a digit is a decimal mark, and a space may be inside a metric. Brackets hold both.
 _BETWEEN = re.compile(
-    r"(?:[;\n]|,(?!\d)|\s(?=(?:dc?|c?v|r) ?[\d.]|d?m(?:ean|in|ax|edian)|vol|g?eud|ntcp|[cgh]i(?![a-z])))"
+    r"(?:[;\n]|,(?!\d)|\s(?=(?:dc?|c?v|r) ?[\d.]|d?m(?:ean|in|ax|edian)|vol|g?eud|ntcp)"
+    r"|(?<!\bpaddick)(?<!\brtog)\s(?=[cgh]i(?![a-z])))"
     r"(?![^\[(]*[\])])",
     re.IGNORECASE,
 )

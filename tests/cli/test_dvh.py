@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 
 import pydicom
 import pytest
@@ -139,3 +141,14 @@ def test_a_nameless_export_takes_the_plans_prescription_once_confirmed(tmp_path)
     )
     assert structures(ran)["Leber"]["metrics"] == approx({"Mean[%]": 50})
     assert [line["patient_id"] for line in ran.lines] == ["P1"]
+
+
+def test_dicom_files_load_no_library_that_they_do_not_need(case):
+    unused = {"chardet", "clevercsv", "matplotlib", "pydicom", "rich.console", "scipy", "sqlalchemy"}
+    script = (
+        "import sys; from app.cli.main import main\n"
+        f"try: main(['dvh', {str(case)!r}, '--metric', 'D2cm', '--metric', 'CI'])\n"
+        f"finally: print(sorted({unused} & set(sys.modules)))"
+    )
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert ran.stdout.splitlines()[-1] == "[]"

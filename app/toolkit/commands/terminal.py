@@ -6,9 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from rich.console import Console
 from rich.markup import escape
-from rich.progress import Progress as Bar
 
 from app.notices import Notice
 from app.toolkit.display.presentation import Block, Facts, Presentation, Table, Text
@@ -72,6 +70,9 @@ def progress_bar() -> Iterator[Progress]:
 
         yield line
         return
+
+    from rich.console import Console  # slow to load, and only a terminal needs them
+    from rich.progress import Progress as Bar
 
     # No refreshing thread, since a batch forks.
     with Bar(

@@ -13,6 +13,7 @@ from app.dosimetry.metrics import METRIC_EXAMPLES, parse_metric, split_metrics
 from app.errors import InputError
 from app.formats.cases.case import Case
 from app.formats.cases.plan_dvhs import dvh_choices
+from app.notices import Notice
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.contract.mapping import choice_of
 from app.toolkit.contract.regimen import EffectiveDoseInputs
@@ -134,6 +135,11 @@ class CaseView:
         return tabulate(
             self.found, DvhRequest(metric=tuple(metrics), prescription_gy=self.typed.prescription_gy)
         )
+
+    @property
+    def typed_notices(self) -> list[Notice]:
+        """The notices that an entry in the form causes, which come with each new table."""
+        return [each for each in self.summary.warnings if each.code in ("plan_overridden", "rbe_weighted")]
 
     @property
     def planned_fractions(self) -> int | None:

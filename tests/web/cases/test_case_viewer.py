@@ -1,9 +1,14 @@
 import csv
 import re
 
+import numpy as np
 import pytest
 from pytest import approx
 
+from app.clinic.cases import cases
+from app.dosimetry.phantoms import Cylinder, LinearDose, RadialDose, Sphere
+from app.formats.cases.case import Case
+from app.toolkit.commissioning.phantom_cases import contoured, course_files, registration_of
 from tests.support import dvh_samples
 from tests.support.browser import assert_accessible
 from tests.support.commands import foredose
@@ -176,3 +181,35 @@ def test_a_first_upload_refuses_a_dose_of_another_frame(api):
     response = api("planner").post("/api/v1/cases", files=sent)
     assert response.status_code == 422
     assert "another frame of reference" in response.text
+
+
+def test_indices_and_converted_doses_on_the_page(upload, pages):
+    url = upload(course_files(contoured({"PTV": Sphere(15)}, 1), RadialDose(60, 38).grid(44), (50, 5)))
+    typed = {"metrics": "HI_RTOG, Max[BED Gy, α/β=10]"}
+    assert "1.20 132.00" in text_of(pages("planner").get(url, params=typed))
+    overridden = text_of(pages("planner").get(f"{url}/viewer/table", params=typed | {"fractions": 30}))
+    assert "1.20 72.00" in overridden and "30 fractions was entered" in overridden
+
+
+def test_an_earlier_plan_without_its_contours_is_added_through_the_api(upload, api):
+    rod = Cylinder(10, 20)
+    files = course_files(contoured({"PTV": rod}, 2), LinearDose(30, 0, 0).grid(rod), (30, 5))
+    files |= course_files([], LinearDose(40, 0, 0).grid(rod), (40, 20), "Earlier", "old")
+    url = f"/api/v1{upload(files | registration_of('old', np.eye(4)))}/dvh?metric=Mean"
+    for query, mean_gy in (
+        ("", 30),
+        ("&add_plan=Earlier", 70),
+        ("&add_plan=Earlier&sum_alpha_beta_gy=3", 94),
+    ):
+        assert api("planner").get(url + query).json()["structures"][0]["metrics"]["Mean"] == approx(
+            mean_gy, 1e-3
+        )
+
+
+def test_loaded_cases_stay_within_their_bound(upload, api, monkeypatch):
+    monkeypatch.setattr(Case, "bytes_when_read", lambda _: int(0.4 * cases.KEPT_BYTES))
+    for scale in (1, 0.9, 0.8):
+        api("planner").get(f"/api/v1{upload(planned_files(plans=[('Plan', scale)]))}/dvh")
+    assert len(cases._read.cache) == 2
+    cases.forget_loaded()
+    assert not cases._read.cache
