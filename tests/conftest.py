@@ -29,6 +29,30 @@ def postgres():
         yield server
 
 
+@pytest.fixture
+def directory(tmp_path_factory):
+    """An LDAP server with a hospital's staff. `directory.link(clinic)` sets the link to it up."""
+    from tests.support.sign_on import Directory
+
+    with Directory(tmp_path_factory.mktemp("slapd")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def _running_provider(tmp_path_factory):
+    from tests.support.sign_on import Provider
+
+    with Provider(tmp_path_factory.mktemp("oidc")) as server:
+        yield server
+
+
+@pytest.fixture
+def provider(_running_provider):
+    """An OpenID provider with the same staff, and the same methods."""
+    _running_provider.reset()
+    return _running_provider
+
+
 def pytest_generate_tests(metafunc):
     if metafunc.definition.get_closest_marker("both_engines") and "database_url" in metafunc.fixturenames:
         metafunc.parametrize("database_url", ["sqlite", "postgresql"], indirect=True)

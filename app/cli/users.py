@@ -38,7 +38,7 @@ def password(name: str) -> None:
     with closing(installed_clinic()) as clinic:
         with clinic.reading() as session:
             user = accounts.get(session, name)
-        values = {"roles": user.roles, "version": user.version, "password": _password()}
+        values = {"version": user.version, "password": _password()}
         accounts.change(clinic, COMMAND_LINE, name, validate(accounts.UserChange, values))
     print(f"Changed the password of {user.name}.", file=sys.stderr)
 

@@ -3,12 +3,12 @@
 import secrets
 from urllib.parse import urlsplit
 
-from anyio import to_thread
+from anyio import CapacityLimiter, to_thread
 from fastapi import Request
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.clinic.accounts import credentials
+from app.clinic.accounts import credentials, hospital
 from app.clinic.clinic import Clinic
 from app.errors import ForbiddenError, InputError, LimitError, SignInError
 from app.formats.limits import MB
@@ -16,7 +16,17 @@ from app.ui.access import cookie_name
 from app.ui.rendering.pages import is_live
 from app.web.errors import is_api, respond_to
 
-OPEN_PATHS = frozenset({"/healthz", "/sign-in", "/setup", "/demo/sign-in", "/openapi.json"})
+OPEN_PATHS = frozenset(
+    {
+        "/healthz",
+        "/sign-in",
+        "/sign-in/provider",
+        "/sign-in/callback",
+        "/setup",
+        "/demo/sign-in",
+        "/openapi.json",
+    }
+)
 MAX_BODY_MB = 16  # of anything but an upload
 _MAX_STRANGER_BYTES = 20_000
 
@@ -43,6 +53,8 @@ class Gate:
         tls = {b"strict-transport-security": b"max-age=31536000"} if clinic.settings.behind_tls else {}
         self.headers = _HEADERS | tls
         self.static_headers = self.headers | {b"cache-control": b"max-age=86400"}
+        # Threads of their own, so that a sign-on server which hangs holds up no local account.
+        self.confirming = CapacityLimiter(20)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -93,12 +105,23 @@ class Gate:
         request.state.actor = None
         if secret and (holder := await self._holder(kind, secret)):
             request.state.actor = holder.actor
+            if holder.confirmation_is_due:
+                await self._confirm(request, holder.actor.name)
             # A page that polls by itself doesn't keep an idle sign-in alive.
             if holder.use_is_due and not (request.method == "GET" and is_live(request)):
                 await to_thread.run_sync(credentials.note_use, self.clinic, holder)
         if request.state.actor is None and request.scope["path"] not in OPEN_PATHS:
             remedy = "Send `Authorization: Bearer TOKEN`, with a token from your account page."
             raise SignInError("The token is missing, wrong or revoked.", remedy)
+
+    async def _confirm(self, request: Request, name: str) -> None:
+        """Renew a hospital account's roles. Signing in and out never wait for that."""
+        if request.scope["path"] in OPEN_PATHS:
+            request.state.actor = None
+        elif request.scope["path"] != "/sign-out":
+            request.state.actor = await to_thread.run_sync(
+                hospital.confirm, self.clinic, name, limiter=self.confirming
+            )
 
     async def _holder(self, kind: credentials.Kind, secret: str) -> credentials.Holder | None:
         # SQLite's readers never wait, and handing this one to a thread takes longer than the read.

@@ -21,10 +21,17 @@ def chromium():
         browser.close()
 
 
-def open_page(browser, url, clinic=None, user=None, *, javascript=True, width=1280):
-    """A tab, signed in as `user`. Its `faults` collects console errors and requests to other hosts."""
+def open_page(browser, url, clinic=None, user=None, *, javascript=True, width=1280, provider=None):
+    """A tab, signed in as `user`. Its `faults` collects console errors and requests to other hosts.
+
+    `provider` is the address of an OpenID provider that it may visit, whose certificate it doesn't check.
+    """
+    allowed = (url, provider or url)
     context = browser.new_context(
-        base_url=url, java_script_enabled=javascript, viewport={"width": width, "height": 900}
+        base_url=url,
+        java_script_enabled=javascript,
+        ignore_https_errors=bool(provider),
+        viewport={"width": width, "height": 900},
     )
     context.set_default_timeout(60_000)
     if user:
@@ -41,7 +48,7 @@ def open_page(browser, url, clinic=None, user=None, *, javascript=True, width=12
 
     page.on("console", on_console)
     page.on("pageerror", lambda error: page.faults.append(str(error)))
-    page.on("request", lambda request: request.url.startswith(url) or page.faults.append(request.url))
+    page.on("request", lambda request: request.url.startswith(allowed) or page.faults.append(request.url))
     return page
 
 

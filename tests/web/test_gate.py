@@ -7,14 +7,22 @@ from app.clinic.clinic import Clinic
 from app.web.application import create_app
 from tests.support.web import Client, PageClient, text_of, token
 
-OPEN = {"/healthz", "/openapi.json", "/sign-in", "/setup", "/demo/sign-in"}
+OPEN = {
+    "/healthz",
+    "/openapi.json",
+    "/sign-in",
+    "/sign-in/provider",
+    "/sign-in/callback",
+    "/setup",
+    "/demo/sign-in",
+}
 
 # Written from the table of roles, and not from the routes. The first pattern that matches counts.
 ONCOLOGIST, BUILDERS, ADMIN = {"oncologist"}, {"planner", "admin"}, {"admin"}
 RESTRICTED = [
     (r"POST /records/x/decision", ONCOLOGIST),
     (r"\w+ (/admin)?/commissioning.*|GET /admin", BUILDERS),
-    (r"\w+ /(admin/.*|users.*|audit.*|erasure.*)|PUT /settings/x|POST /aliases/forget", ADMIN),
+    (r"\w+ /(admin/.*|users.*|audit.*|erasure.*|link.*)|PUT /settings/x|POST /aliases/forget", ADMIN),
     (r"POST /models(/x/(activation|rejection|rollback))?|\w+ /models/entry/x", ADMIN),
     (r"\w+ (/\w+)?/(cohort|job).*|\w+ /models/x/(review|compar).*", BUILDERS),
 ]

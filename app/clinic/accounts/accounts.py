@@ -40,7 +40,7 @@ class NewUser(NewAccount):
 
 
 class UserChange(Inputs):
-    roles: tuple[Role, ...] = entry("Roles", labels=_ROLE_LABELS, min_length=1)
+    roles: tuple[Role, ...] = entry("Roles", (), labels=_ROLE_LABELS, min_length=1)
     active: bool = entry("May sign in", True, hint="Clearing this ends their sign-ins and API tokens.")
     password: Secret | None = entry(
         "New password", None, hint="Leave it empty to keep theirs.", min_length=MIN_PASSWORD, max_length=256
@@ -70,14 +70,20 @@ def get(session: Session, name: str) -> User:
 
 
 def has_admin(session: Session) -> bool:
-    return any(user.active and "admin" in user.roles for user in users(session))
+    """Whether there is a local admin, who can sign in while the hospital's sign-on is down."""
+    return any(map(_is_local_admin, users(session)))
+
+
+def _is_local_admin(user: User) -> bool:
+    return user.active and "admin" in user.roles and user.identity is None
 
 
 def add(session: Session, actor: Actor, name: str, password_hash: str | None, roles: Sequence[str]) -> User:
     lock(session, "users")
     if session.get(User, name):
         raise ConflictError("That user name is taken.", "Choose another.", field="name")
-    user = User(name=name, password_hash=password_hash, roles=[role for role in ROLES if role in roles])
+    ordered = [role for role in ROLES if role in roles]
+    user = User(name=name, password_hash=password_hash, roles=ordered, identity=None)
     session.add(user)
     session.flush()
     audit.log(session, actor, "user.create", name, roles=user.roles)
@@ -100,17 +106,20 @@ def change(clinic: Clinic, actor: Actor, name: str, wanted: UserChange) -> User:
         if wanted.version not in (None, user.version):
             cause = "Nothing was saved: this user was changed after you opened them."
             raise ConflictError(cause, "Check their roles and status as they are now, and save again.")
-        was_admin = user.active and "admin" in user.roles
+        roles = [role for role in ROLES if role in (wanted.roles or user.roles)]
+        if user.identity and (password_hash or roles != user.roles):
+            cause = "A hospital account’s roles and password come from the hospital’s sign-on."
+            raise ConflictError(cause, "Ask IT to change them there.")
+        was_admin = _is_local_admin(user)
         before = {"roles": user.roles, "active": user.active}
-        user.roles = [role for role in ROLES if role in wanted.roles]
+        user.roles = roles
         # A change of roles alone must not let a disabled user back in.
         if "active" in wanted.model_fields_set:
             user.active = wanted.active
         user.password_hash = password_hash or user.password_hash
         if was_admin and not has_admin(session):
-            raise ConflictError(
-                "That would leave no admin.", "Make someone else an admin first.", field="roles"
-            )
+            remedy = "Make another local account an admin first."
+            raise ConflictError("That would leave no admin with a Foredose password.", remedy, field="roles")
         if password_hash or not user.active:
             session.execute(delete(Credential).where(Credential.user_name == user.name))
         if password_hash:

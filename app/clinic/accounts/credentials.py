@@ -13,8 +13,7 @@ from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
 from app.clinic.accounts import accounts
-from app.clinic.accounts.lockout import CLOCK_SKEW
-from app.clinic.accounts.orm import Credential, User
+from app.clinic.accounts.orm import CLOCK_SKEW, Credential, Identity, User
 from app.clinic.accounts.roles import SYSTEM, Actor, Permission
 from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
@@ -54,6 +53,7 @@ class Holder:
     actor: Actor
     credential_id: str
     use_is_due: bool  # for `note_use`
+    confirmation_is_due: bool  # if so, `actor` is out of date until `hospital.confirm` renews it
 
 
 def current(clinic: Clinic) -> ColumnElement[bool]:
@@ -70,8 +70,10 @@ def identify(clinic: Clinic, kind: Kind, secret: str) -> Holder | None:
     """The holder of a secret that is still valid. It writes nothing."""
     unexpired = Credential.expires_at.is_(None) | (Credential.expires_at > now())
     query = (
-        select(User.name, User.roles, Credential.id, Credential.used_at)
+        select(User.name, User.roles, Credential.id, Credential.used_at, Identity)
+        .select_from(User)
         .join(Credential, Credential.user_name == User.name)
+        .outerjoin(Identity)
         .where(Credential.secret_hash == digest(secret), Credential.kind == kind, User.active)
         .where(current(clinic) if kind == "sign-in" else unexpired)
     )
@@ -80,7 +82,10 @@ def identify(clinic: Clinic, kind: Kind, secret: str) -> Holder | None:
     if found is None:
         return None
     return Holder(
-        Actor(found.name, tuple(found.roles)), found.id, abs(now() - found.used_at) > _NOTE_USE_EVERY
+        Actor(found.name, tuple(found.roles)),
+        found.id,
+        use_is_due=abs(now() - found.used_at) > _NOTE_USE_EVERY,
+        confirmation_is_due=found.Identity is not None and found.Identity.is_due,
     )
 
 

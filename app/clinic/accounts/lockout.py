@@ -7,14 +7,12 @@ from datetime import timedelta
 from sqlalchemy import ColumnElement, delete, func, select
 from sqlalchemy.orm import Session
 
-from app.clinic.accounts.orm import SignInAttempt
+from app.clinic.accounts.orm import CLOCK_SKEW, SignInAttempt
 from app.clinic.storage.database import lock
 from app.clinic.storage.schema import now
 from app.errors import RateLimitError
 
 WINDOW = timedelta(minutes=15)
-# Servers' clocks may differ by this. A time further ahead was written before the clock was set back.
-CLOCK_SKEW = timedelta(minutes=1)
 # Failures allowed in the window. The limit for one name from one address is the tighter, so that guessing at
 # a colleague's password elsewhere doesn't soon lock them out.
 PER_NAME_AND_ADDRESS = 5
@@ -54,14 +52,21 @@ def is_locked(session: Session, name: str) -> bool:
     return any(_refused(session, failures, address) for address in failures)
 
 
-def count_attempt(session: Session, name: str, address: str) -> None:
+def count_attempt(session: Session, name: str, address: str) -> SignInAttempt:
     """Count an attempt as a failure before it is checked, or many at once would all be let through."""
     lock(session, "sign-in")
     session.execute(delete(SignInAttempt).where(~_recent()))
     if _refused(session, _failures_by_address(session, name), address):
         remedy = f"Try again in {WINDOW // timedelta(minutes=1)} minutes, or ask an admin to unlock you."
         raise RateLimitError("There have been too many wrong passwords.", remedy)
-    session.add(SignInAttempt(name_hash=_hashed(name), address=address))
+    attempt = SignInAttempt(name_hash=_hashed(name), address=address)
+    session.add(attempt)
+    return attempt
+
+
+def take_back(session: Session, attempt: SignInAttempt) -> None:
+    """Forget an attempt whose password could not be checked."""
+    session.execute(delete(SignInAttempt).where(SignInAttempt.id == attempt.id))
 
 
 def lift(session: Session, name: str, address: str | None = None) -> None:

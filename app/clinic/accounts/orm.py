@@ -1,11 +1,47 @@
 """The tables of users and what they sign in with."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from sqlalchemy import ForeignKey
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy import ForeignKey, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.clinic.storage.schema import Base, new_id, now
+
+# Servers' clocks may differ by this. A time further ahead was written before the clock was set back.
+CLOCK_SKEW = timedelta(minutes=1)
+_ASK_AGAIN_AFTER = timedelta(seconds=30)
+
+
+class Identity(Base):
+    """Who a user is to the hospital's sign-on, and when it last confirmed their groups."""
+
+    __tablename__ = "identities"
+    __table_args__ = (UniqueConstraint("issuer", "subject"),)
+
+    user_name: Mapped[str] = mapped_column(ForeignKey("users.name"), primary_key=True)
+    link: Mapped[str]
+    issuer: Mapped[str]
+    subject: Mapped[str]
+    asked_at: Mapped[datetime]
+    confirmed_at: Mapped[datetime | None]  # None once it has stopped vouching for them
+    valid_minutes: Mapped[int]
+
+    def _confirmed_within(self, minutes: float) -> bool:
+        if self.confirmed_at is None:
+            return False
+        return -CLOCK_SKEW <= now() - self.confirmed_at < timedelta(minutes=minutes)
+
+    @property
+    def holds(self) -> bool:
+        """Whether the last confirmation may still be relied on."""
+        return self._confirmed_within(self.valid_minutes)
+
+    @property
+    def is_due(self) -> bool:
+        """Whether to ask again. That starts after a third of the time, so a short outage goes unnoticed."""
+        if self._confirmed_within(self.valid_minutes / 3):
+            return False
+        return not self.holds or abs(now() - self.asked_at) > _ASK_AGAIN_AFTER
 
 
 class User(Base):
@@ -18,6 +54,7 @@ class User(Base):
     roles: Mapped[list[str]]
     active: Mapped[bool] = mapped_column(default=True)
     created_at: Mapped[datetime] = mapped_column(default=now)
+    identity: Mapped[Identity | None] = relationship(lazy="joined")  # None for a local account
 
     @property
     def version(self) -> str:

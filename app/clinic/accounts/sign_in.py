@@ -1,19 +1,25 @@
 """Signing in and out, and changing one's own password."""
 
 import threading
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 
 from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
-from app.clinic.accounts import accounts, credentials, lockout
+from app.clinic.accounts import accounts, credentials, hospital, lockout
 from app.clinic.accounts.orm import Credential, User
 from app.clinic.accounts.roles import Actor
 from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
-from app.errors import InputError
+from app.clinic.links import links
+from app.clinic.links.link import LinkError
+from app.clinic.links.sign_on import directory, provider
+from app.errors import ConflictError, InputError
 from app.toolkit.contract.inputs import Inputs, Secret, entry
 
 _HASHING = threading.Semaphore(2)  # Argon2 takes 64 MB a hash
+T = TypeVar("T")
 
 
 class SignIn(Inputs):
@@ -22,10 +28,40 @@ class SignIn(Inputs):
 
 
 def sign_in(clinic: Clinic, given: SignIn, address: str) -> str:
-    """Check a password, and return the secret for the browser's cookie."""
-    name = given.name.lower()
-    if not _password_is_right(clinic, name, given.password, address):
+    """Check a password, here or in the directory, and return the secret for the browser's cookie."""
+    typed = given.name.lower()
+    in_directory, link = _directory_name(clinic, typed), links.only(clinic, directory.DIRECTORY)
+    if link and in_directory:
+        person = _counted(
+            clinic, typed, address, lambda: directory.authenticate(link, in_directory, given.password)
+        )
+        name = hospital.admit(clinic, link, person) if person else None
+    else:
+        name = typed if _password_is_right(clinic, typed, given.password, address) else None
+    if name is None:
         raise InputError("The user name or password is wrong.", "Try again, or ask an admin.", field="name")
+    with clinic.transaction() as session:
+        return start(clinic, session, name)
+
+
+def _directory_name(clinic: Clinic, typed: str) -> str | None:
+    """The name to look for in the directory, or None for a local account, whose password stays here.
+
+    Someone in the directory with a local account's name adds a suffix to it.
+    """
+    bare = typed.removesuffix(hospital.SUFFIXES[directory.DIRECTORY.name])
+    with clinic.reading() as session:
+        found = (session.get(User, name) for name in (typed, bare))
+        local = {user.name for user in found if user and user.identity is None}
+    if typed in local:
+        return None
+    return bare if bare in local else typed
+
+
+def sign_in_by_provider(clinic: Clinic, attempt: provider.Attempt, answer: Mapping[str, str]) -> str:
+    """Check the OpenID provider's answer, and return the secret for the browser's cookie."""
+    link = links.use(clinic, provider.PROVIDER)
+    name = hospital.admit(clinic, link, provider.authenticate(clinic, link, attempt, answer))
     with clinic.transaction() as session:
         return start(clinic, session, name)
 
@@ -45,6 +81,9 @@ def sign_out(clinic: Clinic, actor: Actor, secret: str) -> None:
 
 def change_password(clinic: Clinic, actor: Actor, change: accounts.PasswordChange, address: str) -> str:
     """Ends every sign-in of this user, and returns the secret of a new one."""
+    with clinic.reading() as session:
+        if accounts.get(session, actor.name).identity:
+            raise ConflictError("Your password belongs to the hospital’s sign-on.", "Change it there.")
     if not _password_is_right(clinic, actor.name, change.current, address):
         raise InputError("The current password is wrong.", "Enter it again.", field="current")
     password_hash = accounts.PASSWORDS.hash(change.password)
@@ -58,16 +97,29 @@ def change_password(clinic: Clinic, actor: Actor, change: accounts.PasswordChang
 
 
 def _password_is_right(clinic: Clinic, name: str, password: str, address: str) -> bool:
-    with clinic.transaction() as session:
-        lockout.count_attempt(session, name, address)
-        user = session.get(User, name)
-    stored = user.password_hash if user and user.active else None
-    with _HASHING:
-        if stored:
-            right = accounts.PASSWORDS.verify(password, stored)
-        else:
+    def check() -> bool:
+        with clinic.reading() as session:
+            user = session.get(User, name)
+        with _HASHING:
+            if user and user.active and user.password_hash:
+                return accounts.PASSWORDS.verify(password, user.password_hash)
             accounts.PASSWORDS.hash(password)  # an unknown name takes as long as a known one
-            right = False
+            return False
+
+    return _counted(clinic, name, address, check)
+
+
+def _counted(clinic: Clinic, name: str, address: str, check: Callable[[], T]) -> T:
+    """The outcome of checking a password, within the limits on wrong ones."""
+    with clinic.transaction() as session:
+        attempt = lockout.count_attempt(session, name, address)
+        user = session.get(User, name)
+    try:
+        right = check()
+    except LinkError:
+        with clinic.transaction() as session:
+            lockout.take_back(session, attempt)
+        raise
     with clinic.transaction() as session:
         if right:
             lockout.lift(session, name, address)

@@ -5,6 +5,7 @@ its file is off, even if it has no secrets, so that a restored copy doesn't cont
 """
 
 import json
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -45,6 +46,13 @@ def _secrets_file(clinic: Clinic, version: str) -> Path:
     return clinic.folder("secrets") / f"{version}.json"
 
 
+def secrets_folder(clinic: Clinic, link_id: str) -> Path:
+    """A folder for the secrets that a link is given while in use. It is removed with the link."""
+    folder = clinic.folder("secrets") / link_id
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
 def secrets_of(clinic: Clinic, row: StoredLink) -> dict[str, str] | None:
     """A link's secrets by field, or None if their file isn't in this data folder."""
     try:
@@ -71,6 +79,11 @@ def switched_on(clinic: Clinic, kind: Kind[S]) -> list[Link[S]]:
     with clinic.reading() as session:
         rows = stored(session, kind)
     return [_opened(clinic, kind, row) for row in rows if state(clinic, row) == "on"]
+
+
+def only(clinic: Clinic, kind: Kind[S]) -> Link[S] | None:
+    """The one link of a kind that has only one, if it is on."""
+    return next(iter(switched_on(clinic, kind)), None)
 
 
 def use(clinic: Clinic, kind: Kind[S], link_id: str | None = None) -> Link[S]:
@@ -147,6 +160,7 @@ def remove(clinic: Clinic, actor: Actor, link_id: str) -> None:
         session.delete(row)
         audit.log(session, actor, "link.remove", row.id, kind=row.kind, name=row.settings.get("name"))
     _secrets_file(clinic, row.version).unlink(missing_ok=True)
+    shutil.rmtree(secrets_folder(clinic, row.id))
 
 
 def try_out(clinic: Clinic, actor: Actor, kind: Kind[Any], link_id: str) -> StoredLink:

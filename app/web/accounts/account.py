@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import Header, Request, Response
 
-from app.clinic.accounts import credentials, sign_in
+from app.clinic.accounts import accounts, credentials, sign_in
 from app.clinic.accounts.accounts import PasswordChange
 from app.clinic.accounts.credentials import NewToken
 from app.clinic.accounts.orm import Credential
@@ -32,8 +32,11 @@ def _show(
     password, token = password or Form(PasswordChange), token or Form(NewToken)
     with clinic.reading() as session:
         tokens = credentials.tokens(session, request.state.actor.name)
+        identity = accounts.get(session, request.state.actor.name).identity
     values = {"password": password, "token": token, "tokens": tokens, "secret": secret, "key": new_id()}
-    return render(request, "accounts/account.html", max(password.status, token.status), **values)
+    return render(
+        request, "accounts/account.html", max(password.status, token.status), identity=identity, **values
+    )
 
 
 @pages.get("/account")

@@ -2,6 +2,7 @@
 
 import re
 from typing import Any
+from urllib.parse import quote, unquote
 
 from fastapi import Request, Response
 
@@ -9,13 +10,18 @@ from app.clinic.accounts import credentials, sign_in
 from app.clinic.accounts.accounts import NewAccount
 from app.clinic.accounts.roles import ROLES
 from app.clinic.clinic import Clinic
-from app.errors import NotFoundError
-from app.ui.access import Posted, TheClinic, User, cookie_name, set_secret
+from app.clinic.links import links
+from app.clinic.links.link import LinkError
+from app.clinic.links.sign_on import directory, provider
+from app.errors import ForedoseError, InputError, NotFoundError
+from app.ui.access import Posted, TheClinic, User, cookie_name, own_url, set_secret
 from app.ui.forms.form import Form
 from app.ui.rendering.pages import redirect, render
 from app.ui.routing import Router
 
 pages = Router()
+
+_ATTEMPT_LASTS_S = 600
 
 
 def address_of(request: Request) -> str:
@@ -25,7 +31,8 @@ def address_of(request: Request) -> str:
 def _for_stranger(
     request: Request, clinic: Clinic, template: str, form: Form[Any], **values: Any
 ) -> Response:
-    response = render(request, template, form.status, form=form, **values)
+    is_outage = any(isinstance(problem, LinkError) for problem in form.problems)
+    response = render(request, template, 503 if is_outage else form.status, form=form, **values)
     if cookie_name(clinic) not in request.cookies:
         set_secret(response, clinic, request.state.secret)
     return response
@@ -39,17 +46,73 @@ def signed_in(clinic: Clinic, secret: str, wanted: object = "/", note: str = "")
     return response
 
 
+def _show(
+    request: Request,
+    clinic: Clinic,
+    wanted: object,
+    problem: ForedoseError | None = None,
+    form: Form[sign_in.SignIn] | None = None,
+) -> Response:
+    form = form or Form(sign_in.SignIn)
+    form.problems += [problem] if problem else []
+    offered = {
+        "has_provider": bool(links.only(clinic, provider.PROVIDER)),
+        "has_directory": bool(links.only(clinic, directory.DIRECTORY)),
+    }
+    return _for_stranger(request, clinic, "accounts/sign_in.html", form, next=wanted, **offered)
+
+
 @pages.get("/sign-in")
 def ask(request: Request, clinic: TheClinic, next: str = "/") -> Response:
-    return _for_stranger(request, clinic, "accounts/sign_in.html", Form(sign_in.SignIn), next=next)
+    return _show(request, clinic, next)
 
 
 @pages.post("/sign-in")
 def check(request: Request, clinic: TheClinic, posted: Posted) -> Response:
     form, wanted = Form(sign_in.SignIn, posted), posted.get("next", "/")
-    with form.catching():
-        return signed_in(clinic, sign_in.sign_in(clinic, form.parse(), address_of(request)), wanted)
-    return _for_stranger(request, clinic, "accounts/sign_in.html", form, next=wanted)
+    try:
+        with form.catching():
+            return signed_in(clinic, sign_in.sign_in(clinic, form.parse(), address_of(request)), wanted)
+    except LinkError as error:
+        form.problems.append(error)
+    return _show(request, clinic, wanted, form=form)
+
+
+def _attempt_cookie(clinic: Clinic, state: str) -> str:
+    """A cookie for each attempt, so that several tabs can sign in at once."""
+    return f"{cookie_name(clinic)}_{credentials.digest(state)[:12]}"
+
+
+@pages.get("/sign-in/provider")
+def go_to_provider(request: Request, clinic: TheClinic, next: str = "/") -> Response:
+    """A link leads here and not a form, since the pages' policy lets no form end at another host."""
+    attempt = provider.Attempt(own_url(request) + provider.CALLBACK_PATH)
+    try:
+        response = redirect(provider.authorization_url(links.use(clinic, provider.PROVIDER), attempt))
+    except LinkError as error:
+        return _show(request, clinic, next, error)
+    response.set_cookie(
+        _attempt_cookie(clinic, attempt.derived("state")),
+        f"{attempt.secret}:{quote(next[:1000], safe='')}",
+        max_age=_ATTEMPT_LASTS_S,
+        httponly=True,
+        secure=clinic.settings.behind_tls,
+    )
+    return response
+
+
+@pages.get(provider.CALLBACK_PATH)
+def come_back_from_provider(request: Request, clinic: TheClinic, state: str = "") -> Response:
+    cookie = _attempt_cookie(clinic, state)
+    secret, _, wanted = request.cookies.get(cookie, "").partition(":")
+    attempt = provider.Attempt(own_url(request) + provider.CALLBACK_PATH, secret)
+    try:
+        new_secret = sign_in.sign_in_by_provider(clinic, attempt, request.query_params)
+        response = signed_in(clinic, new_secret, unquote(wanted))
+    except (InputError, LinkError) as error:
+        response = _show(request, clinic, unquote(wanted) or "/", error)
+    response.delete_cookie(cookie, httponly=True, secure=clinic.settings.behind_tls)
+    return response
 
 
 @pages.post("/demo/sign-in")

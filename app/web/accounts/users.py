@@ -75,7 +75,8 @@ def unlock_form(name: str, clinic: TheClinic, actor: Admin) -> Response:
 
 
 def _user_json(user: orm.User) -> dict[str, Any]:
-    return {"name": user.name, "roles": user.roles, "active": user.active, "version": user.version}
+    source = user.identity.link if user.identity else "local"
+    return {name: getattr(user, name) for name in ("name", "roles", "active", "version")} | {"source": source}
 
 
 @api.get("")

@@ -54,8 +54,10 @@ _ACTIONS = {
     "user.change": "Changed a user",
     "user.change_password": "Changed their password",
     "user.create": "Added a user",
+    "user.refuse": "Refused a hospital account",
     "user.sign_in": "Signed in",
     "user.sign_out": "Signed out",
+    "user.unconfirmed": "Signed out a hospital account that could not be confirmed",
     "user.unlock": "Unlocked a user",
     "user.wrong_password": "Gave a wrong password",
 }

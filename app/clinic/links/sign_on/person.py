@@ -1,0 +1,71 @@
+"""What both kinds of sign-on share: groups that map to roles, and the person whom they vouch for."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from app.clinic.accounts.roles import ROLES, Role
+from app.clinic.links.failures import TRY_LATER
+from app.clinic.links.link import Link, LinkDownError, LinkSettings
+from app.errors import InputError
+from app.toolkit.contract.inputs import entry
+
+_TURNS = threading.Semaphore(10)
+_WAIT_FOR_TURN_S = 2
+
+
+def groups_entry(role: Role, hint: str = "") -> Any:
+    """The field that lists the groups which give a role."""
+    return entry(f"{role.capitalize()} groups", (), hint=hint, lines=2, max_length=50)
+
+
+def confirm_entry() -> Any:
+    """The field that limits how long a person's groups are believed."""
+    hint = "Someone who loses their group loses their sign-ins and API tokens within this time."
+    return entry("Confirm groups every", 15, unit="minutes", hint=hint, ge=1, le=1440)
+
+
+class SignOnSettings(LinkSettings):
+    """Each kind declares `ROLE_groups` for every role, and `confirm_minutes`, below its own fields."""
+
+    def groups(self) -> list[tuple[Role, str]]:
+        return [(role, group) for role in ROLES for group in getattr(self, f"{role}_groups")]
+
+    def roles(self, is_member: Callable[[str], bool]) -> tuple[Role, ...]:
+        return tuple(dict.fromkeys(role for role, group in self.groups() if is_member(group)))
+
+    @model_validator(mode="after")
+    def _has_a_group(self) -> Self:
+        if not self.groups():
+            remedy = "Enter a group for at least one role."
+            raise InputError("Nobody could sign in.", remedy, field="oncologist_groups")
+        return self
+
+
+@dataclass(frozen=True)
+class Person:
+    """Someone as the hospital's sign-on knows them now. Only `issuer` and `subject` identify them."""
+
+    issuer: str
+    subject: str
+    name: str
+    roles: tuple[Role, ...]
+
+
+class UnconfirmedError(Exception):
+    """The person's groups can't be learned until they sign in again."""
+
+
+@contextmanager
+def in_turn(link: Link[Any]) -> Iterator[None]:
+    """Limit the threads that wait for a sign-on server, so that one which hangs leaves some for others."""
+    if not _TURNS.acquire(timeout=_WAIT_FOR_TURN_S):
+        raise LinkDownError(f"{link.system} is slow to answer.", TRY_LATER)
+    try:
+        yield
+    finally:
+        _TURNS.release()

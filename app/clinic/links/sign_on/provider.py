@@ -1,0 +1,325 @@
+"""Signing on with OpenID Connect: the authorization code flow of Core 1.0, with PKCE (RFC 7636)."""
+
+import hashlib
+import json
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from authlib.integrations.httpx_client import OAuth2Client
+from authlib.oidc.core import CodeIDToken
+from httpx2 import Response
+from joserfc import jwt
+from joserfc.errors import ExpiredTokenError, JoseError
+from joserfc.jwk import KeySet
+from joserfc.jws import JWSRegistry
+
+from app.clinic.clinic import Clinic
+from app.clinic.links import http, links
+from app.clinic.links.failures import CHECK_SETTINGS, TRY_LATER
+from app.clinic.links.link import Kind, Link, LinkDownError, LinkError
+from app.clinic.links.sign_on.person import (
+    Person,
+    SignOnSettings,
+    UnconfirmedError,
+    confirm_entry,
+    groups_entry,
+    in_turn,
+)
+from app.clinic.storage.files import writing
+from app.errors import InputError
+from app.toolkit.contract.inputs import Secret, entry
+
+CALLBACK_PATH = "/sign-in/callback"
+START_AGAIN = "Sign in again."
+_CLOCK_SKEW_S = 60
+_NO_REDIRECT = f"https://foredose.invalid{CALLBACK_PATH}"  # only named, in the test of the connection
+# Only those with a public key: never "none", and never a shared secret.
+_ALGORITHMS = [*(f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)), "Ed25519"]
+# The standard codes (RFC 6749 §4.1.2.1 and §5.2). Any other text may be a stranger's, so it isn't shown.
+_CLIENT_ERRORS = ("invalid_client", "unauthorized_client")
+_REQUEST_ERRORS = ("invalid_request", "invalid_scope", "unsupported_grant_type", "unsupported_response_type")
+_SERVER_ERRORS = ("server_error", "temporarily_unavailable")
+
+
+class ProviderSettings(SignOnSettings, http.HttpSettings):
+    issuer: http.HttpsUrl = entry(
+        "Issuer", hint="Its address, without /.well-known/openid-configuration.", max_length=500
+    )
+    client_id: str = entry("Client ID", min_length=1, max_length=500)
+    client_secret: Secret | None = entry(
+        "Client secret", None, hint="Leave it empty for a public client.", max_length=1000
+    )
+    oncologist_groups: tuple[str, ...] = groups_entry(
+        "oncologist", "As the groups claim has them, one a line."
+    )
+    planner_groups: tuple[str, ...] = groups_entry("planner")
+    admin_groups: tuple[str, ...] = groups_entry("admin")
+    confirm_minutes: int = confirm_entry()
+    scopes: str = entry(
+        "Scopes",
+        "profile offline_access",
+        hint="Besides openid. Add the one that releases groups, if your provider has one.",
+        max_length=500,
+    )
+    groups_claim: str = entry(
+        "Groups claim", "groups", hint="Or a path, such as realm_access.roles.", min_length=1, max_length=200
+    )
+    name_claim: str = entry("User name claim", "preferred_username", min_length=1, max_length=200)
+    prompt_login: bool = entry(
+        "Ask who is signing in each time",
+        True,
+        hint="Otherwise the next person at a shared computer can come in as the last one.",
+    )
+    prompt_consent: bool = entry(
+        "Ask for consent",
+        True,
+        hint="Clear it if your provider grants offline_access, which confirms groups later, without that.",
+    )
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One try at signing in. Its values derive from a secret that only the browser keeps."""
+
+    redirect_uri: str
+    secret: str = field(default_factory=secrets.token_urlsafe, repr=False)
+
+    def derived(self, purpose: str) -> str:
+        return hashlib.sha256(f"{purpose} {self.secret}".encode(errors="replace")).hexdigest()
+
+
+class _Provider:
+    """A client, with the provider's metadata (Discovery 1.0). Nothing is cached, so keys can be rotated."""
+
+    def __init__(self, link: Link[ProviderSettings], client: OAuth2Client) -> None:
+        self.link, self.settings, self.client = link, link.settings, client
+        self.metadata = self._get(f"{self.settings.issuer.rstrip('/')}/.well-known/openid-configuration")
+        if (issuer := self.metadata.get("issuer")) != self.settings.issuer:
+            raise LinkError(f"{link.system} gives its issuer as “{str(issuer)[:200]}”.", CHECK_SETTINGS)
+        if "S256" not in (self.metadata.get("code_challenge_methods_supported") or ["S256"]):
+            raise LinkError(f"{link.system} doesn't offer PKCE with S256.", CHECK_SETTINGS)
+        methods = self.metadata.get("token_endpoint_auth_methods_supported") or ["client_secret_basic"]
+        if self.settings.client_secret and "client_secret_basic" not in methods:
+            client.token_endpoint_auth_method = "client_secret_post"
+
+    def _get(self, url: str) -> dict[str, Any]:
+        return http.json_object(self.link, self.client.request("GET", url, withhold_token=True))
+
+    def endpoint(self, name: str) -> str:
+        url = self.metadata.get(name)
+        if not isinstance(url, str) or not url.startswith("https://"):
+            raise LinkError(f"{self.link.system} has no {name} over HTTPS.", CHECK_SETTINGS)
+        return url
+
+    def keys(self) -> KeySet:
+        published: Any = self._get(self.endpoint("jwks_uri"))
+        try:
+            return KeySet.import_key_set(published)
+        except (JoseError, KeyError, TypeError, ValueError):
+            raise LinkError(f"{self.link.system} publishes no usable keys.", CHECK_SETTINGS) from None
+
+    def tokens(self, grant_type: str, **grant: str) -> dict[str, Any] | None:
+        """The tokens for a code or a refresh token, or None if that is wrong, expired or used."""
+        response = self.client.post(
+            self.endpoint("token_endpoint"),
+            data={"grant_type": grant_type, **grant},
+            auth=self.client.client_auth(self.client.token_endpoint_auth_method),
+        )
+        if error := _error_code(response):
+            if error == "invalid_grant":
+                return None
+            raise _refusal(self.link, error)
+        tokens = http.json_object(self.link, response)
+        if not isinstance(tokens.get("access_token"), str):
+            raise LinkError(f"{self.link.system} gave no access token.", CHECK_SETTINGS)
+        return tokens
+
+    def id_claims(self, tokens: Mapping[str, Any], nonce: str | None = None) -> dict[str, Any]:
+        """The claims of the ID token, validated as in Core §3.1.3.7."""
+        keys, registry = self.keys(), JWSRegistry(algorithms=_ALGORITHMS, strict_check_header=False)
+        expected = {
+            "client_id": self.settings.client_id,
+            "nonce": nonce,
+            "access_token": tokens["access_token"],
+        }
+        options = {"iss": {"value": self.settings.issuer}, "sub": {"essential": True}}
+        try:
+            token = jwt.decode(str(tokens.get("id_token")), keys, registry=registry)
+            CodeIDToken(token.claims, token.header, options, expected).validate(leeway=_CLOCK_SKEW_S)
+        except ExpiredTokenError:
+            remedy = "Ask IT to check both servers' clocks."
+            raise LinkError(f"{self.link.system} gave an ID token that has expired.", remedy) from None
+        except (JoseError, TypeError, ValueError) as error:
+            reason = getattr(error, "claim", None) or getattr(error, "error", "unreadable")
+            cause = f"{self.link.system} gave an ID token that is not valid ({reason})."
+            raise LinkError(cause, CHECK_SETTINGS) from None
+        return token.claims
+
+    def user_info(self, tokens: Mapping[str, Any], subject: str) -> dict[str, Any]:
+        """The claims of the UserInfo endpoint, or none if there is none or it refuses the access token."""
+        if "userinfo_endpoint" not in self.metadata:
+            return {}
+        bearer = {"Authorization": f"Bearer {tokens['access_token']}"}
+        url = self.endpoint("userinfo_endpoint")
+        response = self.client.request("GET", url, withhold_token=True, headers=bearer)
+        if response.status_code in (401, 403):
+            return {}
+        claims = http.json_object(self.link, response)
+        if claims.get("sub") != subject:  # Core §5.3.2
+            raise LinkError(f"{self.link.system} described another person.", CHECK_SETTINGS)
+        return claims
+
+
+@contextmanager
+def _connected(link: Link[ProviderSettings]) -> Iterator[_Provider]:
+    client_id, secret = link.settings.client_id, link.settings.client_secret
+    options = {"client_id": client_id, "client_secret": secret, "code_challenge_method": "S256"}
+    with in_turn(link), http.connected(link, OAuth2Client, **options) as client:
+        yield _Provider(link, client)
+
+
+def _error_code(response: Response) -> object:
+    """The code of a token endpoint's refusal (RFC 6749 §5.2), if this is one."""
+    with suppress(ValueError, AttributeError):
+        return response.json().get("error") if response.is_client_error else None
+    return None
+
+
+def _refusal(link: Link[ProviderSettings], code: object) -> LinkError:
+    if code in _SERVER_ERRORS:
+        return LinkDownError(f"{link.system} can't answer just now ({code}).", TRY_LATER)
+    if code in _CLIENT_ERRORS:
+        return LinkError(f"{link.system} refused Foredose’s client ID or secret ({code}).", CHECK_SETTINGS)
+    reason = f" ({code})" if code in _REQUEST_ERRORS else ""
+    return LinkError(f"{link.system} refused the request{reason}.", CHECK_SETTINGS)
+
+
+def _claim(claims: Mapping[str, Any], path: str) -> Any:
+    if path in claims:  # a claim's own name can be a URL, with dots
+        return claims[path]
+    first, _, rest = path.partition(".")
+    return _claim(claims[first], rest) if isinstance(claims.get(first), dict) else None
+
+
+def _person(settings: ProviderSettings, claims: Mapping[str, Any]) -> Person:
+    given = _claim(claims, settings.groups_claim)
+    groups = given if isinstance(given, list) else [given]
+    name = _claim(claims, settings.name_claim) or claims.get("email") or claims["sub"]
+    return Person(settings.issuer, claims["sub"], str(name), settings.roles(lambda group: group in groups))
+
+
+def _tokens_file(clinic: Clinic, link: Link[ProviderSettings], subject: str) -> Path:
+    """Where a person's tokens are kept. Those of another issuer or client are never found, so never sent."""
+    whose = json.dumps([link.settings.issuer, link.settings.client_id, subject])
+    return links.secrets_folder(clinic, link.id) / hashlib.sha256(whose.encode()).hexdigest()
+
+
+def _keep(path: Path, tokens: Mapping[str, Any]) -> None:
+    with writing(path) as file:
+        file.write(
+            json.dumps({name: tokens.get(name) for name in ("access_token", "refresh_token")}).encode()
+        )
+
+
+def authorization_url(link: Link[ProviderSettings], attempt: Attempt) -> str:
+    """Where the browser goes to sign in."""
+    settings = link.settings
+    prompts = ["login"] * settings.prompt_login + ["consent"] * settings.prompt_consent
+    with _connected(link) as provider:
+        return provider.client.create_authorization_url(
+            provider.endpoint("authorization_endpoint"),
+            redirect_uri=attempt.redirect_uri,
+            scope=list(dict.fromkeys(["openid", *settings.scopes.split()])),
+            prompt=" ".join(prompts) or None,
+            state=attempt.derived("state"),
+            nonce=attempt.derived("nonce"),
+            code_verifier=attempt.derived("verifier"),
+        )[0]
+
+
+def authenticate(
+    clinic: Clinic, link: Link[ProviderSettings], attempt: Attempt, answer: Mapping[str, str]
+) -> Person:
+    """The person who signed in, from the query with which the provider sent their browser back."""
+    settings = link.settings
+    if not attempt.secret or answer.get("state") != attempt.derived("state"):
+        raise InputError("This sign-in has expired, has been used, or began in another browser.", START_AGAIN)
+    if answer.get("error") == "access_denied":
+        raise InputError(f"{link.system} didn't sign you in.", "Try again, or ask IT.")
+    if "error" in answer or not answer.get("code"):
+        raise _refusal(link, answer.get("error"))
+    with _connected(link) as provider:
+        names_itself = "iss" in answer or provider.metadata.get(
+            "authorization_response_iss_parameter_supported"
+        )
+        if names_itself and answer.get("iss") != settings.issuer:  # RFC 9207
+            raise InputError("This answer came from another provider.", START_AGAIN)
+        tokens = provider.tokens(
+            "authorization_code",
+            code=answer["code"],
+            redirect_uri=attempt.redirect_uri,
+            code_verifier=attempt.derived("verifier"),
+        )
+        if tokens is None:
+            raise InputError("This sign-in’s code is wrong, has expired or has been used.", START_AGAIN)
+        claims = provider.id_claims(tokens, attempt.derived("nonce"))
+        if None in (_claim(claims, settings.groups_claim), _claim(claims, settings.name_claim)):
+            claims = provider.user_info(tokens, claims["sub"]) | claims
+    person = _person(settings, claims)
+    if person.roles:
+        _keep(_tokens_file(clinic, link, person.subject), tokens)
+    return person
+
+
+def look_up(clinic: Clinic, link: Link[ProviderSettings], subject: str) -> Person:
+    """The person as they are now, by their refresh token (Core §12) or else their access token."""
+    path, claim = _tokens_file(clinic, link, subject), link.settings.groups_claim
+    if not path.exists():
+        raise UnconfirmedError
+    tokens, claims = json.loads(path.read_bytes()), {}
+    with _connected(link) as provider:
+        if tokens["refresh_token"]:
+            fresh = provider.tokens("refresh_token", refresh_token=tokens["refresh_token"])
+            if fresh is None:
+                path.unlink(missing_ok=True)
+                raise UnconfirmedError
+            tokens |= fresh
+            _keep(path, tokens)  # at once, since the earlier refresh token may now be void
+            claims = provider.id_claims(tokens) if "id_token" in tokens else {}
+            if claims and claims["sub"] != subject:
+                raise LinkError(f"{link.system} described another person.", CHECK_SETTINGS)
+        has_id_token = bool(claims)
+        if _claim(claims, claim) is None:
+            claims = provider.user_info(tokens, subject) | claims
+    # Providers leave an empty claim out, but some give groups only in an ID token.
+    if _claim(claims, claim) is None and not has_id_token:
+        raise UnconfirmedError
+    person = _person(link.settings, claims)
+    if not person.roles:
+        path.unlink(missing_ok=True)
+    return person
+
+
+def _test(link: Link[ProviderSettings]) -> str:
+    with _connected(link) as provider:
+        provider.endpoint("authorization_endpoint")
+        provider.keys()
+        # A provider checks the client before the code, so a made-up code shows whether the secret is right.
+        made_up = secrets.token_urlsafe()
+        provider.tokens("authorization_code", code=made_up, code_verifier=made_up, redirect_uri=_NO_REDIRECT)
+    return "The provider publishes its keys, and accepts the client. To check the groups, try signing in."
+
+
+PROVIDER = Kind(
+    name="oidc",
+    title="Sign-on by OpenID Connect",
+    about=f"Register Foredose with the provider, with the redirect URI {{url}}{CALLBACK_PATH}",
+    system="The hospital’s sign-on",
+    settings=ProviderSettings,
+    test=_test,
+    address=("issuer",),
+)
