@@ -4,9 +4,10 @@ import statistics
 import subprocess
 import time
 
-from app.clinic.accounts.roles import SYSTEM
 from app.clinic.jobs.processes import IDLE_S
-from app.clinic.records import answering, entries, records
+
+from app.clinic.accounts.roles import SYSTEM
+from app.clinic.records import answering, entries, saving
 from app.formats.tables.csv_export import write_csv
 from app.tools.seeds import simulate
 from app.tools.spacer import simulate as prostate
@@ -93,7 +94,7 @@ def monitoring(client):
         for number in range(saved, count):
             outcome = {"pre_rv55_pct": 7 + number % 3, "post_rv55_pct": 1}
             entries.add_outcome(
-                client.clinic, SYSTEM, records.save(client.clinic, SYSTEM, answered).id, outcome
+                client.clinic, SYSTEM, saving.save(client.clinic, SYSTEM, answered).id, outcome
             )
         saved = count
         yield Row("Monitoring", "page", f"{count:,} outcomes", best_of(lambda: client.get(url)))

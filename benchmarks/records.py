@@ -20,7 +20,7 @@ from app.clinic.audit.orm import AuditEntry
 from app.clinic.cases.orm import StoredCase
 from app.clinic.patients.orm import PatientTerm
 from app.clinic.patients.terms import terms_for
-from app.clinic.records import records
+from app.clinic.records import saving
 from app.clinic.records.answering import Subject, evaluate, prepare
 from app.clinic.records.orm import Record, RecordEntry
 from app.clinic.settings import Settings
@@ -68,9 +68,7 @@ def fill(clinic, count):
     """Copies of two saved records."""
     for kind, values in _EXAMPLES.items():
         analysis = clinic.analyses[kind]
-        records.save(
-            clinic, SYSTEM, evaluate(prepare(clinic, analysis), analysis.inputs(**values), Subject())
-        )
+        saving.save(clinic, SYSTEM, evaluate(prepare(clinic, analysis), analysis.inputs(**values), Subject()))
     with clinic.transaction() as session:
         connection = session.connection()
         examples = connection.execute(select(Record.__table__)).mappings().all()

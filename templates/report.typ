@@ -1,4 +1,4 @@
-// Every PDF. app/ui/pdf.py describes the data.
+// Every PDF. app/ui/rendering/pdf.py describes the data.
 #let r = json(bytes(sys.inputs.report))
 #let (ink, muted, rule, brand) = ("#17212b", "#566170", "#dde2e8", "#12497f").map(rgb)
 #let (warn, warn-tint, tint) = ("#7a4a00", "#fff5e0", "#f1f4f8").map(rgb)
@@ -10,10 +10,22 @@
 // A hash or a UID has no spaces, and must still break at the edge of its cell.
 #show regex("[^\s]{40,}"): word => word.text.clusters().map(box).join()
 
+// Text that stays inside its cell: a word that is wider than the cell may break anywhere.
+#let fitted(body) = layout(cell => {
+  show regex("\\S{12,}"): word => context {
+    let letters = word.text.clusters().map(box).join()
+    if measure(letters).width > cell.width { letters } else { word }
+  }
+  body
+})
+
 #let identity = {
-  let parts = r.identity.map(((name, value)) => [#small(name) \ #bold(value)])
-  grid(columns: (auto,) * parts.len() + (1fr,), column-gutter: 18pt, ..parts,
-    align(right)[#small(r.clinic) \ #text(fill: brand, bold("Foredose"))])
+  let widths = ("ID": 3fr, "Born": 22mm)
+  grid(
+    columns: r.identity.map(((name, _)) => widths.at(name, default: 5fr)) + (3fr,), column-gutter: 12pt,
+    ..r.identity.map(((name, value)) => fitted[#small(name) \ #bold(value)]),
+    fitted(align(right)[#small(r.clinic) \ #text(fill: brand, bold("Foredose"))]),
+  )
   block(above: 6pt, below: 0pt, line(length: 100%, stroke: 0.6pt + rule))
   if r.banner != "" {
     block(above: 3pt, width: 100%, fill: warn-tint, inset: 4pt, text(size: 8pt, fill: warn, bold(r.banner)))
@@ -91,6 +103,7 @@
 #heading(r.title)
 #block(width: 100%, fill: tint, inset: 11pt, radius: 4pt, above: 12pt, {
   text(size: 12pt, bold(r.headline))
+  for (name, value) in r.beneath_headline { block(above: 7pt)[#bold(name + ".") #value] }
   if r.numbers != () {
     grid(columns: (1fr,) * calc.min(r.numbers.len(), 4), gutter: 10pt, ..r.numbers.map(n => [
       #small(n.label) \ #text(size: 15pt, bold(n.value)) #n.unit \ #small(n.note)

@@ -12,6 +12,7 @@ _PLACEHOLDER = re.compile(
 _IGNORABLE = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
 )
+_DIRECTION_MARKS = re.compile("[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,6 +38,11 @@ def patient_key(patient_id: str) -> str:
     visible = "".join(each for each in spaced if unicodedata.category(each) not in ("Cc", "Cf", "Cs"))
     folded = unicodedata.normalize("NFKD", _IGNORABLE.sub("", visible)).casefold()
     return " ".join(unicodedata.normalize("NFKC", folded).split())
+
+
+def without_direction_marks(text: str) -> str:
+    """The text without Unicode's bidirectional controls, one of which can make 123 read as 321."""
+    return _DIRECTION_MARKS.sub("", text)
 
 
 def identifying(text: str) -> str:

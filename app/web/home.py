@@ -5,7 +5,8 @@ from sqlalchemy import select
 
 from app import __version__
 from app.clinic.accounts.roles import Permission
-from app.clinic.records import search
+from app.clinic.records import search, standing
+from app.clinic.records.worklist import Step
 from app.ui.access import ModelBuilder, TheClinic, User
 from app.ui.rendering.pages import render
 from app.ui.routing import Router
@@ -13,6 +14,7 @@ from app.web.cases import inbox
 from app.web.commissioning import routes
 from app.web.models import monitoring
 from app.web.models import pages as models
+from app.web.records import worklist
 
 pages = Router()
 
@@ -22,15 +24,15 @@ _SHOWN = 6
 @pages.get("/")
 def home(request: Request, clinic: TheClinic, actor: User) -> Response:
     with clinic.reading() as session:
-        recent = search.newest(session, _SHOWN)
-        undecided = search.awaiting_decision(session, _SHOWN) if actor.may(Permission.DECIDE) else []
-        decided = search.decided(session, recent)
+        recent = standing.of_each(session, search.newest(session, _SHOWN))
+    step: Step = "decision" if actor.may(Permission.DECIDE) else "outcome"
+    work = worklist.listed(clinic, step, size=_SHOWN)
     tasks = [
         task
         for waiting in (monitoring.waiting, models.waiting, inbox.waiting, routes.waiting)
         for task in waiting(clinic, actor)
     ]
-    return render(request, "home.html", recent=recent, decided=decided, undecided=undecided, tasks=tasks)
+    return render(request, "home.html", recent=recent, work=work, step=step, tasks=tasks)
 
 
 @pages.get("/admin")

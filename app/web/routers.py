@@ -13,7 +13,8 @@ from app.web.links import setup as links
 from app.web.models import api as models_api
 from app.web.models import monitoring
 from app.web.models import pages as models
-from app.web.records import pdfs, records
+from app.web.patients import patients
+from app.web.records import appending, pdfs, records, worklist
 
 PAGE_ROUTERS = (
     account.pages,
@@ -33,7 +34,10 @@ PAGE_ROUTERS = (
     links.pages,
     models.pages,
     monitoring.pages,
+    patients.pages,
     records.pages,
+    appending.pages,
+    worklist.pages,
     pdfs.pages,
     samples.pages,
     sign_in.pages,
@@ -53,7 +57,10 @@ API_ROUTERS = (
     links.api,
     models_api.api,
     monitoring.api,
+    patients.api,
     records.api,
+    appending.api,
+    worklist.api,
     pdfs.api,
     users.api,
 )

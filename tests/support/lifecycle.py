@@ -6,7 +6,7 @@ from app.clinic.accounts.roles import SYSTEM
 from app.clinic.audit.orm import AuditEntry
 from app.clinic.cohorts import imports
 from app.clinic.models import drafts, registry
-from app.clinic.records import answering, entries, records
+from app.clinic.records import answering, entries, saving
 from app.formats.sources import Source
 from tests.support import toy
 from tests.support.web import actor
@@ -41,7 +41,7 @@ def active(clinic):
 def record(clinic, volume_cc, observed_pct=None, patient_id=None):
     setting, subject = answering.prepare(clinic, toy.ANALYSIS), answering.Subject(patient_id=patient_id)
     answered = answering.evaluate(setting, toy.Volume(volume_cc=volume_cc), subject)
-    record_id = records.save(clinic, actor("oncologist"), answered).id
+    record_id = saving.save(clinic, actor("oncologist"), answered).id
     if observed_pct is not None:
         entries.add_outcome(clinic, actor("planner"), record_id, {"dose_pct": observed_pct})
     return record_id

@@ -53,6 +53,13 @@ def newest(
     return session.scalars(cases).all()
 
 
+def search(session: Session, query: str, count: int, offset: int = 0) -> Sequence[StoredCase]:
+    """The cases found by part of a patient's ID or name. With no query, the newest."""
+    if not query.strip():
+        return newest(session, count, offset)
+    return index.search(session, StoredCase, query, count, offset)
+
+
 def load(clinic: Clinic, stored: StoredCase) -> Case:
     """A stored case, read from its files. Raises DamagedFileError if one of them isn't intact."""
     take_turn()

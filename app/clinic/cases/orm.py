@@ -1,6 +1,7 @@
 """The tables of cases, their files, and the clinic's structure names."""
 
 from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime
 
 from sqlalchemy import ForeignKey, Index
@@ -36,8 +37,7 @@ class StoredCase(OfPatient, Base):
 
     @property
     def contents(self) -> str:
-        counts = Counter(file.kind for file in self.files)
-        return ", ".join(counted(counts[k], name) for k, name in KINDS.items() if counts[k])
+        return contents_of(self.files)
 
 
 class CaseFile(Base):
@@ -59,6 +59,12 @@ class CaseFile(Base):
     def as_json(self) -> dict[str, str]:
         """As a record keeps it, and as the API gives it."""
         return {"name": self.name, "kind": self.kind, "uid": self.uid, "sha256": self.sha256}
+
+
+def contents_of(files: Iterable[CaseFile]) -> str:
+    """How many files there are of each kind, in words."""
+    counts = Counter(file.kind for file in files)
+    return ", ".join(counted(counts[k], name) for k, name in KINDS.items() if counts[k])
 
 
 class Alias(Base):

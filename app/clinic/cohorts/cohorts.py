@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session, undefer
 from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
+from app.clinic.cohorts import withdrawn
 from app.clinic.cohorts.orm import Cohort, Member, MemberFile
 from app.clinic.jobs import jobs
 from app.clinic.models.orm import ModelVersion
@@ -205,6 +206,7 @@ def copy(clinic: Clinic, actor: Actor, cohort_id: str, key: str | None = None) -
         session.flush()
         for file in session.scalars(select(MemberFile).join(Member).where(Member.cohort_id == old.id)).all():
             session.add(MemberFile(member_id=twins[file.member_id].id, sha256=file.sha256, name=file.name))
+        withdrawn.leave_out(session, new, old)
         return remember(session, key, new)
 
 

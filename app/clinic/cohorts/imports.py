@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, delete
 
 from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.clinic import Clinic
-from app.clinic.cohorts import cohorts
+from app.clinic.cohorts import cohorts, withdrawn
 from app.clinic.cohorts.orm import Cohort, TableImport
 from app.clinic.records import outcomes
 from app.clinic.request_keys import made_before, remember
@@ -123,7 +123,7 @@ def from_outcomes(clinic: Clinic, actor: Actor, tool: str, name: str, key: str |
     with clinic.reading() as session:
         found = outcomes.newest_first(session, cohort_rows.COHORT_ROWS.most, tool=tool)
     for each in found:
-        entry = Entry(f"Record {each.record_id}", patient_id=each.patient_id or None)
+        entry = Entry(withdrawn.place_of(each.record_id), patient_id=each.patient_id or None)
         if each.finding.get("row") is None:
             entry = replace(entry, reason="Its outcome is incomplete, or the model didn't apply to it.")
         elif each.simulated and not clinic.demo:

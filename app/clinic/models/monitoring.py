@@ -17,7 +17,7 @@ from app.clinic.clinic import Clinic
 from app.clinic.models import drift, registry
 from app.clinic.models.orm import ModelVersion
 from app.clinic.records import outcomes
-from app.clinic.records.orm import RecordEntry
+from app.clinic.records.orm import RecordEntry, Withdrawal
 from app.clinic.records.outcomes import Recorded
 from app.formats.patient import patient_key
 from app.toolkit.contract.analysis import Observation
@@ -112,12 +112,15 @@ def years(clinic: Clinic, session: Session, tool: str) -> list[Year]:
 
 
 def _last_change(session: Session) -> object:
-    """A value that changes whenever outcomes are added, erased or restored."""
+    """A value that changes whenever outcomes are added, withdrawn, erased or restored."""
     added = select(func.max(RecordEntry.id))
     removals = select(AuditEntry.at).where(
         AuditEntry.subject == "", AuditEntry.action.in_(("patient.erase", "database.restore"))
     )
-    return session.scalar(added), session.scalar(removals.order_by(AuditEntry.id.desc()).limit(1))
+    withdrawn = select(func.max(Withdrawal.at))
+    return [
+        session.scalar(each) for each in (added, withdrawn, removals.order_by(AuditEntry.id.desc()).limit(1))
+    ]
 
 
 def drifting(clinic: Clinic, session: Session) -> Iterator[tuple[ModelVersion, list[str]]]:

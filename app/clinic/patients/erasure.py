@@ -20,7 +20,7 @@ from app.clinic.jobs.orm import Job
 from app.clinic.patients import index
 from app.clinic.patients.holdings import Holdings, holdings, loose_files
 from app.clinic.patients.mentions import Mentions, may_identify
-from app.clinic.records.orm import Record
+from app.clinic.records.orm import Record, Withdrawal
 from app.clinic.storage.database import lock
 from app.clinic.storage.leftovers import erase_leftovers
 from app.clinic.storage.stored_files import named_files, remove_unnamed
@@ -30,7 +30,15 @@ from app.toolkit.contract.inputs import Inputs, entry
 
 REDACTED = "(It named a patient who was erased.)"
 # Text in rows that aren't the patient's. Where it names them, the row stays and the text goes.
-_FREE_TEXT = (Cohort.name, Member.place, Member.reason, MemberFile.name, Job.message, Credential.label)
+_FREE_TEXT = (
+    Cohort.name,
+    Member.place,
+    Member.reason,
+    MemberFile.name,
+    Job.message,
+    Credential.label,
+    Withdrawal.reason,
+)
 _UPLOAD_SECONDS = 3600
 
 

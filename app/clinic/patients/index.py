@@ -1,15 +1,15 @@
-"""Finding a patient's rows in any table, by their ID or by the start of a word of their ID or name."""
+"""Finding a patient's rows in any table, by their ID or by any part of their ID or name."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Select, Text, cast, delete, exists, select
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy import ColumnElement, Text, cast, delete, exists, select, union_all
+from sqlalchemy.orm import Session
 
 from app.clinic.patients.mentions import is_distinctive
 from app.clinic.patients.orm import NamesPatients, PatientTerm
-from app.clinic.patients.terms import KEY, WORD, as_one_word, key_term, words_of
+from app.clinic.patients.terms import ENDING, KEY, PAIR, WORD, as_one_word, key_term, pair_term, words_of
 from app.clinic.storage.schema import Base
 from app.errors import InputError
 
@@ -17,6 +17,7 @@ Row = TypeVar("Row", bound=NamesPatients)
 
 _MAX_WORDS = 6
 _FEW = 300
+_OTHER = PatientTerm.__table__.alias().c
 
 
 def stores() -> list[type[NamesPatients]]:
@@ -40,6 +41,16 @@ def of_patient(store: type[NamesPatients], patient_id: str) -> ColumnElement[boo
     column = store.item_column()
     theirs = _terms(store, KEY), PatientTerm.term == key_term(patient_id)
     return column.in_(select(cast(PatientTerm.item, column.type)).where(*theirs))
+
+
+def items_of(
+    session: Session, store: type[NamesPatients], patient_ids: Sequence[str]
+) -> dict[str, list[str]]:
+    """The IDs of each patient's rows in `store`."""
+    theirs = _terms(store, KEY), PatientTerm.term.in_(set(map(key_term, patient_ids)))
+    found = session.execute(select(PatientTerm.term, PatientTerm.item).where(*theirs)).all()
+    keys = {each: key_term(each) for each in patient_ids}
+    return {each: [item for term, item in found if term == key] for each, key in keys.items()}
 
 
 def rows_of(session: Session, patient_id: str) -> dict[type[NamesPatients], list[Any]]:
@@ -72,46 +83,92 @@ def search(
     offset: int = 0,
     only: ColumnElement[bool] | None = None,
 ) -> Sequence[Row]:
-    """The rows where each word of `query` starts a word of an ID or name: by that word, then newest first.
+    """The rows whose ID or name holds each word of `query`: the closest match first, then the newest.
 
     `only` is a further condition on the rows. The time doesn't grow with their number.
     """
+    column, wanted = store.item_column(), offset + count
+    items: dict[str, None] = {}
+    for ways in _ways_to_match(query):
+        for kind, prefix, also in ways:
+            if len(items) < wanted:
+                items |= dict.fromkeys(_items(session, store, kind, prefix, also, only, wanted + len(items)))
+        if items:
+            break
+    page = list(items)[offset:wanted]
+    rows = select(store).where(column.in_([column.type.python_type(item) for item in page]))
+    found = {row.item: row for row in session.scalars(rows)} if page else {}
+    return [found[item] for item in page if item in found]
+
+
+def _ways_to_match(query: str) -> Iterator[list[tuple[str, str, list[str]]]]:
+    """Groups of (kind of term, prefix, other words required). The first group that finds a row is used."""
     words = sorted(words_of(query)[:_MAX_WORDS], key=len, reverse=True)
     if not words:
-        return []
-    column, other = store.item_column(), aliased(PatientTerm)
-
-    def starting(prefix: str, table: Any = PatientTerm) -> ColumnElement[bool]:
-        return _terms(store, WORD, table) & (table.term >= prefix) & (table.term < prefix + chr(0x10FFFF))
-
-    def also(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
-        return exists().where(other.item == PatientTerm.item, *conditions)
-
-    # The whole text is an ID, more often than not, and its words alone ("RT", "2027") could match everyone.
-    if len(words) > 1 and session.scalar(select(exists().where(starting(as_one_word(query))))):
-        words = [as_one_word(query)]
+        return
+    whole = as_one_word(query)
+    as_typed = [(KEY, key_term(query), []), (WORD, whole, []), (ENDING, whole, [])]
+    if len(words) == 1:
+        yield as_typed
+        return
     first, *rest = words
+    as_name = [(PAIR, pair_term(first, rest[0]), words)] if len(first) > 2 else []
+    each_word = [(WORD, first, rest), (ENDING, first, rest)]
+    # The words of an ID ("RT", "2027") could each match everyone, so it is tried whole first.
+    if re.search(r"\d", query):
+        yield from (as_typed, as_name, each_word)
+    else:
+        yield from ([as_typed[0], *as_name], [as_typed[1], *each_word])
+
+
+def _starting(store: type[NamesPatients], kind: str, prefix: str, table: Any = PatientTerm) -> Any:
+    if kind == KEY:
+        return _terms(store, kind, table) & (table.term == prefix)
+    return _terms(store, kind, table) & (table.term >= prefix) & (table.term < prefix + chr(0x10FFFF))
+
+
+def _items(
+    session: Session,
+    store: type[NamesPatients],
+    kind: str,
+    prefix: str,
+    also: Sequence[str],
+    only: ColumnElement[bool] | None,
+    count: int,
+) -> Sequence[str]:
+    """The first items with a term of this kind that starts with `prefix`, and with each word of `also`."""
+    column = store.item_column()
+
+    def has(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+        return exists().where(_OTHER.item == PatientTerm.item, *conditions)
+
+    def holds(word: str) -> ColumnElement[bool]:
+        inside = _OTHER.kind.in_((WORD, ENDING)), _OTHER.term.startswith(word)
+        return has(_OTHER.store == store.__table__.name, *inside)
+
     items = select(PatientTerm.item).where(
-        starting(first),
-        ~also(starting(first, other), other.term < PatientTerm.term),  # once, if two of its terms match
-        *(also(starting(word, other)) for word in rest),
+        _starting(store, kind, prefix),
+        ~has(_starting(store, kind, prefix, _OTHER), _OTHER.term < PatientTerm.term),  # once, if two match
+        *map(holds, also),
     )
-    narrowing: list[Select[Any]] = [select(PatientTerm.item).where(starting(word)) for word in rest]
+    narrowing: list[Any] = [
+        union_all(*(select(PatientTerm.item).where(_starting(store, each, word)) for each in (WORD, ENDING)))
+        for word in also
+        if kind != PAIR
+    ]
     if only is not None:
         items = items.where(exists().where(column == cast(PatientTerm.item, column.type), only))
         narrowing.append(select(cast(column, Text)).where(only))
-    # Where the first word is common and the rest is rare, all its rows would be tried to fill a page.
-    by_word: ColumnElement[str] = PatientTerm.term.expression
+    # Where the prefix is common and the rest is rare, all its rows would be tried to fill a page.
+    by_term: ColumnElement[str] = PatientTerm.term.expression
     for each in narrowing:
         if len(few := session.scalars(each.limit(_FEW)).all()) < _FEW:
             items = items.where(PatientTerm.item.in_(few))
-            by_word += ""  # or the database would walk the index for its order all the same
+            by_term += ""  # or the database would walk the index for its order all the same
             break
-    order = by_word, PatientTerm.position.desc(), PatientTerm.item
-    page = session.scalars(items.order_by(*order).limit(count).offset(offset)).all()
-    rows = select(store).where(column.in_([column.type.python_type(item) for item in page]))
-    found = {row.item: row for row in session.scalars(rows)}
-    return [found[item] for item in page if item in found]
+    return session.scalars(
+        items.order_by(by_term, PatientTerm.position.desc(), PatientTerm.item).limit(count)
+    ).all()
 
 
 def prune(session: Session, store: type[NamesPatients]) -> None:

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 from sqlalchemy import ColumnElement, Index, Text, bindparam, delete, event, false, insert
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from app.clinic.patients.terms import terms_for
+from app.clinic.patients.terms import part_terms, terms_for
 from app.clinic.storage.schema import Base
-from app.formats.patient import Patient
+from app.formats.patient import Patient, without_direction_marks
 
 
 class PatientTerm(Base):
@@ -19,7 +19,7 @@ class PatientTerm(Base):
 
     store: Mapped[str] = mapped_column(primary_key=True)  # the row's table
     item: Mapped[str] = mapped_column(primary_key=True)  # the row's ID
-    kind: Mapped[str] = mapped_column(primary_key=True)  # terms.KEY or terms.WORD
+    kind: Mapped[str] = mapped_column(primary_key=True)  # one of those in terms.py
     # A prefix is a range only where text sorts by its bytes.
     term: Mapped[str] = mapped_column(
         Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True
@@ -95,7 +95,7 @@ class OfPatient(NamesPatients):
 
 
 def patient_columns(patient: Patient) -> dict[str, str]:
-    return {f"patient_{part}": value for part, value in vars(patient).items()}
+    return {f"patient_{part}": without_direction_marks(value) for part, value in vars(patient).items()}
 
 
 def index_rows(row: NamesPatients) -> list[dict[str, Any]]:
@@ -103,6 +103,8 @@ def index_rows(row: NamesPatients) -> list[dict[str, Any]]:
     patients = list(row.patients())
     place = {"store": row.__table__.name, "item": row.item, "position": row.position}
     terms = terms_for((each.id for each in patients), (each.name for each in patients))
+    if isinstance(row, OfPatient):
+        terms |= part_terms(row.patient_id, row.patient_name)
     return [place | {"kind": kind, "term": term} for kind, term in terms]
 
 

@@ -34,14 +34,22 @@ class Subject(Inputs):
     slot: str | None = entry(
         "Model", None, hint="Where the regimen leaves several active models.", max_length=200
     )
+    confirm_patient: bool = entry(
+        "It is the same patient, and the name and birth date given here are right",
+        False,
+        hint="Needed where the ID is known with another name or birth date.",
+    )
+    replaces: str | None = entry(
+        "Corrects", None, hint="The ID of a mistaken record, which saving this one withdraws.", max_length=64
+    )
 
     @field_validator("patient_birth_date")
     @classmethod
     def _past(cls, day: date | None) -> date | None:
-        if day and not 1900 <= day.year <= now().year:
-            raise InputError(
-                "The birth date is not plausible.", "Check its year.", field="patient_birth_date"
-            )
+        if day and day > now().astimezone().date():
+            raise InputError("The birth date is in the future.", "Check it.", field="patient_birth_date")
+        if day and day.year < 1900:
+            raise InputError("The birth date is before 1900.", "Check its year.", field="patient_birth_date")
         return day
 
 
@@ -70,6 +78,7 @@ class Setting:
 @dataclass(frozen=True)
 class Evaluation:
     setting: Setting
+    subject: Subject
     patient: Patient
     inputs: Inputs  # with the structures settled
     answer: Answer
@@ -130,7 +139,7 @@ def evaluate(setting: Setting, inputs: Inputs, subject: Subject) -> Evaluation:
     if setting.analysis.needs_case and setting.stored_case is None:
         raise InputError("This needs a patient's files.", "Upload them as a case first.", field="case_id")
     patient = _patient(subject, setting.stored_case)
-    return Evaluation(setting, patient, *setting.analysis.evaluate(inputs, setting.context))
+    return Evaluation(setting, subject, patient, *setting.analysis.evaluate(inputs, setting.context))
 
 
 def _patient(subject: Subject, stored: StoredCase | None) -> Patient:

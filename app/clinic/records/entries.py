@@ -3,36 +3,42 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
-from app.clinic.records import records
+from app.clinic.cohorts import withdrawn
+from app.clinic.records import records, standing, worklist
 from app.clinic.records.orm import Record, RecordEntry
-from app.clinic.storage.database import lock
+from app.clinic.records.standing import Standing
 from app.errors import ConflictError, InputError
 from app.toolkit.contract.analysis import Outcome
 from app.toolkit.contract.inputs import Inputs, entry, validate
 
 
-class Decision(Inputs):
+class Seen(Inputs):
+    seen: int | None = entry(
+        "Entry seen",
+        None,
+        hint="The `id` of the newest entry of this kind that you saw, or 0 for none.",
+        ge=0,
+    )
+
+
+class Decision(Seen):
     choice: str = entry("Decision", hint="One of the record's choices.", max_length=100)
     reason: str = entry(
         "Reason", "", hint="Needed when the decision differs from the advice.", lines=2, max_length=2000
     )
 
 
-def of(session: Session, record_id: str) -> Sequence[RecordEntry]:
-    entries = select(RecordEntry).where(RecordEntry.record_id == record_id)
-    return session.scalars(entries.order_by(RecordEntry.id)).all()
-
-
 def decide(clinic: Clinic, actor: Actor, record_id: str, decision: Decision) -> None:
+    """Record a decision. To replace a colleague's, `decision.seen` must name it."""
     actor.require(Permission.DECIDE)
     with clinic.transaction() as session:
-        basis = records.get(session, record_id).basis
+        stands = _hold(session, record_id)
+        basis, last = stands.record.basis, stands.decision
         if not basis["choices"]:
             raise ConflictError("This kind of record takes no clinical decision.", "Nothing needs doing.")
         if decision.choice not in basis["choices"]:
@@ -41,8 +47,22 @@ def decide(clinic: Clinic, actor: Actor, record_id: str, decision: Decision) -> 
         overrides = basis["advice"] not in (None, decision.choice)
         if overrides and not decision.reason:
             raise InputError("This decision differs from the advice.", "Give your reason.", field="reason")
-        values = decision.model_dump() | {"label": basis["choices"][decision.choice], "overrides": overrides}
-        _append(session, actor, record_id, "decision", values, {})
+        values = decision.model_dump(exclude={"seen"})
+        values |= {"label": basis["choices"][decision.choice], "overrides": overrides}
+        if _repeats(stands.decisions, actor, values):
+            return
+        is_own = decision.seen is None and last and last.user_name == actor.name
+        if last and decision.seen != last.id and not is_own:
+            cause = f"Nothing was recorded: {last.user_name} has decided “{last.values['label']}”."
+            raise ConflictError(
+                cause, "Read that decision. To replace it, record yours again, with it as seen."
+            )
+        kind = outcome_kind(clinic, stands.record)
+        if kind and stands.outcome:
+            recorded = kind.inputs.model_construct(**stands.outcome.values)
+            if cause := kind.contradiction(decision.choice, recorded) or "":
+                raise InputError(cause, "Correct or withdraw the outcome first.", field="choice")
+        _append(clinic, session, actor, stands.record, "decision", values, {})
 
 
 def outcome_kind(clinic: Clinic, record: Record) -> Outcome | None:
@@ -50,25 +70,67 @@ def outcome_kind(clinic: Clinic, record: Record) -> Outcome | None:
     return analysis.outcome if analysis else None
 
 
-def add_outcome(clinic: Clinic, actor: Actor, record_id: str, values: Mapping[str, Any]) -> None:
+def add_outcome(
+    clinic: Clinic, actor: Actor, record_id: str, values: Mapping[str, Any], seen: int | None = None
+) -> None:
+    """Record an outcome, which corrects any earlier one."""
     with clinic.transaction() as session:
-        record = records.get(session, record_id)
-        outcome = outcome_kind(clinic, record)
-        if outcome is None:
+        stands = _hold(session, record_id)
+        record, earlier = stands.record, stands.outcome_entries
+        kind = outcome_kind(clinic, record)
+        if kind is None:
             raise ConflictError("This kind of record takes no outcome.", "Nothing needs doing.")
-        given = validate(outcome.inputs, values)
-        finding = outcome.review(record.inputs, record.outputs, given).model_dump(mode="json")
-        _append(session, actor, record_id, "outcome", given.model_dump(mode="json"), finding)
+        given = validate(kind.inputs, values)
+        stored = given.model_dump(mode="json")
+        if _repeats(earlier, actor, stored):
+            return
+        _require_seen(earlier, seen)
+        if stands.choice and (cause := kind.contradiction(stands.choice, given)):
+            raise InputError(cause, "Check the outcome, or have an oncologist change the decision first.")
+        finding = kind.review(record.inputs, record.outputs, given).model_dump(mode="json")
+        _append(clinic, session, actor, record, "outcome", stored, finding)
+        if stands.outcome:
+            withdrawn.leave_out_of_open_cohorts(session, record)
+
+
+def withdraw_outcome(
+    clinic: Clinic, actor: Actor, record_id: str, reason: str, seen: int | None = None
+) -> None:
+    """Take back an outcome that doesn't belong on this record."""
+    with clinic.transaction() as session:
+        stands, values = _hold(session, record_id), {"reason": reason}
+        if _repeats(stands.outcome_entries, actor, values):
+            return
+        _require_seen(stands.outcome_entries, seen)
+        if not (stands.outcome and outcome_kind(clinic, stands.record)):
+            raise ConflictError("This record has no outcome to withdraw.", "Nothing needs doing.")
+        _append(clinic, session, actor, stands.record, "outcome_withdrawal", values, {})
+        withdrawn.leave_out_of_open_cohorts(session, stands.record)
+
+
+def _hold(session: Session, record_id: str) -> Standing:
+    stands = standing.of(session, records.hold(session, record_id))
+    if stands.withdrawal:
+        raise ConflictError("Nothing was recorded: this record is withdrawn.", "Use the corrected record.")
+    return stands
+
+
+def _repeats(earlier: Sequence[RecordEntry], actor: Actor, values: Mapping[str, Any]) -> bool:
+    """Whether this is the newest entry once more, as from a double click."""
+    return bool(earlier) and (earlier[-1].user_name, earlier[-1].values) == (actor.name, values)
+
+
+def _require_seen(earlier: Sequence[RecordEntry], seen: int | None) -> None:
+    if earlier and seen not in (None, earlier[-1].id):
+        cause = f"Nothing was recorded: {earlier[-1].user_name} has changed the outcome meanwhile."
+        raise ConflictError(cause, "Read their entry. To replace it, record yours again.")
 
 
 def _append(
-    session: Session, actor: Actor, record_id: str, kind: str, values: dict[str, Any], finding: dict[str, Any]
+    clinic: Clinic, session: Session, actor: Actor, record: Record, kind: str, values: Any, finding: Any
 ) -> None:
-    lock(session, record_id)
-    last = next((each for each in reversed(of(session, record_id)) if each.kind == kind), None)
-    if last and (last.user_name, last.values) == (actor.name, values):
-        return  # a double click
     session.add(
-        RecordEntry(record_id=record_id, kind=kind, values=values, finding=finding, user_name=actor.name)
+        RecordEntry(record_id=record.id, kind=kind, values=values, finding=finding, user_name=actor.name)
     )
-    audit.log(session, actor, f"record.add_{kind}", record_id)
+    audit.log(session, actor, f"record.add_{kind}", record.id)
+    worklist.update(clinic, session, record)

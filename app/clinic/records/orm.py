@@ -1,10 +1,10 @@
-"""The tables of records, their entries and their issued PDFs."""
+"""The tables of records, what is appended to them, and the worklist."""
 
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, ForeignKey, Index, LargeBinary
+from sqlalchemy import ColumnElement, ForeignKey, Index, LargeBinary, exists
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.clinic.cases import orm  # noqa: F401 (a foreign key needs it)
@@ -45,6 +45,11 @@ class Record(OfPatient, Base):
     def unattributed(cls) -> ColumnElement[bool]:
         return cls.study != ""
 
+    @classmethod
+    def in_force(cls) -> ColumnElement[bool]:
+        """The condition that a record isn't withdrawn."""
+        return ~exists().where(Withdrawal.record_id == cls.id)
+
     @property
     def position(self) -> int:
         return self.number
@@ -62,21 +67,55 @@ class Record(OfPatient, Base):
 
 
 class RecordEntry(Base):
-    """A decision or an outcome, appended to a record. A later one of a kind corrects the earlier."""
+    """A decision, an outcome or an outcome's withdrawal. A later one of a kind corrects the earlier."""
 
     __tablename__ = "record_entries"
 
     id: Mapped[int] = mapped_column(primary_key=True)
     record_id: Mapped[str] = mapped_column(ForeignKey("records.id", ondelete="CASCADE"), index=True)
-    kind: Mapped[str]  # "decision" or "outcome"
+    kind: Mapped[str]  # "decision", "outcome" or "outcome_withdrawal"
     values: Mapped[dict[str, Any]]
     finding: Mapped[dict[str, Any]]  # an outcome's toolkit.analysis.Finding
     user_name: Mapped[str]
     at: Mapped[datetime] = mapped_column(default=now)
 
 
+class Withdrawal(Base):
+    """The mark that a record is a mistake. The record itself stays as it was."""
+
+    __tablename__ = "record_withdrawals"
+
+    record_id: Mapped[str] = mapped_column(ForeignKey("records.id", ondelete="CASCADE"), primary_key=True)
+    reason: Mapped[str]
+    replaced_by: Mapped[str | None] = mapped_column(ForeignKey("records.id", ondelete="SET NULL"), index=True)
+    user_name: Mapped[str]
+    at: Mapped[datetime] = mapped_column(default=now, index=True)
+
+
+class StudyVersion(Base):
+    """The link from a study to the earlier one that it was made from."""
+
+    __tablename__ = "study_versions"
+
+    record_id: Mapped[str] = mapped_column(ForeignKey("records.id", ondelete="CASCADE"), primary_key=True)
+    earlier_id: Mapped[str] = mapped_column(ForeignKey("records.id", ondelete="CASCADE"), index=True)
+
+
+class Waiting(Base):
+    """A record on the worklist. It follows from the record's entries, and is kept so that none is scanned."""
+
+    __tablename__ = "worklist"
+    __table_args__ = (Index(None, "step", "number"), Index(None, "step", "tool", "number"))
+
+    number: Mapped[int] = mapped_column(
+        ForeignKey("records.number", ondelete="CASCADE"), primary_key=True, autoincrement=False
+    )
+    step: Mapped[str]  # "decision" or "outcome"
+    tool: Mapped[str]
+
+
 class IssuedPdf(Base):
-    """A record's PDF as it was issued. A new decision or outcome calls for a new issue."""
+    """A record's PDF as it was issued. A decision, outcome, flag or withdrawal calls for a new issue."""
 
     __tablename__ = "record_reports"
 

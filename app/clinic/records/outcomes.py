@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, exists, func, select
 from sqlalchemy.orm import Session, aliased
 
 from app.clinic.records.orm import Record, RecordEntry
@@ -19,22 +19,26 @@ class Recorded:
     finding: dict[str, Any]
 
 
+def _counts() -> ColumnElement[bool]:
+    """The condition that an entry is its record's outcome, and that neither is corrected or withdrawn."""
+    later = aliased(RecordEntry)
+    superseded = exists().where(
+        later.record_id == Record.id, later.kind != "decision", later.id > RecordEntry.id
+    )
+    is_outcome = (RecordEntry.record_id == Record.id) & (RecordEntry.kind == "outcome")
+    return is_outcome & ~superseded & Record.in_force()
+
+
 def count(session: Session, tool: str) -> int:
-    with_outcome = select(RecordEntry.record_id).filter_by(kind="outcome")
-    return session.scalar(select(func.count()).where(Record.tool == tool, Record.id.in_(with_outcome))) or 0
+    return session.scalar(select(func.count()).where(Record.tool == tool, _counts())) or 0
 
 
 def newest_first(session: Session, limit: int, **where: Any) -> list[Recorded]:
-    """One for each record that matches `where`, since a later outcome corrects an earlier."""
-    later = aliased(RecordEntry)
-    corrected = select(later.id).where(
-        later.record_id == Record.id, later.kind == "outcome", later.id > RecordEntry.id
-    )
+    """The outcome in force of each record that matches `where`."""
     query = (
         select(Record.id, Record.patient_id, Record.simulated, Record.created_at, RecordEntry.finding)
         .filter_by(**where)
-        .join(RecordEntry, RecordEntry.record_id == Record.id)
-        .where(RecordEntry.kind == "outcome", ~corrected.exists())
+        .where(_counts())
         .order_by(Record.number.desc())
         .limit(limit)
     )

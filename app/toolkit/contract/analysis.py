@@ -98,8 +98,10 @@ class Analysis:
     extend: Callable[[Any, Any], Study] | None = None
     # From the stored inputs of a study's earlier versions and of this one: cautions on what was changed.
     revised: Callable[[Sequence[Mapping[str, Any]], Mapping[str, Any]], Iterable[Notice]] = lambda *_: ()
-    # A saved presentation as it reads after the clinician's choice, or before any (None).
-    as_decided: Callable[[Presentation, str | None], Presentation] = lambda shown, _choice: shown
+    # From a record's presentation and outputs, and the choice (or None, or "withdrawn"): how it reads now.
+    as_decided: Callable[[Presentation, Mapping[str, Any], str | None], Presentation] = lambda shown, *_: (
+        shown
+    )
     # From a record's stored outputs and its model: the regimen that it holds for. Later plans are held to it.
     regimen: Callable[[Mapping[str, Any], ModelFile[Any] | None], Regimen] = stated_regimen
 

@@ -1,12 +1,15 @@
 """Comparing two methods group by group, and adding patients to a saved comparison."""
 
 from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from app.errors import ConflictError, InputError
 from app.formats.patient import patient_key
+from app.notices import Notice
 from app.toolkit.contract.analysis import Analysis, Answer, Context
 from app.toolkit.contract.inputs import validate
 from app.toolkit.contract.study import respellings
@@ -159,6 +162,32 @@ def _aligned(earlier: Comparison, added: PairedRows) -> PairedRows:
     return added.model_copy(update={"pairs": pairs, "left_out": left_out})
 
 
+def margin_changes(earlier: Sequence[Mapping[str, Any]], inputs: Mapping[str, Any]) -> Iterator[Notice]:
+    """A caution if the equivalence margin was set or widened after an earlier version's result was seen."""
+    margin_pct = inputs["margin_pct"]
+    if margin_pct is None:
+        return
+    narrowest_pct = min((each["margin_pct"] for each in earlier if each["margin_pct"]), default=None)
+    if narrowest_pct is not None and margin_pct > narrowest_pct:
+        change = f"widened from {narrowest_pct:g}% to {margin_pct:g}%"
+    elif earlier[0]["margin_pct"] is None:
+        change = f"set to {margin_pct:g}%"
+    else:
+        return
+    message = (
+        f"The equivalence margin was {change} after an earlier version’s result was seen. "
+        "A finding of equivalence holds only for a margin chosen beforehand."
+    )
+    yield Notice(code="margin_changed", message=message)
+
+
 COMPARISON = Analysis(
-    "compare.study", "Plan comparison", "/compare", Comparison, ComparisonResult, run, extend=extend
+    "compare.study",
+    "Plan comparison",
+    "/compare",
+    Comparison,
+    ComparisonResult,
+    run,
+    extend=extend,
+    revised=margin_changes,
 )

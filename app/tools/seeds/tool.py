@@ -6,6 +6,7 @@ from app.toolkit.contract.analysis import Analysis
 from app.toolkit.contract.tool import Tool
 from app.toolkit.models.trainer import Trainer
 from app.tools.seeds import outcome, service
+from app.tools.seeds.display.order_sheet import as_decided
 from app.tools.seeds.model import KIND
 from app.tools.seeds.schemas import OrderInputs, OrderResult, SeedPolicy
 from app.tools.seeds.training.fit import fit
@@ -23,6 +24,7 @@ ORDER = Analysis(
     structures=service.structure_needs,
     outcome=outcome.OUTCOME,
     regimen=service.recorded_regimen,
+    as_decided=as_decided,
 )
 
 

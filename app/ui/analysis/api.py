@@ -1,6 +1,7 @@
 """The API of an analysis, and a record as the API gives it."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from datetime import datetime
 from typing import Annotated, Any, TypeVar, cast
 
@@ -11,9 +12,12 @@ from pydantic import BaseModel, Field, create_model
 from app.clinic.accounts.roles import Actor
 from app.clinic.clinic import Clinic
 from app.clinic.patients.orm import OfPatient, patient_columns
-from app.clinic.records import records, studies
+from app.clinic.records import saving, standing, studies
 from app.clinic.records.answering import Evaluation, Subject, evaluate, prepare
-from app.clinic.records.orm import Record, RecordEntry
+from app.clinic.records.flags import Flag
+from app.clinic.records.orm import RecordEntry, Withdrawal
+from app.clinic.records.standing import Standing
+from app.clinic.records.worklist import Step
 from app.toolkit.contract.analysis import Analysis
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.contract.study import Study
@@ -24,8 +28,13 @@ S = TypeVar("S", bound=Inputs)
 
 class RecordSummary(BaseModel):
     id: str
+    withdrawn: Annotated[dict[str, Any] | None, Field(description="Why, by whom, and what replaces it.")]
+    clinical_decision: Annotated[dict[str, Any] | None, Field(description="The decision in force.")]
+    decided: bool
+    awaiting: Step | None
+    replaces: list[str]
     kind: str
-    headline: str
+    headline: Annotated[str, Field(description="The result as saved: advice, and not the decision.")]
     patient_id: str | None
     patient_name: str | None
     patient_birth_date: str | None
@@ -55,9 +64,16 @@ def patient_json(row: OfPatient) -> dict[str, str | None]:
     return {name: value or None for name, value in patient_columns(row.patient).items()}
 
 
-def summary_json(record: Record) -> dict[str, Any]:
+def summary_json(stands: Standing) -> dict[str, Any]:
+    record, withdrawal = stands.record, stands.withdrawal
     return {
         "id": record.id,
+        "withdrawn": withdrawal
+        and {"reason": withdrawal.reason, "replaced_by": withdrawal.replaced_by, **_by(withdrawal)},
+        "clinical_decision": stands.decision and _entry_json(stands.decision),
+        "decided": stands.decision is not None,
+        "awaiting": stands.awaiting,
+        "replaces": list(stands.replaces),
         "kind": record.kind,
         "headline": record.headline,
         **patient_json(record),
@@ -68,17 +84,27 @@ def summary_json(record: Record) -> dict[str, Any]:
     }
 
 
-def record_json(record: Record, entries: Sequence[RecordEntry] = ()) -> dict[str, Any]:
+def _by(entry: RecordEntry | Withdrawal) -> dict[str, str]:
+    return {"user": entry.user_name, "at": entry.at.isoformat()}
+
+
+def _entry_json(entry: RecordEntry) -> dict[str, Any]:
+    mark = {"withdraws_outcome": True} if entry.kind == "outcome_withdrawal" else {}
+    return entry.values | {"id": entry.id} | mark | _by(entry) | entry.finding
+
+
+def flags_json(flags: Sequence[Flag]) -> dict[str, Any]:
+    return {"outdated": any(flag.code == "outdated" for flag in flags), "flags": list(map(asdict, flags))}
+
+
+def record_json(stands: Standing) -> dict[str, Any]:
+    record = stands.record
     appended = {
-        f"{kind}s": [
-            each.values | {"user": each.user_name, "at": each.at.isoformat()} | each.finding
-            for each in entries
-            if each.kind == kind
-        ]
-        for kind in ("decision", "outcome")
+        "decisions": list(map(_entry_json, stands.decisions)),
+        "outcomes": list(map(_entry_json, stands.outcome_entries)),
     }
-    summary = summary_json(record)
-    return summary | record.basis | {"inputs": record.inputs} | appended | record.outputs | {"id": record.id}
+    stored = record.basis | {"inputs": record.inputs} | appended | record.outputs
+    return summary_json(stands) | stored | {"id": record.id}
 
 
 class Reading(Inputs):
@@ -100,8 +126,10 @@ def reading_response(clinic: Clinic, rows: Study, extends: str | None) -> JSONRe
 
 
 def save_response(request: Request, clinic: Clinic, actor: Actor, evaluation: Evaluation) -> JSONResponse:
-    record = records.save(clinic, actor, evaluation, request.headers.get("idempotency-key"))
-    return JSONResponse(record_json(record), 201, {"Location": f"/api/v1/records/{record.id}"})
+    record = saving.save(clinic, actor, evaluation, request.headers.get("idempotency-key"))
+    with clinic.reading() as session:
+        stands = standing.of(session, record)
+    return JSONResponse(record_json(stands), 201, {"Location": f"/api/v1/records/{record.id}"})
 
 
 def preview_response(evaluation: Evaluation) -> JSONResponse:

@@ -14,7 +14,7 @@ from app.clinic.cases import cases
 from app.clinic.cases.orm import StoredCase
 from app.clinic.clinic import Clinic
 from app.clinic.patients.orm import patient_columns
-from app.clinic.records import records
+from app.clinic.records import records, saving, standing
 from app.clinic.records.answering import Evaluation, Setting, Subject, evaluate, prepare
 from app.clinic.records.orm import Record
 from app.clinic.storage.schema import new_id
@@ -55,6 +55,8 @@ class AnalysisPage:
         if "from" in query:
             with clinic.reading() as session:
                 record = records.get(session, query["from"])
+                withdrawal = standing.of(session, record).withdrawal
+            who["replaces"] = record.id if withdrawal and not withdrawal.replaced_by else None
             # Another case has other structure sets and plans.
             moved = who["case_id"] not in (None, record.case_id)
             values = {
@@ -199,7 +201,9 @@ def _scans(stored: StoredCase) -> str:
 
 def _last_confirmed(clinic: Clinic, setting: Setting, stored: StoredCase) -> dict[str, Any]:
     """The structures in this tool's newest record of a case, if its model's slot and its scans are these."""
-    theirs = select(Record).where(Record.case_id == stored.id, Record.tool == setting.analysis.tool)
+    theirs = select(Record).where(
+        Record.case_id == stored.id, Record.tool == setting.analysis.tool, Record.in_force()
+    )
     with clinic.reading() as session:
         record = session.scalar(theirs.order_by(Record.number.desc()).limit(1))
         if record is None or not set(_scans(stored).split()) <= {f["sha256"] for f in record.basis["files"]}:
@@ -229,5 +233,5 @@ def _save(clinic: Clinic, actor: Actor, evaluation: Evaluation, posted: FormData
     if posted.get("seen_with", evaluation.setting.fingerprint) != evaluation.setting.fingerprint:
         cause = "Nothing was saved: the model, the clinic's limits or the case's files have just changed."
         raise ConflictError(cause, "Check the new result, and save again.")
-    record = records.save(clinic, actor, evaluation, str(posted.get("save_key", "")))
+    record = saving.save(clinic, actor, evaluation, str(posted.get("save_key", "")))
     return redirect(f"/records/{record.id}", "The record is saved.")

@@ -15,7 +15,7 @@ from app.clinic.accounts.roles import Actor
 from app.clinic.cases import cases
 from app.clinic.cases.orm import StoredCase
 from app.clinic.clinic import Clinic
-from app.clinic.records import records
+from app.clinic.records import saving
 from app.clinic.records.answering import Evaluation
 from app.clinic.records.studies import stored_cases
 from app.errors import ForedoseError, InputError
@@ -111,5 +111,5 @@ class ChosenCases:
 
 
 def save_study(clinic: Clinic, actor: Actor, evaluation: Evaluation, posted: FormData) -> Response:
-    record = records.save(clinic, actor, evaluation, str(posted.get("save_key", "")))
+    record = saving.save(clinic, actor, evaluation, str(posted.get("save_key", "")))
     return redirect(f"/records/{record.id}", "The study is saved.")

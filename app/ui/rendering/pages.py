@@ -15,6 +15,7 @@ from markupsafe import Markup
 from app import __version__
 from app.bundled import STATIC, TEMPLATES
 from app.clinic.accounts.roles import Permission
+from app.formats.patient import without_direction_marks
 from app.formats.tables.csv_export import write_csv
 from app.toolkit.display.charts import INKS
 from app.ui.access import csrf_token
@@ -46,7 +47,7 @@ def templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(when=when)
+    environment.filters.update(when=when, without_direction_marks=without_direction_marks)
     environment.globals.update(
         static=_static,
         software_version=__version__,

@@ -6,9 +6,11 @@ from functools import cache
 from typing import Any
 
 import typst
+from matplotlib.ft2font import FT2Font
 
 from app.bundled import FONTS, TEMPLATES
 from app.clinic.turns import take_turn
+from app.formats.patient import patient_key, without_direction_marks
 from app.notices import Notice
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.display.charts import INKS, Chart
@@ -25,6 +27,7 @@ class Report(Frozen):
     banner: str = ""  # on every page too: why this is not for the chart
     footer: str
     presentation: Presentation
+    beneath_headline: tuple[tuple[str, str], ...] = ()  # each (label, text)
     warnings: tuple[Notice, ...] = ()
     first: tuple[Section, ...] = ()  # straight after the answer
     last: tuple[Section, ...] = ()
@@ -38,6 +41,20 @@ def _fonts() -> typst.Fonts:
     return typst.Fonts(font_paths=[FONTS])
 
 
+@cache
+def _characters(path: str, index: int) -> frozenset[int]:
+    return frozenset(FT2Font(path, face_index=index).get_charmap())
+
+
+def _unprintable(text: str) -> list[str]:
+    """The visible characters of a text that no font has."""
+    wanted = {ord(each) for each in set(text) if not each.isascii() and patient_key(each)}
+    for font in sorted(_fonts().fonts(), key=lambda font: font.family != "Inter"):
+        if wanted and font.path:
+            wanted -= _characters(font.path, font.index)
+    return list(map(chr, sorted(wanted)))
+
+
 def pdf_of(report: Report) -> bytes:
     take_turn()
     shown = report.presentation
@@ -46,8 +63,14 @@ def pdf_of(report: Report) -> bytes:
         "first": _sections(report.first),
         "sections": _sections([*shown.sections, *report.last]),
     }
-    template = TEMPLATES / "report.typ"
-    return typst.compile(template, font_paths=_fonts(), sys_inputs={"report": json.dumps(data)})
+    if missing := _unprintable(json.dumps(data, ensure_ascii=False)):
+        codes = ", ".join(f"U+{ord(each):04X}" for each in missing[:3]) + ", …" * (len(missing) > 3)
+        data["banner"] += (
+            f" Some characters print as boxes, since the server has no font for them ({codes}). "
+            "Check the name on screen, and ask IT to install the Noto fonts."
+        )
+    given = {"report": without_direction_marks(json.dumps(data, ensure_ascii=False))}
+    return typst.compile(TEMPLATES / "report.typ", font_paths=_fonts(), sys_inputs=given)
 
 
 def _sections(sections: Sequence[Section]) -> list[dict[str, Any]]:

@@ -9,6 +9,7 @@ from fastapi import Form as FormField
 from app.clinic.cases import cases
 from app.clinic.cases.orm import StoredCase
 from app.clinic.clinic import Clinic
+from app.clinic.records import flags, standing
 from app.clinic.records import search as record_search
 from app.clinic.records.answering import prepare
 from app.clinic.storage.files import DamagedFileError
@@ -20,7 +21,7 @@ from app.ui.analysis.api import patient_json
 from app.ui.forms.form import Form
 from app.ui.forms.uploads import uploaded
 from app.ui.rendering.pages import redirect, render
-from app.ui.rendering.paging import PageNumber, page_of
+from app.ui.rendering.paging import Page, PageNumber, page_of
 from app.ui.routing import Router
 from app.web.cases import case_viewer
 from app.web.errors import problem_json
@@ -33,7 +34,15 @@ SamePatient = Annotated[bool, FormField(description="A DVH export that names no 
 
 
 class CaseSearch(Inputs):
-    patient_id: str = entry("Patient ID", "", max_length=200)
+    query: str = entry("Patient ID or name", "", hint="Any part of either.", max_length=200)
+    patient_id: str = entry("Patient ID", "", hint="In place of the query: one whole ID.", max_length=200)
+
+
+def _found(clinic: Clinic, search: CaseSearch, page: int) -> Page[StoredCase]:
+    with clinic.reading() as session:
+        if search.patient_id:
+            return page_of(partial(cases.newest, session, patient_id=search.patient_id), page)
+        return page_of(partial(cases.search, session, search.query), page)
 
 
 def fed_by(clinic: Clinic, stored: StoredCase) -> list[Analysis]:
@@ -61,8 +70,9 @@ def _list(
     page: int = 1,
     report: cases.Uploaded | None = None,
 ) -> Response:
-    with clinic.reading() as session:
-        found = page_of(partial(cases.newest, session, patient_id=form["patient_id"].text.strip()), page)
+    found: Page[StoredCase] = Page([], 1, False)
+    with form.catching():
+        found = _found(clinic, form.parse(), page)
     return render(request, "cases/list.html", form.status, form=form, page=found, report=report)
 
 
@@ -94,9 +104,9 @@ def upload_form(request: Request, clinic: TheClinic, actor: User, posted: Posted
 def _show(request: Request, clinic: Clinic, case_id: str, form: Form[Inputs]) -> Response:
     with clinic.reading() as session:
         stored = cases.get(session, case_id)
-        saved = record_search.of_case(session, case_id)
-        decided = record_search.decided(session, saved)
-    values: dict[str, Any] = {"stored": stored, "saved": saved, "decided": decided, "form": form}
+        own = record_search.of_case(session, case_id)
+        saved, flagged = standing.of_each(session, own), flags.of_each(clinic, session, own)
+    values: dict[str, Any] = {"stored": stored, "saved": saved, "flags": flagged, "form": form}
     try:
         values |= {"damage": [], **_ways_on(clinic, stored), **case_viewer.viewer(request, clinic, stored)}
     except DamagedFileError as error:
@@ -169,8 +179,7 @@ def list_cases(clinic: TheClinic, page: PageNumber = 1) -> dict[str, Any]:
 
 @api.post("/search")
 def search_cases(search: CaseSearch, clinic: TheClinic, page: PageNumber = 1) -> dict[str, Any]:
-    with clinic.reading() as session:
-        found = page_of(partial(cases.newest, session, patient_id=search.patient_id), page)
+    found = _found(clinic, search, page)
     return {"cases": [case_json(stored) for stored in found.rows], **found.place_json()}
 
 

@@ -16,7 +16,7 @@ from app.clinic.cohorts import from_cases
 from app.clinic.jobs import jobs
 from app.clinic.jobs.orm import Job
 from app.clinic.models import drafts, registry
-from app.clinic.records import records
+from app.clinic.records import saving
 from app.clinic.records.answering import Subject, evaluate, prepare
 from app.errors import ForedoseError
 from app.formats.cases.intake import find_cases
@@ -101,4 +101,4 @@ def _save_examples(clinic: Clinic, kit: DemoKit) -> None:
         values = dict(example.values)
         subject = validate(Subject, {name: values.pop(name, None) for name in Subject.model_fields})
         evaluation = evaluate(prepare(clinic, analysis, case_id), validate(analysis.inputs, values), subject)
-        records.save(clinic, _PLANNER, evaluation, key="demo")
+        saving.save(clinic, _PLANNER, evaluation, key="demo")

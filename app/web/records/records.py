@@ -1,28 +1,27 @@
-"""Finding and reading records, and adding decisions and outcomes to them."""
+"""Finding and reading records."""
 
-from collections.abc import Sequence
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import Body, Request, Response
+from fastapi import Request, Response
 from fastapi.responses import JSONResponse
-from sqlalchemy.orm import Session
 
 from app.clinic.clinic import Clinic
-from app.clinic.records import entries as record_entries
-from app.clinic.records import issued_pdfs, records
+from app.clinic.records import entries, issued_pdfs, records, standing, withdrawal
 from app.clinic.records import search as record_search
 from app.clinic.records.entries import Decision
-from app.clinic.records.orm import Record, RecordEntry
+from app.clinic.records.standing import Standing
+from app.clinic.records.withdrawal import Reason, Replacement
 from app.toolkit.contract.analysis import Finding
 from app.toolkit.contract.inputs import Inputs, entry
-from app.ui.access import Decider, Posted, TheClinic, User
+from app.ui.access import Posted, TheClinic
 from app.ui.analysis import record_facts
-from app.ui.analysis.api import RecordJson, record_json, summary_json
+from app.ui.analysis.api import RecordJson, flags_json, record_json, summary_json
 from app.ui.forms.form import Form
-from app.ui.rendering.pages import download, is_live, redirect, render
+from app.ui.rendering.pages import download, is_live, render
 from app.ui.rendering.paging import Page, PageNumber, page_of
 from app.ui.routing import Router
+from app.web.records.reading import Reading
 
 pages = Router(prefix="/records")
 api = Router(prefix="/records", tags=["Records"])
@@ -33,19 +32,18 @@ class Search(Inputs):
     tool: str = entry("Tool", "", max_length=40)
 
 
-def _found(clinic: Clinic, search: Search, page: int) -> tuple[Page[Record], set[str]]:
+def _found(clinic: Clinic, search: Search, page: int) -> Page[Standing]:
     with clinic.reading() as session:
         found = page_of(partial(record_search.search, session, search.query, tool=search.tool), page)
-        return found, record_search.decided(session, found.rows)
+        return Page(standing.of_each(session, found.rows), found.number, found.has_next)
 
 
 def _list(request: Request, clinic: Clinic, form: Form[Search], page: int) -> Response:
-    search = Search()
+    found: Page[Standing] = Page([], 1, False)
     with form.catching():
-        search = form.parse()
-    found, decided = _found(clinic, search, page)
+        found = _found(clinic, form.parse(), page)
     template = "records/found.html" if is_live(request) else "records/list.html"
-    return render(request, template, form=form, page=found, decided=decided, searched=bool(search.query))
+    return render(request, template, form=form, page=found)
 
 
 @pages.get("")
@@ -59,91 +57,59 @@ def search_form(request: Request, clinic: TheClinic, posted: Posted, page: PageN
     return _list(request, clinic, Form(Search, posted), page)
 
 
-def _record(clinic: Clinic, record_id: str) -> Record:
+def show(request: Request, clinic: Clinic, record_id: str, **refused: Form[Any]) -> Response:
+    """A record's page. `refused` is a form that was posted, to show again with its problems."""
+    reading = Reading.of(clinic, record_id)
+    record, stands = reading.record, reading.stands
+    kind = entries.outcome_kind(clinic, record)
     with clinic.reading() as session:
-        return records.get(session, record_id)
-
-
-def _with_entries(session: Session, record_id: str) -> tuple[Record, Sequence[RecordEntry]]:
-    return records.get(session, record_id), record_entries.of(session, record_id)
-
-
-def _show(
-    request: Request,
-    clinic: Clinic,
-    record_id: str,
-    decision: Form[Decision] | None = None,
-    outcome: Form[Any] | None = None,
-) -> Response:
-    with clinic.reading() as session:
-        record, entries = _with_entries(session, record_id)
-        newer_case, issued = (
-            records.newer_contours(clinic, session, record),
-            issued_pdfs.issues(session, record_id),
-        )
-    kind = record_entries.outcome_kind(clinic, record)
-    outcomes = [each for each in entries if each.kind == "outcome"]
-    decision = decision or Form(Decision)
-    outcome = outcome or Form(
-        kind.inputs if kind else Inputs, outcomes[-1].values if outcomes else {}, "outcome-"
-    )
+        issued = issued_pdfs.issues(session, record_id)
+        is_open = stands.withdrawal and not stands.withdrawal.replaced_by
+        candidates = withdrawal.possible_replacements(session, request.state.actor, record) if is_open else ()
+    forms = {
+        "decision": Form(Decision),
+        "outcome": Form(
+            kind.inputs if kind else Inputs, stands.outcome and stands.outcome.values, "outcome-"
+        ),
+        "outcome_withdrawal": Form(Reason, prefix="outcome-withdrawal-"),
+        "withdrawal": Form(Reason, prefix="withdrawal-"),
+        "replacement": Form(Replacement),
+    } | refused
     return render(
         request,
         "records/record.html",
-        max(decision.status, outcome.status),
+        max(form.status for form in forms.values()),
+        reading=reading,
         record=record,
-        presentation=records.presentation_of(record),
-        warnings=record_facts.warnings_of(record),
+        stands=stands,
         provenance=record_facts.provenance(clinic, record),
-        newer_case=newer_case,
         issued=issued,
+        candidates=candidates,
         analysis=clinic.analyses.get(record.kind),
-        decisions=[each for each in entries if each.kind == "decision"],
-        outcomes=[(each, Finding.model_validate(each.finding)) for each in outcomes],
-        decision=decision,
-        outcome=outcome,
+        outcomes=[(each, Finding.model_validate(each.finding)) for each in stands.outcome_entries],
         outcome_kind=kind,
+        forms=forms,
     )
 
 
 @pages.get("/{record_id}")
 def record_page(record_id: str, request: Request, clinic: TheClinic) -> Response:
-    return _show(request, clinic, record_id)
-
-
-@pages.post("/{record_id}/decision")
-def decision_form(
-    record_id: str, request: Request, clinic: TheClinic, actor: Decider, posted: Posted
-) -> Response:
-    form = Form(Decision, posted)
-    with form.catching():
-        record_entries.decide(clinic, actor, record_id, form.parse())
-        return redirect(f"/records/{record_id}", "Your decision is recorded.")
-    return _show(request, clinic, record_id, decision=form)
-
-
-@pages.post("/{record_id}/outcome")
-def outcome_form(
-    record_id: str, request: Request, clinic: TheClinic, actor: User, posted: Posted
-) -> Response:
-    kind = record_entries.outcome_kind(clinic, _record(clinic, record_id))
-    form = Form(kind.inputs if kind else Inputs, posted, "outcome-")
-    with form.catching():
-        record_entries.add_outcome(clinic, actor, record_id, form.parse().model_dump())
-        return redirect(f"/records/{record_id}", "The outcome is recorded.")
-    return _show(request, clinic, record_id, outcome=form)
+    return show(request, clinic, record_id)
 
 
 @pages.get("/{record_id}/files/{name}")
 @api.get("/{record_id}/files/{name}")
 def download_an_export(record_id: str, name: str, clinic: TheClinic) -> Response:
-    return download(records.export_of(clinic, _record(clinic, record_id), name), name)
+    """A withdrawn record's file has WITHDRAWN in its name."""
+    with clinic.reading() as session:
+        stands = standing.of(session, records.get(session, record_id))
+    data = records.export_of(clinic, stands.record, name)
+    return download(data, f"WITHDRAWN-{name}" if stands.withdrawal else name)
 
 
 def _list_json(clinic: Clinic, search: Search, page: int) -> dict[str, Any]:
-    found, decided = _found(clinic, search, page)
-    rows = [summary_json(record) | {"decided": record.id in decided} for record in found.rows]
-    return {"records": rows, **found.place_json()}
+    found = _found(clinic, search, page)
+    return {"records": [summary_json(each) for each in found.rows], **found.place_json()}
 
 
 @api.get("")
@@ -154,38 +120,31 @@ def list_records(clinic: TheClinic, tool: str = "", page: PageNumber = 1) -> dic
 
 @api.post("/search")
 def search_records(search: Search, clinic: TheClinic, page: PageNumber = 1) -> dict[str, Any]:
-    """By the start of any word of a patient's ID or name."""
+    """By any part of a patient's ID or name."""
     return _list_json(clinic, search, page)
+
+
+def whole_json(clinic: Clinic, record_id: str) -> dict[str, Any]:
+    reading = Reading.of(clinic, record_id)
+    answer = record_json(reading.stands) | flags_json(reading.flags)
+    if reading.record.study:
+        answer["versions"] = {
+            "earlier": [each.record.id for each in reading.earlier],
+            "later": [each.record.id for each in reading.later],
+            "changes": [{"what": what, "from": old, "to": new} for what, old, new in reading.changes()],
+            "cautions": [each.model_dump() for each in reading.revisions()],
+        }
+    return answer
 
 
 @api.get("/{record_id}", response_model=RecordJson)
 def read_a_record(record_id: str, clinic: TheClinic) -> JSONResponse:
-    with clinic.reading() as session:
-        record, entries = _with_entries(session, record_id)
-        outdated = records.newer_contours(clinic, session, record) is not None
-    return JSONResponse(record_json(record, entries) | {"outdated": outdated})
+    return JSONResponse(whole_json(clinic, record_id))
 
 
 @api.get("/{record_id}/presentation")
 def read_a_records_wording_and_charts(record_id: str, clinic: TheClinic) -> Response:
-    described = records.presentation_of(_record(clinic, record_id)).model_dump_json()
+    """As it was saved, whatever was decided or withdrawn since."""
+    with clinic.reading() as session:
+        described = records.presentation_of(records.get(session, record_id)).model_dump_json()
     return Response(described, media_type="application/json")
-
-
-@api.post("/{record_id}/decision", status_code=201)
-def record_the_decision(
-    record_id: str, decision: Decision, clinic: TheClinic, actor: Decider
-) -> dict[str, Any]:
-    record_entries.decide(clinic, actor, record_id, decision)
-    with clinic.reading() as session:
-        return record_json(*_with_entries(session, record_id))
-
-
-@api.post("/{record_id}/outcome", status_code=201)
-def record_the_outcome(
-    record_id: str, values: Annotated[dict[str, Any], Body()], clinic: TheClinic, actor: User
-) -> dict[str, Any]:
-    """Its fields depend on the tool: see the method's page in the manual."""
-    record_entries.add_outcome(clinic, actor, record_id, values)
-    with clinic.reading() as session:
-        return record_json(*_with_entries(session, record_id))

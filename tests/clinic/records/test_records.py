@@ -6,7 +6,7 @@ from sqlalchemy.exc import IntegrityError
 
 from app.clinic import policies
 from app.clinic.audit.orm import AuditEntry
-from app.clinic.records import entries, records, search
+from app.clinic.records import entries, records, saving, search, standing, worklist
 from app.clinic.records.answering import Subject, evaluate, prepare
 from app.clinic.records.entries import Decision
 from app.clinic.records.orm import Record
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.both_engines
 def save(clinic, key=None, overlap_cc=2.4, **who):
     analysis = clinic.analyses["spacer.assessment"]
     inputs = analysis.inputs(rectum_cc=79.2, ctv_cc=39.9, overlap_cc=overlap_cc)
-    return records.save(
+    return saving.save(
         clinic, actor("planner"), evaluate(prepare(clinic, analysis), inputs, Subject(**who)), key
     )
 
@@ -64,15 +64,15 @@ def test_overriding_the_advice_needs_an_oncologist_and_a_reason(clinic):
         with pytest.raises(InputError):
             entries.decide(clinic, actor("oncologist"), record.id, refused)
     with clinic.reading() as session:
-        assert [each.id for each in search.awaiting_decision(session, 5)] == [record.id]
+        assert [each.id for each in worklist.longest_waiting(session, "decision", 5)] == [record.id]
     for decision in *[Decision(choice="spacer")] * 2, Decision(choice="no_spacer", reason="Anticoagulated"):
         entries.decide(clinic, actor("oncologist"), record.id, decision)
     with clinic.reading() as session:
-        assert [each.values["overrides"] for each in entries.of(session, record.id)] == [False, True]
-        assert search.awaiting_decision(session, 5) == []
+        assert [each.values["overrides"] for each in standing.of(session, record).decisions] == [False, True]
+        assert worklist.longest_waiting(session, "decision", 5) == []
 
 
-def test_search_finds_the_start_of_any_word_once(clinic):
+def test_search_finds_any_part_of_a_name_or_an_id_once(clinic):
     patients = {"00123": "Testée, Simulée", "RT-2027-7": "Simulated Sim", "RT-2027-8": "100% Phantom_"}
     for patient_id, name in patients.items():
         save(clinic, patient_id=patient_id, patient_name=name)
@@ -85,7 +85,13 @@ def test_search_finds_the_start_of_any_word_once(clinic):
         "rt-2027-7": ["RT-2027-7"],
         "2027": ["RT-2027-8", "RT-2027-7"],
         "%": [],
-        "estee": [],
+        "estee": ["00123"],
+        "test sim": ["00123"],
+        "stee mul": ["00123"],
+        "27-8": ["RT-2027-8"],
+        "rt20277": ["RT-2027-7"],
+        "phantom 2027": ["RT-2027-8"],
+        "phantom testee": [],
         "": ["RT-2027-8", "RT-2027-7", "00123"],
     }
     with clinic.reading() as session:

@@ -38,7 +38,11 @@ TABLES_NOT_PLANTED = {
     "sign_in_attempts": "hashes and addresses only",
     "users": "staff",
 }
-TABLES_OF_PLANTED_ROWS = {"record_reports"}  # no identifier, but rows that go with the patient's
+TABLES_OF_PLANTED_ROWS = {
+    "record_reports",
+    "study_versions",
+    "worklist",
+}  # no identifier, but rows that go with the patient's
 FOLDERS_EMPTIED = {"charts"}  # no identifier, but the patient's values
 FOLDERS_NOT_PLANTED = {"running": "empty lock files", "trained": "the demo's marks"}
 
@@ -120,7 +124,11 @@ def treat(clinic, api, pages, patient_id, name):
     assert receive(clinic, "TPS", sent) == "stored"
     assert receive(clinic, "TPS", sent.replace(b"Hindgut", b"Endguts")) == "set aside"
     pages("planner").submit("/cohorts/new/spacer/table", files=spacer_table(patient_id)).raise_for_status()
-    return study(staff, [patient_id, "S-1", "S-2"])
+    order = {"volume_cc": 40, "patient_id": patient_id, "patient_name": name}
+    mistake = staff("/seeds/orders", order | {"volume_cc": 44})["id"]
+    staff(f"/records/{mistake}/withdrawal", {"reason": f"The volume of {name} is 40 cc"})
+    staff("/seeds/orders", order | {"replaces": mistake})
+    return study(staff, ["S-4"], extends=study(staff, [patient_id, "S-1", "S-2"]))
 
 
 def plant(clinic, api, pages):
@@ -128,6 +136,8 @@ def plant(clinic, api, pages):
     pages().get(f"/records/{treat(clinic, api, pages, ID, NAME)}")
     for spelling in ID.lower(), " ZQ-\u200b90417":
         staff("/seeds/orders", {"volume_cc": 40, "patient_id": spelling, "patient_name": NAME})
+    misfiled = staff("/seeds/orders", {"volume_cc": 40, "patient_id": "T-9"})["id"]
+    staff(f"/records/{misfiled}/withdrawal", {"reason": f"It is for {ID}"})
     nameless = staff("/cases", files={"files": ("RS.dcm", pelvis_file("", name=NAME))})["cases"][0]["id"]
     staff("/spacer/assessments", {"case_id": nameless, "patient_id": ID})
 
@@ -184,9 +194,9 @@ def test_no_byte_of_a_planted_patient_stays_and_no_one_elses_changes(
     assert counts.items() <= preview.items()
     assert (counts["cases"], counts["records"], counts["studies"], len(preview["study_records"])) == (
         3,
-        4,
-        4,
-        4,
+        6,
+        5,
+        5,
     )
 
     left = rows_by_table(clinic)

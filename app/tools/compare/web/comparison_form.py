@@ -68,7 +68,8 @@ class ComparisonForm:
         self.groups = _fingerprint(rows.group_keys())
         if self.posted.get("groups", self.groups) != self.groups:
             self.settings.set("detail_group", None)
-        return validate(Comparison, dict(rows) | dict(self.settings.parse()))
+        version_of = {"extends": self.earlier_id or None}
+        return validate(Comparison, dict(rows) | dict(self.settings.parse()) | version_of)
 
     def _table_rows(self) -> PairedRows | None:
         self.given = GivenTable.of(self.clinic, self.posted)

@@ -89,7 +89,7 @@ def pair_plans(request: Request, clinic: TheClinic, actor: User, posted: Posted)
 
 @router.get("/lkb")
 def open_fit(request: Request, clinic: TheClinic, actor: User) -> Response:
-    """`?from=` adds patients to a saved fit, or changes its outcomes."""
+    """`?from=` opens a saved fit, to refit it with other settings, more patients or newer outcomes."""
     values = {"structure": "Rectum"}
     if earlier_id := request.query_params.get("from"):
         try:
@@ -97,7 +97,7 @@ def open_fit(request: Request, clinic: TheClinic, actor: User) -> Response:
         except NotFoundError:
             return redirect(LKB.page)
         values = {name: str(each) for name, each in settings.items() if each is not None}
-        values["from"] = earlier_id
+        values |= {"from": earlier_id, "action": "fit"}
     return fit(request, clinic, actor, FormData({**values}))
 
 
@@ -112,9 +112,12 @@ def fit(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Res
             options = form.parse()
             if not (cases.chosen or earlier_id):
                 raise InputError("There are no patients yet.", "Upload their plans.", field="files")
-            if given.source is None:
+            if given.source is not None:
+                rows = queries.lkb_from_cases(clinic, options, given.source, cases.ids)
+            elif cases.chosen:
                 raise InputError("The outcomes are missing.", "Paste or upload them.", field="values")
-            rows = queries.lkb_from_cases(clinic, options, given.source, cases.ids)
+            else:
+                rows = LkbStudy(structure=options.structure, patients=())
             whole = dict(studies.extended(clinic, LKB, rows, earlier_id)) | options.settings()
             evaluation = studies.evaluate_study(clinic, LKB, validate(LkbStudy, whole))
             if posted.get("action") == "save" and not (form.problems or cases.errors):

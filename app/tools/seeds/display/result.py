@@ -10,7 +10,9 @@ from app.tools.seeds.display.abacus import abacus_chart, percent, published_name
 from app.tools.seeds.method.demand import Demand
 from app.tools.seeds.method.order import HALF_LIFE_DAYS
 from app.tools.seeds.paper import PRESCRIPTION_GY, PUBLISHED, seed_strength_u, to_mci, total_strength_u
-from app.tools.seeds.schemas import Abacus, OrderInputs, OrderResult
+from app.tools.seeds.schemas import Abacus, Order, OrderInputs, OrderResult
+
+SHEET, COMPARISON = "Order sheet", "Other quantities, for comparison only"
 
 
 def present(
@@ -38,10 +40,10 @@ def present(
         tone="caution" if any(each.severity == "caution" for each in result.warnings) else "positive",
         numbers=_numbers(result, demand),
         sections=(
-            Section(title="Order sheet", blocks=(_sheet(inputs, result),)),
+            Section(title=SHEET, blocks=(_sheet(inputs, result),)),
             *nomogram,
             Section(
-                title="Other quantities, for comparison only",
+                title=COMPARISON,
                 blocks=(_comparison(result, abacus), *risks),
                 folded=not inputs.own_order,
             ),
@@ -86,9 +88,8 @@ def _strength_date(result: OrderResult) -> str:
     return f"as at {result.order_strength_date or 'the implant date'}"
 
 
-def _made_of(result: OrderResult) -> str:
-    """The parts of the order, if it has cartridges or seeds for assay."""
-    order = result.orders["recommended"]
+def _made_of(result: OrderResult, order: Order) -> str:
+    """The parts of an order, if it has cartridges or seeds for assay."""
     parts = [f"{order.cartridges} × {result.cartridge_size} in cartridges" if order.cartridges else ""]
     if result.assay_seeds:
         parts = [parts[0] or f"{order.seeds} for the implant", f"{result.assay_seeds} for assay"]
@@ -103,18 +104,21 @@ def _headline(result: OrderResult) -> str:
     if order.packed_risk_pct is not None:
         risk = f"and the risk of running short is {percent(order.packed_risk_pct)}"
     return (
-        f"Order {order.total_seeds} seeds{_made_of(result)} of {_strength_to_order(result)}{regimen}: "
+        f"Order {order.total_seeds} seeds{_made_of(result, order)} of {_strength_to_order(result)}{regimen}: "
         f"about {result.expected_seeds:.0f} should be needed, {risk}."
     )
 
 
-def _numbers(result: OrderResult, demand: Demand) -> tuple[KeyNumber, ...]:
-    order = result.orders["recommended"]
+def quantity_number(order: Order) -> KeyNumber:
     note = "Extrapolated: the risk of running short is unknown"
     if order.packed_risk_pct is not None:
         note = f"Risk of running short {percent(order.packed_risk_pct)}; "
         note += f"about {order.packed_leftovers:.0f} left over"
-    numbers = [KeyNumber(label="Quantity to order", value=str(order.total_seeds), unit="seeds", note=note)]
+    return KeyNumber(label="Quantity to order", value=str(order.total_seeds), unit="seeds", note=note)
+
+
+def _numbers(result: OrderResult, demand: Demand) -> tuple[KeyNumber, ...]:
+    numbers = [quantity_number(result.orders["recommended"])]
     if order_u := result.order_strength_u:
         note = f"{to_mci(order_u):.3f} mCi, {_strength_date(result)}"
         numbers.append(KeyNumber(label="Strength to order", value=f"{order_u:.3f}", unit="U", note=note))
@@ -203,20 +207,23 @@ def _contour(prostate: Structure) -> Section:
     return Section(title="The contour", blocks=pictures)
 
 
+def quantity_rows(result: OrderResult, order: Order) -> dict[str, str]:
+    """The rows of the order sheet that depend on which order is placed."""
+    rows = {"Quantity to order": f"{order.total_seeds} seeds{_made_of(result, order)}"}
+    if each_u := result.order_strength_u:
+        rows["Total strength"] = f"{strength(order.total_seeds * each_u, 1)}, {_strength_date(result)}"
+    return rows
+
+
 def _sheet(inputs: OrderInputs, result: OrderResult) -> Facts:
     """What to ask the supplier for: one quantity and one strength."""
-    total = result.orders["recommended"].total_seeds
     prescription = f"{result.prescription_gy:g} Gy" if result.prescription_gy else "Not stated"
     items = [
-        ("Quantity to order", f"{total} seeds{_made_of(result)}"),
+        *quantity_rows(result, result.orders["recommended"]).items(),
         ("Strength to order", _strength_to_order(result, with_mci=True)),
         ("Isotope", result.isotope),
         ("Prescription", prescription + ", by extrapolation" * result.extrapolation),
     ]
-    if result.order_strength_u:
-        items.append(
-            ("Total strength", f"{strength(total * result.order_strength_u, 1)}, {_strength_date(result)}")
-        )
     if inputs.reference_date:
         days = counted(result.decay_days or 0, "day")
         decay = f"× {result.decay_factor:.4f} over {days}, at a half-life of {HALF_LIFE_DAYS} days"
@@ -228,7 +235,7 @@ def _sheet(inputs: OrderInputs, result: OrderResult) -> Facts:
 
 def _comparison(result: OrderResult, abacus: Abacus) -> Table:
     """The recommended order beside the others, each in whole cartridges."""
-    names = {"recommended": "Recommended (to order)", "published": published_name(abacus), "own": "Yours"}
+    names = {"recommended": "Recommended", "published": published_name(abacus), "own": "Yours"}
     orders = list(result.orders.values())
     rows = [("Seeds for the implant", *(str(order.packed_seeds) for order in orders))]
     if result.cartridge_size > 1:

@@ -1,0 +1,1 @@
+"""Finding a patient, and the page of all that concerns them."""
