@@ -44,16 +44,16 @@ def leave_out(session: Session, cohort: Cohort, original: Cohort) -> None:
         session.connection().execute(rows.values(_LEFT_OUT))
 
 
-def caution_for(session: Session, version: ModelVersion) -> Notice | None:
+def cautions_for(session: Session, version: ModelVersion) -> list[Notice]:
     """A caution, if the model was trained on outcomes that no longer stand."""
     cohort = session.get(Cohort, version.cohort_id) if version.cohort_id else None
     if cohort is None or cohort.origin != "outcomes":
-        return None
+        return []
     used = Member.cohort_id == cohort.id, Member.state == "used"
     if not (number := session.scalar(select(func.count()).where(*used, _is_retracted(cohort)))):
-        return None
+        return []
     message = (
         f"This model was trained on {counted(number, 'record')} since withdrawn or corrected. "
         "Train it again on a new cohort of outcomes."
     )
-    return Notice(code="trained_on_withdrawn", message=message)
+    return [Notice(code="trained_on_withdrawn", message=message)]

@@ -75,7 +75,9 @@ def compare(
         # A regimen without a model has been answered by the published one.
         replaced = or_(ModelVersion.slot == this.version.slot, ModelVersion.origin == "published")
         earlier = select(ModelVersion.id).where(ModelVersion.tool == job.tool, replaced)
-        past = select(Record.number).where(Record.tool == job.tool, Record.model_id.in_(earlier))
+        past = select(Record.number).where(
+            Record.tool == job.tool, Record.model_id.in_(earlier), Record.in_force()
+        )
         numbers = session.scalars(past.order_by(Record.number.desc()).limit(MOST_RECORDS)).all()
     progress(0, "Scoring both models")
     scores = [

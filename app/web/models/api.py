@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import Body, File, Query, Response, UploadFile
 
+from app.clinic.cohorts import withdrawn
 from app.clinic.models import acceptance, approval, drafts, registry, review
 from app.clinic.models.approval import Approval, Comment, Prescription
 from app.errors import NotFoundError
@@ -67,6 +68,7 @@ def read_a_model(model_id: str, clinic: TheClinic) -> dict[str, Any]:
             "differences": display.differences(clinic, session, loaded),
             "criteria": acceptance.criteria(clinic, session, loaded.version),
             "events": display.events(session, loaded.version),
+            "warnings": withdrawn.cautions_for(session, loaded.version),
         }
     card = kind_of(clinic.tool(loaded.version.tool)).describe(loaded.file)
     return loaded.file.model_dump(mode="json", exclude={"parameters", "checks"}) | about | {"card": card}

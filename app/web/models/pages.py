@@ -6,7 +6,7 @@ from fastapi import Request, Response
 
 from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.clinic import Clinic
-from app.clinic.cohorts import cohorts
+from app.clinic.cohorts import cohorts, withdrawn
 from app.clinic.models import acceptance, approval, drafts, registry, review
 from app.clinic.models.approval import Approval, Comment, Prescription
 from app.toolkit.contract.inputs import Inputs
@@ -106,6 +106,7 @@ def _show(
             "status": approval.status(session, version),
             "facts": display.facts(loaded),
             "source": loaded.file.source,
+            "cautions": withdrawn.cautions_for(session, version),
             "sections": [*kind_of(tool).describe(loaded.file), *loaded.file.report],
             "active": registry.find(session, active_id) if active_id else None,
             "events": display.events(session, version),

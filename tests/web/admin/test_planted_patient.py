@@ -30,6 +30,7 @@ TABLES_NOT_PLANTED = {
     "job_pieces": "row numbers only",
     "job_workers": "workers' IDs only",
     "jobs": "options and counts; a message that names the patient is redacted",
+    "links": "addresses and secrets of other systems",
     "model_activations": "a comment with a patient's ID is refused",
     "model_rejections": "a comment with a patient's ID is refused",
     "model_versions": "model files hold no identifiers",
