@@ -58,9 +58,9 @@ def decide(clinic: Clinic, actor: Actor, record_id: str, decision: Decision) -> 
                 cause, "Read that decision. To replace it, record yours again, with it as seen."
             )
         kind = outcome_kind(clinic, stands.record)
-        if kind and stands.outcome:
+        if kind and kind.contradiction and stands.outcome:
             recorded = kind.inputs.model_construct(**stands.outcome.values)
-            if cause := kind.contradiction(decision.choice, recorded) or "":
+            if cause := kind.contradiction(decision.choice, recorded):
                 raise InputError(cause, "Correct or withdraw the outcome first.", field="choice")
         _append(clinic, session, actor, stands.record, "decision", values, {})
 
@@ -85,7 +85,7 @@ def add_outcome(
         if _repeats(earlier, actor, stored):
             return
         _require_seen(earlier, seen)
-        if stands.choice and (cause := kind.contradiction(stands.choice, given)):
+        if kind.contradiction and stands.choice and (cause := kind.contradiction(stands.choice, given)):
             raise InputError(cause, "Check the outcome, or have an oncologist change the decision first.")
         finding = kind.review(record.inputs, record.outputs, given).model_dump(mode="json")
         _append(clinic, session, actor, record, "outcome", stored, finding)

@@ -56,7 +56,7 @@ class Outcome:
     # From the record's inputs and outputs as stored, and the outcome. It raises InputError to refuse one.
     review: Callable[[Mapping[str, Any], Mapping[str, Any], Any], Finding]
     # From the clinician's choice and the outcome: a sentence on why both can't be true, or None.
-    contradiction: Callable[[str, Any], str | None] = lambda _choice, _outcome: None
+    contradiction: Callable[[str, Any], str | None] | None = None
     not_after: tuple[str, ...] = ()  # the choices after which no outcome is awaited
 
 
@@ -97,11 +97,9 @@ class Analysis:
     # Where `inputs` is a Study: a saved one with the rows of another added to it.
     extend: Callable[[Any, Any], Study] | None = None
     # From the stored inputs of a study's earlier versions and of this one: cautions on what was changed.
-    revised: Callable[[Sequence[Mapping[str, Any]], Mapping[str, Any]], Iterable[Notice]] = lambda *_: ()
+    revised: Callable[[Sequence[Mapping[str, Any]], Mapping[str, Any]], Iterable[Notice]] | None = None
     # From a record's presentation and outputs, and the choice (or None, or "withdrawn"): how it reads now.
-    as_decided: Callable[[Presentation, Mapping[str, Any], str | None], Presentation] = lambda shown, *_: (
-        shown
-    )
+    as_decided: Callable[[Presentation, Mapping[str, Any], str | None], Presentation] | None = None
     # From a record's stored outputs and its model: the regimen that it holds for. Later plans are held to it.
     regimen: Callable[[Mapping[str, Any], ModelFile[Any] | None], Regimen] = stated_regimen
 

@@ -50,7 +50,11 @@ class Reading:
         """The saved presentation, with whatever its tool leaves out after this decision left out."""
         shown, analysis = records.presentation_of(self.record), self.clinic.analyses.get(self.record.kind)
         choice = "withdrawn" if self.stands.withdrawal else self.stands.choice
-        return analysis.as_decided(shown, self.record.outputs, choice) if analysis else shown
+        return (
+            analysis.as_decided(shown, self.record.outputs, choice)
+            if analysis and analysis.as_decided
+            else shown
+        )
 
     def presentation(self) -> Presentation:
         """What was saved, under a headline that gives the withdrawal or the decision, where there is one."""
@@ -75,7 +79,9 @@ class Reading:
     def revisions(self) -> list[Notice]:
         """Cautions on what was changed since a study's earlier versions."""
         analysis, before = self.clinic.analyses.get(self.record.kind), [e.record.inputs for e in self.earlier]
-        return list(analysis.revised(before, self.record.inputs)) if analysis and before else []
+        if not (before and analysis and analysis.revised):
+            return []
+        return list(analysis.revised(before, self.record.inputs))
 
     def warnings(self) -> list[Notice]:
         return [*self.revisions(), *record_facts.warnings_of(self.record)]

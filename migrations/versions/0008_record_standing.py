@@ -5,8 +5,8 @@ from alembic import op
 
 from app.clinic.patients.terms import key_term, part_terms
 
-revision = "0007"
-down_revision = "0006"
+revision = "0008"
+down_revision = "0007"
 
 INTEGER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 ROWS_AT_ONCE = 500
