@@ -3,8 +3,9 @@
 Positions are DICOM patient millimetres: x to the left, y to posterior, z to superior.
 """
 
+import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -121,6 +122,12 @@ class Structure:
         return np.array(
             [[*boxes[:2].min(axis=1), self.lower_mm[0]], [*boxes[2:].max(axis=1), self.upper_mm[-1]]]
         )
+
+    @cached_property
+    def fingerprint(self) -> bytes:
+        """A digest that structures of the same shape and place share."""
+        arrays = (*astuple(self.outlines), self.lower_mm, self.upper_mm)
+        return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).digest()
 
     @property
     def runs_mm(self) -> np.ndarray:

@@ -13,6 +13,7 @@ from app.errors import AmbiguousError, InputError
 from app.formats.cases.choices import Option, choose, distinct, matching
 from app.formats.cases.exported_plans import ExportedPlan, exported_plans
 from app.formats.cases.grouping import is_nameless
+from app.formats.cases.kept import RESULT_BYTES
 from app.formats.cases.summation import PlanDose, plan_doses, same_frame
 from app.formats.dicom.dose import EXPORT_PLAN_DOSE, DoseFile
 from app.formats.dicom.dose_planes import with_planes_joined
@@ -26,7 +27,7 @@ from app.formats.sources import Source
 from app.notices import Notice, report
 
 Labelled = TypeVar("Labelled", StructureSet, Plan)
-_BYTES_PER_FILE_BYTE = 8  # A structure set is held as text, outlines, polygons and DVHs.
+_BYTES_PER_FILE_BYTE = 8  # A structure set is held as text, outlines and polygons.
 
 
 @dataclass(frozen=True)
@@ -98,11 +99,12 @@ class Case:
     def bytes_when_read(self) -> int:
         """About the most memory that it takes, once every contour, dose grid and DVH has been asked for."""
         try:
-            voxels = sum(math.prod(dose.shape) for dose in self.doses)
+            doses = self.doses
         except InputError:
-            voxels = 0  # One damaged dose keeps all from being read.
+            doses = []  # One damaged dose keeps all from being read.
+        voxels, plans = sum(math.prod(dose.shape) for dose in doses), {dose.plan_uids for dose in doses}
         others = sum(header.source.size for header in self.headers if header.kind is not Kind.DOSE)
-        return 4 * voxels + _BYTES_PER_FILE_BYTE * others
+        return 4 * voxels + RESULT_BYTES * len(plans) + _BYTES_PER_FILE_BYTE * others
 
     def check(self, complete: bool = True) -> None:
         """Raise for a damaged file or, unless more are to come, for a dose that fits no structure set.

@@ -1,14 +1,15 @@
 """One plan's DVHs, whether computed from its RTDOSE, stored in that, or read from a DVH export."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 
 from app.dosimetry.dose import DoseGrid
-from app.dosimetry.dvh import Dvh
+from app.dosimetry.dvh import Dvh, MetricUnavailable, compute_dvh
+from app.dosimetry.geometry.structure import Structure
 from app.errors import AmbiguousError, InputError
 from app.formats.cases.case import Case
 from app.formats.cases.choices import Option, choose, matching
@@ -18,6 +19,7 @@ from app.formats.dicom.plan import Plan
 from app.formats.dicom.structure_set import StructureSet
 from app.notices import Notice, collecting, report
 
+T = TypeVar("T")
 STORED = Notice(
     code="stored_dvh",
     message="The dose file has no grid. These are the planning system's own DVHs, stored in it.",
@@ -70,11 +72,23 @@ class PlanDvhs:
             return [name for name in drawn.names if not drawn.is_empty(name)]
         return list(self.curves)
 
-    def dvh(self, name: str) -> Dvh:
-        """The DVH of one of `names`."""
-        if self.grid and self.dose and self.structure_set:
-            return self.dose.dvh(self.structure_set.structure(name))
-        return self.curves[name]
+    def dvh(self, structure: str | Structure) -> Dvh:
+        """The DVH of one of `names` or, with a grid, of a structure derived from the contours."""
+        if grid := self.grid:
+            return self.kept("DVH", structure, lambda drawn: compute_dvh(drawn, grid))
+        if isinstance(structure, str):
+            return self.curves[structure]
+        cause = f"“{structure.name}” is derived from contours, so it needs the dose grid."
+        raise MetricUnavailable(cause, "Add the plan's RTDOSE, or export a DVH of that structure.")
+
+    def kept(self, what: Hashable, structure: str | Structure, measure: Callable[[Structure], T]) -> T:
+        """A measure of a structure in the dose grid, taken once while the case is loaded."""
+        scan = self.structure_set
+        assert self.dose and scan, "a grid comes with both"
+        if isinstance(structure, str):
+            return self.dose.kept.get((what, scan, structure), lambda: measure(scan.structure(structure)))
+        key = what, scan, structure.name, structure.fingerprint
+        return self.dose.kept.get(key, lambda: measure(structure))
 
 
 def dvh_choices(case: Case, structure_set: StructureSet | None) -> dict[str, str]:

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property, reduce
 
 from app.dosimetry.dose import DoseGrid
-from app.dosimetry.dvh import Dvh, compute_dvh
-from app.dosimetry.geometry.structure import Structure
 from app.errors import AmbiguousError, InputError
+from app.formats.cases.kept import KeptResults
 from app.formats.dicom.dose import EXPORT_PLAN_DOSE, DoseFile
 from app.formats.dicom.plan import FractionGroup, Plan
 from app.notices import Notice, report
@@ -35,13 +34,13 @@ _LOWEST_PEAK, _HIGHEST_PEAK = 0.7, 2.2
 class PlanDose:
     """One dose that a user can choose: a single file, or a plan's beams or fraction groups.
 
-    Its grid and DVHs are kept for as long as its case is.
+    Its grid, and the results in `kept`, last as long as its case does.
     """
 
     files: tuple[DoseFile, ...]
     plan: Plan | None
     plan_doubt: Notice | None = None
-    _dvhs: dict[Structure, Dvh] = field(default_factory=dict, init=False, compare=False, repr=False)
+    kept: KeptResults = field(default_factory=KeptResults, init=False, compare=False, repr=False)
 
     @property
     def structure_set_uids(self) -> tuple[str, ...]:
@@ -87,12 +86,6 @@ class PlanDose:
             )
             report(Notice(code="dose_below_prescription", message=message))
         return total
-
-    def dvh(self, structure: Structure) -> Dvh:
-        """The DVH of a structure of one of the case's structure sets."""
-        if structure not in self._dvhs:
-            self._dvhs[structure] = compute_dvh(structure, self._total)
-        return self._dvhs[structure]
 
     @cached_property
     def _total(self) -> DoseGrid:

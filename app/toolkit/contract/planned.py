@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
@@ -12,7 +12,7 @@ from app.dosimetry.dose_sum import Course, DoseSum
 from app.dosimetry.dvh import Dvh, MetricUnavailable, compute_dvh
 from app.dosimetry.geometry.structure import Structure
 from app.dosimetry.metrics import Metric, evaluate, parse_metric
-from app.dosimetry.radiobiology import Conversion, declared, require_convertible
+from app.dosimetry.radiobiology import Conversion, declared
 from app.errors import InputError
 from app.formats.cases.added_plans import PlacedDose, addable_plans, placed_doses
 from app.formats.cases.case import Case
@@ -28,6 +28,7 @@ from app.toolkit.display.numbers import counted
 __all__ = ["AddedPlan", "PlannedDose", "SumInputs", "addable_plans", "planned_dose"]
 
 MOST_ADDED = 8
+MOST_CONVERSIONS = 8  # Each takes a grid of its own.
 
 
 class SumInputs(EffectiveDoseInputs):
@@ -62,7 +63,7 @@ class AddedPlan(Frozen):
 
 
 class PlannedDose:
-    """One plan's DVHs and metrics. Each DVH and isodose volume is computed once."""
+    """One plan's DVHs and metrics. A DVH or an index is computed once while its case is loaded."""
 
     added: tuple[AddedPlan, ...] = ()
     alpha_beta_gy: float | None = None
@@ -71,7 +72,6 @@ class PlannedDose:
         self.dvhs, self.rbe_weighted = dvhs, rbe_weighted
         self.fractions = fractions or (dvhs.plan.fractions if dvhs.plan else None)
         self._indices = TargetIndices(dvhs)
-        self._derived: dict[Structure, Dvh] = {}
 
     @property
     def alone(self) -> "PlannedDose":
@@ -84,14 +84,7 @@ class PlannedDose:
 
     def dvh(self, structure: str | Structure) -> Dvh:
         """The DVH of a structure of the plan, by name, or of one derived from its contours."""
-        if isinstance(structure, str):
-            return self.dvhs.dvh(structure)
-        if self.grid is None:
-            cause = f"“{structure.name}” is derived from contours, so it needs the dose grid."
-            raise MetricUnavailable(cause, "Add the plan's RTDOSE, or export a DVH of that structure.")
-        if structure not in self._derived:
-            self._derived[structure] = compute_dvh(structure, self.grid)
-        return self._derived[structure]
+        return self.dvhs.dvh(structure)
 
     def value(
         self, structure: str | Structure, metric: str | Metric, prescription_gy: float | None = None
@@ -107,6 +100,12 @@ class PlannedDose:
         return evaluate(dvh, metric, prescription_gy, self.fractions)
 
 
+class _Part(NamedTuple):
+    name: str
+    plan: Plan | None
+    course: Course
+
+
 class _SummedDose(PlannedDose):
     """The chosen plan and others. A metric that states its own α/β converts each plan before adding."""
 
@@ -115,9 +114,8 @@ class _SummedDose(PlannedDose):
         self._alone, self._placed, self.alpha_beta_gy = alone, placed, inputs.sum_alpha_beta_gy
         typed = inputs.add_fractions or [None] * len(placed)
         self.added = tuple(map(_added, placed, typed))
-        self._conversion = Conversion("EQD2", self.alpha_beta_gy) if self.alpha_beta_gy else None
+        self.conversion = Conversion("EQD2", self.alpha_beta_gy) if self.alpha_beta_gy else None
         self._sums: dict[Conversion | None, DoseSum] = {}
-        self._dvhs: dict[tuple[Structure, Conversion | None], Dvh] = {}
 
     @property
     def alone(self) -> PlannedDose:
@@ -125,59 +123,61 @@ class _SummedDose(PlannedDose):
 
     @property
     def grid(self) -> DoseGrid:
-        return self._sum(self._conversion)
+        return self._sum(self.conversion)
 
     def dvh(self, structure: str | Structure) -> Dvh:
-        return self._dvh(structure, self._conversion)
+        return self._dvh(structure, self.conversion)
 
     def value(
         self, structure: str | Structure, metric: str | Metric, prescription_gy: float | None = None
     ) -> float:
         metric = parse_metric(metric) if isinstance(metric, str) else metric
-        conversion = metric.conversion or self._conversion
+        conversion = metric.conversion or self.conversion
         if metric.needs_surroundings or (conversion and (metric.needs_prescription or metric.is_index)):
             cause = f"{metric} describes one plan's own dose, and not {'an EQD2' if conversion else 'a'} sum."
             raise MetricUnavailable(cause, "Ask for it without the added plans.")
         return evaluate(self._dvh(structure, conversion), replace(metric, conversion=None), prescription_gy)
 
     def _dvh(self, structure: str | Structure, conversion: Conversion | None) -> Dvh:
-        assert self.dvhs.structure_set, "plans are added only on a scan"
-        drawn = self.dvhs.structure_set.structure(structure) if isinstance(structure, str) else structure
-        if (drawn, conversion) not in self._dvhs:
-            self._dvhs[drawn, conversion] = compute_dvh(drawn, self._sum(conversion))
-        return self._dvhs[drawn, conversion]
+        self.require(conversion)
+        what = conversion, self.fractions, self.added, tuple(placed.dose.files for placed in self._placed)
+        return self.dvhs.kept(what, structure, lambda drawn: compute_dvh(drawn, self._sum(conversion)))
 
     def _sum(self, conversion: Conversion | None) -> DoseSum:
         if conversion not in self._sums:
-            for name, plan, course in self._courses if conversion else ():
-                _require_acute(plan)
-                require_convertible(course.dose)
-                if not course.fractions:
-                    cause = f"{conversion} needs the fractions of “{name}”, which the files don't state."
-                    field = "fractions" if course is self._courses[0][2] else "add_fractions"
-                    raise MetricUnavailable(cause, "Enter them.", field=field)
-            self._sums[conversion] = DoseSum.of([course for _, _, course in self._courses], conversion)
+            if len(self._sums) == MOST_CONVERSIONS:
+                cause = f"A sum can be given in at most {MOST_CONVERSIONS} scales of dose at a time."
+                raise MetricUnavailable(cause, "Ask for fewer values of α/β.")
+            self._sums[conversion] = DoseSum.of([part.course for part in self._parts], conversion)
         return self._sums[conversion]
 
+    def require(self, conversion: Conversion | None) -> None:
+        """Refuse doses that can't be added, or can't be converted first."""
+        for name, plan, (grid, fractions) in self._parts:
+            if grid.effective:
+                raise InputError(
+                    f"“{name}” is an effective dose, which may be in EQD2 or BED, so it is not added.",
+                    "If it is only RBE-weighted, say so. Otherwise export the physical dose.",
+                    field="rbe_weighted",
+                )
+            if conversion:
+                _require_acute(plan)
+            if conversion and not fractions:
+                cause = f"{conversion} needs the fractions of “{name}”, which the files don't state."
+                field = "fractions" if plan is self.dvhs.plan and not self.fractions else "add_fractions"
+                raise MetricUnavailable(cause, "Enter them.", field=field)
+
     @cached_property
-    def _courses(self) -> list[tuple[str, Plan | None, Course]]:
+    def _parts(self) -> list[_Part]:
         assert self.dvhs.grid, "plans are added only to a grid"
-        parts = [(self.dvhs.name, self.dvhs.plan, self.dvhs.grid, self.fractions)]
-        parts += [
+        plans = [(self.dvhs.name, self.dvhs.plan, self.dvhs.grid, self.fractions)] + [
             (added.plan, placed.dose.plan, placed.grid, added.fractions)
             for placed, added in zip(self._placed, self.added, strict=True)
         ]
-        courses = [
-            (name, plan, Course(declared(grid, self.rbe_weighted), count))
-            for name, plan, grid, count in parts
+        return [
+            _Part(name, plan, Course(declared(grid, self.rbe_weighted), fractions))
+            for name, plan, grid, fractions in plans
         ]
-        if effective := [name for name, _, course in courses if course.dose.effective]:
-            raise InputError(
-                f"“{effective[0]}” is an effective dose, which may be in EQD2 or BED, so it is not added.",
-                "If it is only RBE-weighted, say so. Otherwise export the physical dose.",
-                field="rbe_weighted",
-            )
-        return courses
 
     def notice(self) -> Notice:
         """What was added, and how."""
@@ -187,11 +187,11 @@ class _SummedDose(PlannedDose):
         ]
         parts = [
             f"“{name}”{place}" + (f" ({counted(course.fractions, 'fraction')})" if course.fractions else "")
-            for (name, _, course), place in zip(self._courses, places, strict=True)
+            for (name, _, course), place in zip(self._parts, places, strict=True)
         ]
         how = (
-            f"Each was converted to {self._conversion} voxel by voxel, from its own fractions"
-            if self._conversion
+            f"Each was converted to {self.conversion} voxel by voxel, from its own fractions"
+            if self.conversion
             else "Physical doses were added, whatever their dose per fraction"
         )
         message = (
@@ -218,7 +218,7 @@ def planned_dose(
             )
         return alone
     total = _SummedDose(alone, placed_doses(case, dvhs, inputs.add_plan), inputs)
-    _ = total.grid  # A sum that can't be made is refused as a whole, and not metric by metric.
+    total.require(total.conversion)  # A sum that can't be made is refused as a whole.
     report(total.notice())
     return total
 

@@ -1,7 +1,7 @@
 """A target's conformity and dose fall-off, given only where the dose round it is whole and its own."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -29,7 +29,6 @@ class TargetIndices:
     def __init__(self, dvhs: PlanDvhs) -> None:
         self._dvhs = dvhs
         self._isodoses_cc: dict[float, float] = {}
-        self._falloffs_gy: dict[Structure, float] = {}
 
     def value(
         self, target: str | Structure, dvh: Dvh, metric: Metric, prescription_gy: float | None
@@ -41,20 +40,24 @@ class TargetIndices:
             raise MetricUnavailable("Conformity and dose fall-off are for targets.", "Choose a target.")
         full_gy = prescription_gy or median_gy
         level_gy = full_gy if metric.kind.startswith("CI") else full_gy / 2
-        isodose_cc: Callable[[float], float]
-        if scan := self._dvhs.grid and self._dvhs.structure_set:
-            drawn = scan.structure(target) if isinstance(target, str) else target
+
+        def index(isodose_cc: Callable[[float], float]) -> float:
+            covered = dvh.settled(str(metric), lambda whole: float(whole.fraction_at(full_gy)), 0)
+            return isodose_index(metric.kind, isodose_cc, full_gy, evaluate(dvh, "Volume"), covered)
+
+        def in_grid(drawn: Structure) -> float:
             self._require_only_lesion(drawn, level_gy, full_gy)
-            if metric.kind == "D2cm":
-                return self._falloff_gy(drawn) / gy_per(metric.unit, prescription_gy, metric)
-            isodose_cc = self._grid_isodose_cc
-        elif metric.kind == "D2cm":
+            if metric.kind != "D2cm":
+                return index(self._grid_isodose_cc)
+            highest_gy = self._dvhs.kept("D2cm", target, partial(highest_beyond_gy, around=self._around))
+            return highest_gy / gy_per(metric.unit, prescription_gy, metric)
+
+        if self._dvhs.grid:
+            return self._dvhs.kept((metric, prescription_gy), target, in_grid)
+        if metric.kind == "D2cm":
             raise MetricUnavailable("D2cm needs the dose grid, which DVHs don't hold.", _USE_DICOM)
-        else:
-            self._require_only_curve(name, dvh, level_gy)
-            isodose_cc = lambda gy: self._curve_isodose_cc(gy, dvh, full_gy)  # noqa: E731
-        covered = dvh.settled(str(metric), lambda whole: float(whole.fraction_at(full_gy)), 0)
-        return isodose_index(metric.kind, isodose_cc, full_gy, evaluate(dvh, "Volume"), covered)
+        self._require_only_curve(name, dvh, level_gy)
+        return index(lambda gy: self._curve_isodose_cc(gy, dvh, full_gy))
 
     @cached_property
     def _target_names(self) -> list[str]:
@@ -90,11 +93,6 @@ class TargetIndices:
         if level_gy not in self._isodoses_cc:
             self._isodoses_cc[level_gy] = self._around.isodose_cc(level_gy)
         return self._isodoses_cc[level_gy]
-
-    def _falloff_gy(self, target: Structure) -> float:
-        if target not in self._falloffs_gy:
-            self._falloffs_gy[target] = highest_beyond_gy(target, self._around)
-        return self._falloffs_gy[target]
 
     @cached_property
     def _targets(self) -> list[tuple[Structure, np.ndarray, float]]:

@@ -50,7 +50,7 @@ class CaseDvhs:
     curves: list[Curve]
     warnings: tuple[Notice, ...] = ()
     structure_set: StructureSet | None = None
-    dose: DoseGrid | None = None
+    dose: DoseGrid | None = None  # the chosen plan's alone
     plan: str | None = None
     prescription_gy: float | None = None
     added: tuple[AddedPlan, ...] = ()
@@ -143,7 +143,7 @@ def _dose(case: Case, dvhs: PlanDvhs, request: DvhRequest) -> PlannedDose:
 
 def _from_contours(structure_set: StructureSet, dose: PlannedDose | None, wanted: Sequence[str]) -> CaseDvhs:
     """A curve for each structure. One that can't be measured gets a note, unless it was asked for."""
-    grid = dose.grid if dose else None
+    grid = dose.dvhs.grid if dose else None
     # A sum has no prescription, unless one is typed.
     prescription_gy = dose.dvhs.plan.prescription_gy if dose and dose.dvhs.plan and not dose.added else None
     curves = []
@@ -172,7 +172,7 @@ def _contoured(structure_set: StructureSet, name: str, dose: PlannedDose | None)
             return Curve(name, stored.volume_cc, stored)
         return Curve(name, 0, note="Empty, since no contour encloses a volume.", is_empty=True)
     dvh, note = stored, None
-    if dose and dose.grid:
+    if dose and dose.dvhs.grid:
         dvh = dose.dvh(name)
         if dvh.covered_fraction < 1:
             whose = " of one of the plans" if dose.added else ""

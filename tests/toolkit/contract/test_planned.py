@@ -9,7 +9,7 @@ from pytest import approx
 from app.dosimetry.dvh import Dvh, MetricUnavailable
 from app.dosimetry.phantoms import Cylinder, LinearDose, RadialDose, Sphere
 from app.errors import InputError
-from app.formats.cases.plan_dvhs import PlanDvhs
+from app.formats.cases.plan_dvhs import PlanDvhs, plan_dvhs
 from app.toolkit.commissioning.phantom_cases import case_of, contoured, course_files, registration_of
 from app.toolkit.commissioning.plan_metrics import TRIALS
 from app.toolkit.contract.planned import PlannedDose
@@ -168,9 +168,32 @@ def test_sums_that_are_refused(present):
 
 
 def test_a_second_look_computes_nothing_and_keeps_its_notices(monkeypatch):
-    case = case_of(course_files(contoured({"PTV": Cylinder(5, 2, (0, 0, 1)), "Body": ROD}, 2), DOSE.grid(24), (95, 5)))
+    case = case_of(
+        course_files(contoured({"PTV": Cylinder(5, 2, (0, 0, 1)), "Body": ROD}, 2), DOSE.grid(24), (95, 5))
+    )
     first = summarise(case, DvhRequest())
-    monkeypatch.delattr("app.formats.cases.summation.compute_dvh")
+    monkeypatch.delattr("app.formats.cases.plan_dvhs.compute_dvh")
     monkeypatch.delattr("app.formats.dicom.dose.DoseFile.grid")
     assert summarise(case, DvhRequest()) == first
     assert {"single_slice", "dose_below_prescription"} <= {notice.code for notice in first.warnings}
+
+
+def test_what_is_kept_answers_only_the_same_question(present):
+    case = case_of(present | uniform(40, 20, "Earlier"))
+    added = {"add_plan": ("Earlier",)}
+    for asked, expected_gy in 2 * (
+        ({"plan": "Now"}, 54),
+        (added, 94),
+        (added | {"add_fractions": (10,)}, 54 + 56),
+        (added | {"fractions": 15}, 30 + 40),
+    ):
+        (found,) = summarise(case, DvhRequest(metric=(EQD2,), **asked)).structures
+        assert found.metrics[EQD2] == approx(expected_gy, abs=0.02)
+
+
+def test_derived_structures_of_one_name_keep_their_own_values():
+    case = case_of(lesion())
+    dose = PlannedDose(plan_dvhs(case, case.structure_set()))
+    for radius_mm in (10, 14):
+        derived = Sphere(radius_mm).structure(name="PTV total")
+        assert dose.value(derived, "R50%", 50) == approx((DOSE.radius_mm(25) / radius_mm) ** 3, rel=0.02)

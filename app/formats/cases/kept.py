@@ -1,0 +1,32 @@
+"""Small results from a dose, such as DVHs, kept for as long as its case is."""
+
+import pickle
+from collections.abc import Callable, Hashable
+from threading import Lock
+from typing import Any, TypeVar, cast
+
+from cachetools import LRUCache, cached
+
+from app.notices import Notice, collecting, report
+
+T = TypeVar("T")
+RESULT_BYTES = 16 * 2**20
+
+
+class KeptResults:
+    """The latest results, up to RESULT_BYTES. Each one's notices are reported whenever it is used."""
+
+    def __init__(self) -> None:
+        results = LRUCache[Hashable, Any](RESULT_BYTES, lambda result: len(pickle.dumps(result)))
+        self._recall = cached(results, key=lambda key, _: key, lock=Lock())(_with_notices)
+
+    def get(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """The result under a key, computed if it isn't kept. The key must hold all that it depends on."""
+        result, notices = self._recall(key, compute)
+        report(*notices)
+        return cast(T, result)
+
+
+def _with_notices(_key: Hashable, compute: Callable[[], object]) -> tuple[object, list[Notice]]:
+    with collecting() as noticed:
+        return compute(), noticed
