@@ -8,9 +8,6 @@ import typer
 from app.errors import InputError
 from app.tools import TOOL_NAMES, tool_module
 
-# The sizes of the papers' cohorts.
-_PATIENTS = {"spacer": 21, "seeds": 409, "liver": 114, "rectum": 37, "compare": 6}
-
 
 def simulate(
     tool: Annotated[str, typer.Argument(help=f"One of: {', '.join(TOOL_NAMES)}.")] = "liver",
@@ -27,6 +24,7 @@ def simulate(
     if out.exists() and any(out.iterdir()):
         raise InputError("The folder is not empty.", "Give a new one with --out.", file=str(out))
     out.mkdir(parents=True, exist_ok=True)
-    count = count or _PATIENTS[tool]
-    tool_module(tool, "simulate").write_samples(out, count, seed)
+    simulator = tool_module(tool, "simulate")
+    count = count or simulator.PAPER_PATIENTS
+    simulator.write_samples(out, count, seed)
     print(f"Wrote {count} simulated patients to {out}")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from app.toolkit.contract.tool import Tool
 
-TOOL_NAMES = ("spacer", "seeds", "liver", "rectum", "compare")
+TOOL_NAMES = ("plan", "spacer", "seeds", "liver", "rectum", "compare")
 
 
 def tool_module(name: str, part: str) -> ModuleType:

@@ -102,8 +102,21 @@ def physicist(upgraded, manifest):
 def test_records_cases_cohorts_models_users_and_settings_are_whole(physicist, manifest):
     lost = []
     for path, stored in manifest["answers"].items():
-        lost += losses(stored, physicist.get(f"/api/v1{path}").json(), path)
+        found = physicist.get(f"/api/v1{path}").json()
+        if path == "/settings/liver":  # its goals became a protocol, in one more version
+            assert found["values"] == stored["values"] | {"goals": ""}
+            stored, found = stored["history"], found["history"][1:]
+        lost += losses(stored, found, path)
     assert not lost, "\n".join(lost)
+
+
+def test_the_clinics_liver_goals_are_a_protocol_and_still_in_force(physicist, manifest):
+    request = manifest["previews"]["/liver/predictions"]["request"] | {"child_pugh": "A"}
+    result = physicist.post("/api/v1/liver/predictions/preview", json=request).json()
+    assert (result["protocol"]["name"], result["protocol"]["confirmed"]) == ("The clinic's liver goals", True)
+    assert [(goal["protocol_structure"], goal["goal"]) for goal in result["goals"]] == [
+        ("Liver-GTV", "Mean[Gy] ≤ 14")
+    ]
 
 
 def test_issued_pdfs_exports_and_model_files_are_the_same_bytes(physicist, manifest):

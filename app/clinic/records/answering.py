@@ -14,6 +14,7 @@ from app.clinic.cases.orm import StoredCase
 from app.clinic.clinic import Clinic
 from app.clinic.models import registry
 from app.clinic.models.registry import LoadedModel
+from app.clinic.protocols import protocols
 from app.clinic.records.orm import Record
 from app.clinic.storage.schema import now
 from app.errors import AmbiguousError, InputError
@@ -72,7 +73,8 @@ class Setting:
         """It changes when the same inputs could give another result."""
         files = sorted(file.sha256 for file in self.stored_case.files) if self.stored_case else []
         parts = ([model.version.id for model in self.active.values()], self.slot, self.policy_number, files)
-        return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+        versions = [(each.key, each.version) for each in self.context.protocols or ()]
+        return hashlib.sha256(repr((parts, versions)).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,8 @@ def prepare(
         policy = policies.in_force(clinic, session, tool.name) if tool.policy else policies.InForce(None, 0)
         stored = cases.get(session, case_id) if case_id else None
         names = aliases.known(session) if stored else {}
-    context = Context(None, policy.values, None, names)
+        in_force = protocols.in_force(session) if analysis.uses_protocols else None
+    context = Context(None, policy.values, None, names, in_force)
     setting = Setting(tool, analysis, context, None, active, slot or None, published, policy.number, stored)
     setting = (
         _using(setting, active[slot]) if slot else with_model_for(setting, analysis.inputs.model_construct())
@@ -161,9 +164,11 @@ def rerun(clinic: Clinic, record: Record, model: LoadedModel) -> Answer | None:
     context = Context(
         model.file, validate(tool.policy, record.basis["limits"] or {}) if tool.policy else None
     )
-    if record.case_id:
-        with clinic.reading() as session:
-            stored = cases.get(session, record.case_id)
+    with clinic.reading() as session:
+        stored = cases.get(session, record.case_id) if record.case_id else None
+        if analysis.uses_protocols:
+            context = replace(context, protocols=protocols.in_force(session))
+    if stored:
         context = replace(context, case=cases.load(clinic, stored))
     inputs = validate(analysis.inputs, record.inputs)
     if not _slots_for(tool, inputs, context, {model.version.slot: model}):

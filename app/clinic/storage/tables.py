@@ -10,6 +10,7 @@ import app.clinic.links.orm
 import app.clinic.models.orm
 import app.clinic.patients.orm
 import app.clinic.policies
+import app.clinic.protocols.orm
 import app.clinic.records.orm
 import app.clinic.request_keys  # noqa: F401
 from app.clinic.storage.schema import Base

@@ -69,6 +69,7 @@ def for_each_case(
     work: Callable[[Case], T],
     done: Callable[[T], None] = print,
     same_patient: bool = False,
+    refused: Callable[[Case, ForedoseError], None] = lambda *_: None,
 ) -> None:
     """Do `work`, which must pickle, for each patient. Exits non-zero at the end if any of them failed."""
 
@@ -82,6 +83,7 @@ def for_each_case(
                 # In a batch the file says whose error it is, since errors never name a patient.
                 whose = f" in the case of {case.sources[0].name}" if total > 1 and case.sources else ""
                 say(f"Error{whose}: {outcome}")
+                refused(case, outcome)
                 failed = True
             else:
                 done(outcome)

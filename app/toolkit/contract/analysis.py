@@ -16,6 +16,7 @@ from app.toolkit.contract.results import SIMULATED_CASE, SIMULATED_MODEL, Result
 from app.toolkit.contract.study import Study
 from app.toolkit.display.presentation import Block, Presentation
 from app.toolkit.models.model_file import ModelFile
+from app.toolkit.protocols.protocol import Protocol
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Context:
     policy: Any = None  # the clinic's limits: an instance of the tool's `policy`
     case: Case | None = None
     aliases: Mapping[str, str] = field(default_factory=dict)
+    protocols: Sequence[Protocol] | None = None  # the clinic's; None stands for the starters
 
 
 class Observation(Frozen):
@@ -70,6 +72,10 @@ class Answer:
     choices: Mapping[str, str] = field(default_factory=dict)  # the decisions open to the clinician, labelled
     advice: str | None = None  # the choice that is advised; another needs a reason
     finding: Callable[[], Finding] | None = None  # where the result is itself an outcome
+    # By choice: the findings, such as missed goals, that each need a reason when it is chosen.
+    to_justify: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # By standard name: the structures that the user chose beyond the analysis's own parts.
+    confirmed: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 def stated_regimen(outputs: Mapping[str, Any], _model: ModelFile[Any] | None) -> Regimen:
@@ -89,6 +95,10 @@ class Analysis:
     structures: Callable[[ModelFile[Any] | None], Sequence[StructureNeed]] | None = None
     needs_case: bool = False  # it has no typed form
     needs_dose: bool = False
+    needs_contours: bool = True  # without this, a DVH export alone will do
+    uses_protocols: bool = False
+    # Where its parts depend on its inputs: what settles the inputs, in place of matching `structures`.
+    settle: Callable[[Any, Context], Inputs] | None = None
     # Which of several is meant unless another is named. Without this, the user is asked.
     default_structure_set: Callable[[Case], StructureSet] | None = None
     # For an analysis of repeat scans: whether newly uploaded files (the second) continue a stored case.
@@ -118,7 +128,7 @@ class Analysis:
         Its warnings gain the marks of simulated data, and every notice about what it read from the files.
         """
         with collecting() as noticed:
-            inputs = self._with_structures(inputs, context)
+            inputs = (self.settle or self._with_structures)(inputs, context)
             answer = self.run(inputs, context)
         marks = [SIMULATED_MODEL] if context.model and context.model.origin == "simulated" else []
         if context.case is not None and context.case.simulated:

@@ -73,6 +73,16 @@ class Guide(Frozen):
     stroke: Stroke = "dashed"
 
 
+class Mark(Frozen):
+    """A triangle at one point, such as a goal's limit. It has no entry in the legend."""
+
+    x: float
+    y: float
+    shape: Literal["down", "up"]
+    ink: Ink
+    filled: bool = True
+
+
 class Chart(Frozen):
     type: Literal["chart"] = "chart"
     title: str
@@ -81,5 +91,6 @@ class Chart(Frozen):
     y: Axis
     series: tuple[Series, ...]
     guides: tuple[Guide, ...] = ()
+    marks: tuple[Mark, ...] = ()
     half_width: bool = False  # two such blocks stand side by side
     size_px: tuple[Pixels, Pixels] | None = None  # where the usual width and height don't suit

@@ -64,6 +64,7 @@ class Presentation(Frozen):
     tone: Literal["positive", "neutral", "caution"] = "neutral"
     numbers: tuple[KeyNumber, ...] = ()
     sections: tuple[Section, ...] = ()
+    one_page: bool = False  # its PDF is set tightly, to take one page where it fits
 
     def blocks(self) -> Iterator[Block]:
         for section in self.sections:

@@ -9,6 +9,7 @@ from app.toolkit.commands.running import Json, Model, ModelOut, Paths, SamePatie
 from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.inputs import validate
 from app.toolkit.models.training import train_command
+from app.toolkit.protocols.table import with_protocol_file
 from app.tools.liver.method.structures import Structures
 from app.tools.liver.model import KIND
 from app.tools.liver.schemas import TYPED_RING_FIELDS, CheckInputs, Policy, PredictionInputs
@@ -17,7 +18,7 @@ from app.tools.liver.training.rows import ExtractionOptions, TrainingOptions
 
 app = typer.Typer(help="Predict an organ's achievable DVH from contours, check a plan, or train a model.")
 
-_GOAL_HELP = "In place of the default goals: 'Liver, 5 fractions, Child-Pugh A: Mean <= 15'. Repeat for more."
+_GOAL_HELP = "In place of the protocol: 'Liver, 5 fractions, Child-Pugh A: Mean <= 13 / 15'. Repeat for more."
 Goals = Annotated[list[str] | None, typer.Option("--goal", help=_GOAL_HELP)]
 FromContours = Annotated[PredictionInputs, Options(without=TYPED_RING_FIELDS)]
 
@@ -41,7 +42,8 @@ def predict(
     paths: Paths, inputs: FromContours, model: Model = None, goals: Goals = None, as_json: Json = False
 ) -> None:
     """The DVH that a good plan should reach, with its 90% band. The model names the default structures."""
-    run_analysis(PREDICTION, inputs, Context(model_from(KIND, model), _policy(goals)), paths, as_json)
+    context = Context(model_from(KIND, model), _policy(goals))
+    run_analysis(PREDICTION, *with_protocol_file(inputs, context), paths, as_json)
 
 
 @app.command()
@@ -56,7 +58,7 @@ def check(
 ) -> None:
     """A plan's DVH against the prediction and the goals. Without a model, against the goals alone."""
     context = Context(model_from(KIND, model) if model else None, _policy(goals))
-    run_analysis(CHECK, inputs, context, paths, as_json, same_patient=same_patient)
+    run_analysis(CHECK, *with_protocol_file(inputs, context), paths, as_json, same_patient=same_patient)
 
 
 @app.command()

@@ -55,12 +55,12 @@ def _plan_check() -> Iterator[Check]:
     gradient = LinearDose(15.5, 0.2, 0)
     case = through_dicom(contoured({"Liver": _LIVER, "PTV": _PTV}, 2), gradient.grid(_LIVER, 3), (25, 5))
     result = result_of(CHECK, {"organ": "Liver", "child_pugh": "A"}, Context(None, Policy(), case))
-    mean, spared = result.goals
+    mean, spared, *_ = result.goals
     spared_cc = _LIVER.volume_cc * (1 - gradient.fraction_receiving(_LIVER, 15))
     yield near("Mean", 15.5, mean.planned, 0.05, "Gy")
-    yield same("Goal: mean at most 15 Gy", "not met", "met" if mean.met else "not met")
+    yield same("Goal: mean at most 13 Gy, or 15 as a variation", "not_met", mean.status)
     yield same_volume("Volume below 15 Gy", spared_cc, spared.planned)
-    yield same("Goal: at least 700 cc below 15 Gy", "met", "met" if spared.met else "not met")
+    yield same("Goal: at least 700 cc below 15 Gy", "met", spared.status)
 
 
 def _training() -> Iterator[Check]:
@@ -90,7 +90,7 @@ TRIALS = (
     Trial(
         "Plan check",
         "The same liver, whole, in 15.5 Gy at its centre and 0.2 Gy/mm. Expected: the closed form, against "
-        "the default goals.",
+        "the starter protocol for 5 fractions.",
         _plan_check,
     ),
     Trial(

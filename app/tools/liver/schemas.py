@@ -8,7 +8,10 @@ from app.errors import InputError
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.contract.results import Interval, Result
-from app.tools.liver.method.goals import DEFAULT_GOALS, GoalResult, parse_goals
+from app.toolkit.protocols.goal_text import parse_goals
+from app.toolkit.protocols.judging import GoalResult
+from app.toolkit.protocols.matching import StructureChoices
+from app.toolkit.protocols.protocol import ProtocolChoice, ProtocolStamp
 from app.tools.liver.method.structures import Definition, Structures
 from app.tools.liver.paper import RING_COUNT, Rings
 
@@ -21,6 +24,7 @@ Verdict = Literal[
     "target_undercovered",
     "improvable",
     "incomplete",
+    "variation",
     "as_expected",
     "goals_met",
     "not_judged",
@@ -29,10 +33,10 @@ Verdict = Literal[
 
 class Policy(Inputs):
     goals: str = entry(
-        "Dose goals",
-        DEFAULT_GOALS,
-        hint="One a line: whom it covers, a colon, and the limit. What follows a # is its source.",
-        lines=8,
+        "Goals in place of the protocols",
+        "",
+        hint="Normally empty. Goals typed here, one a line, overrule the protocols in this tool only.",
+        lines=2,
         max_length=20_000,
     )
     threshold_gy: float = entry(
@@ -47,7 +51,7 @@ class Policy(Inputs):
     @field_validator("goals")
     @classmethod
     def _readable(cls, text: str) -> str:
-        parse_goals(text)
+        parse_goals([text])
         return text
 
 
@@ -91,18 +95,8 @@ class PlanInputs(Structures):
     _plausible = field_validator("prescription_gy")(plausible_prescription)
 
 
-class PatientInputs(PlanInputs):
-    child_pugh: Literal["A", "B", "C"] | None = entry(
-        "Liver function",
-        None,
-        hint="Goals are judged only for the patients that they cover.",
-        labels={grade: f"Child-Pugh {grade}" for grade in "ABC"},
-    )
-
-    @field_validator("child_pugh", mode="before")
-    @classmethod
-    def _any_case(cls, grade: Any) -> Any:
-        return grade.strip().upper() if isinstance(grade, str) else grade
+class PatientInputs(ProtocolChoice, PlanInputs):
+    """The structures, the regimen, and what chooses the goals."""
 
 
 class PredictionInputs(PatientInputs):
@@ -168,7 +162,7 @@ class PredictionInputs(PatientInputs):
 TYPED_RING_FIELDS = sorted(PredictionInputs.model_fields.keys() - PatientInputs.model_fields.keys())
 
 
-class CheckInputs(PatientInputs):
+class CheckInputs(StructureChoices, PatientInputs):
     dvh_structure: str | None = entry(
         "Curve in the DVH export", None, hint="Its name, if it isn't found by itself.", max_length=200
     )
@@ -207,6 +201,20 @@ class SimilarCase(Frozen):
     scaled_mean_gy: float  # at this patient's prescription
 
 
+class PredictedGoal(GoalResult):
+    """A goal with the prediction laid over it."""
+
+    predicted: Interval | None = None
+    chance: float | None = None
+    planned: float | None = None  # the same as `value`
+    met: bool | None = None  # False within the variation too; None where it is not evaluable
+
+    @classmethod
+    def of(cls, goal: GoalResult, **more: Any) -> Self:
+        met = None if goal.status == "not_evaluable" else goal.status == "met"
+        return cls(**dict(goal) | {"planned": goal.value, "met": met} | more)
+
+
 class Prediction(RingsResult):
     """An achievable DVH. `predicted` is None without a model, and where the model doesn't apply."""
 
@@ -218,7 +226,8 @@ class Prediction(RingsResult):
     unusual_anatomy: bool = False
     method: str | None = None
     predicted: dict[str, Interval] | None = None
-    goals: tuple[GoalResult, ...] = ()
+    protocol: ProtocolStamp | None = None
+    goals: tuple[PredictedGoal, ...] = ()
     highest_prescription_gy: float | None = None
     objectives: tuple[Objective, ...] = ()
     similar_cases: tuple[SimilarCase, ...] = ()

@@ -9,13 +9,13 @@ from app.notices import Notice, report
 from app.toolkit.contract.analysis import Answer, Context
 from app.toolkit.contract.mapping import named
 from app.toolkit.contract.regimen import Regimen, case_regimen
+from app.toolkit.protocols.judging import CHOICES, missed
 from app.tools.liver import outcome
 from app.tools.liver.display import exports
 from app.tools.liver.display import result as presentation
 from app.tools.liver.method.checking import check
-from app.tools.liver.method.goals import parse_goals
 from app.tools.liver.method.planned import read_planned
-from app.tools.liver.method.prediction import policy_of, predict, ring_fields, wanted_structures
+from app.tools.liver.method.prediction import predict, ring_fields, wanted_structures
 from app.tools.liver.method.predictor import Parameters
 from app.tools.liver.method.structures import Contoured, Structures, contoured, organ_of
 from app.tools.liver.schemas import (
@@ -81,11 +81,9 @@ def run_prediction(inputs: PredictionInputs, context: Context) -> Answer:
         regimen = _intended_regimen(regimen, context.case, found, inputs.plan, context)
     if context.model:
         required_prescription(regimen.prescription_gy)
-    predicted = predict(rings, found, regimen, inputs.child_pugh, context)
+    predicted = predict(rings, found, regimen, inputs, context)
     result = predicted.result
-    goals = parse_goals(policy_of(context).goals)
-    others = [g for g in goals if g.covers(result.fractions, result.child_pugh) and g not in predicted.goals]
-    if names := ", ".join(dict.fromkeys(goal.structure for goal in others)):
+    if names := ", ".join(dict.fromkeys(goal.structure for goal in predicted.goals.others)):
         message = f"The goals for {names} are not predicted. The plan check judges them."
         report(Notice(code="goals_not_predicted", message=message, severity="note"))
     return Answer(
@@ -125,12 +123,13 @@ def run_check(inputs: CheckInputs, context: Context) -> Answer:
         cause = f"This plan's number of fractions is unknown, and an RTPLAN's is not the model's {assumed}."
         raise InputError(cause, "Enter it.", field="fractions")
     regimen = Regimen(planned.prescription_gy, planned.regimen.fractions)
-    predicted = predict(found.anatomy.rings, found, regimen, inputs.child_pugh, context)
-    threshold_gy = policy_of(context).threshold_gy if inputs.threshold_gy is None else inputs.threshold_gy
-    result = check(predicted, planned, threshold_gy, context)
+    predicted = predict(found.anatomy.rings, found, regimen, inputs, context)
+    result = check(predicted, planned, inputs, context)
     return Answer(
         result,
         partial(presentation.of_check, result, predicted, planned),
         partial(exports.files, predicted, planned),
+        choices=CHOICES,
+        to_justify={"approved": missed(result.goals)},
         finding=partial(outcome.of_check, result, planned, case.simulated),
     )

@@ -17,6 +17,7 @@ PREDICTION = Analysis(
     result=Prediction,
     run=service.run_prediction,
     structures=needs,
+    uses_protocols=True,
     outcome=Outcome("Achieved DVH", outcome.AchievedDvh, outcome.review),
 )
 CHECK = Analysis(
@@ -27,6 +28,7 @@ CHECK = Analysis(
     result=PlanCheck,
     run=service.run_check,
     structures=needs,
+    uses_protocols=True,
     needs_case=True,
     needs_dose=True,
 )

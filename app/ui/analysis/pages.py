@@ -111,7 +111,7 @@ class AnalysisPage:
         if case_id:
             return cases.add_files(clinic, actor, case_id, sources, same_patient), ""
         case = cases.one_case(sources, same_patient)
-        if not case.structure_sets:
+        if not case.structure_sets and (self.analysis.needs_contours or not case.dvh_exports):
             raise InputError("There is no structure set among these files.", "Add the RTSTRUCT.")
         if self.analysis.continues and case.patient.id:
             with clinic.reading() as session:
@@ -145,6 +145,11 @@ class AnalysisPage:
         slot = None if clinic.tool(self.analysis.tool).regimen_decides else who.get("slot")
         return prepare(clinic, self.analysis, case_id, slot)
 
+    def confirm_step(self, setting: Setting, form: Form[Any], with_picture: bool) -> dict[str, Any]:
+        """For the template: the `mapping` of a case's structures to choose from, and its `picture`."""
+        mapping = case_mapping.propose(setting, form)
+        return {"mapping": mapping, "picture": case_mapping.picture(mapping, form) if with_picture else []}
+
     def _show(
         self,
         request: Request,
@@ -155,14 +160,13 @@ class AnalysisPage:
         *,
         confirmed: bool = False,
     ) -> Response:
-        mapping = presentation = None
-        picture: list[Any] = []
+        presentation = None
+        step: dict[str, Any] = {"mapping": None, "picture": []}
         with form.catching():
-            mapping = case_mapping.propose(setting, form) if setting.stored_case else None
+            if setting.stored_case:
+                step = self.confirm_step(setting, form, with_picture=evaluation is None)
             if evaluation:
                 presentation = evaluation.answer.present()
-            elif mapping:
-                picture = case_mapping.picture(mapping, form)
         values = {
             "analysis": self.analysis,
             "setting": setting,
@@ -170,8 +174,7 @@ class AnalysisPage:
             "form": form,
             "subject": subject,
             "stored": setting.stored_case,
-            "mapping": mapping,
-            "picture": picture,
+            **step,
             "presentation": presentation,
             "warnings": evaluation.answer.result.warnings if evaluation else (),
             "confirmed": confirmed or presentation is not None,

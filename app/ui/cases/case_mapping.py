@@ -133,19 +133,32 @@ def _remarks(structure_set: StructureSet, name: str, need: StructureNeed) -> lis
 
 
 def picture(mapping: CaseMapping, form: Form[Any]) -> list[Block]:
-    """The chosen structures on the slice that shows most of them and from the side, after any notices."""
+    """The picture of the structures that a form has chosen."""
+    chosen = []
+    for need in (part.need for part in mapping.parts):
+        without = need.without if NO_STRUCTURE in form.texts[need.field] else None
+        chosen.append((need, named(form.texts[need.field]), without or "Not chosen yet"))
+    return picture_of(mapping.structure_set, chosen)
+
+
+def picture_of(
+    structure_set: StructureSet, chosen: Sequence[tuple[StructureNeed, Sequence[str], str]]
+) -> list[Block]:
+    """Structures on the slice that shows most of them and from the side, after any notices.
+
+    `chosen` has each part, its structures, and what to say if it has none.
+    """
     rows, shown, remarks = [], [], []
-    for part in mapping.parts:
-        names = [name for name in named(form.texts[part.need.field]) if name in mapping.structure_set.names]
+    for need, given, otherwise in chosen:
+        names = [name for name in given if name in structure_set.names]
         for name in names:
-            volume = _volume(mapping.structure_set, name)
-            rows.append((part.need.label, name, volume))
-            remarks += _remarks(mapping.structure_set, name, part.need)
+            volume = _volume(structure_set, name)
+            rows.append((need.label, name, volume))
+            remarks += _remarks(structure_set, name, need)
             if volume.endswith("cc"):
-                shown.append(mapping.structure_set.reading(name).structure)
+                shown.append(structure_set.reading(name).structure)
         if not names:
-            without = part.need.without if NO_STRUCTURE in form.texts[part.need.field] else None
-            rows.append((part.need.label, without or "Not chosen yet", ""))
+            rows.append((need.label, ", ".join(given) or otherwise, ""))
     table = Table(title="Chosen structures", columns=("Part", "Structure", "Volume"), rows=tuple(rows))
     noticed = (
         [Text(title="About these contours", paragraphs=tuple(dict.fromkeys(remarks)))] if remarks else []

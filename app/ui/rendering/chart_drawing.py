@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 
 from app.bundled import FONTS
-from app.toolkit.display.charts import INKS, Axis, Chart, Guide, Series
+from app.toolkit.display.charts import INKS, Axis, Chart, Guide, Mark, Series
 from app.ui.rendering.chart_cache import size_px
 from app.ui.rendering.drawing_svg import printable
 
@@ -61,6 +61,8 @@ def chart_svg(chart: Chart) -> bytes:
         for series in chart.series:
             key += _draw(axes, series, _MARKERS[scattered % len(_MARKERS)])
             scattered += "points" in series.mark
+        for mark in chart.marks:
+            _draw_mark(axes, mark)
         _set_axis(axes, "x", chart.x)
         _set_axis(axes, "y", chart.y)
         for guide in chart.guides:
@@ -122,6 +124,12 @@ def _set_axis(axes: Axes, name: str, axis: Axis) -> None:
         ends = (-0.6, len(axis.categories) - 0.4)
         low, high = ends if name == "x" else ends[::-1]  # a list reads from the top
     axes.set(**{f"{name}label": _shorten(axis.label, 100), f"{name}lim": (low, high)})
+
+
+def _draw_mark(axes: Axes, mark: Mark) -> None:
+    ink, shape = INKS[mark.ink], "v" if mark.shape == "down" else "^"
+    fill = ink if mark.filled else "white"
+    axes.plot(mark.x, mark.y, marker=shape, ms=9, mec=ink, mew=1.6, mfc=fill, zorder=4, clip_on=False)
 
 
 def _draw_guide(axes: Axes, guide: Guide) -> None:

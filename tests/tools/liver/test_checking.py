@@ -14,7 +14,6 @@ from app.dosimetry.geometry.booleans import difference
 from app.dosimetry.geometry.structure import Structure
 from app.formats.dicom import writing
 from app.formats.patient import Patient
-from app.tools.liver.method.goals import DEFAULT_GOALS
 from app.tools.liver.method.structures import Definition
 from tests.support.commands import foredose
 from tests.support.shapes import prism
@@ -24,6 +23,9 @@ PATIENT = Patient(id="SIM-BOX", name="Simulated, Box")
 FRAME = writing.new_uid("liver boxes")
 PLANES_MM, MIDDLE_MM = np.arange(-47.5, 50, 5), np.arange(-7.5, 10, 5)
 AXIS_MM = np.arange(-60, 101, 2.0)
+LIVER_GOALS = (
+    "Liver, 5 fractions, Child-Pugh A: Mean[Gy] <= 15\nLiver, 5 fractions, Child-Pugh A: CV15Gy[cc] >= 700"
+)
 DUODENUM_GOAL = "Duodenum, 5 fractions: D0.5cc[Gy] <= 30"
 BOXES = {
     "Liver": prism(50, PLANES_MM),  # 1000 cc
@@ -70,7 +72,7 @@ def raystation(dvhs, plan="SBRT (CT 1)"):
     return "\n".join(lines)
 
 
-def check(folder, *words, goals=(), grade="A"):
+def check(folder, *words, goals=(LIVER_GOALS,), grade="A"):
     """The JSON result, and the headline."""
     words = ("liver", "check", folder, "--child-pugh", grade, *words)
     words += tuple(word for goal in goals for word in ("--goal", goal))
@@ -85,7 +87,7 @@ def upload(client, *paths):
 
 
 def test_a_sound_plan_is_named_and_meets_the_goals_of_every_organ(tmp_path):
-    result, headline = check(write(tmp_path, dose()), goals=[DEFAULT_GOALS, DUODENUM_GOAL])
+    result, headline = check(write(tmp_path, dose()), goals=[LIVER_GOALS, DUODENUM_GOAL])
 
     assert (result["verdict"], result["plan"], result["not_judged"]) == ("goals_met", "SBRT", [])
     assert result["target_d95_pct"] == pytest.approx(100, abs=0.01)
@@ -96,7 +98,7 @@ def test_a_sound_plan_is_named_and_meets_the_goals_of_every_organ(tmp_path):
 def test_another_organs_goal_is_judged(tmp_path, drawn_as):
     write(tmp_path, dose(duodenum_gy=52), **({"Duodenum": None} | {drawn_as: BOXES["Duodenum"]}))
 
-    result, headline = check(tmp_path, goals=[DEFAULT_GOALS, DUODENUM_GOAL])
+    result, headline = check(tmp_path, goals=[LIVER_GOALS, DUODENUM_GOAL])
 
     assert [goal["met"] for goal in result["goals"]] == [True, True, False]
     assert (result["verdict"], result["goals"][2]["planned"]) == (
@@ -119,17 +121,48 @@ def test_another_organs_goal_is_judged(tmp_path, drawn_as):
 def test_a_goal_that_cannot_be_judged_is_listed_and_never_met(tmp_path, goal, name):
     write(tmp_path, dose(), Stomach=Structure.empty(""))
 
-    result, headline = check(tmp_path, goals=[DEFAULT_GOALS, goal])
+    result, headline = check(tmp_path, goals=[LIVER_GOALS, goal])
 
     unknown = result["goals"][2]
     assert (result["verdict"], unknown["structure"], unknown["met"]) == ("incomplete", name, None)
     assert unknown["withheld"] and name in headline and "meets" not in headline
 
 
+@pytest.mark.parametrize(
+    ("liver_gy", "grade", "statuses", "verdict"),
+    [
+        (8, "A", ["met", "met"], "goals_met"),
+        (13.5, "A", ["variation", "met"], "variation"),
+        (13.5, "none", ["met", "met"], "goals_met"),
+        (8, "B", ["variation", "met"], "variation"),
+        (13.5, "B", ["not_met", "not_met"], "goals_not_met"),
+    ],
+)
+def test_the_starters_judge_each_liver_function_as_the_plan_tool_does(
+    tmp_path, liver_gy, grade, statuses, verdict
+):
+    result, headline = check(write(tmp_path, dose(liver_gy, 51)), goals=(), grade=grade)
+    (same,) = foredose("plan", "check", tmp_path, "--child-pugh", grade, "--json").lines
+
+    assert ([goal["status"] for goal in result["goals"][:2]], result["verdict"]) == (statuses, verdict)
+    assert same["verdict"] == verdict and same["protocol"] == result["protocol"]
+    assert [(g["value"], g["status"]) for g in same["goals"]] == [
+        (g["value"], g["status"]) for g in result["goals"]
+    ]
+    assert not result["protocol"]["confirmed"] and "12 goals for absent optional structures" in headline
+
+
+def test_a_target_named_for_a_lower_dose_is_held_to_that(tmp_path):
+    write(tmp_path, dose(8, 51, 42), Duodenum=None, PTV_3000=BOXES["Duodenum"])
+    result, _ = check(tmp_path, "--target", "PTV", "--target", "PTV_3000", goals=())
+    assert (result["verdict"], result["target_d95_pct"]) == ("goals_met", pytest.approx(102, abs=0.01))
+    assert "“PTV_3000” is meant to receive 30 Gy, but its D95% is 42.0 Gy." in str(result["warnings"])
+
+
 def test_an_underdosed_target_leads_the_headline(tmp_path, liver_training):
     write(tmp_path, dose(liver_gy=2, target_gy=36))
 
-    result, headline = check(tmp_path, "--model", liver_training[0])
+    result, headline = check(tmp_path, "--model", liver_training[0], goals=())
 
     assert (result["verdict"], result["target_d95_pct"]) == (
         "target_undercovered",
@@ -151,7 +184,7 @@ def test_a_small_underdosed_target_is_not_hidden_by_a_large_one(tmp_path):
 
 def test_a_liver_that_no_goal_covers_gets_no_reassurance(tmp_path, good_plan, liver_training):
     alone, _ = check(write(tmp_path, dose(17)), grade="B")
-    others_met = check(tmp_path, goals=[DEFAULT_GOALS, DUODENUM_GOAL], grade="B")
+    others_met = check(tmp_path, goals=[LIVER_GOALS, DUODENUM_GOAL], grade="B")
     predicted = check(good_plan, "--model", liver_training[0], grade="B")
 
     assert alone["verdict"] == "not_judged"
@@ -181,7 +214,7 @@ def test_a_narrow_miss_shows_the_digit_that_decides_it(tmp_path):
     ],
 )
 def test_an_export_and_the_rtdose_give_one_verdict(tmp_path, doses, regimen, verdict):
-    grid, goals = dose(**doses), [DEFAULT_GOALS, DUODENUM_GOAL]
+    grid, goals = dose(**doses), [LIVER_GOALS, DUODENUM_GOAL]
     (write(tmp_path / "export", None, regimen) / "plan.dvh").write_text(raystation(curves(grid)))
 
     exported, _ = check(tmp_path / "export", goals=goals)
@@ -341,6 +374,6 @@ def test_an_unrelated_structure_changes_nothing(tmp_path, seed):
     clip = prism(random.uniform(1, 5), planes, random.uniform(-40, 40))
     folders = write(tmp_path / "plain", dose()), write(tmp_path / "more", dose(), Clip=clip)
 
-    plain, more = (check(folder, goals=[DEFAULT_GOALS, DUODENUM_GOAL]) for folder in folders)
+    plain, more = (check(folder, goals=[LIVER_GOALS, DUODENUM_GOAL]) for folder in folders)
 
     assert more == plain

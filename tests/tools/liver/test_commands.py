@@ -59,7 +59,7 @@ def test_a_prediction_has_a_falling_curve_its_band_and_the_goals(liver, good_pla
     curve = [band["value"] for band in result["predicted"].values()][:-1]
     assert curve == sorted(curve, reverse=True)
     assert all(band["low"] <= band["value"] <= band["high"] for band in result["predicted"].values())
-    assert [goal["goal"] for goal in result["goals"]] == ["Mean[Gy] ≤ 15", "CV15Gy[cc] ≥ 700"]
+    assert [goal["goal"] for goal in result["goals"]] == ["Mean[Gy] ≤ 13 / 15", "CV15Gy[cc] ≥ 700"]
     assert result["goals"][0]["predicted"] == pytest.approx(result["predicted"]["Mean[Gy]"])
     assert 25 <= result["highest_prescription_gy"] <= 50
     assert (len(result["objectives"]), len(result["similar_cases"])) == (10, 5)
@@ -67,7 +67,8 @@ def test_a_prediction_has_a_falling_curve_its_band_and_the_goals(liver, good_pla
 
 
 def test_a_good_plan_passes_and_a_poor_one_is_flagged(liver, good_plan, poor_plan):
-    good, poor = (liver("check", plan, "--child-pugh", "A").lines[0] for plan in (good_plan, poor_plan))
+    goal = ("--child-pugh", "A", "--goal", "Liver, 5 fractions, Child-Pugh A: Mean[Gy] <= 15")
+    good, poor = (liver("check", plan, *goal).lines[0] for plan in (good_plan, poor_plan))
 
     assert (good["verdict"], poor["verdict"]) == ("as_expected", "improvable")
     could_save_gy = poor["planned"]["Mean[Gy]"] - good["planned"]["Mean[Gy]"]
@@ -75,7 +76,7 @@ def test_a_good_plan_passes_and_a_poor_one_is_flagged(liver, good_plan, poor_pla
     assert liver("check", poor_plan, "--threshold-gy", 20).lines[0]["savings_gy"] == {}
 
 
-@pytest.mark.parametrize("function", [(), ("--child-pugh", "B")])
+@pytest.mark.parametrize("function", [(), ("--child-pugh", "C")])
 def test_goals_that_do_not_cover_the_patient_are_not_judged(liver, good_plan, function):
     (result,) = liver("predict", good_plan, *function).lines
     assert (result["goals"], result["highest_prescription_gy"]) == ([], None)
@@ -116,7 +117,7 @@ def test_without_a_model_a_plan_is_held_to_the_goals(tmp_path):
     (result,) = foredose("liver", "check", tmp_path, *FIVE_A, "--json").lines
 
     assert result["organ_cc"] == pytest.approx(992)
-    mean, volume = result["goals"]
+    mean, volume, *_ = result["goals"]
     assert mean["planned"] == pytest.approx((1000 * 30 - 8 * 51) / 992, abs=0.05)
     assert volume["planned"] == pytest.approx(250, abs=1.5)
     assert (result["verdict"], result["predicted"]) == ("goals_not_met", None)

@@ -110,7 +110,7 @@ def test_with_no_model_the_pages_give_rings_and_goals_and_lead_to_training(api, 
 
     assert "/cohorts/new?tool=liver" in pages("admin").get("/liver").text
     assert "lies within 20 mm of the targets" in text_of(pages().submit("/liver", case))
-    assert "meets every goal for the uninvolved liver" in text_of(pages().submit("/liver/check", case))
+    assert "Liver: Mean[Gy] ≤ 13 / 15 8.7 ✓ Met" in text_of(pages().submit("/liver/check", case))
 
 
 def test_a_pasted_column_with_decimal_commas(pages, active_model):
@@ -142,7 +142,7 @@ def test_from_upload_through_prediction_to_a_poor_plan_being_flagged(browse, act
     page.get_by_role("button", name="Save record").click()
 
     page.get_by_text("The record is saved.").wait_for()
-    assert page.get_by_text("Plan “Open fields” can probably be improved").first.is_visible()
+    assert page.get_by_text("can probably be improved").first.is_visible()
     assert "Too high" in page.get_by_role("row", name=re.compile(r"^Mean \d")).inner_text()
     assert page.get_by_text("trained on simulated patients").first.is_visible()
 

@@ -35,6 +35,7 @@ TABLES_NOT_PLANTED = {
     "model_rejections": "a comment with a patient's ID is refused",
     "model_versions": "model files hold no identifiers",
     "policy_versions": "limits and goals",
+    "protocol_versions": "goals, and whom they cover",
     "request_keys": "hashes only",
     "sign_in_attempts": "hashes and addresses only",
     "users": "staff",

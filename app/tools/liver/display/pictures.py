@@ -10,6 +10,7 @@ from app.dosimetry.geometry.sections import isodose_levels
 from app.toolkit.display.charts import Axis, Chart, Guide, Ink, Series
 from app.toolkit.display.drawings import Drawing
 from app.toolkit.display.slices import Layer, slice_drawing
+from app.toolkit.protocols.display import goal_marks
 from app.tools.liver.display.tables import organ_words
 from app.tools.liver.method.anatomy import Anatomy
 from app.tools.liver.method.curves import LEVELS_PCT
@@ -52,21 +53,16 @@ def dvh_chart(predicted: Predicted, planned: Planned | None = None) -> Chart:
         label = "Planned" if dvh.covered_fraction == 1 else "Planned, within the dose grid"
         volumes_pct = _rounded(100 * dvh.fraction_at(doses_gy))
         series.append(Series(label=label, x=_rounded(doses_gy), y=volumes_pct, ink="orange", stroke="dashed"))
-    points = [
-        (goal.metric.amount, goal.limit if goal.metric.kind == "V" else whole - goal.limit, whole)
-        for goal in predicted.goals
-        if goal.metric.amount_unit == "Gy" and (whole := 100 if goal.metric.unit == "%" else result.organ_cc)
-    ]
-    if points := [(x, round(100 * y / whole, 3), whole) for x, y, whole in points if 0 <= y <= whole]:
-        x, y, _ = zip(*points, strict=True)
-        series.append(Series(label="Volume goal", x=x, y=y, mark="points", ink="red"))
-    shown = " and ".join(each.label.lower() for each in series if each.mark == "line")
+    shown = " and ".join(each.label.lower() for each in series)
+    own = result.goals[: len(predicted.goals.own)]
+    marks = tuple(goal_marks(own, result.organ_cc, "red"))
     return Chart(
-        title=f"DVH of the {organ_words(result)}",
+        title=f"DVH of the {organ_words(result)}" + ". A triangle marks a goal's limit" * bool(marks),
         description=f"The {shown} share of the organ that receives at least each dose.",
         x=Axis(label="Dose (Gy)", low=0),
         y=Axis(label="Volume (%)", low=0, high=100),
         series=tuple(series),
+        marks=marks,
         guides=(Guide(axis="x", value=gy, label="Prescription"),),
     )
 

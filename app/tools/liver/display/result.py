@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from app.dosimetry.protocols.goals import LIVER_FUNCTIONS
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.contract.results import Interval
 from app.toolkit.display.numbers import beside_limit, chance_words
 from app.toolkit.display.presentation import Block, Facts, KeyNumber, Presentation, Section, Text
+from app.toolkit.protocols import display
 from app.tools.liver.display import pictures, tables
 from app.tools.liver.display.card import LIMITS, conditions, method_words
 from app.tools.liver.display.tables import amount_words, gy_words, organ_words, range_words
@@ -93,11 +95,11 @@ def of_check(result: PlanCheck, predicted: Predicted, planned: Planned) -> Prese
 
 def _check_numbers(result: PlanCheck) -> Iterator[KeyNumber]:
     if result.goals:
-        met, unknown = (sum(goal.met is state for goal in result.goals) for state in (True, None))
-        if unknown == len(result.goals):
+        met = sum(goal.status == "met" for goal in result.goals)
+        if all(goal.status == "not_evaluable" for goal in result.goals):
             yield KeyNumber(label="Goals", value="Not judged")
         else:
-            note = f"{unknown} not evaluable" if unknown else ""
+            note = display.tally_words(result.goals)
             yield KeyNumber(label="Goals met", value=f"{met} of {len(result.goals)}", note=note)
     if result.target_d95_pct is not None:
         yield KeyNumber(label="Target D95%", value=_cover_words(result), unit="%", note="Of the prescription")
@@ -140,7 +142,8 @@ def _verdict_words(result: PlanCheck) -> str:
     if result.predicted:
         how = "better than" if result.metric_verdicts[MEAN] == "better" else "as well as"
         praise.append(f"spares the {organ} {how} the model's earlier plans")
-    if structures := [organ if goal.structure == result.organ else goal.structure for goal in result.goals]:
+    met = (goal.structure for goal in result.goals if goal.status == "met")
+    if structures := [organ if name == result.organ else name for name in met]:
         names = ", ".join(dict.fromkeys(structures))
         praise.append("meets every goal for " + ("it" if praise and names == organ else f"the {names}"))
     subject = f"{plan} is only partly judged. Not judged: {gaps}. It" if gaps else plan
@@ -148,16 +151,19 @@ def _verdict_words(result: PlanCheck) -> str:
 
 
 def _faults(result: PlanCheck) -> Iterator[str]:
-    if missed := [goal for goal in result.goals if goal.met is False]:
-        worst = max(missed, key=lambda goal: abs((goal.planned or 0) - goal.limit) / (goal.limit or 1))
-        which = "a goal" if len(missed) == 1 else f"{len(missed)} goals, the worst"
-        yield f"misses {which}: {worst.structure} {worst.goal}, at {tables.goal_words(worst)} {worst.unit}"
+    missed = [words] if (words := display.missed_words(result.goals)) else []
+    if result.verdict != "target_undercovered":
+        yield from missed
     if any(notice.code == "target_undercovered" for notice in result.warnings):
         yield f"underdoses its target: D95% is {_cover_words(result)}% of the prescription"
+    if result.verdict == "target_undercovered":
+        yield from missed
     if metric := _largest_saving(result):
         what = f"{organ_words(result)}'s {'mean dose' if metric == MEAN else short_name(metric)}"
         saving = gy_words(result.savings_gy[metric].value)
         yield f"can probably be improved: about {saving} Gy could come off the {what}"
+    if not missed and (varied := display.variation_words(result.goals)):
+        yield varied
 
 
 def _goal_numbers(predicted: Predicted) -> Iterator[KeyNumber]:
@@ -214,7 +220,8 @@ def _detail(predicted: Predicted, dose_source: str = "") -> Iterator[Section]:
         else "Rings were typed",
         "High-dose target": with_cc(used.high_target or "", result.high_target_cc),
         "Regimen": str(Regimen(result.prescription_gy, result.fractions)),
-        "Liver function": result.child_pugh and f"Child-Pugh {result.child_pugh}",
+        "Liver function": result.child_pugh and LIVER_FUNCTIONS[result.child_pugh],
+        "Protocol": result.protocol and result.protocol.citation,
         "Planned dose": dose_source,
         "Method": result.method and method_words(result.method),
         "The model's plans": trained and f"{trained['Organ']}; {trained['Regimen']}",

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from app.toolkit.contract.results import Interval
-from app.toolkit.display.numbers import beside_limit, chance_words, fixed
+from app.toolkit.display.numbers import chance_words, fixed
 from app.toolkit.display.presentation import Table, Text
+from app.toolkit.protocols import display
 from app.tools.liver.method.curves import SCORED, short_name
-from app.tools.liver.method.goals import GoalResult, meets
 from app.tools.liver.paper import EDGES_MM
-from app.tools.liver.schemas import PlanCheck, Prediction, RingsResult
+from app.tools.liver.schemas import PlanCheck, PredictedGoal, Prediction, RingsResult
 
 _NOT_EVALUABLE = "Not evaluable"
 _VERDICTS = {
@@ -39,20 +39,10 @@ def band_words(band: Interval, unit: str = "Gy") -> str:
     return f"{amount_words(band.value, unit)} ({range_words(band, unit)})"
 
 
-def goal_words(goal: GoalResult) -> str:
-    """A goal's planned value, with the digits that show on which side of the limit it lies."""
-    if goal.planned is None:
-        return _NOT_EVALUABLE
-    return beside_limit(
-        goal.planned, lambda value: meets(value, goal.sign, goal.limit), _decimals(goal.planned, goal.unit)
-    )
-
-
 def planned_words(result: PlanCheck, metric: str) -> str:
     """One of the organ's planned doses, to as many digits as it has beside a goal."""
-    beside = (
-        goal_words(g) for g in result.goals if g.structure == result.organ and g.goal.startswith(metric)
-    )
+    own = (g for g in result.goals if g.structure == result.organ and g.metric == metric)
+    beside = (display.value_words(goal, with_unit=False) for goal in own)
     return max((gy_words(result.planned[metric]), *beside), key=len)
 
 
@@ -121,21 +111,26 @@ def _verdict_words(verdict: str, planned_gy: float | None, band: Interval) -> st
 
 
 def goals(result: Prediction) -> Iterator[Table]:
-    def cells(goal: GoalResult) -> dict[str, str]:
+    def cells(goal: PredictedGoal) -> dict[str, str]:
         found = {"Goal": f"{goal.structure}: {goal.goal}"}
         if isinstance(result, PlanCheck):
-            found["Planned"] = goal_words(goal)
-            found["Verdict"] = {True: "Met", False: "✕ Not met", None: "Not judged"}[goal.met]
+            found["Planned"] = display.value_words(goal, with_unit=False)
+            found["Status"] = display.status_words(goal)
+            found["Margin"] = display.margin_words(goal)
         if result.predicted:
             found["Predicted (90% band)"] = band_words(goal.predicted, goal.unit) if goal.predicted else ""
             found["Probability of meeting it"] = (
                 "" if goal.chance is None else chance_words(goal.chance).capitalize()
             )
-        return found | {"Source": goal.source}
+        return found | ({"Source": goal.source} if any(each.source for each in result.goals) else {})
 
-    if rows := [cells(goal) for goal in sorted(result.goals, key=lambda g: (False, None, True).index(g.met))]:
-        reasons = dict.fromkeys(goal.withheld for goal in result.goals if goal.withheld)
-        yield table("The clinic's goals", rows, " ".join(reasons))
+    absent = ", ".join(dict.fromkeys(goal.structure for goal in result.goals if goal.is_excused))
+    note = display.reasons_note(result.goals) + (
+        absent and f" Optional and absent, so not evaluable: {absent}."
+    )
+    rows = [cells(goal) for goal in display.worst_first(result.goals) if not goal.is_excused]
+    if result.protocol and rows:
+        yield table(result.protocol.label, rows, note.strip())
 
 
 def objectives(result: Prediction, marks: Sequence[str]) -> Text:

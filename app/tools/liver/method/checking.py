@@ -1,17 +1,23 @@
-"""A plan's verdict: against every goal in force, its targets' coverage, and the prediction."""
+"""A plan's verdict: its protocol's check, with the targets' coverage and the prediction laid over it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 
 from app.notices import Notice
 from app.toolkit.contract.analysis import Context
+from app.toolkit.contract.planned import PlannedDose
+from app.toolkit.contract.regimen import Regimen
 from app.toolkit.contract.results import Interval
+from app.toolkit.display.numbers import counted
+from app.toolkit.protocols.display import structure_words
+from app.toolkit.protocols.judging import GoalResult, PlanUnderCheck, every_name, verdict_of
+from app.toolkit.protocols.matching import Matcher, parse_choices
 from app.tools.liver.method.curves import SCORED
-from app.tools.liver.method.goals import GoalResult, parse_goals
 from app.tools.liver.method.planned import COVERED_PCT, Planned
 from app.tools.liver.method.prediction import Predicted, policy_of
 from app.tools.liver.paper import METRICS
-from app.tools.liver.schemas import MetricVerdict, PlanCheck, Prediction, Verdict
+from app.tools.liver.schemas import CheckInputs, MetricVerdict, PlanCheck, PredictedGoal, Prediction, Verdict
+
+_ORGAN = "the organ"  # its curve's name among the plan's structures
 
 
 def metric_verdict(planned_gy: float | None, predicted: Interval, threshold_gy: float) -> MetricVerdict:
@@ -23,13 +29,15 @@ def metric_verdict(planned_gy: float | None, predicted: Interval, threshold_gy: 
     return "better" if planned_gy < min(predicted.low, predicted.value - threshold_gy) else "as_expected"
 
 
-def check(predicted: Predicted, planned: Planned, threshold_gy: float, context: Context) -> PlanCheck:
+def check(predicted: Predicted, planned: Planned, inputs: CheckInputs, context: Context) -> PlanCheck:
+    threshold_gy = policy_of(context).threshold_gy if inputs.threshold_gy is None else inputs.threshold_gy
     result, warnings = predicted.result, list(predicted.result.warnings)
     doses_gy, withheld = planned.doses_gy()
     if withheld:
         code = "outside_dose_grid" if planned.is_physical else "effective_not_judged"
         warnings.append(Notice(code=code, message=str(withheld)))
-    goals = tuple(_judged_goals(predicted, planned, context))
+    plan = _under_check(predicted, planned, inputs, context)
+    goals = tuple(_judged_goals(predicted, plan))
     bands = result.predicted or {}
     verdicts = {
         metric: metric_verdict(doses_gy[metric], band, threshold_gy) for metric, band in bands.items()
@@ -39,12 +47,20 @@ def check(predicted: Predicted, planned: Planned, threshold_gy: float, context: 
         for metric, band in bands.items()
         if verdicts[metric] == "improvable" and (gy := doses_gy[metric]) is not None
     }
-    cover_gy = planned.target_cover_gy
-    cover_pct = None if cover_gy is None else 100 * cover_gy / planned.prescription_gy
+    covers_pct = [100 * gy[1] / (plan.prescription_gy(n) or 1) for n, gy in planned.targets_gy.items() if gy]
+    cover_pct = min(covers_pct, default=None)
+    warnings += (each for each in plan.target_notices(planned.targets_gy) if each.code == "target_overdosed")
     undercovered = cover_pct is not None and cover_pct < _least_cover_pct(result, context)
     if undercovered:
         message = "A target is underdosed, so a low dose to the organ is no sign of a good plan."
         warnings.append(Notice(code="target_undercovered", message=f"{message} Check the prescription."))
+    lower = [name for name in planned.targets_gy if (plan.prescription_gy(name) or 0) < _least_gy(planned)]
+    if lower and verdicts:
+        message = (
+            f"The prediction is for {planned.prescription_gy:g} Gy to every target, but {', '.join(lower)}"
+        )
+        warnings.append(Notice(code="target_levels", message=f"{message} is prescribed less."))
+    if undercovered or lower:
         verdicts = {metric: own if own == "improvable" else "withheld" for metric, own in verdicts.items()}
     uncovered = any(notice.code == "goals_not_judged" for notice in warnings)
     # With no liver function given and no goal in force, the verdict is that of the prediction alone.
@@ -57,26 +73,40 @@ def check(predicted: Predicted, planned: Planned, threshold_gy: float, context: 
         target_d95_pct=cover_pct,
         not_judged=tuple(_gaps(predicted, planned, goals, uncovered)),
         threshold_gy=threshold_gy,
-        verdict=_verdict(verdicts, goals, undercovered, lacks_goals),
+        verdict=_verdict(verdicts, goals, planned, undercovered, lacks_goals),
         metric_verdicts=verdicts,
         savings_gy=savings,
     )
 
 
-def _judged_goals(predicted: Predicted, planned: Planned, context: Context) -> Iterator[GoalResult]:
+def _under_check(
+    predicted: Predicted, planned: Planned, inputs: CheckInputs, context: Context
+) -> PlanUnderCheck:
+    """The plan as any protocol's check takes it, with the organ and the targets that were confirmed here."""
+    result, dvhs = predicted.result, planned.dvhs
+    chosen = {"ptv": list(planned.targets_gy)} | parse_choices(inputs.structure, every_name(dvhs))
+    plan = PlanUnderCheck(
+        PlannedDose(dvhs, result.fractions, planned.is_physical),
+        Matcher(dvhs.names, dvhs.structure_set, context.aliases, chosen),
+        Regimen(planned.prescription_gy, result.fractions),
+        liver_function=result.child_pugh,
+        rbe_weighted=planned.is_physical,
+        curves={_ORGAN: planned.dvh},
+    )
+    return plan.under(predicted.goals.protocol)
+
+
+def _judged_goals(predicted: Predicted, plan: PlanUnderCheck) -> Iterator[PredictedGoal]:
     """Every goal in force: the organ's own, beside their predictions, and then the other structures'."""
     result = predicted.result
-    for goal, own in zip(predicted.goals, result.goals, strict=True):
-        judged = goal.judged(result.organ, partial(planned.value, None))
-        yield judged.model_copy(update={"predicted": own.predicted, "chance": own.chance})
-    # A structure that is drawn but empty, or left out of an export, is listed too.
-    names = list(dict.fromkeys([*planned.found.structure_set.names, *planned.dvhs.names]))
-    for goal in parse_goals(policy_of(context).goals):
-        if goal.covers(result.fractions, result.child_pugh) and not goal.is_for(result.organ):
-            fitting = goal.structures_among(names, context.aliases)
-            chosen = [name for name in fitting if name in result.definition.target]
-            for name in chosen or fitting or [goal.structure]:
-                yield goal.judged(name, partial(planned.value, name))
+    for goal, own in zip(predicted.goals.own, result.goals, strict=True):
+        judged = plan.judge_one(goal, _ORGAN)
+        yield PredictedGoal.of(judged, structure=result.organ, predicted=own.predicted, chance=own.chance)
+    yield from map(PredictedGoal.of, plan.judge(predicted.goals.others))
+
+
+def _least_gy(planned: Planned) -> float:
+    return planned.prescription_gy * COVERED_PCT / 100
 
 
 def _least_cover_pct(result: Prediction, context: Context) -> float:
@@ -99,27 +129,38 @@ def _gaps(
         yield f"the dose limits for {result.organ}, as no goal is known to cover this patient"
     if predicted.parameters and not result.predicted:
         yield "the sparing, as the model doesn't apply"
-    if unknown := [goal.structure for goal in goals if goal.met is None]:
-        yield f"the goals for {', '.join(dict.fromkeys(unknown))}"
+    unknown = [goal for goal in goals if goal.status == "not_evaluable"]
+    if needed := [goal for goal in unknown if not goal.is_excused]:
+        yield f"{counted(len(needed), 'goal')} for {structure_words(needed)}"
+    if excused := [goal for goal in unknown if goal.is_excused]:
+        yield f"{counted(len(excused), 'goal')} for absent optional structures ({structure_words(excused)})"
     if planned.doses_gy()[1]:
         yield "the dose outside the grid"
-    if unknown := [name for name, doses in planned.targets_gy.items() if not doses]:
-        yield f"the coverage of {', '.join(unknown)}"
+    if unseen := [name for name, doses in planned.targets_gy.items() if not doses]:
+        yield f"the coverage of {', '.join(unseen)}"
     if result.fractions and not planned.regimen.fractions:
         yield f"the number of fractions, which is assumed to be {result.fractions}"
 
 
 def _verdict(
-    metrics: Mapping[str, MetricVerdict], goals: Sequence[GoalResult], undercovered: bool, lacks_goals: bool
+    metrics: Mapping[str, MetricVerdict],
+    goals: Sequence[GoalResult],
+    planned: Planned,
+    undercovered: bool,
+    lacks_goals: bool,
 ) -> Verdict:
-    """The worst finding."""
+    """The worst finding. An underdosed target is named as such, though it misses its own goals too."""
     scored = [verdict for metric, verdict in metrics.items() if metric in SCORED]
-    if any(goal.met is False for goal in goals):
-        return "goals_not_met"
+    judged = [g for g in goals if not (g.is_excused or (undercovered and g.structure in planned.targets_gy))]
+    by_goals = verdict_of(judged) if judged else None
+    if by_goals == "goals_not_met":
+        return by_goals
     if undercovered:
         return "target_undercovered"
     if "improvable" in scored:
         return "improvable"
-    if lacks_goals or "withheld" in scored or any(goal.met is None for goal in goals):
+    if lacks_goals or "withheld" in scored or by_goals == "incomplete":
         return "incomplete"
-    return "as_expected" if scored else "goals_met" if goals else "not_judged"
+    if by_goals == "variation":
+        return by_goals
+    return "as_expected" if scored else by_goals or "not_judged"

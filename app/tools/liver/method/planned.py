@@ -40,22 +40,12 @@ class Planned:
     def prescription_gy(self) -> float:
         return required_prescription(self.regimen.prescription_gy)
 
-    def dvh_of(self, name: str) -> Dvh:
-        """Another structure's DVH. Where an export states no volume, it takes the contour's."""
-        if name not in self.dvhs.names:
-            cause = f"The plan has no DVH for “{name}”: the structure is absent, empty or not exported."
-            raise MetricUnavailable(cause, "Check the goal's spelling, and the files.")
-        dvh, drawn = self.dvhs.dvh(name), self.found.structure_set
-        if dvh.volume_cc or name not in drawn.names:
-            return dvh
-        return replace(dvh, volume_cc=drawn.structure(name).volume_cc)
-
-    def value(self, name: str | None, metric: str | Metric) -> float:
-        """A metric of a structure, or of the organ for None. It raises where that is not evaluable."""
+    def value(self, metric: str | Metric) -> float:
+        """A metric of the organ. It raises where that is not evaluable."""
         if not self.is_physical:
             cause = "An effective dose is not judged against limits or predictions of physical dose."
             raise MetricUnavailable(cause, "Export the physical dose, or say that it is RBE-weighted only.")
-        return evaluate(self.dvh_of(name) if name else self.dvh, metric, self.prescription_gy)
+        return evaluate(self.dvh, metric, self.prescription_gy)
 
     def doses_gy(self) -> tuple[dict[str, float | None], MetricUnavailable | None]:
         """The organ's outputs, and why the last of those that are missing is not evaluable."""
@@ -63,7 +53,7 @@ class Planned:
         withheld = None
         for metric in OUTPUTS:
             try:
-                doses[metric] = self.value(None, metric)
+                doses[metric] = self.value(metric)
             except MetricUnavailable as error:
                 doses[metric], withheld = None, error
         return doses, withheld

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 
 from app.dosimetry.metrics import MetricUnavailable, evaluate
+from app.dosimetry.protocols.goals import Goal
 from app.notices import Notice
 from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.contract.results import Interval
+from app.toolkit.protocols.judging import unjudged
+from app.toolkit.protocols.protocol import ProtocolChoice
 from app.tools.liver.method import applicability
 from app.tools.liver.method.curves import METRIC_COLUMNS, SCORED, ring_distances
-from app.tools.liver.method.goals import Goal, GoalResult, parse_goals
+from app.tools.liver.method.goals import GoalsInForce, goals_in_force
 from app.tools.liver.method.predictor import (
     Cases,
     Forecast,
@@ -26,7 +29,7 @@ from app.tools.liver.method.predictor import (
 )
 from app.tools.liver.method.structures import Contoured, Definition, organ_of
 from app.tools.liver.paper import MEAN, METRICS, Rings
-from app.tools.liver.schemas import Objective, Policy, Prediction, SimilarCase
+from app.tools.liver.schemas import Objective, Policy, PredictedGoal, Prediction, SimilarCase
 
 _SIMILAR_CASES = 5
 
@@ -37,7 +40,7 @@ class Predicted:
 
     result: Prediction
     forecast: Forecast | None
-    goals: Sequence[Goal]  # the organ's goals that cover this patient, in the order of `result.goals`
+    goals: GoalsInForce  # its `own` are in the order of `result.goals`
     parameters: Parameters | None
     simulated: bool
 
@@ -71,7 +74,7 @@ def ring_fields(rings: Rings, found: Contoured | None, wanted: Definition) -> di
 
 
 def predict(
-    rings: Rings, found: Contoured | None, regimen: Regimen, child_pugh: str | None, context: Context
+    rings: Rings, found: Contoured | None, regimen: Regimen, choice: ProtocolChoice, context: Context
 ) -> Predicted:
     """The achievable dose, where a model applies. `found` is None for typed rings."""
     model, gy = context.model, regimen.prescription_gy
@@ -79,10 +82,13 @@ def predict(
     warnings = list(found.notices if found else ())
     fractions = regimen.fractions or (parameters.fractions if parameters else None)
     fields = ring_fields(rings, found, wanted_structures(context))
-    organ, written = fields["organ"], parse_goals(policy_of(context).goals)
-    goals = [goal for goal in written if goal.is_for(organ) and goal.covers(fractions, child_pugh)]
-    fields |= {"prescription_gy": gy, "fractions": fractions, "child_pugh": child_pugh}
-    fields["goals"] = tuple(goal.unjudged(organ) for goal in goals)
+    organ, target_cc = fields["organ"], fields["target_cc"]
+    regimen_used = Regimen(gy, fractions)
+    in_force = goals_in_force(organ, fields["definition"], regimen_used, choice, context)
+    goals = in_force.own
+    fields |= {"prescription_gy": gy, "fractions": fractions, "child_pugh": choice.child_pugh}
+    fields["protocol"] = in_force.protocol and in_force.protocol.stamp
+    fields["goals"] = tuple(PredictedGoal.of(unjudged(goal, organ)) for goal in goals)
 
     outlook = None
     if model is None or parameters is None:
@@ -97,17 +103,17 @@ def predict(
         warnings += [*unusual, *applicability.unusual_conditions(parameters, gy, found)]
         warnings += _unstated_fractions(regimen.fractions, parameters.fractions)
         outlook = forecast(parameters, rings.fractions, geometry)
-        chances = tuple(_chances(goals, organ, outlook, gy, rings.organ_cc))
+        chances = tuple(_chances(goals, organ, outlook, regimen_used, rings.organ_cc, target_cc))
         if goals and not unusual and not any(each.withheld for each in chances):
             fields["highest_prescription_gy"] = highest_prescription_gy(
-                goals, outlook, rings.organ_cc, parameters.prescription_range_gy
+                goals, outlook, rings.organ_cc, parameters.prescription_range_gy, fractions, target_cc
             )
         fields |= _doses(outlook, gy, rings, parameters.cases)
         fields |= {"goals": chances, "unusual_anatomy": bool(unusual)}
     fields["extrapolation"] = any(notice.code.endswith("_outside_range") for notice in warnings)
-    warnings += _uncovered(organ, written, fractions, child_pugh)
+    warnings += in_force.notices
     simulated = bool((model and model.origin == "simulated") or (context.case and context.case.simulated))
-    return Predicted(Prediction(**fields, warnings=tuple(warnings)), outlook, goals, parameters, simulated)
+    return Predicted(Prediction(**fields, warnings=tuple(warnings)), outlook, in_force, parameters, simulated)
 
 
 def _unstated_fractions(given: int | None, trained: int | None) -> Iterator[Notice]:
@@ -117,29 +123,6 @@ def _unstated_fractions(given: int | None, trained: int | None) -> Iterator[Noti
     if given and not trained:
         message = f"The model doesn't state its number of fractions. Check that its plans had {given}."
         yield Notice(code="model_fractions_unknown", message=message)
-
-
-def _uncovered(
-    organ: str, written: Sequence[Goal], fractions: int | None, child_pugh: str | None
-) -> Iterator[Notice]:
-    """A notice if no goal for the organ covers the patient, or if it can't be told whether a goal does."""
-    own = [goal for goal in written if goal.is_for(organ)]
-    # The liver's goals are no concern of a patient in whom another organ is being checked.
-    relevant = [goal for goal in written if organ == "Liver" or not goal.is_for("Liver")]
-    if waiting := [goal for goal in relevant if goal.awaits(fractions, child_pugh)]:
-        missing = [] if fractions else ["the number of fractions"]
-        missing += (
-            ["the liver function"] if not child_pugh and any(goal.child_pugh for goal in waiting) else []
-        )
-        whom = "; ".join(dict.fromkeys(goal.whom for goal in waiting))
-        message = f"The goals for {whom} are not judged. Give {' and '.join(missing)}."
-        yield Notice(code="goals_not_judged", message=message)
-    elif not own:
-        yield Notice(code="no_goals", message=f"The clinic has no goals for {organ}.", severity="note")
-    elif not any(goal.covers(fractions, child_pugh) for goal in own):
-        whom = "; ".join(dict.fromkeys(goal.whom for goal in own))
-        message = f"No goal for {organ} covers this patient: they are for {whom}. An admin can add one."
-        yield Notice(code="goals_not_judged", message=message)
 
 
 def _doses(outlook: Forecast, gy: float, rings: Rings, cases: Cases | None) -> dict[str, Any]:
@@ -178,16 +161,25 @@ def _similar(cases: Cases, rings: Rings, gy: float) -> Iterator[SimilarCase]:
 
 
 def _chances(
-    goals: Sequence[Goal], organ: str, outlook: Forecast, gy: float, organ_cc: float | None
-) -> Iterator[GoalResult]:
+    goals: Sequence[Goal],
+    organ: str,
+    outlook: Forecast,
+    regimen: Regimen,
+    organ_cc: float | None,
+    target_cc: float | None,
+) -> Iterator[PredictedGoal]:
     """Each goal with its predicted value, and the probability that a plan meets it."""
+    gy, fractions = regimen.prescription_gy, regimen.fractions
+    assert gy
     curves = [as_dvh(curve, gy, organ_cc) for curve in (outlook.expected, outlook.low, outlook.high)]
     possible = possible_dvhs(outlook, gy, organ_cc) if goals else []
     for goal in goals:
         try:
-            value, *edges = (evaluate(curve, goal.metric, gy) for curve in curves)
+            goal = goal.at(gy, target_cc)
+            value, *edges = (evaluate(curve, goal.metric, gy, fractions) for curve in curves)
             interval = Interval(value=value, low=min(edges), high=max(edges))
-            found: dict[str, Any] = {"predicted": interval, "chance": chance(goal, possible, gy)}
+            found: dict[str, Any] = {"predicted": interval, "chance": chance(goal, possible, gy, fractions)}
         except MetricUnavailable as error:
-            found = {"withheld": error.cause if organ_cc else f"{goal.metric} needs the organ's volume."}
-        yield goal.unjudged(organ).model_copy(update=found)
+            lacks_volume = not organ_cc and "cc" in (goal.metric.unit, goal.metric.amount_unit)
+            found = {"withheld": f"{goal.metric} needs the organ's volume." if lacks_volume else error.cause}
+        yield PredictedGoal.of(unjudged(goal, organ), **found)

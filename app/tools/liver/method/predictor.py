@@ -9,13 +9,13 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from app.dosimetry.dvh import Dvh
-from app.dosimetry.metrics import evaluate
+from app.dosimetry.metrics import MetricUnavailable, evaluate
+from app.dosimetry.protocols.goals import Goal
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.models.arrays import Array
 from app.tools.liver.method.anatomy import Geometry
 from app.tools.liver.method.band import Band
 from app.tools.liver.method.curves import LEVELS_PCT, never_rising
-from app.tools.liver.method.goals import Goal
 from app.tools.liver.method.pointwise import Pointwise
 from app.tools.liver.method.regressions import GaussianProcess, Linear, Networks, Patients, require_shapes
 from app.tools.liver.method.structures import Definition, Name
@@ -109,14 +109,21 @@ def possible_dvhs(forecast: Forecast, prescription_gy: float, organ_cc: float | 
     return [as_dvh(curve, prescription_gy, organ_cc) for curve in thinned]
 
 
-def chance(goal: Goal, possible: Sequence[Dvh], prescription_gy: float) -> float:
+def chance(
+    goal: Goal, possible: Sequence[Dvh], prescription_gy: float, fractions: int | None = None
+) -> float:
     """The probability of meeting a goal: the share of the possible DVHs that do, but never 0 or 1."""
-    met = sum(goal.is_met_by(evaluate(dvh, goal.metric, prescription_gy)) for dvh in possible)
+    met = sum(goal.is_met_by(evaluate(dvh, goal.metric, prescription_gy, fractions)) for dvh in possible)
     return (met + 0.5) / (len(possible) + 1)
 
 
 def highest_prescription_gy(
-    goals: Sequence[Goal], forecast: Forecast, organ_cc: float | None, range_gy: tuple[float, float]
+    goals: Sequence[Goal],
+    forecast: Forecast,
+    organ_cc: float | None,
+    range_gy: tuple[float, float],
+    fractions: int | None = None,
+    target_cc: float | None = None,
 ) -> float | None:
     """The highest prescription in the range at which both edges of the band meet every goal."""
     lowest, highest = range_gy
@@ -125,6 +132,10 @@ def highest_prescription_gy(
     )
     for gy in (highest, *(step * PRESCRIPTION_STEP_GY for step in steps), lowest):
         edges = (as_dvh(edge, gy, organ_cc) for edge in (forecast.high, forecast.low))
-        if all(goal.is_met_by(evaluate(dvh, goal.metric, gy)) for dvh in edges for goal in goals):
+        try:
+            limits = [goal.at(gy, target_cc) for goal in goals]
+        except MetricUnavailable:
+            continue  # the protocol has no limit for this prescription
+        if all(g.is_met_by(evaluate(dvh, g.metric, gy, fractions)) for dvh in edges for g in limits):
             return gy
     return None

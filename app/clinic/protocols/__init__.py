@@ -1,0 +1,1 @@
+"""The clinic's protocols, and the checks that were saved against them."""

@@ -1,0 +1,1 @@
+"""A protocol's goals and derived structures, apart from any file."""

@@ -1,0 +1,1 @@
+"""A whole plan against a protocol, for any site."""

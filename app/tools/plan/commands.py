@@ -1,0 +1,99 @@
+"""`foredose plan`."""
+
+import sys
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.errors import ForedoseError, InputError
+from app.formats.cases.case import Case
+from app.formats.whole_files import replacing
+from app.toolkit.commands.options import with_options
+from app.toolkit.commands.running import Json, Paths, SamePatient, for_each_case, printable, run_analysis
+from app.toolkit.commands.terminal import json_line, readable, say
+from app.toolkit.contract.analysis import Context
+from app.toolkit.display.numbers import counted
+from app.toolkit.display.presentation import Presentation, Section, Table
+from app.toolkit.protocols.choosing import by_name
+from app.toolkit.protocols.starters import starters
+from app.toolkit.protocols.table import protocol_csv, with_protocol_file
+from app.tools.plan.display.exports import batch_csv
+from app.tools.plan.schemas import CheckInputs, PlanCheck
+from app.tools.plan.tool import CHECK
+
+app = typer.Typer(help="Check plans against a protocol's goals, for any site.")
+
+Out = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write one CSV table, with a row for each plan.")
+]
+
+
+@app.command()
+@with_options
+def check(
+    paths: Paths,
+    inputs: CheckInputs,
+    out: Out = None,
+    same_patient: SamePatient = False,
+    as_json: Json = False,
+) -> None:
+    """Each goal's value and status. --protocol takes a starter's name, or an exported protocol's file."""
+    inputs, context = with_protocol_file(inputs, Context())
+    if out is None:
+        run_analysis(CHECK, inputs, context, paths, as_json, same_patient=same_patient)
+        return
+    if not out.parent.is_dir() or out.is_dir():
+        raise InputError(
+            "The table can't be written there.", "Name a file in an existing folder.", file=str(out)
+        )
+    rows: list[tuple[str, PlanCheck | str]] = []
+
+    def done(outcome: tuple[str, PlanCheck, str]) -> None:
+        rows.append(outcome[:2])
+        sys.stdout.write(outcome[2])
+
+    def failed(case: Case, error: ForedoseError) -> None:
+        rows.append((case.patient.id, str(error)))
+
+    try:
+        for_each_case(paths or (), partial(_checked, inputs, context, as_json), done, same_patient, failed)
+    except typer.Exit:
+        _write(out, rows)
+        raise
+    _write(out, rows)
+
+
+def _checked(inputs: CheckInputs, context: Context, as_json: bool, case: Case) -> tuple[str, PlanCheck, str]:
+    """The patient's ID, the result, and what to print."""
+    answer = CHECK.evaluate(inputs, replace(context, case=case))[1]
+    assert isinstance(answer.result, PlanCheck)
+    return case.patient.id, answer.result, printable(answer, True, case) + "\n" if as_json else ""
+
+
+def _write(out: Path, rows: list[tuple[str, PlanCheck | str]]) -> None:
+    if rows:
+        with replacing(out) as file:
+            file.write(batch_csv(rows))
+        missing = sum(isinstance(each, PlanCheck) and each.verdict == "goals_not_met" for _, each in rows)
+        say(f"Wrote {counted(len(rows), 'row')} to {out}. Plans that miss a goal: {missing}.")
+
+
+@app.command()
+def protocols(
+    name: Annotated[str | None, typer.Argument(help="Print this one as CSV, to edit for --protocol.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List the starter protocols."""
+    found = [by_name(starters(), name)] if name else starters()
+    if as_json:
+        print("\n".join(json_line(each.model_dump(mode="json")) for each in found))
+    elif name:
+        sys.stdout.write(protocol_csv(found[0]).decode())
+    else:
+        rows = tuple((each.name, each.whom, each.source) for each in found)
+        table = Table(title="", columns=("Protocol", "Covers", "Source"), rows=rows)
+        headline = "The starters are unconfirmed: check one against its source before relying on it."
+        print(readable(Presentation(headline=headline, sections=(Section(blocks=(table,)),))))

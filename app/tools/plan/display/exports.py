@@ -1,0 +1,44 @@
+"""A plan check as rows of a table: one for each goal, and one for each plan in a batch."""
+
+from collections.abc import Sequence
+
+from app.formats.tables.csv_export import write_csv
+from app.toolkit.protocols.across import goal_columns
+from app.tools.plan.schemas import PlanCheck
+
+_SIMULATED = "SIMULATED: not for treating anyone"
+_KEYS = ("structure", "metric", "sign", "limit", "variation", "unit", "value", "margin", "status", "withheld")
+
+
+def _protocol(result: PlanCheck) -> str:
+    return result.protocol.label if result.protocol else ""
+
+
+def files(result: PlanCheck, simulated: bool) -> dict[str, bytes]:
+    note = [_SIMULATED] * simulated
+    rows = (
+        (plan.plan, _protocol(result), *(getattr(goal, key) for key in _KEYS), *note)
+        for plan in (result, result.compared)
+        if plan
+        for goal in plan.goals
+    )
+    return {"goals.csv": write_csv(("plan", "protocol", *_KEYS, *["note"] * simulated), rows)}
+
+
+def batch_csv(checks: Sequence[tuple[str, PlanCheck | str]]) -> bytes:
+    """A row for each patient's result, or error. Each goal's value and status have a column."""
+    cells = [goal_columns(each.goals) if isinstance(each, PlanCheck) else {} for _, each in checks]
+    columns = list(dict.fromkeys(column for row in cells for column in row))
+    header = ["patient_id", "plan", "protocol", "prescription_gy", "fractions", "verdict"]
+    header += [title for column in columns for title in (column, f"{column} status")]
+    rows = []
+    for (patient_id, each), goals in zip(checks, cells, strict=True):
+        row: list[object] = [patient_id, "", "", "", "", "error"]
+        note = each
+        if isinstance(each, PlanCheck):
+            row[1:] = each.plan, _protocol(each), each.prescription_gy, each.fractions, each.verdict
+            note = " ".join(notice.message for notice in each.warnings if notice.severity == "caution")
+        for goal in map(goals.get, columns):
+            row += (goal.value, goal.status) if goal else ("", "")
+        rows.append([*row, note])
+    return write_csv([*header, "cautions"], rows)

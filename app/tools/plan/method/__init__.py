@@ -1,0 +1,1 @@
+"""Reading a plan, and holding it to a protocol."""

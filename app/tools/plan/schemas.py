@@ -1,0 +1,72 @@
+"""What the plan check takes and gives."""
+
+from typing import Annotated
+
+from pydantic import Field, field_validator
+
+from app.toolkit.contract.frozen import Frozen
+from app.toolkit.contract.inputs import entry
+from app.toolkit.contract.mapping import CaseInputs
+from app.toolkit.contract.planned import AddedPlan, SumInputs
+from app.toolkit.contract.results import Result
+from app.toolkit.protocols.goal_text import MOST_GOALS, parse_goals
+from app.toolkit.protocols.judging import GoalResult, Verdict
+from app.toolkit.protocols.matching import StructureChoices
+from app.toolkit.protocols.prescriptions import parse_targets
+from app.toolkit.protocols.protocol import ProtocolChoice, ProtocolStamp
+
+Line = Annotated[str, Field(max_length=450)]
+
+
+class CheckInputs(SumInputs, CaseInputs, StructureChoices, ProtocolChoice):
+    goal: tuple[str, ...] = entry(
+        "Goals",
+        (),
+        hint="Each like “Duodenum: D0.5cc[Gy] <= 30 / 32”, where 32 is the acceptable variation.",
+        lines=3,
+        max_length=MOST_GOALS,
+    )
+    prescription_gy: float | None = entry(
+        "Prescription", None, unit="Gy", hint="The whole course. It defaults to the plan's.", gt=0, le=300
+    )
+    fractions: int | None = entry("Fractions", None, ge=1, le=100)
+    target: tuple[Line, ...] = entry(
+        "Targets with their own prescription",
+        (),
+        hint="Each like PTV_Low=56, in Gy. A dose in a target's name, as in PTV_5600, needs none.",
+        lines=2,
+        max_length=50,
+    )
+    compare_plan: str | None = entry("Plan to set beside it", None, hint="Its label or UID.", max_length=200)
+
+    @field_validator("goal")
+    @classmethod
+    def _readable_goals(cls, lines: tuple[str, ...]) -> tuple[str, ...]:
+        parse_goals(lines, "goal")
+        return lines
+
+    @field_validator("target")
+    @classmethod
+    def _readable_targets(cls, lines: tuple[str, ...]) -> tuple[str, ...]:
+        parse_targets(lines, "target")
+        return lines
+
+
+class PlanResult(Frozen):
+    """One plan's goals, in the protocol's order and then in the order typed."""
+
+    plan: str
+    verdict: Verdict
+    goals: tuple[GoalResult, ...]
+    planned_from: str
+    prescription_gy: float | None
+    fractions: int | None
+    targets_gy: dict[str, float]  # the targets that have their own prescription
+
+
+class PlanCheck(Result, PlanResult):
+    protocol: ProtocolStamp | None
+    child_pugh: str | None
+    structures: dict[str, str]  # by the protocol's name: what it was taken to be
+    added: tuple[AddedPlan, ...] = ()
+    compared: PlanResult | None = None

@@ -1,0 +1,89 @@
+"""The tool's analysis: a plan against a protocol, with another beside it on request."""
+
+from functools import partial
+
+from app.errors import InputError
+from app.formats.cases.added_plans import main_plan
+from app.formats.cases.case import Case
+from app.notices import Notice, collecting
+from app.toolkit.contract.analysis import Answer, Context
+from app.toolkit.contract.mapping import choice_of
+from app.toolkit.protocols.goal_text import parse_goals
+from app.toolkit.protocols.judging import CHOICES, missed, unconfirmed
+from app.toolkit.protocols.protocol import Protocol
+from app.tools.plan.display import exports
+from app.tools.plan.display.result import present, ranked
+from app.tools.plan.method.checking import Checked, check
+from app.tools.plan.method.reading import protocol_of, read_plan, structure_set_of
+from app.tools.plan.schemas import CheckInputs, PlanCheck
+
+
+def _case(context: Context) -> Case:
+    if context.case is None:
+        raise InputError("No files were given.", "Give the plan's DICOM RT files, or its DVH export.")
+    return context.case
+
+
+def settle(inputs: CheckInputs, context: Context) -> CheckInputs:
+    """The inputs with their structure set named, so that a record says which contours it is of."""
+    case = _case(context)
+    scan, plan = main_plan(case, inputs.structure_set, inputs.plan, inputs.add_plan)
+    found = structure_set_of(case, scan, plan)
+    return inputs.model_copy(update={"structure_set": found and choice_of(case, found), "plan": plan})
+
+
+def run_check(inputs: CheckInputs, context: Context) -> Answer:
+    with collecting() as noticed:
+        plan = read_plan(_case(context), inputs, context.aliases)
+        protocol = protocol_of(plan, inputs, context)
+        checked = check(plan.under(protocol, inputs.target), protocol, parse_goals(inputs.goal))
+    other = None
+    if inputs.compare_plan:
+        with collecting() as also_noticed:
+            other = _compared(checked, protocol, inputs, context)
+        noticed += [_about(other, each) for each in also_noticed if each not in noticed]
+    used = dict.fromkeys(goal.protocol_structure for goal in checked.result.goals)
+    result = PlanCheck(
+        **dict(checked.result),
+        protocol=protocol and protocol.stamp,
+        child_pugh=inputs.child_pugh,
+        structures={name: plan.matcher.derivation(name) for name in used if not plan.matcher.absence(name)},
+        added=plan.dose.added,
+        compared=other and other.result,
+        warnings=ranked([*noticed, *unconfirmed(protocol)]),
+    )
+    parts = (part for name in used for part in plan.matcher.parts(name))
+    return Answer(
+        result,
+        partial(present, result, checked, other),
+        partial(exports.files, result, _case(context).simulated),
+        choices=CHOICES,
+        to_justify={"approved": missed(result.goals)},
+        confirmed={part: plan.matcher.find(part) for part in parts if part.casefold() in plan.matcher.chosen},
+    )
+
+
+def _compared(first: Checked, protocol: Protocol | None, inputs: CheckInputs, context: Context) -> Checked:
+    """The second plan under the same goals."""
+    case, own = _case(context), first.plan.dose.dvhs
+    try:
+        scan = structure_set_of(case, None, inputs.compare_plan)
+    except InputError:
+        scan = own.structure_set
+    changes = {"plan": inputs.compare_plan, "structure_set": scan and choice_of(case, scan)}
+    try:
+        plan = read_plan(case, inputs.model_copy(update=changes), context.aliases)
+        second = check(plan.under(protocol, inputs.target), protocol, parse_goals(inputs.goal))
+    except InputError as error:
+        cause = f"For the plan beside it: {error.cause}"
+        raise type(error)(cause, error.remedy, field="compare_plan", file=error.file) from None
+    if plan.dose.dvhs.dose is own.dose and plan.dose.dvhs.exported is own.exported:
+        raise InputError("That is the plan being checked.", "Choose another.", field="compare_plan")
+    return second
+
+
+def _about(other: Checked, notice: Notice) -> Notice:
+    """A notice that says it is about the second plan."""
+    name = f"“{other.result.plan}”"
+    message = notice.message if name in notice.message else f"For {name}: {notice.message}"
+    return notice.model_copy(update={"code": f"compared_{notice.code}", "message": message})

@@ -1,0 +1,36 @@
+"""The Plan tool's declaration."""
+
+from app.toolkit.contract.analysis import Analysis
+from app.toolkit.contract.mapping import StructureNeed
+from app.toolkit.contract.tool import Tool
+from app.tools.plan import service
+from app.tools.plan.schemas import CheckInputs, PlanCheck
+
+
+def _no_fixed_parts(_: object) -> list[StructureNeed]:
+    """The protocol says which structures are needed."""
+    return []
+
+
+CHECK = Analysis(
+    kind="plan.check",
+    title="Protocol check",
+    page="/plan",
+    inputs=CheckInputs,
+    result=PlanCheck,
+    run=service.run_check,
+    structures=_no_fixed_parts,
+    settle=service.settle,
+    needs_case=True,
+    needs_dose=True,
+    needs_contours=False,
+    uses_protocols=True,
+)
+
+TOOL = Tool(
+    name="plan",
+    title="Plan",
+    question="Does this plan meet the protocol?",
+    summary="Check every goal of a protocol, for any site, from the RTDOSE or a DVH export.",
+    analyses=(CHECK,),
+)

@@ -1,0 +1,8 @@
+"""The Plan tool's API."""
+
+from app.tools.plan.tool import CHECK
+from app.ui.analysis.api import add_analysis_api
+from app.ui.routing import Router
+
+router = Router(tags=["Plan"])
+add_analysis_api(router, CHECK, "/plan/checks")
