@@ -1,6 +1,8 @@
 """A clinic's own spacer model, from a spreadsheet to a rollback, with the worker that `serve` runs."""
 
 import io
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 
 import openpyxl
 import pytest
@@ -23,6 +25,18 @@ PATIENT = {
 @pytest.fixture
 def tools():
     return {"spacer": load_tools()["spacer"]}
+
+
+@contextmanager
+def worker_in_a_thread(clinic):
+    """DBOS refuses to start in a thread that runs an event loop, as Playwright's does."""
+    with ThreadPoolExecutor(1) as thread:
+        stack = ExitStack()
+        thread.submit(stack.enter_context, worker_process(clinic)).result()
+        try:
+            yield
+        finally:
+            thread.submit(stack.close).result()
 
 
 def messy_workbook():
@@ -63,7 +77,7 @@ def test_import_train_approve_and_roll_back(clinic, api, browse):
         return found
 
     form, nomogram, old_record = seen_by_the_doctor()
-    with worker_process(clinic):
+    with worker_in_a_thread(clinic):
         planner.goto("/cohorts/new?tool=spacer")
         planner.set_input_files("#file", messy_workbook())
         planner.get_by_label("CTV volume", exact=True).select_option("Gland")
@@ -73,7 +87,7 @@ def test_import_train_approve_and_roll_back(clinic, api, browse):
         planner.get_by_role("button", name="Import the cohort").click()
         planner.get_by_text("It is a summary of other rows.").wait_for()
         assert "Simulated^Name" not in planner.content()
-        planner.fill("#prescription_gy", "62")
+        planner.fill("#margin_mm", "8")
         planner.get_by_role("button", name="Train").click()
         job_url = planner.url
         planner.goto("/")
@@ -83,7 +97,7 @@ def test_import_train_approve_and_roll_back(clinic, api, browse):
 
         admin.goto("/")
         admin.get_by_role("link", name="review the draft").click()
-        admin.get_by_text("1 of the latest 1 saved result would change").wait_for()
+        admin.get_by_text("None of the latest 1 saved result would change").wait_for()
     assert admin.get_by_role("columnheader", name="Active (version 1)").is_visible()
     assert_accessible(admin)
     assert seen_by_the_doctor() == [form, nomogram, old_record]
@@ -92,10 +106,10 @@ def test_import_train_approve_and_roll_back(clinic, api, browse):
     admin.get_by_role("button", name="Activate").click()
     admin.get_by_text("Version 2 is active.").wait_for()
     new_form, new_nomogram, same_record = seen_by_the_doctor()
-    assert "62 Gy" in new_form and "62 Gy" not in form
+    assert "8 mm" in new_form and "8 mm" not in form
     assert (new_nomogram != nomogram, same_record) == (True, old_record)
 
-    admin.get_by_label("Comment").fill("The regimen was wrong.")
+    admin.get_by_label("Comment").fill("The margin was wrong.")
     admin.get_by_role("button", name="Roll back to version 1").click()
     admin.get_by_text("Version 1 is active again.").wait_for()
     assert seen_by_the_doctor() == [form, nomogram, old_record]
