@@ -77,6 +77,19 @@ def single_cases():
     return [*rows, total]
 
 
+def second_looks():
+    rows = []
+    for folder in CASES:
+        (case,) = find_cases([folder]).cases
+        summarise(case, DvhRequest())
+        seconds = best_of(partial(summarise, case, DvhRequest(metric=("D2%", "V20Gy"))))
+        first = best_of(partial(all_dvhs, folder))
+        rows.append(
+            Row("Other metrics of a loaded case", "function", folder.name, seconds, "the first look", first)
+        )
+    return rows
+
+
 def write_batch(into, count):
     """The three cases in turn, each copy a patient of its own."""
     folders = [into / f"{number:03}" for number in range(count)]
@@ -149,7 +162,7 @@ def scaling():
 
 
 def measure() -> list[Row]:
-    return single_cases() + batches() + scaling()
+    return single_cases() + second_looks() + batches() + scaling()
 
 
 if __name__ == "__main__":

@@ -11,15 +11,20 @@ import pytest
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.dvh import Dvh
 from app.dosimetry.metrics import evaluate
+from app.dosimetry.phantoms import RadialDose, Sphere
 from app.errors import InputError
 from app.formats.cases.candidate_plans import plans_of
 from app.formats.cases.intake import find_cases
 from app.formats.dicom.arcs import TurningBeam
 from app.formats.dicom.writing import dose_file, plan_file
 from app.formats.sources import Source
+from app.toolkit.commissioning import phantom_cases
+from app.toolkit.commissioning.phantom_cases import contoured, course_files
 from app.tools.compare.reading.beams import pair_beams
 from app.tools.compare.reading.pairing import pair
+from app.tools.compare.reading.plan_rows import patient_rows
 from app.tools.compare.reading.quantities import parse_quantity
+from app.tools.compare.schemas import PlanOptions
 from app.tools.compare.simulate import plan_pair, write_samples
 from tests.support.commands import foredose
 
@@ -209,3 +214,15 @@ def test_eud_and_ntcp_of_a_uniform_dose():
 def test_doubtful_quantities_are_refused(text):
     with pytest.raises(InputError):
         parse_quantity(text)
+
+
+def test_indices_and_converted_doses_are_compared():
+    files = course_files(contoured({"PTV": Sphere(12)}, 2), RadialDose(62.5, 30).grid(36), (50, 5), "A")
+    files |= course_files([], RadialDose(62.5, 33).grid(36), (50, 10), "B")
+    metrics = ("PTV: R50", "PTV: Max[BED Gy, α/β=10]")
+    rows = patient_rows(PlanOptions(a="A", b="B", metrics=metrics), phantom_cases.case_of(files), {})
+    spill, peak = rows.pairs
+    assert (spill.group, spill.unit, peak.unit) == (("PTV", "R50%"), "", "Gy BED")
+    assert (spill.b / spill.a, peak.a, peak.b) == pytest.approx(
+        (1.1**3, 62.5 * 2.25, 62.5 * 1.625), rel=0.005
+    )
