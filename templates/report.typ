@@ -2,6 +2,8 @@
 #let r = json(bytes(sys.inputs.report))
 #let (ink, muted, rule, brand) = ("#17212b", "#566170", "#dde2e8", "#12497f").map(rgb)
 #let (warn, warn-tint, tint) = ("#7a4a00", "#fff5e0", "#f1f4f8").map(rgb)
+// A report that should take one page is set more tightly.
+#let spaced(usual, tight) = if r.one_page { tight } else { usual }
 #let dashes = (solid: "solid", dashed: "dashed", dotted: "dotted", dashdot: "dash-dotted")
 
 #let small(body) = text(size: 7.5pt, fill: muted, body)
@@ -33,16 +35,16 @@
 }
 
 #set document(title: r.title, author: "Foredose")
-#set text(font: "Inter", size: 9pt, fill: ink, lang: "en")
-#set par(leading: 0.55em)
+#set text(font: "Inter", size: spaced(9pt, 7.5pt), fill: ink, lang: "en")
+#set par(leading: 0.55em, spacing: spaced(1.2em, 0.9em))
 #show: body => context {
   // The margin grows with a long name, so that the identifiers are never cut.
   let head = measure(identity, width: 174mm).height
   set page(
     paper: "a4",
-    margin: (x: 18mm, top: head + 17mm, bottom: 21mm),
+    margin: (x: 18mm, top: head + spaced(17mm, 13mm), bottom: spaced(21mm, 17mm)),
     header: identity,
-    header-ascent: 5mm,
+    header-ascent: spaced(5mm, 3mm),
     footer: context small(grid(columns: (1fr, auto), column-gutter: 12pt,
       [#r.footer \ Decision support, and not a certified medical device.],
       [Page #counter(page).display("1 of 1", both: true)])),
@@ -50,14 +52,14 @@
   body
 }
 #show table: set text(number-width: "tabular")
-#show heading.where(level: 1): set text(size: 16pt, weight: 600)
-#show heading.where(level: 2): set text(size: 11pt, weight: 600, fill: brand)
-#show heading.where(level: 2): set block(above: 16pt, below: 8pt)
+#show heading.where(level: 1): set text(size: spaced(16pt, 12pt), weight: 600)
+#show heading.where(level: 2): set text(size: spaced(11pt, 9pt), weight: 600, fill: brand)
+#show heading.where(level: 2): set block(above: spaced(16pt, 8pt), below: spaced(8pt, 5pt))
 
 #let show-block(b) = if b.type == "picture" {
   block(breakable: false, {
     caption(b.title)
-    image(bytes(b.svg), format: "svg", width: if b.half { 100% } else { 92% }, alt: b.description)
+    image(bytes(b.svg), format: "svg", width: if b.half { 100% } else { spaced(92%, 66%) }, alt: b.description)
     if b.key != () {
       let sample(k) = line(length: 14pt, stroke: if k.width == 0 {
         5pt + rgb(k.ink).transparentize(100% - k.fill * 100%)
@@ -70,17 +72,17 @@
 } else {
   caption(b.title)
   if b.type == "table" {
-    set text(size: if b.columns.len() > 6 { 7pt } else { 8.5pt })
+    set text(size: if b.columns.len() > 6 { 7pt } else { spaced(8.5pt, 7.5pt) })
     table(
       columns: if r.ledger and b.columns.last() == "Result" {
         (1fr,) + (27mm,) * (b.columns.len() - 2) + (14mm,)
       } else { b.columns.len() },
-      stroke: (_, _) => (bottom: 0.4pt + rule), inset: (left: 0pt, right: 10pt, y: 3.5pt),
+      stroke: (_, _) => (bottom: 0.4pt + rule), inset: (left: 0pt, right: 10pt, y: spaced(3.5pt, 2.2pt)),
       table.header(..b.columns.map(title => text(fill: muted, bold(title)))), ..b.rows.flatten(),
     )
     if b.note != "" { block(above: 5pt, small(b.note)) }
   } else if b.type == "facts" {
-    grid(columns: (26%, 1fr), column-gutter: 10pt, row-gutter: 6pt,
+    grid(columns: (26%, 1fr), column-gutter: 10pt, row-gutter: spaced(6pt, 4pt),
       ..b.items.map(((name, value)) => (text(fill: muted, name), value)).flatten())
   } else if b.verbatim {
     block(width: 100%, fill: tint, inset: 7pt, radius: 3pt, raw(b.paragraphs.join("\n", default: "")))
@@ -101,24 +103,24 @@
 }
 
 #heading(r.title)
-#block(width: 100%, fill: tint, inset: 11pt, radius: 4pt, above: 12pt, {
-  text(size: 12pt, bold(r.headline))
+#block(width: 100%, fill: tint, inset: spaced(11pt, 7pt), radius: 4pt, above: spaced(12pt, 7pt), {
+  text(size: spaced(12pt, 10pt), bold(r.headline))
   for (name, value) in r.beneath_headline { block(above: 7pt)[#bold(name + ".") #value] }
   if r.numbers != () {
     grid(columns: (1fr,) * calc.min(r.numbers.len(), 4), gutter: 10pt, ..r.numbers.map(n => [
-      #small(n.label) \ #text(size: 15pt, bold(n.value)) #n.unit \ #small(n.note)
+      #small(n.label) \ #text(size: spaced(15pt, 10pt), bold(n.value)) #n.unit \ #small(n.note)
     ]))
   }
 })
 #for warning in r.warnings {
   let is-caution = warning.severity == "caution"
-  block(width: 100%, fill: if is-caution { warn-tint } else { tint }, inset: 6pt, radius: 3pt, above: 5pt, below: 5pt)[
+  block(width: 100%, fill: if is-caution { warn-tint } else { tint }, inset: spaced(6pt, 3pt), radius: 3pt, above: spaced(5pt, 2pt), below: spaced(5pt, 2pt))[
     #bold(if is-caution [Caution.] else [Note.]) #warning.message
   ]
 }
 #for section in r.first { show-section(section) }
 #if r.signer != "" {
-  block(above: 30pt, breakable: false, grid(columns: (2fr, 2fr, 1fr), column-gutter: 14pt, row-gutter: 4pt,
+  block(above: spaced(30pt, 24pt), breakable: false, grid(columns: (2fr, 2fr, 1fr), column-gutter: 14pt, row-gutter: 4pt,
     ..(line(length: 100%, stroke: 0.5pt + muted),) * 3, ..(r.signer, "Signature", "Date").map(small)))
 }
 #for section in r.sections { show-section(section) }

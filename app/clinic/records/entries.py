@@ -1,8 +1,9 @@
 """What is appended to a record: the clinician's decision, and the outcome."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
+from pydantic import Field
 from sqlalchemy.orm import Session
 
 from app.clinic.accounts.roles import Actor, Permission
@@ -31,6 +32,12 @@ class Decision(Seen):
     reason: str = entry(
         "Reason", "", hint="Needed when the decision differs from the advice.", lines=2, max_length=2000
     )
+    reasons: tuple[Annotated[str, Field(max_length=500)], ...] = entry(
+        "Reasons for the missed goals",
+        (),
+        hint="One for each entry of the record's `to_justify` for this choice, in its order.",
+        max_length=1000,
+    )
 
 
 def decide(clinic: Clinic, actor: Actor, record_id: str, decision: Decision) -> None:
@@ -47,7 +54,8 @@ def decide(clinic: Clinic, actor: Actor, record_id: str, decision: Decision) -> 
         overrides = basis["advice"] not in (None, decision.choice)
         if overrides and not decision.reason:
             raise InputError("This decision differs from the advice.", "Give your reason.", field="reason")
-        values = decision.model_dump(exclude={"seen"})
+        values = decision.model_dump(exclude={"seen", "reasons"})
+        values |= _justified(basis.get("to_justify", {}).get(decision.choice, ()), decision.reasons)
         values |= {"label": basis["choices"][decision.choice], "overrides": overrides}
         if _repeats(stands.decisions, actor, values):
             return
@@ -63,6 +71,20 @@ def decide(clinic: Clinic, actor: Actor, record_id: str, decision: Decision) -> 
             if cause := kind.contradiction(decision.choice, recorded):
                 raise InputError(cause, "Correct or withdraw the outcome first.", field="choice")
         _append(clinic, session, actor, stands.record, "decision", values, {})
+
+
+def _justified(missed: Sequence[str], reasons: Sequence[str]) -> dict[str, Any]:
+    """Each missed goal's reason, as a decision stores it. It raises unless each has one."""
+    if not missed:
+        return {}
+    if len(reasons) > len(missed):
+        cause = f"There are more reasons than missed goals, which are: {'; '.join(missed)}."
+        raise InputError(cause, "Give one for each, in that order.", field="reasons")
+    given = {goal: reason.strip() for goal, reason in zip(missed, reasons, strict=False)}
+    if lacking := [goal for goal in missed if not given.get(goal)]:
+        cause = f"Each missed goal needs a reason: {'; '.join(lacking)}."
+        raise InputError(cause, "Say why it is acceptable for this patient.", field="reasons")
+    return {"reasons": given}
 
 
 def outcome_kind(clinic: Clinic, record: Record) -> Outcome | None:

@@ -16,7 +16,7 @@ from app.clinic.records.orm import Record, RecordEntry
 from app.clinic.request_keys import request_key
 from app.clinic.storage.database import lock
 from app.clinic.storage.schema import new_id
-from app.toolkit.contract.mapping import named
+from app.toolkit.contract.mapping import StructureNeed, named
 
 
 def save(clinic: Clinic, actor: Actor, evaluation: Evaluation, key: str | None = None) -> Record:
@@ -65,6 +65,10 @@ def save(clinic: Clinic, actor: Actor, evaluation: Evaluation, key: str | None =
         if needs and setting.context.case:
             names = setting.context.case.structure_set(record.inputs["structure_set"]).names
             aliases.learn(session, actor, needs, mapping, names, patient)
+        if answer.confirmed and setting.context.case:
+            parts = [StructureNeed(name, name, name) for name in answer.confirmed]
+            names = [name for scan in setting.context.case.structure_sets for name in scan.names]
+            aliases.learn(session, actor, parts, answer.confirmed, names, patient)
         audit.log(session, actor, "record.save", record.id, kind=analysis.kind, model=record.model_id)
         versions.link(session, record)
         worklist.add(clinic, session, record, has_outcome=finding is not None)
@@ -83,6 +87,7 @@ def _basis(evaluation: Evaluation) -> dict[str, Any]:
         "limits_version": setting.policy_number,
         "files": [file.as_json() for file in files],
         "choices": dict(evaluation.answer.choices),
+        "to_justify": {choice: list(each) for choice, each in evaluation.answer.to_justify.items() if each},
         "advice": evaluation.answer.advice,
         "software_version": __version__,
     }

@@ -97,6 +97,8 @@ class Analysis:
     needs_dose: bool = False
     needs_contours: bool = True  # without this, a DVH export alone will do
     uses_protocols: bool = False
+    # For a case that has arrived: labelled ways to open its page, each as fields of the form.
+    offers: Callable[[Context], Mapping[str, Mapping[str, str]]] | None = None
     # Where its parts depend on its inputs: what settles the inputs, in place of matching `structures`.
     settle: Callable[[Any, Context], Inputs] | None = None
     # Which of several is meant unless another is named. Without this, the user is asked.

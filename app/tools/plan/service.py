@@ -4,12 +4,17 @@ from functools import partial
 
 from app.errors import InputError
 from app.formats.cases.added_plans import main_plan
+from app.formats.cases.candidate_plans import plans_of
 from app.formats.cases.case import Case
+from app.formats.names import standard_name
 from app.notices import Notice, collecting
 from app.toolkit.contract.analysis import Answer, Context
 from app.toolkit.contract.mapping import choice_of
+from app.toolkit.contract.regimen import plan_regimen
+from app.toolkit.protocols.choosing import fitting, library
 from app.toolkit.protocols.goal_text import parse_goals
 from app.toolkit.protocols.judging import CHOICES, missed, unconfirmed
+from app.toolkit.protocols.matching import Matcher
 from app.toolkit.protocols.protocol import Protocol
 from app.tools.plan.display import exports
 from app.tools.plan.display.result import present, ranked
@@ -30,6 +35,18 @@ def settle(inputs: CheckInputs, context: Context) -> CheckInputs:
     scan, plan = main_plan(case, inputs.structure_set, inputs.plan, inputs.add_plan)
     found = structure_set_of(case, scan, plan)
     return inputs.model_copy(update={"structure_set": found and choice_of(case, found), "plan": plan})
+
+
+def offers(context: Context) -> dict[str, dict[str, str]]:
+    """The protocols that fit any plan of a case, by its regimen and its structures' names."""
+    found = {}
+    for candidate in plans_of(_case(context)):
+        planned = plan_regimen(candidate.plan, highest_level=True)
+        regimen = planned._replace(prescription_gy=planned.prescription_gy or candidate.prescription_gy)
+        matcher = Matcher(candidate.structures, aliases=context.aliases)
+        for protocol in fitting(library(context.protocols), matcher, regimen):
+            found[protocol.name] = {"protocol": protocol.name}
+    return found
 
 
 def run_check(inputs: CheckInputs, context: Context) -> Answer:
@@ -59,7 +76,11 @@ def run_check(inputs: CheckInputs, context: Context) -> Answer:
         partial(exports.files, result, _case(context).simulated),
         choices=CHOICES,
         to_justify={"approved": missed(result.goals)},
-        confirmed={part: plan.matcher.find(part) for part in parts if part.casefold() in plan.matcher.chosen},
+        confirmed={
+            part: plan.matcher.find(part)
+            for part in parts
+            if part.casefold() in plan.matcher.chosen and standard_name(part)
+        },
     )
 
 

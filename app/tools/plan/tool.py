@@ -20,6 +20,7 @@ CHECK = Analysis(
     result=PlanCheck,
     run=service.run_check,
     structures=_no_fixed_parts,
+    offers=service.offers,
     settle=service.settle,
     needs_case=True,
     needs_dose=True,

@@ -55,6 +55,7 @@ class RecordJson(RecordSummary):
     exports: Annotated[dict[str, str], Field(description="Each file's SHA-256, by name.")]
     choices: dict[str, str]
     advice: str | None
+    to_justify: Annotated[dict[str, list[str]], Field(description="By choice: what needs a reason.")] = {}
     software_version: str
     decisions: list[dict[str, Any]]
     outcomes: list[dict[str, Any]]

@@ -58,10 +58,11 @@ def _unprintable(text: str) -> list[str]:
 def pdf_of(report: Report) -> bytes:
     take_turn()
     shown = report.presentation
+    printed = [each for each in shown.sections if not (shown.one_page and each.folded)]
     data = report.model_dump(exclude={"presentation", "first", "last"}) | {
         **shown.model_dump(exclude={"sections"}),
         "first": _sections(report.first),
-        "sections": _sections([*shown.sections, *report.last]),
+        "sections": _sections([*printed, *report.last]),
     }
     if missing := _unprintable(json.dumps(data, ensure_ascii=False)):
         codes = ", ".join(f"U+{ord(each):04X}" for each in missing[:3]) + ", …" * (len(missing) > 3)

@@ -52,13 +52,15 @@ def fed_by(clinic: Clinic, stored: StoredCase) -> list[Analysis]:
     for analysis in clinic.analyses.values():
         if (
             analysis.structures
-            and "structures" in kinds
+            and ("structures" in kinds or not analysis.needs_contours)
             and (kinds & {"dose", "dvh"} or not analysis.needs_dose)
         ):
             context = prepare(clinic, analysis, stored.id).context
             needs = [need for need in analysis.structures(context.model) if need.without is None]
             scans = context.case.structure_sets if context.case else ()
-            if any(all(matches(scan, need, context.aliases) for need in needs) for scan in scans):
+            if not analysis.needs_contours or any(
+                all(matches(scan, need, context.aliases) for need in needs) for scan in scans
+            ):
                 fed.append(analysis)
     return fed
 

@@ -1,9 +1,11 @@
 """What the planning system has sent: each case, what it still lacks, and the tools that it can feed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
+from urllib.parse import urlencode
 
 from fastapi import Body, Request, Response
 from sqlalchemy import exists, func, select
@@ -12,10 +14,11 @@ from app.clinic.accounts.roles import Actor
 from app.clinic.cases import cases, inbox
 from app.clinic.cases.orm import SetAside, StoredCase
 from app.clinic.clinic import Clinic
+from app.clinic.records.answering import prepare
 from app.clinic.records.orm import Record
 from app.clinic.storage.files import DamagedFileError
 from app.clinic.storage.schema import now
-from app.errors import InputError
+from app.errors import AmbiguousError, InputError
 from app.toolkit.contract.analysis import Analysis
 from app.toolkit.display.numbers import counted
 from app.ui.access import Posted, TheClinic, User
@@ -30,6 +33,14 @@ api = Router(prefix="/inbox", tags=["Cases"])
 
 _PAGE_SIZE = 10  # each case's files are read
 _NEW_FOR = timedelta(days=7)
+
+
+class Offer(NamedTuple):
+    """A way to open an analysis that suits a case, such as the protocol that fits its plan."""
+
+    kind: str
+    label: str
+    url: str
 
 
 def waiting(clinic: Clinic, _: Actor) -> Iterable[tuple[str, str]]:
@@ -53,12 +64,23 @@ def _contents(clinic: Clinic, number: int) -> dict[str, Any]:
     return {"page": page, "rows": [_row(clinic, stored) for stored in page.rows], "aside": aside}
 
 
-def _row(clinic: Clinic, stored: StoredCase) -> tuple[StoredCase, list[str], list[Analysis]]:
-    """The case, what it lacks, and the analyses that it can feed."""
+def _row(clinic: Clinic, stored: StoredCase) -> tuple[StoredCase, list[str], list[Analysis], list[Offer]]:
+    """The case, what it lacks, the analyses that it can feed, and what they offer for it."""
     try:
-        return stored, inbox.lacking(clinic, stored), fed_by(clinic, stored)
+        fed = fed_by(clinic, stored)
+        return stored, inbox.lacking(clinic, stored), fed, list(_offers(clinic, stored, fed))
     except (DamagedFileError, InputError) as error:
-        return stored, [str(error)], []
+        return stored, [str(error)], [], []
+
+
+def _offers(clinic: Clinic, stored: StoredCase, fed: Iterable[Analysis]) -> Iterator[Offer]:
+    for analysis in fed:
+        if analysis.offers:
+            with suppress(AmbiguousError):  # the tool's page asks what is meant
+                for label, fields in analysis.offers(prepare(clinic, analysis, stored.id).context).items():
+                    yield Offer(
+                        analysis.kind, label, f"{analysis.page}?{urlencode({'case': stored.id, **fields})}"
+                    )
 
 
 @pages.get("")
@@ -80,8 +102,10 @@ def read_the_inbox(clinic: TheClinic, page: PageNumber = 1) -> dict[str, Any]:
     contents = _contents(clinic, page)
     return {
         "cases": [
-            case_json(stored) | {"lacks": lacks, "feeds": [analysis.kind for analysis in fed]}
-            for stored, lacks, fed in contents["rows"]
+            case_json(stored)
+            | {"lacks": lacks, "feeds": [analysis.kind for analysis in fed]}
+            | {"offers": [offer._asdict() for offer in offers]}
+            for stored, lacks, fed, offers in contents["rows"]
         ],
         "set_aside": [
             {key: getattr(each, key) for key in ("sha256", "case_id", "name", "sender", "at")}

@@ -28,7 +28,9 @@ def decision_form(
 ) -> Response:
     form = Form(Decision, posted)
     with form.catching():
-        entries.decide(clinic, actor, record_id, form.parse())
+        # An empty box keeps its place, so that each reason stays with its goal.
+        decision = form.parse().model_copy(update={"reasons": tuple(form.texts["reasons"])})
+        entries.decide(clinic, actor, record_id, decision)
         return redirect(f"/records/{record_id}", "Your decision is recorded.")
     return show(request, clinic, record_id, decision=form)
 

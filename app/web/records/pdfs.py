@@ -73,6 +73,7 @@ def _draw(clinic: Clinic, reading: Reading, issue: IssuedPdf) -> bytes:
         Notice(code="corrects", message=f"This corrects the withdrawn record {each}.", severity="note")
         for each in stands.replaces
     ]
+    presentation = reading.presentation()
     return pdf_of(
         Report(
             title=record.title,
@@ -80,17 +81,27 @@ def _draw(clinic: Clinic, reading: Reading, issue: IssuedPdf) -> bytes:
             identity=tuple(identity.items()),
             banner=" ".join(faults),
             footer=f"Record {record.id}, issue {issue.number}, issued {when(issue.at)} by {issue.user_name}.",
-            presentation=reading.presentation(),
+            presentation=presentation,
             beneath_headline=tuple(reading.beneath_headline().items()),
             warnings=(*notices, *reading.warnings()),
             first=(*_decision(stands), *reading.changes_section()),
             last=(
                 *_outcome(clinic, stands),
-                Section(title="Record", blocks=tuple(record_facts.provenance(clinic, record))),
+                _origin(record_facts.provenance(clinic, record), presentation.one_page),
             ),
             signer="" if faults else "Oncologist" if record.decidable else "Checked by",
         )
     )
+
+
+def _origin(groups: list[Facts], briefly: bool) -> Section:
+    """The record's inputs, files and origin. On one page, the files and the origin alone, run together."""
+    if not briefly:
+        return Section(title="Record", blocks=tuple(groups))
+    files, origin = groups[-2:]
+    hashes = "; ".join(f"{name} {sha256[:12]}" for name, sha256 in files.items)
+    saved = "; ".join(f"{label}: {text}" for label, text in origin.items if label != "Record")
+    return Section(blocks=(Facts(items=(("Files, with SHA-256", hashes), ("Origin", saved))),))
 
 
 def _decision(stands: Standing) -> list[Section]:
@@ -98,7 +109,8 @@ def _decision(stands: Standing) -> list[Section]:
     for entry in reversed(stands.decisions):
         said = entry.values
         differs = ", which differs from the advice" if said["overrides"] else ""
-        items = {"Decision": said["label"] + differs, "Reason": said["reason"], "Recorded": by(entry)}
+        items = {"Decision": said["label"] + differs, "Reason": said["reason"]}
+        items |= {**said.get("reasons", {}), "Recorded": by(entry)}
         title = (
             "Earlier, and replaced" if blocks else "Withdrawn with the record" if stands.withdrawal else ""
         )
