@@ -14,6 +14,9 @@ from app.web.models import api as models_api
 from app.web.models import monitoring
 from app.web.models import pages as models
 from app.web.patients import patients
+from app.web.protocols import editing as protocol_editing
+from app.web.protocols import patients as protocol_patients
+from app.web.protocols import protocols
 from app.web.records import appending, pdfs, records, worklist
 
 PAGE_ROUTERS = (
@@ -35,6 +38,9 @@ PAGE_ROUTERS = (
     models.pages,
     monitoring.pages,
     patients.pages,
+    protocol_editing.pages,  # before /protocols/{key}
+    protocol_patients.pages,
+    protocols.pages,
     records.pages,
     appending.pages,
     worklist.pages,
@@ -58,6 +64,9 @@ API_ROUTERS = (
     models_api.api,
     monitoring.api,
     patients.api,
+    protocol_editing.api,
+    protocol_patients.api,
+    protocols.api,
     records.api,
     appending.api,
     worklist.api,

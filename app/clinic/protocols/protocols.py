@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 
 from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.audit import audit
+from app.clinic.cases import aliases
 from app.clinic.clinic import Clinic
 from app.clinic.patients.index import refuse_patient_ids
 from app.clinic.protocols.orm import ProtocolVersion
@@ -16,6 +17,7 @@ from app.clinic.storage.database import lock
 from app.clinic.storage.schema import new_id
 from app.errors import ConflictError, InputError, NotFoundError
 from app.toolkit.protocols.protocol import Protocol, ProtocolText
+from app.toolkit.protocols.questions import questions
 from app.toolkit.protocols.starters import starters
 
 
@@ -68,19 +70,33 @@ def numbered(versions: Sequence[Version], number: int | None) -> Version:
     raise NotFoundError("The protocol has no such version.", f"Choose one from 1 to {len(versions)}.")
 
 
+def questions_about(clinic: Clinic, text: ProtocolText) -> list[str]:
+    """What to ask before saving. A structure that a protocol in use or an alias has is not unknown."""
+    with clinic.reading() as session:
+        known = [goal.structure for each in in_force(session) for goal in each.parsed_goals]
+        known += (name for pair in aliases.known(session).items() for name in pair)
+    return questions(text.parsed_goals, known)
+
+
 def save(
     clinic: Clinic,
     actor: Actor,
     text: ProtocolText,
     key: str | None = None,
     based_on: int | None = None,
-    confirmed: bool = True,
+    confirmed: bool | None = None,
 ) -> Protocol:
-    """Save a new protocol, or a new version of `key`. `based_on` is the version that was edited."""
+    """Save a new protocol, or a new version of `key`. `based_on` is the version that was edited.
+
+    Unless `confirmed` is given, a changed starter is unconfirmed, and any other protocol stays as it was.
+    """
     actor.require(Permission.ADMINISTER)
     with clinic.transaction() as session:
         lock(session, "protocols")
         current = history(session, key)[0] if key else None
+        if confirmed is None:
+            was = current.protocol if current else None
+            confirmed = was is None or (was.confirmed and (not was.starter or was.text == text))
         if current and (current.protocol.text, current.protocol.confirmed) == (text, confirmed):
             return current.protocol
         _require_unchanged(current, based_on)

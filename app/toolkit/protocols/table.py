@@ -7,21 +7,24 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from app.dosimetry.protocols.goals import Goal
-from app.errors import InputError
+from app.errors import InputError, LimitError
 from app.formats import limits
 from app.formats.numbers import parse_number
 from app.formats.sources import Source
 from app.formats.tables.csv_export import write_csv
 from app.formats.tables.table import Table, read_table
 from app.formats.text import decode
+from app.toolkit.commands.terminal import say
 from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.inputs import validate
 from app.toolkit.protocols.goal_text import goal_line, parse_goal
 from app.toolkit.protocols.protocol import Protocol, ProtocolChoice
+from app.toolkit.protocols.questions import doubtful_limits
 
 P = TypeVar("P", bound=ProtocolChoice)
 Row = Mapping[str, str]
 
+MOST_ROWS = 500
 COLUMNS = {
     "structure": "Structure",
     "metric": "Metric",
@@ -89,6 +92,10 @@ def lines_of(rows: Iterable[tuple[int, Row]]) -> tuple[str, ...]:
     for number, row in rows:
         if not any(text.strip() for key, text in row.items() if key in COLUMNS and key != "sign"):
             continue
+        if number > MOST_ROWS:
+            raise LimitError(
+                f"The table has more than {MOST_ROWS} rows.", "Split the protocol.", field="goals"
+            )
         try:
             goal = parse_goal(" ".join(_line(row).split()))
             key = replace(goal, limits=(), source="") if goal.depends_on else number
@@ -143,6 +150,9 @@ def read_protocol(source: Source | str) -> dict[str, Any]:
     lines = [" ".join(line.split()) for line in text.splitlines() if line.strip()]
     if lines and re.match(r"#|[^\t]*:[^\t]*[<>≤≥]", text.strip().splitlines()[0]):
         return {"goals": tuple(lines)}
+    first = text.strip("\r\n").partition("\n")[0].split("\t")
+    if len(first) > 3 and _SIGN.match(first[2].strip()):  # cells in the editor's order, without its header
+        source = "\t".join(COLUMNS.values()) + "\n" + text
     table = read_table(source, [COLUMNS["structure"], COLUMNS["metric"], COLUMNS["limit"]])
     rows = list(_keyed_rows(table))
     about = {key: {row[key] for _, row in rows if row.get(key)} for key in _ABOUT}
@@ -201,4 +211,6 @@ def with_protocol_file(inputs: P, context: Context) -> tuple[P, Context]:
     protocol = validate(Protocol, {"name": path.stem[:100], **fields})
     if not protocol.parsed_goals:
         raise InputError("The protocol has no goals.", "Add a row for each.", file=path.name)
+    for question in doubtful_limits(protocol.parsed_goals):
+        say(f"Caution: {path.name}: {question}")
     return inputs.model_copy(update={"protocol": protocol.name}), replace(context, protocols=[protocol])

@@ -43,6 +43,7 @@ _ACTIONS = {
     "model.roll_back": "Rolled a model back",
     "patient.erase": "Erased a patient",
     "protocol.confirm": "Confirmed a protocol against its source",
+    "protocol.export_checks": "Exported a protocol's checks",
     "protocol.restore": "Brought a protocol back into use",
     "protocol.retire": "Retired a protocol",
     "protocol.save": "Saved a protocol",

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from app.formats.tables.csv_export import write_csv
-from app.toolkit.protocols.across import goal_columns
+from app.toolkit.protocols.across import goal_cells, goal_columns, goal_titles
 from app.tools.plan.schemas import PlanCheck
 
 _SIMULATED = "SIMULATED: not for treating anyone"
@@ -30,7 +30,6 @@ def batch_csv(checks: Sequence[tuple[str, PlanCheck | str]]) -> bytes:
     cells = [goal_columns(each.goals) if isinstance(each, PlanCheck) else {} for _, each in checks]
     columns = list(dict.fromkeys(column for row in cells for column in row))
     header = ["patient_id", "plan", "protocol", "prescription_gy", "fractions", "verdict"]
-    header += [title for column in columns for title in (column, f"{column} status")]
     rows = []
     for (patient_id, each), goals in zip(checks, cells, strict=True):
         row: list[object] = [patient_id, "", "", "", "", "error"]
@@ -38,7 +37,5 @@ def batch_csv(checks: Sequence[tuple[str, PlanCheck | str]]) -> bytes:
         if isinstance(each, PlanCheck):
             row[1:] = each.plan, _protocol(each), each.prescription_gy, each.fractions, each.verdict
             note = " ".join(notice.message for notice in each.warnings if notice.severity == "caution")
-        for goal in map(goals.get, columns):
-            row += (goal.value, goal.status) if goal else ("", "")
-        rows.append([*row, note])
-    return write_csv([*header, "cautions"], rows)
+        rows.append([*row, *goal_cells(goals, columns), note])
+    return write_csv([*header, *goal_titles(columns), "cautions"], rows)

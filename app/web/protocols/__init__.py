@@ -1,0 +1,1 @@
+"""Reading, editing and confirming protocols, and their goals across patients."""

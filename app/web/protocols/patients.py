@@ -1,0 +1,170 @@
+"""A protocol's goals across the clinic's saved checks, and where one plan lies among them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Query, Request, Response
+
+from app.clinic.audit import audit
+from app.clinic.clinic import Clinic
+from app.clinic.protocols import protocols, saved_checks
+from app.clinic.protocols.saved_checks import Period
+from app.toolkit.contract.inputs import entry
+from app.toolkit.display.charts import Axis, Chart, Guide, Series
+from app.toolkit.display.numbers import ABSENT, significant
+from app.toolkit.display.presentation import Block, Table
+from app.toolkit.protocols.across import (
+    Distribution,
+    SavedCheck,
+    distributions,
+    goal_cells,
+    goal_titles,
+    judged_value,
+)
+from app.toolkit.protocols.protocol import Protocol
+from app.ui.access import TheClinic, User
+from app.ui.forms.form import Form
+from app.ui.rendering.pages import download_csv, render
+from app.ui.routing import Router
+
+pages = Router(prefix="/protocols/{key}")
+api = Router(prefix="/protocols/{key}", tags=["Protocols"])
+
+_MOST_CHARTED_GOALS, _MOST_CHARTED_PLANS = 60, 300
+_WIDEST_PCT = 200
+
+
+class Selection(Period):
+    record: str | None = entry("Record", None, hint="The check whose place is shown.", max_length=64)
+
+
+@dataclass(frozen=True)
+class Across:
+    """A protocol's checks in a period."""
+
+    protocol: Protocol
+    checks: Sequence[SavedCheck]
+    this: SavedCheck | None
+    goals: Sequence[Distribution]
+
+    @classmethod
+    def of(cls, clinic: Clinic, key: str, selection: Selection) -> "Across":
+        with clinic.reading() as session:
+            protocol = protocols.history(session, key)[0].protocol
+            checks = saved_checks.of_protocol(clinic, session, key, selection)
+            this = (
+                saved_checks.of_record(clinic, session, key, selection.record) if selection.record else None
+            )
+        return cls(protocol, checks, this, distributions(checks, this))
+
+    @property
+    def simulated(self) -> bool:
+        return any(check.simulated for check in self.checks)
+
+    def blocks(self) -> list[Block]:
+        judged = [goal for goal in self.goals if goal.quartiles]
+        return [self._table(), self._chart(judged[:_MOST_CHARTED_GOALS])] if judged else []
+
+    def _table(self) -> Table:
+        columns = (
+            "Goal",
+            "Plans",
+            "Median",
+            "Quartiles",
+            "Range",
+            "Met",
+            "Variation",
+            "Not met",
+            "Not evaluable",
+        )
+        rows = [_cells(goal) for goal in self.goals]
+        if self.this is None:
+            return Table(title="", columns=columns, rows=tuple(rows))
+        placed = ((row[0], *_place(goal), *row[1:]) for row, goal in zip(rows, self.goals, strict=True))
+        return Table(
+            title="", columns=(columns[0], "This plan", "Better than", *columns[1:]), rows=tuple(placed)
+        )
+
+    def _chart(self, goals: Sequence[Distribution]) -> Chart:
+        headings = [goal.goal for goal in goals]
+        series = [
+            _series("Saved plans", self.checks[-_MOST_CHARTED_PLANS:], headings, mark="points", ink="grey")
+        ]
+        if self.this:
+            series.append(_series("This plan", [self.this], headings, mark="highlight", ink="orange"))
+        newest = f", in the newest {_MOST_CHARTED_PLANS} plans" * (len(self.checks) > _MOST_CHARTED_PLANS)
+        return Chart(
+            title=f"Each value as a share of its limit{newest}",
+            description="For each goal, every plan's value in per cent of its limit.",
+            x=Axis(label=f"Value (% of the limit; anything past {_WIDEST_PCT}% is drawn there)", low=-3),
+            y=Axis(label="", categories=tuple(headings)),
+            series=tuple(series),
+            guides=(Guide(axis="x", value=100, label="Limit"),),
+            size_px=(860, 160 + 28 * max(len(headings), 3)),
+        )
+
+
+def _cells(goal: Distribution) -> tuple[str, ...]:
+    counts = [goal.counts.get(status, 0) for status in ("met", "variation", "not_met", "not_evaluable")]
+    spread = [ABSENT] * 3
+    if goal.quartiles:
+        least, lower, median, upper, most = map(significant, goal.quartiles)
+        spread = [median, f"{lower} to {upper}", f"{least} to {most}"]
+    return goal.goal, str(sum(counts[:3])), *spread, *map(str, counts)
+
+
+def _place(goal: Distribution) -> tuple[str, str]:
+    better = ABSENT if goal.better_than_pct is None else f"{goal.better_than_pct:.0f}% of the others"
+    return significant(goal.this_plan), better
+
+
+def _series(label: str, checks: Sequence[SavedCheck], headings: Sequence[str], **look: Any) -> Series:
+    points = [
+        (round(min(100 * value / limit, _WIDEST_PCT), 1), row)
+        for check in checks
+        for row, heading in enumerate(headings)
+        if (value := judged_value(check, heading)) is not None and (limit := check.goals[heading].limit)
+    ]
+    return Series(label=label, x=tuple(x for x, _ in points), y=tuple(y for _, y in points), **look)
+
+
+@pages.get("/patients")
+def patients_page(key: str, request: Request, clinic: TheClinic) -> Response:
+    form, selection = Form(Selection, request.query_params), None
+    with form.catching():
+        selection = form.parse()
+    across = Across.of(clinic, key, selection or Selection())
+    return render(request, "protocols/patients.html", form.status, form=form, across=across, chosen=selection)
+
+
+@api.get("/patients")
+def read_the_goals_across_patients(
+    key: str, selection: Annotated[Selection, Query()], clinic: TheClinic
+) -> dict[str, Any]:
+    """Each goal's distribution over the newest check of each plan."""
+    across = Across.of(clinic, key, selection)
+    goals = [goal.model_dump(mode="json") for goal in across.goals]
+    return {"plans": len(across.checks), "simulated": across.simulated, "goals": goals}
+
+
+@pages.get("/patients.csv")
+@api.get("/patients.csv", response_class=Response)
+def export_the_goals_across_patients(
+    key: str, selection: Annotated[Selection, Query()], clinic: TheClinic, actor: User
+) -> Response:
+    """A row for each plan, with each goal's value and status. It names patients, so it is audited."""
+    across = Across.of(clinic, key, selection)
+    headings = [goal.goal for goal in across.goals]
+    with clinic.transaction() as session:
+        audit.log(session, actor, "protocol.export_checks", key, plans=len(across.checks))
+    rows = (
+        [
+            *(check.record_id, check.patient_id, check.plan, check.saved_at.isoformat(timespec="seconds")),
+            *(check.version, "SIMULATED" * check.simulated),
+            *goal_cells(check.goals, headings),
+        ]
+        for check in across.checks
+    )
+    header = ["record", "patient_id", "plan", "saved_at", "protocol_version", "note", *goal_titles(headings)]
+    return download_csv(header, rows, f"{across.protocol.name}-checks.csv")
