@@ -17,6 +17,7 @@ from app.formats.vocabulary import (
     NEVER_TARGETS,
     ORGANS,
     ORGANS_WITH_SIDES,
+    PHASES,
     TAGS,
     TARGET_CLASSES,
     WORDS,
@@ -27,6 +28,7 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_A-Za-z]+|[-+~!&<>âˆ
 _MINUS_TARGET = re.compile(rf"[\s_]*(?:-|minus|sub)[\s_]*(?=(?:{_CLASS}))", re.IGNORECASE)
 # TG-263 puts a clinic's own remark after ^, and a repeated name is given its ROI number on reading.
 _REMARK = re.compile(r"\^.*| \(ROI \d+\)$")
+_PHASE = re.compile(rf"[\s_-]+(?:{'|'.join(PHASES)})$", re.IGNORECASE)
 # The orders and forms of a longer name are too many to list.
 _MOST_WORDS = 5
 
@@ -38,7 +40,8 @@ def candidates(
     names = list(names)
     known = {alias.casefold() for alias, meant in aliases.items() if meant.casefold() == standard.casefold()}
     if standard.upper() not in TARGET_CLASSES:
-        return [name for name in names if name.casefold() in known or _is_organ(name, standard)]
+        plain = [name for name in names if name.casefold() in known or _is_organ(name, standard)]
+        return plain or [name for name in names if _is_organ(_PHASE.sub("", name), standard)]
     stand_ins = [
         name for name in names if standard.upper() == "CTV" and any(_is_organ(name, s) for s in CTV_STAND_INS)
     ]

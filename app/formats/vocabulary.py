@@ -49,20 +49,20 @@ ORGANS = {
     "Chestwall": "",
     "Colon": "",
     "Colon_Sigmoid": "sigmoid",
-    "Duodenum": "",
-    "Esophagus": "",
+    "Duodenum": "duodeno zwolffingerdarm",
+    "Esophagus": "osophagus oesophage esofago",
     "Gallbladder": "",
     "Glnd_Thyroid": "",
     "Heart": "herz coeur corazon cuore",
     "Larynx": "",
     "Lips": "",
-    "Liver": "leber foie higado fegato figado lever",
+    "Liver": "hepar leber foie higado fegato figado lever",
     "Liver-CTV": "",
     "Liver-GTV": "normalliver livernormal uninvolvedliver",
     "Liver-ITV": "",
     "Lungs": "bothlungs lungtotal totallung",
     "OpticChiasm": "chiasm chiasma",
-    "Pancreas": "",
+    "Pancreas": "pankreas",
     "PenileBulb": "bulb",
     "Pituitary": "hypophysis pituitarygland",
     "Prostate": "pros prost prostata prostaat prostategland",
@@ -72,9 +72,9 @@ ORGANS = {
     "SeminalVes": "sv semves",
     "Skin": "",
     "SpinalCanal": "",
-    "SpinalCord": "cord myelon",
-    "Spleen": "",
-    "Stomach": "magen estomac",
+    "SpinalCord": "cord myelon ruckenmark rueckenmark",
+    "Spleen": "milz bazo milza",
+    "Stomach": "magen estomac estomago stomaco maag",
     "Trachea": "",
     "Urethra": "uretra",
 }
@@ -87,7 +87,7 @@ ORGANS_WITH_SIDES = {
     "Femur_Head": "headoffemur",
     "Glnd_Submand": "smg",
     "Hippocampus": "",
-    "Kidney": "niere rein",
+    "Kidney": "niere rein rinon rene nier",
     "Lens": "",
     "Lung": "lunge poumon",
     "OpticNrv": "",
@@ -100,6 +100,8 @@ CTV_STAND_INS = ("Prostate", "Prostate_SeminalVes", "Pros_SV", "Prostate_SV", "P
 
 # Words that leave an organ what it is: who drew it, on what, or which copy it is.
 TAGS = "oar or org organ o ai dl auto mv ct mr mri md final new copy whole total".split()  # noqa: SIM905
+# The breathing phase that an organ was drawn on. Such a name fits only where no plainer one does.
+PHASES = "exhale inhale exh inh expiration inspiration bh dibh eebh debh fb midp midv".split()  # noqa: SIM905
 # Words that turn a target into a planning aid.
 AIDS = (  # noqa: SIM905
     "z zz x opt opti optim optimization optimisation eval ev e ring rind wall shell push avoid help helper "

@@ -7,6 +7,7 @@ from app.web.cases import case_viewer, cases, inbox
 from app.web.cohorts import api as cohorts_api
 from app.web.cohorts import imports as cohort_imports
 from app.web.cohorts import pages as cohorts
+from app.web.cohorts import rows as cohort_rows
 from app.web.commissioning import routes as commissioning
 from app.web.demo import samples
 from app.web.links import setup as links
@@ -29,6 +30,7 @@ PAGE_ROUTERS = (
     clinic_settings.pages,
     cohort_imports.pages,
     cohorts.pages,
+    cohort_rows.pages,
     commissioning.pages,
     erasure.pages,
     home.pages,

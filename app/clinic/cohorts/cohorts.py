@@ -1,11 +1,10 @@
 """A cohort: the patients that a model is trained on, and those left out with the reason."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, func, select, true
 from sqlalchemy.orm import Session, undefer
 
 from app.clinic.accounts.roles import Actor, Permission
@@ -13,7 +12,9 @@ from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
 from app.clinic.cohorts import withdrawn
 from app.clinic.cohorts.orm import Cohort, Member, MemberFile
+from app.clinic.cohorts.screening import settle
 from app.clinic.jobs import jobs
+from app.clinic.jobs.orm import Job
 from app.clinic.models.orm import ModelVersion
 from app.clinic.patients import index
 from app.clinic.request_keys import made_before, remember
@@ -21,16 +22,20 @@ from app.clinic.storage.database import lock
 from app.clinic.storage.schema import now
 from app.clinic.storage.stored_files import remove_unnamed
 from app.errors import ConflictError, NotFoundError
-from app.formats.patient import patient_key
 from app.toolkit.contract.inputs import Inputs, entry
-from app.toolkit.models.cohort_rows import Entry, without_duplicates
+from app.toolkit.models.cohort_rows import Entry
 from app.toolkit.models.trainer import Row
 from app.toolkit.models.training import trainer_of
 
 UNREAD = {"state": "unread", "reason": "Its files have not been read."}
-_BUILDING = tuple(
-    f"cohort.{verb}" for verb in ("create", "add_cases", "read_again", "set_aside", "take_back")
-)
+VIEWS: dict[str, ColumnElement[bool]] = {
+    "all": true(),
+    "used": Member.state == "used",
+    "left_out": Member.state != "used",
+    "outliers": (Member.state == "used") & (Member.outlier != ""),
+}
+_CHANGES = ("add_cases", "read_again", "set_aside", "take_back", "correct", "remove_file", "remove_row")
+_BUILDING = tuple(f"cohort.{verb}" for verb in ("create", *_CHANGES))
 
 
 class Naming(Inputs):
@@ -81,10 +86,26 @@ def summary(session: Session, cohort_id: str) -> Summary:
 def members(
     session: Session, cohort_id: str, used: bool | None = None, limit: int | None = None, offset: int = 0
 ) -> Sequence[Member]:
-    query = select(Member).where(Member.cohort_id == cohort_id).options(undefer(Member.row))
-    if used is not None:
-        query = query.where(Member.state == "used" if used else Member.state != "used")
+    return listed(session, cohort_id, {None: "all", True: "used", False: "left_out"}[used], limit, offset)
+
+
+def listed(
+    session: Session, cohort_id: str, view: str, limit: int | None = None, offset: int = 0
+) -> Sequence[Member]:
+    """The members in one of `VIEWS`, with all that is stored of them."""
+    query = select(Member).where(Member.cohort_id == cohort_id, VIEWS[view]).options(undefer("*"))
     return session.scalars(query.order_by(Member.id).offset(offset).limit(limit)).all()
+
+
+def count(session: Session, cohort_id: str, view: str) -> int:
+    return session.scalar(select(func.count()).where(Member.cohort_id == cohort_id, VIEWS[view])) or 0
+
+
+def case_numbers(session: Session, cohort_id: str) -> dict[int, int]:
+    """Each used member's place among those of its regimen, by which a model's report refers to it."""
+    number = func.row_number().over(partition_by=Member.regimen, order_by=Member.id)
+    query = select(Member.id, number).where(Member.cohort_id == cohort_id, Member.state == "used")
+    return dict(session.execute(query).tuples().all())
 
 
 def member(session: Session, cohort_id: str, member_id: int) -> Member:
@@ -94,13 +115,19 @@ def member(session: Session, cohort_id: str, member_id: int) -> Member:
     return found
 
 
-def rows(clinic: Clinic, session: Session, cohort: Cohort) -> list[Row]:
-    """The cohort's used rows, as its trainer takes them."""
+def rows(clinic: Clinic, session: Session, cohort: Cohort, regimen: str | None = None) -> list[Row]:
+    """The cohort's used rows, or those of one regimen, as its trainer takes them."""
     schema = trainer_of(clinic.tool(cohort.tool)).row
-    query = (
-        select(Member.row).where(Member.cohort_id == cohort.id, Member.state == "used").order_by(Member.id)
-    )
+    query = select(Member.row).filter_by(cohort_id=cohort.id, state="used").order_by(Member.id)
+    if regimen:
+        query = query.filter_by(regimen=regimen)
     return [schema.model_validate(row) for row in session.scalars(query)]
+
+
+def regimen_trained_on(session: Session, cohort_id: str, model_id: str) -> str | None:
+    """The regimen whose patients a model was trained on, if it is of this cohort and that has several."""
+    training = select(Job.options).filter_by(kind="training", cohort_id=cohort_id, model_id=model_id)
+    return (session.scalar(training) or {}).get("regimen")
 
 
 def builders(session: Session, cohort_id: str) -> set[str]:
@@ -138,24 +165,6 @@ def add_entries(session: Session, cohort: Cohort, entries: Iterable[Entry]) -> N
     session.add_all(Member(cohort_id=cohort.id, **columns_of(each)) for each in entries)
 
 
-def settle_duplicates(clinic: Clinic, session: Session, cohort: Cohort) -> None:
-    """Mark the rows that repeat a patient. Run it after any change: setting one aside lets the other in."""
-    schema = trainer_of(clinic.tool(cohort.tool)).row
-    candidate = (
-        Member.cohort_id == cohort.id,
-        Member.state.in_(("used", "duplicate")),
-        Member.patient_id != "",
-    )
-    counts = Counter(map(patient_key, session.scalars(select(Member.patient_id).where(*candidate))))
-    query = select(Member).where(*candidate).options(undefer(Member.row)).order_by(Member.id)
-    found = [
-        m for m in session.scalars(query) if m.state == "duplicate" or counts[patient_key(m.patient_id)] > 1
-    ]
-    entries = [Entry(m.place, schema.model_validate(m.row), patient_id=m.patient_id) for m in found]
-    for member, settled in zip(found, without_duplicates(entries), strict=True):
-        member.state, member.reason = "duplicate" if settled.row is None else "used", settled.reason
-
-
 def hold(session: Session, cohort_id: str) -> Cohort:
     lock(session, f"cohort {cohort_id}")
     return find(session, cohort_id)
@@ -183,7 +192,7 @@ def set_aside(clinic: Clinic, actor: Actor, cohort_id: str, member_id: int, reas
             found.state, found.reason = "set_aside", f"Set aside by {actor.name}: {reason}"
         else:
             found.state, found.reason = ("used", "") if found.row else (UNREAD["state"], UNREAD["reason"])
-        settle_duplicates(clinic, session, cohort)
+        settle(clinic, session, cohort)
         audit.log(
             session, actor, "cohort.set_aside" if reason else "cohort.take_back", cohort_id, row=member_id
         )
@@ -197,7 +206,17 @@ def copy(clinic: Clinic, actor: Actor, cohort_id: str, key: str | None = None) -
         old = hold(session, cohort_id)
         name = f"Copy of {old.name}"[:120]
         new = create(session, actor, old.tool, name, old.origin, old.id, options=old.options, notes=old.notes)
-        kept = ("place", "patient_id", "simulated", "state", "reason", "row")
+        kept = (
+            "place",
+            "patient_id",
+            "simulated",
+            "state",
+            "reason",
+            "row",
+            "corrections",
+            "survey",
+            "traits",
+        )
         twins = {
             m.id: Member(cohort_id=new.id, **{k: getattr(m, k) for k in kept})
             for m in members(session, old.id)
@@ -207,6 +226,7 @@ def copy(clinic: Clinic, actor: Actor, cohort_id: str, key: str | None = None) -
         for file in session.scalars(select(MemberFile).join(Member).where(Member.cohort_id == old.id)).all():
             session.add(MemberFile(member_id=twins[file.member_id].id, sha256=file.sha256, name=file.name))
         withdrawn.leave_out(session, new, old)
+        settle(clinic, session, new)
         return remember(session, key, new)
 
 
@@ -224,16 +244,28 @@ def remove(clinic: Clinic, actor: Actor, cohort_id: str) -> None:
         remove_unnamed(clinic, session, held)
 
 
+def remove_member(clinic: Clinic, actor: Actor, cohort_id: str, member_id: int) -> None:
+    """Take a patient and their files out of a cohort for good."""
+    actor.require(Permission.TRAIN)
+    with clinic.transaction() as session:
+        cohort = hold_to_change(session, cohort_id)
+        held = set(session.scalars(select(MemberFile.sha256).filter_by(member_id=member_id)))
+        session.delete(member(session, cohort_id, member_id))
+        index.prune(session, Member)
+        settle(clinic, session, cohort)
+        audit.log(session, actor, "cohort.remove_row", cohort_id, row=member_id)
+    with clinic.transaction() as session:
+        remove_unnamed(clinic, session, held)
+
+
 def note_erasure(session: Session, actor: Actor, erased: Sequence[Member]) -> None:
     """Note on each cohort, frozen or not, that a patient's rows are about to be erased from it."""
     erased_ids = {each.id for each in erased}
     for cohort_id in sorted({each.cohort_id for each in erased}):
         cohort = hold(session, cohort_id)
-        used = session.scalars(
-            select(Member.id).filter_by(cohort_id=cohort_id, state="used").order_by(Member.id)
-        )
+        numbers = case_numbers(session, cohort_id)
         note = f"A patient was erased on {now().astimezone():%Y-%m-%d}."
-        if number := next((n for n, member_id in enumerate(used, 1) if member_id in erased_ids), None):
+        if number := min((numbers[each] for each in erased_ids & numbers.keys()), default=None):
             note += (
                 f" They were case {number}, so in a model trained before then, later cases are one higher."
             )

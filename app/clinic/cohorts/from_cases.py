@@ -1,6 +1,5 @@
 """A cohort from patients' DICOM files, which workers read in pieces."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
@@ -11,23 +10,26 @@ from sqlalchemy.orm import Session
 
 from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.audit import audit
-from app.clinic.cases import aliases, cases
+from app.clinic.cases import aliases
 from app.clinic.clinic import Clinic
-from app.clinic.cohorts import cohorts
+from app.clinic.cohorts import cohorts, member_files, screening
 from app.clinic.cohorts.orm import Cohort, Member, MemberFile
 from app.clinic.jobs import jobs
 from app.clinic.jobs.orm import Job
 from app.clinic.request_keys import made_before, remember
 from app.clinic.storage.files import DamagedFileError
-from app.clinic.storage.stored_files import require_files
-from app.errors import ConflictError, InputError
+from app.clinic.storage.schema import now
+from app.clinic.storage.stored_files import remove_unnamed, require_files
+from app.errors import ConflictError, ForedoseError, InputError
 from app.formats.cases.intake import find_cases
 from app.formats.patient import patient_key
 from app.formats.sources import Source
 from app.toolkit.commands.batch import attempt
 from app.toolkit.contract.inputs import Inputs, InvalidFields
+from app.toolkit.display.numbers import counted
 from app.toolkit.models import cohort_rows
 from app.toolkit.models.cohort_rows import Entry
+from app.toolkit.models.extraction import Survey, read_patient
 from app.toolkit.models.trainer import Extraction, Progress
 from app.toolkit.models.training import trainer_of
 
@@ -58,20 +60,27 @@ def from_cases(
         given = options.model_dump(mode="json", exclude_unset=True)
         cohort = cohorts.create(session, actor, tool, name, "dicom", options=given)
         add(session, cohort)
-        return remember(session, key, _read_unread(session, actor, cohort))
+        return remember(session, key, read_unread(session, actor, cohort))
 
 
 def add_cases(clinic: Clinic, actor: Actor, cohort_id: str, files: Files, key: str | None = None) -> Job:
-    """Add more patients, or more of their files, to a cohort that is too large for one upload."""
+    """Add more patients or more of their files to a cohort. A corrected file replaces the old one."""
     actor.require(Permission.TRAIN)
     add = _store(clinic, files)
     with clinic.transaction() as session:
         if earlier := made_before(session, key, Job):
             return earlier
-        cohort = _hold(session, cohort_id)
-        add(session, cohort)
-        audit.log(session, actor, "cohort.add_cases", cohort.id)
-        return remember(session, key, _read_unread(session, actor, cohort))
+        cohort = hold_with_files(session, cohort_id)
+        if replaced := add(session, cohort):
+            files_words = counted(len(replaced), "earlier file")
+            note = f"On {now().astimezone():%Y-%m-%d}, an upload replaced {files_words}."
+            cohort.notes = [*cohort.notes, note]
+        audit.log(session, actor, "cohort.add_cases", cohort.id, replaced=replaced)
+        job = remember(session, key, read_unread(session, actor, cohort))
+    if replaced:
+        with clinic.transaction() as session:
+            remove_unnamed(clinic, session, set(replaced))
+    return job
 
 
 def read_again(
@@ -82,7 +91,7 @@ def read_again(
     with clinic.transaction() as session:
         if earlier := made_before(session, key, Job):
             return earlier
-        cohort = _hold(session, cohort_id)
+        cohort = hold_with_files(session, cohort_id)
         with_files = (
             Member.cohort_id == cohort.id,
             select(MemberFile).where(MemberFile.member_id == Member.id).exists(),
@@ -90,31 +99,47 @@ def read_again(
         if options is not None and options != type(options).model_validate(cohort.options):
             cohort.options = options.model_dump(mode="json", exclude_unset=True)
             session.connection().execute(update(Member).where(*with_files).values(row=None))
-        again = Member.row.is_(None), Member.state != "set_aside"
-        session.connection().execute(update(Member).where(*with_files, *again).values(cohorts.UNREAD))
+        failed = Member.row.is_(None) | Member.survey.is_(None) | (Member.state == "unsuited")
+        again = failed, Member.state != "set_aside"
+        session.connection().execute(
+            update(Member).where(*with_files, *again).values(row=None, **cohorts.UNREAD)
+        )
         audit.log(session, actor, "cohort.read_again", cohort.id)
-        return remember(session, key, _read_unread(session, actor, cohort))
+        return remember(session, key, read_unread(session, actor, cohort))
 
 
-def _hold(session: Session, cohort_id: str) -> Cohort:
+def hold_with_files(session: Session, cohort_id: str) -> Cohort:
     cohort = cohorts.hold_to_change(session, cohort_id)
     if cohort.origin != "dicom":
         raise ConflictError("This cohort wasn't made from DICOM files.", "Make a new cohort from them.")
     return cohort
 
 
-def _store(clinic: Clinic, given: Files) -> Callable[[Session, Cohort], None]:
-    """Keep the files now, and return what adds their patients to a cohort."""
+def mark_unread(member: Member) -> None:
+    """Forget what was read of a patient. One who is set aside stays so."""
+    member.row = member.traits = None
+    if member.state != "set_aside":
+        member.state, member.reason = cohorts.UNREAD["state"], cohorts.UNREAD["reason"]
+
+
+def _store(clinic: Clinic, given: Files) -> Callable[[Session, Cohort], list[str]]:
+    """Keep the files now, and return what adds their patients to a cohort and lists the replaced files."""
     intake = find_cases(given)
     if not intake.cases:
         raise InvalidFields(intake.errors[:10])
     cohort_rows.COHORT_ROWS.check(len(intake.cases), None)
-    stored = [{clinic.files.put(each): each.name for each in case.sources} for case in intake.cases]
+    stored = [clinic.files.put(each) for case in intake.cases for each in case.sources]
 
-    def add(session: Session, cohort: Cohort) -> None:
-        require_files(clinic, session, (sha256 for files in stored for sha256 in files))
-        present = session.scalars(select(Member).filter_by(cohort_id=cohort.id))
+    def add(session: Session, cohort: Cohort) -> list[str]:
+        require_files(clinic, session, stored)
+        present = session.scalars(select(Member).filter_by(cohort_id=cohort.id)).all()
         known = {patient_key(m.patient_id): m for m in present}
+        had = member_files.files_of(session, Member.cohort_id == cohort.id)
+        # A file that was too damaged to tell whose it is has a row of its own, until it comes again.
+        arrived = {_without_zip(source.name) for case in intake.cases for source in case.sources}
+        arrived |= {_without_zip(error.file) for error in intake.errors if error.file}
+        for unreadable in (m for m in present if m.id not in had and _without_zip(m.place) in arrived):
+            session.delete(unreadable)
         members = []
         for case in intake.cases:
             key = patient_key(case.patient.id)
@@ -123,28 +148,26 @@ def _store(clinic: Clinic, given: Files) -> Callable[[Session, Cohort], None]:
                 member = Member(cohort_id=cohort.id, place=case.sources[0].name, patient_id=case.patient.id)
                 session.add(member)
                 known[key] = member
-            member.simulated, member.row = case.simulated, None
-            if member.state != "set_aside":
-                member.state, member.reason = cohorts.UNREAD["state"], cohorts.UNREAD["reason"]
+            member.simulated = case.simulated
+            mark_unread(member)
             members.append(member)
         session.flush()
-        had = _files(session, Member.cohort_id == cohort.id)
-        for member, files in zip(members, stored, strict=True):
-            new = files.keys() - had[member.id].keys()
-            session.add_all(MemberFile(member_id=member.id, sha256=each, name=files[each]) for each in new)
+        several_scans = extraction_of(clinic, cohort.tool).reads_several_scans
+        replaced = []
+        for member, case in zip(members, intake.cases, strict=True):
+            replaced += member_files.add(clinic, session, member, had[member.id], case, several_scans)
         cohorts.add_entries(session, cohort, map(cohort_rows.error_entry, intake.errors))
+        return replaced
 
     return add
 
 
-def _files(session: Session, *where: Any) -> dict[int, dict[str, str]]:
-    files: dict[int, dict[str, str]] = defaultdict(dict)
-    for file in session.scalars(select(MemberFile).join(Member).where(*where).order_by(MemberFile.name)):
-        files[file.member_id][file.sha256] = file.name
-    return files
+def _without_zip(name: str) -> str:
+    """A file's path inside its zip, which stays the same when it is sent again in another."""
+    return name.rpartition(".zip/")[2]
 
 
-def _read_unread(session: Session, actor: Actor, cohort: Cohort) -> Job:
+def read_unread(session: Session, actor: Actor, cohort: Cohort) -> Job:
     jobs.require_room(session)
     ids = session.scalars(
         select(Member.id).filter_by(cohort_id=cohort.id, state="unread").order_by(Member.id)
@@ -164,23 +187,34 @@ def extract(
     extraction = extraction_of(clinic, job.tool)
     ours = Member.cohort_id == job.cohort_id, Member.id.in_(payload["members"])
     with clinic.reading() as session:
-        files = _files(session, *ours)
+        files = member_files.files_of(session, *ours)
+        corrections = {m.id: m.corrections or {} for m in session.scalars(select(Member).where(*ours))}
         known = aliases.known(session)
-    work = partial(cohort_rows.extract_row, extraction, extraction.options.model_validate(job.options), known)
-    entries: dict[int, Entry] = {}
-    for member_id, names in files.items():
+    work = partial(read_patient, extraction, extraction.options.model_validate(job.options), known)
+    read: dict[int, dict[str, Any]] = {}
+    for member_id, held in files.items():
         try:
-            case = cases.one_case(clinic.files.source(each, names[each]) for each in names)
+            case = member_files.case_of(clinic, held)
         except (InputError, DamagedFileError) as error:
-            entries[member_id] = Entry("", reason=str(error))
+            read[member_id] = _columns(Entry("", reason=str(error)), Survey())
         else:
-            entries[member_id] = cohort_rows.case_entry(case, attempt(work, case))
+            outcome = attempt(partial(work, corrections[member_id]), case)
+            row, survey = (outcome, Survey()) if isinstance(outcome, ForedoseError) else outcome
+            read[member_id] = _columns(cohort_rows.case_entry(case, row), survey)
 
     def store(session: Session, job: Job) -> None:
-        for member_id, entry in entries.items():
-            values = {k: v for k, v in cohorts.columns_of(entry).items() if k not in ("place", "patient_id")}
+        for member_id, values in read.items():
             session.connection().execute(update(Member).where(*ours, Member.id == member_id).values(values))
         counts = select(func.count().filter(Member.state != "unread"), func.count()).where(ours[0])
-        job.message = "Read {:,} of {:,} patients".format(*session.execute(counts).one())
+        done, total = session.execute(counts).one()
+        job.message = f"Read {done:,} of {total:,} patients"
+        if done == total:
+            screening.settle(clinic, session, cohorts.find(session, str(job.cohort_id)))
 
     return store
+
+
+def _columns(entry: Entry, survey: Survey) -> dict[str, Any]:
+    columns = {k: v for k, v in cohorts.columns_of(entry).items() if k not in ("place", "patient_id")}
+    traits = screening.traits_of(entry.row, survey) if entry.row else None
+    return columns | {"survey": survey.model_dump(mode="json"), "traits": traits, "outlier": ""}

@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import date, datetime, timedelta
+from typing import Self
 
+from pydantic import model_validator
 from sqlalchemy import ColumnElement, delete
 
 from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.clinic import Clinic
 from app.clinic.cohorts import cohorts, withdrawn
 from app.clinic.cohorts.orm import Cohort, TableImport
+from app.clinic.cohorts.screening import settle
 from app.clinic.records import outcomes
 from app.clinic.request_keys import made_before, remember
 from app.clinic.storage.schema import now
@@ -17,12 +20,32 @@ from app.errors import ConflictError, InputError, NotFoundError
 from app.formats.limits import TABLE_BYTES
 from app.formats.patient import patient_key
 from app.formats.sources import Source
-from app.toolkit.contract.inputs import validate
+from app.toolkit.contract.inputs import Inputs, entry, validate
 from app.toolkit.models import cohort_columns, cohort_rows
 from app.toolkit.models.cohort_rows import Entry
 from app.toolkit.models.training import trainer_of
 
 KEPT_FOR = timedelta(hours=12)
+
+
+class Period(Inputs):
+    """The days on which records were saved, both ends included."""
+
+    since: date | None = entry("Records from", None)
+    until: date | None = entry("Records until", None)
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.since and self.until and self.until < self.since:
+            raise InputError("The last day is before the first.", "Correct one of them.", field="until")
+        return self
+
+    def holds(self, time: datetime) -> bool:
+        return (self.since or date.min) <= time.astimezone().date() <= (self.until or date.max)
+
+    def __str__(self) -> str:
+        ends = (("from", self.since), ("until", self.until))
+        return " ".join(f"{word} {day}" for word, day in ends if day)
 
 
 @dataclass(frozen=True)
@@ -110,11 +133,13 @@ def from_table(
             raise ConflictError("This table has already been imported.", "See the list of cohorts.")
         cohort = cohorts.create(session, actor, tool, name, "table", notes=seen.notes)
         cohorts.add_entries(session, cohort, seen.entries)
-        cohorts.settle_duplicates(clinic, session, cohort)
+        settle(clinic, session, cohort)
         return remember(session, key, cohort)
 
 
-def from_outcomes(clinic: Clinic, actor: Actor, tool: str, name: str, key: str | None = None) -> Cohort:
+def from_outcomes(
+    clinic: Clinic, actor: Actor, tool: str, name: str, key: str | None = None, period: Period | None = None
+) -> Cohort:
     """Make a cohort of each patient's newest outcome that gives a row, under whichever model."""
     actor.require(Permission.TRAIN)
     schema = trainer_of(clinic.tool(tool)).row
@@ -122,29 +147,34 @@ def from_outcomes(clinic: Clinic, actor: Actor, tool: str, name: str, key: str |
     taken: set[str] = set()
     with clinic.reading() as session:
         found = outcomes.newest_first(session, cohort_rows.COHORT_ROWS.most, tool=tool)
-    for each in found:
-        entry = Entry(withdrawn.place_of(each.record_id), patient_id=each.patient_id or None)
+    period = period or Period()
+    for each in (each for each in found if period.holds(each.predicted_at)):
+        made = Entry(withdrawn.place_of(each.record_id), patient_id=each.patient_id or None)
         if each.finding.get("row") is None:
-            entry = replace(entry, reason="Its outcome is incomplete, or the model didn't apply to it.")
+            made = replace(made, reason="Its outcome is incomplete, or the model didn't apply to it.")
         elif each.simulated and not clinic.demo:
-            entry = replace(entry, reason="It is simulated.")
+            made = replace(made, reason="It is simulated.")
         elif patient_key(each.patient_id) in taken:
-            entry = replace(entry, reason="The patient has a later record with an outcome.")
+            made = replace(made, reason="The patient has a later record with an outcome.")
         else:
-            marks = {"patient_id": entry.patient_id} | ({"simulated": True} if each.simulated else {})
+            marks = {"patient_id": made.patient_id} | ({"simulated": True} if each.simulated else {})
             try:
-                entry = replace(entry, row=validate(schema, each.finding["row"] | marks))
+                made = replace(made, row=validate(schema, each.finding["row"] | marks))
                 taken |= {patient_key(each.patient_id)} - {""}
             except InputError as error:
-                entry = replace(entry, reason=str(error))
-        entries.append(entry)
+                made = replace(made, reason=str(error))
+        entries.append(made)
+    if found and not entries:
+        raise InputError(f"No record {period} has an outcome.", "Widen the dates.", field="since")
     if not entries:
         raise InputError(
             "No record of this tool has an outcome yet.", "Add outcomes to records, or import a cohort."
         )
+    notes = [f"These are the outcomes of records {period}."] if str(period) else []
     with clinic.transaction() as session:
         if earlier := made_before(session, key, Cohort):
             return earlier
-        cohort = cohorts.create(session, actor, tool, name, "outcomes")
+        cohort = cohorts.create(session, actor, tool, name, "outcomes", notes=notes)
         cohorts.add_entries(session, cohort, reversed(entries))
+        settle(clinic, session, cohort)
         return remember(session, key, cohort)

@@ -37,9 +37,16 @@ class Member(NamesPatients, Base):
     place: Mapped[str]
     patient_id: Mapped[str] = mapped_column(index=True)
     simulated: Mapped[bool]
-    state: Mapped[str]  # "used", "unread", "invalid", "duplicate" or "set_aside"
+    state: Mapped[str]  # "used", "unread", "invalid", "duplicate", "unsuited" or "set_aside"
     reason: Mapped[str]
     row: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True), deferred=True)
+    # Of a patient's files: what a user chose in them, and the `Survey` of their last reading.
+    corrections: Mapped[dict[str, list[str]] | None] = mapped_column(JSON(none_as_null=True))
+    survey: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True), deferred=True)
+    # The row's `Traits`, and what comparing them with the other patients' gave.
+    traits: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True), deferred=True)
+    regimen: Mapped[str] = mapped_column(default="", server_default="")
+    outlier: Mapped[str] = mapped_column(default="", server_default="")
 
     @classmethod
     def unattributed(cls) -> ColumnElement[bool]:

@@ -11,7 +11,7 @@ from app.clinic import policies
 from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
-from app.clinic.cohorts import cohorts
+from app.clinic.cohorts import cohorts, screening
 from app.clinic.jobs import jobs
 from app.clinic.jobs.orm import Job
 from app.clinic.models import registry, review
@@ -28,14 +28,19 @@ from app.toolkit.models.model_file import (
     ModelFile,
     load_model,
 )
-from app.toolkit.models.trainer import Progress
+from app.toolkit.models.trainer import Progress, regimen_in
 from app.toolkit.models.training import kind_of, train, trainer_of
 
 
 def start_training(
-    clinic: Clinic, actor: Actor, cohort_id: str, options: Inputs, key: str | None = None
+    clinic: Clinic,
+    actor: Actor,
+    cohort_id: str,
+    options: Inputs,
+    key: str | None = None,
+    regimen: str | None = None,
 ) -> Job:
-    """Queue a job that trains on a cohort. Once it is done, its `model_id` is the draft."""
+    """Queue a job that trains on a cohort, or one of its regimens. Its `model_id` is the draft."""
     actor.require(Permission.TRAIN)
     with clinic.transaction() as session:
         if earlier := made_before(session, key, Job):
@@ -43,22 +48,28 @@ def start_training(
         cohort = cohorts.hold(session, cohort_id)
         if any(job.kind == "extraction" for job in jobs.unfinished(session, cohort_id)):
             raise ConflictError("The cohort's files are still being read.", "Train once that has finished.")
+        if not cohorts.summary(session, cohort_id).frozen and not jobs.unfinished(session, cohort_id):
+            screening.settle(clinic, session, cohort)
         if not cohorts.summary(session, cohort_id).used:
             raise InputError(
                 "The cohort has no usable patient.", "See why each was left out, and correct that."
             )
         jobs.require_room(session)
         given = options.model_dump(mode="json", exclude_unset=True)
+        if regimen := screening.regimen_to_train(session, cohort_id, regimen, regimen_in(options)):
+            given["regimen"] = regimen
         job = jobs.submit(session, actor, "training", cohort.tool, cohort_id=cohort_id, options=given)
         return remember(session, key, job)
 
 
 def fit(clinic: Clinic, job: Job, _: Mapping[str, Any], progress: Progress) -> Callable[[Session, Job], None]:
     tool = clinic.tool(job.tool)
+    options = dict(job.options)
+    regimen = options.pop("regimen", None)
     with clinic.reading() as session:
-        rows = cohorts.rows(clinic, session, cohorts.find(session, job.cohort_id or ""))
+        rows = cohorts.rows(clinic, session, cohorts.find(session, job.cohort_id or ""), regimen)
         hospital = policies.in_force(clinic, session, policies.CLINIC).values.name
-    model = train(tool, rows, trainer_of(tool).options.model_validate(job.options), progress)
+    model = train(tool, rows, trainer_of(tool).options.model_validate(options), progress)
     if "Hospital" not in model.conditions:
         model = ModelDescription(hospital=hospital).added_to(model)
 

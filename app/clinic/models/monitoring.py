@@ -35,6 +35,7 @@ class Track:
 
     times: list[datetime]
     observations: list[Observation]
+    record_ids: list[str]
 
 
 class Figures(Frozen):
@@ -62,14 +63,21 @@ def _counted(clinic: Clinic, session: Session, limit: int, **where: Any) -> list
 
 def tracks(clinic: Clinic, session: Session, model_id: str) -> list[Track]:
     """A version's outcomes by quantity. A patient counts by their newest record, so replans weigh no more."""
-    found: dict[tuple[str, str], dict[str, tuple[datetime, Observation]]] = defaultdict(dict)
+    found: dict[tuple[str, str], dict[str, tuple[Recorded, Observation]]] = defaultdict(dict)
     for each in _counted(clinic, session, MOST_OUTCOMES, model_id=model_id):
         for seen in map(Observation.model_validate, each.finding.get("observations", ())):
             found[seen.quantity, seen.unit].setdefault(
-                patient_key(each.patient_id) or each.record_id, (each.predicted_at, seen)
+                patient_key(each.patient_id) or each.record_id, (each, seen)
             )
     oldest_first = [list(reversed(patients.values())) for patients in found.values()]
-    return [Track([at for at, _ in points], [seen for _, seen in points]) for points in oldest_first]
+    return [
+        Track(
+            [each.predicted_at for each, _ in points],
+            [seen for _, seen in points],
+            [each.record_id for each, _ in points],
+        )
+        for points in oldest_first
+    ]
 
 
 def figures(observations: Sequence[Observation]) -> Figures:

@@ -71,7 +71,10 @@ def compare(
         this = registry.load(clinic, session, job.model_id or "")
         active_id = registry.active_ids(session, job.tool).get(this.version.slot)
         active = registry.load(clinic, session, active_id).file if active_id else None
-        rows = cohorts.rows(clinic, session, cohorts.find(session, job.cohort_id)) if job.cohort_id else []
+        rows = []
+        if job.cohort_id:
+            regimen = cohorts.regimen_trained_on(session, job.cohort_id, this.version.id)
+            rows = cohorts.rows(clinic, session, cohorts.find(session, job.cohort_id), regimen)
         # A regimen without a model has been answered by the published one.
         replaced = or_(ModelVersion.slot == this.version.slot, ModelVersion.origin == "published")
         earlier = select(ModelVersion.id).where(ModelVersion.tool == job.tool, replaced)

@@ -12,7 +12,9 @@ import typer
 from rich.markup import escape
 
 from app.formats.numbers import parse_number
+from app.toolkit.commands import aliases
 from app.toolkit.contract.inputs import Inputs, detail, validate
+from app.toolkit.contract.mapping import CaseInputs
 
 _METAVARS = {float: "NUMBER", int: "NUMBER", date: "YYYY-MM-DD"}
 
@@ -24,12 +26,14 @@ class Options:
     without: Collection[str] = ()  # fields that get no option
     flags: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # in place of --the-field-name
     panel: str | None = None  # the heading that they stand under in --help
+    names_structures: bool = False  # as `CaseInputs` do
 
 
 def with_options(command: Callable[..., None]) -> Callable[..., None]:
     """Replace each `Inputs` parameter of a command with an option for each of its fields.
 
     The command receives them validated. Classes that have a field of the same name share its option.
+    A command that reads cases also gets `--aliases`.
     """
     hints = get_type_hints(command, include_extras=True)
     expanded: dict[str, tuple[type[Inputs], list[str]]] = {}
@@ -41,6 +45,8 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
             fields = [each for each in schema.model_fields if each not in options.without]
             expanded[name] = schema, fields
             parameters |= {each: _option(schema, each, options) for each in fields if each not in parameters}
+            if issubclass(schema, CaseInputs) or options.names_structures:
+                parameters["aliases"] = aliases.PARAMETER
         else:
             parameters[name] = parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
 
@@ -49,7 +55,8 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
         arguments = {name: given.get(name) for name in inspect.signature(command).parameters}
         for name, (schema, fields) in expanded.items():
             arguments[name] = validate(schema, {each: _value(schema, each, given[each]) for each in fields})
-        command(**arguments)
+        with aliases.using_aliases(given.get("aliases")):
+            command(**arguments)
 
     run.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
     run.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}

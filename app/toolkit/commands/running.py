@@ -12,6 +12,7 @@ import typer
 from app.errors import ForedoseError, InputError
 from app.formats.cases.case import Case
 from app.formats.cases.intake import find_cases
+from app.toolkit.commands.aliases import given_aliases
 from app.toolkit.commands.batch import map_cases
 from app.toolkit.commands.terminal import json_line, progress_bar, readable, say
 from app.toolkit.contract.analysis import Analysis, Answer, Context
@@ -105,6 +106,7 @@ def run_analysis(
     The analysis travels to other processes, so its functions must be defined at a module's top level.
     """
     if paths:
+        context = replace(context, aliases=given_aliases())
         for_each_case(
             paths, partial(_answer_case, analysis, inputs, context, as_json), same_patient=same_patient
         )

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from app.formats.cases.intake import find_cases
+from app.toolkit.commands.aliases import given_aliases
 from app.toolkit.commands.batch import map_cases
 from app.toolkit.commands.terminal import say
 from app.toolkit.contract.analysis import Analysis, Answer, Context
@@ -21,7 +22,7 @@ def read_cases(paths: Sequence[Path], reader: CaseReader[T]) -> Gathered[T]:
     if not intake.cases:
         raise InvalidFields(intake.errors)
     gathered = Gathered[T](refused=[LeftOut(where="A file", why=str(each)[:2000]) for each in intake.errors])
-    for case, outcome in map_cases(partial(read_case, reader, {}), intake.cases):
+    for case, outcome in map_cases(partial(read_case, reader, given_aliases()), intake.cases):
         gathered.add(case, outcome)
     return gathered
 

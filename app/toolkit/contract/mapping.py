@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Literal, Self, TypeVar
+
+from pydantic import PrivateAttr
 
 from app.dosimetry.geometry.booleans import union
 from app.dosimetry.geometry.drawn import Reading
@@ -27,6 +29,17 @@ class CaseInputs(Inputs):
         "Structure set", None, hint="Its label or UID, where the case has several.", max_length=200
     )
     plan: str | None = entry("Plan", None, hint="Its label or UID, where there are several.", max_length=200)
+
+    _chosen: Mapping[str, Sequence[str]] | None = PrivateAttr(None)
+
+    def choosing(self, chosen: Mapping[str, Sequence[str]]) -> Self:
+        """A copy in which these structures play each part, wherever a structure set has them.
+
+        Naming a field says what a whole cohort is about. This only says what one patient's are called.
+        """
+        copy = self.model_copy()
+        copy._chosen = chosen
+        return copy
 
 
 C = TypeVar("C", bound=CaseInputs)
@@ -87,17 +100,26 @@ def map_structures(inputs: C, case: Case, needs: Sequence[StructureNeed], aliase
     return inputs.model_copy(update=settled)
 
 
+def proposal(
+    inputs: CaseInputs, structure_set: StructureSet, need: StructureNeed, aliases: Mapping[str, str]
+) -> tuple[list[str], Literal["chosen", "named", "matched"]]:
+    """The structures for a part, and where they come from. Those that are matched may be too many."""
+    chosen = (inputs._chosen or {}).get(need.field)
+    if chosen is not None and set(chosen) <= set(structure_set.names):
+        return list(chosen), "chosen"
+    given = getattr(inputs, need.field)
+    if given is not None or (need.unless_named and getattr(inputs, need.unless_named) is not None):
+        return named(given), "named"
+    return matches(structure_set, need, aliases), "matched"
+
+
 def _settle(
     inputs: CaseInputs, structure_set: StructureSet, need: StructureNeed, aliases: Mapping[str, str]
 ) -> list[str]:
-    given = getattr(inputs, need.field)
-    if given is not None or (need.unless_named and getattr(inputs, need.unless_named) is not None):
-        names = named(given)
-    else:
-        names = matches(structure_set, need, aliases)
-        if len(names) > 1 and not need.all_matches:
-            cause = f"{need.label}: several structures could be it ({', '.join(names)})."
-            raise AmbiguousError(cause, f"Name {'all' if need.several else 'the one'} that you mean.")
+    names, source = proposal(inputs, structure_set, need, aliases)
+    if source == "matched" and len(names) > 1 and not need.all_matches:
+        cause = f"{need.label}: several structures could be it ({', '.join(names)})."
+        raise AmbiguousError(cause, f"Name {'all' if need.several else 'the one'} that you mean.")
     if not names and need.without is None:
         remedy = f"Name one of: {', '.join(structure_set.names)}."
         raise InputError(f"{need.label}: no structure was found for it.", remedy)

@@ -14,9 +14,10 @@ from app.formats.sources import Source
 from app.formats.tables.csv_export import write_csv
 from app.formats.tables.roles import may_be_summary
 from app.formats.tables.table import Table, read_table
-from app.toolkit.contract.inputs import Inputs, detail, validate
+from app.notices import Notice
+from app.toolkit.contract.inputs import detail, validate
 from app.toolkit.models.cohort_columns import Match, fields_of, is_named_for, match_columns, title_of
-from app.toolkit.models.trainer import Extraction, Row, Trainer
+from app.toolkit.models.trainer import Row, Trainer
 
 COHORT_ROWS = Limit(50_000, "rows", "Keep the most recent patients.")
 
@@ -31,6 +32,7 @@ class Entry:
     row: Row | None = None
     reason: str = ""
     patient_id: str | None = None
+    notices: tuple[Notice, ...] = ()  # about the patient's files
 
 
 def used(entries: Iterable[Entry]) -> list[Row]:
@@ -171,15 +173,9 @@ def _holds_names(cells: Sequence[str]) -> bool:
     return 2 * sum(bool(re.fullmatch(r"\D{3,}", cell)) for cell in cells) > len(cells)
 
 
-def extract_row(extraction: Extraction, options: Inputs, aliases: Mapping[str, str], case: Case) -> Row:
-    """Whose row it is, and whether it is simulated, come from the files."""
-    row = extraction.extract(case, options, aliases)
-    marks = {"patient_id": case.patient.id or None, "simulated": row.simulated or case.simulated}
-    return row.model_copy(update=marks)
-
-
-def case_entry(case: Case, outcome: Row | ForedoseError) -> Entry:
-    entry = Entry(case.sources[0].name if case.sources else "", patient_id=case.patient.id or None)
+def case_entry(case: Case, outcome: Row | ForedoseError, notices: Sequence[Notice] = ()) -> Entry:
+    place = case.sources[0].name if case.sources else ""
+    entry = Entry(place, patient_id=case.patient.id or None, notices=tuple(notices))
     return replace(entry, row=outcome) if isinstance(outcome, Row) else replace(entry, reason=str(outcome))
 
 

@@ -7,20 +7,25 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from app.errors import InputError
+from app.errors import ForedoseError, InputError
 from app.formats.cases.intake import find_cases
 from app.formats.sources import Source
 from app.formats.whole_files import replacing
+from app.notices import Notice
+from app.toolkit.commands.aliases import given_aliases
 from app.toolkit.commands.batch import map_cases
 from app.toolkit.commands.terminal import json_line, progress_bar, readable, say
 from app.toolkit.contract.inputs import Inputs
+from app.toolkit.contract.mapping import CaseInputs
 from app.toolkit.contract.results import SIMULATED_MODEL
 from app.toolkit.contract.tool import Tool
 from app.toolkit.display.presentation import Presentation, Section, Table, Text
 from app.toolkit.models import cohort_rows
 from app.toolkit.models.cohort_rows import Entry
+from app.toolkit.models.extraction import Survey, read_patient
 from app.toolkit.models.model_file import ModelDescription, ModelFile, ModelKind, load_model
-from app.toolkit.models.trainer import Progress, Row, Trainer
+from app.toolkit.models.screening import regimen_labels
+from app.toolkit.models.trainer import Progress, Row, Trainer, regimen_in
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods"}
 
@@ -57,7 +62,7 @@ def train_command(
     paths: Sequence[Path] | None,
     out: Path,
     options: Inputs,
-    extraction: Inputs | None = None,
+    extraction: CaseInputs | None = None,
     as_json: bool = False,
 ) -> None:
     """Train on tables or on patients' DICOM files, write the model to `out`, and print its validation."""
@@ -75,7 +80,7 @@ def train_command(
         else:
             share, notes = 0.5, []
             entries = _read_cases(trainer, paths, extraction, lambda f, doing: progress(f / 2, doing))
-        entries = cohort_rows.without_duplicates(entries)
+        entries = _of_one_regimen(cohort_rows.without_duplicates(entries), options)
         excluded = [entry for entry in entries if entry.row is None]
         try:
             rows = cohort_rows.used(entries)
@@ -88,7 +93,7 @@ def train_command(
     for index, remark in trainer.remarks(model):
         if patient_id := rows[index].patient_id:
             say(f"Case {index + 1} is patient {patient_id}: {remark}")
-    _report(model, out, excluded, notes, as_json)
+    _report(model, out, entries, notes, as_json)
 
 
 @contextmanager
@@ -129,18 +134,42 @@ def _read_tables(
 
 
 def _read_cases(
-    trainer: Trainer, paths: Sequence[Path], options: Inputs | None, progress: Progress
+    trainer: Trainer, paths: Sequence[Path], options: CaseInputs | None, progress: Progress
 ) -> list[Entry]:
     assert trainer.extraction and options
     progress(0, "Finding the patients")
     intake = find_cases(paths)
     cohort_rows.COHORT_ROWS.check(len(intake.cases), None)
     entries = [cohort_rows.error_entry(error) for error in intake.errors]
-    work = partial(cohort_rows.extract_row, trainer.extraction, options, {})
+    work = partial(read_patient, trainer.extraction, options, given_aliases(), {})
     for number, (case, outcome) in enumerate(map_cases(work, intake.cases) if intake.cases else (), 1):
-        entries.append(cohort_rows.case_entry(case, outcome))
+        row, survey = (outcome, Survey()) if isinstance(outcome, ForedoseError) else outcome
+        entries.append(cohort_rows.case_entry(case, row, survey.notices))
         progress(number / len(intake.cases), f"Read {number} of {len(intake.cases)} patients")
     return entries
+
+
+def _of_one_regimen(entries: Sequence[Entry], options: Inputs) -> list[Entry]:
+    """Where a cohort has several regimens, leave out those that are not the one in the options."""
+    wanted = regimen_in(options)
+    if len(set(regimen_labels([row.traits() for row in cohort_rows.used(entries)]))) < 2:
+        return list(entries)
+    return [
+        replace(entry, row=None, reason=f"It has {own}, not {wanted}.")
+        if entry.row and (own := entry.row.traits().regimen).differs_from(wanted)
+        else entry
+        for entry in entries
+    ]
+
+
+def _noticed(entries: Sequence[Entry]) -> list[tuple[Entry, Notice]]:
+    """What was noticed in the files of the patients who are used, but for each plan's own regimen."""
+    return [
+        (entry, notice)
+        for entry in entries
+        for notice in entry.notices
+        if entry.row and notice.code != "regimen_from_plan"
+    ]
 
 
 def _say_left_out(excluded: Sequence[Entry]) -> None:
@@ -149,19 +178,24 @@ def _say_left_out(excluded: Sequence[Entry]) -> None:
 
 
 def _report(
-    model: ModelFile[Any], out: Path, excluded: Sequence[Entry], notes: Sequence[str], as_json: bool
+    model: ModelFile[Any], out: Path, entries: Sequence[Entry], notes: Sequence[str], as_json: bool
 ) -> None:
     warnings = [SIMULATED_MODEL] if model.origin == "simulated" else []
+    excluded, noticed = [entry for entry in entries if entry.row is None], _noticed(entries)
     if as_json:
         own = {"patients": model.patients, "origin": model.origin, "file": str(out), "import_notes": notes}
         left_out = [{"place": entry.place, "reason": entry.reason} for entry in excluded]
-        print(json_line(model.validation | own | {"excluded": left_out}))
+        notices = [{"place": entry.place} | notice.model_dump() for entry, notice in noticed]
+        print(json_line(model.validation | own | {"excluded": left_out, "file_notices": notices}))
         _say_left_out(excluded)
         return
     blocks: list[Text | Table] = [Text(title="Notes", paragraphs=tuple(notes))] if notes else []
     if excluded:
         rows = tuple((entry.place, entry.reason) for entry in excluded)
         blocks.append(Table(title=f"Left out: {len(rows)}", columns=("Where", "Why"), rows=rows))
+    if noticed:
+        said = tuple(f"{e.place}. {notice.severity.capitalize()}: {notice.message}" for e, notice in noticed)
+        blocks.append(Text(title="About the patients' files", paragraphs=said))
     headline = f"Trained “{model.name}” on {model.patients} patients, and wrote it to {out}."
     print(
         readable(

@@ -47,7 +47,12 @@ Paths = Annotated[
 ]
 Detail = Annotated[bool, typer.Option("--detail", help="Add the paper's bootstrap for each group.")]
 Csv = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the results to a new CSV file.")]
-Yes = Annotated[bool, typer.Option("--yes", help="Accept the proposed A and B.", rich_help_panel="Plans")]
+Yes = Annotated[
+    bool,
+    typer.Option(
+        "--yes", help="Accept the proposed A and B.", rich_help_panel="Plans", names_structures=True
+    ),
+]
 Outcomes = Annotated[
     Path | None,
     typer.Option(metavar="TABLE", help="Patients' outcomes: fit --structure.", rich_help_panel="LKB fit"),

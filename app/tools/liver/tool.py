@@ -60,7 +60,7 @@ TOOL = Tool(
         remarks=fit.remarks,
         table_row=rows.TableRow,
         from_table=rows.from_table,
-        extraction=Extraction(rows.ExtractionOptions, rows.extract),
+        extraction=Extraction(rows.ExtractionOptions, rows.extract, rows.needs),
     ),
     policy=Policy,
 )

@@ -11,6 +11,7 @@ import typer
 from app.errors import InputError
 from app.formats.cases.case import Case
 from app.formats.whole_files import replacing
+from app.toolkit.commands.aliases import given_aliases
 from app.toolkit.commands.options import Options, with_options
 from app.toolkit.commands.running import Json, Model, ModelOut, Paths, for_each_case, model_from, printable
 from app.toolkit.commands.terminal import say
@@ -46,7 +47,8 @@ def estimate(
         if next(patients) == 2:
             say("Note: the files are of different patients. Each is estimated from their own scans alone.")
 
-    for_each_case(paths, partial(_estimate, inputs, Context(model_from(KIND, model)), out, as_json), show)
+    context = Context(model_from(KIND, model), aliases=given_aliases())
+    for_each_case(paths, partial(_estimate, inputs, context, out, as_json), show)
 
 
 def _estimate(inputs: EstimateInputs, context: Context, out: Path, as_json: bool, case: Case) -> str:

@@ -18,7 +18,7 @@ from app.tools.rectum.schemas import (
     TrainingOptions,
 )
 from app.tools.rectum.training.fit import fit, score
-from app.tools.rectum.training.rows import extract
+from app.tools.rectum.training.rows import extract, needs, planning_set
 
 
 def _structures(_model: object) -> Sequence[StructureNeed]:
@@ -45,5 +45,7 @@ TOOL = Tool(
     summary="From one scan or several: the rectum's mean shape, where it may move, and its likely dose.",
     analyses=(ESTIMATE,),
     model=KIND,
-    trainer=Trainer(ShapeRow, TrainingOptions, fit, score, extraction=Extraction(ScanInputs, extract)),
+    trainer=Trainer(
+        ShapeRow, TrainingOptions, fit, score, extraction=Extraction(ScanInputs, extract, needs, planning_set)
+    ),
 )

@@ -10,7 +10,13 @@ from app.tools.spacer.outcome import OUTCOME
 from app.tools.spacer.schemas import Assessment, AssessmentInputs, SpacerPolicy
 from app.tools.spacer.service import recorded_regimen, run, slots_for, structure_needs
 from app.tools.spacer.training.fit import score, train
-from app.tools.spacer.training.rows import CohortRow, ExtractionOptions, TrainingOptions, extract
+from app.tools.spacer.training.rows import (
+    CohortRow,
+    ExtractionOptions,
+    TrainingOptions,
+    before_implant,
+    extract,
+)
 from app.tools.spacer.training.typed_model import MANUAL_ENTRY
 
 ASSESSMENT = Analysis(
@@ -35,7 +41,12 @@ TOOL = Tool(
     slots_for=slots_for,
     regimen_decides=True,
     trainer=Trainer(
-        CohortRow, TrainingOptions, train, score, CohortRow, extraction=Extraction(ExtractionOptions, extract)
+        CohortRow,
+        TrainingOptions,
+        train,
+        score,
+        CohortRow,
+        extraction=Extraction(ExtractionOptions, extract, structure_needs, before_implant),
     ),
     policy=SpacerPolicy,
     cohort_links=(("Explore the cut-offs", "/spacer/cohorts/{cohort_id}/cutoffs"),),

@@ -172,7 +172,7 @@ def _value(spec: Spec, texts: Sequence[str]) -> Any:
         return "" if texts and spec.type == "string" and not (spec.required or spec.optional) else None
     if numeric and not spec.choices:
         texts = _pasted_numbers(" ".join(texts))
-    elif spec.lines > 1:
+    else:
         texts = [line for text in texts for line in text.splitlines()]
     given = [one(text) for text in texts if text.strip()]
     return given if given or (texts and not spec.optional) else None

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from fastapi import Body, Depends, File, Form, Header, Request, Response, UploadFile
+from fastapi import Body, Depends, File, Form, Header, Query, Request, Response, UploadFile
 from pydantic import JsonValue, TypeAdapter, ValidationError
 
 from app.clinic.clinic import Clinic
-from app.clinic.cohorts import cohorts, from_cases, imports
+from app.clinic.cohorts import cohorts, corrections, from_cases, imports, member_files, screening
 from app.clinic.cohorts.cohorts import Naming, SetAside
+from app.clinic.cohorts.corrections import Correction, NameChoice
 from app.clinic.cohorts.imports import Preview
+from app.clinic.cohorts.orm import Member
+from app.clinic.jobs.orm import Job
 from app.clinic.models import drafts
 from app.clinic.request_keys import request_key
 from app.errors import InputError
@@ -23,7 +26,7 @@ from app.ui.rendering.paging import PageNumber, page_of
 from app.ui.routing import Router
 from app.web.cases.cases import Files
 from app.web.cohorts.display import RowNumber, cohort_json, member_json
-from app.web.cohorts.imports import download_a_template
+from app.web.cohorts.imports import Collecting, download_a_template
 from app.web.cohorts.pages import export_a_cohort, reading_options, trainer_for
 from app.web.jobs import job_json
 
@@ -41,7 +44,7 @@ api.get("/templates/{tool}", response_class=Response)(download_a_template)
 api.get("/{cohort_id}/export", response_class=Response)(export_a_cohort)
 
 
-class Collecting(Naming):
+class ToolOutcomes(Collecting):
     tool: str = entry("Tool", max_length=40)
 
 
@@ -71,7 +74,11 @@ def _read(clinic: Clinic, cohort_id: str) -> dict[str, Any]:
     with clinic.reading() as session:
         left_out = cohorts.members(session, cohort_id, False)
         excluded = [{k: v for k, v in member_json(member).items() if k != "row"} for member in left_out]
-        return cohort_json(cohorts.summary(session, cohort_id)) | {"excluded": excluded}
+        return cohort_json(cohorts.summary(session, cohort_id)) | {
+            "excluded": excluded,
+            "regimens": screening.regimens(session, cohort_id),
+            "outliers": cohorts.count(session, cohort_id, "outliers"),
+        }
 
 
 def _preview(clinic: Clinic, tool: str, file: UploadFile, columns: str, units: str) -> Preview:
@@ -157,9 +164,11 @@ def import_dicom_files(
 
 @api.post("/outcomes", status_code=201)
 def collect_outcomes(
-    given: Collecting, clinic: TheClinic, actor: ModelBuilder, key_of: Keying
+    given: ToolOutcomes, clinic: TheClinic, actor: ModelBuilder, key_of: Keying
 ) -> dict[str, Any]:
-    return _read(clinic, imports.from_outcomes(clinic, actor, given.tool, given.name, key_of(given)).id)
+    """`since` and `until` are the first and last days on which the records were saved."""
+    cohort = imports.from_outcomes(clinic, actor, given.tool, given.name, key_of(given), given)
+    return _read(clinic, cohort.id)
 
 
 @api.get("/{cohort_id}")
@@ -169,10 +178,74 @@ def read_a_cohort(cohort_id: str, clinic: TheClinic, _: ModelBuilder) -> dict[st
 
 
 @api.get("/{cohort_id}/rows")
-def list_the_rows(cohort_id: str, clinic: TheClinic, _: ModelBuilder, page: PageNumber = 1) -> dict[str, Any]:
+def list_the_rows(
+    cohort_id: str,
+    clinic: TheClinic,
+    _: ModelBuilder,
+    page: PageNumber = 1,
+    view: Literal["all", "used", "left_out", "outliers"] = "all",
+) -> dict[str, Any]:
+    """The `survey` of a patient's files has each part's match and volume, and the notices."""
     with clinic.reading() as session:
-        found = page_of(partial(cohorts.members, session, cohorts.find(session, cohort_id).id, None), page)
+        found = page_of(partial(cohorts.listed, session, cohorts.find(session, cohort_id).id, view), page)
     return {"rows": [member_json(member) for member in found.rows], **found.place_json()}
+
+
+@api.get("/{cohort_id}/rows/{row_id}")
+def read_a_row(cohort_id: str, row_id: RowNumber, clinic: TheClinic, _: ModelBuilder) -> dict[str, Any]:
+    with clinic.reading() as session:
+        member = cohorts.member(session, cohort_id, row_id)
+        held = member_files.files_of(session, Member.id == row_id)[row_id]
+        return member_json(member) | {"files": [{"sha256": key, "name": name} for key, name in held.items()]}
+
+
+@api.get("/{cohort_id}/names")
+def list_the_unmatched_parts(cohort_id: str, clinic: TheClinic, _: ModelBuilder) -> dict[str, Any]:
+    """Each part that some patients have no match for, with the names to try and how many have each."""
+    with clinic.reading() as session:
+        gaps = corrections.gaps(clinic, session, cohorts.find(session, cohort_id))
+    parts = [{"part": gap.need.field, "patients": gap.patients, "names": dict(gap.names)} for gap in gaps]
+    return {"parts": parts}
+
+
+def _reading(job: Job | None) -> dict[str, Any] | None:
+    """The job that reads the changed patients again. There is none if they are all set aside."""
+    return job_json(job) if job else None
+
+
+@api.post("/{cohort_id}/names", status_code=202)
+def choose_a_name_for_all_who_have_it(
+    cohort_id: str, given: NameChoice, clinic: TheClinic, actor: ModelBuilder
+) -> dict[str, Any] | None:
+    """For the patients with no match for the part. It answers with the job that reads them again."""
+    return _reading(corrections.choose_name(clinic, actor, cohort_id, given))
+
+
+@api.post("/{cohort_id}/rows/{row_id}/correction", status_code=202)
+def correct_a_row(
+    cohort_id: str, row_id: RowNumber, given: Correction, clinic: TheClinic, actor: ModelBuilder
+) -> dict[str, Any] | None:
+    """Choose a patient's structures, structure set or plan. It answers with the job that reads them again."""
+    return _reading(corrections.correct(clinic, actor, cohort_id, row_id, given))
+
+
+@api.delete("/{cohort_id}/rows/{row_id}/correction", status_code=202)
+def undo_the_corrections_of_a_row(
+    cohort_id: str, row_id: RowNumber, clinic: TheClinic, actor: ModelBuilder
+) -> dict[str, Any] | None:
+    return _reading(corrections.match_again(clinic, actor, cohort_id, row_id))
+
+
+@api.delete("/{cohort_id}/rows/{row_id}/files/{sha256}", status_code=202)
+def remove_a_file_from_a_row(
+    cohort_id: str, row_id: RowNumber, sha256: str, clinic: TheClinic, actor: ModelBuilder
+) -> dict[str, Any] | None:
+    return _reading(corrections.remove_file(clinic, actor, cohort_id, row_id, sha256))
+
+
+@api.delete("/{cohort_id}/rows/{row_id}", status_code=204)
+def remove_a_row(cohort_id: str, row_id: RowNumber, clinic: TheClinic, actor: ModelBuilder) -> None:
+    cohorts.remove_member(clinic, actor, cohort_id, row_id)
 
 
 @api.put("/{cohort_id}/rows/{row_id}/exclusion", status_code=204)
@@ -207,11 +280,16 @@ def read_the_files_again(
 
 @api.post("/{cohort_id}/training", status_code=202)
 def train_a_draft(
-    cohort_id: str, clinic: TheClinic, actor: ModelBuilder, key_of: Keying, options: Options = None
+    cohort_id: str,
+    clinic: TheClinic,
+    actor: ModelBuilder,
+    key_of: Keying,
+    options: Options = None,
+    regimen: Annotated[str | None, Query(description="One of the cohort's, where it has several.")] = None,
 ) -> dict[str, Any]:
     """The job. Once it is done, its `model_id` is the draft."""
     chosen = validate(trainer_for(clinic, cohort_id).options, options or {})
-    return job_json(drafts.start_training(clinic, actor, cohort_id, chosen, key_of(chosen)))
+    return job_json(drafts.start_training(clinic, actor, cohort_id, chosen, key_of(chosen, regimen), regimen))
 
 
 @api.post("/{cohort_id}/copy", status_code=201)

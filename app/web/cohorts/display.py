@@ -7,9 +7,8 @@ from fastapi import Path
 
 from app.clinic.cohorts.cohorts import Summary
 from app.clinic.cohorts.orm import Member
-from app.toolkit.contract.inputs import detail
-from app.toolkit.models.cohort_columns import title_of
-from app.toolkit.models.trainer import Row
+from app.toolkit.models.cohort_columns import fields_of
+from app.toolkit.models.trainer import Row, Trainer, heading
 
 RowNumber = Annotated[int, Path(ge=1, le=2**62)]
 
@@ -22,17 +21,16 @@ def _plain_fields(schema: type[Row], rows: Sequence[Mapping[str, Any]]) -> list[
     return [field for field in own if any(isinstance(row.get(field), int | float | str) for row in rows)]
 
 
-def flattened(row: Mapping[str, Any]) -> dict[str, Any]:
-    """A row for a spreadsheet: a list of values gets a numbered column for each, and shapes are left out."""
-    cells: dict[str, Any] = {}
-    for field, value in row.items():
-        each = (
-            {f"{field}_{n}": one for n, one in enumerate(value, 1)}
-            if isinstance(value, list)
-            else {field: value}
-        )
-        cells |= {name: one for name, one in each.items() if isinstance(one, int | float | str)}
-    return cells
+def as_table(trainer: Trainer, rows: Sequence[Row]) -> tuple[list[str], list[list[Any]]]:
+    """Headings with units, and each row's cells. An optional column that nobody has is left out."""
+    schema, values = trainer.table_row or trainer.row, [row.table_values() for row in rows]
+    # Without a prescription column, an import asks whether another column in Gy is the prescription.
+    fields = [
+        field
+        for field in fields_of(schema)
+        if field in ("patient_id", "prescription_gy") or any(each.get(field) is not None for each in values)
+    ]
+    return [heading(schema, field) for field in fields], [[each.get(f) for f in fields] for each in values]
 
 
 def rounded(row: Mapping[str, Any]) -> dict[str, Any]:
@@ -51,8 +49,7 @@ def shown_values(schema: type[Row], rows: Sequence[Mapping[str, Any]]) -> tuple[
     fields = schema.model_fields
     shown = [f for f in _plain_fields(schema, rows) if any(row.get(f) != fields[f].default for row in rows)]
     shown = shown[:_MOST_SHOWN]
-    units = {field: detail(schema, field, "unit") for field in shown}
-    titles = [title_of(schema, field) + (f" ({unit})" if unit else "") for field, unit in units.items()]
+    titles = [heading(schema, field) for field in shown]
     return titles, [[_cell(row.get(field)) for field in shown] for row in rows]
 
 
@@ -72,4 +69,16 @@ def cohort_json(summary: Summary) -> dict[str, Any]:
 
 
 def member_json(member: Member) -> dict[str, Any]:
-    return {key: getattr(member, key) for key in ("id", "place", "patient_id", "state", "reason", "row")}
+    keys = (
+        "id",
+        "place",
+        "patient_id",
+        "state",
+        "reason",
+        "regimen",
+        "outlier",
+        "corrections",
+        "survey",
+        "row",
+    )
+    return {key: getattr(member, key) for key in keys}

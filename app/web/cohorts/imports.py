@@ -11,6 +11,7 @@ from app.clinic.accounts.roles import Actor
 from app.clinic.clinic import Clinic
 from app.clinic.cohorts import cohorts, from_cases, imports
 from app.clinic.cohorts.cohorts import Naming
+from app.clinic.cohorts.imports import Period
 from app.clinic.records import outcomes
 from app.clinic.storage.schema import now
 from app.toolkit.contract.inputs import Inputs, detail, entry, problems_of
@@ -34,8 +35,12 @@ _PREVIEW_ROWS = 8
 _PREVIEW_EXCLUSIONS = 50
 
 
-def _naming(what: str, prefix: str = "", posted: FormData | None = None) -> Form[Naming]:
-    return Form(Naming, posted or {"name": f"{what}, {now().astimezone():%Y-%m-%d}"}, prefix)
+class Collecting(Naming, Period):
+    """A cohort of outcomes."""
+
+
+def _dated(what: str) -> dict[str, str]:
+    return {"name": f"{what}, {now().astimezone():%Y-%m-%d}"}
 
 
 def _new(request: Request, clinic: Clinic, name: str, **sent: Form[Any]) -> Response:
@@ -43,9 +48,9 @@ def _new(request: Request, clinic: Clinic, name: str, **sent: Form[Any]) -> Resp
     trainer = trainer_of(tool)
     forms: dict[str, Form[Any]] = {
         "table": Form(Inputs),
-        "naming": _naming("Past patients"),
+        "naming": Form(Naming, _dated("Past patients")),
         "options": Form(trainer.extraction.options if trainer.extraction else Inputs),
-        "collecting": _naming("Outcomes", "outcomes-"),
+        "collecting": Form(Collecting, _dated("Outcomes"), "outcomes-"),
         **sent,
     }
     with clinic.reading() as session:
@@ -100,9 +105,10 @@ def dicom_form(
 def outcomes_form(
     tool: str, request: Request, clinic: TheClinic, actor: ModelBuilder, posted: Posted
 ) -> Response:
-    form = _naming("Outcomes", "outcomes-", posted)
+    form = Form(Collecting, posted, "outcomes-")
     with form.catching():
-        return redirect(f"/cohorts/{imports.from_outcomes(clinic, actor, tool, form.parse().name).id}")
+        given = form.parse()
+        return redirect(f"/cohorts/{imports.from_outcomes(clinic, actor, tool, given.name, period=given).id}")
     return _new(request, clinic, tool, collecting=form)
 
 
@@ -125,7 +131,7 @@ def _import(
     name, source = imports.kept_table(clinic, import_id)
     trainer = trainer_of(clinic.tool(name))
     schema = cohort_rows.table_schema(trainer)
-    form, naming = Form(_matching_schema(schema), posted), _naming("Past patients", "", posted)
+    form, naming = Form(_matching_schema(schema), posted), Form(Naming, posted or _dated("Past patients"))
     columns = {field: form[field].text for field in _matched(schema)}
     units = {field: form[f"{field}_unit"].text for field in _matched(schema)}
     seen = imports.preview(clinic, name, source, columns, units)

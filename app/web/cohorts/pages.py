@@ -1,14 +1,14 @@
 """The pages of the cohorts that exist: their rows, changing them, and training on them."""
 
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import Request, Response
 
 from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
-from app.clinic.cohorts import cohorts, from_cases
-from app.clinic.cohorts.cohorts import SetAside
+from app.clinic.cohorts import cohorts, corrections, from_cases, screening
+from app.clinic.cohorts.corrections import NameChoice
 from app.clinic.jobs import jobs
 from app.clinic.models import drafts, registry
 from app.toolkit.contract.inputs import Inputs
@@ -19,9 +19,10 @@ from app.ui.analysis.record_facts import labelled
 from app.ui.forms.form import Form
 from app.ui.forms.uploads import uploaded
 from app.ui.rendering.pages import download_csv, redirect, render
-from app.ui.rendering.paging import PAGE_SIZE, PageNumber, page_of
+from app.ui.rendering.paging import PageNumber, page_of
 from app.ui.routing import Router
-from app.web.cohorts.display import RowNumber, flattened, rounded, shown_values
+from app.web.cohorts import grid
+from app.web.cohorts.display import as_table, shown_values
 
 pages = Router(prefix="/cohorts")
 
@@ -43,29 +44,55 @@ def list_page(request: Request, clinic: TheClinic, _: ModelBuilder) -> Response:
 
 
 def _show(
-    request: Request, clinic: Clinic, cohort_id: str, page: int = 1, left_page: int = 1, **sent: Form[Any]
+    request: Request,
+    clinic: Clinic,
+    cohort_id: str,
+    page: int = 1,
+    left_page: int = 1,
+    view: str = "used",
+    **sent: Form[Any],
 ) -> Response:
     with clinic.reading() as session:
         summary = cohorts.summary(session, cohort_id)
         cohort, running = summary.cohort, jobs.unfinished(session, cohort_id)
-        used = page_of(partial(cohorts.members, session, cohort_id, True), page)
+        used = page_of(partial(cohorts.listed, session, cohort_id, view), page)
+        left_out = page_of(partial(cohorts.listed, session, cohort_id, "left_out"), left_page)
+        has_files = cohort.origin == "dicom"
         values = {
-            "left_out": page_of(partial(cohorts.members, session, cohort_id, False), left_page),
-            "first_case": (page - 1) * PAGE_SIZE + 1,
+            "case_numbers": cohorts.case_numbers(session, cohort_id),
+            "outliers": cohorts.count(session, cohort_id, "outliers"),
+            "regimens": screening.regimens(session, cohort_id),
+            "gaps": corrections.gaps(clinic, session, cohort) if has_files and not running else [],
             "running": [(job, jobs.lacks_worker(clinic, job)) for job in running],
             "past": [job for job in jobs.recent(session, 1, cohort_id=cohort_id) if job.state == "failed"],
             "versions": registry.trained_on(session, cohort_id),
         }
     tool, options = clinic.tool(cohort.tool), reading_options(clinic, cohort_id)
     trainer = trainer_of(tool)
-    forms = {"training": Form(trainer.options), "reading": Form(options, cohort.options, "reading-")} | sent
+    forms = {
+        "training": Form(trainer.options),
+        "reading": Form(options, cohort.options, "reading-"),
+        "naming": Form(NameChoice, prefix="names-"),
+    } | sent
+    surveys = {member.id: corrections.survey_of(member) for member in (*used.rows, *left_out.rows)}
+    parts = corrections.parts_of(clinic, cohort) if has_files else []
+    columns = grid.columns(parts, list(surveys.values()))
     titles, cells = shown_values(trainer.row, [member.row or {} for member in used.rows])
     chosen = options.model_validate(cohort.options).model_dump(mode="json", exclude_defaults=True)
-    values |= {"titles": titles, "cells": cells, "read_with": labelled(options, chosen)}
+    values |= {
+        "used": used,
+        "left_out": left_out,
+        "view": view,
+        "surveys": surveys,
+        "part_labels": {need.field: need.label for need in parts},
+        "columns": [need.label for need in columns],
+        "matches": {key: [grid.shown(s.cell(need.field)) for need in columns] for key, s in surveys.items()},
+        "titles": titles,
+        "cells": cells,
+        "read_with": labelled(options, chosen),
+    }
     status = max(form.status for form in forms.values())
-    return render(
-        request, "cohorts/cohort.html", status, summary=summary, tool=tool, used=used, **values, **forms
-    )
+    return render(request, "cohorts/cohort.html", status, summary=summary, tool=tool, **values, **forms)
 
 
 @pages.get("/{cohort_id}")
@@ -76,20 +103,23 @@ def cohort_page(
     _: ModelBuilder,
     page: PageNumber = 1,
     left_page: PageNumber = 1,
+    view: Literal["used", "outliers"] = "used",
 ) -> Response:
-    return _show(request, clinic, cohort_id, page, left_page)
+    return _show(request, clinic, cohort_id, page, left_page, view)
 
 
 @pages.get("/{cohort_id}/export")
 def export_a_cohort(cohort_id: str, clinic: TheClinic, actor: ModelBuilder) -> Response:
-    """The rows that are used, as CSV."""
+    """The rows that are used, as CSV. A tool that trains on tables imports it again."""
     with clinic.reading() as session:
-        used = cohorts.members(session, cohorts.find(session, cohort_id).id, True)
-        rows = [{"case_number": n} | flattened(member.row or {}) for n, member in enumerate(used, 1)]
+        cohort = cohorts.find(session, cohort_id)
+        numbers = cohorts.case_numbers(session, cohort_id)
+        rows = cohorts.rows(clinic, session, cohort)
     with clinic.transaction() as session:
         audit.log(session, actor, "cohort.export", cohort_id)
-    header = list(dict.fromkeys(["case_number", "patient_id", *(field for row in rows for field in row)]))
-    return download_csv(header, ([row.get(field) for field in header] for row in rows), "cohort.csv")
+    header, cells = as_table(trainer_of(clinic.tool(cohort.tool)), rows)
+    numbered = ([numbers[key], *row] for key, row in zip(sorted(numbers), cells, strict=True))
+    return download_csv(["Case", *header], numbered, "cohort.csv")
 
 
 @pages.post("/{cohort_id}/training")
@@ -98,7 +128,9 @@ def training_form(
 ) -> Response:
     form = Form(trainer_for(clinic, cohort_id).options, posted)
     with form.catching():
-        return redirect(f"/jobs/{drafts.start_training(clinic, actor, cohort_id, form.parse()).id}")
+        regimen = str(posted.get("regimen", "")) or None
+        job = drafts.start_training(clinic, actor, cohort_id, form.parse(), regimen=regimen)
+        return redirect(f"/jobs/{job.id}")
     return _show(request, clinic, cohort_id, training=form)
 
 
@@ -120,40 +152,15 @@ def more_files_form(cohort_id: str, clinic: TheClinic, actor: ModelBuilder, post
     return redirect(f"/cohorts/{cohort_id}")
 
 
-def _row(request: Request, clinic: Clinic, cohort_id: str, row_id: int, form: Form[SetAside]) -> Response:
-    with clinic.reading() as session:
-        summary, member = cohorts.summary(session, cohort_id), cohorts.member(session, cohort_id, row_id)
-        row = rounded(member.row or {})
-    items = labelled(trainer_for(clinic, cohort_id).row, row)
-    return render(
-        request, "cohorts/row.html", form.status, summary=summary, member=member, items=items, form=form
-    )
-
-
-@pages.get("/{cohort_id}/rows/{row_id}")
-def row_page(
-    cohort_id: str, row_id: RowNumber, request: Request, clinic: TheClinic, _: ModelBuilder
+@pages.post("/{cohort_id}/names")
+def name_form(
+    cohort_id: str, request: Request, clinic: TheClinic, actor: ModelBuilder, posted: Posted
 ) -> Response:
-    return _row(request, clinic, cohort_id, row_id, Form(SetAside))
-
-
-@pages.post("/{cohort_id}/rows/{row_id}")
-def row_form(
-    cohort_id: str,
-    row_id: RowNumber,
-    request: Request,
-    clinic: TheClinic,
-    actor: ModelBuilder,
-    posted: Posted,
-) -> Response:
-    form = Form(SetAside, posted)
+    form = Form(NameChoice, posted, "names-")
     with form.catching():
-        reason = None if "take_back" in posted else form.parse().reason
-        cohorts.set_aside(clinic, actor, cohort_id, row_id, reason)
-        return redirect(
-            f"/cohorts/{cohort_id}", "The row is set aside." if reason else "The row is taken back."
-        )
-    return _row(request, clinic, cohort_id, row_id, form)
+        corrections.choose_name(clinic, actor, cohort_id, form.parse())
+        return redirect(f"/cohorts/{cohort_id}", "The correction is saved.")
+    return _show(request, clinic, cohort_id, naming=form)
 
 
 @pages.post("/{cohort_id}/copy")

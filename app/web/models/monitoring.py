@@ -10,14 +10,18 @@ from app.clinic.clinic import Clinic
 from app.clinic.models import approval, drift, monitoring, registry
 from app.clinic.models.monitoring import Figures
 from app.clinic.models.orm import ModelVersion
+from app.errors import NotFoundError
 from app.ui.access import TheClinic
 from app.ui.rendering.pages import render
+from app.ui.rendering.paging import PageNumber, page_of
 from app.ui.routing import Router
 from app.web.models import monitoring_charts
 from app.web.models.display import version_json
 
 pages = Router()
 api = Router(tags=["Models"])
+
+_POINTS_A_PAGE = 100
 
 
 def waiting(clinic: Clinic, actor: Actor) -> list[tuple[str, str]]:
@@ -66,6 +70,7 @@ def monitoring_page(model_id: str, request: Request, clinic: TheClinic) -> Respo
         "found": found,
         "summary": monitoring_charts.summary_table(found),
         "sections": monitoring_charts.sections(tracks, found),
+        "farthest": [monitoring_charts.farthest(track) for track in tracks],
         "years": monitoring_charts.years_table(years),
         "least": drift.LEAST_OUTCOMES,
     }
@@ -77,6 +82,21 @@ def monitoring_page(model_id: str, request: Request, clinic: TheClinic) -> Respo
         status=status,
         **values,
     )
+
+
+@pages.get("/models/{model_id}/monitoring/{quantity_number}")
+def points_page(
+    model_id: str, quantity_number: int, request: Request, clinic: TheClinic, page: PageNumber = 1
+) -> Response:
+    with clinic.reading() as session:
+        version, tracks = registry.find(session, model_id), monitoring.tracks(clinic, session, model_id)
+    if not 1 <= quantity_number <= len(tracks):
+        raise NotFoundError("This model has no such outcomes.", "Choose from its monitoring page.")
+    track = tracks[quantity_number - 1]
+    points, first = monitoring_charts.points(track), track.observations[0]
+    shown = page_of(lambda count, offset: points[offset : offset + count], page, _POINTS_A_PAGE)
+    values = {"version": version, "quantity": first.quantity, "unit": first.unit, "page": shown}
+    return render(request, "models/monitoring_points.html", **values)
 
 
 @api.get("/monitoring")
@@ -92,7 +112,7 @@ def monitor_the_active_models(clinic: TheClinic) -> dict[str, Any]:
 
 @api.get("/models/{model_id}/monitoring")
 def monitor_a_model(model_id: str, clinic: TheClinic) -> dict[str, Any]:
-    """Each quantity's figures, observations and control chart, and the tool's tallies by year."""
+    """Each quantity's figures, observations, records and control chart, and the tool's yearly tallies."""
     with clinic.reading() as session:
         years = monitoring.years(clinic, session, registry.find(session, model_id).tool)
         tracks = monitoring.tracks(clinic, session, model_id)

@@ -1,6 +1,8 @@
 """Monitoring's tables and pictures."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
 
 from app.clinic.models import drift
 from app.clinic.models.monitoring import Figures, Track, Year
@@ -9,6 +11,42 @@ from app.toolkit.display.presentation import Section, Table
 from app.web.models.display import figure
 
 _MOST_OPEN = 2
+_FARTHEST_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Point:
+    """One patient on a quantity's charts, as a table shows them. `number` is the control chart's x."""
+
+    number: int
+    record_id: str
+    at: datetime
+    predicted: str
+    observed: str
+    error: str
+    is_outside: bool
+
+
+def points(track: Track) -> list[Point]:
+    rows = zip(track.record_ids, track.times, track.observations, strict=True)
+    return [
+        Point(
+            number,
+            record_id,
+            at,
+            figure(seen.predicted),
+            figure(seen.observed),
+            figure(seen.observed - seen.predicted),
+            not drift.covered(seen),
+        )
+        for number, (record_id, at, seen) in enumerate(rows, 1)
+    ]
+
+
+def farthest(track: Track) -> list[Point]:
+    """The points with the largest errors, which are the first whose records to check."""
+    errors = [abs(seen.observed - seen.predicted) for seen in track.observations]
+    return sorted(points(track), key=lambda point: -errors[point.number - 1])[:_FARTHEST_SHOWN]
 
 
 def summary_table(found: Sequence[Figures]) -> Table:

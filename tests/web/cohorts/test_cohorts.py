@@ -129,8 +129,8 @@ def test_outcomes_give_each_patients_latest(clinic, api, pages):
     row_page = pages("planner").get(f"/cohorts/{cohort['id']}/rows/{used}")
     assert "Gland volume 42 cc" in text_of(row_page) and f"/records/{corrected}" in row_page.text
     exported = api("planner").get(f"{API}/{cohort['id']}/export").content.decode("utf-8-sig")
-    assert exported.split() == [
-        "case_number,patient_id,volume_cc,dose_pct,simulated",
+    assert exported.splitlines() == [
+        "Case,Patient ID,Gland volume (cc),Dose (%),Simulated",
         "1,A,42.0,9.0,False",
         "2,,50.0,10.0,False",
     ]

@@ -1,6 +1,7 @@
 """A past plan as a row of a cohort: from a patient's files, from a table, or from a checked plan."""
 
 from collections.abc import Mapping, Sequence
+from hashlib import sha256
 from itertools import pairwise
 from typing import Any, Self
 
@@ -10,14 +11,16 @@ from pydantic import create_model, field_validator, model_validator
 from app.errors import InputError
 from app.formats.cases.case import Case
 from app.formats.names import standard_name
+from app.notices import report
 from app.toolkit.contract.inputs import entry
-from app.toolkit.contract.mapping import map_structures, named
+from app.toolkit.contract.mapping import StructureNeed, map_structures, named, proposal
 from app.toolkit.contract.regimen import Regimen
+from app.toolkit.display.charts import Series
 from app.toolkit.models.arrays import Array
 from app.toolkit.models.model_file import ModelDescription
-from app.toolkit.models.trainer import Row
+from app.toolkit.models.trainer import Row, Traits
 from app.tools.liver.method.anatomy import POINT_COUNT, Geometry
-from app.tools.liver.method.curves import OUTPUTS, from_metrics, short_name
+from app.tools.liver.method.curves import LEVELS_PCT, OUTPUTS, from_metrics, short_name
 from app.tools.liver.method.planned import Planned, read_planned
 from app.tools.liver.method.regressions import Patients
 from app.tools.liver.method.structures import (
@@ -25,6 +28,7 @@ from app.tools.liver.method.structures import (
     contoured,
     generalised,
     needs_of,
+    organ_of,
 )
 from app.tools.liver.paper import METRICS, RING_COUNT, normalised
 from app.tools.liver.schemas import CheckInputs, PlanInputs, plausible_prescription, require_within_organ
@@ -57,6 +61,40 @@ class PlanRow(PlanFacts):
         ):
             raise ValueError("the geometry needs a dose at each of its points")
         return self
+
+    def traits(self) -> Traits:
+        """Doses are modelled over the prescription, so only the number of fractions makes a regimen."""
+        own, percent = self.definition, 100 / self.prescription_gy
+        measures = {
+            "Organ volume (cc)": self.organ_cc,
+            "Mean dose (% of the prescription)": percent * self.doses_gy[-1],
+            "Target D95% (% of the prescription)": self.target_cover_gy and percent * self.target_cover_gy,
+        }
+        return Traits(
+            regimen=Regimen(fractions=self.fractions),
+            organ=organ_of(own.organ).capitalize() if own else "",
+            definition=_in_words(own) if own else "",
+            fingerprint=sha256(repr(self.ring_fractions + self.doses_gy).encode()).hexdigest(),
+            measures={label: value for label, value in measures.items() if value is not None},
+        )
+
+    def table_values(self) -> dict[str, Any]:
+        doses_gy = dict(zip(OUTPUTS, self.doses_gy, strict=True))
+        return (
+            {field: getattr(self, field) for field in PlanFacts.model_fields}
+            | {field: doses_gy[metric] for field, metric in DOSE_FIELDS.items()}
+            | dict(zip(_RING_FIELDS, self.ring_fractions, strict=True))
+        )
+
+    def dvh(self) -> Series:
+        label = self.definition.organ_words if self.definition else "Organ"
+        return Series(label=label, x=self.doses_gy[:-1], y=LEVELS_PCT, ink="black")
+
+
+def _in_words(definition: Definition) -> str:
+    organ, without = organ_of(definition.organ).capitalize(), definition.leaves_out
+    words = f"{organ} minus {without}" if without else f"{organ} with nothing subtracted"
+    return f"{words}, with a high-dose target" if definition.high_target else words
 
 
 def dose_entries(default: Any = ...) -> dict[str, Any]:
@@ -159,14 +197,28 @@ def row_of(planned: Planned, definition: Definition) -> PlanRow:
     )
 
 
+def _asked(options: ExtractionOptions) -> Definition:
+    return Definition(organ=options.organ or "Liver", all_targets=options.all_targets)
+
+
+def needs(options: ExtractionOptions) -> list[StructureNeed]:
+    return needs_of(_asked(options))
+
+
 def extract(case: Case, options: ExtractionOptions, aliases: Mapping[str, str]) -> PlanRow:
-    asked = Definition(organ=options.organ or "Liver", all_targets=options.all_targets)
+    asked = _asked(options)
     settled = map_structures(options, case, needs_of(asked), aliases)
     found = contoured(case, settled, asked, aliases)
     found.require_sound()
+    _, lesions, *_ = needs_of(asked)
     for notice in found.notices:
-        if notice.code == "empty_gtv" and options.organ is None:
-            raise InputError(notice.message, "Contour it or delete it, and export again.")
+        if notice.code != "empty_gtv":
+            report(notice)
+        elif (
+            options.organ is None and proposal(options, found.structure_set, lesions, aliases)[1] != "chosen"
+        ):
+            remedy = "Contour it or delete it, and export again. In a cohort, you can confirm the other GTVs."
+            raise InputError(notice.message, remedy)
     planned = read_planned(case, found, CheckInputs(**options.model_dump(exclude={"all_targets"})))
     if planned.regimen.differs_from(Regimen(planned.stated_gy)):
         cause = f"The plan prescribes {planned.stated_gy:g} Gy, not {options.prescription_gy:g} Gy."
@@ -175,8 +227,8 @@ def extract(case: Case, options: ExtractionOptions, aliases: Mapping[str, str]) 
     own = found.definition
     names: dict[str, Any] = {"all_targets": options.all_targets}
     names |= {field: getattr(own, field) for field in ("minus", "target") if named(getattr(options, field))}
-    if options.organ and standard_name(own.organ) != "Liver":
-        names["organ"] = own.organ
+    if options.organ and standard_name(options.organ) != "Liver":
+        names["organ"] = own.organ if own.organ.casefold() == options.organ.casefold() else options.organ
     return row_of(planned, generalised(own, found.organ).model_copy(update=names))
 
 

@@ -1,13 +1,14 @@
 """A patient's files as a row of a training cohort, and back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from app.dosimetry.dose import DoseGrid
 from app.errors import InputError
 from app.formats.cases.case import Case
-from app.toolkit.contract.mapping import choice_of, map_structures
+from app.formats.dicom.structure_set import StructureSet
+from app.toolkit.contract.mapping import StructureNeed, choice_of, map_structures
 from app.toolkit.models.arrays import Array
 from app.tools.rectum.method.dose import evaluable
 from app.tools.rectum.method.planning_scan import planning_scan
@@ -20,10 +21,20 @@ _DOSE_SPACING_MM = 2.5
 _DOSE_MARGIN_MM = 10
 
 
+def needs(_options: ScanInputs) -> Sequence[StructureNeed]:
+    return NEEDS
+
+
+def planning_set(case: Case, options: ScanInputs) -> StructureSet:
+    """The structure set that the options name, or else the plan's own."""
+    if options.structure_set or not case.structure_sets:
+        return case.structure_set(options.structure_set)
+    return planning_scan(case)
+
+
 def extract(case: Case, options: ScanInputs, aliases: Mapping[str, str]) -> ShapeRow:
     """A patient's row, from their structure sets and any dose."""
-    if not options.structure_set and case.structure_sets:
-        options = options.model_copy(update={"structure_set": choice_of(case, planning_scan(case))})
+    options = options.model_copy(update={"structure_set": choice_of(case, planning_set(case, options))})
     options = map_structures(options, case, NEEDS, aliases)
     series = read_series(case, options, aliases)
     if len(series.scans) < 2:

@@ -154,6 +154,10 @@ def extract(case: Case, options: ExtractionOptions, aliases: Mapping[str, str]) 
     return validate(CohortRow, values | {"pre_rv55_pct": pre_pct, "post_rv55_pct": post_pct})
 
 
+def before_implant(case: Case, options: ExtractionOptions) -> StructureSet:
+    return _before_and_after(case, options.structure_set)[0]
+
+
 def _before_and_after(case: Case, named_before: str | None) -> tuple[StructureSet, StructureSet]:
     """The two structure sets in order: by the user's word, else the spacer's contour, else the dates."""
     if len(case.structure_sets) != 2:
