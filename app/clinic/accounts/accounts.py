@@ -106,7 +106,7 @@ def change(clinic: Clinic, actor: Actor, name: str, wanted: UserChange) -> User:
         if wanted.version not in (None, user.version):
             cause = "Nothing was saved: this user was changed after you opened them."
             raise ConflictError(cause, "Check their roles and status as they are now, and save again.")
-        roles = [role for role in ROLES if role in (wanted.roles or user.roles)]
+        roles: list[str] = [role for role in ROLES if role in (wanted.roles or user.roles)]
         if user.identity and (password_hash or roles != user.roles):
             cause = "A hospital account’s roles and password come from the hospital’s sign-on."
             raise ConflictError(cause, "Ask IT to change them there.")

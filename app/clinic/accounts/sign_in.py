@@ -13,7 +13,7 @@ from app.clinic.accounts.roles import Actor
 from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
 from app.clinic.links import links
-from app.clinic.links.link import LinkError
+from app.clinic.links.link import Link, LinkError
 from app.clinic.links.sign_on import directory, provider
 from app.errors import ConflictError, InputError
 from app.toolkit.contract.inputs import Inputs, Secret, entry
@@ -29,13 +29,11 @@ class SignIn(Inputs):
 
 def sign_in(clinic: Clinic, given: SignIn, address: str) -> str:
     """Check a password, here or in the directory, and return the secret for the browser's cookie."""
-    typed = given.name.lower()
-    in_directory, link = _directory_name(clinic, typed), links.only(clinic, directory.DIRECTORY)
-    if link and in_directory:
-        person = _counted(
-            clinic, typed, address, lambda: directory.authenticate(link, in_directory, given.password)
-        )
-        name = hospital.admit(clinic, link, person) if person else None
+    typed, link = given.name.lower(), links.only(clinic, directory.DIRECTORY)
+    with clinic.reading() as session:
+        local = _local_account(session, typed)
+    if link and not (local and local.active):
+        name = _by_directory(clinic, link, typed, given.password, address)
     else:
         name = typed if _password_is_right(clinic, typed, given.password, address) else None
     if name is None:
@@ -44,18 +42,24 @@ def sign_in(clinic: Clinic, given: SignIn, address: str) -> str:
         return start(clinic, session, name)
 
 
-def _directory_name(clinic: Clinic, typed: str) -> str | None:
-    """The name to look for in the directory, or None for a local account, whose password stays here.
+def _local_account(session: Session, name: str) -> User | None:
+    user = session.get(User, name)
+    return user if user and user.identity is None else None
 
-    Someone in the directory with a local account's name adds a suffix to it.
+
+def _by_directory(
+    clinic: Clinic, link: Link[directory.DirectorySettings], typed: str, password: str, address: str
+) -> str | None:
+    """The user name of the directory's person, if the password is theirs.
+
+    Someone who shares a local account's name is counted apart from it, under that name with a suffix.
     """
-    bare = typed.removesuffix(hospital.SUFFIXES[directory.DIRECTORY.name])
+    suffix = hospital.SUFFIXES[link.id]
+    bare = typed.removesuffix(suffix)
     with clinic.reading() as session:
-        found = (session.get(User, name) for name in (typed, bare))
-        local = {user.name for user in found if user and user.identity is None}
-    if typed in local:
-        return None
-    return bare if bare in local else typed
+        counted_as = bare + suffix if _local_account(session, bare) else bare
+    person = _counted(clinic, counted_as, address, lambda: directory.authenticate(link, bare, password))
+    return hospital.admit(clinic, link, person) if person else None
 
 
 def sign_in_by_provider(clinic: Clinic, attempt: provider.Attempt, answer: Mapping[str, str]) -> str:

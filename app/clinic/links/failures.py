@@ -19,11 +19,12 @@ def failures_explained(link: Link[Any], *library_errors: type[Exception]) -> Ite
 
     A library's own text is never repeated, since it can quote a secret or a patient's ID.
     """
+    expected: tuple[type[Exception], ...] = (OSError, *library_errors)
     try:
         yield
     except ForedoseError:
         raise
-    except (OSError, *library_errors) as error:
+    except expected as error:
         raise explain(link, error) from None
 
 

@@ -4,6 +4,7 @@ A link's secrets are a file in the data folder, which every process shares and n
 its file is off, even if it has no secrets, so that a restored copy doesn't contact the hospital's systems.
 """
 
+import hashlib
 import json
 import shutil
 from collections.abc import Mapping, Sequence
@@ -124,13 +125,28 @@ def save(
             "link.change" if link_id else "link.create",
             row.id,
             kind=kind.title,
-            changed={k: {"from": before.get(k), "to": v} for k, v in after.items() if v != before.get(k)},
+            changed=_changes(kind, before, after),
             secrets_changed=[name for name in kept | secrets if kept.get(name) != secrets.get(name)],
         )
         with writing(_secrets_file(clinic, row.version)) as file:
             file.write(json.dumps(secrets).encode())
     _secrets_file(clinic, replaced).unlink(missing_ok=True)
     return row
+
+
+def _changes(kind: Kind[Any], before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that differ, by title, for the audit log."""
+    return {
+        field.title or name: {"from": _brief(before.get(name)), "to": _brief(after.get(name))}
+        for name, field in kind.settings.model_fields.items()
+        if (before.get(name) or None) != (after.get(name) or None)
+    }
+
+
+def _brief(value: Any) -> Any:
+    if isinstance(value, str) and "BEGIN CERTIFICATE" in value:
+        return f"text with SHA-256 {hashlib.sha256(value.encode()).hexdigest()[:16]}"
+    return value
 
 
 def _new(session: Session, kind: Kind[Any]) -> StoredLink:

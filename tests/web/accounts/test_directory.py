@@ -50,6 +50,14 @@ def test_wrong_passwords_lock_a_hospital_account_out(directory, clinic, applicat
     assert directory.sign_in(PageClient(application), "olga").status_code == 429
 
 
+def test_once_a_local_account_is_disabled_its_name_leads_to_the_directory(directory, clinic, pages, api):
+    directory.link(clinic)
+    directory.add_person("planner", ["oncologist"])
+    api("admin").put("/api/v1/users/planner", json={"active": False})
+    directory.sign_in(pages(None), "planner")
+    assert "as planner@directory, with the role oncologist." in text_of(pages(None).get("/account"))
+
+
 def test_starttls_and_a_second_server(directory, clinic):
     with refusing_port() as closed:
         link = directory.link(clinic, urls=[f"ldaps://127.0.0.1:{closed}", directory.starttls_url])

@@ -4,7 +4,7 @@ import re
 import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 import ldap3
@@ -180,7 +180,7 @@ class _Directory:
         """The entries of up to two people who match, and whose accounts may be used."""
         settings, usable = self.settings, self.settings.people_filter
         if settings.is_windows:
-            ticks = int((now() - _WINDOWS_EPOCH).total_seconds()) * 10**7
+            ticks = (now() - _WINDOWS_EPOCH) // timedelta(microseconds=1) * 10
             usable += f"(objectCategory=person)(!(userAccountControl:{_BIT_AND}:={_ACCOUNT_DISABLED}))"
             usable += f"(|(accountExpires=0)(accountExpires>={ticks})(!(accountExpires=*)))"
         keys = (settings.name_key, settings.id_key)

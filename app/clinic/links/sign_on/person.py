@@ -26,7 +26,7 @@ def groups_entry(role: Role, hint: str = "") -> Any:
 def confirm_entry() -> Any:
     """The field that limits how long a person's groups are believed."""
     hint = "Someone who loses their group loses their sign-ins and API tokens within this time."
-    return entry("Confirm groups every", 15, unit="minutes", hint=hint, ge=1, le=1440)
+    return entry("Confirm groups within", 15, unit="minutes", hint=hint, ge=1, le=1440)
 
 
 class SignOnSettings(LinkSettings):
