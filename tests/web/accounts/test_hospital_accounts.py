@@ -2,6 +2,7 @@
 
 import json
 import logging
+import socket
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -187,6 +188,19 @@ def test_no_secret_reaches_a_log_or_a_backup(signed_in, clinic, caplog, tmp_path
         everything = b"".join(map(archive.read, archive.namelist())) + caplog.text.encode()
     for secret in (PASSWORD, SERVICE_SECRET, *(token for each in kept for token in each.values())):
         assert secret.encode() not in everything
+
+
+def test_nothing_is_contacted_without_a_link_that_is_on(clinic, pages, directory, provider, monkeypatch):
+    contacted = []
+    monkeypatch.setattr(socket.socket, "connect", lambda _, address: contacted.append(address))
+    for _ in ("never set up", "switched off"):
+        assert "hospital’s sign-on" not in text_of(pages(None).get("/sign-in"))
+        assert "name or password is wrong" in text_of(directory.sign_in(pages(None), "olga"))
+        assert "not set up, or is switched off" in text_of(provider.sign_in(pages(None), "olga"))
+        assert pages("admin").get("/admin/links").status_code == 200
+        directory.link(clinic, enabled=False)
+        provider.link(clinic, enabled=False)
+    assert contacted == []
 
 
 def test_chromium_signs_in_and_comes_to_the_page_that_was_asked_for(server, browse):
