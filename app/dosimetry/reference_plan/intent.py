@@ -11,7 +11,7 @@ from app.errors import InputError
 NINE_FIELDS_DEG = tuple(40.0 * field for field in range(9))
 # An odd number of directions, so that no two are opposed and each adds a view of its own.
 FULL_ARC_DEG = tuple(360 / 21 * direction for direction in range(21))
-FEWEST_IN_ARC, MOST_DIRECTIONS = 16, 36
+FEWEST_IN_ARC, MOST_DIRECTIONS = 16, 24
 
 # Beginnings of TG-263 names, in lower case. Any other organ is parallel.
 _SERIAL = (

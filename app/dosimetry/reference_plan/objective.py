@@ -17,7 +17,8 @@ PARALLEL_COST, PARALLEL_SHARE = 0.014, 0.7
 SERIAL_COST, SERIAL_SHARE = 0.02, 0.1
 # Planners weigh whole structures, so each cc counts for more in an organ that is small beside the targets.
 USUAL_VOLUME_RATIO, SMALLEST_ORGAN_CC = 25.0, 5.0
-LIMIT_COST = 1.0
+LIMIT_COST = 2.0
+_STEEPEST_EXCESS = 0.04  # Past it a limit's cost is linear, so that one out of reach can't wreck the plan.
 _LIMIT_MARGIN = 0.95  # A quadratic cost settles just above what it aims at.
 _AIM_RANGE = (0.8, 1.5)
 
@@ -43,6 +44,11 @@ class Sampled:
     @property
     def free_cc(self) -> np.ndarray:
         return self.volumes_cc * self.is_free
+
+    def weights(self, target_cc: float) -> np.ndarray:
+        """What each point counts for, if this is an organ beside targets of that volume."""
+        ratio = target_cc / max(float(self.volumes_cc.sum()), SMALLEST_ORGAN_CC)
+        return self.free_cc * (ratio / USUAL_VOLUME_RATIO) ** (1 / 3)
 
     def dose_to(self, doses: np.ndarray, volume_cc: float) -> float:
         """The least dose in the hottest part of this volume."""
@@ -80,9 +86,8 @@ class OrganTerm:
 
     def __init__(self, points: Sampled, organ: Organ, sparing: float, target_cc: float) -> None:
         self.points, self.serial = points, organ.serial
-        size = (target_cc / max(organ.structure.volume_cc, SMALLEST_ORGAN_CC) / USUAL_VOLUME_RATIO) ** (1 / 3)
-        weight = organ.weight * sparing * size * (SERIAL_COST if organ.serial else PARALLEL_COST)
-        self.cost = points.free_cc * weight
+        cost = SERIAL_COST if organ.serial else PARALLEL_COST
+        self.cost = points.weights(target_cc) * (organ.weight * sparing * cost)
         self.curvature = self.cost * (2 if organ.serial else 1)
 
     def slope(self, doses: np.ndarray) -> np.ndarray:
@@ -96,13 +101,14 @@ class LimitTerm:
     For a dose-volume limit, the hottest points use up the allowed volume, and only the others count.
     """
 
-    def __init__(self, points: Sampled, limit: Limit, top_gy: float) -> None:
+    def __init__(self, points: Sampled, limit: Limit, top_gy: float, target_cc: float) -> None:
         self.points, self.volume_cc = points, limit.volume_cc
         self.aim = _LIMIT_MARGIN * limit.dose_gy / top_gy
-        self.curvature = points.free_cc * LIMIT_COST
+        self.curvature = points.weights(target_cc) * LIMIT_COST
 
     def slope(self, doses: np.ndarray) -> np.ndarray:
         if self.volume_cc is None:
-            return self.curvature * max(np.average(doses, weights=self.points.volumes_cc) - self.aim, 0)
-        exempt_above = self.points.dose_to(doses, self.volume_cc)
-        return self.curvature * np.where(doses <= exempt_above, np.maximum(doses - self.aim, 0), 0)
+            excess = np.average(doses, weights=self.points.volumes_cc) - self.aim
+        else:
+            excess = np.where(doses <= self.points.dose_to(doses, self.volume_cc), doses - self.aim, 0)
+        return self.curvature * np.clip(excess, 0, _STEEPEST_EXCESS)

@@ -32,9 +32,10 @@ _ADAPT_FROM, _ADAPT_EVERY = 15, 5
 # direction only briefly, so it modulates less than a field.
 LEAKAGE, LEAST_IN_FIELD, LEAST_IN_ARC = 0.04, 0.18, 0.26
 # Beamlets widen with the targets, so that a large plan takes hardly longer than a small one.
-_NARROWEST_MM, _BEAMLETS_ACROSS, _MOST_ACROSS = 3.0, 12, 60
+_NARROWEST_MM, _BEAMLETS_ACROSS, _MOST_ACROSS = 3.0, 12, 45
 _VOXELS_PER_BEAMLET = 1.8
 _TARGET_POINTS, _ORGAN_POINTS = (400, 12_000), (200, 5_000)
+_ALL_ORGANS_POINTS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +79,8 @@ class Planner:
             bounds_mm.append(assumed_bounds_mm(target_mm))
         else:
             _require_inside(body, targets, samples)
-        samples += [_sample(organ.structure, voxel_mm, _ORGAN_POINTS) for organ in organs]
+        fewest, most = _ORGAN_POINTS[0], min(_ORGAN_POINTS[1], _ALL_ORGANS_POINTS // max(len(organs), 1))
+        samples += [_sample(organ.structure, voxel_mm, (fewest, most)) for organ in organs]
         points_mm = np.concatenate([each.points_mm for each in samples])
         sampled = _ranked(samples, points_mm, targets)
         self._target_points, self._organ_points = sampled[: len(targets)], sampled[len(targets) :]
@@ -88,7 +90,7 @@ class Planner:
         self._beamlets = beamlets = Beamlets.aimed_at(target_mm, technique.gantry_deg, width_mm, grid, tissue)
         pixels, self._to_points = grid.interpolation(points_mm)
         self._from_points = self._to_points.T
-        self._in_slice = np.ascontiguousarray(beamlets.in_slice[:, pixels])
+        self._in_slice = beamlets.in_slice.take(pixels, axis=1)
         # The squared dose over all tissue is a quadratic form in the fluence, so it needs no points.
         self._row_overlaps = _overlaps(beamlets.along_z.T, np.gradient(grid.z_mm) / 1000)
         self._column_overlaps = _overlaps(beamlets.in_slice, grid.areas_mm2 * tissue)
@@ -109,7 +111,7 @@ class Planner:
         organs: list[OrganTerm | LimitTerm] = []
         for organ, points in zip(self.organs, self._organ_points, strict=True):
             organs.append(OrganTerm(points, organ, factors.get(organ.structure.name, 1), target_cc))
-            organs += [LimitTerm(points, limit, self.top_gy) for limit in organ.limits]
+            organs += [LimitTerm(points, limit, self.top_gy, target_cc) for limit in organ.limits]
 
         fluence = self._optimise(targets, organs)
         doses = self._doses(fluence)
@@ -219,5 +221,7 @@ def _ranked(samples: Sequence[Samples], points_mm: np.ndarray, targets: Sequence
 
 def _overlaps(profiles: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """The integral of the product of every two profiles, each a row of values over cells of these sizes."""
-    weighted = profiles[:, sizes > 0] * np.sqrt(sizes[sizes > 0], dtype=np.float32)
-    return weighted @ weighted.T
+    roots = np.sqrt(sizes, dtype=np.float32)
+    parts = np.array_split(np.flatnonzero(sizes), 8)  # one at a time, to spare memory
+    weighted = (profiles[:, cells] * roots[cells] for cells in parts)
+    return np.asarray(sum(part @ part.T for part in weighted))

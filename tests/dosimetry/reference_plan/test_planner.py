@@ -105,3 +105,13 @@ def test_a_request_that_cannot_be_planned_is_refused(planner):
         Planner([PTV], [Organ(ball(5, (900, 0, 0)))], FIELDS)
     with pytest.raises(InputError, match="not an organ"):
         planner.plan({"Liver": 2})
+
+
+def test_limits_far_out_of_reach_make_neither_the_organ_nor_the_target_much_hotter():
+    liver = ball(1000)
+    free, pushed = (
+        Planner([PTV], [Organ(liver, limits=limits)], SBRT).plan()
+        for limits in ((), (Limit(1), Limit(5, 0.5)))
+    )
+    assert pushed.dvh(liver).mean_gy < 1.03 * free.dvh(liver).mean_gy
+    assert pushed.dvh(PTV.structure).mean_gy < 1.3 * 50
