@@ -1,6 +1,7 @@
-"""Lists, search and the home page at 100,000 records, beside the same at 1,000, on both engines.
+"""Lists, search, the worklist and a patient's page at 100,000 records, beside the same at 1,000, on both engines.
 
-Each record has its own patient, audit entry and case. The two servers are asked in turn, so that a busy
+Each record has its own patient and audit entry, and one in four a case. One in ten awaits a decision, and the
+rest an outcome. The two servers are asked in turn, so that a busy
 machine slows both alike.
 """
 
@@ -19,10 +20,10 @@ from app.clinic.accounts.roles import ROLES, SYSTEM
 from app.clinic.audit.orm import AuditEntry
 from app.clinic.cases.orm import StoredCase
 from app.clinic.patients.orm import PatientTerm
-from app.clinic.patients.terms import terms_for
+from app.clinic.patients.terms import part_terms, terms_for
 from app.clinic.records import saving
 from app.clinic.records.answering import Subject, evaluate, prepare
-from app.clinic.records.orm import Record, RecordEntry
+from app.clinic.records.orm import Record, RecordEntry, Waiting
 from app.clinic.settings import Settings
 from app.clinic.startup import open_clinic
 from app.clinic.storage.schema import now
@@ -54,13 +55,31 @@ def _rows(number, example, at):
     key = f"{number:024x}"
     patient = {"patient_id": _id(number), "patient_name": _name(number), "patient_birth_date": "1950-01-01"}
     by = {"user_name": "benchmark"}
-    yield StoredCase, {"id": key, "origin": "upload", "simulated": True, "updated_at": at, **by, **patient}
+    stores = ("records",) if number % 4 else ("records", "cases")
+    if "cases" in stores:
+        yield (
+            StoredCase,
+            {
+                "id": key,
+                "origin": "upload",
+                "simulated": True,
+                "updated_at": at,
+                "arrival": number,
+                **by,
+                **patient,
+            },
+        )
     yield Record, {**example, "number": number, "id": key, "created_at": at, **patient}
-    for kind, term in terms_for([_id(number)], [_name(number)]):
-        for store in "cases", "records":
+    for kind, term in terms_for([_id(number)], [_name(number)]) | part_terms(_id(number), _name(number)):
+        for store in stores:
             yield PatientTerm, {"store": store, "item": key, "kind": kind, "term": term, "position": number}
     if number % 10:
-        yield RecordEntry, {"record_id": key, "kind": "decision", "values": {}, "finding": {}, **by}
+        said = {"choice": "spacer", "label": "Go ahead", "reason": "", "overrides": False}
+        yield RecordEntry, {"record_id": key, "kind": "decision", "values": said, "finding": {}, **by}
+    yield (
+        Waiting,
+        {"number": number, "step": "outcome" if number % 10 else "decision", "tool": example["tool"]},
+    )
     yield AuditEntry, {"at": at, "action": "record.save", "subject": key, "details": {}, **by}
 
 
@@ -105,6 +124,10 @@ def _search(query, tool=""):
     return lambda client: client.submit("/records", {"query": query, "tool": tool})
 
 
+def _find(query):
+    return lambda client: client.submit("/patients", {"query": query})
+
+
 REQUESTS = {
     "Home page": lambda client: client.get("/"),
     "List of records": lambda client: client.get("/records"),
@@ -118,8 +141,20 @@ REQUESTS = {
     "Search by a common name, in one tool": _search("simulated", "spacer"),
     "Search by a common name, in an unused tool": _search("simulated", "rectum"),
     "Search that finds nothing": _search("nobody"),
+    "Search by the middle of an ID": _search("00050"),
+    "Search by the middle of a name": _search("mulat"),
+    "Search by two initials": _search("s b"),
+    "Search by two common names that nobody has together": _search("simulated kan ban"),
+    "Patients": lambda client: client.get("/patients"),
+    "Patient by ID": _find(_id(500)),
+    "Patient by part of a name": _find("mulat"),
+    "Patient by a common name and a given name": _find(_name(510)),
+    "A patient's page": lambda client: client.get(f"/patients/{500:024x}"),
+    "Worklist of decisions": lambda client: client.get("/worklist"),
+    "Worklist of outcomes": lambda client: client.get("/worklist?awaiting=outcome"),
+    "Worklist of one tool": lambda client: client.get("/worklist?awaiting=outcome&tool=seeds"),
     "List of cases": lambda client: client.get("/cases"),
-    "Search of cases": lambda client: client.submit("/cases/search", {"patient_id": _id(500)}),
+    "Search of cases": lambda client: client.submit("/cases/search", {"query": _id(500)}),
     "Inbox": lambda client: client.get("/inbox"),
     "Audit log": lambda client: client.get("/admin/audit"),
     "Audit log of one record": lambda client: client.submit("/admin/audit", {"subject": f"{500:024x}"}),

@@ -27,6 +27,7 @@ OTHER = "KEPT-55120"
 TABLES_NOT_PLANTED = {
     "audit_log": "it refers to records and cases by their IDs",
     "commissioning_runs": "phantoms only",
+    "identities": "staff",
     "job_pieces": "row numbers only",
     "job_workers": "workers' IDs only",
     "jobs": "options and counts; a message that names the patient is redacted",
@@ -46,7 +47,11 @@ TABLES_OF_PLANTED_ROWS = {
     "worklist",
 }  # no identifier, but rows that go with the patient's
 FOLDERS_EMPTIED = {"charts"}  # no identifier, but the patient's values
-FOLDERS_NOT_PLANTED = {"running": "empty lock files", "trained": "the demo's marks"}
+FOLDERS_NOT_PLANTED = {
+    "running": "empty lock files",
+    "secrets": "keys to other systems",
+    "trained": "the demo's marks",
+}
 
 
 def rows_by_table(clinic):
