@@ -20,7 +20,7 @@ from app.clinic.jobs.orm import Job
 from app.clinic.patients import index
 from app.clinic.patients.holdings import Holdings, holdings, loose_files
 from app.clinic.patients.mentions import Mentions, may_identify
-from app.clinic.records.orm import Record, Withdrawal
+from app.clinic.records.orm import IssuedPdf, Record, Withdrawal
 from app.clinic.storage.database import lock
 from app.clinic.storage.leftovers import erase_leftovers
 from app.clinic.storage.stored_files import named_files, remove_unnamed
@@ -130,6 +130,14 @@ def _delete_rows(session: Session, held: Holdings) -> None:
 
 
 def _redact(session: Session, mentions: Mentions) -> None:
+    # A report issued after a withdrawal prints its reason, and is issued anew without it.
+    for mark in session.scalars(select(Withdrawal)):
+        if mentions(mark.reason):
+            session.execute(
+                delete(IssuedPdf).where(
+                    IssuedPdf.record_id == mark.record_id, IssuedPdf.state.contains("withdrawn")
+                )
+            )
     for column in _FREE_TEXT:
         naming = list(filter(mentions, session.scalars(select(column).distinct())))
         session.execute(update(column.class_).where(column.in_(naming)).values({column: REDACTED}))

@@ -1,6 +1,5 @@
-"""Flags on a record that a later file contradicts: new contours, or a plan of another regimen."""
+"""Flags on a record that a later file contradicts: new contours, another regimen or another identity."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ from sqlalchemy.orm import Session
 from app.clinic.cases.orm import CaseFile, StoredCase
 from app.clinic.clinic import Clinic
 from app.clinic.models import registry
-from app.clinic.patients import index
+from app.clinic.patients import identity, index
 from app.clinic.records.orm import Record
 from app.errors import ForedoseError
 from app.formats.cases.scans import ScanIdentity, is_derived
@@ -22,7 +21,7 @@ from app.toolkit.contract.regimen import Regimen, plan_regimen
 
 @dataclass(frozen=True)
 class Flag:
-    code: str  # "outdated" or "contradicted"
+    code: str  # "outdated", "other_regimen" or "other_identity"
     message: str
     case_id: str  # the case that holds the later file
 
@@ -31,15 +30,17 @@ def of_each(clinic: Clinic, session: Session, records: Sequence[Record]) -> dict
     """Each record's flags, by its ID."""
     cases_of = index.items_of(session, StoredCase, [record.patient_id for record in records])
     case_ids = {record.id: {record.case_id, *cases_of[record.patient_id]} - {None} for record in records}
-    files = select(CaseFile).where(CaseFile.case_id.in_(set().union(*case_ids.values())))
-    by_case = defaultdict(list)
-    for file in session.scalars(files):
-        by_case[file.case_id].append(file)
+    wanted = select(StoredCase).where(StoredCase.id.in_(set().union(*case_ids.values())))
+    stored = session.scalars(wanted.order_by(StoredCase.arrival.desc())).all()
     flags = {}
     for record in records:
-        theirs = [file for case_id in case_ids[record.id] for file in by_case[case_id]]
-        theirs.sort(key=lambda file: (file.arrival, file.sha256), reverse=True)
-        found = (_newer_contours(clinic, record, theirs), _other_regimen(clinic, session, record, theirs))
+        theirs = [case for case in stored if case.id in case_ids[record.id]]
+        files = sorted((file for case in theirs for file in case.files), key=lambda file: -file.arrival)
+        found = (
+            _newer_contours(clinic, record, files),
+            _other_regimen(clinic, session, record, files),
+            _other_identity(record, theirs),
+        )
         flags[record.id] = [flag for flag in found if flag]
     return flags
 
@@ -103,12 +104,23 @@ def _other_regimen(
             agreed_at = max(agreed_at, file.arrival)
         elif file.arrival >= agreed_at:
             message = f"A later plan is {_worded(levels[-1])}, but this record is for {_worded(own)}."
-            return Flag("contradicted", message, file.case_id)
+            return Flag("other_regimen", message, file.case_id)
+    return None
+
+
+def _other_identity(record: Record, cases: Sequence[StoredCase]) -> Flag | None:
+    for case in cases:
+        if case.created_at > record.created_at and (
+            parts := identity.disagreements(record.patient, case.patient)
+        ):
+            return Flag(
+                "other_identity", f"Later files give this patient ID another {' and '.join(parts)}.", case.id
+            )
     return None
 
 
 def _dose_levels(source: Source) -> list[Regimen]:
-    """A plan's regimen at each of its dose levels, ascending. None if it states nothing or can't be read."""
+    """A plan's regimen at each of its dose levels, ascending. Empty if it states nothing or can't be read."""
     try:
         plan = read_plan(source)
     except ForedoseError:

@@ -55,12 +55,13 @@ def _uploads(case: StoredCase) -> Iterator[Event]:
 def _of_record(clinic: Clinic, stands: Standing, flags: Sequence[Flag]) -> Iterator[Event]:
     record, withdrawal, url = stands.record, stands.withdrawal, f"/records/{stands.record.id}"
     void = "Withdrawn" if withdrawal else ""
-    decided = f"Decision: {stands.decision.values['label']}" if stands.decision else ""
+    is_overruled = stands.decision and stands.decision.values["overrides"]
+    result = "Its advice was not followed." if is_overruled else record.headline
     yield Event(
         record.created_at,
         "record",
         record.title,
-        decided or record.headline,
+        result,
         record.user_name,
         url,
         void,
@@ -92,7 +93,9 @@ def _worded(clinic: Clinic, stands: Standing, entry: RecordEntry) -> tuple[str, 
     if entry.kind == "outcome_withdrawal":
         return "Outcome withdrawn", said["reason"]
     kind = entries.outcome_kind(clinic, stands.record)
-    items = record_facts.labelled(kind.inputs if kind else None, said)
+    items = record_facts.labelled(
+        kind.inputs if kind else None, {k: v for k, v in said.items() if v is not False}
+    )
     return f"Outcome: {kind.title}" if kind else "Outcome", "; ".join(
         f"{name}: {value}" for name, value in items
     )

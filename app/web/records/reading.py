@@ -49,6 +49,10 @@ class Reading:
     def _saved(self) -> Presentation:
         """The saved presentation, with whatever its tool leaves out after this decision left out."""
         shown, analysis = records.presentation_of(self.record), self.clinic.analyses.get(self.record.kind)
+        # The first release gave this title to the flowchart, which is advice.
+        renamed = {"title": "How the advice was reached"}
+        sections = [s.model_copy(update=renamed) if s.title == "Decision" else s for s in shown.sections]
+        shown = shown.model_copy(update={"sections": tuple(sections)})
         choice = "withdrawn" if self.stands.withdrawal else self.stands.choice
         return (
             analysis.as_decided(shown, self.record.outputs, choice)

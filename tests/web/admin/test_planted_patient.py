@@ -48,6 +48,7 @@ TABLES_OF_PLANTED_ROWS = {
 }  # no identifier, but rows that go with the patient's
 FOLDERS_EMPTIED = {"charts"}  # no identifier, but the patient's values
 FOLDERS_NOT_PLANTED = {
+    "confirming": "lock files",
     "running": "empty lock files",
     "secrets": "keys to other systems",
     "trained": "the demo's marks",
@@ -145,6 +146,7 @@ def plant(clinic, api, pages):
         staff("/seeds/orders", {"volume_cc": 40, "patient_id": spelling, "patient_name": NAME})
     misfiled = staff("/seeds/orders", {"volume_cc": 40, "patient_id": "T-9"})["id"]
     staff(f"/records/{misfiled}/withdrawal", {"reason": f"It is for {ID}"})
+    staff(f"/records/{misfiled}/report.pdf", method="GET")
     nameless = staff("/cases", files={"files": ("RS.dcm", pelvis_file("", name=NAME))})["cases"][0]["id"]
     staff("/spacer/assessments", {"case_id": nameless, "patient_id": ID})
 

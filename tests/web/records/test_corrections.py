@@ -71,6 +71,9 @@ def test_a_second_identity_is_questioned_and_a_future_birth_date_refused(api):
         post(api(), f"{confirmed}/withdrawal", reason="Not the same after all")
     api().post("/api/v1/cases", files={"files": ("RS.dcm", pelvis_file("C-1"))})
     assess(api(), 409, patient_id="C-1", patient_name="Dummy, Test")
+    typed = assess(api(), patient_id="C-2", patient_birth_date="1951-01-01")
+    api().post("/api/v1/cases", files={"files": ("RS.dcm", pelvis_file("C-2"))})
+    assert [flag["code"] for flag in read(api(), typed)["flags"]] == ["other_identity"]
     tomorrow = str(now().astimezone().date() + timedelta(days=1))
     assert "future" in assess(api(), 422, patient_birth_date=tomorrow)["message"]
 

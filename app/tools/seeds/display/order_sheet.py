@@ -28,10 +28,9 @@ def as_decided(shown: Presentation, outputs: Mapping[str, Any], choice: str | No
         )
 
     assert isinstance(seed, Facts)
-    quantities = quantity_rows(result, order)
-    kept = [(name, value) for name, value in seed.items if name not in quantities]
     status = "As decided" if choice else "Recommended, and awaiting an oncologist’s decision"
-    sheet = Section(title=SHEET, blocks=(Facts(items=(*quantities.items(), *kept, ("Status", status))),))
+    rows = {"Quantity to order": ""} | dict(seed.items) | quantity_rows(result, order) | {"Status": status}
+    sheet = Section(title=SHEET, blocks=(Facts(items=tuple(rows.items())),))
     numbers = [each for each in shown.numbers if not (each.unit == "seeds" and each.label.endswith("order"))]
     return Presentation(
         headline=headline,

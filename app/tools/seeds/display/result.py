@@ -218,8 +218,9 @@ def quantity_rows(result: OrderResult, order: Order) -> dict[str, str]:
 def _sheet(inputs: OrderInputs, result: OrderResult) -> Facts:
     """What to ask the supplier for: one quantity and one strength."""
     prescription = f"{result.prescription_gy:g} Gy" if result.prescription_gy else "Not stated"
+    quantities = quantity_rows(result, result.orders["recommended"])
     items = [
-        *quantity_rows(result, result.orders["recommended"]).items(),
+        ("Quantity to order", quantities["Quantity to order"]),
         ("Strength to order", _strength_to_order(result, with_mci=True)),
         ("Isotope", result.isotope),
         ("Prescription", prescription + ", by extrapolation" * result.extrapolation),
@@ -230,7 +231,7 @@ def _sheet(inputs: OrderInputs, result: OrderResult) -> Facts:
         items += [("Supplier's reference date", inputs.reference_date.isoformat()), ("Decay", decay)]
     if inputs.implant_date:
         items.append(("Implant date", inputs.implant_date.isoformat()))
-    return Facts(items=tuple(items))
+    return Facts(items=tuple((dict(items) | quantities).items()))
 
 
 def _comparison(result: OrderResult, abacus: Abacus) -> Table:
