@@ -1,5 +1,6 @@
 """Putting a mistake right, through the API."""
 
+import re
 from datetime import timedelta
 
 import pytest
@@ -133,3 +134,10 @@ def test_a_later_plan_of_another_regimen_flags_a_record_until_one_agrees(api):
     assert [bool(each["flags"]) for each in read(api(), "/worklist")["records"]] == [True, True, False]
     send(3, 60, 20)
     assert read(api(), typed)["flags"] == []
+
+
+def test_lists_say_when_they_are_empty_or_a_search_is_too_long(pages):
+    for path in "/records", "/patients", "/cases/search":
+        assert "yet" in text_of(pages().submit(path))
+        assert re.search("No (record|patient)", text_of(pages().submit(path, {"query": "nobody"})))
+        assert "200" in text_of(pages().submit(path, {"query": "x" * 201}))
