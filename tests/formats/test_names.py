@@ -83,3 +83,9 @@ def test_no_tg263_name_is_taken_for_another(worksheet):
     # The first pair is one thing under two names. The others are the same letters.
     assert confused == {("Body", "External"), ("VB_S", "VBs"), ("VBs", "VB_S")}
     assert {standard_name(name) for name in ("Lt Lung", "BRAIN STEM")} == {"Lung_L", "Brainstem"}
+
+
+def test_a_breathing_phase_fits_only_where_no_plainer_name_does():
+    assert candidates(["Liver_exhale", "Liver_PRV_exhale"], "Liver") == ["Liver_exhale"]
+    assert candidates(["Liver_exhale", "Hepar"], "Liver") == ["Hepar"]
+    assert candidates(["Liver_exhale", "Leber inhale"], "Liver") == ["Liver_exhale", "Leber inhale"]

@@ -13,6 +13,7 @@ from app.clinic.audit import audit
 from app.clinic.cases import aliases
 from app.clinic.clinic import Clinic
 from app.clinic.cohorts import cohorts, member_files, screening
+from app.clinic.cohorts.member_files import inner_path
 from app.clinic.cohorts.orm import Cohort, Member, MemberFile
 from app.clinic.jobs import jobs
 from app.clinic.jobs.orm import Job
@@ -136,9 +137,9 @@ def _store(clinic: Clinic, given: Files) -> Callable[[Session, Cohort], list[str
         known = {patient_key(m.patient_id): m for m in present}
         had = member_files.files_of(session, Member.cohort_id == cohort.id)
         # A file that was too damaged to tell whose it is has a row of its own, until it comes again.
-        arrived = {_without_zip(source.name) for case in intake.cases for source in case.sources}
-        arrived |= {_without_zip(error.file) for error in intake.errors if error.file}
-        for unreadable in (m for m in present if m.id not in had and _without_zip(m.place) in arrived):
+        arrived = {inner_path(source.name) for case in intake.cases for source in case.sources}
+        arrived |= {inner_path(error.file) for error in intake.errors if error.file}
+        for unreadable in (m for m in present if m.id not in had and inner_path(m.place) in arrived):
             session.delete(unreadable)
         members = []
         for case in intake.cases:
@@ -160,11 +161,6 @@ def _store(clinic: Clinic, given: Files) -> Callable[[Session, Cohort], list[str
         return replaced
 
     return add
-
-
-def _without_zip(name: str) -> str:
-    """A file's path inside its zip, which stays the same when it is sent again in another."""
-    return name.rpartition(".zip/")[2]
 
 
 def read_unread(session: Session, actor: Actor, cohort: Cohort) -> Job:

@@ -56,32 +56,35 @@ def add(
     return replaced
 
 
-def _corrects(new: Header, old: Source, several_scans: bool) -> bool:
-    """Whether a file is a later export of one that is held. A second plan or a repeat scan is not.
+def inner_path(name: str) -> str:
+    """A file's path inside its zip, which stays the same when it is sent again in another."""
+    return name.rpartition(".zip/")[2]
 
-    It is if it has the same UID; if it has the name of a damaged file; or, for a tool that reads one scan,
-    if it is a structure set on the same scan with the same label or file name.
+
+def _corrects(new: Header, old: Source, several_scans: bool) -> bool:
+    """Whether a file is a later export of one that is held.
+
+    It is if it has the same UID, or the name of a damaged file. Repeat scans often share a name and a label,
+    so only for a tool that reads one scan is it also enough to have the same name, or to be a structure set
+    of the same label on the same scan.
     """
-    same_name = new.source.base_name == old.base_name
+    same_name = inner_path(new.source.name) in (inner_path(old.name), old.base_name)
     try:
         was = read_header(old) if is_dicom(old.head(_PREAMBLE_BYTES)) else None
-        if was is None:
+        if was is None or was.kind is not new.kind:
             return same_name and new.kind is Kind.DVH_TEXT
-        if was.kind is not new.kind:
-            return False
-        if was.uid and was.uid == new.uid:
+        if (was.uid and was.uid == new.uid) or (same_name and not several_scans):
             return True
         if same_name:
             Case(was.patient, (was,)).check(complete=False)
-        if was.kind is not Kind.STRUCTURE_SET or several_scans:
-            return False
-        before = StructureSet(old)
     except (InputError, DamagedFileError):
         return same_name
+    return new.kind is Kind.STRUCTURE_SET and not several_scans and _same_scan_and_label(old, new.source)
+
+
+def _same_scan_and_label(old: Source, new: Source) -> bool:
     try:
-        after = StructureSet(new.source)
+        before, after = StructureSet(old), StructureSet(new)
     except InputError:
         return False
-    return before.frame_of_reference == after.frame_of_reference and (
-        same_name or before.label == after.label
-    )
+    return (before.frame_of_reference, before.label) == (after.frame_of_reference, after.label)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from sqlalchemy import func, select
@@ -15,7 +16,7 @@ from app.toolkit.contract.regimen import Regimen
 from app.toolkit.models.cohort_rows import Entry, without_duplicates
 from app.toolkit.models.extraction import Survey
 from app.toolkit.models.screening import screen
-from app.toolkit.models.trainer import Row, Traits
+from app.toolkit.models.trainer import Row, Trainer, Traits
 from app.toolkit.models.training import trainer_of
 
 _CANDIDATES = ("used", "duplicate", "unsuited")
@@ -30,7 +31,8 @@ class RegimenCount:
 
 def settle(clinic: Clinic, session: Session, cohort: Cohort) -> None:
     """Mark duplicates, patients unlike the rest, regimens and outliers. One change can alter any of them."""
-    schema = trainer_of(clinic.tool(cohort.tool)).row
+    trainer = trainer_of(clinic.tool(cohort.tool))
+    schema = trainer.row
     query = select(Member).where(Member.cohort_id == cohort.id, Member.state.in_(_CANDIDATES))
     members = session.scalars(query.options(undefer(Member.traits)).order_by(Member.id)).all()
     _measure(session, schema, [member for member in members if member.traits is None])
@@ -43,6 +45,20 @@ def settle(clinic: Clinic, session: Session, cohort: Cohort) -> None:
     for member in members:
         if member.id in repeated:
             member.state, member.reason, member.outlier = "duplicate", repeated[member.id], ""
+    _leave_out_unsuited(session, trainer, cohort)
+
+
+def _leave_out_unsuited(session: Session, trainer: Trainer, cohort: Cohort) -> None:
+    """Leave out now, regimen by regimen, the patients whom the tool's training would."""
+    if trainer.unsuited is None:
+        return
+    for each in regimens(session, cohort.id):
+        query = select(Member, Member.row).filter_by(cohort_id=cohort.id, state="used", regimen=each.regimen)
+        found = session.execute(query.order_by(Member.id)).all()
+        with suppress(InputError):  # it can't be trained on at all, and training says why
+            for index, reason in trainer.unsuited([trainer.row.model_validate(r) for _, r in found]).items():
+                member = found[index][0]
+                member.state, member.reason = "unsuited", reason
 
 
 def _measure(session: Session, schema: type[Row], members: Sequence[Member]) -> None:
@@ -98,7 +114,11 @@ def regimen_to_train(session: Session, cohort_id: str, asked: str | None, stated
     fitting = [asked] if asked else [each for each in labels if _is(session, cohort_id, each, stated)]
     if len(fitting) != 1:
         cause = f"The cohort has several regimens: {listed}."
-        raise AmbiguousError(cause, "A model is for one of them. Choose it.", field="regimen")
+        raise AmbiguousError(
+            cause,
+            "A model is for one of them. Choose it, or enter its prescription or fractions.",
+            field="regimen",
+        )
     return fitting[0]
 
 

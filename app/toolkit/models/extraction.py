@@ -12,7 +12,6 @@ from app.formats.cases.plan_dvhs import dvh_choices
 from app.formats.dicom.structure_set import StructureSet
 from app.formats.names import standard_name
 from app.notices import Notice, collecting
-from app.toolkit.commands.batch import attempt
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.contract.mapping import CaseInputs, StructureNeed, choice_of, proposal
 from app.toolkit.models.trainer import Extraction, Row
@@ -84,7 +83,8 @@ def read_patient(
         for name in corrections.get(need.field, ())
         if need.standard and not standard_name(name)
     }
-    survey, cells = Survey(), []
+    survey, cells = Survey(), list[Cell]()
+    # What stops these two steps stops the extraction below too, which reports it.
     with suppress(ForedoseError), collecting():
         options = _with_corrections(extraction, options, corrections, case)
     with suppress(ForedoseError), collecting():
@@ -98,7 +98,10 @@ def read_patient(
         cells += _structure_cells(scan, needs, options, aliases)
         cells.append(_plan_cell(case, scan, options, corrections))
     with collecting() as notices:
-        outcome = attempt(lambda _: _row(extraction, options, aliases, case), case)
+        try:
+            outcome: Row | ForedoseError = _row(extraction, options, aliases, case)
+        except ForedoseError as error:
+            outcome = error
     return outcome, survey.model_copy(update={"cells": tuple(cells), "notices": tuple(notices)})
 
 

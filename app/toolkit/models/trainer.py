@@ -100,3 +100,5 @@ class Trainer:
     extraction: Extraction | None = None
     # What a trained model says of single patients, such as outliers: each one's index in the rows, and why.
     remarks: Callable[[ModelFile[Any]], Iterable[tuple[int, str]]] = lambda _: ()
+    # The rows that `fit` would leave out for what their traits don't show: why, by each one's index.
+    unsuited: Callable[[Sequence[Any]], Mapping[int, str]] | None = None

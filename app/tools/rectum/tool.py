@@ -17,7 +17,7 @@ from app.tools.rectum.schemas import (
     ShapeRow,
     TrainingOptions,
 )
-from app.tools.rectum.training.fit import fit, score
+from app.tools.rectum.training.fit import fit, score, unsuited
 from app.tools.rectum.training.rows import extract, needs, planning_set
 
 
@@ -46,6 +46,11 @@ TOOL = Tool(
     analyses=(ESTIMATE,),
     model=KIND,
     trainer=Trainer(
-        ShapeRow, TrainingOptions, fit, score, extraction=Extraction(ScanInputs, extract, needs, planning_set)
+        ShapeRow,
+        TrainingOptions,
+        fit,
+        score,
+        extraction=Extraction(ScanInputs, extract, needs, planning_set),
+        unsuited=unsuited,
     ),
 )

@@ -9,6 +9,7 @@ from app.tools.seeds import outcome, service
 from app.tools.seeds.display.order_sheet import as_decided
 from app.tools.seeds.model import KIND
 from app.tools.seeds.schemas import OrderInputs, OrderResult, SeedPolicy
+from app.tools.seeds.training.cohort import strays
 from app.tools.seeds.training.fit import fit
 from app.tools.seeds.training.rows import ImplantRow, TableRow, TrainingOptions, from_table
 from app.tools.seeds.training.rules import score
@@ -37,6 +38,8 @@ TOOL = Tool(
     model=replace(KIND, manual_entry=MANUAL_ENTRY),
     slots_for=service.slots_for,
     regimen_decides=True,
-    trainer=Trainer(ImplantRow, TrainingOptions, fit, score, table_row=TableRow, from_table=from_table),
+    trainer=Trainer(
+        ImplantRow, TrainingOptions, fit, score, table_row=TableRow, from_table=from_table, unsuited=strays
+    ),
     policy=SeedPolicy,
 )

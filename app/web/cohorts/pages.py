@@ -69,11 +69,12 @@ def _show(
         }
     tool, options = clinic.tool(cohort.tool), reading_options(clinic, cohort_id)
     trainer = trainer_of(tool)
-    forms = {
+    forms: dict[str, Form[Any]] = {
         "training": Form(trainer.options),
         "reading": Form(options, cohort.options, "reading-"),
         "naming": Form(NameChoice, prefix="names-"),
-    } | sent
+        **sent,
+    }
     surveys = {member.id: corrections.survey_of(member) for member in (*used.rows, *left_out.rows)}
     parts = corrections.parts_of(clinic, cohort) if has_files else []
     columns = grid.columns(parts, list(surveys.values()))

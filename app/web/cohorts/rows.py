@@ -42,7 +42,7 @@ def _show(request: Request, clinic: Clinic, cohort_id: str, row_id: int, **sent:
             case = member_files.case_of(clinic, files)
     parts = corrections.parts_of(clinic, summary.cohort) if files else []
     values = (row.table_values() if trainer.table_row and row else stored) or {}
-    forms = {"form": Form(SetAside), "correcting": Form(Correction)} | sent
+    forms: dict[str, Form[Any]] = {"form": Form(SetAside), "correcting": Form(Correction), **sent}
     return render(
         request,
         "cohorts/row.html",

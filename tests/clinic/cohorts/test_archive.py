@@ -8,6 +8,8 @@ from sqlalchemy import select
 
 from app.clinic.models import registry
 from app.clinic.models.orm import ModelVersion
+from app.tools.rectum import simulate as rectum_simulation
+from app.tools.spacer import simulate as spacer_simulation
 from tests.support import archive
 from tests.support.browser import assert_accessible
 from tests.support.jobs import run_jobs
@@ -25,11 +27,11 @@ def zipped(*patients):
 
 
 class Built:
-    """A liver cohort, through the API. Each change waits for the reading that it starts."""
+    """A cohort of DICOM files, through the API. Each change waits for the reading that it starts."""
 
-    def __init__(self, clinic, client, *patients, options="{}"):
+    def __init__(self, clinic, client, *patients, tool="liver"):
         self.clinic, self.client = clinic, client
-        form = {"tool": "liver", "name": "Archive", "options": options}
+        form = {"tool": tool, "name": "Archive"}
         started = client.post(f"{API}/dicom", data=form, files={"files": ("a.zip", zipped(*patients))})
         self.id = started.json()["cohort_id"]
         run_jobs(clinic)
@@ -276,3 +278,50 @@ def test_a_hundred_messy_patients_become_a_model_in_at_most_15_corrections(brows
     with clinic.reading() as session:
         (model_id,) = session.scalars(select(ModelVersion.id).filter_by(tool="liver"))
         assert registry.load(clinic, session, model_id).file.patients == 100
+
+
+def test_several_targets_are_typed_on_separate_lines(build, pages):
+    cohort = build(archive.files(1, ptv="PTV1", extra=["PTV2"]))
+    pages("planner").submit(f"/cohorts/{cohort.id}/reading", data={"target": "PTV1\r\nPTV2"})
+    run_jobs(cohort.clinic)
+    assert cohort.states == ["used"] and cohort.cell(0, "target")["names"] == ["PTV1", "PTV2"]
+
+
+def test_a_patients_page_corrects_them_without_javascript(build, pages):
+    cohort = build(archive.files(1, liver="Lbr"), archive.files(2, liver="Lbr"))
+    form = {"part.organ": "Lbr", "part.minus": ["", "GTV"], "part.high_target": "", "for_all": "true"}
+    pages("planner").submit(f"/cohorts/{cohort.id}/rows/{cohort.rows[0]['id']}/correction", data=form)
+    run_jobs(cohort.clinic)
+    assert [row["corrections"] for row in cohort.rows] == [{"organ": ["Lbr"]}] * 2
+    assert cohort.states == ["used", "used"]
+
+
+def test_a_tool_that_reads_repeat_scans_has_the_grid_and_keeps_every_scan(build, pages):
+    files = rectum_simulation.patient_files(1, scans=3)
+    last = files.pop("RS.02.dcm")
+    cohort = build(files, tool="rectum")
+    cohort.upload({"RS.01.dcm": last})
+    assert cohort.rows[0]["row"]["scans"] == 3
+    assert cohort.cell(0, "structure_set")["names"] == ["Planning"]
+    assert cohort.cell(0, "rectum")["volumes_cc"] == [
+        pytest.approx(cohort.rows[0]["row"]["planning_cc"], abs=0.1)
+    ]
+    page = pages("planner").get(f"/cohorts/{cohort.id}/rows/{cohort.rows[0]['id']}").text
+    assert "Axial slice" in page and "Cumulative DVHs of Rectum" in page
+    assert cohort.send("GET", "/export").content.decode("utf-8-sig").startswith("Case,Patient ID,Scans,")
+
+
+def test_an_implant_that_training_would_drop_is_not_counted(api):
+    lines = [f"{25 + n},{50 + n}" for n in range(40)]
+    table = {"file": ("t.csv", "\n".join(["volume_cc,implanted_seeds", *lines, "120,140"]))}
+    made = api("planner").post(f"{API}/table", data={"tool": "seeds", "name": "Implants"}, files=table).json()
+    assert made["used"] == 40 and "120 cc lies far" in made["excluded"][0]["reason"]
+
+
+def test_a_spacer_cohorts_csv_imports_again(api):
+    planner, table = api("planner"), spacer_simulation.cohort_csv(spacer_simulation.draw_cohort(8, seed=1))
+    form = {"tool": "spacer", "name": "Audit"}
+    url = f"{API}/{planner.post(f'{API}/table', data=form, files={'file': ('t.csv', table)}).json()['id']}"
+    exported = {"file": ("t.csv", planner.get(f"{url}/export").content)}
+    again = planner.post(f"{API}/table/preview", data=form, files=exported).json()
+    assert again["rows"] == [row["row"] for row in planner.get(f"{url}/rows").json()["rows"]]

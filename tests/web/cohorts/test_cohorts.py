@@ -1,5 +1,7 @@
 """Cohorts and training through the API, with the jobs run in this process."""
 
+from datetime import datetime, timedelta
+
 import pytest
 
 from app.clinic.records import entries
@@ -190,3 +192,20 @@ def test_a_retry_with_the_same_key_makes_nothing_new(clinic, api):
     twice(f"/{read}/files", files=dicom(2))
     twice(f"/{read}/reading", json={"organ": "Spleen"})
     assert len(api("planner").get(API).json()["cohorts"]) == 5
+
+
+def test_outcomes_are_collected_between_two_days(clinic, api, pages):
+    lifecycle.record(clinic, 40, 3, "A")
+    today, day = datetime.now().astimezone().date(), timedelta(days=1)
+
+    def collect(**days):
+        body = {"tool": "toy", "name": "Collected"} | {end: str(each) for end, each in days.items()}
+        return api("planner").post(f"{API}/outcomes", json=body)
+
+    assert collect(since=today, until=today).json()["used"] == 1
+    assert f"No record from {today + day} has an outcome." in collect(since=today + day).text
+    assert (
+        collect(until=today - day).status_code == collect(since=today, until=today - day).status_code == 422
+    )
+    form = {"name": "Collected", "since": str(today + day), "until": ""}
+    assert "Widen the dates" in text_of(pages("planner").submit("/cohorts/new/toy/outcomes", data=form))

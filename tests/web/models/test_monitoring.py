@@ -68,3 +68,13 @@ def test_the_drift_flag_goes_with_the_erased_outcomes(clinic, api, pages):
         asked = {"patient_id": f"P{number}", "confirm_patient_id": f"P{number}", "reason": "Asked"}
         api("admin").post("/api/v1/erasure", json=asked).raise_for_status()
     assert "drifting" not in text_of(pages("admin").get("/"))
+
+
+def test_a_point_leads_to_its_record(clinic, api, pages):
+    records = [lifecycle.record(clinic, 50, 5 + error, f"P{error}") for error in (0, 1, 9, -2, 3, 4, 5)]
+    url = f"/models/{lifecycle.active(clinic)}/monitoring"
+    assert api().get(f"/api/v1{url}").json()["quantities"][0]["record_ids"] == records
+    page = pages().get(url).text
+    assert f'/records/{records[2]}">Record of point 3' in page and records[0] not in page
+    assert all(record in pages().get(f"{url}/1").text for record in records)
+    assert pages().get(f"{url}/2").status_code == 404

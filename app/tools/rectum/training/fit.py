@@ -69,6 +69,15 @@ def fit(rows: Sequence[ShapeRow], options: TrainingOptions, progress: Progress) 
     )
 
 
+def unsuited(rows: Sequence[ShapeRow]) -> dict[int, str]:
+    """The patients whom training leaves out."""
+    far = {id(row) for row in _split_outliers(rows)[1]}
+    reason = (
+        "The rectum's shape or volume on one scan is far outside the other patients'. Check its contours."
+    )
+    return {index: reason for index, row in enumerate(rows) if id(row) in far}
+
+
 def _split_outliers(rows: Sequence[ShapeRow]) -> tuple[list[ShapeRow], list[ShapeRow]]:
     """Split a cohort into typical patients and outliers, by each scan's distance from the median shape."""
     typical = np.median([row.shapes.values()[0].ravel() for row in rows], axis=0)

@@ -90,6 +90,16 @@ def gather(rows: Sequence[ImplantRow], options: TrainingOptions) -> Cohort:
     return Cohort(seeds, strengths, features, knots_cc, bands, prescription_gy, tuple(notes))
 
 
+def strays(rows: Sequence[ImplantRow]) -> dict[int, str]:
+    """The implants that `gather` leaves out."""
+    low_cc, *_, high_cc = _knots_cc(np.sort([row.volume_cc for row in rows]))
+    return {
+        index: f"Its volume of {row.volume_cc:g} cc lies far from every other."
+        for index, row in enumerate(rows)
+        if not low_cc <= row.volume_cc <= high_cc
+    }
+
+
 def one_prescription_gy(rows: Sequence[ImplantRow], options: TrainingOptions) -> float | None:
     """The one prescription of all the implants, or None if it is stated nowhere. It is never assumed."""
     stated = sorted({gy for gy in (options.prescription_gy, *(row.prescription_gy for row in rows)) if gy})
