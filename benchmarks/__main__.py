@@ -6,6 +6,7 @@ import sys
 TITLES = {
     "pages": "Pages",
     "spacer": "Spacer",
+    "plan": "Plan",
     "seeds": "Seeds",
     "dvh": "DVHs",
     "liver": "Liver dose",

@@ -94,11 +94,11 @@ def save(
     with clinic.transaction() as session:
         lock(session, "protocols")
         current = history(session, key)[0] if key else None
+        was = current.protocol if current else None
+        if was and was.text == text and (was.confirmed or not confirmed):
+            return was
         if confirmed is None:
-            was = current.protocol if current else None
-            confirmed = was is None or (was.confirmed and (not was.starter or was.text == text))
-        if current and (current.protocol.text, current.protocol.confirmed) == (text, confirmed):
-            return current.protocol
+            confirmed = was is None or (was.confirmed and not was.starter)
         _require_unchanged(current, based_on)
         refuse_patient_ids(session, f"{text.name} {text.source}", "name")
         return _append(

@@ -52,6 +52,8 @@ def parse_goals(lines: Iterable[str], field: str = "goals") -> tuple[Goal, ...]:
 def parse_goal(line: str) -> Goal:
     if len(line) > _LONGEST_LINE:
         raise InputError(f"It is longer than {_LONGEST_LINE} characters.", "Shorten it.")
+    if "\0" in line:
+        raise InputError("It holds a NUL character.", "Type it again.")
     if ":" not in line.lstrip(": "):
         raise InputError("It must begin with the structure and a colon.", _EXAMPLE)
     found = _LINE.fullmatch(line)

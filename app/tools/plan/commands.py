@@ -4,15 +4,15 @@ import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from app.errors import ForedoseError, InputError
+from app.errors import AmbiguousError, ForedoseError, InputError
 from app.formats.cases.case import Case
 from app.formats.whole_files import replacing
 from app.toolkit.commands.options import with_options
-from app.toolkit.commands.running import Json, Paths, SamePatient, for_each_case, printable, run_analysis
+from app.toolkit.commands.running import Json, Paths, SamePatient, for_each_case, run_analysis
 from app.toolkit.commands.terminal import json_line, readable, say
 from app.toolkit.contract.analysis import Context
 from app.toolkit.display.numbers import counted
@@ -21,6 +21,7 @@ from app.toolkit.protocols.choosing import by_name
 from app.toolkit.protocols.starters import starters
 from app.toolkit.protocols.table import protocol_csv, with_protocol_file
 from app.tools.plan.display.exports import batch_csv
+from app.tools.plan.method.reading import every_plan
 from app.tools.plan.schemas import CheckInputs, PlanCheck
 from app.tools.plan.tool import CHECK
 
@@ -51,26 +52,36 @@ def check(
         )
     rows: list[tuple[str, PlanCheck | str]] = []
 
-    def done(outcome: tuple[str, PlanCheck, str]) -> None:
-        rows.append(outcome[:2])
-        sys.stdout.write(outcome[2])
+    def done(outcome: list[tuple[str, PlanCheck]]) -> None:
+        rows.extend(outcome)
+        for patient_id, result in outcome if as_json else ():
+            print(json_line({"patient_id": patient_id} | result.model_dump(mode="json")))
 
     def failed(case: Case, error: ForedoseError) -> None:
         rows.append((case.patient.id, str(error)))
 
     try:
-        for_each_case(paths or (), partial(_checked, inputs, context, as_json), done, same_patient, failed)
+        for_each_case(paths or (), partial(_checked, inputs, context), done, same_patient, failed)
     except typer.Exit:
         _write(out, rows)
         raise
     _write(out, rows)
 
 
-def _checked(inputs: CheckInputs, context: Context, as_json: bool, case: Case) -> tuple[str, PlanCheck, str]:
-    """The patient's ID, the result, and what to print."""
-    answer = CHECK.evaluate(inputs, replace(context, case=case))[1]
-    assert isinstance(answer.result, PlanCheck)
-    return case.patient.id, answer.result, printable(answer, True, case) + "\n" if as_json else ""
+def _checked(inputs: CheckInputs, context: Context, case: Case) -> list[tuple[str, PlanCheck]]:
+    """The patient's ID with the result: one for each plan, where there are several and none is named."""
+
+    def result(plan: str | None) -> tuple[str, Any]:
+        answer = CHECK.evaluate(inputs.model_copy(update={"plan": plan}), replace(context, case=case))[1]
+        return case.patient.id, answer.result
+
+    try:
+        return [result(inputs.plan)]
+    except AmbiguousError:
+        plans = every_plan(case)
+        if len(plans) < 2 or inputs.plan or inputs.add_plan or inputs.compare_plan:
+            raise
+    return [result(plan) for plan in plans]
 
 
 def _write(out: Path, rows: list[tuple[str, PlanCheck | str]]) -> None:

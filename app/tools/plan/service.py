@@ -1,19 +1,22 @@
 """The tool's analysis: a plan against a protocol, with another beside it on request."""
 
+from collections.abc import Collection, Iterable
 from functools import partial
 
+from app.dosimetry.protocols.derived import steps_of
 from app.errors import InputError
 from app.formats.cases.added_plans import main_plan
 from app.formats.cases.candidate_plans import plans_of
 from app.formats.cases.case import Case
+from app.formats.cases.plan_dvhs import plan_dvhs
 from app.formats.names import standard_name
 from app.notices import Notice, collecting
 from app.toolkit.contract.analysis import Answer, Context
-from app.toolkit.contract.mapping import choice_of
+from app.toolkit.contract.mapping import NO_STRUCTURE, choice_of
 from app.toolkit.contract.regimen import plan_regimen
 from app.toolkit.protocols.choosing import fitting, library
 from app.toolkit.protocols.goal_text import parse_goals
-from app.toolkit.protocols.judging import CHOICES, missed, unconfirmed
+from app.toolkit.protocols.judging import CHOICES, every_name, missed, unconfirmed
 from app.toolkit.protocols.matching import Matcher
 from app.toolkit.protocols.protocol import Protocol
 from app.tools.plan.display import exports
@@ -69,19 +72,20 @@ def run_check(inputs: CheckInputs, context: Context) -> Answer:
         compared=other and other.result,
         warnings=ranked([*noticed, *unconfirmed(protocol)]),
     )
-    parts = (part for name in used for part in plan.matcher.parts(name))
     return Answer(
         result,
         partial(present, result, checked, other),
         partial(exports.files, result, _case(context).simulated),
         choices=CHOICES,
         to_justify={"approved": missed(result.goals)},
-        confirmed={
-            part: plan.matcher.find(part)
-            for part in parts
-            if part.casefold() in plan.matcher.chosen and standard_name(part)
-        },
+        confirmed=_confirmed(plan.matcher, used),
     )
+
+
+def _confirmed(matcher: Matcher, wanted: Iterable[str]) -> dict[str, list[str]]:
+    """The structures that the user chose, where they stand for a name and not for an expression."""
+    chosen = (part for name in wanted for part in matcher.parts(name) if part.casefold() in matcher.chosen)
+    return {part: matcher.find(part) for part in chosen if standard_name(part) or not steps_of(part)}
 
 
 def _compared(first: Checked, protocol: Protocol | None, inputs: CheckInputs, context: Context) -> Checked:
@@ -93,14 +97,25 @@ def _compared(first: Checked, protocol: Protocol | None, inputs: CheckInputs, co
         scan = own.structure_set
     changes = {"plan": inputs.compare_plan, "structure_set": scan and choice_of(case, scan)}
     try:
-        plan = read_plan(case, inputs.model_copy(update=changes), context.aliases)
-        second = check(plan.under(protocol, inputs.target), protocol, parse_goals(inputs.goal))
+        # Its structures may have other names, and are then matched by those.
+        with collecting():
+            names = {name.casefold() for name in every_name(plan_dvhs(case, scan, inputs.compare_plan))}
+        choices = [
+            line for line in inputs.structure if _named(line.partition("=")[2], {*names, NO_STRUCTURE})
+        ]
+        targets = [line for line in inputs.target if _named(line.rpartition("=")[0], names)]
+        plan = read_plan(case, inputs.model_copy(update={**changes, "structure": choices}), context.aliases)
+        second = check(plan.under(protocol, targets), protocol, parse_goals(inputs.goal))
     except InputError as error:
         cause = f"For the plan beside it: {error.cause}"
         raise type(error)(cause, error.remedy, field="compare_plan", file=error.file) from None
     if plan.dose.dvhs.dose is own.dose and plan.dose.dvhs.exported is own.exported:
         raise InputError("That is the plan being checked.", "Choose another.", field="compare_plan")
     return second
+
+
+def _named(typed: str, names: Collection[str]) -> bool:
+    return typed.strip().casefold() in names
 
 
 def _about(other: Checked, notice: Notice) -> Notice:

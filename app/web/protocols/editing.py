@@ -95,7 +95,9 @@ def new_page(request: Request, clinic: TheClinic, _: Admin, copy: str = "") -> R
 @pages.get("/{key}/edit")
 def edit_page(key: str, request: Request, clinic: TheClinic, _: Admin) -> Response:
     protocol = _newest(clinic, key)
-    return _starting_from(protocol, key, based_on=protocol.version).show(request)
+    # A starter's confirmation is of its limits as they were, so a change calls for a new one.
+    is_ticked = protocol.confirmed and not protocol.starter
+    return _starting_from(protocol, key, based_on=protocol.version, confirmed=is_ticked).show(request)
 
 
 @pages.post("/new")

@@ -18,8 +18,9 @@ _FIRST_CODES = ("protocol_misfit", *_TARGET_CODES, "plans_added")
 
 
 def ranked(notices: Iterable[Notice]) -> tuple[Notice, ...]:
-    """Cautions before notes, and those that bear most on the verdict first."""
-    return tuple(sorted(notices, key=lambda each: (each.severity == "note", each.code not in _FIRST_CODES)))
+    """Cautions before notes, and the gravest first. The result shows the regimen, so no note repeats it."""
+    kept = (each for each in notices if not each.code.endswith("regimen_from_plan"))
+    return tuple(sorted(kept, key=lambda each: (each.severity == "note", each.code not in _FIRST_CODES)))
 
 
 def present(result: PlanCheck, checked: Checked, other: Checked | None) -> Presentation:

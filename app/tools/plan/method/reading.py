@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from app.errors import AmbiguousError, InputError
 from app.formats.cases.case import Case
 from app.formats.cases.choices import matching
-from app.formats.cases.plan_dvhs import PlanDvhs, plan_dvhs
+from app.formats.cases.plan_dvhs import PlanDvhs, dvh_choices, plan_dvhs
 from app.formats.dicom.structure_set import StructureSet
 from app.notices import Notice, report
 from app.toolkit.contract.analysis import Context
@@ -30,6 +30,12 @@ def structure_set_of(case: Case, choice: str | None, plan: str | None) -> Struct
         if len(dosed) == 1:
             return dosed[0]
     return case.structure_set(choice)
+
+
+def every_plan(case: Case) -> dict[str, str]:
+    """The label of each plan that has DVHs, on any scan, under the key that chooses it."""
+    everywhere = (dvh_choices(case, scan) for scan in (*case.structure_sets, None))
+    return {key: label for choices in everywhere for key, label in choices.items()}
 
 
 def stated_regimen(dvhs: PlanDvhs) -> Regimen:

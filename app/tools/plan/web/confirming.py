@@ -20,7 +20,7 @@ from app.toolkit.protocols.choosing import by_name, fitting, library
 from app.toolkit.protocols.goal_text import parse_goals
 from app.toolkit.protocols.matching import Matcher, is_class, parse_choices
 from app.toolkit.protocols.protocol import Protocol
-from app.tools.plan.method.reading import NO_PROTOCOL, stated_regimen, structure_set_of
+from app.tools.plan.method.reading import NO_PROTOCOL, every_plan, stated_regimen, structure_set_of
 from app.ui.cases import case_mapping
 from app.ui.forms.form import Form
 
@@ -95,7 +95,6 @@ def propose(setting: Setting, form: Form[Any]) -> Step:
     protocol = _protocol(protocols, fit, form)
     goals = [*(protocol.parsed_goals if protocol else ()), *_typed_goals(form)]
     labels = {each.name: f"{each.name}{' (fits this plan)' * (each in fit)}" for each in (*fit, *protocols)}
-    everywhere = [dvh_choices(case, each) for each in (*case.structure_sets, None)]
     return Step(
         mapping=mapping,
         protocols=labels | {NO_PROTOCOL: "None: typed goals only"},
@@ -104,7 +103,7 @@ def propose(setting: Setting, form: Form[Any]) -> Step:
         goals=goals,
         parts=_parts(matcher, goals),
         plans=dvh_choices(case, scan),
-        to_compare={key: label for choices in everywhere for key, label in choices.items()},
+        to_compare=every_plan(case),
         to_add=_addable(case, scan, dvhs),
         stated=stated,
         asks_liver_function=bool(protocol and protocol.liver_function)
