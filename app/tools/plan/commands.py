@@ -11,6 +11,7 @@ import typer
 from app.errors import AmbiguousError, ForedoseError, InputError
 from app.formats.cases.case import Case
 from app.formats.whole_files import replacing
+from app.toolkit.commands.aliases import given_aliases
 from app.toolkit.commands.options import with_options
 from app.toolkit.commands.running import Json, Paths, SamePatient, for_each_case, run_analysis
 from app.toolkit.commands.terminal import json_line, readable, say
@@ -42,7 +43,7 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Each goal's value and status. --protocol takes a starter's name, or an exported protocol's file."""
-    inputs, context = with_protocol_file(inputs, Context())
+    inputs, context = with_protocol_file(inputs, Context(aliases=given_aliases()))
     if out is None:
         run_analysis(CHECK, inputs, context, paths, as_json, same_patient=same_patient)
         return

@@ -159,7 +159,6 @@ def test_the_lung_fall_off_matches_the_closed_form(tmp_path):
 
 def test_a_second_plan_is_set_beside_or_added_only_on_request(tmp_path):
     write(write(tmp_path), grid=LinearDose(10, 0, 0).grid(Sphere(48), 2), regimen=(10, 2), label="B")
-    (tmp_path / "RS.B.dcm").unlink()
     goals = ["Duodenum: Mean <= 15", "PTV: Mean >= 1", "PTV - GTV: Mean >= 1"]
 
     beside = check(tmp_path, "--plan", "A", "--compare-plan", "B", goals=goals)

@@ -31,15 +31,15 @@ def test_the_command_the_api_and_the_page_give_one_result(api, pages, plan_sampl
 
 
 def test_an_export_alone_is_checked_and_a_confirmed_name_is_remembered(api, pages):
-    export = dvh_samples.raystation().replace("Leber", "Hepar").encode()
+    export = dvh_samples.raystation().replace("Leber", "Organ7").encode()
     opened = pages().submit("/plan/upload", files=[("files", ("plan.dvh", export))])
     case = {"case_id": opened.url.params["case"], "goal": ["Liver: Mean <= 20 / 31"]}
 
     before = api().post(f"{CHECKS}/preview", json=case).json()
     offered = pages().submit("/plan", case)
-    pages().submit("/plan", case | {"structure": "Liver=Hepar", "action": "save"})
+    pages().submit("/plan", case | {"structure": "Liver=Organ7", "action": "save"})
 
-    assert before["verdict"] == "incomplete" and 'value="Liver=Hepar"' in offered.text
+    assert before["verdict"] == "incomplete" and 'value="Liver=Organ7"' in offered.text
     assert api().post(f"{CHECKS}/preview", json=case).json()["verdict"] == "variation"
 
 

@@ -45,7 +45,7 @@ def test_this_installation_passes_with_no_database(tmp_path, monkeypatch):
     (run,) = ran.lines
     assert [check for check in run["checks"] if not check["passed"]] == []
     assert (ran.code, run["passed"], run["libraries"]["numpy"]) == (0, True, np.__version__)
-    assert len({check["part"] for check in run["checks"]}) == 6
+    assert len({check["part"] for check in run["checks"]}) == 7
     assert not (tmp_path / "data").exists()
     said = words_of((tmp_path / "report.pdf").read_bytes())
     for words in (

@@ -1,7 +1,6 @@
 import csv
 import html
 import re
-from datetime import date, timedelta
 
 import numpy as np
 import pytest
@@ -80,7 +79,8 @@ def typed_into(response):
 
 def test_pasted_cells_are_shown_then_questioned_and_then_saved(api, pages):
     admin = pages("admin")
-    pasted = "Organ\tMetric\tSign\tLimit\tAt\nLiver-GTV\tMean\t<=\t13\t50 Gy\n\tMean\t<=\t15\t45 Gy\nDuodneum\tMax\t<\t30\t"
+    pasted = "Organ\tMetric\tSign\tLimit\tAt\nLiver-GTV\tMean\t<=\t13\t50 Gy\n"
+    pasted += "\tMean\t<=\t15\t45 Gy\nDuodneum\tMax\t<\t30\t"
 
     shown = admin.submit("/protocols/new", {"name": "RTOG 1112", "pasted": pasted, "action": "save"})
     asked = admin.submit("/protocols/new", typed_into(shown) | {"action": "save"})
@@ -125,7 +125,7 @@ def test_goals_across_patients_count_each_plan_once_and_place_this_one(api, page
 
     across = client.get(f"{CHHIP}/patients", params={"record": best["id"]}).json()
     table = list(csv.DictReader(client.get(f"{CHHIP}/patients.csv").content.decode("utf-8-sig").splitlines()))
-    later = client.get(f"{CHHIP}/patients", params={"since": str(date.today() + timedelta(1))}).json()
+    later = client.get(f"{CHHIP}/patients", params={"since": "2999-01-01"}).json()
     shown = pages().get("/protocols/prostate-chhip/patients", params={"record": best["id"], "since": ""})
 
     first = across["goals"][0]
