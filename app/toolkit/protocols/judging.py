@@ -186,7 +186,7 @@ class PlanUnderCheck:
     def value(self, name: str, metric: Metric, written: str = "") -> float:
         """A metric of one structure. It raises InputError where that is not evaluable."""
         subject, dose = self._subject(name, written or name), self._dose_of(name, written)
-        if self.dvh(name, written).effective and not self.rbe_weighted:
+        if (self.dose.alone.grid or self.dvh(name, written)).effective and not self.rbe_weighted:
             cause = "An effective dose is not judged against limits of physical dose."
             raise MetricUnavailable(cause, "Export the physical dose, or say that it is RBE-weighted only.")
         if isinstance(subject, Dvh):

@@ -75,6 +75,7 @@ def test_from_a_real_upload_through_a_missed_goal_to_an_approved_pdf(browse, sha
     page.set_input_files("#files", sorted((shared_data / "dicom" / "prostate_phantom_eclipse").iterdir()))
     page.get_by_text("Are these the right structures?").wait_for()
     assert page.get_by_label("Protocol", exact=True).input_value() == "Prostate QUANTEC"
+    assert_accessible(page)
     page.get_by_text("More goals").click()
     page.get_by_label("Goals", exact=True).fill("Rectum: Mean <= 30 / 35")
     page.get_by_role("button", name="Confirm and calculate").click()
