@@ -22,18 +22,59 @@ document.addEventListener("input", ({ target }) => {
 
 document.addEventListener("htmx:after:swap", ({ detail }) => {
   const result = detail.ctx.target;
+  result.classList.remove("failed");
   if (!typedSinceRequest) result.classList.remove("stale");
   const headline = result.querySelector(".headline");
   if (headline) announce(headline.textContent);
   addCopyButtons();
 });
 
+// What a failed update or search leaves on screen may be another patient's, so it goes.
+function showFailure({ target, sourceElement, sourceEvent }) {
+  const notice = Object.assign(document.createElement("p"), { className: "notice caution failure" });
+  const isPolling = sourceEvent?.type === "every";
+  const text = `The server didn’t answer, so ${isPolling ? "this isn’t up to date" : "nothing is shown for these values"}.`;
+  notice.append(`${text} `);
+  target.querySelector(":scope > .failure")?.remove();
+  target.classList.remove("stale");
+  announce(text);
+  if (isPolling) return target.prepend(notice);
+  const again = Object.assign(document.createElement("button"), { type: "button", className: "link" });
+  again.textContent = "Try again";
+  again.addEventListener("click", () => sourceElement.dispatchEvent(new Event(sourceEvent.type, { bubbles: true })));
+  notice.append(again);
+  // Choices within it are part of the form, so then it is only hidden.
+  if (!target.querySelector("input:not([type=hidden]), select")) return target.replaceChildren(notice);
+  target.classList.add("failed");
+  target.prepend(notice);
+}
+
 document.addEventListener("htmx:error", ({ detail }) => {
-  if (detail.error?.name === "AbortError" || !document.querySelector(".stale")) return;
-  const message = Object.assign(document.createElement("p"), { className: "notice caution" });
-  message.textContent = "The server didn’t answer, so there is no result for these values. Try again.";
-  for (const result of document.querySelectorAll(".stale")) result.replaceChildren(message);
-  announce(message.textContent);
+  if (detail.ctx?.target) showFailure(detail.ctx);
+});
+
+// A proxy's error page isn't ours to show.
+document.addEventListener("htmx:after:request", (event) => {
+  const { response, text } = event.detail.ctx;
+  if (response.status < 500 || text.includes("data-live-error")) return;
+  event.preventDefault();
+  showFailure(event.detail.ctx);
+});
+
+// Enter presses the button nearest to the field, where a browser would press the form's first.
+document.addEventListener("keydown", (event) => {
+  const field = event.target;
+  if (event.key !== "Enter" || event.isComposing || !field.matches("input:not([type=file], [type=submit])")) return;
+  const buttons = [...(field.form?.elements ?? [])].filter(
+    (each) => each.matches("button:not(.link, :disabled, details:not([open]) *)") && each.type === "submit",
+  );
+  const follows = (button) => field.compareDocumentPosition(button) & Node.DOCUMENT_POSITION_FOLLOWING;
+  for (let around = field.parentElement; around; around = around.parentElement) {
+    const near = buttons.filter((button) => around.contains(button));
+    if (!near.length) continue;
+    event.preventDefault();
+    return field.form.requestSubmit(near.find(follows) ?? near[0]);
+  }
 });
 
 document.addEventListener("change", ({ target }) => {
@@ -45,7 +86,8 @@ document.addEventListener("change", ({ target }) => {
   if (target.reportValidity() && "auto" in target.dataset) {
     target.closest(".drop").classList.add("busy");
     announce("Uploading");
-    target.form.requestSubmit();
+    const upload = target.closest(".drop").nextElementSibling;
+    target.form.requestSubmit(upload?.matches("button.without-script") ? upload : null);
   }
 });
 

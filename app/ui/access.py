@@ -5,11 +5,13 @@ import hmac
 from collections.abc import Awaitable, Callable
 from typing import Annotated
 
+from anyio import to_thread
 from fastapi import Depends, Request, Response
 from starlette.datastructures import FormData
 
 from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.clinic import Clinic
+from app.clinic.drafts import Drafts
 from app.errors import ForbiddenError
 from app.ui.forms.uploads import FORM_LIMITS
 
@@ -43,6 +45,21 @@ Admin = Annotated[Actor, Depends(_permitted(Permission.ADMINISTER))]
 Posted = Annotated[FormData, Depends(_posted)]
 
 
+def is_upload(request: Request) -> bool:
+    return request.headers.get("content-type", "").lower().startswith("multipart/form-data")
+
+
+def opens_a_page(request: Request) -> bool:
+    """Whether a signed-in user's browser is going to another page, which its history will then hold."""
+    wants_a_page = "text/html" in request.headers.get("accept", "") and "hx-request" not in request.headers
+    is_ours = request.method in ("GET", "POST") and not request.scope["path"].startswith("/api/")
+    return wants_a_page and is_ours and getattr(request.state, "actor", None) is not None
+
+
+def sends_a_form(request: Request) -> bool:
+    return request.method == "POST" and opens_a_page(request)
+
+
 def own_url(request: Request) -> str:
     """The address at which users reach this installation."""
     return (request.app.state.clinic.settings.public_url or str(request.base_url)).rstrip("/")
@@ -62,10 +79,19 @@ def csrf_token(secret: str) -> str:
     return hashlib.sha256(f"csrf {secret}".encode(errors="replace")).hexdigest()
 
 
+def _is_from_earlier_sign_in(request: Request, token: str) -> bool:
+    """Whether the token is of a page that this same user opened before signing in again."""
+    clinic, actor = request.app.state.clinic, request.state.actor
+    return actor is not None and Drafts.of_token(clinic, token) == Drafts.of(clinic, actor)
+
+
 async def check_csrf(request: Request) -> None:
     """Every page route depends on this."""
     if request.method not in ("GET", "HEAD"):
-        given = str((await _posted(request)).get("csrf", "")).encode(errors="replace")
-        if not hmac.compare_digest(given, csrf_token(request.state.secret).encode()):
+        given = str((await _posted(request)).get("csrf", ""))
+        expected = csrf_token(request.state.secret)
+        if hmac.compare_digest(given.encode(errors="replace"), expected.encode()):
+            return
+        if not await to_thread.run_sync(_is_from_earlier_sign_in, request, given):
             remedy = "Go back, reload the page and try again."
             raise ForbiddenError("This form is out of date, or came from another site.", remedy)

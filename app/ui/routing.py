@@ -1,4 +1,4 @@
-"""The router that every page and API route is declared on. It spools uploads and queues heavy work."""
+"""The router that every route is declared on. It spools uploads, queues heavy work, and runs a form once."""
 
 import tempfile
 from collections.abc import Callable, Coroutine
@@ -11,6 +11,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 
 from app.clinic.turns import Abandoned
+from app.ui.access import is_upload
+from app.ui.forms.once import once
 from app.ui.forms.uploads import spool
 
 _CLIENT_CLOSED = 499
@@ -23,7 +25,7 @@ class Route(APIRoute):
         async def handle(request: Request) -> Response:
             state = request.app.state
             with ExitStack() as until_answered:
-                if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+                if is_upload(request):
                     folder = tempfile.TemporaryDirectory(dir=state.clinic.folder("incoming"))
                     # `request.form()` now gives this, and doesn't read the files into memory.
                     request._form = await spool(request, Path(until_answered.enter_context(folder)))
@@ -33,7 +35,7 @@ class Route(APIRoute):
                     state.turns.offered(lambda: from_thread.run(request.is_disconnected))
                 )
                 try:
-                    return await answer(request)
+                    return await once(request, answer)
                 except Abandoned:
                     return Response(status_code=_CLIENT_CLOSED)
 

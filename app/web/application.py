@@ -20,6 +20,8 @@ from app.errors import ForedoseError
 from app.tools import tool_module
 from app.ui.access import check_csrf
 from app.web.admin.viewing import log_what_is_shown
+from app.web.drafts.history import History
+from app.web.drafts.keeping import keep_what_is_sent
 from app.web.errors import ErrorJson, respond_to
 from app.web.gate import Gate
 from app.web.routers import API_ROUTERS, PAGE_ROUTERS
@@ -45,6 +47,7 @@ def create_app(clinic: Clinic, also_host: str = "localhost") -> FastAPI:
     )
     application.state.clinic = clinic
     application.state.turns = Turns(clinic.settings.heavy_requests)
+    application.add_middleware(History, application=application)
     application.add_middleware(Gate, clinic=clinic, also_host=also_host)
     for kind in (ForedoseError, RequestValidationError, HTTPException):
         application.add_exception_handler(kind, respond_to)
@@ -52,8 +55,9 @@ def create_app(clinic: Clinic, also_host: str = "localhost") -> FastAPI:
     refusals: dict[int | str, dict[str, Any]] = {"4XX": {"model": ErrorJson, "description": "Refused"}}
     for router in (*(tool_module(name, "web.api").router for name in clinic.tools), *API_ROUTERS):
         application.include_router(router, prefix="/api/v1", responses=refusals)
+    of_pages = [Depends(check_csrf), Depends(keep_what_is_sent)]
     for router in (*(tool_module(name, "web.pages").router for name in clinic.tools), *PAGE_ROUTERS):
-        application.include_router(router, include_in_schema=False, dependencies=[Depends(check_csrf)])
+        application.include_router(router, include_in_schema=False, dependencies=of_pages)
     application.mount("/static", StaticFiles(directory=STATIC))
     return application
 

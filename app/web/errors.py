@@ -1,7 +1,6 @@
 """Every error as an HTTP response: JSON for the API, a page for the browser."""
 
 import logging
-import re
 import traceback
 from urllib.parse import quote
 
@@ -19,7 +18,8 @@ from app.clinic.storage.outages import code_of, outage_of
 from app.clinic.storage.schema import new_id
 from app.errors import ForedoseError
 from app.toolkit.contract.inputs import InvalidFields, explain, problems_of
-from app.ui.rendering.pages import is_live, redirect, render
+from app.ui.forms.typed import KEY, with_key
+from app.ui.rendering.pages import is_live, local_url, redirect, referring_page, render
 
 _log = logging.getLogger("foredose")
 
@@ -73,8 +73,12 @@ def respond_to(request: Request, raised: Exception) -> Response:
         return JSONResponse(content, status, headers)
     if status == 401:
         return _to_sign_in(request)
+    if status == 405 and request.method == "GET":  # a form's address, from the history or a bookmark
+        return redirect("/" + quote(request.scope["path"].rpartition("/")[0].lstrip("/")))
     template = "parts/live_error.html" if is_live(request) else "error.html"
-    response = render(request, template, status, title=title, problems=problems_of(error))
+    key = getattr(request.state, "posted", {}).get(KEY)
+    form_page = with_key(referring_page(request), key) if key else ""
+    response = render(request, template, status, title=title, problems=problems_of(error), back=form_page)
     response.headers.update(headers)
     return response
 
@@ -82,16 +86,18 @@ def respond_to(request: Request, raised: Exception) -> Response:
 def _to_sign_in(request: Request) -> Response:
     """Signing in leads back to the page that was asked for, or else to the one that was in use."""
     opening = request.method in ("GET", "HEAD") and not is_live(request)
+    kept_under = getattr(request.state, "kept_under", None)
     if opening:
-        path, query = request.scope["path"], request.scope["query_string"].decode(errors="replace")
+        wanted = local_url(request)
     else:
-        path, _, query = re.sub(r"^\w+://[^/]*", "", request.headers.get("referer", "")).partition("?")
-    wanted = path + (f"?{query}" if query else "")
-    url = "/sign-in" if wanted in ("", "/") else f"/sign-in?next={quote(wanted)}"
+        wanted = with_key(referring_page(request), kept_under) if kept_under else referring_page(request)
+    url = "/sign-in" if wanted == "/" else f"/sign-in?next={quote(wanted)}"
     if is_live(request):
         return Response(status_code=401, headers={"HX-Redirect": url})
-    lost = not opening and request.scope["path"] != "/sign-out"
-    return redirect(url, "Your sign-in had ended, so nothing was saved. Sign in and repeat it." * lost)
+    if opening or request.scope["path"] == "/sign-out":
+        return redirect(url)
+    remedy = "What you typed is kept: sign in, and send it again." if kept_under else "Sign in and repeat it."
+    return redirect(url, f"Your sign-in had ended, so nothing was saved. {remedy}")
 
 
 def _as_ours(error: Exception) -> ForedoseError:

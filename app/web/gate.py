@@ -14,6 +14,7 @@ from app.errors import ForbiddenError, InputError, LimitError, SignInError
 from app.formats.limits import MB
 from app.ui.access import cookie_name
 from app.ui.rendering.pages import is_live
+from app.web.drafts.keeping import keep_interrupted
 from app.web.errors import is_api, respond_to
 
 OPEN_PATHS = frozenset(
@@ -59,7 +60,7 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        request, is_static = Request(scope), scope["path"].startswith("/static/")
+        request, is_static = Request(scope, receive), scope["path"].startswith("/static/")
         headers, started = self.static_headers if is_static else self.headers, False
 
         async def send_with_headers(message: Message) -> None:
@@ -78,6 +79,8 @@ class Gate:
         except Exception as error:
             if started:
                 raise
+            if isinstance(error, SignInError) and not is_api(request):
+                await keep_interrupted(request, self.clinic, MAX_BODY_MB)
             await respond_to(request, error)(scope, receive, send_with_headers)
 
     def _check_host(self, request: Request) -> None:

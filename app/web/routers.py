@@ -10,6 +10,7 @@ from app.web.cohorts import pages as cohorts
 from app.web.cohorts import rows as cohort_rows
 from app.web.commissioning import routes as commissioning
 from app.web.demo import samples
+from app.web.drafts import keeping
 from app.web.links import setup as links
 from app.web.models import api as models_api
 from app.web.models import monitoring
@@ -36,6 +37,7 @@ PAGE_ROUTERS = (
     home.pages,
     inbox.pages,
     jobs.pages,
+    keeping.pages,
     links.pages,
     models.pages,
     monitoring.pages,

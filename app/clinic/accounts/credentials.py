@@ -89,6 +89,18 @@ def identify(clinic: Clinic, kind: Kind, secret: str) -> Holder | None:
     )
 
 
+def seconds_left(clinic: Clinic, secret: str) -> tuple[float, float]:
+    """How long a sign-in lasts if it is left idle, and how long at most."""
+    settings = clinic.settings
+    with clinic.reading() as session:
+        found = session.scalar(select(Credential).where(Credential.secret_hash == digest(secret)))
+    if found is None:
+        return 0, 0
+    idle_end = found.used_at + timedelta(minutes=settings.idle_minutes)
+    last_end = found.created_at + timedelta(hours=settings.sign_in_hours)
+    return (idle_end - now()).total_seconds(), (last_end - now()).total_seconds()
+
+
 def note_use(clinic: Clinic, holder: Holder) -> None:
     # With a full disk, records can still be read.
     with suppress(OperationalError), clinic.transaction() as session:

@@ -8,6 +8,7 @@ from pydantic import field_validator
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
+from app.clinic import drafts
 from app.clinic.accounts.orm import Credential
 from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.audit import audit
@@ -79,6 +80,7 @@ def erase(clinic: Clinic, actor: Actor, asked: Erasure) -> Erased:
     with clinic.reading() as session:
         held = holdings(session, asked.patient_id)
     files = loose_files(clinic, held)
+    drafts.erase_mentioning(clinic, held.mentions)  # even if nothing else is stored of the patient
     _check(asked, held, bool(files))
     # Another patient's object was set aside only for sharing a UID with these files.
     for aside in held.others_set_aside:
@@ -150,6 +152,7 @@ def _redact(session: Session, mentions: Mentions) -> None:
 
 def _clear_caches(clinic: Clinic) -> None:
     cases.forget_loaded()
+    drafts.erase_all(clinic)
     shutil.rmtree(clinic.folder(CHART_FOLDER), ignore_errors=True)
     for upload in clinic.folder("incoming").iterdir():  # what a killed server left
         if upload.exists() and time.time() - upload.stat().st_mtime > _UPLOAD_SECONDS:

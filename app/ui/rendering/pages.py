@@ -20,6 +20,7 @@ from app.formats.tables.csv_export import write_csv
 from app.toolkit.display.charts import INKS
 from app.ui.access import csrf_token
 from app.ui.cases.samples import samples_of
+from app.ui.forms.typed import KEY
 from app.ui.rendering.chart_cache import publish, size_px
 from app.ui.rendering.drawing_svg import DASHES, drawing_svg
 
@@ -65,16 +66,31 @@ def is_live(request: Request) -> bool:
     return "hx-request" in request.headers
 
 
+def local_url(request: Request) -> str:
+    """A request's path and query."""
+    query = request.scope["query_string"].decode(errors="replace")
+    return quote(request.scope["path"]) + (f"?{query}" if query else "")
+
+
+def referring_page(request: Request) -> str:
+    """The path and query of the page that a request came from, or the home page's."""
+    local = re.sub(r"^\w+://[^/]*", "", request.headers.get("referer", ""))
+    return local if re.match(r"/(?![/\\])", local) else "/"
+
+
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
     clinic, note = request.app.state.clinic, request.cookies.get(_NOTE_COOKIE)
     token = csrf_token(getattr(request.state, "secret", ""))
+    hidden = Markup('<input type="hidden" name="{}" value="{}">')
+    key = getattr(request.state, "draft_key", "")
     shared = {
         "actor": getattr(request.state, "actor", None),
         "tools": clinic.tools,
         "demo": clinic.demo,
         "max_upload_mb": clinic.settings.max_upload_mb,
         "path": request.scope["path"],
-        "csrf": Markup('<input type="hidden" name="csrf" value="{}">').format(token),
+        "csrf": hidden.format("csrf", token) + (hidden.format(KEY, key) if key else ""),
+        "draft_key": key,
         "note": unquote(note) if note else "",
         "chart_url": partial(publish, clinic),
         "samples_of": partial(samples_of, clinic),
@@ -85,12 +101,17 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
     return response
 
 
+class Redirect(RedirectResponse):
+    def __init__(self, url: str, note: str) -> None:
+        super().__init__(url, 303)
+        self.note = note
+        if note:
+            self.set_cookie(_NOTE_COOKIE, quote(note), max_age=30, httponly=True)
+
+
 def redirect(url: str, note: str = "") -> RedirectResponse:
     """After a form. The next page shows `note`, which names no patient."""
-    response = RedirectResponse(url, 303)
-    if note:
-        response.set_cookie(_NOTE_COOKIE, quote(note), max_age=30, httponly=True)
-    return response
+    return Redirect(url, note)
 
 
 def download(data: bytes, name: str, media_type: str = "application/octet-stream") -> Response:
