@@ -95,16 +95,6 @@ document.addEventListener("change", ({ target }) => {
   if ("switch" in target.dataset) target.form.requestSubmit(target.nextElementSibling);
 });
 
-// An upload takes along what was typed beside it.
-for (const upload of document.querySelectorAll("[data-carry]")) {
-  upload.addEventListener("formdata", ({ formData }) => {
-    const typed = document.getElementById(upload.dataset.carry);
-    const carried = typed ? [...new FormData(typed)] : [];
-    for (const [name] of carried) formData.delete(name);
-    for (const [name, value] of carried) formData.append(name, value);
-  });
-}
-
 addEventListener("pageshow", () => document.querySelector(".drop.busy")?.classList.remove("busy"));
 
 for (const drop of document.querySelectorAll(".drop")) {

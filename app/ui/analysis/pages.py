@@ -17,17 +17,18 @@ from app.clinic.patients.orm import patient_columns
 from app.clinic.records import records, saving, standing
 from app.clinic.records.answering import Evaluation, Setting, Subject, evaluate, prepare
 from app.clinic.records.orm import Record
-from app.clinic.storage.schema import new_id
 from app.errors import ConflictError, InputError
 from app.formats.sources import Source
 from app.toolkit.contract.analysis import Analysis
 from app.ui.access import Posted, TheClinic, User
 from app.ui.cases import case_mapping
-from app.ui.forms.form import Form, specs_of
+from app.ui.forms.form import Form, Spec, specs_of
+from app.ui.forms.once import save_key
 from app.ui.forms.uploads import uploaded
 from app.ui.rendering.pages import is_live, redirect, render
 
 _READY_CASES = 6
+_CASE_FIELDS = ("case_id", "slot")
 
 
 def _nothing(_: Setting) -> Mapping[str, Any]:
@@ -77,6 +78,12 @@ class AnalysisPage:
         form, subject = Form(self.analysis.inputs, posted), Form(Subject, posted)
         setting = self._prepare(clinic, subject.values())
         action = posted.get("action", "" if is_live(request) else "calculate")
+        if action == "switch":  # from the tool's other analysis, whose fields of the same name carry over
+            subject.set("replaces", None)
+            for name, value in self.initial(setting).items():
+                if name not in posted:
+                    form.set(name, value)
+            return self._show(request, setting, form, subject)
         if setting.stored_case and case_mapping.reset_if_moved(setting, form, posted.get("proposed_for")):
             return self._show(request, setting, form, subject)
         evaluation = None
@@ -89,20 +96,30 @@ class AnalysisPage:
         return self._show(request, setting, form, subject, evaluation, confirmed="confirmed" in posted)
 
     def upload(self, request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
-        carried, case_id, slot = self._carried(posted), str(posted.get("case_id", "")), posted.get("slot")
-        form = Form(self.analysis.inputs)
-        structures: dict[str, Any] = {}
+        """Store files. All that was typed beside them stays, but for choices that the files outdate."""
+        form, subject = Form(self.analysis.inputs, posted), Form(Subject, posted)
         with form.catching(), uploaded(posted.getlist("files")) as sources:
+            case_id = subject["case_id"].text
             stored, note = self._store(clinic, actor, case_id, sources, "same_patient" in posted)
-            if not (structures := self._still_confirmed(clinic, stored, posted)):
-                query = {"case": stored.id, **({"slot": slot} if slot else {}), **carried}
-                return redirect(f"{self.analysis.page}?{urlencode(query)}", note)
-        # Structures' names stay out of the URL, so with those the page is shown from here.
-        who = {"case_id": case_id or None, "slot": slot}
-        setting = self._prepare(clinic, who)
-        for name, value in {**self.initial(setting), **carried, **structures}.items():
-            form.set(name, value)
-        return self._show(request, setting, form, Form(Subject, who))
+        if form.problems:
+            return self._show(request, self._prepare(clinic, subject.values()), form, subject)
+        subject.set("case_id", stored.id)
+        setting, carried = self._prepare(clinic, subject.values()), self._carried(posted)
+        lapsed = ["plan", *(() if posted.get("scans") == _scans(stored) else _structure_fields(setting))]
+        texts = {
+            name: form.texts[name]
+            for name, spec in form.specs.items()
+            if name in posted and name not in lapsed and not _is_plain(spec) and form.touched([name])
+        }
+        slot = subject["slot"].text
+        url = f"{self.analysis.page}?{urlencode({'case': stored.id, **({'slot': slot} if slot else {})})}"
+        if not texts and not subject.touched([name for name in subject.specs if name not in _CASE_FIELDS]):
+            return redirect(url + (f"&{urlencode(carried)}" if carried else ""), note)
+        # Dates and names stay out of the URL, so with those the page is shown from here.
+        values = {**self.initial(setting), **_last_confirmed(clinic, setting, stored), **carried, **texts}
+        response = self._show(request, setting, Form(self.analysis.inputs, values), subject, note=note)
+        response.headers["Content-Location"] = url
+        return response
 
     def _store(
         self, clinic: Clinic, actor: Actor, case_id: str, sources: list[Source], same_patient: bool
@@ -122,21 +139,13 @@ class AnalysisPage:
                     return cases.add_files(clinic, actor, earlier.id, sources, same_patient), note
         return cases.store(clinic, actor, case), ""
 
-    def _still_confirmed(self, clinic: Clinic, stored: StoredCase, posted: FormData) -> dict[str, Any]:
-        """The structures that were chosen before an upload, unless it brought a new structure set."""
-        if posted.get("scans") != _scans(stored):
-            return {}
-        setting = self._prepare(clinic, {"case_id": stored.id, "slot": posted.get("slot")})
-        return {name: posted.getlist(name) for name in _structure_fields(setting) if name in posted}
-
     def _carried(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The typed values that outlast an upload, by way of the URL: no text, which could name a patient."""
         carried = {}
         for name, spec in specs_of(self.analysis.inputs).items():
             text = given.get(name)
-            plain = spec.choices or spec.type in ("number", "integer", "boolean")
             # A box that was merely left unticked must not overrule what the files say.
-            if plain and text and not spec.several and not (spec.optional and text == "false"):
+            if _is_plain(spec) and text and not (spec.optional and text == "false"):
                 carried[name] = text
         return carried
 
@@ -159,6 +168,7 @@ class AnalysisPage:
         evaluation: Evaluation | None = None,
         *,
         confirmed: bool = False,
+        note: str = "",
     ) -> Response:
         presentation = None
         step: dict[str, Any] = {"mapping": None, "picture": []}
@@ -187,9 +197,16 @@ class AnalysisPage:
             with request.app.state.clinic.reading() as session:
                 ready = cases.newest(session, _READY_CASES)
         if setting.stored_case:
-            values |= {"structure_fields": _structure_fields(setting), "scans": _scans(setting.stored_case)}
-        values |= {"ready_cases": ready, "save_key": new_id(), **self.extras(setting)}
+            values["scans"] = _scans(setting.stored_case)
+        if note:
+            values["note"] = note
+        values |= {"ready_cases": ready, "save_key": save_key(request), **self.extras(setting)}
         return render(request, self.template, max(form.status, subject.status), **values)
+
+
+def _is_plain(spec: Spec) -> bool:
+    """Whether a field holds one number or one fixed choice."""
+    return not spec.several and bool(spec.choices or spec.type in ("number", "integer", "boolean"))
 
 
 def _structure_fields(setting: Setting) -> list[str]:

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from starlette.datastructures import UploadFile
 
 from app.clinic.drafts import Drafts
+from app.clinic.storage.schema import new_id
 from app.ui.access import sends_a_form
 from app.ui.forms.typed import KEY, Typed
 from app.ui.forms.uploads import FORM_LIMITS
@@ -22,6 +23,11 @@ class Done(BaseModel):
 
     url: str
     note: str
+
+
+def save_key(request: Request) -> str:
+    """The key under which a result is saved once. It lasts through Back and reload."""
+    return str(getattr(request.state, "posted", {}).get("save_key") or new_id())
 
 
 async def once(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:

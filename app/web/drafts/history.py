@@ -84,23 +84,25 @@ class History:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or not opens_a_page(request := Request(scope, receive)):
-            return await self.app(scope, receive, send)
+            await self.app(scope, receive, send)
+        elif response := await self._respond(request, send):
+            await response(scope, receive, send)
+
+    async def _respond(self, request: Request, send: Send) -> Response | None:
+        """The response to give, or None where a route's own has gone to `send`."""
         drafts = Drafts.of(self.application.state.clinic, request.state.actor)
         await to_thread.run_sync(drafts.note_token, csrf_token(request.state.secret))
         key = request.query_params.get(KEY, "") if request.method == "GET" else ""
         request.state.draft_key = key or new_key()
-        response: Response | None
         if request.method == "POST":
-            response = await self._keep_answer(request, drafts, send)
-        elif key:
-            response = await self._restore(request, drafts, key, send)
-        elif any(pattern.match(scope["path"]) for pattern in self._self_posting.values()):
+            return await self._keep_answer(request, drafts, send)
+        if key:
+            return await self._restore(request, drafts, key, send)
+        if any(pattern.match(request.scope["path"]) for pattern in self._self_posting.values()):
             # Without JavaScript, only a key that is in its address from the start leads Back to a draft.
-            response = RedirectResponse(with_key(local_url(request), request.state.draft_key), 303)
-        else:
-            return await self.app(scope, receive, send)
-        if response:
-            await response(scope, receive, send)
+            return RedirectResponse(with_key(local_url(request), request.state.draft_key), 303)
+        await self.app(request.scope, request.receive, send)
+        return None
 
     async def _keep_answer(self, request: Request, drafts: Drafts, send: Send) -> Response | None:
         """Carry out a form. If a page answers it, keep that page and redirect to it."""

@@ -29,6 +29,7 @@ class ComparisonForm:
     def __init__(self, clinic: Clinic, posted: FormData) -> None:
         self.clinic, self.posted = clinic, posted
         self.earlier_id, self.reading = str(posted.get("from", "")), str(posted.get("reading", ""))
+        self.pairing = str(posted.get("pairing", ""))  # the fields of the form that made the reading
         self.earlier = studies.saved(clinic, COMPARISON, self.earlier_id) if self.earlier_id else None
         self.pasted, self.columns = Form(Pasted, posted), Form(Columns, posted)
         self.settings = Form(Settings, posted if "seed" in posted or not self.earlier else dict(self.earlier))

@@ -1,10 +1,11 @@
 """The tool's pages: paired values, pairs of plans, and the LKB fit."""
 
+from urllib.parse import parse_qsl, urlencode
+
 from fastapi import Request, Response
 from starlette.datastructures import FormData
 
 from app.clinic.records import studies
-from app.clinic.storage.schema import new_id
 from app.errors import InputError, NotFoundError
 from app.toolkit.contract.inputs import validate
 from app.tools.compare.display.result import DETAIL
@@ -18,6 +19,8 @@ from app.tools.compare.web.comparison_form import ComparisonForm
 from app.ui.access import Posted, TheClinic, User
 from app.ui.analysis.study_pages import ChosenCases, GivenTable, Pasted, save_study
 from app.ui.forms.form import Form
+from app.ui.forms.once import save_key
+from app.ui.forms.typed import KEY
 from app.ui.rendering.pages import is_live, redirect, render
 from app.ui.routing import Router
 
@@ -43,7 +46,9 @@ def compare(request: Request, clinic: TheClinic, actor: User, posted: Posted) ->
     if is_live(request):
         return render(request, "compare/study_result.html", **shown)
     page.place_problems()
-    return render(request, "compare/study.html", 422 if page.problems else 200, save_key=new_id(), **shown)
+    return render(
+        request, "compare/study.html", 422 if page.problems else 200, save_key=save_key(request), **shown
+    )
 
 
 @router.get("/plans")
@@ -62,15 +67,24 @@ def _words(form: Form[PlanOptions]) -> str:
     return f"{form['a'].text}|{form['b'].text}"
 
 
+def _pairing(posted: FormData, words: str) -> str:
+    """The pairing form's fields as one text, for the comparison's page to hold."""
+    left_out = ("csrf", KEY, "action", "words")
+    fields = [(k, v) for k, v in posted.multi_items() if isinstance(v, str) and k not in left_out]
+    return urlencode([*fields, ("words", words)])
+
+
 @router.post("/plans")
 def pair_plans(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
     """Show how the plans pair up. Once the user confirms, their rows go on to the comparison."""
+    settings = {name: str(posted[name]) for name in ("margin_pct", "name", "seed") if name in posted}
+    if pairing := posted.get("pairing"):  # the comparison's page has sent it back, to be revised
+        posted = FormData([*parse_qsl(str(pairing), keep_blank_values=True)])
     form, earlier_id = Form(PlanOptions, posted), str(posted.get("from", ""))
     cases = ChosenCases.of(clinic, actor, posted, form)
-    # New words for A and B replace each patient's own choice.
-    words = _words(form)
-    kept = posted if posted.get("words") == words else FormData()
-    choices = {each: (str(kept.get(f"a-{each}", "")), str(kept.get(f"b-{each}", ""))) for each in cases.ids}
+    words, earlier_words = _words(form), str(posted.get("words", "|"))
+    seen = {each: (str(posted.get(f"a-{each}", "")), str(posted.get(f"b-{each}", ""))) for each in cases.ids}
+    choices = seen if words == earlier_words else queries.reworded(clinic, seen, earlier_words, words)
     if posted.get("action") == "swap":
         choices = {case_id: (b, a) for case_id, (a, b) in choices.items()}
         form.texts["a"], form.texts["b"] = form.texts["b"], form.texts["a"]
@@ -79,11 +93,13 @@ def pair_plans(request: Request, clinic: TheClinic, actor: User, posted: Posted)
     with form.catching():
         options = form.parse()
         if posted.get("action") == "confirm" and not form.problems:
-            if posted.get("words") != words or not set(cases.ids) <= set(posted.getlist("shown")):
+            if choices != seen or not set(cases.ids) <= set(posted.getlist("shown")):
                 raise InputError("The pairing has changed since it was shown.", "Check it, and confirm.")
             key = studies.keep_reading(clinic, queries.rows_from_cases(clinic, options, choices))
-            return compare(request, clinic, actor, FormData({"reading": key, "from": earlier_id}))
+            onward = {"reading": key, "from": earlier_id, "pairing": _pairing(posted, words), **settings}
+            return compare(request, clinic, actor, FormData({**onward}))
     shown = {"proposals": queries.propose(clinic, options, choices), "words": words, "earlier_id": earlier_id}
+    shown["settings"] = settings
     return render(request, "compare/plans.html", form.status, form=form, cases=cases, **shown)
 
 
@@ -123,4 +139,6 @@ def fit(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Res
             if posted.get("action") == "save" and not (form.problems or cases.errors):
                 return save_study(clinic, actor, evaluation, posted)
     shown = {"form": form, "pasted": pasted, "cases": cases, "given": given, "evaluation": evaluation}
-    return render(request, "compare/lkb.html", form.status, earlier_id=earlier_id, save_key=new_id(), **shown)
+    return render(
+        request, "compare/lkb.html", form.status, earlier_id=earlier_id, save_key=save_key(request), **shown
+    )

@@ -40,6 +40,30 @@ def _for_case(options: PlanOptions, choice: tuple[str | None, str | None]) -> Pl
     return options.model_copy(update={"a": choice[0] or options.a, "b": choice[1] or options.b})
 
 
+def reworded(
+    clinic: Clinic, choices: Mapping[str, tuple[str, str]], before: str, after: str
+) -> dict[str, tuple[str, str]]:
+    """Each patient's plans once the words for A and B ("a|b") have changed.
+
+    A pairing that was made by hand stays. So does any where the new words pick no plans, and only name them.
+    """
+    revised = {}
+    for stored in stored_cases(clinic, choices):
+        own = choices[stored.id]
+        by_hand = all(own) and own != _picked(clinic, stored, before)
+        revised[stored.id] = own if by_hand else _picked(clinic, stored, after) or own
+    return revised
+
+
+def _picked(clinic: Clinic, stored: StoredCase, words: str) -> tuple[str, str] | None:
+    word_a, _, word_b = words.partition("|")
+    try:
+        a, b = choose(plans_of(cases.load(clinic, stored)), word_a, word_b)
+    except InputError:
+        return None
+    return a.label, b.label
+
+
 def propose(clinic: Clinic, options: PlanOptions, choices: Choices) -> list[Proposal]:
     proposals = []
     for stored in stored_cases(clinic, choices):
