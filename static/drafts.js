@@ -71,7 +71,9 @@
     keep();
   }
 
-  document.addEventListener("input", ({ target }) => target.type === "file" || changed(target.form));
+  document.addEventListener("input", ({ target }) => {
+    if (!target.matches("[type=file], [type=password], [data-switch]")) changed(target.form);
+  });
   addEventListener("online", keep);
   addEventListener("beforeunload", () => unkept.forEach((form) => send(form, true).catch(() => {})));
 
@@ -84,7 +86,6 @@
     if (performance.now() - sentAt < 1000) return event.preventDefault();
     if (navigator.onLine && !unreachable) {
       sentAt = performance.now();
-      if (key && form.querySelector("input:not([type=hidden]), select, textarea")) setKeyInAddress(key);
       return;
     }
     event.preventDefault();

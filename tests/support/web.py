@@ -5,12 +5,16 @@ import socket
 import threading
 import time
 from contextlib import contextmanager
+from datetime import timedelta
 
 import uvicorn
 from fastapi.testclient import TestClient
+from sqlalchemy import update
 
 from app.clinic.accounts import accounts, credentials, sign_in
+from app.clinic.accounts.orm import Credential
 from app.clinic.accounts.roles import ROLES, SYSTEM, Actor
+from app.clinic.storage.schema import now
 from app.ui.access import cookie_name, csrf_token
 
 # A user named for each role, and a second admin to approve the first one's models.
@@ -30,6 +34,12 @@ def add_users(clinic):
 def sign_in_secret(clinic, name):
     with clinic.transaction() as session:
         return sign_in.start(clinic, session, name)
+
+
+def end_sign_ins(clinic):
+    """As if everyone had been idle for a day."""
+    with clinic.transaction() as session:
+        session.execute(update(Credential).values(used_at=now() - timedelta(days=1)))
 
 
 def token(clinic, name):

@@ -123,8 +123,9 @@ def test_plans_are_confirmed_saved_and_extended(pages, clinic):
         "/compare/plans", fields_of(lone), files=[p for p in pair_files(1, 2, 3) if "New" in p[1][0]]
     )
     words = {"a": "old", "b": "new", "metrics": "Rectum: V40Gy[%]"}
-    shown = client.submit("/compare/plans", fields_of(both) | words | {"action": "confirm"})
-    assert "has changed since it was shown" in text_of(shown)
+    turned = fields_of(both) | {"a": "new", "b": "old", "action": "confirm"}
+    assert "has changed since it was shown" in text_of(client.submit("/compare/plans", turned))
+    shown = client.submit("/compare/plans", fields_of(both) | words | {"action": "update"})
     assert "3 of 3 patients paired" in text_of(shown)
     swapped = fields_of(client.submit("/compare/plans", fields_of(shown) | words | {"action": "swap"}))
     assert [swapped[f"a-{case_id}"] for case_id in swapped["case"]] == [["New"]] * 3
@@ -141,6 +142,27 @@ def test_plans_are_confirmed_saved_and_extended(pages, clinic):
         each["group"] for each in record.outputs["groups"]
     ]
     assert (extended.inputs["a_label"], extended.inputs["extends"]) == ("old", record.id)
+
+
+def test_naming_the_methods_keeps_the_pairing_which_can_be_revised(pages):
+    def plans_a(page):
+        fields = fields_of(page)
+        return [fields[f"a-{case_id}"][0] for case_id in fields["case"]]
+
+    client = pages("planner")
+    shown = fields_of(client.submit("/compare/plans", files=pair_files(1, 2, 3)))
+    first = shown["case"][0]
+    shown |= {f"a-{first}": "New", f"b-{first}": "Old"}
+    for words in {"a": "old", "b": "new"}, {"a": "AAA", "b": "Acuros"}:
+        named = client.submit("/compare/plans", shown | words | {"action": "update"})
+        assert plans_a(named) == ["New", "Old", "Old"]
+
+    result = client.submit("/compare/plans", fields_of(named) | {"action": "confirm"})
+    assert "Acuros" in text_of(result) and "Revise the pairing" in text_of(result)
+    revised = client.submit("/compare/plans", fields_of(result) | {"margin_pct": "4", "name": "Audit"})
+    assert (plans_a(revised), fields_of(revised)["b"]) == (["New", "Old", "Old"], ["Acuros"])
+    again = fields_of(client.submit("/compare/plans", fields_of(revised) | {"action": "confirm"}))
+    assert (again["margin_pct"], again["name"]) == (["4"], ["Audit"])
 
 
 def test_an_lkb_fit_is_saved_from_the_page_and_extended_by_the_api(

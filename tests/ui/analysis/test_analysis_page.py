@@ -128,12 +128,13 @@ def test_confirmed_structures_outlast_added_files_and_start_the_next_visit(api, 
     choices = {name: chosen(opened, name) for name in ("rectum", "ctv")} | {"ptv": "(none)"}
     assert chosen(opened, "ptv") != "(none)"
     shown = pages().submit("/spacer", hidden(opened) | choices)
-    again = pages().submit("/spacer/upload", hidden(shown), files={"files": ("RS.dcm", pelvis_file())})
+    filled = hidden(shown) | choices
+    again = pages().submit("/spacer/upload", filled, files={"files": ("RS.dcm", pelvis_file())})
     assert chosen(again, "ptv") == "(none)"
     assert api().post("/api/v1/spacer/assessments", json=choices | {"case_id": case}).status_code == 201
     assert chosen(pages().get(f"/spacer?case={case}"), "ptv") == "(none)"
 
     new_scan = {"files": ("RS2.dcm", pelvis_file(rectum_radius_mm=17))}
-    afresh = pages().submit("/spacer/upload", hidden(shown), files=new_scan)
+    afresh = pages().submit("/spacer/upload", filled, files=new_scan)
     assert afresh.url.path == "/spacer"
     assert 'value="(none)" selected' not in afresh.text

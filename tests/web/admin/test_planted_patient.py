@@ -46,7 +46,7 @@ TABLES_OF_PLANTED_ROWS = {
     "study_versions",
     "worklist",
 }  # no identifier, but rows that go with the patient's
-FOLDERS_EMPTIED = {"charts"}  # no identifier, but the patient's values
+FOLDERS_EMPTIED = {"charts", "drafts"}  # they can hold the patient's values with no identifier
 FOLDERS_NOT_PLANTED = {
     "confirming": "lock files",
     "running": "empty lock files",
@@ -142,6 +142,8 @@ def treat(clinic, api, pages, patient_id, name):
 def plant(clinic, api, pages):
     staff = Staff(api("planner"))
     pages().get(f"/records/{treat(clinic, api, pages, ID, NAME)}")
+    typed = {"volume_cc": "40", "patient_id": ID, "patient_name": NAME, "draft": "key"}
+    pages().submit("/seeds", typed, headers={"Accept": "text/html"}).raise_for_status()
     for spelling in ID.lower(), " ZQ-\u200b90417":
         staff("/seeds/orders", {"volume_cc": 40, "patient_id": spelling, "patient_name": NAME})
     misfiled = staff("/seeds/orders", {"volume_cc": 40, "patient_id": "T-9"})["id"]
@@ -195,6 +197,7 @@ def test_no_byte_of_a_planted_patient_stays_and_no_one_elses_changes(
     files = bytes_by_file(clinic)
     folders = {path.parts[0] for path in files if len(path.parts) > 1} | folders_in_the_source()
     planted_folders = {path.parts[0] for path, data in files.items() if has_trace(data)}
+    assert "drafts" in planted_folders
     assert folders - planted_folders - FOLDERS_EMPTIED <= FOLDERS_NOT_PLANTED.keys()
 
     asked = {"patient_id": ID.lower(), "confirm_patient_id": ID, "reason": "Consent withdrawn"}
