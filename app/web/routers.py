@@ -11,6 +11,7 @@ from app.web.cohorts import rows as cohort_rows
 from app.web.commissioning import routes as commissioning
 from app.web.demo import samples
 from app.web.drafts import keeping
+from app.web.links import deliveries
 from app.web.links import setup as links
 from app.web.models import api as models_api
 from app.web.models import monitoring
@@ -33,6 +34,7 @@ PAGE_ROUTERS = (
     cohorts.pages,
     cohort_rows.pages,
     commissioning.pages,
+    deliveries.pages,
     erasure.pages,
     home.pages,
     inbox.pages,
@@ -61,6 +63,7 @@ API_ROUTERS = (
     clinic_settings.api,
     cohorts_api.api,
     commissioning.api,
+    deliveries.api,
     erasure.api,
     inbox.api,
     jobs.api,

@@ -1,1 +1,1 @@
-"""Background work: extracting cohorts, training and reviewing models."""
+"""Background work: extracting cohorts, training and reviewing models, and deliveries."""

@@ -6,9 +6,10 @@ pieces to DBOS (worker.py), so a web process needs no DBOS and a backup holds ev
 
 import time
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from app.clinic.accounts.roles import SYSTEM, Actor, Permission
@@ -18,9 +19,11 @@ from app.clinic.jobs.orm import Job, Piece
 from app.clinic.storage import presence
 from app.clinic.storage.database import lock, next_number
 from app.clinic.storage.schema import now
-from app.errors import ConflictError, NotFoundError, RateLimitError
+from app.errors import ConflictError, ForedoseError, NotFoundError, RateLimitError
 
 MAX_UNFINISHED = 100
+# How long a piece waits after each attempt at a hospital system that is down: a day in all.
+WAITS_S = (10, 30, 60, 120, 300, 600, 900, 1800, *[3600] * 23)
 
 
 def submit(
@@ -45,7 +48,7 @@ def submit(
 
 
 def require_room(session: Session) -> None:
-    if len(unfinished(session)) >= MAX_UNFINISHED:
+    if sum(job.kind != "delivery" for job in unfinished(session)) >= MAX_UNFINISHED:
         raise RateLimitError(
             f"{MAX_UNFINISHED} jobs are already waiting.", "Let some finish, or cancel them."
         )
@@ -111,11 +114,36 @@ def wait(clinic: Clinic, job_id: str, timeout_s: float = 600) -> Job:
         time.sleep(0.1)
 
 
-def fail(clinic: Clinic, piece_id: str, message: str) -> None:
-    """End the piece's job, unless the piece was finished or cancelled meanwhile."""
+def _hold_owner(session: Session, piece_id: str) -> Job | None:
+    """A piece's job, unless the piece was finished or cancelled meanwhile."""
     owner = select(Piece.job_id).where(Piece.id == piece_id)
+    job_id = session.scalar(owner)
+    job = hold(session, job_id) if job_id else None
+    return job if session.scalar(owner) else None
+
+
+def fail(clinic: Clinic, piece_id: str, message: str) -> None:
+    """End the piece's job."""
     with clinic.transaction() as session:
-        if job_id := session.scalar(owner):
-            job = hold(session, job_id)
-            if session.scalar(owner):
-                finish(session, SYSTEM, job, "failed", message)
+        if job := _hold_owner(session, piece_id):
+            finish(session, SYSTEM, job, "failed", message)
+
+
+def postpone(clinic: Clinic, piece_id: str, outage: ForedoseError) -> None:
+    """Put off the piece's job while a hospital system is down. After a day of that, it fails."""
+    with clinic.transaction() as session:
+        if (job := _hold_owner(session, piece_id)) is None:
+            return
+        piece = session.get_one(Piece, piece_id)
+        if piece.postponements == len(WAITS_S):
+            finish(session, SYSTEM, job, "failed", str(outage))
+            return
+        due_at = now() + timedelta(seconds=WAITS_S[piece.postponements])
+        piece.postponements += 1
+        session.execute(update(Piece).where(Piece.job_id == job.id).values(due_at=due_at))
+        job.message = f"{outage.cause} Foredose keeps trying for a day."
+
+
+def hasten(session: Session, job: Job) -> None:
+    """End a postponed job's wait."""
+    session.execute(update(Piece).where(Piece.job_id == job.id).values(due_at=None))

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ForeignKey
+from sqlalchemy import ColumnElement, ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.clinic.models import orm  # noqa: F401 (a foreign key needs it)
@@ -14,7 +14,7 @@ class Job(Base):
     __tablename__ = "jobs"
 
     id: Mapped[str] = mapped_column(primary_key=True, default=new_id)
-    kind: Mapped[str]  # "extraction", "training" or "comparison"
+    kind: Mapped[str]  # one of work.WORK
     tool: Mapped[str]
     cohort_id: Mapped[str | None] = mapped_column(ForeignKey("cohorts.id", ondelete="SET NULL"), index=True)
     model_id: Mapped[str | None] = mapped_column(ForeignKey("model_versions.id"), index=True)
@@ -39,3 +39,10 @@ class Piece(Base):
     job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id"), index=True)
     number: Mapped[int] = mapped_column(index=True)
     payload: Mapped[dict[str, Any]]
+    # While a hospital system is down: how often the piece has been put off, and until when.
+    postponements: Mapped[int] = mapped_column(default=0, server_default="0")
+    due_at: Mapped[datetime | None]
+
+    @classmethod
+    def is_due(cls) -> ColumnElement[bool]:
+        return cls.due_at.is_(None) | (cls.due_at <= now())

@@ -19,6 +19,8 @@ from app.clinic.clinic import Clinic
 from app.clinic.cohorts import from_cases
 from app.clinic.jobs import jobs
 from app.clinic.jobs.orm import Job, Piece
+from app.clinic.links.deliveries.work import deliver
+from app.clinic.links.link import LinkDownError
 from app.clinic.models import drafts, review
 from app.clinic.settings import Settings
 from app.errors import ForedoseError
@@ -32,6 +34,7 @@ WORK: dict[str, Work] = {
     "extraction": from_cases.extract,
     "training": drafts.fit,
     "comparison": review.compare,
+    "delivery": deliver,
 }
 
 _REPORT_EVERY_S = 0.5
@@ -72,10 +75,12 @@ def run_piece(clinic: Clinic, piece_id: str) -> None:
                 left = session.scalar(select(func.count()).where(Piece.job_id == job.id)) or 0
                 job.progress = 1 - left / job.pieces
                 store(session, job)
-                if not left:
+                if not (left or job.finished_at):
                     jobs.finish(session, SYSTEM, job, "done")
     except (OperationalError, InterfaceError):
         raise
+    except LinkDownError as outage:
+        jobs.postpone(clinic, piece_id, outage)
     except ForedoseError as error:
         jobs.fail(clinic, piece_id, str(error))
     except Exception as error:

@@ -116,8 +116,8 @@ def _queue_pieces(clinic: Clinic) -> None:
     """Queue the stored pieces that DBOS doesn't hold, and recover those of workers that have died."""
     with clinic.reading() as session:
         # By number, so that a short job doesn't wait for the whole of a long one.
-        first = select(Piece.id, Piece.number).order_by(Piece.number, Piece.id).limit(_QUEUED_AHEAD)
-        pieces = dict(session.execute(first).all())
+        first = select(Piece.id, Piece.number).where(Piece.is_due()).order_by(Piece.number, Piece.id)
+        pieces = dict(session.execute(first.limit(_QUEUED_AHEAD)).all())
     if not pieces:
         return
     known = DBOS.list_workflows(load_input=False, load_output=False)

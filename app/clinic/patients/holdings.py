@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 from app.clinic.cases.orm import CaseFile, SetAside, StoredCase
 from app.clinic.clinic import Clinic
 from app.clinic.cohorts.orm import Member
+from app.clinic.links.deliveries.orm import Delivery
 from app.clinic.models.orm import Activation, ModelVersion, Rejection
 from app.clinic.patients import index
 from app.clinic.patients.mentions import Mentions, is_distinctive, strings_in
@@ -142,6 +143,9 @@ def lasting_mentions(session: Session, held: Holdings) -> Iterator[tuple[str, st
     if bare != held.key and any(index.rows_of(session, bare).values()):
         yield "Data under this ID without its leading zeros. If it is theirs, erase that ID too", ""
     going = {record.id for record in held.rows[Record]}
+    sent_to = select(Delivery.system).where(Delivery.record_id.in_(going), Delivery.attempted).distinct()
+    for system in session.scalars(sent_to):
+        yield f"{system}, to which a report or a file was sent. Ask its administrator to erase that", ""
     reason = RecordEntry.values["reason"].as_string()
     for record_id, text in session.execute(select(RecordEntry.record_id, reason).where(reason != "")):
         if record_id not in going and held.mentions(text):

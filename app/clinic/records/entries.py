@@ -10,6 +10,7 @@ from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
 from app.clinic.cohorts import withdrawn
+from app.clinic.links.deliveries import deliveries
 from app.clinic.records import records, standing, worklist
 from app.clinic.records.orm import Record, RecordEntry
 from app.clinic.records.standing import Standing
@@ -71,6 +72,7 @@ def decide(clinic: Clinic, actor: Actor, record_id: str, decision: Decision) -> 
             if cause := kind.contradiction(decision.choice, recorded):
                 raise InputError(cause, "Correct or withdraw the outcome first.", field="choice")
         _append(clinic, session, actor, stands.record, "decision", values, {})
+        deliveries.on_decision(session, stands.record)
 
 
 def _justified(missed: Sequence[str], reasons: Sequence[str]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from app.clinic.accounts.roles import Actor
 from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
 from app.clinic.cohorts import withdrawn
+from app.clinic.links.deliveries import deliveries
 from app.clinic.patients import index
 from app.clinic.records import records, worklist
 from app.clinic.records.orm import Record, Withdrawal
@@ -76,6 +77,7 @@ def _withdraw(clinic: Clinic, session: Session, actor: Actor, record: Record, re
     audit.log(session, actor, "record.withdraw", record.id)  # not the reason, which may name a patient
     worklist.update(clinic, session, record)
     withdrawn.leave_out_of_open_cohorts(session, record)
+    deliveries.on_withdrawal(session, actor, record)
     return mark
 
 

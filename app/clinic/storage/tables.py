@@ -6,6 +6,7 @@ import app.clinic.cases.orm
 import app.clinic.cohorts.orm
 import app.clinic.commissioning_runs
 import app.clinic.jobs.orm
+import app.clinic.links.deliveries.orm
 import app.clinic.links.orm
 import app.clinic.models.orm
 import app.clinic.patients.orm

@@ -12,6 +12,7 @@ from app.ui.access import Decider, Posted, TheClinic, User
 from app.ui.forms.form import Form
 from app.ui.rendering.pages import redirect
 from app.ui.routing import Router
+from app.web.links.deliveries import send_automatically
 from app.web.records.records import show, whole_json
 
 pages = Router(prefix="/records/{record_id}")
@@ -31,6 +32,7 @@ def decision_form(
         # An empty box keeps its place, so that each reason stays with its goal.
         decision = form.parse().model_copy(update={"reasons": tuple(form.texts["reasons"])})
         entries.decide(clinic, actor, record_id, decision)
+        send_automatically(clinic, actor, record_id)
         return redirect(f"/records/{record_id}", "Your decision is recorded.")
     return show(request, clinic, record_id, decision=form)
 
@@ -41,6 +43,7 @@ def record_the_decision(
 ) -> dict[str, Any]:
     """To replace a colleague's decision, give its `id` as `seen`."""
     entries.decide(clinic, actor, record_id, decision)
+    send_automatically(clinic, actor, record_id)
     return whole_json(clinic, record_id)
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import Query, Response
 
 from app.clinic import policies
+from app.clinic.accounts.roles import Actor
 from app.clinic.clinic import Clinic
 from app.clinic.records import entries, issued_pdfs
 from app.clinic.records.orm import IssuedPdf
@@ -39,6 +40,14 @@ def download_the_report(
     mark = "-superseded" if report.state != state else "-withdrawn" if reading.stands.withdrawal else ""
     name = f"{reading.record.kind}-{record_id[:8]}-issue-{report.number}{mark}.pdf"
     return download(clinic.files.read(report.sha256), name, "application/pdf")
+
+
+def current_issue(clinic: Clinic, actor: Actor, record_id: str) -> str:
+    """The SHA-256 of the record's report as it reads now, which is issued if need be."""
+    reading = Reading.of(clinic, record_id)
+    return issued_pdfs.current(
+        clinic, actor, record_id, _state(reading), partial(_draw, clinic, reading)
+    ).sha256
 
 
 def _state(reading: Reading) -> str:

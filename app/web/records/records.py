@@ -21,6 +21,7 @@ from app.ui.forms.form import Form
 from app.ui.rendering.pages import download, is_live, render
 from app.ui.rendering.paging import Page, PageNumber, page_of
 from app.ui.routing import Router
+from app.web.links.deliveries import Outbox
 from app.web.records.reading import Reading
 
 pages = Router(prefix="/records")
@@ -84,6 +85,7 @@ def show(request: Request, clinic: Clinic, record_id: str, **refused: Form[Any])
         stands=stands,
         provenance=record_facts.provenance(clinic, record),
         issued=issued,
+        outbox=Outbox.of(clinic, record_id),
         candidates=candidates,
         analysis=clinic.analyses.get(record.kind),
         outcomes=[(each, Finding.model_validate(each.finding)) for each in stands.outcome_entries],

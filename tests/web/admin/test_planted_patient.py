@@ -28,6 +28,7 @@ TABLES_NOT_PLANTED = {
     "audit_log": "it refers to records and cases by their IDs",
     "commissioning_runs": "phantoms only",
     "identities": "staff",
+    "deliveries": "no identifier; they go with their record, as test_deliveries.py shows",
     "job_pieces": "row numbers only",
     "job_workers": "workers' IDs only",
     "jobs": "options and counts; a message that names the patient is redacted",

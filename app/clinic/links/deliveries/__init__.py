@@ -1,0 +1,1 @@
+"""Sending a record's report or files to a hospital system."""

@@ -1,0 +1,177 @@
+"""Deliveries, to a destination that the test plays."""
+
+import pytest
+from sqlalchemy import select
+
+from app.clinic.audit.orm import AuditEntry
+from app.clinic.jobs import jobs
+from app.clinic.links import kinds
+from app.clinic.links.deliveries import deliveries
+from app.clinic.links.deliveries.destination import Destination
+from app.clinic.links.link import Kind, LinkDownError, LinkError, LinkSettings
+from tests.support.jobs import end_waits, run_jobs
+from tests.support.links import set_up
+from tests.support.web import text_of
+
+CHART = Kind("chart", "Chart", "", "The chart", LinkSettings, lambda _: "", address=())
+PATIENT = {"patient_id": "ZQ-90417", "patient_name": "Phantom Pelvis"}
+DOWN = LinkDownError("The chart refused the connection.", "Try later.")
+
+
+class Chart:
+    """Keeps what it is sent. `troubles` are raised, or called, during the next sends."""
+
+    def __init__(self):
+        self.sent, self.recalled, self.troubles, self.automatic = [], [], [], False
+
+    def send(self, _clinic, _link, parcel):
+        self.sent.append(parcel)
+        trouble = self.troubles.pop(0) if self.troubles else lambda: None
+        if isinstance(trouble, Exception):
+            raise trouble
+        trouble()
+        return f"document-{parcel.delivery.sha256}"
+
+    def recall(self, _clinic, _link, parcel):
+        self.recalled.append(parcel.delivery.sha256)
+
+
+class Order:
+    """A seed order, and what its users do with it."""
+
+    def __init__(self, client, **patient):
+        self.client = client
+        self.id = client.post("/api/v1/seeds/orders", json={"volume_cc": 40, **patient}).json()["id"]
+
+    def post(self, path, **body):
+        return self.client.post(f"/api/v1/records/{self.id}/{path}", json=body)
+
+    def decide(self, choice="no_order"):
+        self.post("decision", choice=choice, reason="As agreed").raise_for_status()
+        return self
+
+    def send(self):
+        return self.post("deliveries", link_id="chart")
+
+    def withdraw(self):
+        self.post("withdrawal", reason="Wrong volume").raise_for_status()
+
+    def deliveries(self):
+        return self.client.get(f"/api/v1/records/{self.id}/deliveries").json()["deliveries"]
+
+    def states(self):
+        return [each["state"] for each in self.deliveries()]
+
+
+@pytest.fixture
+def chart(clinic, monkeypatch):
+    chart = Chart()
+    destination = Destination(CHART, lambda *_: True, lambda _: chart.automatic, chart.send, chart.recall)
+    monkeypatch.setattr(kinds, "DESTINATIONS", [destination])
+    set_up(clinic, CHART)
+    return chart
+
+
+@pytest.fixture
+def order(api, chart):
+    return Order(api(), **PATIENT).decide()
+
+
+@pytest.mark.both_engines
+def test_a_report_is_sent_once_as_it_was_issued(clinic, chart, order, pages):
+    assert "Send the report to the chart" in text_of(pages().get(f"/records/{order.id}"))
+    first = order.send().json()
+    assert first["state"] == "waiting" and order.send().json()["id"] == first["id"]
+    run_jobs(clinic)
+    order.send()
+    order.post(f"deliveries/{first['id']}/retry")
+    run_jobs(clinic)
+
+    [parcel], [delivery] = chart.sent, order.deliveries()
+    assert parcel.content == order.client.get(f"/api/v1/records/{order.id}/report.pdf").content
+    assert (delivery["state"], delivery["reference"]) == ("arrived", f"document-{delivery['sha256']}")
+    assert "Report to the chart Arrived" in text_of(pages().get(f"/records/{order.id}"))
+    with clinic.reading() as session:
+        logged = select(AuditEntry).where(AuditEntry.action.startswith("delivery")).order_by(AuditEntry.id)
+        assert [(each.action, each.subject) for each in session.scalars(logged)] == [
+            ("delivery.request", order.id),
+            ("delivery.arrive", order.id),
+        ]
+
+
+def test_a_system_that_is_down_is_tried_for_a_day_and_then_by_hand(clinic, chart, order, pages):
+    chart.troubles = [DOWN] * (len(jobs.WAITS_S) + 1)
+    order.send()
+    run_jobs(clinic)
+    assert (len(chart.sent), order.states()) == (1, ["waiting"])
+    assert "refused the connection. Foredose keeps trying" in text_of(pages().get(f"/records/{order.id}"))
+    for _ in jobs.WAITS_S:
+        end_waits(clinic)
+        run_jobs(clinic)
+    assert order.states() == ["failed"] and sum(jobs.WAITS_S) == pytest.approx(24 * 3600, rel=0.01)
+    with clinic.reading() as session:
+        [failed] = deliveries.failed(session)
+    pages().submit(f"/records/{order.id}/deliveries/{failed.id}/retry").raise_for_status()
+    run_jobs(clinic)
+    assert order.states() == ["arrived"] and len({parcel.content for parcel in chart.sent}) == 1
+
+
+def test_a_refusal_fails_at_once_with_its_reason(clinic, chart, order):
+    chart.troubles = [LinkError("The chart knows no such patient.", "Check the ID.")]
+    order.send()
+    run_jobs(clinic)
+    [delivery] = order.deliveries()
+    assert (delivery["state"], delivery["message"]) == (
+        "failed",
+        "The chart knows no such patient. Check the ID.",
+    )
+
+
+def test_only_an_identified_decided_record_in_force_is_sent(clinic, chart, order, api):
+    assert "after the decision" in Order(api(), **PATIENT).send().text
+    assert "second identifier" in Order(api(), patient_id="A-1").decide().send().text
+    order.send()
+    order.withdraw()
+    assert order.send().status_code == 409
+    run_jobs(clinic)
+    assert (chart.sent, chart.recalled, order.states()) == ([], [], ["stopped"])
+
+
+@pytest.mark.parametrize("moment", ["arrived", "unanswered", "on its way"])
+def test_a_withdrawal_recalls_whatever_may_have_arrived(clinic, chart, order, moment):
+    chart.troubles = {"arrived": [], "unanswered": [DOWN], "on its way": [order.withdraw]}[moment]
+    order.send()
+    run_jobs(clinic)
+    order.withdraw()
+    run_jobs(clinic)
+    assert (len(chart.sent), order.states()) == (1, ["recalled"])
+    assert chart.recalled == [chart.sent[0].delivery.sha256]
+
+
+def test_each_decision_goes_by_itself_and_an_outdated_one_stays(clinic, chart, api):
+    chart.automatic = True
+    order = Order(api(), **PATIENT).decide()
+    run_jobs(clinic)
+    order.decide("published").decide("recommended").decide("recommended")
+    run_jobs(clinic)
+    assert order.states() == ["arrived", "stopped", "arrived"]
+    first, last = chart.sent
+    assert [each.id for each in last.earlier] == [first.delivery.id] and first.content != last.content
+
+
+def test_erasure_ends_a_delivery_and_names_the_copies_it_cannot_reach(clinic, chart, order, api):
+    order.send()
+    run_jobs(clinic)
+    sha256 = order.decide("published").send().json()["sha256"]
+    whom = {"patient_id": PATIENT["patient_id"]}
+    assert "The chart" in api("admin").post("/api/v1/erasure/preview", json=whom).text
+    asked = whom | {"confirm_patient_id": whom["patient_id"], "reason": "Consent withdrawn"}
+    api("admin").post("/api/v1/erasure", json=asked).raise_for_status()
+    run_jobs(clinic)
+    assert len(chart.sent) == 1 and not clinic.files.path(sha256).exists()
+
+
+def test_with_no_link_nothing_is_offered(api, pages):
+    order = Order(api(), **PATIENT).decide()
+    assert "hospital systems" not in pages().get(f"/records/{order.id}").text
+    assert order.send().status_code == 422
