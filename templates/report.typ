@@ -72,14 +72,17 @@
 } else {
   caption(b.title)
   if b.type == "table" {
-    set text(size: if b.columns.len() > 6 { 7pt } else { spaced(8.5pt, 7.5pt) })
-    table(
+    set text(size: if b.columns.len() > 6 { 7pt } else { spaced(8.5pt, 7pt) })
+    let listing(rows) = table(
       columns: if r.ledger and b.columns.last() == "Result" {
         (1fr,) + (27mm,) * (b.columns.len() - 2) + (14mm,)
       } else { b.columns.len() },
-      stroke: (_, _) => (bottom: 0.4pt + rule), inset: (left: 0pt, right: 10pt, y: spaced(3.5pt, 2.2pt)),
-      table.header(..b.columns.map(title => text(fill: muted, bold(title)))), ..b.rows.flatten(),
+      stroke: (_, _) => (bottom: 0.4pt + rule), inset: (left: 0pt, right: spaced(10pt, 6pt), y: spaced(3.5pt, 2.2pt)),
+      table.header(..b.columns.map(title => text(fill: muted, bold(title)))), ..rows.flatten(),
     )
+    if r.one_page and b.columns.len() <= 5 and 12 < b.rows.len() and b.rows.len() <= 80 {
+      grid(columns: (1fr, 1fr), column-gutter: 8pt, ..b.rows.chunks(calc.ceil(b.rows.len() / 2)).map(listing))
+    } else { listing(b.rows) }
     if b.note != "" { block(above: 5pt, small(b.note)) }
   } else if b.type == "facts" {
     grid(columns: (26%, 1fr), column-gutter: 10pt, row-gutter: spaced(6pt, 4pt),

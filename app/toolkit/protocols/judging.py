@@ -17,13 +17,13 @@ from app.toolkit.contract.frozen import Frozen
 from app.toolkit.contract.planned import PlannedDose
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.protocols.matching import Matcher, StructureAbsent, exact_name, is_class
-from app.toolkit.protocols.prescriptions import is_target, own_prescriptions, parse_targets
+from app.toolkit.protocols.prescriptions import is_target, named_dose_gy, own_prescriptions, parse_targets
 from app.toolkit.protocols.protocol import Protocol
 
 Verdict = Literal["goals_not_met", "incomplete", "variation", "goals_met"]
 CHOICES = {"approved": "Approve the plan", "rejected": "Reject the plan"}
 # A target's D95%, over its own prescription.
-_UNDERDOSED, _OVERDOSED = 0.9, 1.15
+_UNDERDOSED, _OVERDOSED, _NO_PRESCRIPTION = 0.9, 1.15, 2
 
 
 class GoalResult(Frozen):
@@ -152,7 +152,8 @@ class PlanUnderCheck:
         except InputError as error:
             found |= {"withheld": error.cause, "absent": isinstance(error, StructureAbsent)}
         else:
-            if reason := obstacle or self._awaited(goal) or self._other_scale(goal, name):
+            doubts = self._awaited(goal), self._other_scale(goal, name), self._misnamed(goal, name)
+            if reason := obstacle or next(filter(None, doubts), ""):
                 found["withheld"] = reason
             else:
                 margin = (goal.limit.value - value) * (1 if goal.is_upper else -1)
@@ -169,6 +170,15 @@ class PlanUnderCheck:
         if self._is_converted(goal, name) and (goal.fractions or self.physical_limits):
             return "Limits of physical dose in a set number of fractions don't hold for a sum in EQD2."
         return ""
+
+    def _misnamed(self, goal: Goal, name: str) -> str:
+        """A doubt where a target's name gives only a boost's dose, which any plan would cover."""
+        gy = self.targets_gy.get(name)
+        if not (gy and goal.metric.needs_prescription and gy == named_dose_gy(name)):
+            return ""
+        if self.dvh(name, goal.structure).dose_at(0.95) < _NO_PRESCRIPTION * gy:
+            return ""
+        return f"“{name}” receives far more than the {gy:g} Gy in its name. Give its prescription."
 
     def _awaited(self, goal: Goal) -> str:
         if goal.covers(self.regimen.fractions, self.liver_function):

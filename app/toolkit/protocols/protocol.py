@@ -99,7 +99,7 @@ class ProtocolText(Inputs):
     def misfits(self, regimen: Regimen, liver_function: str | None) -> Iterator[str]:
         """What is known of a plan that makes the limits invalid for it: its fractionation or its liver."""
         gy, count = regimen.prescription_gy, regimen.fractions
-        if regimen.brachytherapy and (self.fractions or self.highest_fraction_gy) and not count:
+        if regimen.brachytherapy and (self.starter or self.unknowns(regimen)):
             yield "brachytherapy"
         elif self.fractions and not any(map(regimen.admits, self.fractions)):
             yield str(regimen._replace(prescription_gy=None))

@@ -129,6 +129,18 @@ def test_each_target_is_held_to_its_own_prescription(tmp_path):
     assert "“PTV_1000” is meant to receive 10 Gy, but its D95% is 18." in str(result["warnings"])
 
 
+def test_a_boosts_dose_in_a_name_is_no_prescription_to_meet(tmp_path):
+    write(tmp_path, {"PTV2_6Gy": Sphere(5, (25, 0, 0))})
+    goals = ["PTV2_6Gy: V100% >= 95"]
+    assert statuses(check(tmp_path, goals=goals)) == ["not_evaluable"]
+    assert statuses(check(tmp_path, "--target", "PTV2_6Gy=31", goals=goals)) == ["not_met"]
+
+
+def test_a_seed_implant_is_not_judged_by_limits_for_external_beams(shared_data):
+    result = check(shared_data / "dicom" / "prostate_ldr_oncentra", "--protocol", "quantec")
+    assert set(statuses(result)) == {"not_evaluable"} and "protocol_misfit" in codes(result)
+
+
 def test_a_protocol_is_chosen_by_the_plan_and_never_met_by_another_fractionation(phantom):
     fitted, other = check(phantom, "--child-pugh", "b"), check(phantom, "--protocol", "liver 3fx")
 

@@ -18,6 +18,12 @@ def upload(client, files):
     ]
 
 
+def text_in(pdf):
+    return subprocess.run(
+        [program("pdftotext"), "-", "-"], input=pdf, capture_output=True, check=True
+    ).stdout.decode()
+
+
 def test_the_command_the_api_and_the_page_give_one_result(api, pages, plan_samples):
     path = plan_samples / "plan-prostate.zip"
     case = {"case_id": upload(api(), {path.name: path.read_bytes()})}
@@ -59,6 +65,14 @@ def test_an_approval_needs_a_reason_for_each_missed_goal(api, pages):
     assert reasons == {"Rectum Mean[Gy] ≤ 1": "Abuts", "Bladder Max[Gy] ≤ 1": "In the PTV"}
 
 
+def test_forty_goals_fit_on_one_page(api):
+    organs = ("Rectum", "Bladder", "Femur_Head_L", "Femur_Head_R")
+    goals = [f"{organ}: V{gy}Gy <= 50 / 90" for organ in organs for gy in range(15, 65, 5)]
+    record = api().post(CHECKS, json={"case_id": upload(api(), dicom_files("1", 0, 1)), "goal": goals}).json()
+    text = text_in(api().get(f"/api/v1/records/{record['id']}/report.pdf").content)
+    assert "Page 1 of 1" in text and text.count("≤ 50 / 90") >= 40
+
+
 def test_the_inbox_offers_the_protocol_that_fits(api, pages, clinic):
     for data in dicom_files("1", 0, 1).values():
         inbox.receive(clinic, "TPS", data)
@@ -88,7 +102,6 @@ def test_from_a_real_upload_through_a_missed_goal_to_an_approved_pdf(browse, sha
     page.get_by_role("button", name="Record decision").click()
     page.get_by_text("Your decision is recorded.").wait_for()
 
-    pdf = page.request.get(f"{page.url}/report.pdf").body()
-    text = subprocess.run([program("pdftotext"), "-", "-"], input=pdf, capture_output=True, check=True).stdout
+    text = text_in(page.request.get(f"{page.url}/report.pdf").body())
     for words in "Approve the plan", "It lies in the pelvic fields", "QUANTEC (unconfirmed)", "Page 1 of 1":
-        assert words in text.decode()
+        assert words in text

@@ -115,6 +115,7 @@ def test_an_export_imports_as_it_was_and_stays_unconfirmed(api, pages):
     assert typed_into(shown)["name"] == ["Prostate CHHiP"] and typed_into(shown)["fractions"] == ["20"]
 
 
+@pytest.mark.both_engines
 def test_goals_across_patients_count_each_plan_once_and_place_this_one(api, pages):
     client = api()
     *kept, mistake = (saved_check(client, number) for number in range(1, 5))

@@ -63,6 +63,8 @@ def _findings(result: PlanCheck) -> Iterator[str]:
     else:
         yield f"{plan} meets the {counted(met, 'goal')} that can be evaluated."
     yield from display.unevaluable_words(goals)
+    if any(notice.code == "regimen_assumed" for notice in result.warnings):
+        yield "Its fractionation is assumed to be the protocol's."
     if result.verdict == "incomplete" and (varied := display.variation_words(goals)):
         yield f"It {varied}."
 
