@@ -145,6 +145,8 @@ REQUESTS = {
     "Search by the middle of a name": _search("mulat"),
     "Search by two initials": _search("s b"),
     "Search by two common names that nobody has together": _search("simulated kan ban"),
+    "Search by a common name and part of another": _search("simulated ula"),
+    "Search by two common family names": _search("simulated kab"),
     "Patients": lambda client: client.get("/patients"),
     "Patient by ID": _find(_id(500)),
     "Patient by part of a name": _find("mulat"),

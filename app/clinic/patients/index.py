@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Text, cast, delete, exists, select, union_all
+from sqlalchemy import ColumnElement, Text, cast, delete, exists, intersect, or_, select, union_all
 from sqlalchemy.orm import Session
 
 from app.clinic.patients.mentions import is_distinctive
@@ -143,19 +143,24 @@ def _items(
         return exists().where(_OTHER.item == PatientTerm.item, *conditions)
 
     def holds(word: str) -> ColumnElement[bool]:
-        inside = _OTHER.kind.in_((WORD, ENDING)), _OTHER.term.startswith(word)
-        return has(_OTHER.store == store.__table__.name, *inside)
+        return or_(*(has(_starting(store, each, word, _OTHER)) for each in (WORD, ENDING)))
+
+    def holding(word: str) -> Any:
+        return union_all(
+            *(select(PatientTerm.item).where(_starting(store, each, word)) for each in (WORD, ENDING))
+        )
 
     items = select(PatientTerm.item).where(
         _starting(store, kind, prefix),
         ~has(_starting(store, kind, prefix, _OTHER), _OTHER.term < PatientTerm.term),  # once, if two match
         *map(holds, also),
     )
-    narrowing: list[Any] = [
-        union_all(*(select(PatientTerm.item).where(_starting(store, each, word)) for each in (WORD, ENDING)))
-        for word in also
-        if kind != PAIR
-    ]
+    narrowing = [holding(word) for word in also if kind != PAIR]
+    if narrowing and len(also[0]) > 2 and (prefix + also[0]).isalpha():
+        # Two common names, which no row has as the starts of words, or its pair would have been found.
+        narrowing[0] = intersect(
+            select(narrowing[0].subquery()), select(PatientTerm.item).where(_starting(store, kind, prefix))
+        )
     if only is not None:
         items = items.where(exists().where(column == cast(PatientTerm.item, column.type), only))
         narrowing.append(select(cast(column, Text)).where(only))
