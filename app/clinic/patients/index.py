@@ -15,6 +15,8 @@ from app.errors import InputError
 
 Row = TypeVar("Row", bound=NamesPatients)
 
+_Way = tuple[str, str, list[str]]  # a kind of term, its prefix, and other words that the row must hold
+
 _MAX_WORDS = 6
 _FEW = 300
 _OTHER = PatientTerm.__table__.alias().c
@@ -101,13 +103,13 @@ def search(
     return [found[item] for item in page if item in found]
 
 
-def _ways_to_match(query: str) -> Iterator[list[tuple[str, str, list[str]]]]:
-    """Groups of (kind of term, prefix, other words required). The first group that finds a row is used."""
+def _ways_to_match(query: str) -> Iterator[list[_Way]]:
+    """Groups of ways to look a query up, the closest first. The first group that finds a row is used."""
     words = sorted(words_of(query)[:_MAX_WORDS], key=len, reverse=True)
     if not words:
         return
     whole = as_one_word(query)
-    as_typed = [(KEY, key_term(query), []), (WORD, whole, []), (ENDING, whole, [])]
+    as_typed: list[_Way] = [(KEY, key_term(query), []), (WORD, whole, []), (ENDING, whole, [])]
     if len(words) == 1:
         yield as_typed
         return

@@ -31,7 +31,7 @@ class PatientFile:
     @property
     def identities(self) -> list[Patient]:
         """Each way in which the patient is named, the fullest first. A withdrawn record's doesn't count."""
-        rows = [
+        rows: list[PatientRow] = [
             *reversed(self.cases),
             *(each.record for each in reversed(self.records) if not each.withdrawal),
         ]

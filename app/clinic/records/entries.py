@@ -69,8 +69,8 @@ def decide(clinic: Clinic, actor: Actor, record_id: str, decision: Decision) -> 
         kind = outcome_kind(clinic, stands.record)
         if kind and kind.contradiction and stands.outcome:
             recorded = kind.inputs.model_construct(**stands.outcome.values)
-            if cause := kind.contradiction(decision.choice, recorded):
-                raise InputError(cause, "Correct or withdraw the outcome first.", field="choice")
+            if conflict := kind.contradiction(decision.choice, recorded):
+                raise InputError(conflict, "Correct or withdraw the outcome first.", field="choice")
         _append(clinic, session, actor, stands.record, "decision", values, {})
         deliveries.on_decision(session, stands.record)
 

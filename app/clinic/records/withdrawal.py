@@ -48,7 +48,7 @@ def name_replacement(clinic: Clinic, actor: Actor, record_id: str, replaced_by: 
     with clinic.transaction() as session:
         records.hold(session, record_id)
         corrected = records.find(session, replaced_by)
-        if corrected is None or session.get(Withdrawal, replaced_by):
+        if corrected is None or session.get(Withdrawal, replaced_by) is not None:
             cause = "That record doesn't exist, or is withdrawn too."
             raise InputError(cause, "Choose another.", field="replaced_by")
         replace(clinic, session, actor, record_id, corrected)

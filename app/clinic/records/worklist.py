@@ -8,9 +8,11 @@ from sqlalchemy.orm import Session, undefer
 
 from app.clinic.clinic import Clinic
 from app.clinic.patients import index
+from app.clinic.patients.terms import key_term
 from app.clinic.records import standing
 from app.clinic.records.orm import Record, Waiting
 from app.clinic.records.standing import Standing
+from app.clinic.storage.database import lock
 
 Step = Literal["decision", "outcome"]
 MOST_COUNTED = 5000  # counting on would make the home page slower each year
@@ -47,6 +49,7 @@ def add(clinic: Clinic, session: Session, record: Record, has_outcome: bool) -> 
 
 def update(clinic: Clinic, session: Session, record: Record) -> None:
     """Bring the worklist up to date with a record's entries, which can settle its patient's others too."""
+    lock(session, f"worklist {key_term(record.patient_id)}")
     session.flush()
     theirs = select(Record).where(index.of_patient(Record, record.patient_id))
     others = [each for each in session.scalars(theirs) if each.tool == record.tool and each.id != record.id]

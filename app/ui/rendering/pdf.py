@@ -59,7 +59,7 @@ def pdf_of(report: Report) -> bytes:
     take_turn()
     shown = report.presentation
     printed = [each for each in shown.sections if not (shown.one_page and each.folded)]
-    data = report.model_dump(exclude={"presentation", "first", "last"}) | {
+    data: dict[str, Any] = report.model_dump(exclude={"presentation", "first", "last"}) | {
         **shown.model_dump(exclude={"sections"}),
         "first": _sections(report.first),
         "sections": _sections([*printed, *report.last]),

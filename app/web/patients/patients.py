@@ -69,7 +69,7 @@ def patient_page(row_id: str, request: Request, clinic: TheClinic) -> Response:
         file=file,
         flags=flagged,
         other_names=[each for each in named[1:] if identity.disagreements(named[0], each)],
-        simulated=any(row.simulated for row in (*file.cases, *(each.record for each in file.records))),
+        simulated=any(case.simulated for case in file.cases) or any(e.record.simulated for e in file.records),
         events=timeline.events(clinic, file, flagged),
         next_steps=list(timeline.next_steps(clinic, file, flagged)),
     )

@@ -67,10 +67,10 @@ def show(request: Request, clinic: Clinic, record_id: str, **refused: Form[Any])
         issued = issued_pdfs.issues(session, record_id)
         is_open = stands.withdrawal and not stands.withdrawal.replaced_by
         candidates = withdrawal.possible_replacements(session, request.state.actor, record) if is_open else ()
-    forms = {
+    forms: dict[str, Form[Any]] = {
         "decision": Form(Decision),
         "outcome": Form(
-            kind.inputs if kind else Inputs, stands.outcome and stands.outcome.values, "outcome-"
+            kind.inputs if kind else Inputs, stands.outcome.values if stands.outcome else {}, "outcome-"
         ),
         "outcome_withdrawal": Form(Reason, prefix="outcome-withdrawal-"),
         "withdrawal": Form(Reason, prefix="withdrawal-"),
