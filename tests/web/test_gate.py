@@ -22,7 +22,8 @@ ONCOLOGIST, BUILDERS, ADMIN = {"oncologist"}, {"planner", "admin"}, {"admin"}
 RESTRICTED = [
     (r"POST /records/x/decision", ONCOLOGIST),
     (r"\w+ (/admin)?/commissioning.*|GET /admin", BUILDERS),
-    (r"\w+ /(admin/.*|users.*|audit.*|erasure.*|link.*)|PUT /settings/x|POST /aliases/forget", ADMIN),
+    (r"\w+ /(admin/.*|users.*|audit.*|erasure.*|link.*)|PUT /settings/x", ADMIN),
+    (r"POST /aliases.*|GET /aliases/export", ADMIN),
     (r"(POST|PUT) /protocols.*|GET /protocols/(new|x/edit)", ADMIN),
     (r"POST /models(/x/(activation|prescription|rejection|rollback))?|\w+ /models/entry/x", ADMIN),
     (r"\w+ (/\w+)?/(cohort|job).*|\w+ /models/x/(review|compar).*", BUILDERS),
