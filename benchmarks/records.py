@@ -1,4 +1,4 @@
-"""Lists, search, the worklist and a patient's page at 100,000 records, beside the same at 1,000, on both engines.
+"""Lists, search, the worklist and a patient's page at 100,000 records and at 1,000, on both engines.
 
 Each record has its own patient and audit entry, and one in four a case. One in ten awaits a decision, and the
 rest an outcome. The two servers are asked in turn, so that a busy

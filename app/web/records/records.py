@@ -75,7 +75,8 @@ def show(request: Request, clinic: Clinic, record_id: str, **refused: Form[Any])
         "outcome_withdrawal": Form(Reason, prefix="outcome-withdrawal-"),
         "withdrawal": Form(Reason, prefix="withdrawal-"),
         "replacement": Form(Replacement),
-    } | refused
+        **refused,
+    }
     return render(
         request,
         "records/record.html",
