@@ -15,7 +15,9 @@ from app.errors import AmbiguousError, InputError
 from app.formats.cases.intake import find_cases
 from app.formats.dicom.writing import dose_file, new_uid, plan_file, structure_set_file
 from app.formats.sources import Source
+from app.toolkit.models.extraction import read_patient
 from app.tools.spacer import simulate
+from app.tools.spacer.tool import TOOL
 from app.tools.spacer.training.rows import ExtractionOptions, extract
 from tests.support.commands import foredose
 from tests.support.shapes import translated
@@ -230,6 +232,16 @@ def test_a_cohort_row_comes_from_the_plans_before_and_after(marks, later):
     row = extract(case_of(*files), ExtractionOptions(), {})
     assert (row.pre_rv55_pct, row.post_rv55_pct) == pytest.approx((100 * 6 / 30, 100 * 1.5 / 30), abs=0.15)
     assert row.overlap_cc == pytest.approx(3.96)
+
+
+def test_a_corrected_name_serves_both_scans():
+    later = scan(translated(RECTUM, (0, 4.5, 0)).renamed("Enddarm"), date="2026-03-09")
+    case = case_of(*later, *scan(RECTUM.renamed("Enddarm"), date="2026-03-02"))
+    row, survey = read_patient(
+        TOOL.trainer.extraction, ExtractionOptions(), {}, {"rectum": ["Enddarm"]}, case
+    )
+    assert (row.pre_rv55_pct, row.post_rv55_pct) == pytest.approx((100 * 6 / 30, 100 * 1.5 / 30), abs=0.15)
+    assert survey.cell("rectum").names == ("Enddarm",)
 
 
 def test_a_cohort_row_has_its_plans_regimen():
