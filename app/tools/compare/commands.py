@@ -49,9 +49,7 @@ Detail = Annotated[bool, typer.Option("--detail", help="Add the paper's bootstra
 Csv = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the results to a new CSV file.")]
 Yes = Annotated[
     bool,
-    typer.Option(
-        "--yes", help="Accept the proposed A and B.", rich_help_panel="Plans", names_structures=True
-    ),
+    typer.Option("--yes", help="Accept the proposed A and B.", rich_help_panel="Plans"),
 ]
 Outcomes = Annotated[
     Path | None,
@@ -65,7 +63,7 @@ def app(
     methods: Methods,
     settings: Annotated[Settings, Options(without=("name", "detail_group"))],
     columns: Annotated[Columns, Options(panel="Tables")],
-    plans: Annotated[PlanOptions, Options(flags=_FLAGS, panel="Plans")],
+    plans: Annotated[PlanOptions, Options(flags=_FLAGS, panel="Plans", names_structures=True)],
     model: Annotated[LkbModel, Options(panel="LKB fit")],
     treated: Annotated[LkbOptions, Options(panel="LKB fit")],
     outcomes: Outcomes = None,
