@@ -7,6 +7,7 @@ from sqlalchemy import select
 from app.clinic.accounts import credentials
 from app.clinic.accounts.roles import ROLES, SYSTEM
 from app.clinic.cases import inbox
+from app.clinic.cases.set_aside import waiting
 from app.clinic.records import records
 from app.clinic.records.orm import Record
 from app.tools.compare import simulate as paired
@@ -45,7 +46,7 @@ def known(clinic, client, folder):
     for label in b"Volume study", b"VOLUME STUDY", b"Volume Study":
         inbox.receive(clinic, "TPS", scan.replace(b"Volume study", label))
     with clinic.reading() as session:
-        set_aside = [each.sha256 for each in inbox.set_aside(session)]
+        set_aside = [each.sha256 for each in waiting(session)]
     values = {
         **{f"{name}_id": _ids(client, f"{name}s") for name in ("record", "case", "cohort", "model", "job")},
         "run_id": [client.post("/api/v1/commissioning", {})["id"]],

@@ -39,6 +39,15 @@ class ClinicPolicy(Inputs):
         False,
         hint="For a clinic with one admin. Otherwise a second person activates each model.",
     )
+    unused_case_days: int | None = entry(
+        "Delete unused cases after",
+        None,
+        unit="days",
+        hint="Uploaded or received cases that no record uses, counted from their last file. It applies to "
+        "those already stored too. With no value, none is deleted.",
+        ge=1,
+        le=36500,
+    )
     acceptance_criteria: tuple[Annotated[str, Field(max_length=300)], ...] = entry(
         "Acceptance criteria for models",
         (),

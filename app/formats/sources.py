@@ -30,12 +30,13 @@ _LOCAL_HEADER = struct.Struct("<26xHH")
 
 @dataclass(frozen=True)
 class Source:
-    """The bytes of one file. `name` is what messages call it."""
+    """The bytes of one file. `name` is what messages call it, and `arrival` is higher for a later one."""
 
     name: str
     path: Path | None = field(default=None, repr=False)
     data: bytes | None = field(default=None, repr=False)
     member: "tuple[Source, zipfile.ZipInfo] | None" = field(default=None, repr=False)
+    arrival: int = 0  # 0 unless it is stored in a case
 
     @classmethod
     def from_path(cls, path: Path | str, name: str | None = None) -> "Source":

@@ -3,7 +3,7 @@
 from app.web import api_reference, charts, home, jobs
 from app.web.accounts import account, sign_in, users
 from app.web.admin import audit_log, clinic_settings, erasure
-from app.web.cases import case_viewer, cases, inbox
+from app.web.cases import case_viewer, cases, inbox, removal
 from app.web.cohorts import api as cohorts_api
 from app.web.cohorts import imports as cohort_imports
 from app.web.cohorts import pages as cohorts
@@ -38,6 +38,7 @@ PAGE_ROUTERS = (
     erasure.pages,
     home.pages,
     inbox.pages,
+    removal.pages,
     jobs.pages,
     keeping.pages,
     links.pages,
@@ -66,6 +67,7 @@ API_ROUTERS = (
     deliveries.api,
     erasure.api,
     inbox.api,
+    removal.api,
     jobs.api,
     links.api,
     models_api.api,

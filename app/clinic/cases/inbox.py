@@ -1,31 +1,29 @@
 """Objects that a planning system sent, one at a time and in any order, gathered into cases."""
 
-import io
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from pydicom import dcmread
 from sqlalchemy import select
-from sqlalchemy.orm import Session
 
 from app.clinic.accounts.roles import Actor
 from app.clinic.audit import audit
 from app.clinic.cases import cases
+from app.clinic.cases.cases import RECEIVED
 from app.clinic.cases.orm import CaseFile, SetAside, StoredCase
 from app.clinic.clinic import Clinic
 from app.clinic.patients.index import of_patient
 from app.clinic.patients.orm import patient_columns
 from app.clinic.storage.files import DamagedFileError
-from app.clinic.storage.stored_files import remove_unnamed
-from app.errors import InputError, NotFoundError
+from app.errors import InputError
 from app.formats.cases.case import Case
 from app.formats.cases.grouping import is_nameless
-from app.formats.patient import Patient
+from app.formats.cases.summation import PlanDose
+from app.formats.cases.versions import is_repeat
+from app.formats.dicom.structure_set import StructureSet
 from app.formats.sources import Source
 
-RECEIVED = "received"
 _ONE_AT_A_TIME = threading.Lock()  # or two associations would each start a case for one patient
 
 
@@ -35,19 +33,26 @@ def receive(clinic: Clinic, sender: str, data: bytes) -> Literal["stored", "repe
     case.check()
     header = case.headers[0]
     source = replace(header.source, name=f"{header.kind.value} {header.source.sha256[:8]}.dcm")
+    case = Case(case.patient, (replace(header, source=source),))
     actor = Actor(f"({sender})", ())
     with _ONE_AT_A_TIME:
         with clinic.reading() as session:
-            received = select(CaseFile).join(StoredCase).where(StoredCase.origin == RECEIVED)
+            received = (
+                select(CaseFile).join(StoredCase).where(StoredCase.origin == RECEIVED, CaseFile.disuse == "")
+            )
             twins = session.scalars(received.where(CaseFile.uid == header.uid)).all() if header.uid else []
         if any(twin.sha256 == source.sha256 for twin in twins):
             clinic.files.put(source)  # which repairs a damaged copy
         twins = [twin for twin in twins if not clinic.files.fault(twin.sha256)]
-        if any(_alike(clinic.files.read(twin.sha256), data) for twin in twins):
+        if _holds_repeat(clinic, twins, source):
             return "repeated"
         if not twins:
-            _file(clinic, actor, case.patient, source)
+            file_under_patient(clinic, actor, case)
             return "stored"
+        with clinic.reading() as session:
+            waiting = cases.get(session, twins[0].case_id).set_aside
+        if _holds_repeat(clinic, waiting, source):
+            return "set aside"
         sha256 = clinic.files.put(data)
         with clinic.transaction() as session:
             if session.get(SetAside, sha256) is None:
@@ -57,21 +62,17 @@ def receive(clinic: Clinic, sender: str, data: bytes) -> Literal["stored", "repe
         return "set aside"
 
 
-def _alike(kept: bytes, sent: bytes) -> bool:
-    """Whether two files hold one object, ignoring the transfer syntax and private elements."""
-    if kept == sent:
-        return True
-    one, other = (dcmread(io.BytesIO(data)) for data in (kept, sent))
-    one.remove_private_tags()
-    other.remove_private_tags()
-    return one == other
+def _holds_repeat(clinic: Clinic, files: Iterable[CaseFile | SetAside], sent: Source) -> bool:
+    intact = (file for file in files if not clinic.files.fault(file.sha256))
+    return any(is_repeat(clinic.files.source(file.sha256, file.name), sent) for file in intact)
 
 
-def _file(clinic: Clinic, actor: Actor, patient: Patient, source: Source) -> StoredCase:
+def file_under_patient(clinic: Clinic, actor: Actor, sent: Case) -> StoredCase:
     """Add an object to its patient's received case, or start one."""
+    patient, (source,) = sent.patient, sent.sources
     with clinic.reading() as session:
         same_id = of_patient(StoredCase, patient.id) if patient.id else StoredCase.patient_id == ""
-        theirs = select(StoredCase).where(StoredCase.origin == RECEIVED, same_id)
+        theirs = select(StoredCase).where(StoredCase.origin == RECEIVED, StoredCase.in_use(), same_id)
         candidates = session.scalars(theirs.order_by(StoredCase.arrival.desc()).limit(20)).all()
     for stored in candidates:
         try:
@@ -81,7 +82,7 @@ def _file(clinic: Clinic, actor: Actor, patient: Patient, source: Source) -> Sto
         # Of objects that name nobody, only those of one study are known to be one patient's.
         if not is_nameless(together.patient) or _of_one_study(together):
             return cases.store(clinic, actor, together, origin=RECEIVED, into=stored.id)
-    return cases.store(clinic, actor, cases.one_case([source]), origin=RECEIVED)
+    return cases.store(clinic, actor, sent, origin=RECEIVED)
 
 
 def _of_one_study(case: Case) -> bool:
@@ -89,43 +90,36 @@ def _of_one_study(case: Case) -> bool:
     return len(studies) == 1 and all(studies)
 
 
-def set_aside(session: Session) -> Sequence[SetAside]:
-    return session.scalars(select(SetAside).order_by(SetAside.at)).all()
+def doses_on(case: Case, scan: StructureSet) -> list[PlanDose]:
+    """The doses that were calculated for a structure set."""
+    totals = (option.value for option in case.dose_options(scan))
+    return [total for total in totals if _is_own(case, scan, total.structure_set_uids)]
 
 
-def _find(session: Session, sha256: str) -> SetAside:
-    found = session.get(SetAside, sha256)
-    if found is None:
-        raise NotFoundError("No such object is set aside.", "Someone may have dealt with it already.")
-    return found
+def _is_own(case: Case, scan: StructureSet, named_uids: Sequence[str]) -> bool:
+    """Whether a plan or dose names this structure set, or none of the case's. Scans can share a frame."""
+    return scan.uid in named_uids or all(other.uid not in named_uids for other in case.structure_sets)
 
 
-def settle(clinic: Clinic, actor: Actor, sha256: str, keep: bool) -> StoredCase | None:
-    """Keep or discard an object that was set aside. A kept one joins its case beside the first version."""
-    with clinic.reading() as session:
-        aside = _find(session, sha256)
-    source = clinic.files.source(sha256, aside.name)
-    stored = _file(clinic, actor, aside.patient, source) if keep else None
-    with clinic.transaction() as session:
-        session.delete(_find(session, sha256))
-        audit.log(session, actor, "case.keep_changed" if keep else "case.discard_changed", aside.case_id)
-        if not keep:
-            remove_unnamed(clinic, session, [sha256])
-    return stored
-
-
-def lacking(clinic: Clinic, stored: StoredCase) -> list[str]:
-    """What has yet to arrive, in words."""
-    case = cases.load(clinic, stored)
-    present = {"structure set": case.structure_sets, "plan": case.plans, "dose": case.doses}
-    missing = [f"No {kind} yet." for kind, found in present.items() if not found]
-    for structure_set in case.structure_sets[-1:]:
-        try:
-            for choice in case.dose_choices(structure_set):
-                total = case.plan_dose(structure_set, choice)
-                # Adding up the parts of a plan is what finds a missing beam.
-                if total and total.has_grid and total.files[0].summation != "PLAN":
-                    total.grid()
-        except InputError as error:
-            missing.append(error.cause)
+def lacking(case: Case) -> list[str]:
+    """What has yet to arrive for the newest scan, in words."""
+    if not case.structure_sets:
+        present = {"structure set": [], "plan": case.plans, "dose": case.doses}
+        return [f"No {kind} yet." for kind, found in present.items() if not found]
+    newest = case.newest_first[0]
+    plans = [plan for plan in case.plans_for(newest) if _is_own(case, newest, plan.structure_set_uids)]
+    missing = [] if plans else ["No plan yet."]
+    try:
+        totals = doses_on(case, newest)
+        if not totals:
+            missing.append("No dose yet.")
+        else:
+            dosed = {total.plan.uid for total in totals if total.plan}
+            missing += [f"No dose yet for “{plan.label}”." for plan in plans if plan.uid not in dosed]
+        for total in totals:
+            # Adding up the parts of a plan is what finds a missing beam.
+            if total.has_grid and total.files[0].summation != "PLAN":
+                total.grid()
+    except InputError as error:
+        missing.append(error.cause)
     return missing

@@ -76,7 +76,7 @@ def _corrects(new: Header, old: Source, several_scans: bool) -> bool:
         if (was.uid and was.uid == new.uid) or (same_name and not several_scans):
             return True
         if same_name:
-            Case(was.patient, (was,)).check(complete=False)
+            Case(was.patient, (was,)).check()
     except (InputError, DamagedFileError):
         return same_name
     return new.kind is Kind.STRUCTURE_SET and not several_scans and _same_scan_and_label(old, new.source)

@@ -15,6 +15,7 @@ from pebble import ProcessExpired, concurrent
 from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
+from app.clinic.cases import removal
 from app.clinic.clinic import Clinic
 from app.clinic.cohorts import imports
 from app.clinic.jobs import jobs, work
@@ -76,6 +77,7 @@ def working(clinic: Clinic, load_tools: work.LoadTools) -> Iterator[None]:
                 _queue_pieces(clinic)
                 if tick % _TICKS_IN_AN_HOUR == 0:
                     imports.forget_abandoned_tables(clinic)
+                    removal.expire(clinic)
             except Exception as error:
                 _log.warning("The job queue can't be reached (%s); trying again.", code_of(error))
                 stop.wait(2)

@@ -12,7 +12,7 @@ from app.clinic import drafts
 from app.clinic.accounts.orm import Credential
 from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.audit import audit
-from app.clinic.cases import cases, inbox
+from app.clinic.cases import cases, set_aside
 from app.clinic.cases.orm import Alias, StoredCase
 from app.clinic.clinic import CHART_FOLDER, Clinic
 from app.clinic.cohorts import cohorts
@@ -84,7 +84,7 @@ def erase(clinic: Clinic, actor: Actor, asked: Erasure) -> Erased:
     _check(asked, held, bool(files))
     # Another patient's object was set aside only for sharing a UID with these files.
     for aside in held.others_set_aside:
-        inbox.settle(clinic, actor, aside.sha256, keep=True)
+        set_aside.settle(clinic, actor, aside.sha256, "keep")
     with clinic.transaction() as session:
         lock(session, "files")
         held = holdings(session, asked.patient_id)

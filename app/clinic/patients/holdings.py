@@ -79,7 +79,7 @@ def holdings(session: Session, patient_id: str) -> Holdings:
     add(SetAside, [each for each in beside if not patient_key(each.patient_id)])
 
     names = {row.patient_name for row in (*rows[StoredCase], *rows[Record]) if identifying(row.patient_name)}
-    references = {*case_ids, *(file.sha256 for case in rows[StoredCase] for file in case.files)}
+    references = {*case_ids, *(file.sha256 for case in rows[StoredCase] for file in case.all_files)}
     mentions = Mentions(
         key, longer_keys, [n for n in names if not _has_namesake(session, n, key)], references
     )

@@ -39,7 +39,9 @@ def question(session: Session, record: Record, replaced_id: str | None) -> None:
     saved = [each.patient for each in session.scalars(in_force) if each.id != replaced_id]
     if any((each.name, each.birth_date) == (new.name, new.birth_date) for each in saved):
         return
-    cases = session.scalars(select(StoredCase).where(index.of_patient(StoredCase, new.id)))
+    cases = session.scalars(
+        select(StoredCase).where(index.of_patient(StoredCase, new.id), StoredCase.in_use())
+    )
     for known in (*(case.patient for case in cases), *saved):
         if parts := disagreements(new, known):
             error = OtherIdentityError(

@@ -76,7 +76,7 @@ def file_of(session: Session, row_id: str) -> PatientFile:
         )
         case_ids = [row.id]
     case_ids += [each.case_id for each in records if each.case_id]
-    stored = session.scalars(select(StoredCase).where(StoredCase.id.in_(case_ids)))
+    stored = session.scalars(select(StoredCase).where(StoredCase.id.in_(case_ids), StoredCase.in_use()))
     standings = standing.of_each(session, sorted(records, key=lambda record: record.number))
     return PatientFile(
         row,

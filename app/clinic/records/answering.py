@@ -165,11 +165,11 @@ def rerun(clinic: Clinic, record: Record, model: LoadedModel) -> Answer | None:
         model.file, validate(tool.policy, record.basis["limits"] or {}) if tool.policy else None
     )
     with clinic.reading() as session:
-        stored = cases.get(session, record.case_id) if record.case_id else None
+        stored = cases.get(session, record.case_id, even_removed=True) if record.case_id else None
         if analysis.uses_protocols:
             context = replace(context, protocols=protocols.in_force(session))
     if stored:
-        context = replace(context, case=cases.load(clinic, stored))
+        context = replace(context, case=cases.load(clinic, stored, record.file_hashes))
     inputs = validate(analysis.inputs, record.inputs)
     if not _slots_for(tool, inputs, context, {model.version.slot: model}):
         return None

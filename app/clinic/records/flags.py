@@ -1,4 +1,4 @@
-"""Flags on a record that a later file contradicts: new contours, another regimen or another identity."""
+"""Flags on a record whose files have changed: new contours, another regimen or identity, or a removal."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.clinic.cases.orm import CaseFile, StoredCase
+from app.clinic.cases.orm import CaseFile, StoredCase, contents_of
 from app.clinic.clinic import Clinic
 from app.clinic.models import registry
 from app.clinic.patients import identity, index
@@ -21,9 +21,9 @@ from app.toolkit.contract.regimen import Regimen, plan_regimen
 
 @dataclass(frozen=True)
 class Flag:
-    code: str  # "outdated", "other_regimen" or "other_identity"
+    code: str  # "outdated", "other_regimen", "other_identity" or "file_removed"
     message: str
-    case_id: str  # the case that holds the later file
+    case_id: str  # the case to calculate from again, or empty if there is none
 
 
 def of_each(clinic: Clinic, session: Session, records: Sequence[Record]) -> dict[str, list[Flag]]:
@@ -35,11 +35,12 @@ def of_each(clinic: Clinic, session: Session, records: Sequence[Record]) -> dict
     flags = {}
     for record in records:
         theirs = [case for case in stored if case.id in case_ids[record.id]]
-        files = sorted((file for case in theirs for file in case.files), key=lambda file: -file.arrival)
+        files = sorted((file for case in theirs for file in case.all_files), key=lambda file: -file.arrival)
         found = (
             _newer_contours(clinic, record, files),
             _other_regimen(clinic, session, record, files),
-            _other_identity(record, theirs),
+            _other_identity(record, [case for case in theirs if case.files]),
+            _removed_files(session, record, theirs),
         )
         flags[record.id] = [flag for flag in found if flag]
     return flags
@@ -52,8 +53,26 @@ def of(clinic: Clinic, session: Session, record: Record) -> list[Flag]:
 def _unused(record: Record, files: Sequence[CaseFile], kind: str) -> Iterator[CaseFile]:
     """The files of a kind that weren't in the record's case when it was saved."""
     for file in files:
-        if file.kind == kind and all(file.sha256 != used["sha256"] for used in record.basis["files"]):
+        if file.kind == kind and not file.disuse and file.sha256 not in record.file_hashes:
             yield file
+
+
+def _removed_files(session: Session, record: Record, theirs: Sequence[StoredCase]) -> Flag | None:
+    """A flag if files that the record was made from have since been removed or replaced."""
+    if record.study:
+        files = session.scalars(select(CaseFile).where(CaseFile.sha256.in_(record.file_hashes))).all()
+    else:
+        files = [file for case in theirs if case.id == record.case_id for file in case.all_files]
+    in_use = {file.sha256 for file in files if not file.disuse}
+    gone = [file for file in files if file.sha256 not in in_use and file.sha256 in record.file_hashes]
+    if not gone:
+        return None
+    last = max(gone, key=lambda file: file.disused_at or file.added_at)
+    message = (
+        f"Files that it was made from are no longer in use: {contents_of(gone)}. {last.why_disused} "
+        "The record is unchanged, and the files are kept so that it can be verified."
+    )
+    return Flag("file_removed", message, record.case_id if record.case_id and in_use else "")
 
 
 def _newer_contours(clinic: Clinic, record: Record, files: Sequence[CaseFile]) -> Flag | None:

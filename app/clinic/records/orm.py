@@ -1,5 +1,6 @@
 """The tables of records, what is appended to them, and the worklist."""
 
+import re
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
@@ -12,6 +13,8 @@ from app.clinic.patients.mentions import strings_in
 from app.clinic.patients.orm import OfPatient
 from app.clinic.storage.schema import Base, now
 from app.formats.patient import Patient
+
+_SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
 class Record(OfPatient, Base):
@@ -53,6 +56,11 @@ class Record(OfPatient, Base):
     @property
     def position(self) -> int:
         return self.number
+
+    @property
+    def file_hashes(self) -> set[str]:
+        """The hashes of the files that it was made from: its case's at the time, or a study's sources."""
+        return set(filter(_SHA256.fullmatch, strings_in([self.basis["files"], self.study and self.inputs])))
 
     def audit_subjects(self) -> Iterable[str]:
         return filter(None, (self.id, self.case_id))

@@ -53,7 +53,7 @@ def save(clinic: Clinic, actor: Actor, evaluation: Evaluation, key: str | None =
         if earlier := records.find(session, record.id):
             return earlier
         if record.case_id:
-            cases.get(session, record.case_id)
+            cases.require_in_use(session, record.case_id, record.file_hashes)
         if not evaluation.subject.confirm_patient:
             identity.question(session, record, evaluation.subject.replaces)
         record.basis["exports"] = {name: clinic.files.put(data) for name, data in exports.items()}

@@ -12,8 +12,9 @@ from app.dosimetry.dvh import Dvh
 from app.errors import AmbiguousError, InputError
 from app.formats.cases.choices import Option, choose, distinct, matching
 from app.formats.cases.exported_plans import ExportedPlan, exported_plans
-from app.formats.cases.grouping import is_nameless
+from app.formats.cases.grouping import by_patient, is_nameless
 from app.formats.cases.kept import RESULT_BYTES
+from app.formats.cases.scans import is_derived
 from app.formats.cases.summation import PlanDose, plan_doses, same_frame
 from app.formats.dicom.dose import EXPORT_PLAN_DOSE, DoseFile
 from app.formats.dicom.dose_planes import with_planes_joined
@@ -39,9 +40,10 @@ class Case:
 
     patient: Patient
     headers: tuple[Header, ...]
+    notices: tuple[Notice, ...] = ()  # about the case as a whole: every result from it reports them
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Case, (self.patient, self.headers)
+        return Case, (self.patient, self.headers, self.notices)
 
     @property
     def sources(self) -> list[Source]:
@@ -56,13 +58,25 @@ class Case:
         """Whether it is only a DVH export that names no patient, as TomoTherapy's and plain tables don't."""
         return is_nameless(self.patient) and all(header.kind is Kind.DVH_TEXT for header in self.headers)
 
+    def is_patient_of(self, other: "Case") -> bool:
+        """Whether these files would be grouped with the other case's, as one patient's."""
+        groups = by_patient([*other.headers, *self.headers])
+        own = next(headers for _, headers in groups if self.headers[0] in headers)
+        return any(header in own for header in other.headers)
+
     def sources_of(self, kind: Kind) -> list[Source]:
         return [header.source for header in self.headers if header.kind is kind]
 
     @cached_property
     def structure_sets(self) -> list[StructureSet]:
         """The structure sets, oldest first."""
-        return sorted(map(StructureSet, self.sources_of(Kind.STRUCTURE_SET)), key=lambda found: found.order)
+        found = map(StructureSet, self.sources_of(Kind.STRUCTURE_SET))
+        return sorted(found, key=lambda each: (each.times, each.source.arrival, each.order))
+
+    @property
+    def newest_first(self) -> list[StructureSet]:
+        """The structure sets from the newest scan's back. Those with only helper structures come last."""
+        return sorted(self.structure_sets, key=lambda each: not is_derived(each))[::-1]
 
     @cached_property
     def plans(self) -> list[Plan]:
@@ -106,17 +120,19 @@ class Case:
         others = sum(header.source.size for header in self.headers if header.kind is not Kind.DOSE)
         return 4 * voxels + RESULT_BYTES * len(plans) + _BYTES_PER_FILE_BYTE * others
 
-    def check(self, complete: bool = True) -> None:
-        """Raise for a damaged file or, unless more are to come, for a dose that fits no structure set.
-
-        It reads every file to its end, and is for use before storing.
-        """
-        _ = self.plans, self.registrations, self.dvh_exports
-        frames = [frame for structure_set in self.structure_sets for frame in structure_set.frames]
+    def check(self) -> None:
+        """Raise for a damaged file. It reads every file to its end, and is for use before storing."""
+        _ = self.structure_sets, self.plans, self.registrations, self.dvh_exports
         for dose in self.doses:
             dose.check()
-            if complete and not self._is_placed(dose, frames):
-                raise _other_frame("dose", dose.source)
+
+    @property
+    def stray_doses(self) -> list[Source]:
+        """The files of the doses that fit no structure set, such as one calculated on a QA phantom."""
+        frames = [frame for structure_set in self.structure_sets for frame in structure_set.frames]
+        return [
+            part.source for dose in self.doses if not self._is_placed(dose, frames) for part in dose.parts
+        ]
 
     def _is_placed(self, dose: DoseFile, frames: Sequence[str]) -> bool:
         """Whether a dose is in one of these frames of reference, or a registration names its own."""
@@ -134,6 +150,7 @@ class Case:
                 "Add this patient's structure set, or leave out the files of other patients.",
                 file=", ".join(source.name for source in self.sources[:5]),
             )
+        report(*self.notices)
         return choose("structure set", _options(self.structure_sets), choice)
 
     def plans_for(self, structure_set: StructureSet) -> list[Plan]:
@@ -150,7 +167,7 @@ class Case:
         """The chosen plan, or the only one. `choice` may also name its dose or its export."""
         plans = self.plans_for(structure_set)
         if not plans and self.plans and len(self.structure_sets) == 1:
-            raise _other_frame("plan", self.plans[0].source)
+            raise other_frame("plan", self.plans[0].source)
         options = _options(plans)
         if choice and not matching(options, choice):
             every: list[Option[PlanDose | ExportedPlan]] = [
@@ -241,7 +258,7 @@ class Case:
         strays = [total for total in misfits if not same_frame(frames, misfits[total].frame_of_reference)]
         for total in usable or strays:
             if total in misfits:
-                raise _other_frame("dose", misfits[total].source)
+                raise other_frame("dose", misfits[total].source)
         return _dose_options(usable)
 
     def all_dose_options(self) -> list[Option[PlanDose]]:
@@ -268,9 +285,16 @@ def _dose_options(totals: Sequence[PlanDose]) -> list[Option[PlanDose]]:
     options = []
     for total in totals:
         first, plan = total.files[0], total.plan
-        names = (first.uid, first.source.name, *((plan.uid, plan.label) if plan else ()))
+        names = (
+            first.uid,
+            first.source.name,
+            total.name,
+            total.label,
+            *((plan.uid, plan.label) if plan else ()),
+        )
         key = plan.uid if plan and per_plan[plan.uid] == 1 else first.uid
-        options.append(Option(key, total.label, first.source.name, names, total))
+        label = total.dated_name if len(totals) > 1 else total.label
+        options.append(Option(key, label, first.source.name, names, total))
     return distinct(sorted(options, key=lambda option: (option.label, option.key)))
 
 
@@ -283,7 +307,8 @@ def _report_other_contours(subject: str, named_uids: tuple[str, ...], used: Stru
         report(Notice(code="other_structure_set", message=message, severity="note"))
 
 
-def _other_frame(what: str, source: Source) -> InputError:
+def other_frame(what: str, source: Source) -> InputError:
+    """The error for a plan or a dose that is not on the structure set's scan."""
     return InputError(
         f"This {what} is in another frame of reference than the structure set, "
         "so it belongs to another scan or another patient.",

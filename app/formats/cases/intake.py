@@ -29,6 +29,7 @@ class Intake:
     cases: list[Case] = field(default_factory=list)
     skipped: list[tuple[str, str]] = field(default_factory=list)
     errors: list[ForedoseError] = field(default_factory=list)
+    strays: list[Case] = field(default_factory=list)  # doses alone, refused beside another patient's contours
 
 
 def find_cases(inputs: Iterable[Path | Source], same_patient: bool = False) -> Intake:
@@ -144,6 +145,7 @@ def _refuse_stray_doses(intake: Intake) -> None:
     kept = []
     for case in intake.cases:
         if all(header.kind is Kind.DOSE for header in case.headers):
+            intake.strays.append(case)
             intake.errors += [
                 InputError(
                     "This dose belongs to another patient than any structure set among the files.",

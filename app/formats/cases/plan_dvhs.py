@@ -1,8 +1,10 @@
-"""One plan's DVHs, whether computed from its RTDOSE, stored in that, or read from a DVH export."""
+"""A case's plans and their DVHs: computed from an RTDOSE, stored in one, or read from a DVH export."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from posixpath import commonpath
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -14,12 +16,13 @@ from app.errors import AmbiguousError, InputError
 from app.formats.cases.case import Case
 from app.formats.cases.choices import Option, choose, matching
 from app.formats.cases.exported_plans import ExportedPlan
-from app.formats.cases.summation import PlanDose
+from app.formats.cases.summation import PlanDose, same_frame
 from app.formats.dicom.plan import Plan
 from app.formats.dicom.structure_set import StructureSet
 from app.notices import Notice, collecting, report
 
 T = TypeVar("T")
+DvhSource = Literal["grid", "stored", "export"]
 STORED = Notice(
     code="stored_dvh",
     message="The dose file has no grid. These are the planning system's own DVHs, stored in it.",
@@ -38,6 +41,7 @@ _EXPORT_AGREES = Notice(
 # the highest dose, and in their means.
 _SAME_CURVE = 0.015
 _SAME_MEAN_SHARE, _SAME_MEAN_GY = 0.01, 0.1
+_NOT_ANATOMY = ("SUPPORT", "MARKER", "FIXATION", "BOLUS", "ISOCENTER", "REGISTRATION")
 _LARGE_CC = 10.0
 _COMPARED_VOLUMES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 
@@ -47,7 +51,7 @@ class PlanDvhs:
     """One plan's DVHs. `name` is the plan's, and `plan` its RTPLAN if that is among the files."""
 
     name: str
-    source: Literal["grid", "stored", "export"]
+    source: DvhSource
     description: str  # where the DVHs are from, in words
     plan: Plan | None
     structure_set: StructureSet | None
@@ -91,6 +95,93 @@ class PlanDvhs:
         return self.dose.kept.get(key, lambda: measure(structure))
 
 
+@dataclass(frozen=True)
+class CasePlan:
+    """A plan on any of a case's scans, with or without DVHs. `label` is unique in the case."""
+
+    case: Case
+    name: str
+    files: tuple[str, ...]
+    plan: Plan | None = None
+    dose: PlanDose | None = None
+    export: ExportedPlan | None = None
+    label: str = ""
+
+    @property
+    def prescription_gy(self) -> float | None:
+        planned_gy = self.plan.prescription_gy if self.plan else None
+        return planned_gy or (self.export.prescription_gy if self.export else None)
+
+    @property
+    def fractions(self) -> int | None:
+        return self.plan.fractions if self.plan else None
+
+    @property
+    def frame_of_reference(self) -> str:
+        if self.dose:
+            return self.dose.files[0].frame_of_reference
+        return self.plan.frame_of_reference if self.plan else ""
+
+    @cached_property
+    def dvhs(self) -> PlanDvhs:
+        """Its DVHs, on the structure set that it was made on. There are none for an RTPLAN alone."""
+        if self.export:
+            return exported_dvhs(self.export)
+        if self.dose and (structure_set := self._structure_set(self.dose)):
+            return _dose_dvhs(self.case, structure_set, self.dose, self.dose.files[0].uid)
+        source: DvhSource = "grid" if self.dose and self.dose.has_grid else "stored"
+        return PlanDvhs(self.name, source, self.label, self.plan, None, self.dose)
+
+    @cached_property
+    def structures(self) -> list[str]:
+        """The names of the structures that have a DVH, without couches, markers and the like."""
+        drawn = self.dvhs.structure_set if self.dvhs.source == "grid" else None
+        return [name for name in self.dvhs.names if not (drawn and drawn.roi_type(name) in _NOT_ANATOMY)]
+
+    def dvh(self, name: str) -> Dvh:
+        """The DVH of one of `structures`. Its notices are reported."""
+        if self.dvhs.curves:
+            report(*(self.export.notices if self.export else [STORED]))
+        return self.dvhs.dvh(name)
+
+    def _structure_set(self, dose: PlanDose) -> StructureSet | None:
+        scans = self.case.structure_sets
+        fitting = [each for each in scans if same_frame(each.frames, self.frame_of_reference)]
+        found = [each for each in fitting if each.uid in dose.structure_set_uids] or fitting
+        if len(found) > 1:
+            cause = f"Several structure sets could be that of the plan “{self.label}”."
+            raise AmbiguousError(cause, "Give only the one that it was made on.")
+        return found[0] if found else None
+
+
+def plans_of(case: Case) -> list[CasePlan]:
+    """Every dose, exported plan and RTPLAN with neither, in the order of their labels."""
+    report(*case.notices)
+    found = []
+    for dose in case.plan_doses:
+        files = tuple(each.source.name for each in (dose.plan, *dose.files) if each)
+        found.append(CasePlan(case, dose.label, files, dose.plan, dose))
+    for export in case.exported_plans:
+        files = tuple(each.source.name for each in (export.export, export.plan) if each)
+        name = export.name or export.export.source.name
+        found.append(CasePlan(case, name, files, export.plan, export=export))
+    bare = [plan for plan in case.plans if all(each.plan is not plan for each in found)]
+    found += (CasePlan(case, plan.label, (plan.source.name,), plan) for plan in bare)
+    names = Counter(each.name for each in found)
+    paths = [each.files[0].lstrip("/") for each in found]
+    folder = f"{commonpath(paths)}/" if paths else ""
+    labels = [
+        each.name if names[each.name] == 1 else f"{each.name} ({file.removeprefix(folder)})"
+        for each, file in zip(found, paths, strict=True)
+    ]
+    counts = Counter(labels)
+    labelled = (
+        replace(each, label=label if counts[label] == 1 else f"{label} {number}")
+        for number, (each, label) in enumerate(zip(found, labels, strict=True), 1)
+    )
+    return sorted(labelled, key=lambda each: each.label.casefold())
+
+
 def dvh_choices(case: Case, structure_set: StructureSet | None) -> dict[str, str]:
     """The label of each RTDOSE and exported plan, under the key that chooses it."""
     return {option.key: option.label for option in _options(case, structure_set)}
@@ -101,6 +192,7 @@ def plan_dvhs(case: Case, structure_set: StructureSet | None, choice: str | None
 
     An export beside an RTDOSE counts as a second plan, unless its curves show that it is the same one.
     """
+    report(*case.notices)
     options = _options(case, structure_set)
     if not options:
         remedy = "Add the plan's RTDOSE, or its DVH as a text export."
@@ -112,7 +204,11 @@ def plan_dvhs(case: Case, structure_set: StructureSet | None, choice: str | None
         assert isinstance(chosen, ExportedPlan), "one dose alone is dealt with below"
         report(EXPORTED, *chosen.notices)
         return exported_dvhs(chosen, structure_set)
-    found = _from_dose(case, structure_set, doses[0].key)
+    dose = case.plan_dose(structure_set, doses[0].key)
+    assert dose, "the key is a dose's"
+    found = _dose_dvhs(case, structure_set, dose, doses[0].key)
+    if found.source == "stored":
+        report(STORED)
     others = [option for option in case.export_options() if not _same_curves(found, option.value)]
     labels = ", ".join(f"“{option.label}”" for option in others)
     if any(option in wanted for option in others):
@@ -133,12 +229,9 @@ def _options(case: Case, structure_set: StructureSet | None) -> list[Option[Plan
     return [*(case.dose_options(structure_set) if structure_set else ()), *case.export_options()]
 
 
-def _from_dose(case: Case, structure_set: StructureSet, key: str) -> PlanDvhs:
-    dose = case.plan_dose(structure_set, key)
-    assert dose, "the key is a dose's"
+def _dose_dvhs(case: Case, structure_set: StructureSet, dose: PlanDose, key: str) -> PlanDvhs:
     if dose.has_grid:
         return PlanDvhs(dose.label, "grid", f"RTDOSE: {dose.label}", dose.plan, structure_set, dose)
-    report(STORED)
     description, curves = f"DVHs stored in the RTDOSE: {dose.label}", case.stored_dvhs(structure_set, key)
     return PlanDvhs(dose.label, "stored", description, dose.plan, structure_set, dose, curves)
 

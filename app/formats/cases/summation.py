@@ -2,8 +2,8 @@
 
 import operator
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
 from app.dosimetry.dose import DoseGrid
@@ -40,6 +40,7 @@ class PlanDose:
     files: tuple[DoseFile, ...]
     plan: Plan | None
     plan_doubt: Notice | None = None
+    has_namesake: bool = False  # another dose is of a plan with the same label
     kept: KeptResults = field(default_factory=KeptResults, init=False, compare=False, repr=False)
 
     @property
@@ -69,6 +70,15 @@ class PlanDose:
 
     @property
     def label(self) -> str:
+        """Its plan's label, with its date where that alone wouldn't tell it from another dose."""
+        return self.dated_name if self.has_namesake else self.name
+
+    @property
+    def dated_name(self) -> str:
+        return ", ".join(filter(None, [self.name, self.files[0].created]))
+
+    @property
+    def name(self) -> str:
         first = self.files[0]
         if first.summation == "MULTI_PLAN":
             return f"Plan sum ({first.source.base_name})"
@@ -192,6 +202,9 @@ def plan_doses(
         if not named and len(by_plan) == 1 and len(uids) <= 1:
             named = _plans_by_frame(files[0], plans, set(structure_set_uids))
             doubt = _assumed(named[0]) if len(named) == 1 else None
+        if len({plan.source.arrival for plan in named}) == len(named) > 1 and (named[0].uid,) == uids:
+            found += _with_plan_versions(_totals(files), named)
+            continue
         plan = named[0] if len(named) == 1 else None
         if plans and not plan:
             doubt = _unmatched(named or plans)
@@ -201,7 +214,26 @@ def plan_doses(
             else PlanDose(tuple(group), plan, doubt)
             for group in _totals(files)
         ]
-    return found
+    names = Counter(dose.name for dose in found)
+    return [replace(dose, has_namesake=names[dose.name] > 1) for dose in found]
+
+
+def _with_plan_versions(totals: list[list[DoseFile]], versions: Sequence[Plan]) -> Iterator[PlanDose]:
+    """The doses of a plan that is stored in several versions under one UID, which no reference tells apart.
+
+    A dose goes with the version that was the latest when it arrived or, if that has a dose, with the next.
+    """
+    versions = sorted(versions, key=lambda plan: plan.source.arrival)
+    place = -1
+    for files in sorted(totals, key=lambda files: files[0].source.arrival):
+        arrived = sum(plan.source.arrival <= files[0].source.arrival for plan in versions)
+        place = min(max(arrived - 1, place + 1), len(versions) - 1)
+        message = (
+            f"The case holds {len(versions)} versions of the plan “{versions[place].label}” under one UID. "
+            f"By the order of their arrival, this dose is taken to be of version {place + 1}. "
+            "Remove the version that is not in use."
+        )
+        yield PlanDose(tuple(files), versions[place], Notice(code="plan_version_assumed", message=message))
 
 
 def _plans_by_frame(dose: DoseFile, plans: Sequence[Plan], structure_set_uids: set[str]) -> list[Plan]:

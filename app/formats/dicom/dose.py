@@ -15,7 +15,7 @@ from app.errors import AmbiguousError, InputError
 from app.formats import limits
 from app.formats.dicom.decimals import parse_decimals
 from app.formats.dicom.elements import Item
-from app.formats.dicom.files import read_dataset
+from app.formats.dicom.files import iso_date, read_dataset
 from app.formats.dicom.plan import referenced_parts
 from app.formats.dicom.tags import TAGS
 from app.formats.sources import Source
@@ -73,6 +73,20 @@ class DoseFile:
                 EXPORT_PLAN_DOSE,
                 file=source.name,
             )
+
+    @property
+    def created(self) -> str:
+        """When it was calculated or else exported, as "2027-01-31 14:05". It has what the file states."""
+        for of in "Content", "InstanceCreation", "Series":
+            if date := iso_date(self._top.text(f"{of}Date")):
+                time = self._top.text(f"{of}Time").replace(":", "")[:4]
+                return f"{date} {time[:2]}:{time[2:]}" if len(time) == 4 and time.isdigit() else date
+        return ""
+
+    @property
+    def parts(self) -> "list[DoseFile]":
+        """The files that it is stored in: itself, unless it is one plane a file."""
+        return [self]
 
     @cached_property
     def placing(self) -> Placing:

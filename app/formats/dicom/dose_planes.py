@@ -26,6 +26,10 @@ class DosePlanes(DoseFile):
         self.shape = (len(planes), *self.shape[1:])
         limits.GRID_VOXELS.check(math.prod(self.shape), self.source.name)
 
+    @property
+    def parts(self) -> list[DoseFile]:
+        return self.planes
+
     def check(self) -> None:
         for plane in self.planes:
             plane.check()

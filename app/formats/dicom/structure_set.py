@@ -63,7 +63,8 @@ class StructureSet:
         self.study_date = iso_date(top.text("StudyDate"))
         times = top.text("StudyTime"), next(filter(None, map(top.text, _TIMES)), "")
         # Repeat scans are often contoured together, long after, so the scan's date comes first.
-        self.order = (self.study_date or self.date, self.date, *times, self.label, self.uid)
+        self.times = (self.study_date or self.date, self.date, *times)
+        self.order = (*self.times, self.label, self.uid)
         self._data = top.stream.data
         self._damaged = top.stream.damaged
         self._rois = _with_unique_names(_read_rois(top))

@@ -13,6 +13,7 @@ TAGS = {
     "ContentDate": 0x0008_0023,
     "StudyTime": 0x0008_0030,
     "SeriesTime": 0x0008_0031,
+    "ContentTime": 0x0008_0033,
     "Modality": 0x0008_0060,
     "ManufacturerModelName": 0x0008_1090,
     "ReferencedImageSequence": 0x0008_1140,

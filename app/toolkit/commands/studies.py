@@ -16,9 +16,9 @@ from app.toolkit.contract.study import CaseReader, Gathered, LeftOut, Study, rea
 T = TypeVar("T")
 
 
-def read_cases(paths: Sequence[Path], reader: CaseReader[T]) -> Gathered[T]:
+def read_cases(paths: Sequence[Path], reader: CaseReader[T], same_patient: bool = False) -> Gathered[T]:
     """Read each patient in `paths`. The reader travels to other processes, so it must pickle."""
-    intake = find_cases(paths)
+    intake = find_cases(paths, same_patient)
     if not intake.cases:
         raise InvalidFields(intake.errors)
     gathered = Gathered[T](refused=[LeftOut(where="A file", why=str(each)[:2000]) for each in intake.errors])

@@ -70,6 +70,13 @@ def matches(structure_set: StructureSet, need: StructureNeed, aliases: Mapping[s
     return found if need.without is None else [name for name in found if not structure_set.is_empty(name)]
 
 
+def has_parts(
+    structure_set: StructureSet, needs: Sequence[StructureNeed], aliases: Mapping[str, str]
+) -> bool:
+    """Whether a structure is named for each part that is required."""
+    return all(matches(structure_set, need, aliases) for need in needs if need.without is None)
+
+
 def named(value: str | Sequence[str] | None) -> list[str]:
     """The structure names in a field of `CaseInputs`."""
     names = [value] if isinstance(value, str) else list(value or ())

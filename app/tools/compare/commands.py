@@ -12,7 +12,7 @@ from app.formats.cases.intake import find_cases
 from app.formats.limits import TABLE_BYTES
 from app.formats.sources import Source
 from app.toolkit.commands.options import Options, with_options
-from app.toolkit.commands.running import Json, printable
+from app.toolkit.commands.running import Json, SamePatient, printable
 from app.toolkit.commands.studies import read_cases, run_study
 from app.toolkit.commands.terminal import json_line, readable, say
 from app.toolkit.contract.inputs import Inputs, validate
@@ -68,6 +68,7 @@ def app(
     treated: Annotated[LkbOptions, Options(panel="LKB fit")],
     outcomes: Outcomes = None,
     yes: Yes = False,
+    same_patient: SamePatient = False,
     detail: Detail = False,
     csv: Csv = None,
     as_json: Json = False,
@@ -76,20 +77,23 @@ def app(
     if csv and csv.exists():
         raise InputError(f"{csv.name} already exists.", "Give --csv another name, or remove it.")
     given = {name for each in (settings, columns, plans, model, treated) for name in each.model_fields_set}
-    given |= {name for name, flag in (("yes", yes), ("detail", detail)) if flag}
+    switches = {"yes": yes, "detail": detail, "same_patient": same_patient}
+    given |= {name for name, is_on in switches.items() if is_on}
     if outcomes:
-        _refuse(given - {"structures"}, "an LKB fit", LkbRequest)
+        _refuse(given - {"structures", "same_patient"}, "an LKB fit", LkbRequest)
         if len(plans.structures) != 1:
             raise InputError("An LKB fit is for one organ.", "Name it with --structure.")
         values = dict(model) | dict(treated) | {"structure": plans.structures[0], "seed": settings.seed}
-        complete = _fit(paths, outcomes, validate(LkbRequest, values), csv, as_json)
+        complete = _fit(paths, outcomes, validate(LkbRequest, values), same_patient, csv, as_json)
     else:
         if source := _as_table(paths):
             _refuse(given - {"detail"}, "a table", Settings, Columns)
             rows, complete = table_rows(source, open_table(source, columns), columns), True
         else:
-            _refuse(given - {"detail", "yes"}, "pairs of plans", Settings, PlanOptions)
-            rows, complete = _plan_rows(paths, plans, confirmed=yes or bool(methods.a or methods.b))
+            _refuse(given - set(switches), "pairs of plans", Settings, PlanOptions)
+            rows, complete = _plan_rows(
+                paths, plans, same_patient, confirmed=yes or bool(methods.a or methods.b)
+            )
         _compare(validate(Comparison, dict(rows) | dict(settings)), detail, csv, as_json)
     if not complete:
         raise typer.Exit(1)
@@ -112,10 +116,12 @@ def _as_table(paths: list[Path]) -> Source | None:
     return Source.from_path(first) if suffix in _TABLE_SUFFIXES or find_cases(paths).skipped else None
 
 
-def _plan_rows(paths: list[Path], options: PlanOptions, confirmed: bool) -> tuple[PairedRows, bool]:
+def _plan_rows(
+    paths: list[Path], options: PlanOptions, same_patient: bool, confirmed: bool
+) -> tuple[PairedRows, bool]:
     """The rows, and whether every patient is in them."""
     quantities_of(options)  # a mistyped metric stops before any file is read
-    cases = read_cases(paths, partial(patient_rows, options))
+    cases = read_cases(paths, partial(patient_rows, options), same_patient)
     rows = combine(options, cases)
     table = Table(
         title="", columns=("Patient of", "A", "B", ""), rows=tuple(each.pairing for each in cases.values)
@@ -144,9 +150,11 @@ def _compare(study: Comparison, detail: bool, csv: Path | None, as_json: bool) -
             print(readable(Presentation(headline=group.sentence, sections=sections), heading=group.label))
 
 
-def _fit(paths: list[Path], table: Path, options: LkbRequest, csv: Path | None, as_json: bool) -> bool:
+def _fit(
+    paths: list[Path], table: Path, options: LkbRequest, same_patient: bool, csv: Path | None, as_json: bool
+) -> bool:
     """Print the fit, and return whether every patient is in it."""
     outcomes = read_outcomes(Source.from_path(table))
-    cases = read_cases(paths, partial(patient_dvh, options, outcomes))
+    cases = read_cases(paths, partial(patient_dvh, options, outcomes), same_patient)
     print(printable(run_study(LKB, lkb_study(options, outcomes, cases), csv), as_json))
     return not cases.refused

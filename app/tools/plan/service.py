@@ -6,9 +6,8 @@ from functools import partial
 from app.dosimetry.protocols.derived import steps_of
 from app.errors import InputError
 from app.formats.cases.added_plans import main_plan
-from app.formats.cases.candidate_plans import plans_of
 from app.formats.cases.case import Case
-from app.formats.cases.plan_dvhs import plan_dvhs
+from app.formats.cases.plan_dvhs import plan_dvhs, plans_of
 from app.formats.names import standard_name
 from app.notices import Notice, collecting
 from app.toolkit.contract.analysis import Answer, Context

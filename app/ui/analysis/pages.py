@@ -10,7 +10,7 @@ from sqlalchemy import select
 from starlette.datastructures import FormData
 
 from app.clinic.accounts.roles import Actor
-from app.clinic.cases import cases
+from app.clinic.cases import cases, uploads
 from app.clinic.cases.orm import StoredCase
 from app.clinic.clinic import Clinic
 from app.clinic.patients.orm import patient_columns
@@ -57,13 +57,14 @@ class AnalysisPage:
             with clinic.reading() as session:
                 record = records.get(session, query["from"])
                 withdrawal = standing.of(session, record).withdrawal
+                own = cases.get(session, record.case_id, even_removed=True) if record.case_id else None
             who["replaces"] = record.id if withdrawal and not withdrawal.replaced_by else None
             # Another case has other structure sets and plans.
             moved = who["case_id"] not in (None, record.case_id)
             values = {
                 k: v for k, v in record.inputs.items() if not (moved and k in ("structure_set", "plan"))
             }
-            who["case_id"] = who["case_id"] or record.case_id
+            who["case_id"] = who["case_id"] or (own.id if own and own.files else None)
             who["slot"] = who["slot"] or (record.basis["model"] or {}).get("slot")
             if not moved:
                 who |= patient_columns(record.patient)
@@ -126,18 +127,16 @@ class AnalysisPage:
     ) -> tuple[StoredCase, str]:
         """Store uploaded files, and return their case with any note for the user."""
         if case_id:
-            return cases.add_files(clinic, actor, case_id, sources, same_patient), ""
-        case = cases.one_case(sources, same_patient)
+            stored = uploads.add_files(clinic, actor, case_id, sources, same_patient)
+            return stored, uploads.left_out_note(stored)
+        case = uploads.dropped_case(sources, same_patient)
         if not case.structure_sets and (self.analysis.needs_contours or not case.dvh_exports):
             raise InputError("There is no structure set among these files.", "Add the RTSTRUCT.")
-        if self.analysis.continues and case.patient.id:
-            with clinic.reading() as session:
-                theirs = cases.newest(session, _READY_CASES, patient_id=case.patient.id)
-            for earlier in theirs:
-                if self.analysis.continues(cases.load(clinic, earlier), case):
-                    note = "These scans are added to this patient's earlier case."
-                    return cases.add_files(clinic, actor, earlier.id, sources, same_patient), note
-        return cases.store(clinic, actor, case), ""
+        if earlier := uploads.continued_case(clinic, case, self.analysis):
+            note = "These scans are added to this patient's earlier case."
+            return uploads.add_files(clinic, actor, earlier.id, sources, same_patient), note
+        stored = cases.store(clinic, actor, case)
+        return stored, uploads.left_out_note(stored)
 
     def _carried(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The typed values that outlast an upload, by way of the URL: no text, which could name a patient."""

@@ -12,7 +12,7 @@ from fastapi import Response
 from starlette.datastructures import FormData, UploadFile
 
 from app.clinic.accounts.roles import Actor
-from app.clinic.cases import cases
+from app.clinic.cases import cases, uploads
 from app.clinic.cases.orm import StoredCase
 from app.clinic.clinic import Clinic
 from app.clinic.records import saving
@@ -103,7 +103,7 @@ class ChosenCases:
             case = intake.cases.pop()
             try:
                 if (place := places.get(patient_key(case.patient.id))) is not None:
-                    self.chosen[place] = cases.add_files(clinic, actor, self.chosen[place].id, case.sources)
+                    self.chosen[place] = uploads.add_files(clinic, actor, self.chosen[place].id, case.sources)
                 elif (stored := cases.store(clinic, actor, case)).id not in self.ids:
                     self.chosen.append(stored)
             except InputError as error:

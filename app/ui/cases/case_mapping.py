@@ -12,11 +12,12 @@ from app.errors import InputError
 from app.formats.cases.case import Case
 from app.formats.cases.plan_dvhs import dvh_choices
 from app.formats.dicom.structure_set import StructureSet
-from app.toolkit.contract.analysis import Analysis
+from app.notices import Notice
 from app.toolkit.contract.mapping import (
     NO_STRUCTURE,
     StructureNeed,
     choice_of,
+    has_parts,
     matches,
     named,
     usable_reading,
@@ -45,13 +46,14 @@ class CaseMapping:
     plans: Mapping[str, str]
     parts: Sequence[Part]
     proposed_for: str
+    notices: Sequence[Notice]  # about the case as a whole
 
 
 def propose(setting: Setting, form: Form[Any]) -> CaseMapping:
     """The choices for the step. Parts that the form leaves open are filled in where the names settle them."""
     case, analysis = setting.context.case, setting.analysis
     assert case is not None
-    structure_set = _structure_set(case, form, analysis)
+    structure_set = _structure_set(setting, case, form)
     form.set("structure_set", choice_of(case, structure_set))
     parts = []
     for need in _needs(setting):
@@ -73,7 +75,7 @@ def propose(setting: Setting, form: Form[Any]) -> CaseMapping:
         plans = dvh_choices(case, structure_set) or case.plan_choices(structure_set)
     else:
         plans = case.plan_choices(structure_set) | case.dose_choices(structure_set)
-    return CaseMapping(structure_set, _scans(case), plans, parts, _proposed_for(setting, form))
+    return CaseMapping(structure_set, _scans(case), plans, parts, _proposed_for(setting, form), case.notices)
 
 
 def reset_if_moved(setting: Setting, form: Form[Any], proposed_for: object) -> bool:
@@ -104,15 +106,15 @@ def _scans(case: Case) -> dict[str, str]:
     }
 
 
-def _structure_set(case: Case, form: Form[Any], analysis: Analysis) -> StructureSet:
-    scans = case.structure_sets
+def _structure_set(setting: Setting, case: Case, form: Form[Any]) -> StructureSet:
+    scans, analysis = case.newest_first, setting.analysis
     if form["structure_set"].text or not scans:
         return case.structure_set(form["structure_set"].text or None)
     # The page shows which, and offers the others.
     if analysis.default_structure_set:
         return analysis.default_structure_set(case)
-    planned = [scan for scan in scans if case.plans_for(scan)]
-    return (planned or scans)[-1]
+    needs = _needs(setting)
+    return next((scan for scan in scans if has_parts(scan, needs, setting.context.aliases)), scans[0])
 
 
 def _volume(structure_set: StructureSet, name: str) -> str:

@@ -46,6 +46,11 @@ class IsodoseFields(Inputs):
     isodoses: tuple[PositiveFloat, ...] = entry("Isodose lines", (), unit="Gy", max_length=MOST_ISODOSES)
 
 
+def _with_levels_apart(text: str) -> str:
+    """Typed isodose levels, where "45,30" is two and "47,5" one. Beside semicolons, a comma is decimal."""
+    return text if ";" in text else re.sub(r"(?<=\d),(?=[1-9]\d)", " ", text)
+
+
 @dataclass(frozen=True)
 class Tab:
     label: str
@@ -58,14 +63,17 @@ class CaseView:
 
     def __init__(self, case: Case, query: ImmutableMultiDict[str, str]) -> None:
         self.case, self.query = case, query
-        self.metric_form, self.isodose_form = Form(MetricFields, query), Form(IsodoseFields, query)
+        self.metric_form = Form(MetricFields, query)
+        levels = query.get("isodoses", "")
+        self.isodose_form = Form(IsodoseFields, {"isodoses": _with_levels_apart(levels)})
         self.typed = MetricFields()
         with self.metric_form.catching():
             self.typed = self.metric_form.parse()
         self.problem, self.plan = "", 0
         self.plans: dict[str, str] = {}
         self.scans = case.structure_sets
-        self.scan = self._index("scan", len(self.scans))
+        newest = self.scans.index(case.newest_first[0]) if self.scans else 0
+        self.scan = self._index("scan", len(self.scans), newest)
         uid = choice_of(case, self.scans[self.scan]) if len(self.scans) > 1 else None
         try:
             self.plans = self._plan_choices()

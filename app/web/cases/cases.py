@@ -1,21 +1,26 @@
 """Uploading cases, listing them, and the way from each into the tools."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Any
 
 from fastapi import File, Request, Response, UploadFile
 from fastapi import Form as FormField
 
-from app.clinic.cases import cases
+from app.clinic.cases import cases, removal, uploads
 from app.clinic.cases.orm import StoredCase
+from app.clinic.cases.removal import Removal
 from app.clinic.clinic import Clinic
 from app.clinic.records import flags, standing
 from app.clinic.records import search as record_search
 from app.clinic.records.answering import prepare
 from app.clinic.storage.files import DamagedFileError
+from app.errors import InputError
+from app.formats.cases.case import Case
+from app.formats.dicom.structure_set import StructureSet
 from app.toolkit.contract.analysis import Analysis
 from app.toolkit.contract.inputs import Inputs, entry
-from app.toolkit.contract.mapping import matches
+from app.toolkit.contract.mapping import has_parts
 from app.ui.access import Posted, TheClinic, User
 from app.ui.analysis.api import patient_json
 from app.ui.forms.form import Form
@@ -45,23 +50,19 @@ def _found(clinic: Clinic, search: CaseSearch, page: int) -> Page[StoredCase]:
         return page_of(partial(cases.search, session, search.query), page)
 
 
-def fed_by(clinic: Clinic, stored: StoredCase) -> list[Analysis]:
-    """The analyses that the case has the files for, and a structure named for each part."""
+def fed_by(clinic: Clinic, stored: StoredCase, scans: Sequence[StructureSet]) -> list[Analysis]:
+    """The analyses that the case has the files for, and a structure named for each part in one of `scans`."""
     kinds = {file.kind for file in stored.files}
     fed = []
     for analysis in clinic.analyses.values():
-        if (
-            analysis.structures
-            and ("structures" in kinds or not analysis.needs_contours)
-            and (kinds & {"dose", "dvh"} or not analysis.needs_dose)
-        ):
+        if not analysis.structures or (analysis.needs_dose and not kinds & {"dose", "dvh"}):
+            continue
+        if analysis.needs_contours:
             context = prepare(clinic, analysis, stored.id).context
-            needs = [need for need in analysis.structures(context.model) if need.without is None]
-            scans = context.case.structure_sets if context.case else ()
-            if not analysis.needs_contours or any(
-                all(matches(scan, need, context.aliases) for need in needs) for scan in scans
-            ):
-                fed.append(analysis)
+            needs = analysis.structures(context.model)
+            if not any(has_parts(scan, needs, context.aliases) for scan in scans):
+                continue
+        fed.append(analysis)
     return fed
 
 
@@ -70,7 +71,7 @@ def _list(
     clinic: Clinic,
     form: Form[CaseSearch],
     page: int = 1,
-    report: cases.Uploaded | None = None,
+    report: uploads.Uploaded | None = None,
 ) -> Response:
     found: Page[StoredCase] = Page([], 1, False)
     with form.catching():
@@ -92,40 +93,70 @@ def search_form(request: Request, clinic: TheClinic, posted: Posted, page: PageN
 def upload_form(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
     form, report = Form(CaseSearch), None
     with form.catching(), uploaded(posted.getlist("files")) as sources:
-        report = cases.upload(clinic, actor, sources, "same_patient" in posted)
+        report = uploads.upload(clinic, actor, sources, "same_patient" in posted)
         if len(report.cases) == 1 and not report.errors:
-            left = (
-                f" {len(report.skipped)} other files, such as images, were not kept."
-                if report.skipped
-                else ""
-            )
-            return redirect(f"/cases/{report.cases[0].id}", f"The case is stored.{left}")
+            (stored,) = report.cases
+            others = len(report.skipped) - len(stored.just_left_out)
+            not_kept = f"{others} other files, such as images, were not kept." if others else ""
+            notes = "The case is stored.", not_kept, uploads.left_out_note(stored)
+            return redirect(f"/cases/{stored.id}", " ".join(filter(None, notes)))
     return _list(request, clinic, form, report=report)
 
 
-def _show(request: Request, clinic: Clinic, case_id: str, form: Form[Inputs]) -> Response:
+def show_case(
+    request: Request,
+    clinic: Clinic,
+    case_id: str,
+    form: Form[Inputs] | None = None,
+    removal_form: Form[Removal] | None = None,
+) -> Response:
+    """A case's page, with its forms for adding and removing files."""
+    form, removal_form = form or Form(Inputs), removal_form or Form(Removal)
     with clinic.reading() as session:
-        stored = cases.get(session, case_id)
+        stored = cases.get(session, case_id, even_removed=True)
         own = record_search.of_case(session, case_id)
-        saved, flagged = standing.of_each(session, own), flags.of_each(clinic, session, own)
-    values: dict[str, Any] = {"stored": stored, "saved": saved, "flags": flagged, "form": form}
-    try:
-        values |= {"damage": [], **_ways_on(clinic, stored), **case_viewer.viewer(request, clinic, stored)}
-    except DamagedFileError as error:
-        values |= {
-            "damage": cases.damage(clinic, stored) or [error],
-            "fed": [],
-            "others": [],
-            "pair_links": [],
+        values: dict[str, Any] = {
+            "stored": stored,
+            "saved": standing.of_each(session, own),
+            "flags": flags.of_each(clinic, session, own),
+            "expires": removal.expiry_of(clinic, session, stored),
+            "form": form,
+            "removal_form": removal_form,
         }
-    return render(request, "cases/case.html", form.status, **values)
+    values |= {"damage": [], "fed": [], "others": [], "pair_links": [], "described": {}}
+    try:
+        if stored.files:
+            values |= _ways_on(clinic, stored) | case_viewer.viewer(request, clinic, stored)
+    except (DamagedFileError, InputError) as error:
+        values["damage"] = cases.damage(clinic, stored) or [error]
+    values["removable"] = {
+        file.sha256: f"{file.name} ({values['described'].get(file.name, file.kind_name)})"
+        for file in sorted(stored.all_files, key=lambda file: (file.kind, file.arrival, file.name))
+        if not file.disuse or file in stored.left_out
+    }
+    return render(request, "cases/case.html", max(form.status, removal_form.status), **values)
+
+
+def _described(case: Case) -> dict[str, str]:
+    """What each structure set, plan and dose is, by its file's name."""
+    scans = {each.source.name: f"structure set {each.label} {each.date}" for each in case.structure_sets}
+    plans = {each.source.name: f"plan {each.label}" for each in case.plans}
+    doses = {
+        part.source.name: f"dose of {dose.dated_name}" if dose.plan else f"dose {file.created}"
+        for dose in case.plan_doses
+        for file in dose.files
+        for part in file.parts
+    }
+    return {name: text.strip() for name, text in (scans | plans | doses).items()}
 
 
 def _ways_on(clinic: Clinic, stored: StoredCase) -> dict[str, Any]:
-    """The links from a case's page into the tools."""
-    fed = fed_by(clinic, stored)
+    """The links from a case's page into the tools, and what its files hold."""
+    case = cases.load(clinic, stored)
+    fed = fed_by(clinic, stored, case.structure_sets)
     has_pair = max(sum(file.kind == kind for file in stored.files) for kind in ("plan", "dvh")) > 1
     return {
+        "described": _described(case),
         "fed": fed,
         "others": [a for a in clinic.analyses.values() if a.structures and a not in fed],
         "pair_links": [link for tool in clinic.tools.values() for link in tool.pair_links if has_pair],
@@ -134,7 +165,7 @@ def _ways_on(clinic: Clinic, stored: StoredCase) -> dict[str, Any]:
 
 @pages.get("/{case_id}")
 def case_page(case_id: str, request: Request, clinic: TheClinic) -> Response:
-    return _show(request, clinic, case_id, Form(Inputs))
+    return show_case(request, clinic, case_id)
 
 
 @pages.post("/{case_id}/files")
@@ -143,9 +174,9 @@ def more_files_form(
 ) -> Response:
     form = Form(Inputs)
     with form.catching(), uploaded(posted.getlist("files")) as sources:
-        cases.add_files(clinic, actor, case_id, sources, "same_patient" in posted)
-        return redirect(f"/cases/{case_id}", "The files are added.")
-    return _show(request, clinic, case_id, form)
+        stored = uploads.add_files(clinic, actor, case_id, sources, "same_patient" in posted)
+        return redirect(f"/cases/{case_id}", f"The files are added. {uploads.left_out_note(stored)}".strip())
+    return show_case(request, clinic, case_id, form)
 
 
 def case_json(stored: StoredCase) -> dict[str, Any]:
@@ -156,6 +187,10 @@ def case_json(stored: StoredCase) -> dict[str, Any]:
         "simulated": stored.simulated,
         "updated_at": stored.updated_at,
         "files": [file.as_json() for file in stored.files],
+        "files_not_in_use": [
+            file.as_json() | {"reason": file.why_disused} for file in stored.all_files if file.disuse
+        ],
+        "removed": not stored.files,
     }
 
 
@@ -165,7 +200,7 @@ def upload_cases(
 ) -> dict[str, Any]:
     """Each patient's files become a case. One patient's bad file doesn't stop the others."""
     with uploaded(files) as sources:
-        report = cases.upload(clinic, actor, sources, same_patient)
+        report = uploads.upload(clinic, actor, sources, same_patient)
     return {
         "cases": [case_json(stored) for stored in report.cases],
         "skipped": [{"file": name, "reason": reason} for name, reason in report.skipped],
@@ -196,7 +231,7 @@ def read_a_case(case_id: str, clinic: TheClinic) -> dict[str, Any]:
             {"uid": s.uid, "label": s.label, "structures": s.names} for s in case.structure_sets
         ],
         "plans": [{"uid": plan.uid, "label": plan.label} for plan in case.plans],
-        "feeds": [analysis.kind for analysis in fed_by(clinic, stored)],
+        "feeds": [analysis.kind for analysis in fed_by(clinic, stored, case.structure_sets)],
     }
 
 
@@ -205,4 +240,4 @@ def add_files_to_a_case(
     case_id: str, files: Files, clinic: TheClinic, actor: User, same_patient: SamePatient = False
 ) -> dict[str, Any]:
     with uploaded(files) as sources:
-        return case_json(cases.add_files(clinic, actor, case_id, sources, same_patient))
+        return case_json(uploads.add_files(clinic, actor, case_id, sources, same_patient))

@@ -1,18 +1,19 @@
 """What the planning system has sent: each case, what it still lacks, and the tools that it can feed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
-from fastapi import Body, Request, Response
+from fastapi import Request, Response
 from sqlalchemy import exists, func, select
 
 from app.clinic.accounts.roles import Actor
-from app.clinic.cases import cases, inbox
+from app.clinic.cases import cases, inbox, set_aside
 from app.clinic.cases.orm import SetAside, StoredCase
+from app.clinic.cases.set_aside import Action
 from app.clinic.clinic import Clinic
 from app.clinic.records.answering import prepare
 from app.clinic.records.orm import Record
@@ -20,9 +21,11 @@ from app.clinic.storage.files import DamagedFileError
 from app.clinic.storage.schema import now
 from app.errors import AmbiguousError, InputError
 from app.toolkit.contract.analysis import Analysis
+from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.display.numbers import counted
 from app.ui.access import Posted, TheClinic, User
 from app.ui.analysis.api import patient_json
+from app.ui.forms.form import Form
 from app.ui.rendering.pages import redirect, render
 from app.ui.rendering.paging import PageNumber, page_of
 from app.ui.routing import Router
@@ -43,9 +46,33 @@ class Offer(NamedTuple):
     url: str
 
 
+class Row(NamedTuple):
+    """A received case. What it lacks and can feed is judged on its newest scan."""
+
+    case: StoredCase
+    scan: str  # named where the case has several
+    lacks: Sequence[str]
+    fed: Sequence[Analysis] = ()
+    offers: Sequence[Offer] = ()
+
+
+class Choice(Inputs):
+    keep: bool = entry("Keep it", hint="Otherwise it is discarded.")
+    replace: bool = entry("Use it in place of the earlier version", False)
+
+    @property
+    def action(self) -> Action:
+        return "discard" if not self.keep else "replace" if self.replace else "keep"
+
+
+class Button(Inputs):
+    action: Action = entry("Action")
+
+
 def waiting(clinic: Clinic, _: Actor) -> Iterable[tuple[str, str]]:
     unused = select(func.count()).where(
-        StoredCase.origin == inbox.RECEIVED,
+        StoredCase.origin == cases.RECEIVED,
+        StoredCase.in_use(),
         StoredCase.updated_at > now() - _NEW_FOR,
         ~exists().where(Record.case_id == StoredCase.id),
     )
@@ -59,18 +86,23 @@ def waiting(clinic: Clinic, _: Actor) -> Iterable[tuple[str, str]]:
 
 def _contents(clinic: Clinic, number: int) -> dict[str, Any]:
     with clinic.reading() as session:
-        page = page_of(partial(cases.newest, session, origin=inbox.RECEIVED), number, _PAGE_SIZE)
-        aside = inbox.set_aside(session)
+        page = page_of(partial(cases.newest, session, origin=cases.RECEIVED), number, _PAGE_SIZE)
+        waiting = set_aside.waiting(session)
+    aside = [set_aside.compared(clinic, each) for each in waiting]
     return {"page": page, "rows": [_row(clinic, stored) for stored in page.rows], "aside": aside}
 
 
-def _row(clinic: Clinic, stored: StoredCase) -> tuple[StoredCase, list[str], list[Analysis], list[Offer]]:
-    """The case, what it lacks, the analyses that it can feed, and what they offer for it."""
+def _row(clinic: Clinic, stored: StoredCase) -> Row:
     try:
-        fed = fed_by(clinic, stored)
-        return stored, inbox.lacking(clinic, stored), fed, list(_offers(clinic, stored, fed))
+        case = cases.load(clinic, stored)
+        newest = case.newest_first[:1]
+        fed = fed_by(clinic, stored, newest)
+        if newest and not (case.dvh_exports or inbox.doses_on(case, newest[0])):
+            fed = [analysis for analysis in fed if not analysis.needs_dose]
+        scan = f"{newest[0].label} {newest[0].date}".strip() if len(case.structure_sets) > 1 else ""
+        return Row(stored, scan, inbox.lacking(case), fed, list(_offers(clinic, stored, fed)))
     except (DamagedFileError, InputError) as error:
-        return stored, [str(error)], [], []
+        return Row(stored, "", [str(error)])
 
 
 def _offers(clinic: Clinic, stored: StoredCase, fed: Iterable[Analysis]) -> Iterator[Offer]:
@@ -90,26 +122,36 @@ def inbox_page(request: Request, clinic: TheClinic, page: PageNumber = 1) -> Res
 
 @pages.post("/set-aside/{sha256}")
 def set_aside_form(sha256: str, clinic: TheClinic, actor: User, posted: Posted) -> Response:
-    if posted.get("action") == "discard":
-        inbox.settle(clinic, actor, sha256, keep=False)
+    action = Form(Button, posted).parse().action
+    stored = set_aside.settle(clinic, actor, sha256, action)
+    if stored is None:
         return redirect("/inbox", "The changed object is discarded.")
-    inbox.settle(clinic, actor, sha256, keep=True)
-    return redirect("/inbox", "The changed object is in its patient's case, beside the first version.")
+    done = "The new version is in use." if action == "replace" else "The changed object is kept."
+    undo = " You can undo that under Files." if stored.undoable else ""
+    return redirect(f"/cases/{stored.id}", done + undo)
+
+
+@pages.post("/kept/{case_id}/{sha256}/undo")
+def undo_form(case_id: str, sha256: str, clinic: TheClinic, actor: User, _: Posted) -> Response:
+    set_aside.undo(clinic, actor, case_id, sha256)
+    return redirect("/inbox", "The changed object is set aside again, and the earlier version is in use.")
 
 
 @api.get("")
 def read_the_inbox(clinic: TheClinic, page: PageNumber = 1) -> dict[str, Any]:
+    """`lacks` and `feeds` are for each case's newest scan."""
     contents = _contents(clinic, page)
     return {
         "cases": [
-            case_json(stored)
-            | {"lacks": lacks, "feeds": [analysis.kind for analysis in fed]}
-            | {"offers": [offer._asdict() for offer in offers]}
-            for stored, lacks, fed, offers in contents["rows"]
+            case_json(row.case)
+            | {"lacks": row.lacks, "feeds": [analysis.kind for analysis in row.fed]}
+            | {"offers": [offer._asdict() for offer in row.offers]}
+            for row in contents["rows"]
         ],
         "set_aside": [
-            {key: getattr(each, key) for key in ("sha256", "case_id", "name", "sender", "at")}
-            | patient_json(each)
+            {key: getattr(each.aside, key) for key in ("sha256", "case_id", "name", "sender", "at")}
+            | {"changes": each.changes, "can_replace": each.can_replace}
+            | patient_json(each.aside)
             for each in contents["aside"]
         ],
         "page": page,
@@ -119,8 +161,16 @@ def read_the_inbox(clinic: TheClinic, page: PageNumber = 1) -> dict[str, Any]:
 
 @api.post("/set-aside/{sha256}")
 def keep_or_discard_a_changed_object(
-    sha256: str, keep: Annotated[bool, Body(embed=True)], clinic: TheClinic, actor: User
+    sha256: str, choice: Choice, clinic: TheClinic, actor: User
 ) -> dict[str, Any] | None:
     """With `keep`, it answers with the case that the object joined."""
-    stored = inbox.settle(clinic, actor, sha256, keep)
+    stored = set_aside.settle(clinic, actor, sha256, choice.action)
     return case_json(stored) if stored else None
+
+
+@api.post("/kept/{case_id}/{sha256}/undo")
+def set_a_kept_object_aside_again(
+    case_id: str, sha256: str, clinic: TheClinic, actor: User
+) -> dict[str, Any]:
+    """Any version that it replaced is in use again."""
+    return case_json(set_aside.undo(clinic, actor, case_id, sha256))

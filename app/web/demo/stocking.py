@@ -10,7 +10,7 @@ from pathlib import Path
 
 from app.clinic.accounts import accounts
 from app.clinic.accounts.roles import ROLES, SYSTEM, Actor
-from app.clinic.cases import cases
+from app.clinic.cases import cases, uploads
 from app.clinic.clinic import Clinic
 from app.clinic.cohorts import from_cases
 from app.clinic.jobs import jobs
@@ -97,7 +97,7 @@ def _save_examples(clinic: Clinic, kit: DemoKit) -> None:
         analysis, case_id = clinic.analyses[example.analysis], None
         if example.sample:
             sample = Source.from_path(sample_folder(clinic, kit.tool) / example.sample)
-            case_id = cases.upload(clinic, _PLANNER, [sample]).cases[0].id
+            case_id = uploads.upload(clinic, _PLANNER, [sample]).cases[0].id
         values = dict(example.values)
         subject = validate(Subject, {name: values.pop(name, None) for name in Subject.model_fields})
         evaluation = evaluate(prepare(clinic, analysis, case_id), validate(analysis.inputs, values), subject)

@@ -133,11 +133,9 @@ def test_a_single_plane_beside_the_volume_is_not_offered():
     assert grid_of(dose(uniform_gy=46), planes_of(dose())[0]).max_gy == pytest.approx(46)
 
 
-def test_a_dose_of_another_frame_fails_the_check_before_storing():
+def test_a_dose_of_another_frame_is_a_stray():
     case = case_of(structure_set(), dose(), dose(FrameOfReferenceUID="1.9"))
-    case.check(complete=False)
-    with pytest.raises(InputError, match=r"3\.dcm: .* another frame"):
-        case.check()
+    assert [source.name for source in case.stray_doses] == ["3.dcm"]
 
 
 def test_a_structure_partly_outside_the_grid_keeps_its_volume_and_has_no_mean():

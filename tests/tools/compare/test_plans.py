@@ -13,8 +13,8 @@ from app.dosimetry.dvh import Dvh
 from app.dosimetry.metrics import evaluate
 from app.dosimetry.phantoms import RadialDose, Sphere
 from app.errors import InputError
-from app.formats.cases.candidate_plans import plans_of
 from app.formats.cases.intake import find_cases
+from app.formats.cases.plan_dvhs import plans_of
 from app.formats.dicom.arcs import TurningBeam
 from app.formats.dicom.writing import dose_file, plan_file
 from app.formats.sources import Source

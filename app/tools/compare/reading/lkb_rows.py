@@ -9,8 +9,8 @@ import numpy as np
 from app.dosimetry.dvh import Dvh
 from app.dosimetry.radiobiology import declared, require_convertible
 from app.errors import AmbiguousError, InputError
-from app.formats.cases.candidate_plans import listed, pick, plans_of
 from app.formats.cases.case import Case
+from app.formats.cases.plan_dvhs import plans_of
 from app.formats.patient import patient_key
 from app.formats.sources import Source
 from app.formats.tables.roles import is_summary
@@ -26,6 +26,7 @@ from app.toolkit.contract.study import (
     shortened,
 )
 from app.tools.compare.lkb_schemas import Followed, LkbRequest, LkbStudy, Outcome
+from app.tools.compare.reading.picking import find_structure, listed, pick
 from app.tools.compare.reading.table_columns import named_like, patient_like
 from app.tools.compare.reading.table_rows import is_simulated
 from app.tools.compare.schemas import LONGEST_NAME
@@ -113,7 +114,7 @@ def patient_dvh(options: LkbRequest, outcomes: Outcomes, case: Case, aliases: Ma
     if plan.fractions not in (None, fractions):
         cause = f"The table gives {fractions} fractions, but the dose is of a plan with {plan.fractions}."
         raise InputError(cause, "Correct the table, or give the dose that was delivered.")
-    dvh = declared(plan.dvh(plan.find_structure(options.structure, aliases)), options.rbe_weighted)
+    dvh = declared(plan.dvh(find_structure(plan, options.structure, aliases)), options.rbe_weighted)
     require_convertible(dvh)
     if dvh.covered_fraction < _COVERED:
         raise InputError("Part of the organ is outside the dose grid.", "Calculate the dose over all of it.")

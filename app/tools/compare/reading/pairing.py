@@ -8,12 +8,13 @@ import numpy as np
 
 from app.dosimetry.dose import DoseGrid
 from app.errors import AmbiguousError, InputError
-from app.formats.cases.candidate_plans import Candidate, listed, pick
+from app.formats.cases.plan_dvhs import CasePlan
 from app.formats.cases.summation import same_frame
 from app.formats.dicom.arcs import turning_beams
 from app.toolkit.display.numbers import counted
 from app.toolkit.display.presentation import Table
 from app.tools.compare.reading.beams import BeamPair, pair_beams
+from app.tools.compare.reading.picking import listed, pick
 
 _METERSET_UNITS = {"MU": "MU", "MINUTE": "min", "NP": "particles"}
 # Two plans for one target: half of where either has 70% of its maximum gets 35% of the other's.
@@ -23,8 +24,8 @@ _NEAR_MM = 20.0
 
 @dataclass(frozen=True)
 class Pairing:
-    a: Candidate
-    b: Candidate
+    a: CasePlan
+    b: CasePlan
     beams: list[BeamPair]
     meterset_unit: str  # empty where metersets can't be compared
     cautions: tuple[str, ...]
@@ -55,7 +56,7 @@ class Pairing:
         return Table(title="Beams", columns=columns, rows=rows) if rows else None
 
 
-def choose(plans: list[Candidate], a: str | None, b: str | None) -> tuple[Candidate, Candidate]:
+def choose(plans: list[CasePlan], a: str | None, b: str | None) -> tuple[CasePlan, CasePlan]:
     """Plans A and B. Where there are just two, unnamed ones go by label, with a “new” or “copy” as B."""
     if len(plans) < 2:
         cause = "There is only one plan for this patient." if plans else "There is no plan for this patient."
@@ -71,7 +72,7 @@ def choose(plans: list[Candidate], a: str | None, b: str | None) -> tuple[Candid
     return first or rest[0], second or rest[-1]
 
 
-def pair(a: Candidate, b: Candidate, same_target: bool = False) -> Pairing:
+def pair(a: CasePlan, b: CasePlan, same_target: bool = False) -> Pairing:
     """What can be compared of two plans. `same_target` is the user's word that they treat one lesion."""
     same_scan = same_frame({a.frame_of_reference}, b.frame_of_reference)
     if same_scan and not same_target and (why := _different_targets(a, b)):
@@ -95,7 +96,7 @@ def pair(a: Candidate, b: Candidate, same_target: bool = False) -> Pairing:
     return Pairing(a, b, beams, unit, tuple(filter(None, [why_not, *_cautions(a, b, same_scan)])))
 
 
-def _meterset_unit(a: Candidate, b: Candidate) -> tuple[str, str]:
+def _meterset_unit(a: CasePlan, b: CasePlan) -> tuple[str, str]:
     """The unit, or else why metersets that are there can't be compared."""
     if not (a.plan and b.plan and a.plan.beams and b.plan.beams):
         return "", ""
@@ -113,7 +114,7 @@ def _meterset_unit(a: Candidate, b: Candidate) -> tuple[str, str]:
     return _METERSET_UNITS[units.pop()], ""
 
 
-def _cautions(a: Candidate, b: Candidate, same_scan: bool) -> Iterator[str]:
+def _cautions(a: CasePlan, b: CasePlan, same_scan: bool) -> Iterator[str]:
     if not same_scan:
         yield "The plans are on different scans, so anatomy differs as well as method."
     if any(each.plan and len(each.plan.fraction_groups) > 1 and each.plan.beams for each in (a, b)):
@@ -121,23 +122,24 @@ def _cautions(a: Candidate, b: Candidate, same_scan: bool) -> Iterator[str]:
     if a.prescription_gy and b.prescription_gy and abs(a.prescription_gy / b.prescription_gy - 1) > 0.005:
         yield f"The prescriptions differ: {a.prescription_gy:g} Gy and {b.prescription_gy:g} Gy."
     if a.structures and b.structures:
-        if bool(a.curves) != bool(b.curves):
+        if bool(a.dvhs.curves) != bool(b.dvhs.curves):
             yield (
                 "One plan's DVHs are the planning system's and the other's are computed here, which "
                 "adds a difference."
             )
-        elif a.structure_set is not b.structure_set:
+        elif a.dvhs.structure_set is not b.dvhs.structure_set:
             yield "The plans have different structure sets, so contours may differ as well as dose."
     elif a.structures or b.structures:
         yield "Only one of the plans has DVHs, so none is compared."
 
 
-def _different_targets(a: Candidate, b: Candidate) -> str:
+def _different_targets(a: CasePlan, b: CasePlan) -> str:
     """Why the plans seem to treat different lesions, or nothing. Doses decide, or failing them isocentres."""
     if any(each.plan and each.plan.is_brachy for each in (a, b)):
         return ""  # a source's peak says nothing about where the target is
-    if a.grid is not None and b.grid is not None:
-        shared = min(_shared(a.grid, b.grid), _shared(b.grid, a.grid))
+    if a.dose and b.dose and a.dose.has_grid and b.dose.has_grid:
+        one, other = a.dose.grid(), b.dose.grid()
+        shared = min(_shared(one, other), _shared(other, one))
         return "their high doses are in different places" if shared < _SHARED else ""
     places = [
         np.array(sorted({beam.isocentre_mm for beam in each.plan.beams if beam.isocentre_mm}))

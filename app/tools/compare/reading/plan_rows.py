@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from app.errors import InputError
-from app.formats.cases.candidate_plans import plans_of
 from app.formats.cases.case import Case
+from app.formats.cases.plan_dvhs import plans_of
 from app.formats.names import standard_name
 from app.formats.patient import patient_key
 from app.formats.vocabulary import TARGET_CLASSES
@@ -16,6 +16,7 @@ from app.toolkit.contract.planned import PlannedDose
 from app.toolkit.contract.study import Gathered, LeftOut, Provenance, case_name, shortened
 from app.tools.compare.reading.beams import total_meterset
 from app.tools.compare.reading.pairing import Pairing, choose, pair
+from app.tools.compare.reading.picking import find_structure
 from app.tools.compare.reading.quantities import Quantity, parse_quantity
 from app.tools.compare.schemas import LONGEST_NAME, Pair, PairedRows, PlanOptions
 
@@ -85,7 +86,7 @@ def _dvh_rows(
     ]
     for (label, name), measures in wanted.items():
         try:
-            own_names = [plan.find_structure(name, aliases) for plan in plans]
+            own_names = [find_structure(plan, name, aliases) for plan in plans]
             for plan, own in zip(plans, own_names, strict=True):
                 plan.dvh(own)  # A structure without a DVH is left out once, and not for each metric.
         except InputError as error:

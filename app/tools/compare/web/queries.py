@@ -10,7 +10,7 @@ from app.clinic.cases.orm import StoredCase
 from app.clinic.clinic import Clinic
 from app.clinic.records.studies import read_cases, stored_cases
 from app.errors import InputError
-from app.formats.cases.candidate_plans import plans_of
+from app.formats.cases.plan_dvhs import plans_of
 from app.formats.sources import Source
 from app.toolkit.display.presentation import Table
 from app.tools.compare.lkb_schemas import LkbRequest, LkbStudy
