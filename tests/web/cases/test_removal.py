@@ -68,7 +68,7 @@ def test_a_record_outlives_its_case_and_erasure_still_reaches_it(api, pages, cli
         assert pages().get(url).status_code == 200
 
     whom = {"patient_id": "P1", "confirm_patient_id": "P1", "reason": "Asked for"}
-    assert api("admin").post("/api/v1/patients/erase", json=whom).is_success
+    assert api("admin").post("/api/v1/erasure", json=whom).is_success
     assert stored_files(clinic) == set()
 
 
@@ -89,8 +89,9 @@ def test_only_unused_cases_expire_and_only_once_a_time_is_set(api, clinic):
     unused, hashes = new_case(api, **patient("unused"))
     assess(api(), new_case(api, **patient("recorded"))[0])
     second = {"RP2": plan_of(instance_uid="1.5", RTPlanLabel="B"), "RP": plan_of()}
-    study = {"cases": [{"case_id": new_case(api, **second)[0], "a": "Plan A", "b": "B"}], "name": "Study"}
-    api().post("/api/v1/compare/plans", json=study).raise_for_status()
+    study = {"cases": [{"case_id": new_case(api, **second)[0], "a": "Plan A", "b": "B"}]}
+    rows = api().post("/api/v1/compare/plans", json=study).json()
+    api().post("/api/v1/compare/studies", json=rows | {"name": "Study"}).raise_for_status()
     send(clinic, contours(PatientID="waiting"), contours(20, PatientID="waiting"))
     with clinic.transaction() as session:
         session.execute(update(StoredCase).values(updated_at=now() - timedelta(days=31)))
