@@ -130,7 +130,7 @@ def test_a_cohort_needs_its_direction_confirmed_and_survives_one_bad_patient(tmp
 def test_the_dose_tells_lesions_apart_under_one_isocentre():
     files = plan_pair(1, 1)
     case = case_of(files)
-    grid = plans_of(case)[0].grid
+    grid = plans_of(case)[0].dvhs.grid
     elsewhere = DoseGrid(grid.values_gy, grid.origin_mm + np.array([60, 0, 0]), grid.axes, grid.offsets_mm)
     files["RD-New.dcm"] = dose_file(
         case.patient, elsewhere, case.plans[0].frame_of_reference, plan=files["RP-New.dcm"]

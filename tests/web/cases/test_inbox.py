@@ -91,7 +91,7 @@ def test_every_tool_warns_while_a_newer_version_is_set_aside(clinic, api):
         answers = (
             assess(api(), case_id),
             api().get(f"/api/v1/cases/{case_id}/dvh"),
-            api().post("/api/v1/plan/checks", json={"case_id": case_id, "goals": "PTV: Mean[Gy] >= 50"}),
+            api().post("/api/v1/plan/checks", json={"case_id": case_id, "goal": ["PTV: Mean[Gy] >= 50"]}),
         )
         return ["newer_version_set_aside" in str(each.raise_for_status().json()) for each in answers]
 
