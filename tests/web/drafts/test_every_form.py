@@ -1,4 +1,4 @@
-"""Every form that a crawl finds, in Chromium: Back, reload, a cut network, an ended sign-in, a double click."""
+"""Each form that a crawl finds, through Back, reload, a cut network, a new sign-in and a double click."""
 
 import html
 import re
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+from fastapi.routing import iter_route_contexts
+from starlette.routing import compile_path
 
 from app.clinic.accounts import accounts
 from app.clinic.accounts.roles import ROLES, SYSTEM
@@ -17,7 +19,7 @@ from tests.support.web import end_sign_ins, sign_in_secret
 USER, TYPED = "everyone", "73519"
 NOT_WALKED = {"/sign-out", "/admin/commissioning"}  # one ends the walk, and the other takes minutes
 TEXT_BOX = ":is(input[type=text], textarea):visible"
-EXPECTED_FAULTS = re.compile(r"status of 4\d\d|ERR_INTERNET_DISCONNECTED")
+EXPECTED_FAULTS = re.compile(r"status of 4\d\d|ERR_INTERNET_DISCONNECTED|\.otf")
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,13 @@ class Found:
 
 
 def kind(url):
+    """An address without its IDs and values."""
     return re.sub(r"[0-9a-f]{24,}|\d+|=[^&]*|(?<=/admin/users/)\w+", "", url)
 
 
 @pytest.fixture
-def forms(clinic, api, pages):
-    """One of each kind of form. Those with nothing to type come last, since most remove something."""
+def forms(application, clinic, api, pages):
+    """A form for each route that takes one. Those with nothing to type come last, since most remove something."""
     with clinic.transaction() as session:
         accounts.add(session, SYSTEM, USER, None, ROLES)
     staff = api("planner")
@@ -43,6 +46,13 @@ def forms(clinic, api, pages):
     table = "patient_id,volume_cc,implanted_seeds\n" + "".join(f"T{n},{30 + n},{60 + n}\n" for n in range(25))
     staff.post("/api/v1/cohorts/table", data={"tool": "seeds", "name": "T"}, files={"file": ("t.csv", table)})
     api(USER).get("/api/v1/account")
+    routes = {
+        each.path: compile_path(each.path)[0] for each in iter_route_contexts(application.routes) if each.path
+    }
+
+    def route_of(path):
+        fitting = (route for route, pattern in routes.items() if pattern.match(path))
+        return min(fitting, key=lambda route: route.count("{"))
 
     links, found = {"/": "/"}, {}
     queue = ["/"]
@@ -52,12 +62,12 @@ def forms(clinic, api, pages):
             takes_text = bool(form.names("text", "textarea"))
             if form.path not in NOT_WALKED and (form.is_posted or (form.only_shows and takes_text)):
                 selector = f'form[action="{form.element.get("action")}"]'
-                found.setdefault(kind(form.url), Found(link, selector, takes_text, form.is_posted))
+                found.setdefault(route_of(form.path), Found(link, selector, takes_text, form.is_posted))
         for each in map(html.unescape, re.findall(r'<a [^>]*href="(/[^"#]*)', answer.text)):
             is_page = not re.search(r"\.\w+(\?|$)|^/docs|/files?\b|/export", each)
             if is_page and links.setdefault(kind(each), each) == each and each not in queue:
                 queue.append(each)
-    assert len(found) > 25 and {"/seeds", "/records", "/records//decision"} <= found.keys()
+    assert len(found) > 25 and {"/seeds", "/records", "/records/{record_id}/decision"} <= found.keys()
     return sorted(found.values(), key=lambda each: not each.takes_text)
 
 
@@ -89,7 +99,7 @@ class Walk:
         heading = self.page.locator("main h1").first.inner_text(timeout=5000)
         assert heading != "Something went wrong", (after, self.found)
 
-    def send_and_return(self, click):
+    def send_and_return(self, press):
         """Send the form, reload its answer and go Back. The browser posts once in all."""
         posts = []
 
@@ -99,7 +109,7 @@ class Walk:
 
         self.page.on("request", note)
         with self.page.expect_event("load"):
-            click(self.button)
+            press(self.button)
         self.is_whole("sending")
         shows_secret = self.page.locator("[data-secret]").count()
         if not shows_secret:
@@ -120,12 +130,25 @@ def sign_in_again(page, clinic):
     page.goto(parse_qs(address.query)["next"][0])
 
 
+def light(page):
+    """Drawing takes most of the time, so the window is small and has the system's font."""
+    page.set_viewport_size({"width": 500, "height": 300})
+    session = page.context.new_cdp_session(page)
+    session.send("Network.enable")
+    session.send("Network.setBlockedURLs", {"urls": ["*.otf"]})
+    return page
+
+
+def click(button):
+    button.evaluate("(button) => button.click()")
+
+
 def double_click(button):
     button.evaluate("(button) => { button.click(); setTimeout(() => button.click()) }")
 
 
 def test_with_javascript(forms, browse, clinic):
-    page = browse(USER)
+    page = light(browse(USER))
     for found in forms:
         walk = Walk(page, found)
         if not walk.start() or not (found.takes_text or walk.button.count()):
@@ -133,19 +156,20 @@ def test_with_javascript(forms, browse, clinic):
         if found.takes_text:
             with page.expect_response("**/drafts"):
                 walk.box.fill(TYPED)
+            assert "draft=" in page.url
+        if not found.is_posted:
             page.reload()
             walk.holds_the_text("a reload")
-        if not found.is_posted:
             continue
 
         page.context.set_offline(True)
-        walk.button.click()
+        click(walk.button)
         page.get_by_text("so nothing was sent").wait_for()
         page.context.set_offline(False)
 
         end_sign_ins(clinic)
         with page.expect_event("load"):
-            walk.button.click()
+            click(walk.button)
         sign_in_again(page, clinic)
         walk.unfold()
         if found.takes_text:
@@ -160,13 +184,13 @@ def test_with_javascript(forms, browse, clinic):
 
 
 def test_without_javascript(forms, browse):
-    page = browse(USER, javascript=False)
+    page = light(browse(USER, javascript=False))
     for found in (each for each in forms if each.takes_text and each.is_posted):
         walk = Walk(page, found)
         if walk.start():
             walk.box.fill(TYPED)
             has_key = "draft=" in page.url
-            walk.send_and_return(lambda button: button.click())
+            walk.send_and_return(click)
             if has_key and walk.form.count():
                 walk.holds_the_text("Back")
     page.faults[:] = [fault for fault in page.faults if not EXPECTED_FAULTS.search(fault)]
