@@ -1,6 +1,6 @@
 """What the pages of a study share: the table and the cases that the user gives, and saving.
 
-A table travels in the form and is read again at each step, so it isn't stored before Save.
+A table travels in the form and is read again at each step, so only a draft holds it before Save.
 """
 
 import base64

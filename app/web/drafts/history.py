@@ -166,6 +166,7 @@ class History:
     async def _redraw(self, request: Request, form: PageForm, typed: Typed) -> Answer | None:
         """The page that a search or a live form gives now. No button but Calculate is pressed again."""
         buttons, caught = form.names("button", "submit"), _Catcher()
+        buttons |= {"action"} - form.names()  # of a button that only a live update brings
         fields = [(name, value) for name, value in typed.fields if name not in buttons]
         if "action" in buttons:
             fields.append(("action", "calculate" if typed.calculated else ""))

@@ -1,4 +1,5 @@
 import io
+import re
 
 import pydicom
 import pytest
@@ -115,3 +116,16 @@ def test_from_upload_to_export_in_a_browser(browse):
     written = pydicom.dcmread(download.value.path())
     assert written.PatientID == "SIM-RECTUM-0-040"
     assert written.StructureSetROISequence[0].ROIName == "zRectum_Mean"
+
+
+@pytest.mark.usefixtures("active")
+def test_a_scan_stays_left_out_when_another_is_uploaded(pages, api):
+    case, client = new_case(api("planner"), 40), pages("planner")
+    repeat = re.search(r'name="leave_out" value="([^"]+)"', client.get(f"/rectum?case={case}").text)[1]
+    typed = {"case_id": case, "leave_out": ["", repeat]}
+    shown = client.submit("/rectum/upload", typed, files=uploads(40, scans=4)[-4:-2])
+    assert (
+        re.findall(r'name="leave_out" value="([^"]+)"( checked)?', shown.text).count((repeat, " checked"))
+        == 1
+    )
+    assert "Repeat scans: 3" in shown.text

@@ -37,13 +37,14 @@ def kind(url):
 
 @pytest.fixture
 def forms(application, clinic, api, pages):
-    """A form for each route that takes one. Those with nothing to type come last, since most remove something."""
+    """A form for each route. Those with nothing to type come last, since most remove something."""
     with clinic.transaction() as session:
         accounts.add(session, SYSTEM, USER, None, ROLES)
     staff = api("planner")
     staff.post("/api/v1/cases", files=[("files", each) for each in planned_files().items()])
     staff.post("/api/v1/seeds/orders", json={"volume_cc": 40, "patient_id": "W-1"})
-    table = "patient_id,volume_cc,implanted_seeds\n" + "".join(f"T{n},{30 + n},{60 + n}\n" for n in range(25))
+    rows = "".join(f"T{n},{30 + n},{60 + n}\n" for n in range(25))
+    table = f"patient_id,volume_cc,implanted_seeds\n{rows}"
     staff.post("/api/v1/cohorts/table", data={"tool": "seeds", "name": "T"}, files={"file": ("t.csv", table)})
     api(USER).get("/api/v1/account")
     routes = {
@@ -76,11 +77,13 @@ class Walk:
         self.page, self.found = page, found
         self.form = page.locator(found.selector).first
         self.box = self.form.locator(TEXT_BOX).first
-        self.button = (
-            self.form.locator("button:not(.link, .without-script):visible")
-            .or_(self.form.locator("button:visible:only-of-type"))
-            .last
-        )
+
+    @property
+    def button(self):
+        """Save, or else the form's main button, or else its only one."""
+        kinds = ("[value=save]", ":not(.link, .without-script)", "")
+        fitting = [self.form.locator(f"button{each}:visible").first for each in kinds]
+        return next((button for button in fitting if button.count()), None)
 
     def unfold(self):
         self.page.evaluate("for (const fold of document.querySelectorAll('main details')) fold.open = true")
@@ -151,7 +154,7 @@ def test_with_javascript(forms, browse, clinic):
     page = light(browse(USER))
     for found in forms:
         walk = Walk(page, found)
-        if not walk.start() or not (found.takes_text or walk.button.count()):
+        if not walk.start() or not walk.button:
             continue  # an earlier form removed it, or it only takes files
         if found.takes_text:
             with page.expect_response("**/drafts"):
