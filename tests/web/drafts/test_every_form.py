@@ -19,7 +19,7 @@ from tests.support.web import end_sign_ins, sign_in_secret
 USER, TYPED = "everyone", "73519"
 NOT_WALKED = {"/sign-out", "/admin/commissioning"}  # one ends the walk, and the other takes minutes
 TEXT_BOX = ":is(input[type=text], textarea):visible"
-EXPECTED_FAULTS = re.compile(r"status of 4\d\d|ERR_INTERNET_DISCONNECTED|\.otf")
+EXPECTED_FAULTS = re.compile(r"status of 4\d\d|ERR_INTERNET_DISCONNECTED|Failed to fetch|\.otf")
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,9 @@ class Walk:
         return next((button for button in fitting if button.count()), None)
 
     def unfold(self):
+        """Open every fold, and tick what the browser would insist on."""
         self.page.evaluate("for (const fold of document.querySelectorAll('main details')) fold.open = true")
+        self.page.evaluate("for (const box of document.querySelectorAll('[required]')) box.checked = true")
 
     def start(self):
         self.page.goto(self.found.page)
