@@ -53,6 +53,21 @@ def provider(_running_provider):
     return _running_provider
 
 
+@pytest.fixture(scope="session")
+def _running_orthanc(tmp_path_factory):
+    from tests.support.dicom_network import Orthanc
+
+    with Orthanc(tmp_path_factory.mktemp("orthanc")) as server:
+        yield server
+
+
+@pytest.fixture
+def orthanc(_running_orthanc):
+    """An empty archive: `orthanc.load(*files)`, `orthanc.link(clinic)`, and later `orthanc.reports()`."""
+    _running_orthanc.reset()
+    return _running_orthanc
+
+
 def pytest_generate_tests(metafunc):
     if metafunc.definition.get_closest_marker("both_engines") and "database_url" in metafunc.fixturenames:
         metafunc.parametrize("database_url", ["sqlite", "postgresql"], indirect=True)

@@ -1,11 +1,13 @@
 """`foredose listen`."""
 
+import logging
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from app.cli.installation import installed_clinic, wait_for_stop
-from app.clinic.cases.receiver import Sender, start_receiver
+from app.clinic.cases.receiver import Sender, server_tls, start_receiver
 from app.clinic.settings import read_settings
 from app.clinic.storage.presence import present
 from app.errors import InputError, UnavailableError
@@ -22,6 +24,13 @@ def listen(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 11112,
     ae_title: Annotated[str, typer.Option(help="What senders call it.")] = "FOREDOSE",
+    tls_certificate: Annotated[
+        Path | None, typer.Option(help="A PEM certificate. With it, only TLS is accepted.")
+    ] = None,
+    tls_key: Annotated[Path | None, typer.Option(help="Its key, unless that is in the same file.")] = None,
+    tls_senders_ca: Annotated[
+        Path | None, typer.Option(help="Require senders to have a certificate of this authority.")
+    ] = None,
 ) -> None:
     """Receive structure sets, plans and doses from a planning system, into the inbox."""
     listed = [*(allow or ()), *read_settings().dicom_senders.split(",")]
@@ -29,13 +38,21 @@ def listen(
     if not senders:
         remedy = "Give --allow AE_TITLE@ADDRESS, or set FOREDOSE_DICOM_SENDERS."
         raise InputError("No sender is listed, so everything would be refused.", remedy)
+    if (tls_key or tls_senders_ca) and not tls_certificate:
+        raise InputError("TLS needs a certificate.", "Give --tls-certificate too.")
+    tls = server_tls(tls_certificate, tls_key, tls_senders_ca) if tls_certificate else None
     clinic = installed_clinic()
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("foredose").setLevel(logging.INFO)
     with present(clinic, "receiver"):
         try:
-            server = start_receiver(clinic, senders, ae_title, (host, port))
+            server = start_receiver(clinic, senders, ae_title, (host, port), tls)
         except (OSError, ValueError) as error:
             remedy = "Check --host, --port and --ae-title."
             raise UnavailableError(f"The receiver can't start ({error}).", remedy) from None
-        print(f"{ae_title} is listening at dicom://{host}:{server.server_address[1]}", flush=True)
+        print(
+            f"{ae_title} is listening at dicom://{host}:{server.server_address[1]}{' (TLS)' if tls else ''}",
+            flush=True,
+        )
         wait_for_stop()
         server.ae.shutdown()

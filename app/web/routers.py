@@ -11,7 +11,7 @@ from app.web.cohorts import rows as cohort_rows
 from app.web.commissioning import routes as commissioning
 from app.web.demo import samples
 from app.web.drafts import keeping
-from app.web.links import deliveries
+from app.web.links import cohort_retrieval, deliveries, retrieval
 from app.web.links import setup as links
 from app.web.models import api as models_api
 from app.web.models import monitoring
@@ -31,6 +31,7 @@ PAGE_ROUTERS = (
     charts.pages,
     clinic_settings.pages,
     cohort_imports.pages,
+    cohort_retrieval.pages,
     cohorts.pages,
     cohort_rows.pages,
     commissioning.pages,
@@ -52,6 +53,7 @@ PAGE_ROUTERS = (
     appending.pages,
     worklist.pages,
     pdfs.pages,
+    retrieval.pages,
     samples.pages,
     sign_in.pages,
     users.pages,
@@ -62,6 +64,7 @@ API_ROUTERS = (
     case_viewer.api,
     cases.api,
     clinic_settings.api,
+    cohort_retrieval.api,
     cohorts_api.api,
     commissioning.api,
     deliveries.api,
@@ -80,5 +83,6 @@ API_ROUTERS = (
     appending.api,
     worklist.api,
     pdfs.api,
+    retrieval.api,
     users.api,
 )

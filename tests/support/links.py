@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import ssl
+import subprocess
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -52,6 +53,30 @@ def wait_until_listening(process, port):
             return
         time.sleep(0.02)
     raise AssertionError(f"{process.args[0]} ended with status {process.returncode}")
+
+
+class Server:
+    """A server's process. It has a `command`, `folder` and `port`, and a link's `kind` and `settings`."""
+
+    def start(self):
+        with (self.folder / "log").open("ab") as log:
+            self.process = subprocess.Popen(self.command, stdout=log, stderr=log)
+        wait_until_listening(self.process, self.port)
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def link(self, clinic, **changes):
+        """Set up the clinic's link to this server."""
+        return set_up(clinic, self.kind, **self.settings | changes)
 
 
 @contextmanager

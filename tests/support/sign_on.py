@@ -3,7 +3,6 @@
 import json
 import shutil
 import ssl
-import subprocess
 from pathlib import Path
 
 import httpx2
@@ -13,35 +12,18 @@ from app.clinic.accounts.roles import ROLES
 from app.clinic.links.sign_on.directory import DIRECTORY
 from app.clinic.links.sign_on.provider import PROVIDER
 from tests.support.environment import program, require
-from tests.support.links import authority_pem, free_port, set_up, wait_until_listening, write_certificate
+from tests.support.links import (
+    Server,
+    authority_pem,
+    free_port,
+    write_certificate,
+)
 
 # Each person's groups, which are named for the roles that they map to.
 STAFF = {"olga": ["oncologist"], "piet": ["planner", "admin"], "nora": ["porters"]}
 PASSWORD = "pässword (of*everyone)"
 SERVICE_SECRET = "planted secret+of:the/service"
 BASE = "dc=hospital,dc=test"
-
-
-class _Server:
-    def start(self):
-        with (self.folder / "log").open("ab") as log:
-            self.process = subprocess.Popen(self.command, stdout=log, stderr=log)
-        wait_until_listening(self.process, self.port)
-
-    def stop(self):
-        self.process.kill()
-        self.process.wait()
-
-    def __enter__(self):
-        self.start()
-        return self
-
-    def __exit__(self, *_):
-        self.stop()
-
-    def link(self, clinic, **changes):
-        """Set up the clinic's link to this server."""
-        return set_up(clinic, self.kind, **self.settings | changes)
 
 
 def person_dn(name):
@@ -52,7 +34,7 @@ def group_dn(name):
     return f"cn={name},{BASE}"
 
 
-class Directory(_Server):
+class Directory(Server):
     """It needs TLS, takes an empty password as anonymous, and is busy for `cn=busy,ou=faults`."""
 
     kind = DIRECTORY
@@ -142,7 +124,7 @@ class Directory(_Server):
         page.get_by_role("button", name="Sign out").wait_for()
 
 
-class Provider(_Server):
+class Provider(Server):
     """It needs PKCE, rotates refresh tokens, and gives groups only from its UserInfo endpoint."""
 
     kind = PROVIDER

@@ -1,32 +1,49 @@
-"""The DICOM receiver: C-ECHO and C-STORE, from listed senders only."""
+"""The DICOM receiver: C-ECHO and C-STORE, from listed senders only.
+
+It accepts every storage class in every transfer syntax, since a sender gives up at the first refusal.
+"""
 
 import logging
+import socket
+import ssl
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
+from pathlib import Path
+from typing import Any
 
 from pydicom import Dataset
-from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
-from pynetdicom import AE, AllStoragePresentationContexts, evt
-from pynetdicom.service_class import StorageServiceClass
-from pynetdicom.sop_class import register_uid, uid_to_service_class
+from pydicom.uid import UID
+from pynetdicom import _config, evt
+from pynetdicom.sop_class import Verification
 from pynetdicom.transport import ThreadedAssociationServer
 from sqlalchemy.exc import SQLAlchemyError
 
 from app.clinic.cases import inbox
 from app.clinic.clinic import Clinic
+from app.clinic.links.dicom import handover
+from app.clinic.links.dicom.entity import (
+    CANNOT_UNDERSTAND,
+    OUT_OF_RESOURCES,
+    READ_SYNTAXES,
+    SUCCESS,
+    Entity,
+    size_limit,
+)
 from app.errors import ForedoseError, InputError, UnavailableError
-from app.formats.dicom.files import SOP_CLASSES
+from app.formats.dicom.files import SOP_CLASSES, read_header
 from app.formats.limits import FILE_BYTES
+from app.formats.sources import Source
 
 _log = logging.getLogger("foredose")
 
-_VERIFICATION = "1.2.840.10008.1.1"
-# PS3.4 B.2.3
-_SUCCESS, _OUT_OF_RESOURCES, _CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
+MAX_ASSOCIATIONS = 10
+IDLE_S = 60
 # PS3.8 9.3.4: rejected for good, by the service user, which doesn't know the calling AE title.
 _UNKNOWN_SENDER = (0x01, 0x01, 0x03)
-_MAX_ASSOCIATIONS = 10
 
 
 @dataclass(frozen=True)
@@ -50,72 +67,126 @@ class Sender:
             raise InputError(f"“{text}” is not a sender.", remedy) from None
 
 
+def server_tls(certificate: Path, key: Path | None = None, senders_ca: Path | None = None) -> ssl.SSLContext:
+    """The receiver's TLS context. With `senders_ca`, a sender needs a certificate of that authority."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(certificate, key, password="")
+        if senders_ca:
+            context.load_verify_locations(senders_ca)
+            context.verify_mode = ssl.CERT_REQUIRED
+    except OSError:
+        remedy = "Give readable PEM files, with the certificate's own key and no password."
+        raise InputError("The TLS certificate, key or authority can't be used.", remedy) from None
+    return context
+
+
+class _Server(ThreadedAssociationServer):
+    """Shakes hands in each connection's thread. In pynetdicom's server, one silent client blocks all."""
+
+    def get_request(self) -> tuple[socket.socket, Any]:
+        connection, address = self.socket.accept()
+        connection.settimeout(IDLE_S)
+        return connection, address
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        try:
+            if self.ssl_context:
+                request = self.ssl_context.wrap_socket(request, server_side=True)
+        except OSError as error:
+            reason = getattr(error, "reason", type(error).__name__)
+            _log.warning("Refused %s, whose TLS handshake failed (%s).", client_address[0], reason)
+        else:
+            super().finish_request(request, client_address)
+
+
+class _Receiver(Entity):
+    def make_server(self, *args: Any, **options: Any) -> Any:
+        return super().make_server(*args, **options | {"server_class": _Server})
+
+
 def start_receiver(
-    clinic: Clinic, senders: Sequence[Sender], ae_title: str, address: tuple[str, int]
+    clinic: Clinic,
+    senders: Sequence[Sender],
+    ae_title: str,
+    address: tuple[str, int],
+    tls: ssl.SSLContext | None = None,
 ) -> ThreadedAssociationServer:
-    # pynetdicom's and pydicom's logs quote the objects, which name patients.
-    for name in ("pynetdicom", "pydicom"):
-        logging.getLogger(name).propagate = False
-    entity = AE(ae_title)
+    _config.UNRESTRICTED_STORAGE_SERVICE = True
+    entity = _Receiver(ae_title)
     entity.require_called_aet = True
-    entity.maximum_associations = _MAX_ASSOCIATIONS
-    entity.maximum_pdu_size = 2**20
-    entity.add_supported_context(_VERIFICATION)
-    for sop_class in SOP_CLASSES:
-        if uid_to_service_class(sop_class) is not StorageServiceClass:
-            register_uid(sop_class, f"Private{sop_class.replace('.', '_')}", StorageServiceClass)
-        entity.add_supported_context(sop_class, [ImplicitVRLittleEndian, ExplicitVRLittleEndian])
-    # A planning system exports its images with the plan, and gives up if they are refused.
-    for context in AllStoragePresentationContexts:
-        if context.abstract_syntax and context.abstract_syntax.name.endswith("Image Storage"):
-            entity.add_supported_context(context.abstract_syntax, context.transfer_syntax)
-    handlers: list[evt.EventHandlerType] = [
-        (evt.EVT_REQUESTED, _admit, [senders]),
-        (evt.EVT_C_STORE, _store, [clinic]),
-    ]
-    server = entity.start_server(address, block=False, evt_handlers=handlers)
+    entity.maximum_associations, entity.network_timeout = MAX_ASSOCIATIONS, IDLE_S
+    entity.add_supported_context(Verification)
+    handlers: list[evt.EventHandlerType] = [(evt.EVT_REQUESTED, _admit, [clinic, senders])]
+    server = entity.start_server(address, block=False, ssl_context=tls, evt_handlers=handlers)
     assert server is not None
     return server
 
 
-def _admit(event: evt.Event, senders: Sequence[Sender]) -> None:
-    requestor = event.assoc.requestor
-    title, address = requestor.primitive.calling_ae_title.strip(), ip_address(requestor.address)  # type: ignore[union-attr]
+def _admit(event: evt.Event, clinic: Clinic, senders: Sequence[Sender]) -> None:
+    association, request = event.assoc, event.assoc.requestor.primitive
+    assert request is not None
+    title, address = request.calling_ae_title.strip(), ip_address(association.requestor.address)
     if not any(sender.ae_title == title and address in sender.network for sender in senders):
         _log.warning("Refused %r from %s, which is not a listed sender.", title, address)
-        event.assoc.acse.send_reject(*_UNKNOWN_SENDER)
-        event.assoc.kill()
+        association.acse.send_reject(*_UNKNOWN_SENDER)
+        association.kill()
         return
-    received = 0
-
-    def count(data: evt.Event) -> None:
-        nonlocal received
-        received += len(data.data)
-        if received > FILE_BYTES.most:
-            _log.warning("Dropped %r, whose object is over %s bytes.", title, f"{FILE_BYTES.most:,}")
-            data.assoc.dul.socket.close()  # type: ignore[union-attr]
-
-    def restart(_: evt.Event) -> None:
-        nonlocal received
-        received = 0
-
-    event.assoc.bind(evt.EVT_DATA_RECV, count)
-    event.assoc.bind(evt.EVT_DIMSE_RECV, restart)
+    # pynetdicom accepts each context's first transfer syntax, so a readable one is put first.
+    for context in request.presentation_context_definition_list:
+        readable = [each for each in READ_SYNTAXES if each in context.transfer_syntax]
+        context.transfer_syntax = readable or context.transfer_syntax
+    outcomes: Counter[str] = Counter()
+    too_large = f"Dropped %r, whose object is over {FILE_BYTES.most:,} bytes."
+    for handler in size_limit(partial(_log.warning, too_large, title)):
+        association.bind(*handler)
+    association.bind(evt.EVT_C_STORE, _store, [clinic, outcomes])
+    association.bind(evt.EVT_REJECTED, _log_rejection, [title])
+    association.bind(evt.EVT_CONN_CLOSE, _log_outcomes, [title, outcomes])
 
 
-def _store(event: evt.Event, clinic: Clinic) -> Dataset:
+def _log_rejection(event: evt.Event, title: str) -> None:
+    _log.warning("Refused %r: %s.", title, event.assoc.acceptor.primitive.reason_str)  # type: ignore[union-attr]
+
+
+def _log_outcomes(_: evt.Event, title: str, outcomes: Counter[str]) -> None:
+    if outcomes:
+        _log.info("From %r: %s.", title, "; ".join(f"{count} {what}" for what, count in outcomes.items()))
+        outcomes.clear()
+
+
+def _store(event: evt.Event, clinic: Clinic, outcomes: Counter[str]) -> Dataset:
     answer, sender = Dataset(), event.assoc.requestor.ae_title.strip()
-    answer.Status = _SUCCESS
-    if event.context.abstract_syntax in SOP_CLASSES:
-        try:
-            inbox.receive(clinic, sender, event.encoded_dataset())
-        except (OSError, SQLAlchemyError, UnavailableError) as error:
-            _log.error("Could not store an object from %s (%s).", sender, type(error).__name__)
-            answer.Status, answer.ErrorComment = (
-                _OUT_OF_RESOURCES,
-                "Disk or database unavailable. Send it again.",
-            )
-        except ForedoseError as error:
-            _log.warning("Refused an object from %s: %s", sender, error.cause)
-            answer.Status, answer.ErrorComment = _CANNOT_UNDERSTAND, "Damaged or incomplete. Export it again."
+    answer.Status, outcome = SUCCESS, "refused"
+    try:
+        outcome = _take(event, clinic, sender)
+    except (OSError, SQLAlchemyError, UnavailableError) as error:
+        _log.error("Could not store an object from %r (%s).", sender, type(error).__name__)
+        answer.Status, answer.ErrorComment = OUT_OF_RESOURCES, "Disk or database unavailable. Send it again."
+    except ForedoseError as error:
+        _log.warning("Refused an object from %r: %s", sender, error.cause)
+        answer.Status, answer.ErrorComment = CANNOT_UNDERSTAND, "Damaged or incomplete. Export it again."
+    sop_class = event.context.abstract_syntax
+    outcomes[f"{sop_class.name if sop_class.keyword else 'of a private class'} {outcome}"] += 1
     return answer
+
+
+def _take(event: evt.Event, clinic: Clinic, sender: str) -> str:
+    """Deal with an object, and say what became of it."""
+    request, data = event.request, event.encoded_dataset()
+    if not _is_needed(event.context.abstract_syntax, data):
+        return "discarded"
+    if handover.hand_over(clinic, str(request.AffectedSOPInstanceUID), data):
+        return "retrieved"
+    # What Foredose's own C-MOVE brings late, or without being asked for, is nobody's.
+    if (request.MoveOriginatorApplicationEntityTitle or "").strip() == event.assoc.ae.ae_title:
+        return "discarded"
+    return inbox.receive(clinic, sender, data)
+
+
+def _is_needed(sop_class: UID, data: bytes) -> bool:
+    """Whether the file reader uses such an object. It knows one of a private class by its modality."""
+    if sop_class.is_private and sop_class not in SOP_CLASSES:
+        with suppress(InputError):
+            return read_header(Source.from_bytes("The object", data)) is not None
+    return sop_class in SOP_CLASSES

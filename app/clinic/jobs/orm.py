@@ -29,6 +29,10 @@ class Job(Base):
     arrival: Mapped[int] = mapped_column(default=0, index=True)
     finished_at: Mapped[datetime | None]
 
+    @property
+    def fills_cohort(self) -> bool:
+        return self.kind in ("extraction", "retrieval")
+
 
 class Piece(Base):
     """Work that is still to do. It is deleted in the transaction that stores its effect."""

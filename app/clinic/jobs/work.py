@@ -20,6 +20,7 @@ from app.clinic.cohorts import from_cases
 from app.clinic.jobs import jobs
 from app.clinic.jobs.orm import Job, Piece
 from app.clinic.links.deliveries.work import deliver
+from app.clinic.links.dicom import cohort_filling
 from app.clinic.links.link import LinkDownError
 from app.clinic.models import drafts, review
 from app.clinic.settings import Settings
@@ -32,6 +33,7 @@ LoadTools = Callable[[], Mapping[str, Tool]]  # a top-level function, since it i
 Work = Callable[[Clinic, Job, Mapping[str, Any], Progress], Callable[[Session, Job], None]]
 WORK: dict[str, Work] = {
     "extraction": from_cases.extract,
+    "retrieval": cohort_filling.retrieve,
     "training": drafts.fit,
     "comparison": review.compare,
     "delivery": deliver,

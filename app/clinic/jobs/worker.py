@@ -12,7 +12,7 @@ from itertools import count
 
 from dbos import DBOS, DBOSPortableJSONSerializer, EnqueueOptions
 from pebble import ProcessExpired, concurrent
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, exists, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from app.clinic.cases import removal
@@ -43,9 +43,10 @@ def working(clinic: Clinic, load_tools: work.LoadTools) -> Iterator[None]:
     # Pebble's annotations say `mp_context`, which it would ignore.
     start = concurrent.process(daemon=False, context=context)(work.run_apart)  # type: ignore[call-overload]
 
-    def wanted(piece_id: str) -> bool:
+    def wanted(piece_id: str, *conditions: ColumnElement[bool]) -> bool:
         with clinic.reading() as session:
-            return not stop.is_set() and session.get(Piece, piece_id) is not None
+            stored = select(exists().where(Piece.id == piece_id, *conditions))
+            return not stop.is_set() and bool(session.scalar(stored))
 
     def attempt(piece_id: str) -> BaseException | None:
         running = start(clinic.settings, load_tools, piece_id)
@@ -62,7 +63,7 @@ def working(clinic: Clinic, load_tools: work.LoadTools) -> Iterator[None]:
         try:
             for _ in range(MOST_ATTEMPTS):
                 with cores:
-                    if not wanted(piece_id) or (error := attempt(piece_id)) is None:
+                    if not wanted(piece_id, Piece.is_due()) or (error := attempt(piece_id)) is None:
                         return
                 _log.error("A piece of a job failed (%s).", code_of(error))
                 message = _explain(error)

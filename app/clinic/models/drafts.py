@@ -46,7 +46,7 @@ def start_training(
         if earlier := made_before(session, key, Job):
             return earlier
         cohort = cohorts.hold(session, cohort_id)
-        if any(job.kind == "extraction" for job in jobs.unfinished(session, cohort_id)):
+        if any(job.fills_cohort for job in jobs.unfinished(session, cohort_id)):
             raise ConflictError("The cohort's files are still being read.", "Train once that has finished.")
         if not cohorts.summary(session, cohort_id).frozen and not jobs.unfinished(session, cohort_id):
             screening.settle(clinic, session, cohort)

@@ -10,10 +10,11 @@ from pydicom import DataElement, Dataset, dcmread, uid
 from app.formats.dicom.files import read_dataset
 from app.formats.dicom.structure_set import StructureSet
 from app.formats.dicom.tags import TAGS
+from app.formats.sources import Source
 
-_COPIED = (  # noqa: SIM905
+PATIENT_AND_STUDY = (  # noqa: SIM905
     "PatientName PatientID IssuerOfPatientID PatientSex StudyInstanceUID StudyDate StudyTime StudyID "
-    "AccessionNumber ReferringPhysicianName ReferencedFrameOfReferenceSequence"
+    "AccessionNumber ReferringPhysicianName"
 ).split()
 _SINGLE_FRAME = (
     uid.CTImageStorage,
@@ -24,14 +25,19 @@ _SINGLE_FRAME = (
 )
 
 
-def borrow_references(file: Dataset, like: StructureSet) -> dict[float, bytes]:
-    """Copies the original's references into `file`, and returns each slice's encoded image reference."""
-    original = dcmread(io.BytesIO(like.source.read()), force=True, specific_tags=_COPIED)
+def borrow(file: Dataset, source: Source, keywords: list[str]) -> None:
+    """Copy those of these attributes that have a value in `source` into `file`."""
+    original = dcmread(io.BytesIO(source.read()), force=True, specific_tags=keywords)
     original.decode()
-    file.StudyID = ""  # where the original has none, an invented one would contradict its study
-    for keyword in _COPIED:
+    for keyword in keywords:
         if original.get(keyword):
             file[keyword] = original[keyword]
+
+
+def borrow_references(file: Dataset, like: StructureSet) -> dict[float, bytes]:
+    """Copies the original's references into `file`, and returns each slice's encoded image reference."""
+    file.StudyID = ""  # where the original has none, an invented one would contradict its study
+    borrow(file, like.source, [*PATIENT_AND_STUDY, "ReferencedFrameOfReferenceSequence"])
     # Oncentra gives single-frame images a frame number, which the standard forbids.
     file.walk(_drop_frame_number)
     file.StudyDate = like.study_date.replace("-", "")

@@ -15,6 +15,7 @@ from markupsafe import Markup
 from app import __version__
 from app.bundled import STATIC, TEMPLATES
 from app.clinic.accounts.roles import Permission
+from app.clinic.links.dicom import peer
 from app.formats.patient import without_direction_marks
 from app.formats.tables.csv_export import write_csv
 from app.toolkit.display.charts import INKS
@@ -94,6 +95,7 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
         "note": unquote(note) if note else "",
         "chart_url": partial(publish, clinic),
         "samples_of": partial(samples_of, clinic),
+        "dicom_peers": partial(peer.source_names, clinic),
     }
     response = HTMLResponse(templates().get_template(template).render(shared | values), status)
     if note and not is_live(request):

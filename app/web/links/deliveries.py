@@ -71,11 +71,12 @@ def delivery_json(delivery: Delivery) -> dict[str, Any]:
 
 
 def send_automatically(clinic: Clinic, actor: Actor, record_id: str) -> None:
-    """Queue a decided record's report for the links that take each one, unless it is simulated."""
+    """Queue a decided record's report for the links that take every real one, or that got an earlier one."""
     outbox = Outbox.of(clinic, record_id)
     for offer, obstacle in outbox.offers:
-        is_wanted = offer.item == REPORT and offer.destination.automatic(offer.link.settings)
-        if is_wanted and not (obstacle or outbox.stands.record.simulated):
+        corrects = any((e.link_id, e.item) == (offer.link.id, REPORT) and e.attempted for e in outbox.made)
+        is_automatic = offer.destination.automatic(offer.link.settings) and not outbox.stands.record.simulated
+        if offer.item == REPORT and (corrects or is_automatic) and not obstacle:
             _request(clinic, actor, record_id, offer)
 
 

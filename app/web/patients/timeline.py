@@ -44,7 +44,7 @@ def events(clinic: Clinic, file: PatientFile, flags: Mapping[str, Sequence[Flag]
 
 
 def _uploads(case: StoredCase) -> Iterator[Event]:
-    title = "Files from the planning system" if case.origin == "received" else "Files uploaded"
+    title = "Files uploaded" if case.origin == "upload" else "Files from the planning system"
     in_order = sorted(case.files, key=lambda file: file.arrival)
     for number, (_, together) in enumerate(groupby(in_order, key=lambda file: file.arrival)):
         files = list(together)

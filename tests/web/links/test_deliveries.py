@@ -159,6 +159,12 @@ def test_each_decision_goes_by_itself_and_an_outdated_one_stays(clinic, chart, a
     assert [each.id for each in last.earlier] == [first.delivery.id] and first.content != last.content
 
 
+def test_a_changed_decision_follows_a_report_that_was_sent_by_hand(clinic, chart, order):
+    order.send()
+    run_jobs(clinic)
+    assert order.decide("published").states() == ["arrived", "waiting"]
+
+
 def test_erasure_ends_a_delivery_and_names_the_copies_it_cannot_reach(clinic, chart, order, api):
     order.send()
     run_jobs(clinic)

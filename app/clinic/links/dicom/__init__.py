@@ -1,0 +1,1 @@
+"""The DICOM network: querying, retrieving from and sending to a planning system or an archive."""

@@ -1,0 +1,136 @@
+"""Retrieving plans with the structure sets and doses that belong to them, by C-GET or C-MOVE."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from pydicom import Dataset
+from pynetdicom import evt
+from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelGet as GET
+from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelMove as MOVE
+
+from app.clinic.cases import cases
+from app.clinic.clinic import Clinic
+from app.clinic.links.dicom import handover
+from app.clinic.links.dicom.association import Connection, Peer, connected
+from app.clinic.links.dicom.entity import SUCCESS
+from app.clinic.links.dicom.query import FIND, MODALITIES, Listed, list_objects, matching_key
+from app.clinic.links.link import LinkError
+from app.errors import InputError
+from app.formats.cases.case import Case
+from app.formats.dicom.dose import DoseFile
+from app.formats.dicom.files import SOP_CLASSES, Kind, read_header
+from app.formats.dicom.new_files import new_item
+from app.formats.dicom.plan import read_plan
+from app.formats.patient import patient_key
+from app.formats.sources import Source
+
+MODELS = {"get": GET, "move": MOVE}
+RETRIEVED_CLASSES = [each for each, kind in SOP_CLASSES.items() if kind in MODALITIES.values()]
+_REMEDIES = {
+    "get": "Ask its administrator to look in its log.",
+    "move": "An admin must check that Foredose’s receiver runs, that it lists the peer as a sender, and that "
+    "the peer has the receiver’s AE title and address.",
+}
+
+
+class Archive:
+    """One patient's RT objects in a peer. Each is fetched once, when it is first needed."""
+
+    def __init__(self, clinic: Clinic, connection: Connection, patient_id: str) -> None:
+        self._clinic, self._connection, self._patient_id = clinic, connection, patient_id
+        self._system = connection.peer.system
+        self._fetched: dict[str, Source] = {}
+        self.objects = list_objects(connection, patient_id)
+
+    def of_kind(self, kind: Kind) -> list[Listed]:
+        return [each for each in self.objects if each.kind is kind]
+
+    def case_of(self, chosen: Sequence[Listed]) -> Case:
+        """These plans and structure sets, with all that belongs to them."""
+        wanted = dict.fromkeys(each for one in chosen for each in (one, *self._belonging_to(one)))
+        if len({each.patient.birth_date for each in wanted} - {""}) > 1:
+            cause = f"{self._system} has more than one birth date under this ID."
+            raise InputError(cause, "Retrieve one person’s objects at a time.")
+        return cases.one_case(map(self._fetch, wanted))
+
+    def _belonging_to(self, chosen: Listed) -> Iterator[Listed]:
+        if chosen.kind is Kind.PLAN:
+            yield from self._structure_sets_of(chosen)
+        for dose in self.of_kind(Kind.DOSE):
+            if self._is_dose_of(dose, chosen):
+                yield dose
+
+    def _structure_sets_of(self, plan: Listed) -> list[Listed]:
+        uids = set(read_plan(self._fetch(plan)).structure_set_uids)
+        found = [each for each in self.of_kind(Kind.STRUCTURE_SET) if each.uid in uids]
+        if len(found) < len(uids):
+            cause = f"{self._system} lacks the structure set that the plan refers to, under this ID."
+            raise InputError(cause, "Export it from the planning system.")
+        return found
+
+    def _is_dose_of(self, dose: Listed, chosen: Listed) -> bool:
+        """Whether a dose refers to this plan alone or, having no plan, to this structure set."""
+        if dose.plan_uids and set(dose.plan_uids) != {chosen.uid}:
+            return False
+        if chosen.kind is Kind.STRUCTURE_SET and dose.study_uid != chosen.study_uid:
+            return False
+        # A peer need not tell a dose's references, so the file decides.
+        file = DoseFile(self._fetch(dose))
+        return set(file.plan_uids or file.structure_set_uids) == {chosen.uid}
+
+    def _fetch(self, listed: Listed) -> Source:
+        if listed.uid not in self._fetched:
+            method = self._connection.peer.settings.retrieval
+            data = self._get(listed) if method == "get" else self._move(listed)
+            if not data:
+                raise LinkError(
+                    f"{self._system} didn't send a {listed.kind.value} that it lists.", _REMEDIES[method]
+                )
+            name = f"{listed.kind.value} {Source.from_bytes('', data).sha256[:8]}.dcm"
+            source = Source.from_bytes(name, data)
+            header = read_header(source)
+            sent = header and (header.kind, header.uid, patient_key(header.patient.id))
+            if sent != (listed.kind, listed.uid, patient_key(self._patient_id)):
+                cause = f"{self._system} sent another patient’s or another object than was asked for."
+                raise LinkError(f"{cause} Nothing was kept.", "Tell its administrator.")
+            self._fetched[listed.uid] = source
+        return self._fetched[listed.uid]
+
+    def _get(self, listed: Listed) -> bytes:
+        data, association = b"", self._connection.association
+
+        def keep(event: evt.Event) -> int:
+            nonlocal data
+            if event.request.AffectedSOPInstanceUID == listed.uid:
+                data = event.encoded_dataset()
+            return SUCCESS
+
+        association.bind(evt.EVT_C_STORE, keep)
+        for status, _ in association.send_c_get(_identifier(listed), GET):
+            self._connection.require_success(status, "the C-GET", _REMEDIES["get"])
+        return data
+
+    def _move(self, listed: Listed) -> bytes:
+        association, destination = self._connection.association, self._connection.peer.settings.own_ae_title
+        with handover.awaiting(self._clinic, listed.uid) as path:
+            for status, _ in association.send_c_move(_identifier(listed), destination, MOVE):
+                self._connection.require_success(status, "the C-MOVE", _REMEDIES["move"])
+            return path.read_bytes()
+
+
+def _identifier(listed: Listed) -> Dataset:
+    return new_item(
+        QueryRetrieveLevel="IMAGE",
+        StudyInstanceUID=listed.study_uid,
+        SeriesInstanceUID=listed.series_uid,
+        SOPInstanceUID=listed.uid,
+    )
+
+
+@contextmanager
+def opened(clinic: Clinic, peer: Peer, patient_id: str) -> Iterator[Archive]:
+    """A patient's objects, over one association."""
+    matching_key(patient_id)  # before anything is contacted
+    method = peer.settings.retrieval
+    with connected(peer, [FIND, MODELS[method]], RETRIEVED_CLASSES if method == "get" else ()) as connection:
+        yield Archive(clinic, connection, patient_id)

@@ -1,0 +1,114 @@
+"""Finding a patient in a DICOM peer and retrieving their plan."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from fastapi import Request, Response
+
+from app.clinic.links.dicom import fetching
+from app.clinic.links.dicom import peer as peers
+from app.clinic.links.dicom.query import Listed
+from app.clinic.links.link import LinkError
+from app.formats.dicom.files import Kind
+from app.toolkit.contract.inputs import Inputs, entry
+from app.ui.access import Posted, TheClinic, User
+from app.ui.forms.form import Form
+from app.ui.rendering.pages import redirect, render
+from app.ui.routing import Router
+from app.web.cases.cases import case_json
+
+pages = Router(prefix="/retrieval")
+api = Router(prefix="/retrieval", tags=["Cases"])
+
+
+class Lookup(Inputs):
+    patient_id: str = entry(
+        "Patient ID", hint="The whole ID, with its leading zeros.", min_length=1, max_length=64
+    )
+    link_id: str | None = entry("From", None, max_length=64)
+
+
+class Choice(Lookup):
+    uids: tuple[str, ...] = entry(
+        "The choice of plans and structure sets",
+        hint="Their SOP Instance UIDs.",
+        min_length=1,
+        max_length=100,
+    )
+
+
+@contextmanager
+def catching(form: Form[Any]) -> Iterator[None]:
+    """Keep a peer's failure with the form too, so that what was typed isn't lost."""
+    try:
+        with form.catching():
+            yield
+    except LinkError as error:
+        form.problems.append(error)
+
+
+def _page(request: Request, form: Form[Any], found: Sequence[Listed] | None) -> Response:
+    status = 503 if any(isinstance(each, LinkError) for each in form.problems) else form.status
+    doses = [each for each in found or () if each.kind is Kind.DOSE]
+    by_patient: dict[Any, list[Listed]] = {}
+    for each in sorted(found or (), key=lambda each: each.kind is not Kind.PLAN):
+        if each.kind is not Kind.DOSE:
+            by_patient.setdefault(each.patient, []).append(each)
+    values = {"searched": found is not None, "by_patient": by_patient}
+    return render(request, "links/retrieval.html", status, form=form, doses=doses, **values)
+
+
+@pages.get("")
+def lookup_page(request: Request) -> Response:
+    return _page(request, Form(Lookup), None)
+
+
+@pages.post("")
+def lookup_form(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
+    """A search is posted, to keep the patient out of the URL."""
+    form, found = Form(Lookup, posted), None
+    with catching(form):
+        asked = form.parse()
+        found = fetching.look_up(clinic, actor, peers.source(clinic, asked.link_id), asked.patient_id)
+    return _page(request, form, found)
+
+
+@pages.post("/cases")
+def retrieval_form(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
+    form, found = Form(Choice, posted), None
+    with catching(form):
+        asked = form.parse()
+        peer = peers.source(clinic, asked.link_id)
+        stored = fetching.fetch_case(clinic, actor, peer, asked.patient_id, asked.uids)
+        return redirect(f"/cases/{stored.id}", f"Retrieved: {stored.contents}.")
+    if not any(isinstance(each, LinkError) or each.field == "patient_id" for each in form.problems):
+        with catching(form):
+            again = Form(Lookup, posted).parse()
+            found = fetching.look_up(clinic, actor, peers.source(clinic, again.link_id), again.patient_id)
+    return _page(request, form, found)
+
+
+@api.get("/peers")
+def list_peers_to_retrieve_from(clinic: TheClinic) -> dict[str, Any]:
+    return {"peers": [{"link_id": key, "name": name} for key, name in peers.source_names(clinic).items()]}
+
+
+@api.post("/search")
+def find_a_patient_in_a_peer(asked: Lookup, clinic: TheClinic, actor: User) -> dict[str, Any]:
+    """Their plans, structure sets and doses. `link_id` is needed only if there are several peers."""
+    found = fetching.look_up(clinic, actor, peers.source(clinic, asked.link_id), asked.patient_id)
+    return {"objects": list(map(_listed_json, found))}
+
+
+def _listed_json(listed: Listed) -> dict[str, Any]:
+    shown = ("uid", "label", "date", "approval", "study", "study_uid", "plan_uids")
+    patient = {f"patient_{part}": value or None for part, value in vars(listed.patient).items()}
+    return {"kind": listed.kind.value} | {key: getattr(listed, key) or None for key in shown} | patient
+
+
+@api.post("/cases", status_code=201)
+def retrieve_a_case(asked: Choice, clinic: TheClinic, actor: User) -> dict[str, Any]:
+    """A plan brings its structure set and its doses, and no images."""
+    peer = peers.source(clinic, asked.link_id)
+    return case_json(fetching.fetch_case(clinic, actor, peer, asked.patient_id, asked.uids))
