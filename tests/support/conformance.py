@@ -5,7 +5,6 @@ import re
 from datetime import UTC, datetime
 
 from pydicom import dcmread, uid
-from pynetdicom.sop_class import Verification
 
 from app.clinic.cases import receiver
 from app.clinic.links.dicom import entity, query, retrieval
@@ -31,12 +30,12 @@ def _named(text):
 
 
 def _services():
-    yield *_named(Verification), "Yes", "Yes"
+    yield *_named(entity.VERIFICATION), "Yes", "Yes"
     for each in SOP_CLASSES:
         yield *_named(each), "Yes" if each == uid.RTStructureSetStorage else "No", "Yes, kept"
     yield *_named(uid.EncapsulatedPDFStorage), "Yes", "Yes, discarded"
     yield "Every other storage class", "", "No", "Yes, discarded"
-    for each in query.FIND, *retrieval.MODELS.values():
+    for each in entity.FIND, *retrieval.MODELS.values():
         yield *_named(each), "Yes", "No"
 
 

@@ -13,12 +13,12 @@ from dataclasses import dataclass
 from functools import partial
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pydicom import Dataset
 from pydicom.uid import UID
 from pynetdicom import _config, evt
-from pynetdicom.sop_class import Verification
+from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.transport import ThreadedAssociationServer
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -30,6 +30,7 @@ from app.clinic.links.dicom.entity import (
     OUT_OF_RESOURCES,
     READ_SYNTAXES,
     SUCCESS,
+    VERIFICATION,
     Entity,
     size_limit,
 )
@@ -116,7 +117,7 @@ def start_receiver(
     entity = _Receiver(ae_title)
     entity.require_called_aet = True
     entity.maximum_associations, entity.network_timeout = MAX_ASSOCIATIONS, IDLE_S
-    entity.add_supported_context(Verification)
+    entity.add_supported_context(VERIFICATION)
     handlers: list[evt.EventHandlerType] = [(evt.EVT_REQUESTED, _admit, [clinic, senders])]
     server = entity.start_server(address, block=False, ssl_context=tls, evt_handlers=handlers)
     assert server is not None
@@ -173,7 +174,7 @@ def _store(event: evt.Event, clinic: Clinic, outcomes: Counter[str]) -> Dataset:
 
 def _take(event: evt.Event, clinic: Clinic, sender: str) -> str:
     """Deal with an object, and say what became of it."""
-    request, data = event.request, event.encoded_dataset()
+    request, data = cast(C_STORE, event.request), event.encoded_dataset()
     if not _is_needed(event.context.abstract_syntax, data):
         return "discarded"
     if handover.hand_over(clinic, str(request.AffectedSOPInstanceUID), data):

@@ -14,7 +14,8 @@ from pydicom.data import get_testdata_file
 from pynetdicom import AE, evt
 from pynetdicom.sop_class import RTPlanStorage
 
-from app.clinic.links.dicom import query, retrieval
+from app.clinic.links.dicom import query
+from app.clinic.links.dicom.entity import FIND, GET
 from app.clinic.links.dicom.peer import PEER
 from app.errors import InputError
 from app.formats.dicom.new_files import new_item
@@ -129,8 +130,8 @@ def scripted_peer(clinic, sends, status=0xFF00):
         yield 0xFF00, pydicom.dcmread(io.BytesIO(sends))
 
     entity = AE("ODD")
-    entity.add_supported_context(query.FIND)
-    entity.add_supported_context(retrieval.GET)
+    entity.add_supported_context(FIND)
+    entity.add_supported_context(GET)
     entity.add_supported_context(RTPlanStorage, scu_role=True, scp_role=True)
     handlers = [(evt.EVT_C_FIND, find), (evt.EVT_C_GET, get)]
     server = entity.start_server(("127.0.0.1", 0), block=False, evt_handlers=handlers)
@@ -244,6 +245,23 @@ def test_a_list_of_ids_fills_a_cohort_through_an_outage(clinic, orthanc, api, pa
     pages("planner").submit(f"{url}/retrieval", {"patient_ids": "P-1\nP-2"}).raise_for_status()
     run_jobs(clinic)
     assert len(rows_of(planner, job["cohort_id"])) == 3 and len(stored_files(clinic)) == 5
+
+
+@pytest.mark.parametrize(
+    ("asked", "plans", "scans"),
+    [({}, ["After", "Before"], 3), ({"unplanned_scans": False, "plan_label": "aft"}, ["After"], 1)],
+)
+def test_a_tool_of_several_scans_gets_the_best_plan_on_each(clinic, orthanc, api, asked, plans, scans):
+    before, after = planned_files(ID, [("Before", 1)]), planned_files(ID, [("After", 1), ("After, draft", 2)])
+    after["RP0.dcm"] = changed(after["RP0.dcm"], ApprovalStatus="APPROVED")
+    orthanc.load(*before.values(), *after.values(), pelvis_file(ID))
+    orthanc.link(clinic)
+    cohort = {"tool": "spacer", "name": "Past", "patient_ids": [ID]}
+    api("planner").post("/api/v1/cohorts/retrieval", json=cohort | asked).raise_for_status()
+    run_jobs(clinic)
+    kept = [pydicom.dcmread(path) for path in stored_files(clinic)]
+    assert sorted(each.RTPlanLabel for each in kept if each.Modality == "RTPLAN") == plans
+    assert sum(each.Modality == "RTSTRUCT" for each in kept) == scans
 
 
 def test_a_patient_who_is_erased_while_waiting_is_not_retrieved(clinic, orthanc, api):

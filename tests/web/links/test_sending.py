@@ -1,7 +1,9 @@
 """Sending reports and structure sets by C-STORE, to Orthanc and to DCMTK's storescp."""
 
+import os
 import subprocess
-from contextlib import contextmanager
+import time
+from contextlib import ExitStack, contextmanager
 
 import pydicom
 import pytest
@@ -13,6 +15,7 @@ from tests.support.environment import program
 from tests.support.jobs import end_waits, run_jobs
 from tests.support.links import Server, free_port, frozen, set_up
 from tests.support.pelvis import pelvis_file
+from tests.support.processes import COMMAND
 from tests.support.web import text_of
 
 NAME = "Ødegård^Åse^^Dr"
@@ -76,6 +79,29 @@ def test_a_worker_that_dies_after_sending_makes_no_duplicate(clinic, orthanc, ap
     assert (len(orthanc.reports()), delivery(api(), url)["state"]) == (1, "waiting")
     run_jobs(clinic)
     assert (len(orthanc.reports()), delivery(api(), url)["state"]) == (1, "arrived")
+
+
+def test_a_worker_that_starts_later_sends_what_waits_and_takes_up_a_retry(clinic, orthanc, api):
+    orthanc.link(clinic, reports="automatic")
+    url = typed_order(api())
+    orthanc.stop()
+    with (
+        subprocess.Popen(
+            [*COMMAND, "worker"], env=os.environ | {"FOREDOSE_DATA_DIR": str(clinic.settings.data_dir)}
+        ) as worker,
+        ExitStack() as cleanup,
+    ):
+        cleanup.callback(worker.terminate)
+        try:
+            while "refused the connection" not in (waiting := delivery(api(), url))["message"]:
+                assert worker.poll() is None and waiting["state"] == "waiting"
+                time.sleep(0.2)
+        finally:
+            orthanc.start()
+        api().post(f"{url}/deliveries/{waiting['id']}/retry").raise_for_status()
+        [job] = api("planner").get("/api/v1/jobs").json()["jobs"]
+        ended = jobs.wait(clinic, job["id"], 60)
+    assert (ended.state, len(orthanc.reports())) == ("done", 1)
 
 
 def test_a_report_waits_for_an_archive_that_hangs(clinic, orthanc, api, pages):

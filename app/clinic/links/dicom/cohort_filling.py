@@ -1,6 +1,8 @@
 """Filling a cohort from a list of patient IDs. A job retrieves each patient's files, and reads them."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from sqlalchemy import exists, select
@@ -30,19 +32,25 @@ from app.toolkit.models.trainer import Progress
 _WAITING = {"state": "unread", "reason": "Its files have not been retrieved."}
 
 
-class PatientList(Inputs):
+class PlanChoice(Inputs):
+    plan_label: str = entry(
+        "Plan label contains",
+        "",
+        hint="Optional. Approved plans are preferred, and rejected ones are never retrieved.",
+        max_length=16,
+    )
+    unplanned_scans: bool = entry(
+        "Also retrieve structure sets that have no plan", True, hint="Such as those of repeat scans."
+    )
+
+
+class PatientList(PlanChoice):
     patient_ids: tuple[str, ...] = entry(
         "Patient IDs",
         hint="One on each line, with its leading zeros.",
         lines=8,
         min_length=1,
         max_length=5000,
-    )
-    plan_label: str = entry(
-        "Only plans whose label holds",
-        "",
-        hint="Of those, the approved plans are retrieved or, where none is, all that aren’t rejected.",
-        max_length=16,
     )
     link_id: str | None = entry("From", None, max_length=64)
 
@@ -109,7 +117,8 @@ def _fill(
         session.add_all(wanted)
         session.flush()
         audit.log(session, actor, "cohort.retrieve", cohort.id, system=peer.system, patients=len(wanted))
-        pieces = [{"members": [each.id], "link": peer.id, "plan_label": asked.plan_label} for each in wanted]
+        choice = asked.model_dump(include=set(PlanChoice.model_fields))
+        pieces = [{"members": [each.id], "link": peer.id, "choice": choice} for each in wanted]
         job = jobs.submit(
             session, actor, "retrieval", cohort.tool, pieces, cohort_id=cohort.id, options=cohort.options
         )
@@ -142,7 +151,7 @@ def retrieve(
         peer, case, reason = peers.source(clinic, payload["link"]), None, ""
         with retrieval.opened(clinic, peer, member.patient_id) as archive:
             try:
-                case = archive.case_of(_chosen(archive, payload["plan_label"], several_scans))
+                case = archive.case_of(_chosen(archive, PlanChoice(**payload["choice"]), several_scans))
             except LinkDownError:
                 raise
             except (InputError, LinkError) as error:  # about this patient alone
@@ -151,15 +160,19 @@ def retrieve(
     return from_cases.extract(clinic, job, payload, progress)
 
 
-def _chosen(archive: retrieval.Archive, plan_label: str, several_scans: bool) -> list[Listed]:
+def _chosen(archive: retrieval.Archive, choice: PlanChoice, several_scans: bool) -> list[Listed]:
+    """The approved plans, or else all. A tool of several scans chooses so on each structure set."""
     plans, scans = archive.of_kind(Kind.PLAN), archive.of_kind(Kind.STRUCTURE_SET)
     if not (plans or scans):
         raise InputError("The DICOM peer has no plan or structure set under this ID.", "Check the ID.")
-    fitting = [p for p in plans if plan_label.casefold() in p.label.casefold() and p.approval != "rejected"]
-    if (plans or plan_label) and not fitting:
+    rivals = defaultdict(list)
+    for plan in plans:
+        if choice.plan_label.casefold() in plan.label.casefold() and plan.approval != "rejected":
+            rivals[tuple(archive.structure_sets_of(plan) if several_scans else ())].append(plan)
+    if (plans or choice.plan_label) and not rivals:
         raise InputError("Each plan is rejected, or has another label.", "Add the ID again, with its label.")
-    approved = [each for each in fitting if each.approval == "approved"]
-    return [*(approved or fitting), *(scans if several_scans or not plans else ())]
+    best = [[each for each in some if each.approval == "approved"] or some for some in rivals.values()]
+    return [*chain(*best), *(scans if (several_scans and choice.unplanned_scans) or not plans else ())]
 
 
 def _keep(

@@ -12,6 +12,8 @@ from app.formats.dicom.new_files import new_uid
 from app.formats.limits import FILE_BYTES
 
 IMPLEMENTATION_CLASS_UID = new_uid("Foredose")
+VERIFICATION = "1.2.840.10008.1.1"
+FIND, MOVE, GET = (f"1.2.840.10008.5.1.4.1.2.2.{each}" for each in (1, 2, 3))  # Study Root
 MAX_PDU_BYTES = 2**20
 # Those that the file reader handles, best first. Explicit VR can't hold a contour of over 64 kB as numbers.
 READ_SYNTAXES = (

@@ -1,13 +1,13 @@
 """The DICOM peer as a kind of link, and as a destination of deliveries."""
 
 from pydicom import uid
-from pynetdicom.sop_class import Verification
 
 from app.clinic.clinic import Clinic
 from app.clinic.links import links
 from app.clinic.links.deliveries.destination import Destination
 from app.clinic.links.dicom import query, retrieval, sending
 from app.clinic.links.dicom.association import Peer, connected
+from app.clinic.links.dicom.entity import FIND, VERIFICATION
 from app.clinic.links.dicom.settings import PeerSettings
 from app.clinic.links.link import Kind, LinkError
 from app.errors import InputError
@@ -17,10 +17,10 @@ from app.formats.dicom.new_files import new_uid
 def _test(peer: Peer) -> str:
     """Negotiate all that the peer is set up for, then echo, and query for a study that doesn't exist."""
     settings = peer.settings
-    uses = {"C-ECHO": Verification}
+    uses = {"C-ECHO": VERIFICATION}
     if settings.retrieval != "none":
         uses |= {
-            "C-FIND": query.FIND,
+            "C-FIND": FIND,
             f"C-{settings.retrieval.upper()}": retrieval.MODELS[settings.retrieval],
         }
     if settings.reports != "none":

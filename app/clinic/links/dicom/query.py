@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from pydicom import Dataset, uid
-from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelFind as FIND
+from pydicom import Dataset
 
 from app.clinic.links.dicom.association import Connection
+from app.clinic.links.dicom.entity import FIND
 from app.clinic.links.link import LinkError
 from app.errors import InputError
 from app.formats.dicom.files import Kind, display_name, iso_date
@@ -120,4 +120,4 @@ def _uid(connection: Connection, item: Dataset, keyword: str) -> str:
     if not re.fullmatch(r"[\w.-]+", text := _text(item, keyword)):
         cause = f"{connection.peer.system} answered a query without a valid {keyword}."
         raise LinkError(cause, "Ask its administrator whether it supports Study Root queries.")
-    return uid.UID(text)
+    return text

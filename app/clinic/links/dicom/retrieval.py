@@ -5,15 +5,13 @@ from contextlib import contextmanager
 
 from pydicom import Dataset
 from pynetdicom import evt
-from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelGet as GET
-from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelMove as MOVE
 
 from app.clinic.cases import cases
 from app.clinic.clinic import Clinic
 from app.clinic.links.dicom import handover
 from app.clinic.links.dicom.association import Connection, Peer, connected
-from app.clinic.links.dicom.entity import SUCCESS
-from app.clinic.links.dicom.query import FIND, MODALITIES, Listed, list_objects, matching_key
+from app.clinic.links.dicom.entity import FIND, GET, MOVE, SUCCESS
+from app.clinic.links.dicom.query import MODALITIES, Listed, list_objects, matching_key
 from app.clinic.links.link import LinkError
 from app.errors import InputError
 from app.formats.cases.case import Case
@@ -55,12 +53,12 @@ class Archive:
 
     def _belonging_to(self, chosen: Listed) -> Iterator[Listed]:
         if chosen.kind is Kind.PLAN:
-            yield from self._structure_sets_of(chosen)
+            yield from self.structure_sets_of(chosen)
         for dose in self.of_kind(Kind.DOSE):
             if self._is_dose_of(dose, chosen):
                 yield dose
 
-    def _structure_sets_of(self, plan: Listed) -> list[Listed]:
+    def structure_sets_of(self, plan: Listed) -> list[Listed]:
         uids = set(read_plan(self._fetch(plan)).structure_set_uids)
         found = [each for each in self.of_kind(Kind.STRUCTURE_SET) if each.uid in uids]
         if len(found) < len(uids):
@@ -101,7 +99,7 @@ class Archive:
 
         def keep(event: evt.Event) -> int:
             nonlocal data
-            if event.request.AffectedSOPInstanceUID == listed.uid:
+            if event.file_meta.MediaStorageSOPInstanceUID == listed.uid:
                 data = event.encoded_dataset()
             return SUCCESS
 
