@@ -99,8 +99,9 @@ def pair_plans(request: Request, clinic: TheClinic, actor: User, posted: Posted)
             onward = {"reading": key, "from": earlier_id, "pairing": _pairing(posted, words), **settings}
             return compare(request, clinic, actor, FormData({**onward}))
     shown = {"proposals": queries.propose(clinic, options, choices), "words": words, "earlier_id": earlier_id}
-    shown["settings"] = settings
-    return render(request, "compare/plans.html", form.status, form=form, cases=cases, **shown)
+    return render(
+        request, "compare/plans.html", form.status, form=form, cases=cases, settings=settings, **shown
+    )
 
 
 @router.get("/lkb")
