@@ -1,6 +1,8 @@
-# Two images: `proxy`, and the last one, `foredose`, which runs the web application, a worker or the receiver.
+# Three images: `proxy`, `relay`, and the last one, `foredose`, which runs the web application, a worker or
+# the receiver. The base can be any image of Debian 12, such as a hospital's own.
+ARG BASE=debian:bookworm-slim
 
-FROM debian:bookworm-slim AS proxy
+FROM $BASE AS proxy
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends caddy curl \
     && rm -rf /var/lib/apt/lists/* \
@@ -9,20 +11,27 @@ COPY deploy/Caddyfile /etc/caddy/Caddyfile
 USER 10001
 CMD ["caddy", "run", "--config", "/etc/caddy/Caddyfile"]
 
-FROM python:3.11-slim-bookworm AS build
+FROM $BASE AS relay
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends socat \
+    && rm -rf /var/lib/apt/lists/*
+USER 10001
+
+FROM $BASE AS runtime
+# Noto has the scripts that a patient's name may need in a PDF.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends \
+        ca-certificates fonts-noto-cjk fonts-noto-core python3 python3-venv tzdata \
+    && rm -rf /var/lib/apt/lists/*
+
+FROM runtime AS build
 COPY . /source
 # pip compiles what it installs.
-RUN python -m venv /opt/foredose \
+RUN python3 -m venv /opt/foredose \
     && /opt/foredose/bin/pip install --no-cache-dir --constraint /source/constraints.txt "/source[boosting]"
 
-FROM python:3.11-slim-bookworm AS foredose
-# Noto has the scripts that a patient's name may need in a PDF. The base image leaves the standard library
-# uncompiled, and a user who can't write there would compile it again in every process.
-RUN apt-get update \
-    && apt-get install --yes --no-install-recommends fonts-noto-core fonts-noto-cjk \
-    && rm -rf /var/lib/apt/lists/* \
-    && python -m compileall -q -x '/tests?/' /usr/local/lib/python3.11 \
-    && useradd --uid 10001 --create-home foredose \
+FROM runtime AS foredose
+RUN useradd --uid 10001 --create-home foredose \
     && install --directory --owner foredose --group foredose --mode 700 /data
 COPY --from=build /opt/foredose /opt/foredose
 ENV PATH=/opt/foredose/bin:$PATH FOREDOSE_DATA_DIR=/data

@@ -45,8 +45,9 @@ services:
     environment:
       SERVER_NAME: ${SERVER_NAME:?Set it in .env, to the host name that users will type}
       TLS: ${TLS:-internal}
+    # Published ports bypass ufw.
     # IPv4 only: Docker relays IPv6 through a process of its own, which hides the client's address.
-    ports: ["0.0.0.0:443:8443", "0.0.0.0:80:8080"]
+    ports: ["${LISTEN_ADDRESS:-0.0.0.0}:443:8443", "${LISTEN_ADDRESS:-0.0.0.0}:80:8080"]
     volumes: ["proxy:/home/proxy", "./certificates:/certificates:ro"]
     networks: [outside, front]
     depends_on:
@@ -67,10 +68,12 @@ services:
       FOREDOSE_IDLE_MINUTES: ${FOREDOSE_IDLE_MINUTES:-}
       FOREDOSE_SIGN_IN_HOURS: ${FOREDOSE_SIGN_IN_HOURS:-}
       FOREDOSE_MAX_UPLOAD_MB: ${FOREDOSE_MAX_UPLOAD_MB:-}
+      FOREDOSE_METRICS_TOKEN: ${FOREDOSE_METRICS_TOKEN:-}
+      FOREDOSE_LOG_REQUESTS: ${FOREDOSE_LOG_REQUESTS:-true}
       # The client's address, for the sign-in limits. Never publish this service's port: it believes
       # whoever reaches it, and the proxy replaces what a client claims.
       FORWARDED_ALLOW_IPS: "*"
-    networks: [front, back]
+    networks: [front, back, relayed]
     stop_grace_period: 15s
     healthcheck:
       <<: *health
@@ -87,7 +90,7 @@ services:
     mem_limit: ${WORKER_MEMORY:-2g}
     command: [foredose, worker]
     environment: *settings
-    networks: [back]
+    networks: [back, relayed]
     healthcheck:
       <<: *health
       test: [CMD, python, -c, "import os, psycopg; psycopg.connect(os.environ['FOREDOSE_DATABASE_URL']).close()"]
@@ -100,7 +103,7 @@ services:
     environment:
       <<: *settings
       FOREDOSE_DICOM_SENDERS: ${FOREDOSE_DICOM_SENDERS:-}
-    ports: ["0.0.0.0:11112:11112"]
+    ports: ["${LISTEN_ADDRESS:-0.0.0.0}:11112:11112"]
     networks: [dicom, back]
     healthcheck:
       <<: *health
@@ -134,6 +137,9 @@ networks:
   front:
     internal: true
   back:
+    internal: true
+  # The only way out for `web` and `worker`: see deploy/relays.example.yml.
+  relayed:
     internal: true
 
 volumes:

@@ -19,10 +19,11 @@ from tests.support.environment import ROOT, program
 WEB_ADDRESSES = ("127.0.0.1", "127.0.0.4")
 
 
-def configure(folder, **variables):
+def configure(folder, *overrides, **variables):
     """What `docker-compose config` says, with these as the only variables."""
     (folder / "env").write_text("".join(f"{name}='{value}'\n" for name, value in variables.items()))
     command = [program("docker-compose"), "--env-file", folder / "env", "-f", ROOT / "docker-compose.yml"]
+    command += [word for file in overrides for word in ("-f", file)]
     return subprocess.run([*command, "config"], env={"PATH": os.defpath}, capture_output=True, text=True)
 
 
