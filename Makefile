@@ -1,14 +1,15 @@
 PYTHON ?= python3
+PORT ?= 8000
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
 
 .PHONY: demo serve test check bench lock
 
-demo: .venv/product  ## Try it on simulated patients
-	$(BIN)/foredose demo
+demo: .venv/product  ## Try it on simulated patients. For another port: make demo PORT=8001
+	$(BIN)/foredose demo --port $(PORT)
 
 serve: .venv/product  ## Run it for a clinic, on this computer
-	$(BIN)/foredose serve
+	$(BIN)/foredose serve --port $(PORT)
 
 test: .venv/development
 	$(BIN)/pytest --numprocesses auto --dist worksteal

@@ -7,6 +7,11 @@ from typing import Annotated
 import typer
 
 from app.cli.serve import Port, listen, run
+from app.clinic.operations.logs import start_logging
+from app.clinic.settings import read_settings
+from app.clinic.startup import DEMO_MARK, open_clinic
+from app.tools import load_tools
+from app.web.demo.stocking import stock, train_models
 
 
 def demo(
@@ -14,11 +19,7 @@ def demo(
     fresh: Annotated[bool, typer.Option("--fresh", help="Discard what was done in the demo before.")] = False,
 ) -> None:
     """Try every tool on simulated patients, on this computer only. It never opens the clinic's data."""
-    from app.clinic.settings import read_settings
-    from app.clinic.startup import DEMO_MARK, open_clinic
-    from app.tools import load_tools
-    from app.web.demo.stocking import stock, train_models
-
+    start_logging()
     listener, url = listen("127.0.0.1", port)
     settings = read_settings()
     folder = settings.data_dir / "demo"

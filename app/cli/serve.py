@@ -12,6 +12,7 @@ from app.cli.installation import installed_clinic
 from app.cli.worker import worker_process
 from app.clinic.accounts import credentials
 from app.clinic.clinic import Clinic
+from app.clinic.operations.logs import start_logging
 from app.clinic.storage.leftovers import keep_clearing
 from app.clinic.storage.presence import present
 from app.errors import UnavailableError
@@ -26,6 +27,7 @@ def serve(
     worker: Annotated[bool, typer.Option(help="Also run background jobs.")] = True,
 ) -> None:
     """Run the web application."""
+    start_logging()
     listener, url = listen(host, port)
     clinic = installed_clinic()
     url = clinic.settings.public_url.rstrip("/") or url
@@ -51,10 +53,10 @@ def listen(host: str, port: int) -> tuple[socket.socket, str]:
 
 def run(clinic: Clinic, listener: socket.socket, with_worker: bool = True) -> None:
     """Serve on the socket until the process is stopped."""
-    # No access log: the audit log says who did what, and the first admin's link must not be written down.
     application = create_app(clinic, also_host=listener.getsockname()[0])
+    # Uvicorn's access log would hold each address, with the first admin's link among them.
     config = uvicorn.Config(
-        application, access_log=False, log_level="warning", server_header=False, timeout_graceful_shutdown=10
+        application, access_log=False, log_config=None, server_header=False, timeout_graceful_shutdown=10
     )
     threading.Thread(target=keep_clearing, args=(clinic,), daemon=True).start()  # what a killed one left
     tune_for_serving()

@@ -1,5 +1,6 @@
 """`foredose worker`, and the one that `serve` runs within itself."""
 
+import logging
 import os
 import sys
 from contextlib import AbstractContextManager
@@ -7,13 +8,15 @@ from contextlib import AbstractContextManager
 from app.cli.installation import installed_clinic, wait_for_stop
 from app.clinic.clinic import Clinic
 from app.clinic.jobs.work import LoadTools
+from app.clinic.operations.logs import start_logging
 from app.tools import load_tools
 
 
 def worker() -> None:
     """Run background jobs on every core. Several workers can share one PostgreSQL database."""
+    start_logging()
     with worker_process(installed_clinic()):
-        print("The worker is running. Press Ctrl+C to stop it.", file=sys.stderr)
+        logging.getLogger("foredose").info("The worker is running.")
         wait_for_stop()
 
 

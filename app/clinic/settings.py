@@ -26,6 +26,8 @@ class Settings(BaseSettings):
     sign_in_hours: int = Field(12, ge=1)
     heavy_requests: int = Field(2, ge=1)
     max_upload_mb: int = Field(2000, ge=1)
+    metrics_token: str = Field("", pattern=r"^([!-~]{20,})?$", repr=False)
+    log_requests: bool = False
 
     @field_validator("data_dir")
     @classmethod

@@ -24,6 +24,7 @@ from app.web.drafts.history import History
 from app.web.drafts.keeping import keep_what_is_sent
 from app.web.errors import ErrorJson, respond_to
 from app.web.gate import Gate
+from app.web.operations.metrics import Measuring, Metrics
 from app.web.routers import API_ROUTERS, PAGE_ROUTERS
 
 
@@ -47,8 +48,10 @@ def create_app(clinic: Clinic, also_host: str = "localhost") -> FastAPI:
     )
     application.state.clinic = clinic
     application.state.turns = Turns(clinic.settings.heavy_requests)
+    application.state.metrics = Metrics(clinic)
     application.add_middleware(History, application=application)
     application.add_middleware(Gate, clinic=clinic, also_host=also_host)
+    application.add_middleware(Measuring, application=application)
     for kind in (ForedoseError, RequestValidationError, HTTPException):
         application.add_exception_handler(kind, respond_to)
 

@@ -20,6 +20,7 @@ from app.web.errors import is_api, respond_to
 OPEN_PATHS = frozenset(
     {
         "/healthz",
+        "/metrics",  # it has a token of its own
         "/sign-in",
         "/sign-in/provider",
         "/sign-in/callback",

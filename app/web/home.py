@@ -5,8 +5,11 @@ from sqlalchemy import select
 
 from app import __version__
 from app.clinic.accounts.roles import Permission
+from app.clinic.operations import first_steps
+from app.clinic.operations.status import status_of
 from app.clinic.records import search, standing
 from app.clinic.records.worklist import Step
+from app.toolkit.display.numbers import counted
 from app.ui.access import ModelBuilder, TheClinic, User
 from app.ui.rendering.pages import render
 from app.ui.routing import Router
@@ -32,7 +35,19 @@ def home(request: Request, clinic: TheClinic, actor: User) -> Response:
         for waiting in (monitoring.waiting, models.waiting, inbox.waiting, routes.waiting)
         for task in waiting(clinic, actor)
     ]
-    return render(request, "home.html", recent=recent, work=work, step=step, tasks=tasks)
+    is_admin = actor.may(Permission.ADMINISTER)
+    return render(
+        request,
+        "home.html",
+        recent=recent,
+        work=work,
+        step=step,
+        tasks=tasks,
+        health=status_of(clinic) if is_admin else None,
+        steps=first_steps.states(clinic) if is_admin and not clinic.demo else {},
+        waivable=first_steps.WAIVABLE,
+        counted=counted,
+    )
 
 
 @pages.get("/admin")

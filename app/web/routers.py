@@ -16,6 +16,7 @@ from app.web.links import setup as links
 from app.web.models import api as models_api
 from app.web.models import monitoring
 from app.web.models import pages as models
+from app.web.operations import installation, metrics
 from app.web.patients import patients
 from app.web.protocols import editing as protocol_editing
 from app.web.protocols import patients as protocol_patients
@@ -40,9 +41,11 @@ PAGE_ROUTERS = (
     home.pages,
     inbox.pages,
     removal.pages,
+    installation.pages,
     jobs.pages,
     keeping.pages,
     links.pages,
+    metrics.pages,
     models.pages,
     monitoring.pages,
     patients.pages,
@@ -71,6 +74,7 @@ API_ROUTERS = (
     erasure.api,
     inbox.api,
     removal.api,
+    installation.api,
     jobs.api,
     links.api,
     models_api.api,

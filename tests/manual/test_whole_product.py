@@ -16,7 +16,7 @@ from tests.support.environment import ROOT
 
 # Downloads, parts of pages, and what only a stranger sees.
 NOT_PAGES = re.compile(
-    r"/api/|/charts/|/samples/|/static|\.(pdf|csv|json)$|/(healthz|setup|export|file|progress|comparison)$"
+    r"/api/|/charts/|/samples/|/static|\.(pdf|csv|json)$|/(healthz|metrics|setup|export|file|progress|comparison)$"
     r"|/drafts/|/files/|/templates/|/imports/|/cases/\{case_id\}/"
 )
 

@@ -9,6 +9,7 @@ from tests.support.web import Client, PageClient, text_of, token
 
 OPEN = {
     "/healthz",
+    "/metrics",
     "/openapi.json",
     "/sign-in",
     "/sign-in/provider",
@@ -22,7 +23,7 @@ ONCOLOGIST, BUILDERS, ADMIN = {"oncologist"}, {"planner", "admin"}, {"admin"}
 RESTRICTED = [
     (r"POST /records/x/decision", ONCOLOGIST),
     (r"\w+ (/admin)?/commissioning.*|GET /admin", BUILDERS),
-    (r"\w+ /(admin/.*|users.*|audit.*|erasure.*|link.*)|PUT /settings/x", ADMIN),
+    (r"\w+ /(admin/.*|users.*|audit.*|erasure.*|installation.*|link.*)|PUT /settings/x", ADMIN),
     (r"POST /aliases.*|GET /aliases/export", ADMIN),
     (r"(POST|PUT) /protocols.*|GET /protocols/(new|x/edit)", ADMIN),
     (r"POST /models(/x/(activation|prescription|rejection|rollback))?|\w+ /models/entry/x", ADMIN),

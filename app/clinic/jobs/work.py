@@ -23,6 +23,7 @@ from app.clinic.links.deliveries.work import deliver
 from app.clinic.links.dicom import cohort_filling
 from app.clinic.links.link import LinkDownError
 from app.clinic.models import drafts, review
+from app.clinic.operations.logs import start_logging
 from app.clinic.settings import Settings
 from app.errors import ForedoseError
 from app.toolkit.contract.tool import Tool
@@ -49,6 +50,7 @@ def run_apart(settings: Settings, load_tools: LoadTools, piece_id: str) -> None:
         os.nice(10)  # calculators in the web process come first
         os.setpgid(0, 0)
         signal.signal(signal.SIGTERM, lambda *_: os.killpg(0, signal.SIGKILL))
+    start_logging()
     threading.Thread(target=_end_with_worker, daemon=True).start()
     run_piece(Clinic(settings, load_tools()), piece_id)
 

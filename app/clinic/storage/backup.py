@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import IO
 
@@ -25,6 +26,7 @@ from app.formats.sources import ZIP_FAULTS
 
 DATABASE = "foredose.sqlite"
 LEFT_OUT = "left-out.json"  # only in an incomplete backup: {"files": hashes, "tables": names}
+_LAST_BACKUP = "last-backup"  # a file in the data folder, since a backup never writes to the database
 
 
 @dataclass(frozen=True)
@@ -68,10 +70,22 @@ def _snapshot(clinic: Clinic) -> Iterator[Connection]:
 
 def back_up(clinic: Clinic, target: Path) -> Backup:
     """Save all that can be read. It migrates nothing, so it can be run before an upgrade."""
+    began = now()
     with present(clinic, "backup"):
         made = write_backup(clinic, target)
+        if not (made.gaps or made.unreadable_tables):
+            with writing(clinic.settings.data_dir / _LAST_BACKUP) as mark:
+                mark.write(began.isoformat().encode())
     clear_old_pages(clinic)  # of any patient who was erased meanwhile
     return made
+
+
+def last_backup_at(clinic: Clinic) -> datetime | None:
+    """When the last complete backup of this data folder began."""
+    try:
+        return datetime.fromisoformat((clinic.settings.data_dir / _LAST_BACKUP).read_text())
+    except (FileNotFoundError, ValueError):
+        return None
 
 
 def write_backup(clinic: Clinic, target: Path) -> Backup:

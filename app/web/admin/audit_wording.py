@@ -75,6 +75,7 @@ _ACTIONS = {
     "settings.change": "Changed settings",
     "token.create": "Created an API token",
     "token.revoke": "Revoked an API token",
+    "setup.waive": "Marked a set-up step as not needed",
     "user.change": "Changed a user",
     "user.change_password": "Changed their password",
     "user.create": "Added a user",

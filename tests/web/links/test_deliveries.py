@@ -5,71 +5,18 @@ from sqlalchemy import select
 
 from app.clinic.audit.orm import AuditEntry
 from app.clinic.jobs import jobs
-from app.clinic.links import kinds
 from app.clinic.links.deliveries import deliveries
-from app.clinic.links.deliveries.destination import Destination
-from app.clinic.links.link import Kind, LinkDownError, LinkError, LinkSettings
+from app.clinic.links.link import LinkDownError, LinkError
+from tests.support.deliveries import PATIENT, Order, linked_chart
 from tests.support.jobs import end_waits, run_jobs
-from tests.support.links import set_up
 from tests.support.web import text_of
 
-CHART = Kind("chart", "Chart", "", "The chart", LinkSettings, lambda _: "", address=())
-PATIENT = {"patient_id": "ZQ-90417", "patient_name": "Phantom Pelvis"}
 DOWN = LinkDownError("The chart refused the connection.", "Try later.")
-
-
-class Chart:
-    """Keeps what it is sent. `troubles` are raised, or called, during the next sends."""
-
-    def __init__(self):
-        self.sent, self.recalled, self.troubles, self.automatic = [], [], [], False
-
-    def send(self, _clinic, _link, parcel):
-        self.sent.append(parcel)
-        trouble = self.troubles.pop(0) if self.troubles else lambda: None
-        if isinstance(trouble, Exception):
-            raise trouble
-        trouble()
-        return f"document-{parcel.delivery.sha256}"
-
-    def recall(self, _clinic, _link, parcel):
-        self.recalled.append(parcel.delivery.sha256)
-
-
-class Order:
-    """A seed order, and what its users do with it."""
-
-    def __init__(self, client, **patient):
-        self.client = client
-        self.id = client.post("/api/v1/seeds/orders", json={"volume_cc": 40, **patient}).json()["id"]
-
-    def post(self, path, **body):
-        return self.client.post(f"/api/v1/records/{self.id}/{path}", json=body)
-
-    def decide(self, choice="no_order"):
-        self.post("decision", choice=choice, reason="As agreed").raise_for_status()
-        return self
-
-    def send(self):
-        return self.post("deliveries", link_id="chart")
-
-    def withdraw(self):
-        self.post("withdrawal", reason="Wrong volume").raise_for_status()
-
-    def deliveries(self):
-        return self.client.get(f"/api/v1/records/{self.id}/deliveries").json()["deliveries"]
-
-    def states(self):
-        return [each["state"] for each in self.deliveries()]
 
 
 @pytest.fixture
 def chart(clinic, monkeypatch):
-    chart = Chart()
-    destination = Destination(CHART, lambda *_: True, lambda _: chart.automatic, chart.send, chart.recall)
-    monkeypatch.setattr(kinds, "DESTINATIONS", [destination])
-    set_up(clinic, CHART)
-    return chart
+    return linked_chart(clinic, monkeypatch)
 
 
 @pytest.fixture

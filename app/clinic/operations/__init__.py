@@ -1,0 +1,1 @@
+"""Running an installation: its logs, its health, and what a new one still needs."""

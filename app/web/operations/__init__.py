@@ -1,0 +1,1 @@
+"""What those who run an installation see of it: its status, its first steps and its metrics."""
