@@ -1,6 +1,5 @@
 """`foredose listen`."""
 
-import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +7,7 @@ import typer
 
 from app.cli.installation import installed_clinic, wait_for_stop
 from app.clinic.cases.receiver import Sender, server_tls, start_receiver
+from app.clinic.operations.logs import start_logging
 from app.clinic.settings import read_settings
 from app.clinic.storage.presence import present
 from app.errors import InputError, UnavailableError
@@ -42,8 +42,7 @@ def listen(
         raise InputError("TLS needs a certificate.", "Give --tls-certificate too.")
     tls = server_tls(tls_certificate, tls_key, tls_senders_ca) if tls_certificate else None
     clinic = installed_clinic()
-    logging.basicConfig(format="%(asctime)s %(message)s")
-    logging.getLogger("foredose").setLevel(logging.INFO)
+    start_logging()
     with present(clinic, "receiver"):
         try:
             server = start_receiver(clinic, senders, ae_title, (host, port), tls)
