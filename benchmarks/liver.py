@@ -13,7 +13,7 @@ from app.clinic.models import registry
 from app.dosimetry.geometry.structure import Structure
 from app.formats.cases.intake import find_cases
 from app.toolkit.commands.running import model_from
-from app.tools.liver.method.anatomy import Anatomy
+from app.tools.liver.method.rings import Anatomy
 from app.tools.liver.model import KIND
 from app.tools.liver.paper import PAPER_PATIENTS, RING_COUNT, count_rings
 from app.tools.liver.simulate import write_samples

@@ -11,10 +11,10 @@ from sklearn.linear_model import RidgeCV
 from app.formats.cases.intake import find_cases
 from app.toolkit.commands.batch import map_cases
 from app.toolkit.contract.results import Interval
+from app.toolkit.dose_prediction.anatomy import RELATIONS
+from app.toolkit.dose_prediction.curves import SCORED_COLUMNS
 from app.toolkit.models.training import train
-from app.tools.liver.method.anatomy import RELATIONS
 from app.tools.liver.method.checking import metric_verdict
-from app.tools.liver.method.curves import SCORED_COLUMNS
 from app.tools.liver.method.predictor import forecast
 from app.tools.liver.method.regressions import Networks
 from app.tools.liver.paper import EDGES_MM, STARTS, stratified_split

@@ -7,6 +7,7 @@ from datetime import date
 from typing import Any
 
 from pydantic import field_validator
+from sqlalchemy.orm import Session
 
 from app.clinic import policies
 from app.clinic.cases import aliases, cases
@@ -74,7 +75,8 @@ class Setting:
         files = sorted(file.sha256 for file in self.stored_case.files) if self.stored_case else []
         parts = ([model.version.id for model in self.active.values()], self.slot, self.policy_number, files)
         versions = [(each.key, each.version) for each in self.context.protocols or ()]
-        return hashlib.sha256(repr((parts, versions)).encode()).hexdigest()[:16]
+        lent = [each.file.checks[0].outputs for each in self.context.organ_models]
+        return hashlib.sha256(repr((parts, versions, lent)).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -103,13 +105,24 @@ def prepare(
         stored = cases.get(session, case_id) if case_id else None
         names = aliases.known(session) if stored else {}
         in_force = protocols.in_force(session) if analysis.uses_protocols else None
-    context = Context(None, policy.values, None, names, in_force)
+        lent = _organ_models(clinic, session, tool) if analysis.uses_organ_models else ()
+    context = Context(None, policy.values, None, names, in_force, lent)
     setting = Setting(tool, analysis, context, None, active, slot or None, published, policy.number, stored)
     setting = (
         _using(setting, active[slot]) if slot else with_model_for(setting, analysis.inputs.model_construct())
     )
     return replace(
         setting, context=replace(setting.context, case=cases.load(clinic, stored) if stored else None)
+    )
+
+
+def _organ_models(clinic: Clinic, session: Session, borrower: Tool) -> tuple[Any, ...]:
+    """The other tools' active models that predict an organ's DVH."""
+    return tuple(
+        kind.for_organs(registry.load(clinic, session, model_id).file)
+        for kind in registry.kinds(clinic)
+        if kind.for_organs and kind.name != borrower.name
+        for model_id in registry.active_ids(session, kind.name).values()
     )
 
 
@@ -136,8 +149,8 @@ def _using(setting: Setting, model: LoadedModel | None) -> Setting:
 
 def evaluate(setting: Setting, inputs: Inputs, subject: Subject) -> Evaluation:
     setting = with_model_for(setting, inputs)
-    if setting.active and setting.model is None:
-        remedy = f"Choose one of: {', '.join(setting.active)}."
+    if setting.model is None and (slots := _slots_for(setting.tool, inputs, setting.context, setting.active)):
+        remedy = f"Choose one of: {', '.join(slots)}."
         raise AmbiguousError("Several models are active.", remedy, field="slot")
     if setting.analysis.needs_case and setting.stored_case is None:
         raise InputError("This needs a patient's files.", "Upload them as a case first.", field="case_id")
@@ -168,6 +181,8 @@ def rerun(clinic: Clinic, record: Record, model: LoadedModel) -> Answer | None:
         stored = cases.get(session, record.case_id, even_removed=True) if record.case_id else None
         if analysis.uses_protocols:
             context = replace(context, protocols=protocols.in_force(session))
+        if analysis.uses_organ_models:
+            context = replace(context, organ_models=_organ_models(clinic, session, tool))
     if stored:
         context = replace(context, case=cases.load(clinic, stored, record.file_hashes))
     inputs = validate(analysis.inputs, record.inputs)

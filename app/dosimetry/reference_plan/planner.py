@@ -12,7 +12,7 @@ from app.dosimetry.geometry.structure import Structure
 from app.dosimetry.reference_plan.band import BandedDvh
 from app.dosimetry.reference_plan.beams import Beamlets, assumed_bounds_mm, cross_section
 from app.dosimetry.reference_plan.grid import Grid
-from app.dosimetry.reference_plan.intent import Organ, Target, Technique, require_weight
+from app.dosimetry.reference_plan.intent import Limit, Organ, Target, Technique, require_weight
 from app.dosimetry.reference_plan.objective import (
     HOMOGENEOUS,
     STEREOTACTIC,
@@ -95,8 +95,13 @@ class Planner:
         self._row_overlaps = _overlaps(beamlets.along_z.T, np.gradient(grid.z_mm) / 1000)
         self._column_overlaps = _overlaps(beamlets.in_slice, grid.areas_mm2 * tissue)
 
-    def plan(self, sparing: float | Mapping[str, float] = 1.0) -> ReferencePlan:
-        """The plan in which `sparing` multiplies the weight of every organ, or of those that it names."""
+    def plan(
+        self, sparing: float | Mapping[str, float] = 1.0, limits: Mapping[str, Sequence[Limit]] | None = None
+    ) -> ReferencePlan:
+        """The plan in which `sparing` multiplies the weight of every organ, or of those that it names.
+
+        `limits`, by the organ's name, take the place of all the organs' own.
+        """
         names = [organ.structure.name for organ in self.organs]
         factors = sparing if isinstance(sparing, Mapping) else dict.fromkeys(names, sparing)
         for name, factor in factors.items():
@@ -111,7 +116,8 @@ class Planner:
         organs: list[OrganTerm | LimitTerm] = []
         for organ, points in zip(self.organs, self._organ_points, strict=True):
             organs.append(OrganTerm(points, organ, factors.get(organ.structure.name, 1), target_cc))
-            organs += [LimitTerm(points, limit, self.top_gy, target_cc) for limit in organ.limits]
+            own = organ.limits if limits is None else limits.get(organ.structure.name, ())
+            organs += [LimitTerm(points, limit, self.top_gy, target_cc) for limit in own]
 
         fluence = self._optimise(targets, organs)
         doses = self._doses(fluence)

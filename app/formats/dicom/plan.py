@@ -48,6 +48,8 @@ class Plan:
     is_brachy: bool
     name: str = ""
     is_high_dose_rate: bool = False
+    radiation_types: frozenset[str] = frozenset()  # of the treatment beams, such as PHOTON
+    patient_position: str = ""  # such as HFS
 
     @property
     def prescription_gy(self) -> float | None:
@@ -75,7 +77,7 @@ def read_plan(source: Source) -> Plan:
         for group in groups
         for item in group.items("ReferencedBeamSequence")
     }
-    beams, setup_numbers = [], set()
+    beams, setup_numbers, radiation_types = [], set(), set()
     for item in (*top.items("BeamSequence"), *top.items("IonBeamSequence")):
         number = item.integer("BeamNumber") or 0
         if item.text("TreatmentDeliveryType") in _NOT_TREATMENT:
@@ -83,6 +85,7 @@ def read_plan(source: Source) -> Plan:
         # Older Eclipse calls its setup fields TREATMENT, and gives them no meterset.
         elif metersets.get(number) or not any(metersets.values()):
             beams.append(_beam(item, number, metersets.get(number)))
+            radiation_types.add(item.text("RadiationType").upper())
     treating = {beam.number for beam in beams}
     if len(treating) < len(beams):
         raise top.stream.damaged("Two of its beams have the same number.")
@@ -106,6 +109,8 @@ def read_plan(source: Source) -> Plan:
         is_high_dose_rate=top.text("BrachyTreatmentType").upper() == "HDR",
         is_brachy="ApplicationSetupSequence" in top or bool(top.text("BrachyTreatmentTechnique")),
         name=top.text("RTPlanName"),
+        radiation_types=frozenset(radiation_types - {""}),
+        patient_position=top.first("PatientSetupSequence").text("PatientPosition").upper(),
     )
 
 

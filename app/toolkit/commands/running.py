@@ -26,6 +26,10 @@ ModelOut = Annotated[Path, typer.Option(metavar="FILE", help="Where to write the
 ModelName = Annotated[str | None, typer.Option(help="The model's name.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Model = Annotated[Path | None, typer.Option("--model", metavar="FILE", help="A model file to use.")]
+FilesOut = Annotated[
+    Path | None,
+    typer.Option("--out", metavar="FOLDER", help="Write one patient's objectives and DVHs there."),
+]
 SamePatient = Annotated[
     bool,
     typer.Option(
@@ -100,18 +104,42 @@ def run_analysis(
     paths: Sequence[Path] | None,
     as_json: bool,
     same_patient: bool = False,
+    out: Path | None = None,
 ) -> None:
     """Print the answer for each patient in `paths`, or for the typed `inputs` alone.
 
     The analysis travels to other processes, so its functions must be defined at a module's top level.
     """
-    if paths:
+    if paths and out:
+        _answer_with_files(analysis, inputs, replace(context, aliases=given_aliases()), paths, as_json, out)
+    elif paths:
         context = replace(context, aliases=given_aliases())
         for_each_case(
             paths, partial(_answer_case, analysis, inputs, context, as_json), same_patient=same_patient
         )
     else:
         print(printable(analysis.evaluate(inputs, context)[1], as_json))
+
+
+def _answer_with_files(
+    analysis: Analysis, inputs: Inputs, context: Context, paths: Sequence[Path], as_json: bool, out: Path
+) -> None:
+    """Print one patient's answer, and write its files into the folder `out`."""
+    intake = find_cases(paths)
+    if intake.errors:
+        raise intake.errors[0]
+    if len(intake.cases) != 1:
+        raise InputError("--out is for one patient, since the files name none.", "Give one patient's files.")
+    answer = analysis.evaluate(inputs, replace(context, case=intake.cases[0]))[1]
+    files = answer.files()
+    if taken := [name for name in files if (out / name).exists()]:
+        cause = f"{out} already has {taken[0]}, which may be another patient's."
+        raise InputError(cause, "Give an empty or new folder.")
+    out.mkdir(parents=True, exist_ok=True)
+    for name, data in files.items():
+        (out / name).write_bytes(data)
+    print(printable(answer, as_json, intake.cases[0]))
+    say(f"Wrote {', '.join(files)} to {out}.")
 
 
 def _answer_case(analysis: Analysis, inputs: Inputs, context: Context, as_json: bool, case: Case) -> str:

@@ -26,6 +26,7 @@ class Context:
     case: Case | None = None
     aliases: Mapping[str, str] = field(default_factory=dict)
     protocols: Sequence[Protocol] | None = None  # the clinic's; None stands for the starters
+    organ_models: Sequence[Any] = ()  # other tools' active models, as `ModelKind.for_organs` gives them
 
 
 class Observation(Frozen):
@@ -97,6 +98,7 @@ class Analysis:
     needs_dose: bool = False
     needs_contours: bool = True  # without this, a DVH export alone will do
     uses_protocols: bool = False
+    uses_organ_models: bool = False
     # For a case that has arrived: labelled ways to open its page, each as fields of the form.
     offers: Callable[[Context], Mapping[str, Mapping[str, str]]] | None = None
     # Where its parts depend on its inputs: what settles the inputs, in place of matching `structures`.

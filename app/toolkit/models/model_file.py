@@ -97,6 +97,8 @@ class ModelKind(Generic[P]):
     purpose: Callable[[ModelFile[P]], Mapping[str, str]] = lambda model: model.conditions
     # For a kind whose file may state no prescription, and then has the slot "": the model with one, in Gy.
     with_prescription: Callable[[ModelFile[P], float], ModelFile[P]] | None = None
+    # For a kind that predicts organs' DVHs: the model as an `OrganModel`, which any tool can use.
+    for_organs: Callable[[ModelFile[P]], Any] | None = None
 
     @property
     def schema(self) -> type[ModelFile[P]]:

@@ -5,7 +5,16 @@ from typing import Annotated
 import typer
 
 from app.toolkit.commands.options import Options, with_options
-from app.toolkit.commands.running import Json, Model, ModelOut, Paths, SamePatient, model_from, run_analysis
+from app.toolkit.commands.running import (
+    FilesOut,
+    Json,
+    Model,
+    ModelOut,
+    Paths,
+    SamePatient,
+    model_from,
+    run_analysis,
+)
 from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.inputs import validate
 from app.toolkit.models.training import train_command
@@ -39,11 +48,16 @@ def rings(
 @app.command()
 @with_options
 def predict(
-    paths: Paths, inputs: FromContours, model: Model = None, goals: Goals = None, as_json: Json = False
+    paths: Paths,
+    inputs: FromContours,
+    model: Model = None,
+    goals: Goals = None,
+    out: FilesOut = None,
+    as_json: Json = False,
 ) -> None:
-    """The DVH that a good plan should reach, with its 90% band. The model names the default structures."""
-    context = Context(model_from(KIND, model), _policy(goals))
-    run_analysis(PREDICTION, *with_protocol_file(inputs, context), paths, as_json)
+    """The DVH that a good plan should reach, with its band: from --model, or else from the reference plan."""
+    context = Context(model_from(KIND, model) if model else None, _policy(goals))
+    run_analysis(PREDICTION, *with_protocol_file(inputs, context), paths, as_json, out=out)
 
 
 @app.command()
@@ -56,7 +70,7 @@ def check(
     same_patient: SamePatient = False,
     as_json: Json = False,
 ) -> None:
-    """A plan's DVH against the prediction and the goals. Without a model, against the goals alone."""
+    """A plan's DVH against the goals and the prediction. Without a model, only the goals decide."""
     context = Context(model_from(KIND, model) if model else None, _policy(goals))
     run_analysis(CHECK, *with_protocol_file(inputs, context), paths, as_json, same_patient=same_patient)
 

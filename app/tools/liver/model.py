@@ -10,13 +10,15 @@ from scipy import stats
 from app.errors import InputError
 from app.formats.numbers import parse_number
 from app.toolkit.contract.inputs import entry
+from app.toolkit.dose_prediction.anatomy import Geometry
+from app.toolkit.dose_prediction.band import FEWEST_PATIENTS, Band
+from app.toolkit.dose_prediction.curves import METRIC_COLUMNS, from_metrics, short_name
+from app.toolkit.dose_prediction.organ_model import fractions_words
 from app.toolkit.models.arrays import Array
 from app.toolkit.models.model_file import ManualEntry, ModelFile, ModelKind
 from app.toolkit.models.typed_model import TypedModel, require_range, require_reproduced
 from app.tools.liver.display.card import conditions, describe
-from app.tools.liver.method.anatomy import Geometry
-from app.tools.liver.method.band import FEWEST_PATIENTS, Band
-from app.tools.liver.method.curves import METRIC_COLUMNS, from_metrics, short_name
+from app.tools.liver.method.lending import RingModel
 from app.tools.liver.method.predictor import Parameters, Predictor, forecast
 from app.tools.liver.method.regressions import Linear
 from app.tools.liver.method.structures import Definition, organ_of
@@ -30,7 +32,7 @@ _NEAR: dict[str, Any] = {"unit": "%", "ge": 0, "le": 100}
 
 def slot(parameters: Parameters) -> str:
     """What the model is for. One model is active for each organ, number of fractions and protocol."""
-    fractions = f"{parameters.fractions} fractions" if parameters.fractions else ""
+    fractions = fractions_words(parameters.fraction_counts)
     return ", ".join(filter(None, [organ_of(parameters.definition.organ), fractions, parameters.protocol]))
 
 
@@ -149,5 +151,6 @@ KIND: ModelKind[Parameters] = ModelKind(
     describe=describe,
     slot=slot,
     purpose=lambda model: model.conditions | conditions(model.parameters),
+    for_organs=RingModel,
     manual_entry=ManualEntry("Linear coefficients", LinearEntry, _linear_model),
 )

@@ -10,9 +10,9 @@ from app.toolkit.contract.analysis import Finding, Observation
 from app.toolkit.contract.inputs import Inputs
 from app.toolkit.contract.results import SIMULATED_CASE
 from app.toolkit.display.presentation import Table, Text
-from app.tools.liver.display.tables import band_words, gy_words
-from app.tools.liver.method.band import LEVEL
-from app.tools.liver.method.curves import from_metrics, short_name
+from app.toolkit.dose_prediction.band import LEVEL
+from app.toolkit.dose_prediction.curves import from_metrics, short_name
+from app.toolkit.dose_prediction.display import band_words, gy_words
 from app.tools.liver.method.planned import Planned
 from app.tools.liver.method.structures import generalised
 from app.tools.liver.paper import MEAN

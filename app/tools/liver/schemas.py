@@ -8,8 +8,14 @@ from app.errors import InputError
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.contract.results import Interval, Result
+from app.toolkit.dose_prediction.schemas import (
+    Basis,
+    Objective,
+    PredictedGoal,
+    ReferenceSummary,
+    TechniqueChoice,
+)
 from app.toolkit.protocols.goal_text import parse_goals
-from app.toolkit.protocols.judging import GoalResult
 from app.toolkit.protocols.matching import StructureChoices
 from app.toolkit.protocols.protocol import ProtocolChoice, ProtocolStamp
 from app.tools.liver.method.structures import Definition, Structures
@@ -95,8 +101,8 @@ class PlanInputs(Structures):
     _plausible = field_validator("prescription_gy")(plausible_prescription)
 
 
-class PatientInputs(ProtocolChoice, PlanInputs):
-    """The structures, the regimen, and what chooses the goals."""
+class PatientInputs(TechniqueChoice, StructureChoices, ProtocolChoice, PlanInputs):
+    """The structures, the regimen, what chooses the goals, and the reference plan's technique."""
 
 
 class PredictionInputs(PatientInputs):
@@ -162,7 +168,7 @@ class PredictionInputs(PatientInputs):
 TYPED_RING_FIELDS = sorted(PredictionInputs.model_fields.keys() - PatientInputs.model_fields.keys())
 
 
-class CheckInputs(StructureChoices, PatientInputs):
+class CheckInputs(PatientInputs):
     dvh_structure: str | None = entry(
         "Curve in the DVH export", None, hint="Its name, if it isn't found by itself.", max_length=200
     )
@@ -184,15 +190,6 @@ class RingsResult(Result):
     high_target_cc: float | None = None
 
 
-class Objective(Frozen):
-    """An upper objective for the optimiser."""
-
-    metric: str
-    volume_cc: float | None
-    dose_gy: float  # what earlier plans reached
-    ambitious_gy: float  # the band's lower edge
-
-
 class SimilarCase(Frozen):
     number: int  # its place in the training cohort
     ring_difference: float
@@ -201,22 +198,14 @@ class SimilarCase(Frozen):
     scaled_mean_gy: float  # at this patient's prescription
 
 
-class PredictedGoal(GoalResult):
-    """A goal with the prediction laid over it."""
-
-    predicted: Interval | None = None
-    chance: float | None = None
-    planned: float | None = None  # the same as `value`
-    met: bool | None = None  # False within the variation too; None where it is not evaluable
-
-    @classmethod
-    def of(cls, goal: GoalResult, **more: Any) -> Self:
-        met = None if goal.status == "not_evaluable" else goal.status == "met"
-        return cls(**dict(goal) | {"planned": goal.value, "met": met} | more)
+class MeanAtPrescription(Frozen):
+    prescription_gy: float
+    mean_gy: Interval
+    limit_gy: float | None  # the protocol's, at that prescription
 
 
 class Prediction(RingsResult):
-    """An achievable DVH. `predicted` is None without a model, and where the model doesn't apply."""
+    """An achievable DVH. `predicted` is None where a given model doesn't apply, and for rings without one."""
 
     prescription_gy: float | None = None
     fractions: int | None = None
@@ -224,10 +213,14 @@ class Prediction(RingsResult):
     applicable: bool = False
     extrapolation: bool = False
     unusual_anatomy: bool = False
+    basis: Basis | None = None
     method: str | None = None
     predicted: dict[str, Interval] | None = None
     protocol: ProtocolStamp | None = None
     goals: tuple[PredictedGoal, ...] = ()
+    other_goals: tuple[PredictedGoal, ...] = ()  # for other organs, from the reference plan
+    reference_plan: ReferenceSummary | None = None
+    mean_by_prescription: tuple[MeanAtPrescription, ...] = ()
     highest_prescription_gy: float | None = None
     objectives: tuple[Objective, ...] = ()
     similar_cases: tuple[SimilarCase, ...] = ()
@@ -238,6 +231,7 @@ class PlanCheck(Prediction):
     plan: str = ""  # its name
     planned_from: str
     target_d95_pct: float | None = None  # of the prescription, in the worst-covered target
+    above_reference_plan: tuple[str, ...] = ()  # metrics: a prompt to look again, and no verdict
     not_judged: tuple[str, ...] = ()  # what the verdict doesn't speak for, in words
     threshold_gy: float
     verdict: Verdict

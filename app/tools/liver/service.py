@@ -1,21 +1,24 @@
 """The tool's three analyses: the rings, the achievable dose, and the check of a plan."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 
 from app.errors import InputError
 from app.formats.cases.case import Case
+from app.formats.names import standard_name
 from app.notices import Notice, report
 from app.toolkit.contract.analysis import Answer, Context
 from app.toolkit.contract.mapping import named
 from app.toolkit.contract.regimen import Regimen, case_regimen
+from app.toolkit.dose_prediction.technique import intended_plan
 from app.toolkit.protocols.judging import CHOICES, missed
 from app.tools.liver import outcome
 from app.tools.liver.display import exports
 from app.tools.liver.display import result as presentation
 from app.tools.liver.method.checking import check
 from app.tools.liver.method.planned import read_planned
-from app.tools.liver.method.prediction import predict, ring_fields, wanted_structures
+from app.tools.liver.method.prediction import Patient, predict, ring_fields, wanted_structures
 from app.tools.liver.method.predictor import Parameters
 from app.tools.liver.method.structures import Contoured, Structures, contoured, organ_of
 from app.tools.liver.schemas import (
@@ -41,16 +44,29 @@ def _contoured(inputs: Structures, context: Context) -> Contoured:
 def slots_for(
     inputs: PredictionInputs | CheckInputs, context: Context, active: Mapping[str, Parameters]
 ) -> list[str]:
-    """The active models of the patient's number of fractions. Between organs, the user has to choose."""
-    if len(active) < 2 or len({organ_of(each.definition.organ) for each in active.values()}) > 1:
-        return list(active)
-    fractions, case = inputs.fractions, context.case
-    if case and case.plans and not fractions:
-        planned = case_regimen(case, case.structure_set(inputs.structure_set), inputs.plan, Regimen())
-        fractions = None if planned.differs_from(Regimen(inputs.prescription_gy)) else planned.fractions
-    return [slot for slot, each in active.items() if fractions and each.fractions == fractions] or list(
-        active
-    )
+    """The active models of the patient's organ and fractions. With none, the reference plan answers.
+
+    The dose doesn't choose a model, since doses are predicted over the prescription.
+    """
+    by_organ = {slot: organ_of(each.definition.organ).casefold() for slot, each in active.items()}
+    organ = organ_of(wanted_structures(context).organ).casefold()
+    if inputs.organ and (standard_name(inputs.organ) or inputs.organ.casefold() in by_organ.values()):
+        organ = organ_of(inputs.organ).casefold()
+    slots = [slot for slot in active if by_organ[slot] == organ]
+    fractions = inputs.fractions or (_planned_fractions(inputs, context.case) if slots else None)
+    if not fractions:
+        return slots
+    stating = [slot for slot in slots if fractions in active[slot].fraction_counts]
+    return stating or [slot for slot in slots if not active[slot].fraction_counts]
+
+
+def _planned_fractions(inputs: PredictionInputs | CheckInputs, case: Case | None) -> int | None:
+    """The RTPLAN's number of fractions, if it is of the prescription in use. The analysis says any fault."""
+    if case and case.plans:
+        with suppress(InputError):
+            planned = case_regimen(case, case.structure_set(inputs.structure_set), inputs.plan, Regimen())
+            return None if planned.differs_from(Regimen(inputs.prescription_gy)) else planned.fractions
+    return None
 
 
 def run_rings(inputs: Structures, context: Context) -> Answer:
@@ -64,7 +80,7 @@ def run_rings(inputs: Structures, context: Context) -> Answer:
 def run_prediction(inputs: PredictionInputs, context: Context) -> Answer:
     regimen = Regimen(inputs.prescription_gy, inputs.fractions)
     if context.case is None:
-        found, rings = None, inputs.typed_rings()
+        found, plan, rings = None, None, inputs.typed_rings()
         if rings is None:
             remedy = "Give the patient's contours, or the twenty ring volumes."
             raise InputError("Ring volumes are missing.", remedy, field="ring_volumes_cc")
@@ -79,12 +95,13 @@ def run_prediction(inputs: PredictionInputs, context: Context) -> Answer:
         found = _contoured(inputs, context)
         rings = found.anatomy.rings
         regimen = _intended_regimen(regimen, context.case, found, inputs.plan, context)
-    if context.model:
+        plan = intended_plan(context.case, found.structure_set, inputs.plan)
+    if context.model or found:
         required_prescription(regimen.prescription_gy)
-    predicted = predict(rings, found, regimen, inputs, context)
+    predicted = predict(Patient(rings, regimen, found, plan), inputs, context, for_planning=True)
     result = predicted.result
-    if names := ", ".join(dict.fromkeys(goal.structure for goal in predicted.goals.others)):
-        message = f"The goals for {names} are not predicted. The plan check judges them."
+    if not found and (names := ", ".join(dict.fromkeys(goal.structure for goal in predicted.goals.others))):
+        message = f"The goals for {names} are not predicted, since they need contours."
         report(Notice(code="goals_not_predicted", message=message, severity="note"))
     return Answer(
         result, partial(presentation.of_prediction, predicted, found), partial(exports.files, predicted)
@@ -99,7 +116,7 @@ def _intended_regimen(
     typed: Regimen, case: Case, found: Contoured, plan: str | None, context: Context
 ) -> Regimen:
     """What was typed, completed from the RTPLAN. With another prescription, its fractions aren't used."""
-    must_choose = plan or (typed.prescription_gy is None and context.model)
+    must_choose = plan or typed.prescription_gy is None
     if not must_choose and len(case.plans_for(found.structure_set)) != 1:
         return typed
     planned = case_regimen(case, found.structure_set, plan, Regimen())
@@ -123,7 +140,9 @@ def run_check(inputs: CheckInputs, context: Context) -> Answer:
         cause = f"This plan's number of fractions is unknown, and an RTPLAN's is not the model's {assumed}."
         raise InputError(cause, "Enter it.", field="fractions")
     regimen = Regimen(planned.prescription_gy, planned.regimen.fractions)
-    predicted = predict(found.anatomy.rings, found, regimen, inputs, context)
+    predicted = predict(
+        Patient(found.anatomy.rings, regimen, found, planned.dvhs.plan), inputs, context, for_planning=False
+    )
     result = check(predicted, planned, inputs, context)
     return Answer(
         result,

@@ -36,7 +36,7 @@ def dicom_files(simulated: LiverPatient, label: str, seed: int, with_dose: bool 
         prescription_gy=simulated.prescription_gy,
         fractions=FRACTIONS,
         beams=beams,
-        label="IMRT" if simulated.technique.optimised else "Open fields",
+        label="IMRT" if simulated.liver_weight else "Wide margin",
         date=_DATE,
         simulated=True,
         seed=seed,

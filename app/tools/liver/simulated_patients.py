@@ -1,4 +1,7 @@
-"""Simulated liver patients: a wedge-shaped liver with one to three lesions, and a plan of 7 or 9 beams."""
+"""Simulated liver patients: a wedge-shaped liver with one to three lesions, and a plan of 7 or 9 beams.
+
+Their dose comes from the reference plan's engine, so they are no evidence for it or for a model of it.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -6,9 +9,12 @@ import contourpy
 import numpy as np
 
 from app.dosimetry.dose import DoseGrid
+from app.dosimetry.dvh import compute_dvh
+from app.dosimetry.geometry.margins import Margins, expand
 from app.dosimetry.geometry.structure import Structure
+from app.dosimetry.reference_plan.intent import Organ, Target, Technique
+from app.dosimetry.reference_plan.planner import Planner
 from app.tools.liver.paper import Floats
-from app.tools.liver.simulated_beams import Phantom, Technique, plan_dose
 
 SLICE_MM, GRID_MM = 2.5, 3.0
 PRESCRIPTIONS_GY = (25, 30, 35, 40, 45, 50)
@@ -50,6 +56,8 @@ class LiverPatient:
     margin_mm: float
     prescription_gy: float
     technique: Technique
+    liver_weight: float  # how hard the planner spares the liver
+    field_margin_mm: float = 1.5  # by which the plan treats more than the PTV
 
     def ptv_depth(self, x: Floats, y: Floats, z: Floats) -> Floats:
         return np.max([lesion.grown(self.margin_mm).depth(x, y, z) for lesion in self.lesions], axis=0)
@@ -73,15 +81,22 @@ class LiverPatient:
         return [*found, _traced("PTV", self.ptv_depth(*_mesh(*fine)), *fine)]
 
     def dose(self) -> DoseGrid:
+        """The reference plan's dose, scaled until it covers the PTV as the starter protocols ask."""
+        body, liver, *_, ptv = self.structures()
+        aimed_at = expand(ptv, Margins.uniform(self.field_margin_mm))
+        organs = [Organ(liver, weight=self.liver_weight)]
+        plan = Planner([Target(aimed_at, self.prescription_gy)], organs, self.technique, body).plan()
         x, y, z = self.axes_mm((GRID_MM,) * 3, 15)
-        mesh = _mesh(x, y, z)
-        phantom = Phantom(x, y, z, self.body_radii_mm, self.ptv_depth(*mesh) > 0, self.liver.depth(*mesh) > 0)
-        dose_gy = self.prescription_gy * plan_dose(phantom, self.technique)
-        return DoseGrid.regular(dose_gy, (x[0], y[0], z[0]), (GRID_MM,) * 3)
+        points_mm = np.stack(np.broadcast_arrays(*_mesh(x, y, z)), axis=-1)
+        values_gy = plan.dose.nearest(points_mm.reshape(-1, 3))[0].reshape(points_mm.shape[:3])
+        corner_mm = x[0], y[0], z[0]
+        dvh = compute_dvh(ptv, DoseGrid.regular(values_gy, corner_mm, GRID_MM))
+        cover_gy = min(dvh.dose_at(0.955), dvh.dose_at(1.0) / 0.91)
+        return DoseGrid.regular(values_gy * self.prescription_gy / cover_gy, corner_mm, GRID_MM)
 
     def poorly_planned(self) -> "LiverPatient":
-        """The same patient, with open fields, a wide margin and no thought for the liver."""
-        return replace(self, technique=replace(self.technique, optimised=False, field_margin_mm=6))
+        """The same patient, with a wide margin and no thought for the liver."""
+        return replace(self, field_margin_mm=8, liver_weight=0)
 
 
 def simulate_patient(random: np.random.Generator, lesion_count: int | None = None) -> LiverPatient:
@@ -111,13 +126,12 @@ def simulate_patient(random: np.random.Generator, lesion_count: int | None = Non
     x_mm, y_mm, _ = np.mean([lesion.centre_mm for lesion in lesions], axis=0)
     middle_deg = np.degrees(np.arctan2(x_mm - 30, -y_mm)) + random.normal(0, 10)
     angles_deg = middle_deg + np.linspace(-0.5, 0.5, random.choice([7, 9])) * random.uniform(170, 230)
-    technique = Technique(
-        tuple((angles_deg.round() % 360).tolist()), random.lognormal(np.log(0.02), 0.4), 3.0
-    )
+    technique = Technique(tuple((angles_deg.round() % 360).tolist()), stereotactic=True)
+    liver_weight = random.lognormal(0, 0.6)
     body_radii_mm = (size * random.uniform(170, 195), size * random.uniform(115, 140))
     prescription_gy = float(random.choice(PRESCRIPTIONS_GY))
     return LiverPatient(
-        body_radii_mm, liver, tuple(lesions), random.uniform(3, 5), prescription_gy, technique
+        body_radii_mm, liver, tuple(lesions), random.uniform(3, 5), prescription_gy, technique, liver_weight
     )
 
 

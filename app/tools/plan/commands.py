@@ -13,23 +13,29 @@ from app.formats.cases.case import Case
 from app.formats.whole_files import replacing
 from app.toolkit.commands.aliases import given_aliases
 from app.toolkit.commands.options import with_options
-from app.toolkit.commands.running import Json, Paths, SamePatient, for_each_case, run_analysis
+from app.toolkit.commands.running import FilesOut, Json, Paths, SamePatient, for_each_case, run_analysis
 from app.toolkit.commands.terminal import json_line, readable, say
 from app.toolkit.contract.analysis import Context
 from app.toolkit.display.numbers import counted
 from app.toolkit.display.presentation import Presentation, Section, Table
+from app.toolkit.models.model_file import MAX_MODEL_BYTES, load_model
 from app.toolkit.protocols.choosing import by_name
 from app.toolkit.protocols.starters import starters
 from app.toolkit.protocols.table import protocol_csv, with_protocol_file
+from app.tools import load_tools
 from app.tools.plan.display.exports import batch_csv
 from app.tools.plan.method.reading import every_plan
-from app.tools.plan.schemas import CheckInputs, PlanCheck
-from app.tools.plan.tool import CHECK
+from app.tools.plan.schemas import CheckInputs, PlanCheck, PredictionInputs
+from app.tools.plan.tool import CHECK, PREDICTION
 
-app = typer.Typer(help="Check plans against a protocol's goals, for any site.")
+app = typer.Typer(help="Predict every organ's dose, and check plans against a protocol, for any site.")
 
 Out = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Write one CSV table, with a row for each plan.")
+]
+Models = Annotated[
+    list[Path] | None,
+    typer.Option("--model", metavar="FILE", help="A model file to use. Repeat it for more."),
 ]
 
 
@@ -91,6 +97,26 @@ def _write(out: Path, rows: list[tuple[str, PlanCheck | str]]) -> None:
             file.write(batch_csv(rows))
         missing = sum(isinstance(each, PlanCheck) and each.verdict == "goals_not_met" for _, each in rows)
         say(f"Wrote {counted(len(rows), 'row')} to {out}. Plans that miss a goal: {missing}.")
+
+
+@app.command()
+@with_options
+def predict(
+    paths: Paths, inputs: PredictionInputs, models: Models = None, out: FilesOut = None, as_json: Json = False
+) -> None:
+    """Every organ's achievable DVH: from a --model that covers it, or else from the reference plan."""
+    context = Context(aliases=given_aliases(), organ_models=tuple(map(_organ_model, models or ())))
+    run_analysis(PREDICTION, *with_protocol_file(inputs, context), paths, as_json, out=out)
+
+
+def _organ_model(path: Path) -> Any:
+    """A model file of any tool that predicts organs' DVHs."""
+    kinds = {name: tool.model for name, tool in load_tools().items() if tool.model and tool.model.for_organs}
+    with path.open("rb") as file:
+        model = load_model(file.read(MAX_MODEL_BYTES + 1), kinds.values(), path.name)
+    for_organs = kinds[model.kind].for_organs
+    assert for_organs
+    return for_organs(model)
 
 
 @app.command()

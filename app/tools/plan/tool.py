@@ -3,8 +3,8 @@
 from app.toolkit.contract.analysis import Analysis
 from app.toolkit.contract.mapping import StructureNeed
 from app.toolkit.contract.tool import Tool
-from app.tools.plan import service
-from app.tools.plan.schemas import CheckInputs, PlanCheck
+from app.tools.plan import predicting, service
+from app.tools.plan.schemas import CheckInputs, PlanCheck, PlanPrediction, PredictionInputs
 
 
 def _no_fixed_parts(_: object) -> list[StructureNeed]:
@@ -27,11 +27,24 @@ CHECK = Analysis(
     needs_contours=False,
     uses_protocols=True,
 )
+PREDICTION = Analysis(
+    kind="plan.prediction",
+    title="Achievable doses",
+    page="/plan/predict",
+    inputs=PredictionInputs,
+    result=PlanPrediction,
+    run=predicting.run_prediction,
+    structures=_no_fixed_parts,
+    settle=predicting.settle,
+    needs_case=True,
+    uses_protocols=True,
+    uses_organ_models=True,
+)
 
 TOOL = Tool(
     name="plan",
     title="Plan",
     question="Does this plan meet the protocol?",
-    summary="Check every goal of a protocol, for any site, from the RTDOSE or a DVH export.",
-    analyses=(CHECK,),
+    summary="Check every goal of a protocol, for any site, or predict what each organ can be kept to.",
+    analyses=(CHECK, PREDICTION),
 )

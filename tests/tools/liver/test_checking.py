@@ -359,7 +359,9 @@ def test_adding_the_dose_keeps_the_structures_confirmed_in_the_prediction(api, p
     case = {"case_id": upload(api(), tmp_path / "RS.dcm")}
     confirmed = {"minus": ["ITV"], "target": ["PTV", "Boost"]}
     client = pages()
-    assert client.submit("/liver", case | confirmed | {"action": "save"}).url.path.startswith("/records/")
+    assert client.submit(
+        "/liver", case | confirmed | {"prescription_gy": 50, "action": "save"}
+    ).url.path.startswith("/records/")
 
     files = [("files", (name, (tmp_path / name).read_bytes())) for name in ("RP.dcm", "RD.dcm")]
     shown = client.submit("/liver/check/upload", case, files=files)

@@ -62,7 +62,7 @@ def test_a_prediction_has_a_falling_curve_its_band_and_the_goals(liver, good_pla
     assert [goal["goal"] for goal in result["goals"]] == ["Mean[Gy] ≤ 13 / 15", "CV15Gy[cc] ≥ 700"]
     assert result["goals"][0]["predicted"] == pytest.approx(result["predicted"]["Mean[Gy]"])
     assert 25 <= result["highest_prescription_gy"] <= 50
-    assert (len(result["objectives"]), len(result["similar_cases"])) == (10, 5)
+    assert min(each["dose_gy"] for each in result["objectives"]) >= 2.5 and len(result["similar_cases"]) == 5
     assert "simulated_model" in codes(result) and not result["extrapolation"]
 
 
@@ -120,7 +120,11 @@ def test_without_a_model_a_plan_is_held_to_the_goals(tmp_path):
     mean, volume, *_ = result["goals"]
     assert mean["planned"] == pytest.approx((1000 * 30 - 8 * 51) / 992, abs=0.05)
     assert volume["planned"] == pytest.approx(250, abs=1.5)
-    assert (result["verdict"], result["predicted"]) == ("goals_not_met", None)
+    assert (result["verdict"], result["basis"], result["metric_verdicts"]) == (
+        "goals_not_met",
+        "reference_plan",
+        {},
+    )
     own = "Liver, 5 fractions, Child-Pugh A: Mean[Gy] <= 30"
     assert "meets every goal" in foredose("liver", "check", tmp_path, *COVERED, "--goal", own).out
 

@@ -2,14 +2,12 @@ import numpy as np
 import pytest
 
 from app.toolkit.contract.results import Interval
-from app.toolkit.models.arrays import Array
+from app.toolkit.dose_prediction.band import Band
+from app.toolkit.dose_prediction.curves import LEVELS_PCT
+from app.toolkit.dose_prediction.forecast import Forecast, chance, possible_dvhs
 from app.toolkit.protocols.goal_text import parse_goals
 from app.tools.liver.method import predictor
-from app.tools.liver.method.band import Band
 from app.tools.liver.method.checking import metric_verdict
-from app.tools.liver.method.curves import LEVELS_PCT, OUTPUTS
-from app.tools.liver.method.predictor import Forecast, Predictor
-from app.tools.liver.method.regressions import Linear
 
 MEAN_GOAL, VOLUME_GOAL = parse_goals(["Liver: Mean[Gy] <= 15", "Liver: CV15Gy[cc] >= 700"])
 # The dose falls in a straight line from 60% of the prescription to nothing.
@@ -19,17 +17,14 @@ STRAIGHT = np.append(0.6 * (1 - np.array(LEVELS_PCT) / 100), 0.3)
 def forecast_within_a_fifth():
     """Its 99 possible curves run evenly from 20% under the prediction to 20% over."""
     band = Band.constant(np.maximum(0.2 * STRAIGHT, 1e-9), np.linspace(-1, 1, 99))
-    linear = Predictor(
-        method="Test", parts=(Linear(coefficients=Array.of(np.zeros((21, len(OUTPUTS))))),), band=band
-    )
-    return Forecast(linear, STRAIGHT, 0.8 * STRAIGHT, 1.2 * STRAIGHT)
+    return Forecast("Test", STRAIGHT, 0.8 * STRAIGHT, 1.2 * STRAIGHT, band)
 
 
 def test_the_chance_is_the_share_of_possible_curves_that_meet_the_goal():
     # At 50 Gy the mean is 15 Gy, and 15 Gy spares half of the organ, each scaled by 0.8 to 1.2.
-    possible = predictor.possible_dvhs(forecast_within_a_fifth(), 50, 1540)
-    assert predictor.chance(MEAN_GOAL, possible, 50) == pytest.approx(0.5, abs=0.011)
-    assert predictor.chance(VOLUME_GOAL, possible, 50) == pytest.approx(0.75, abs=0.011)
+    possible = possible_dvhs(forecast_within_a_fifth(), 50, 1540)
+    assert chance(MEAN_GOAL, possible, 50) == pytest.approx(0.5, abs=0.011)
+    assert chance(VOLUME_GOAL, possible, 50) == pytest.approx(0.75, abs=0.011)
 
 
 @pytest.mark.parametrize(

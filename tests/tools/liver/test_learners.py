@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 
+from app.toolkit.dose_prediction import kernels
+from app.toolkit.dose_prediction.band import Band, held_out_coverage
+from app.toolkit.dose_prediction.curves import OUTPUTS, never_rising
 from app.tools.liver import paper
-from app.tools.liver.method import regressions
-from app.tools.liver.method.band import Band, held_out_coverage
-from app.tools.liver.method.curves import OUTPUTS, never_rising
 from app.tools.liver.method.regressions import GaussianProcess, Linear, Patients
 
 
@@ -59,7 +59,7 @@ def ring_patients(count, seed, formula):
 
 
 def test_ridge_agrees_with_scikit_learn(monkeypatch):
-    monkeypatch.setattr(regressions, "_NOISES", [0.5])
+    monkeypatch.setattr(kernels, "_NOISES", [0.5])
     patients = ring_patients(40, 0, lambda rings: rings[:, :3].sum(axis=1))
     x = np.cumsum(patients.rings, axis=1)
 

@@ -5,7 +5,7 @@ import pytest
 
 from app.dosimetry.geometry.booleans import difference, union
 from app.dosimetry.geometry.structure import Structure
-from app.tools.liver.method.anatomy import Anatomy
+from app.tools.liver.method.rings import Anatomy
 from app.tools.liver.paper import EDGES_MM
 from tests.support.commands import foredose
 from tests.support.shapes import ring

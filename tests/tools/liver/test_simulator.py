@@ -1,34 +1,16 @@
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 from app.dosimetry.dvh import compute_dvh
 from app.dosimetry.metrics import evaluate
 from app.formats.cases.intake import find_cases
 from app.tools.liver.simulate import DEMO, dicom_files
-from app.tools.liver.simulated_beams import PENUMBRA_MM, beam_geometry, profile
 
 
-def test_an_open_beam_has_the_depth_dose_of_six_megavolts():
-    depths_mm = np.arange(0.0, 200)
-    points_mm = np.column_stack([np.zeros(200), depths_mm - 120])
-
-    _, dose = beam_geometry(points_mm, np.array([0, -120]), 0, (180, 120))
-
-    assert 12 <= depths_mm[dose.argmax()] <= 18
-    assert 0.6 < dose[100] / dose.max() < 0.68
-
-
-def test_a_beam_from_the_left_diverges_and_is_stronger_on_the_left():
-    across, dose = beam_geometry(np.array([[100, 9], [-100, 11]]), np.zeros(2), 90, (180, 120))
-    assert across == pytest.approx([10, 10])
-    assert dose[0] > 2 * dose[1]
-
-
-def test_a_fields_edge_is_at_half_dose_with_a_penumbra_of_5_mm():
-    edge = profile(np.array([47.5, 50, 52.5]), 100, PENUMBRA_MM)
-    assert edge == pytest.approx([0.8, 0.5, 0.2], abs=0.01)
+def test_the_good_plan_meets_the_starter_protocols_coverage(new_patient):
+    dvh = compute_dvh(new_patient.structures()[-1], new_patient.dose())
+    assert evaluate(dvh, "V100%[%]", 50) >= 95 and evaluate(dvh, "V90%[%]", 50) == 100
 
 
 def test_the_same_contours_get_another_dose_from_other_beams(new_patient):

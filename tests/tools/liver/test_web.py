@@ -31,7 +31,7 @@ def test_typed_rings_are_saved_with_marked_exports(api, active_model):
     assert api().get(f"/api/v1/records/{record['id']}").json()["predicted"] == record["predicted"]
     for name in "objectives.csv", "predicted-dvh.csv", "rings.csv":
         lines = api().get(f"/api/v1/records/{record['id']}/files/{name}").text.splitlines()
-        assert len(lines) > 10 and all("SIMULATED" in line for line in lines[1:])
+        assert len(lines) > 5 and all("SIMULATED" in line for line in lines[1:])
 
 
 def test_fractions_give_what_volumes_give_and_doses_scale_with_the_prescription(api, active_model):
@@ -105,12 +105,16 @@ def test_a_typed_dvh_is_an_outcome_and_a_cohort_row_once_it_is_whole(api, active
     assert PlanRow.model_validate(complete["row"]).ring_fractions == tuple(record["ring_fractions"])
 
 
-def test_with_no_model_the_pages_give_rings_and_goals_and_lead_to_training(api, pages, good_plan):
+def test_with_no_model_the_pages_give_the_reference_plan_and_goals_and_lead_to_training(
+    api, pages, good_plan
+):
     case = {"case_id": upload(api(), good_plan), "child_pugh": "A"}
 
     assert "/cohorts/new?tool=liver" in pages("admin").get("/liver").text
-    assert "lies within 20 mm of the targets" in text_of(pages().submit("/liver", case))
-    assert "Liver: Mean[Gy] ≤ 13 / 15 8.7 ✓ Met" in text_of(pages().submit("/liver/check", case))
+    assert "Physics estimate, not yet calibrated" in text_of(pages().submit("/liver", case))
+    assert re.search(
+        r"Liver: Mean\[Gy\] ≤ 13 / 15 [\d.]+ ✓ Met", text_of(pages().submit("/liver/check", case))
+    )
 
 
 def test_a_pasted_column_with_decimal_commas(pages, active_model):

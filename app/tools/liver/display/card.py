@@ -1,6 +1,7 @@
 """The model's card: its method, its limits and what it was trained on."""
 
 from app.toolkit.display.presentation import Facts, Section, Text
+from app.toolkit.dose_prediction.organ_model import regimen_words
 from app.toolkit.models.model_file import ModelFile
 from app.tools.liver.method.predictor import Parameters
 
@@ -19,13 +20,12 @@ def method_words(method: str) -> str:
 
 def conditions(parameters: Parameters) -> dict[str, str]:
     """The structures and regimen that a model was trained on, in words."""
-    definition, (lowest, highest) = parameters.definition, parameters.prescription_range_gy
-    dose = f"{lowest:g} Gy" if lowest == highest else f"{lowest:g} to {highest:g} Gy"
+    definition = parameters.definition
     found = {
         "Organ": definition.organ_words,
         "Target": "Every PTV" if definition.all_targets else ", ".join(definition.target),
         "High-dose target": definition.high_target,
-        "Regimen": f"{dose} in {parameters.fractions or 'an unstated number of'} fractions",
+        "Regimen": regimen_words(parameters.prescription_range_gy, parameters.fraction_counts),
         "Protocol": parameters.protocol,
     }
     return {label: words for label, words in found.items() if words}
@@ -37,7 +37,10 @@ def describe(model: ModelFile[Parameters]) -> list[Section]:
         ("From contours", method_words((parameters.from_contours or parameters.from_rings).method)),
         ("From typed rings", parameters.from_rings.method),
         ("Rings", "Twenty, each 5 mm wide, by 3D distance from the merged targets, over the organ's volume"),
-        ("Outputs", "D0% to D100% and the mean dose, over the prescription; the curve never rises"),
+        (
+            "Outputs",
+            "Dmax, D10% to D90%, Dmin and the mean dose, over the prescription; the curve never rises",
+        ),
         (
             "90% band",
             "Conformal, from cross-validated errors" if parameters.cases else "From the entered errors",

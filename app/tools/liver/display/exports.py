@@ -1,17 +1,25 @@
-"""The files that come with a record. Each row says so when it rests on simulated data."""
+"""The files that come with a record. Each row says so when it is simulated or uncalibrated."""
 
 from collections.abc import Iterable, Sequence
 
 from app.formats.tables.csv_export import write_csv
-from app.tools.liver.method.curves import OUTPUTS
+from app.toolkit.dose_prediction.curves import OUTPUTS
+from app.toolkit.dose_prediction.display import marks_of
+from app.toolkit.dose_prediction.objectives import objective_files
 from app.tools.liver.method.planned import Planned
 from app.tools.liver.method.prediction import Predicted
 from app.tools.liver.paper import EDGES_MM
 
 
+def marks_for(predicted: Predicted) -> list[str]:
+    result = predicted.result
+    uncalibrated = "reference_plan" in (result.basis, *(each.source for each in result.objectives))
+    return marks_of(predicted.simulated, uncalibrated, result.extrapolation)
+
+
 def files(predicted: Predicted, planned: Planned | None = None) -> dict[str, bytes]:
     result, outlook = predicted.result, predicted.forecast
-    marks = predicted.marks
+    marks = marks_for(predicted)
 
     def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
         note = ["; ".join(marks)] if marks else []
@@ -36,18 +44,4 @@ def files(predicted: Predicted, planned: Planned | None = None) -> dict[str, byt
         if planned:
             columns["planned_gy"] = planned.doses_gy()[0].values()
         made["predicted-dvh.csv"] = table(list(columns), zip(*columns.values(), strict=True))
-        made["objectives.csv"] = table(
-            ("structure", "type", "metric", "volume_cc", "dose_gy", "ambitious_gy"),
-            (
-                (
-                    result.definition.organ_words,
-                    "upper",
-                    own.metric,
-                    own.volume_cc,
-                    own.dose_gy,
-                    own.ambitious_gy,
-                )
-                for own in result.objectives
-            ),
-        )
-    return made
+    return made | objective_files(result.objectives, marks)

@@ -10,12 +10,12 @@ from app.dosimetry.geometry.sections import isodose_levels
 from app.toolkit.display.charts import Axis, Chart, Guide, Ink, Series
 from app.toolkit.display.drawings import Drawing
 from app.toolkit.display.slices import Layer, slice_drawing
+from app.toolkit.dose_prediction.display import dvh_series
 from app.toolkit.protocols.display import goal_marks
 from app.tools.liver.display.tables import organ_words
-from app.tools.liver.method.anatomy import Anatomy
-from app.tools.liver.method.curves import LEVELS_PCT
 from app.tools.liver.method.planned import Planned
 from app.tools.liver.method.prediction import Predicted
+from app.tools.liver.method.rings import Anatomy
 from app.tools.liver.method.structures import Contoured
 from app.tools.liver.paper import EDGES_MM, RING_COUNT, RING_WIDTH_MM, Floats
 from app.tools.liver.schemas import RingsResult
@@ -33,20 +33,7 @@ def dvh_chart(predicted: Predicted, planned: Planned | None = None) -> Chart:
     gy = result.prescription_gy
     assert gy
     if outlook:
-        expected, low, high = (
-            _rounded(curve[:-1] * gy) for curve in (outlook.expected, outlook.low, outlook.high)
-        )
-        series.append(
-            Series(
-                label="Predicted",
-                x=expected,
-                y=LEVELS_PCT,
-                low=low,
-                high=high,
-                spread="x",
-                spread_label="90% band",
-            )
-        )
+        series.append(dvh_series("Predicted" if outlook.band else "Reference plan", outlook, gy))
     if planned:
         dvh = planned.dvh
         doses_gy = np.linspace(0, dvh.dose_gy[-1] * 1.001, 200)

@@ -1,22 +1,38 @@
 """How rings, a prediction and a plan check read."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from app.dosimetry.protocols.goals import LIVER_FUNCTIONS
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.contract.results import Interval
 from app.toolkit.display.numbers import beside_limit, chance_words
 from app.toolkit.display.presentation import Block, Facts, KeyNumber, Presentation, Section, Text
+from app.toolkit.dose_prediction.curves import SCORED, short_name
+from app.toolkit.dose_prediction.display import (
+    BAND_WORDS,
+    REFERENCE_LIMITS,
+    amount_words,
+    goals_table,
+    gy_words,
+    missed_words,
+    objectives_table,
+    range_words,
+    reference_facts,
+    reference_sections,
+)
 from app.toolkit.protocols import display
 from app.tools.liver.display import pictures, tables
 from app.tools.liver.display.card import LIMITS, conditions, method_words
-from app.tools.liver.display.tables import amount_words, gy_words, organ_words, range_words
-from app.tools.liver.method.curves import SCORED, short_name
+from app.tools.liver.display.exports import marks_for
+from app.tools.liver.display.tables import organ_words
 from app.tools.liver.method.planned import COVERED_PCT, Planned
 from app.tools.liver.method.prediction import Predicted
 from app.tools.liver.method.structures import Contoured
 from app.tools.liver.paper import MEAN
-from app.tools.liver.schemas import PlanCheck, RingsResult
+from app.tools.liver.schemas import PlanCheck, Prediction, RingsResult
+
+Tone = Literal["positive", "neutral", "caution"]
 
 _LIKELY, _UNLIKELY = 0.9, 0.1
 _GOOD, _FROM_MODEL = ("as_expected", "goals_met"), ("as_expected", "improvable")
@@ -54,35 +70,74 @@ def of_prediction(predicted: Predicted, found: Contoured | None) -> Presentation
     if result.predicted is None:
         opening = "No dose is predicted, since the model doesn't apply. " if predicted.parameters else ""
         return of_rings(result, found, opening)
-    mean, regimen = result.predicted[MEAN], Regimen(result.prescription_gy, result.fractions)
-    headline = f"a good plan at {regimen} should give the {organ_words(result)} a mean dose of about "
-    headline += f"{gy_words(mean.value)} Gy"
-    chances = [goal.chance for goal in result.goals if goal.chance is not None]
-    least = min(chances) if chances and len(chances) == len(result.goals) else None
-    if least is not None:
-        outlook = "is likely to meet" if least >= _LIKELY else "may not meet"
-        headline += f", and {'is unlikely to meet' if least <= _UNLIKELY else outlook} every goal for it"
-    doubtful = result.extrapolation or (least is not None and least < _LIKELY)
+    headline, tone = (_model_words if result.basis == "model" else _reference_words)(result)
+    goals = goals_table(
+        result.protocol.label if result.protocol else "", (*result.goals, *result.other_goals)
+    )
+    sections = [Section(blocks=(pictures.dvh_chart(predicted), *goals, tables.predicted(result)))]
+    if result.mean_by_prescription[1:]:
+        sections.append(Section(blocks=(tables.by_prescription(result),)))
     return Presentation(
-        headline=_opened(f"{headline}.", result.extrapolation),
-        tone="caution" if doubtful else "neutral" if least is None else "positive",
-        numbers=(_with_band("Predicted mean dose", mean), *_goal_numbers(predicted)),
+        headline=_opened(headline, result.extrapolation),
+        tone=tone,
+        numbers=(_predicted_mean(result), *_goal_numbers(predicted)),
         sections=(
-            Section(blocks=(pictures.dvh_chart(predicted), *tables.goals(result), tables.predicted(result))),
+            *sections,
+            *reference_sections(result.reference_plan),
             Section(title="Rings", blocks=tuple(_ring_pictures(result, found))),
             *_detail(predicted),
         ),
     )
 
 
+def _model_words(result: Prediction) -> tuple[str, Tone]:
+    assert result.predicted
+    regimen, mean_gy = Regimen(result.prescription_gy, result.fractions), result.predicted[MEAN].value
+    headline = f"a good plan at {regimen} should give the {organ_words(result)} a mean dose of about "
+    headline += f"{gy_words(mean_gy)} Gy"
+    chances = [goal.chance for goal in result.goals if goal.chance is not None]
+    least = min(chances) if chances and len(chances) == len(result.goals) else None
+    if least is not None:
+        outlook = "is likely to meet" if least >= _LIKELY else "may not meet"
+        headline += f", and {'is unlikely to meet' if least <= _UNLIKELY else outlook} every goal for it"
+    missed = missed_words(result.other_goals)
+    doubtful = result.extrapolation or missed or (least is not None and least < _LIKELY)
+    return (
+        f"{headline}. {missed}".strip(),
+        "caution" if doubtful else "neutral" if least is None else "positive",
+    )
+
+
+def _reference_words(result: Prediction) -> tuple[str, Tone]:
+    assert result.predicted
+    regimen, mean_gy = Regimen(result.prescription_gy, result.fractions), result.predicted[MEAN].value
+    missed = missed_words((*result.goals, *result.other_goals))
+    headline = (
+        f"Physics estimate, not yet calibrated: a plan at {regimen} can keep the {organ_words(result)} "
+        f"to a mean dose of about {gy_words(mean_gy)} Gy. {missed}"
+    )
+    return headline.strip(), "caution" if missed else "neutral"
+
+
+def _predicted_mean(result: Prediction) -> KeyNumber:
+    assert result.predicted and result.basis
+    label = "Predicted mean dose" if result.basis == "model" else "Reference plan's mean dose"
+    return _with_band(label, result.predicted[MEAN], result.basis)
+
+
 def of_check(result: PlanCheck, predicted: Predicted, planned: Planned) -> Presentation:
     slices = [pictures.ring_slice(planned.found)]
     if planned.dvhs.grid:
         slices.append(pictures.dose_slice(planned.found, planned.dvhs.grid, planned.prescription_gy))
-    is_good = result.verdict in _GOOD and not (result.extrapolation or result.not_judged)
+    is_good = result.verdict in _GOOD and not (
+        result.extrapolation or result.not_judged or result.above_reference_plan
+    )
     doses = (*tables.goals(result), pictures.dvh_chart(predicted, planned), tables.checked(result))
     return Presentation(
-        headline=_opened(_verdict_words(result), result.extrapolation and result.verdict in _FROM_MODEL),
+        headline=_opened(
+            _verdict_words(result),
+            result.extrapolation and result.verdict in _FROM_MODEL,
+        ),
         tone="positive" if is_good else "caution",
         numbers=tuple(_check_numbers(result)),
         sections=(
@@ -106,13 +161,15 @@ def _check_numbers(result: PlanCheck) -> Iterator[KeyNumber]:
     unit = "" if result.planned[MEAN] is None else "Gy"
     yield KeyNumber(label="Planned mean dose", value=tables.planned_words(result, MEAN), unit=unit)
     if result.predicted:
-        yield _with_band("Predicted mean dose", result.predicted[MEAN])
+        yield _predicted_mean(result)
     if metric := _largest_saving(result):
         yield _with_band(f"Likely saving: {short_name(metric)}", result.savings_gy[metric])
 
 
-def _with_band(label: str, band: Interval) -> KeyNumber:
-    return KeyNumber(label=label, value=gy_words(band.value), unit="Gy", note=f"90% band {range_words(band)}")
+def _with_band(label: str, band: Interval, basis: str = "model") -> KeyNumber:
+    return KeyNumber(
+        label=label, value=gy_words(band.value), unit="Gy", note=f"{BAND_WORDS[basis]} {range_words(band)}"
+    )
 
 
 def _cover_words(result: PlanCheck) -> str:
@@ -139,7 +196,7 @@ def _verdict_words(result: PlanCheck) -> str:
     if result.verdict not in _GOOD:
         return f"{plan} can't be fully judged. Not judged: {gaps}."
     organ, praise = organ_words(result), []
-    if result.predicted:
+    if result.basis == "model":
         how = "better than" if result.metric_verdicts[MEAN] == "better" else "as well as"
         praise.append(f"spares the {organ} {how} the model's earlier plans")
     met = (goal.structure for goal in result.goals if goal.status == "met")
@@ -200,7 +257,7 @@ def _detail(predicted: Predicted, dose_source: str = "") -> Iterator[Section]:
     if result.objectives:
         yield Section(
             title="Optimisation objectives",
-            blocks=(tables.objectives(result, predicted.marks),),
+            blocks=(objectives_table(result.objectives, marks_for(predicted)),),
             folded=bool(dose_source),
         )
     if result.similar_cases:
@@ -225,8 +282,14 @@ def _detail(predicted: Predicted, dose_source: str = "") -> Iterator[Section]:
         "Planned dose": dose_source,
         "Method": result.method and method_words(result.method),
         "The model's plans": trained and f"{trained['Organ']}; {trained['Regimen']}",
+        **reference_facts(result.reference_plan),
     }
     blocks: list[Block] = [Facts(items=tuple((label, words) for label, words in facts.items() if words))]
-    if result.predicted:
+    if result.basis == "model":
         blocks.append(Text(paragraphs=LIMITS))
+    if result.reference_plan:
+        others = ("The other organs and the trade-off are from the reference plan.",) * (
+            result.basis == "model"
+        )
+        blocks.append(Text(paragraphs=(*others, *REFERENCE_LIMITS)))
     yield Section(title="Basis", blocks=tuple(blocks))

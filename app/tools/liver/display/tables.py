@@ -1,42 +1,31 @@
 """The tables of a result, and how their numbers read."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
 from app.toolkit.contract.results import Interval
 from app.toolkit.display.numbers import chance_words, fixed
-from app.toolkit.display.presentation import Table, Text
+from app.toolkit.display.presentation import Table
+from app.toolkit.dose_prediction.curves import SCORED
+from app.toolkit.dose_prediction.display import (
+    BAND_WORDS,
+    amount_words,
+    band_words,
+    gy_words,
+    metric_words,
+    range_words,
+    table,
+)
+from app.toolkit.dose_prediction.schemas import PredictedGoal
 from app.toolkit.protocols import display
-from app.tools.liver.method.curves import SCORED, short_name
 from app.tools.liver.paper import EDGES_MM
-from app.tools.liver.schemas import PlanCheck, PredictedGoal, Prediction, RingsResult
+from app.tools.liver.schemas import PlanCheck, Prediction, RingsResult
 
-_NOT_EVALUABLE = "Not evaluable"
 _VERDICTS = {
     "as_expected": "As expected",
     "improvable": "▲ Too high",
     "better": "▼ Better",
     "withheld": "Not judged",
 }
-
-
-def _decimals(value: float, unit: str) -> int:
-    return 2 if unit == "Gy" and value < 0.995 else 0 if unit != "Gy" and value >= 100 else 1
-
-
-def gy_words(gy: float | None) -> str:
-    return _NOT_EVALUABLE if gy is None else fixed(gy, _decimals(gy, "Gy"))
-
-
-def amount_words(value: float, unit: str) -> str:
-    return fixed(value, _decimals(value, unit))
-
-
-def range_words(band: Interval, unit: str = "Gy") -> str:
-    return f"{amount_words(band.low, unit)} to {amount_words(band.high, unit)}"
-
-
-def band_words(band: Interval, unit: str = "Gy") -> str:
-    return f"{amount_words(band.value, unit)} ({range_words(band, unit)})"
 
 
 def planned_words(result: PlanCheck, metric: str) -> str:
@@ -51,14 +40,6 @@ def organ_words(result: RingsResult) -> str:
     if result.organ != "Liver":
         return result.organ
     return "uninvolved liver" if result.definition.leaves_out else "liver"
-
-
-def table(title: str, rows: Iterable[Mapping[str, str]], note: str = "") -> Table:
-    """A table from one or more rows, each of which maps the headings to its cells."""
-    listed = list(rows)
-    return Table(
-        title=title, columns=tuple(listed[0]), rows=tuple(tuple(row.values()) for row in listed), note=note
-    )
 
 
 def rings(result: RingsResult) -> Table:
@@ -80,16 +61,26 @@ def rings(result: RingsResult) -> Table:
 
 def predicted(result: Prediction) -> Table:
     rows = (
-        {"Metric": _name(metric), "Predicted (Gy)": gy_words(band.value), "90% band (Gy)": range_words(band)}
+        {
+            "Metric": metric_words(metric),
+            "Predicted (Gy)": gy_words(band.value),
+            f"{BAND_WORDS[result.basis or 'model']} (Gy)": range_words(band),
+        }
         for metric, band in (result.predicted or {}).items()
     )
     return table("Predicted doses", rows)
 
 
 def checked(result: PlanCheck) -> Table:
-    rows = {m: {"Metric": _name(m), "Planned (Gy)": planned_words(result, m)} for m in result.planned}
+    rows = {m: {"Metric": metric_words(m), "Planned (Gy)": planned_words(result, m)} for m in result.planned}
     if not result.predicted:
         return table("Planned doses", rows.values())
+    if result.basis == "reference_plan":
+        for metric, band in result.predicted.items():
+            rows[metric]["Reference plan (Gy, band)"] = band_words(band)
+            rows[metric]["Prompt"] = "▲ Look again" if metric in result.above_reference_plan else ""
+        note = "The reference plan isn't calibrated, so a dose above its band is no verdict on the plan."
+        return table("Planned against the reference plan", rows.values(), note)
     for metric, band in result.predicted.items():
         row, saving = rows[metric], result.savings_gy.get(metric)
         row["Metric"] += "" if metric in SCORED else "*"
@@ -101,23 +92,22 @@ def checked(result: PlanCheck) -> Table:
     return table("Planned against predicted", rows.values(), note)
 
 
-def _name(metric: str) -> str:
-    return {"D0%[Gy]": "Dmax", "D100%[Gy]": "Dmin"}.get(metric) or short_name(metric)
-
-
 def _verdict_words(verdict: str, planned_gy: float | None, band: Interval) -> str:
     is_outside = planned_gy is not None and not band.low <= planned_gy <= band.high
     return "Within the threshold" if verdict == "as_expected" and is_outside else _VERDICTS[verdict]
 
 
-def goals(result: Prediction) -> Iterator[Table]:
+def goals(result: PlanCheck) -> Iterator[Table]:
     def cells(goal: PredictedGoal) -> dict[str, str]:
-        found = {"Goal": f"{goal.structure}: {goal.goal}"}
-        if isinstance(result, PlanCheck):
-            found["Planned"] = display.value_words(goal, with_unit=False)
-            found["Status"] = display.status_words(goal)
-            found["Margin"] = display.margin_words(goal)
-        if result.predicted:
+        found = {
+            "Goal": f"{goal.structure}: {goal.goal}",
+            "Planned": display.value_words(goal, with_unit=False),
+            "Status": display.status_words(goal),
+            "Margin": display.margin_words(goal),
+        }
+        if result.basis == "reference_plan":
+            found["Reference plan (band)"] = band_words(goal.predicted, goal.unit) if goal.predicted else ""
+        elif result.predicted:
             found["Predicted (90% band)"] = band_words(goal.predicted, goal.unit) if goal.predicted else ""
             found["Probability of meeting it"] = (
                 "" if goal.chance is None else chance_words(goal.chance).capitalize()
@@ -133,14 +123,26 @@ def goals(result: Prediction) -> Iterator[Table]:
         yield table(result.protocol.label, rows, note.strip())
 
 
-def objectives(result: Prediction, marks: Sequence[str]) -> Text:
-    lines = [
-        f"Upper  {short_name(own.metric):<4} ≤ {gy_words(own.dose_gy):>4} Gy"
-        f"   ambitious {gy_words(own.ambitious_gy):>4} Gy"
-        + (f"   ({amount_words(own.volume_cc, 'cc')} cc)" if own.volume_cc else "")
-        for own in result.objectives
-    ]
-    return Text(paragraphs=(*marks, result.definition.organ_words, *lines), verbatim=True)
+def by_prescription(result: Prediction) -> Table:
+    rows = (
+        {
+            "Prescription (Gy)": f"{each.prescription_gy:g}"
+            + " (this one)" * (each.prescription_gy == result.prescription_gy),
+            "Achievable mean (Gy, band)": band_words(each.mean_gy),
+        }
+        | (
+            {"Limit (Gy)": fixed(each.limit_gy)}
+            if any(e.limit_gy for e in result.mean_by_prescription)
+            else {}
+        )
+        for each in result.mean_by_prescription
+    )
+    note = "In the same number of fractions."
+    return table(
+        "Mean dose at each prescription",
+        rows,
+        note if result.basis == "model" else f"{note} It recommends no prescription.",
+    )
 
 
 def similar(result: Prediction) -> Table:

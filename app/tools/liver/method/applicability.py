@@ -9,11 +9,12 @@ from app.formats.names import standard_name
 from app.formats.vocabulary import TARGET_CLASSES
 from app.notices import Notice
 from app.toolkit.contract.mapping import merged, named
+from app.toolkit.dose_prediction.anatomy import Geometry
+from app.toolkit.dose_prediction.organ_model import UNTESTED, fractions_words, other_prescription
 from app.toolkit.models.model_file import ModelFile
 from app.toolkit.models.ranges import outside_range
-from app.tools.liver.method.anatomy import Geometry
-from app.tools.liver.method.curves import ring_distances
 from app.tools.liver.method.predictor import Parameters
+from app.tools.liver.method.rings import ring_distances
 from app.tools.liver.method.structures import Contoured, Definition, organ_of
 from app.tools.liver.paper import Rings
 
@@ -25,7 +26,6 @@ _LABELS = {
 }
 _MARGIN = 0.1  # one new patient in fifty is a little past the extremes of a hundred, and no less predictable
 _SAME_VOLUME = 0.02
-_UNTESTED = "The prediction is an extrapolation, and its band may be too narrow."
 
 
 def measures(
@@ -44,9 +44,10 @@ def measures(
 
 def misfits(parameters: Parameters, fractions: int | None, found: Contoured | None) -> Iterator[Notice]:
     """The reasons, if any, why the model's dose would be wrong for this patient, so that none is given."""
-    if parameters.fractions and fractions != parameters.fractions:
-        message = f"The model is for {parameters.fractions} fractions, and doesn't apply to {fractions}."
-        yield Notice(code="other_fractionation", message=message)
+    if parameters.fractions and fractions not in parameters.fraction_counts:
+        own = fractions_words(parameters.fraction_counts)
+        message = f"The model is for {own}, and doesn't apply to {fractions}."
+        yield Notice(code="other_fractionation", message=f"{message} Without it, the reference plan is used.")
     elif found:
         found.require_sound()
         _require_same_structures(found, parameters.definition)
@@ -98,17 +99,16 @@ def unusual_anatomy(
         if nearest > cases.farthest_neighbour + 1e-6:
             reasons.append("No training plan has rings like these.")
     if reasons:
-        yield Notice(code="anatomy_outside_range", message=" ".join([*reasons, _UNTESTED]))
+        yield Notice(code="anatomy_outside_range", message=" ".join([*reasons, UNTESTED]))
 
 
 def unusual_conditions(parameters: Parameters, gy: float, found: Contoured | None) -> Iterator[Notice]:
     """A caution for a prescription, or a definition of the organ, that the training plans didn't have."""
-    if reason := outside_range("The prescription", gy, parameters.prescription_range_gy, "Gy", 1e-4):
-        yield Notice(code="prescription_outside_range", message=f"{reason} {_UNTESTED}")
+    yield from other_prescription(parameters.prescription_range_gy, gy)
     wanted = parameters.definition
     used = found.definition if found else wanted
     if used.leaves_out != wanted.leaves_out:
-        message = f"The model is of {wanted.organ_words}, but this is {used.organ_words}. {_UNTESTED}"
+        message = f"The model is of {wanted.organ_words}, but this is {used.organ_words}. {UNTESTED}"
         yield Notice(code="definition_outside_range", message=message)
     if len(wanted.target) > max(1, len(used.target)):
         message = f"The model merges {', '.join(wanted.target)}. Check that no target is missing here."

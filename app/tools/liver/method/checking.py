@@ -8,14 +8,15 @@ from app.toolkit.contract.planned import PlannedDose
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.contract.results import Interval
 from app.toolkit.display.numbers import counted
+from app.toolkit.dose_prediction.curves import SCORED, short_name
+from app.toolkit.dose_prediction.schemas import PredictedGoal
 from app.toolkit.protocols.display import structure_words
 from app.toolkit.protocols.judging import GoalResult, PlanUnderCheck, every_name, verdict_of
 from app.toolkit.protocols.matching import Matcher, parse_choices
-from app.tools.liver.method.curves import SCORED
 from app.tools.liver.method.planned import COVERED_PCT, Planned
 from app.tools.liver.method.prediction import Predicted, policy_of
 from app.tools.liver.paper import METRICS
-from app.tools.liver.schemas import CheckInputs, MetricVerdict, PlanCheck, PredictedGoal, Prediction, Verdict
+from app.tools.liver.schemas import CheckInputs, MetricVerdict, PlanCheck, Prediction, Verdict
 
 _ORGAN = "the organ"  # its curve's name among the plan's structures
 
@@ -38,7 +39,7 @@ def check(predicted: Predicted, planned: Planned, inputs: CheckInputs, context: 
         warnings.append(Notice(code=code, message=str(withheld)))
     plan = _under_check(predicted, planned, inputs, context)
     goals = tuple(_judged_goals(predicted, plan))
-    bands = result.predicted or {}
+    bands = result.predicted if result.predicted and result.basis == "model" else {}
     verdicts = {
         metric: metric_verdict(doses_gy[metric], band, threshold_gy) for metric, band in bands.items()
     }
@@ -62,6 +63,10 @@ def check(predicted: Predicted, planned: Planned, inputs: CheckInputs, context: 
         warnings.append(Notice(code="target_levels", message=f"{message} is prescribed less."))
     if undercovered or lower:
         verdicts = {metric: own if own == "improvable" else "withheld" for metric, own in verdicts.items()}
+    if above := tuple(_above_reference_plan(result, doses_gy, threshold_gy)):
+        message = f"Look again at the plan's sparing: {result.organ} is above the reference plan's band"
+        message += f" in {', '.join(map(short_name, above))}. That is a prompt, and no verdict."
+        warnings.append(Notice(code="above_reference_plan", message=message))
     uncovered = any(notice.code == "goals_not_judged" for notice in warnings)
     # With no liver function given and no goal in force, the verdict is that of the prediction alone.
     lacks_goals = uncovered and bool(goals or (result.child_pugh and verdicts))
@@ -71,12 +76,23 @@ def check(predicted: Predicted, planned: Planned, inputs: CheckInputs, context: 
         planned={metric: doses_gy[metric] for metric in METRICS},
         planned_from=planned.dvhs.description,
         target_d95_pct=cover_pct,
+        above_reference_plan=above,
         not_judged=tuple(_gaps(predicted, planned, goals, uncovered)),
         threshold_gy=threshold_gy,
         verdict=_verdict(verdicts, goals, planned, undercovered, lacks_goals),
         metric_verdicts=verdicts,
         savings_gy=savings,
     )
+
+
+def _above_reference_plan(
+    result: Prediction, doses_gy: Mapping[str, float | None], threshold_gy: float
+) -> Iterator[str]:
+    """The metrics that are above an uncalibrated band. They prompt a second look, and decide nothing."""
+    bands = result.predicted if result.predicted and result.basis == "reference_plan" else {}
+    for metric in SCORED if bands else ():
+        if metric_verdict(doses_gy[metric], bands[metric], threshold_gy) == "improvable":
+            yield metric
 
 
 def _under_check(

@@ -13,7 +13,7 @@ from app.formats.cases.plan_dvhs import PlanDvhs, dvh_choices, plan_dvhs
 from app.formats.names import candidates, standard_name
 from app.toolkit.contract.mapping import named
 from app.toolkit.contract.regimen import Regimen, plan_regimen, settle_regimen
-from app.tools.liver.method.curves import OUTPUTS
+from app.toolkit.dose_prediction.curves import OUTPUTS
 from app.tools.liver.method.structures import Contoured
 from app.tools.liver.schemas import CheckInputs, required_prescription
 

@@ -10,10 +10,11 @@ import numpy as np
 from pydantic import model_validator
 
 from app.toolkit.contract.frozen import Frozen
+from app.toolkit.dose_prediction.anatomy import POINT_COUNT, RELATIONS
+from app.toolkit.dose_prediction.curves import OUTPUTS, curve_of_points, scored_mse
+from app.toolkit.dose_prediction.kernels import matern, require_scaling, require_shapes, standardiser
 from app.toolkit.models.arrays import Array
-from app.tools.liver.method.anatomy import POINT_COUNT, RELATIONS
-from app.tools.liver.method.curves import LEVELS_PCT, OUTPUTS, scored_mse
-from app.tools.liver.method.regressions import Patients, matern, require_scaling, require_shapes, standardiser
+from app.tools.liver.method.regressions import Patients
 from app.tools.liver.paper import Floats
 
 _LANDMARKS, _SCALING_POINTS = 300, 10_000
@@ -74,7 +75,7 @@ class Pointwise(Frozen):
         without = [np.column_stack([solve(folds != out, penalty) for penalty in _PENALTIES]) for out in folds]
         held_out = np.stack(
             [
-                _curve((matern(points, landmarks, _LENGTH) @ without[own]).T)
+                curve_of_points((matern(points, landmarks, _LENGTH) @ without[own]).T)
                 for own, points in zip(fold, x, strict=True)
             ],
             axis=1,
@@ -98,7 +99,7 @@ class Pointwise(Frozen):
         doses = [
             matern(points, landmarks, _LENGTH) @ weights for points in (_features(patients) - centre) / spread
         ]
-        return offset + slope * _curve(np.array(doses))
+        return offset + slope * curve_of_points(np.array(doses))
 
 
 def _features(patients: Patients) -> Floats:
@@ -107,12 +108,6 @@ def _features(patients: Patients) -> Floats:
     context = points[..., _CONTEXT].mean(axis=1, dtype=float)
     shared = np.hstack([patients.log_volumes, context]).astype(np.float32)
     return np.concatenate([points, np.repeat(shared[:, None], POINT_COUNT, axis=1)], axis=-1)
-
-
-def _curve(doses: Floats) -> Floats:
-    """The DVH of each row of point doses."""
-    doses = np.maximum(doses, 0)
-    return np.column_stack([np.quantile(doses, 1 - np.array(LEVELS_PCT) / 100, axis=1).T, doses.mean(axis=1)])
 
 
 def _line(predicted: Floats, achieved: Floats) -> Floats:

@@ -2,27 +2,31 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from app.dosimetry.dvh import Dvh
 from app.dosimetry.metrics import MetricUnavailable, evaluate
 from app.dosimetry.protocols.goals import Goal
 from app.toolkit.contract.frozen import Frozen
+from app.toolkit.contract.regimen import Regimen
+from app.toolkit.dose_prediction.anatomy import Geometry
+from app.toolkit.dose_prediction.band import Band
+from app.toolkit.dose_prediction.curves import as_dvh, never_rising
+from app.toolkit.dose_prediction.forecast import Forecast
+from app.toolkit.dose_prediction.kernels import require_shapes
+from app.toolkit.dose_prediction.organ_model import dose_ceiling
+from app.toolkit.dose_prediction.planning import PlanningCase
+from app.toolkit.dose_prediction.technique import is_stereotactic
 from app.toolkit.models.arrays import Array
-from app.tools.liver.method.anatomy import Geometry
-from app.tools.liver.method.band import Band
-from app.tools.liver.method.curves import LEVELS_PCT, never_rising
 from app.tools.liver.method.pointwise import Pointwise
-from app.tools.liver.method.regressions import GaussianProcess, Linear, Networks, Patients, require_shapes
-from app.tools.liver.method.structures import Definition, Name
-from app.tools.liver.paper import METRICS, RING_COUNT, Floats
+from app.tools.liver.method.regressions import GaussianProcess, Linear, Networks, Patients
+from app.tools.liver.method.rings import Anatomy
+from app.tools.liver.method.structures import Definition, Name, organ_of
+from app.tools.liver.paper import METRICS, RING_COUNT, Floats, Rings
 
 PRESCRIPTION_STEP_GY = 0.5
-_MOST_CURVES = 200
 
 Part = Annotated[Linear | GaussianProcess | Networks | Pointwise, Field(discriminator="type")]
 
@@ -70,6 +74,10 @@ class Parameters(Frozen):
     from_contours: Predictor | None = None  # where contours predicted better than rings alone
     cases: Cases | None = None
 
+    @property
+    def fraction_counts(self) -> tuple[int, ...]:
+        return (self.fractions,) if self.fractions else ()
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.from_rings.needs_contours:
@@ -79,42 +87,22 @@ class Parameters(Frozen):
         return self
 
 
-@dataclass(frozen=True)
-class Forecast:
-    """One patient's curve and its band, over the prescription."""
-
-    predictor: Predictor
-    expected: Floats
-    low: Floats
-    high: Floats
-
-
 def forecast(parameters: Parameters, rings: tuple[float, ...], geometry: Geometry | None) -> Forecast:
+    """The model's own curve and band, as its check cases hold them."""
     predictor = (parameters.from_contours if geometry else None) or parameters.from_rings
     expected = predictor.predict(Patients.of([rings], [geometry]))[0]
-    return Forecast(predictor, expected, *predictor.band.edges(expected))
+    return Forecast.of_model(predictor.method, expected, predictor.band)
 
 
-def as_dvh(curve: Floats, prescription_gy: float, organ_cc: float | None) -> Dvh:
-    """A curve as a DVH. It keeps the predicted mean, which is better known than the area under it."""
-    doses_gy = curve * prescription_gy
-    dvh = Dvh.from_cumulative(doses_gy[:-1], np.array(LEVELS_PCT) / 100, organ_cc)
-    return replace(dvh, covered_mean_gy=float(doses_gy[-1]))
-
-
-def possible_dvhs(forecast: Forecast, prescription_gy: float, organ_cc: float | None) -> list[Dvh]:
-    """Equally likely outcomes of planning this patient."""
-    curves = forecast.predictor.band.possible_curves(forecast.expected)
-    thinned = curves[np.argsort(curves[:, -1])][:: math.ceil(len(curves) / _MOST_CURVES)]
-    return [as_dvh(curve, prescription_gy, organ_cc) for curve in thinned]
-
-
-def chance(
-    goal: Goal, possible: Sequence[Dvh], prescription_gy: float, fractions: int | None = None
-) -> float:
-    """The probability of meeting a goal: the share of the possible DVHs that do, but never 0 or 1."""
-    met = sum(goal.is_met_by(evaluate(dvh, goal.metric, prescription_gy, fractions)) for dvh in possible)
-    return (met + 0.5) / (len(possible) + 1)
+def forecast_patient(
+    parameters: Parameters, rings: Rings, regimen: Regimen, anatomy: Anatomy | None, case: PlanningCase | None
+) -> Forecast:
+    """A patient's curve and band, held below the highest possible dose."""
+    found = forecast(parameters, rings.fractions, anatomy.geometry if anatomy else None)
+    in_liver = organ_of(parameters.definition.organ) == "Liver"
+    stereotactic = case.stereotactic if case else is_stereotactic(regimen, math.inf, in_liver)
+    maxima = parameters.cases.doses.values()[:, 0] if parameters.cases else None
+    return found.capped(dose_ceiling(stereotactic, maxima))
 
 
 def highest_prescription_gy(

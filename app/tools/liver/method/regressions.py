@@ -1,10 +1,8 @@
 """Models of the whole curve from one row of numbers a patient: ridge, Gaussian processes and the network."""
 
-import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import product
 from typing import Literal, Self
 
 import numpy as np
@@ -12,16 +10,21 @@ from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
 from app.toolkit.commands.batch import core_count
 from app.toolkit.contract.frozen import Frozen
+from app.toolkit.dose_prediction.anatomy import POINT_COUNT, POINT_VALUES, Geometry
+from app.toolkit.dose_prediction.curves import METRIC_COLUMNS, OUTPUTS, from_metrics
+from app.toolkit.dose_prediction.kernels import (
+    LEVEL_VARIANCE,
+    best_fit,
+    fit_process,
+    process_kernel,
+    require_scaling,
+    require_shapes,
+    standardiser,
+)
 from app.toolkit.models.arrays import Array
 from app.tools.liver import paper
-from app.tools.liver.method.anatomy import POINT_COUNT, POINT_VALUES, Geometry
-from app.tools.liver.method.curves import METRIC_COLUMNS, OUTPUTS, SCORED_COLUMNS, from_metrics, ring_profile
+from app.tools.liver.method.rings import ring_profile
 from app.tools.liver.paper import METRICS, RING_COUNT, Floats
-
-_NOISES = np.geomspace(1e-4, 30, 17)
-_AMPLITUDES, _LENGTHS = (0.3, 3.0, 30.0), (1.5, 3.0, 6.0)
-_MOST_TUNING_PATIENTS = 700  # trying a kernel costs the cube of their number
-_LEVEL_VARIANCE = 10.0  # of the prior on the curve's overall level
 
 Features = Literal["rings", "geometry"]
 _FEATURE_COUNTS = {"rings": 4 * RING_COUNT, "geometry": 3 + 3 * (POINT_VALUES - 3) + 4}
@@ -61,30 +64,6 @@ class Patients:
         return Patients(*(values[which] for values in vars(self).values()))
 
 
-def standardiser(values: Floats) -> Floats:
-    """Each column's mean and spread. The floor is for a column that is constant only in training."""
-    return np.array([values.mean(axis=0, dtype=float), np.maximum(values.std(axis=0, dtype=float), 0.02)])
-
-
-def matern(a: Floats, b: Floats, length: float) -> Floats:
-    """The Matérn 3/2 kernel between the rows of a and of b."""
-    squared = (a**2).sum(axis=1)[:, None] + (b**2).sum(axis=1) - 2 * a @ b.T
-    scaled = np.sqrt(np.maximum(squared, 0) * (3 / length**2))
-    return (1 + scaled) * np.exp(-scaled)
-
-
-def require_shapes(**arrays: tuple[Array, tuple[int, ...]]) -> None:
-    for name, (array, shape) in arrays.items():
-        if array.shape != shape or 0 in shape:
-            raise ValueError(f"{name} must have the shape {shape}, not {array.shape}")
-
-
-def require_scaling(scaling: Array, columns: int) -> None:
-    require_shapes(scaling=(scaling, (2, columns)))
-    if scaling.values()[1].min() <= 0:
-        raise ValueError("the second row of scaling must be positive")
-
-
 class Linear(Frozen):
     """Each output as a linear function of the ring fractions."""
 
@@ -103,9 +82,9 @@ class Linear(Frozen):
         centre = x.mean(axis=0)
         x = x - centre
         size = max(float((x**2).sum(axis=1).mean()), 1e-6)
-        _, dual = _best_fit(x @ x.T / size, patients.curves - mean)
+        _, dual = best_fit(x @ x.T / size, patients.curves - mean)
         slopes = x.T @ dual / size
-        intercept = mean - centre @ slopes + _LEVEL_VARIANCE * dual.sum(axis=0)
+        intercept = mean - centre @ slopes + LEVEL_VARIANCE * dual.sum(axis=0)
         return cls(coefficients=Array.of([intercept, *np.cumsum(slopes[::-1], axis=0)[::-1]]))
 
     def predict(self, patients: Patients) -> Floats:
@@ -144,27 +123,21 @@ class GaussianProcess(Frozen):
             spread[:] = np.sqrt(np.mean(spread**2))  # They share a unit, so their sizes mean something.
         spread *= np.sqrt(len(spread))
         x = (x - centre) / spread
-        y, errors = patients.curves - mean, {}
-        some = slice(None, None, math.ceil(len(x) / _MOST_TUNING_PATIENTS))
-        for shape in product(_AMPLITUDES, _LENGTHS):
-            errors[shape], _ = _best_fit(_kernel(x[some], x[some], *shape), y[some])
-            tick()
-        amplitude, length = min(errors, key=lambda shape: errors[shape])
-        _, dual = _best_fit(_kernel(x, x, amplitude, length), y)
+        amplitude, length, dual = fit_process(x, patients.curves - mean, tick)
         return cls(
             features=features,
             scaling=Array.of([centre, spread]),
             cases=Array.of(x),
             amplitude=amplitude,
             length=length,
-            mean=Array.of(mean + _LEVEL_VARIANCE * dual.sum(axis=0)),
+            mean=Array.of(mean + LEVEL_VARIANCE * dual.sum(axis=0)),
             dual=Array.of(dual),
         )
 
     def predict(self, patients: Patients) -> Floats:
         centre, spread = self.scaling.values()
         x = (_features(patients, self.features) - centre) / spread
-        kernel = _kernel(x, self.cases.values(), self.amplitude, self.length)
+        kernel = process_kernel(x, self.cases.values(), self.amplitude, self.length)
         return self.mean.values() + kernel @ self.dual.values()
 
 
@@ -224,19 +197,3 @@ def _features(patients: Patients, features: Features) -> Floats:
         np.quantile(own[:, :-3].astype(float), [0.1, 0.5, 0.9], axis=0).ravel() for own in patients.points
     ]
     return np.hstack([patients.log_volumes, spread, profile[:, [0, 1, 3, -1]]])
-
-
-def _kernel(a: Floats, b: Floats, amplitude: float, length: float) -> Floats:
-    return a @ b.T + amplitude * matern(a, b, length)
-
-
-def _best_fit(kernel: Floats, y: Floats) -> tuple[float, Floats]:
-    """The least leave-one-patient-out error over the noise levels, in closed form, and its dual weights."""
-    values, vectors = np.linalg.eigh(kernel + _LEVEL_VARIANCE)
-    rotated, fits = vectors.T @ y, []
-    for noise in _NOISES:
-        inverse = 1 / (np.maximum(values, 0) + noise)
-        dual = vectors @ (rotated * inverse[:, None])
-        left_out = dual[:, SCORED_COLUMNS] / (vectors**2 @ inverse)[:, None]
-        fits.append((float(np.mean(left_out**2)), dual))
-    return min(fits, key=lambda fit: fit[0])

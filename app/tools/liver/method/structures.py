@@ -8,7 +8,6 @@ from typing import Annotated, Any, Self
 from pydantic import Field
 
 from app.dosimetry.geometry.booleans import difference
-from app.dosimetry.geometry.sampling import sample
 from app.dosimetry.geometry.structure import Structure
 from app.errors import InputError
 from app.formats.cases.case import Case
@@ -18,8 +17,9 @@ from app.notices import Notice
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.contract.inputs import entry
 from app.toolkit.contract.mapping import CaseInputs, StructureNeed, merged, named
+from app.toolkit.dose_prediction.planning import share_inside
 from app.toolkit.models.model_file import ModelFile
-from app.tools.liver.method.anatomy import Anatomy
+from app.tools.liver.method.rings import Anatomy
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 StructureName = Annotated[str, Field(max_length=200)]
@@ -157,13 +157,13 @@ def contoured(case: Case, inputs: Structures, wanted: Definition, aliases: Mappi
     faults, untargeted, notices = [], [], list(_definition_notices(structure_set, used, wanted))
     # Only a tumour belongs inside its organ: a parotid minus its PTVs is another matter.
     for tumour in (each for each in minus if standard_name(each) in ("GTV", "ITV", None)):
-        in_organ, in_target = (_share_inside(structure_set.structure(tumour), s) for s in (whole, target))
+        in_organ, in_target = (share_inside(structure_set.structure(tumour), s) for s in (whole, target))
         notices += _lesion_notices(tumour, name, in_organ, in_target)
         if in_target < _OUTSIDE:
             untargeted.append(tumour)
         if in_organ < _OUTSIDE:
             faults.append(InputError(f"“{tumour}” lies outside “{name}”.", _SUBTRACT_TUMOURS, field="minus"))
-    if anatomy.high_target and _share_inside(anatomy.high_target, target) < _OUTSIDE:
+    if anatomy.high_target and share_inside(anatomy.high_target, target) < _OUTSIDE:
         cause = f"The high-dose target “{used.high_target}” lies outside the targets."
         faults.append(InputError(cause, "Name it among the targets too.", field="high_target"))
     notices[:0] = [Notice(code=f"{fault.field}_outside", message=str(fault)) for fault in faults]
@@ -189,11 +189,6 @@ def _measured(
     if organ.volume_cc < 0.001 * whole.volume_cc:
         raise InputError(f"Nothing is left of “{name}”.", "Subtract only the tumours.", field="minus")
     return lesions, Anatomy(organ, target, merged(structure_set, high))
-
-
-def _share_inside(part: Structure, whole: Structure) -> float:
-    points_mm, weights_cc = sample(part, 2000)
-    return float(weights_cc[whole.contains(points_mm)].sum() / weights_cc.sum())
 
 
 def _lesion_notices(name: str, organ: str, in_organ: float, in_target: float) -> Iterator[Notice]:

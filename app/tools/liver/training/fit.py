@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from app.errors import InputError, LimitError
+from app.toolkit.dose_prediction.band import FEWEST_PATIENTS, Band
+from app.toolkit.dose_prediction.curves import METRIC_COLUMNS, SCORED_COLUMNS, scored_mse
 from app.toolkit.models.arrays import Array
 from app.toolkit.models.model_file import ModelFile
 from app.toolkit.models.trainer import Progress
 from app.tools.liver.display.card import conditions
 from app.tools.liver.method.applicability import measures
-from app.tools.liver.method.band import FEWEST_PATIENTS, Band
-from app.tools.liver.method.curves import METRIC_COLUMNS, SCORED_COLUMNS, ring_distances, scored_mse
 from app.tools.liver.method.predictor import Cases, Parameters, Predictor, forecast
 from app.tools.liver.method.regressions import Patients
+from app.tools.liver.method.rings import ring_distances
 from app.tools.liver.method.structures import Definition, organ_of
 from app.tools.liver.model import KIND, slot
 from app.tools.liver.paper import STARTS

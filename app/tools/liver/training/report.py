@@ -8,9 +8,9 @@ import numpy as np
 from app.toolkit.display.charts import Axis, Chart, Ink, Series
 from app.toolkit.display.numbers import fixed
 from app.toolkit.display.presentation import Block, Section, Table, Text
+from app.toolkit.dose_prediction.curves import METRIC_COLUMNS, short_name
+from app.toolkit.dose_prediction.display import table
 from app.tools.liver.display.card import method_words
-from app.tools.liver.display.tables import table
-from app.tools.liver.method.curves import METRIC_COLUMNS, short_name
 from app.tools.liver.method.regressions import Patients
 from app.tools.liver.paper import FOLDS, METRICS, Floats
 from app.tools.liver.training.validation import Fitted

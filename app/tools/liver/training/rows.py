@@ -16,11 +16,11 @@ from app.toolkit.contract.inputs import entry
 from app.toolkit.contract.mapping import StructureNeed, map_structures, named, proposal
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.display.charts import Series
+from app.toolkit.dose_prediction.anatomy import POINT_COUNT, Geometry
+from app.toolkit.dose_prediction.curves import LEVELS_PCT, OUTPUTS, from_metrics, short_name
 from app.toolkit.models.arrays import Array
 from app.toolkit.models.model_file import ModelDescription
 from app.toolkit.models.trainer import Row, Traits
-from app.tools.liver.method.anatomy import POINT_COUNT, Geometry
-from app.tools.liver.method.curves import LEVELS_PCT, OUTPUTS, from_metrics, short_name
 from app.tools.liver.method.planned import Planned, read_planned
 from app.tools.liver.method.regressions import Patients
 from app.tools.liver.method.structures import (

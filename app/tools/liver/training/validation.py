@@ -6,10 +6,10 @@ from typing import Any, cast
 
 import numpy as np
 
+from app.toolkit.dose_prediction.band import LEVEL, Band, held_out_coverage
+from app.toolkit.dose_prediction.curves import METRIC_COLUMNS, SCORED_COLUMNS, never_rising, scored_mse
 from app.toolkit.models.trainer import Progress
 from app.tools.liver import paper
-from app.tools.liver.method.band import LEVEL, Band, held_out_coverage
-from app.tools.liver.method.curves import METRIC_COLUMNS, SCORED_COLUMNS, never_rising, scored_mse
 from app.tools.liver.method.pointwise import Pointwise
 from app.tools.liver.method.predictor import Cases, Part
 from app.tools.liver.method.regressions import GaussianProcess, Linear, Networks, Patients

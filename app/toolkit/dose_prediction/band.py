@@ -2,7 +2,8 @@
 
 Errors are small where the dose is near zero or near the prescription, and large between, so each is divided
 by the error that is usual at its predicted dose. The band's edges are order statistics of those scores. Each
-side has its own, since plans fall further above a prediction than below it.
+side has its own, since plans fall further above a prediction than below it. With too few patients for that,
+the band starts from the reference plan's public one.
 """
 
 import math
@@ -10,11 +11,12 @@ from typing import Self
 
 import numpy as np
 from pydantic import model_validator
+from scipy.special import ndtri, stdtrit
 
+from app.dosimetry.reference_plan.band import DOSE_EDGES, KNOTS, MEAN_EDGES
 from app.toolkit.contract.frozen import Frozen
+from app.toolkit.dose_prediction.curves import OUTPUTS, SCORED_COLUMNS, Floats, never_rising
 from app.toolkit.models.arrays import Array
-from app.tools.liver.method.curves import OUTPUTS, never_rising
-from app.tools.liver.paper import Floats
 
 LEVEL = 0.90
 FEWEST_PATIENTS = 19  # a new patient is past the most extreme of n with a chance of 1 / (n + 1)
@@ -22,6 +24,8 @@ FEWEST_PATIENTS = 19  # a new patient is past the most extreme of n with a chanc
 _KNOTS = np.linspace(0, 1.2, 13)  # square roots of the predicted dose over the prescription
 _SMOOTHING, _TREND_FLOOR = 0.12, 0.03
 _OWN_LEVEL_PATIENTS = 10
+_PUBLIC_PLANS = 5  # the public band counts for as many of the clinic's plans
+_QUANTILES = 199
 
 
 class Band(Frozen):
@@ -39,9 +43,26 @@ class Band(Frozen):
     @classmethod
     def calibrate(cls, predicted: Floats, achieved: Floats) -> Self:
         """The band of these errors. `predicted` must come from models that did not see the patients."""
+        if len(predicted) < FEWEST_PATIENTS:
+            return cls._from_few(predicted, achieved)
         usual = _usual_error(predicted, achieved)
         return cls(
             usual_error=Array.of(usual), scores=Array.of((achieved - predicted) / _at(usual, predicted))
+        )
+
+    @classmethod
+    def _from_few(cls, predicted: Floats, achieved: Floats) -> Self:
+        """The reference plan's public band, rescaled toward held-out errors that are too few to rank."""
+        half_widths = [
+            np.interp(_KNOTS**2, KNOTS, np.ptp(each, axis=0) / 2) for each in (DOSE_EDGES, MEAN_EDGES)
+        ]
+        usual = np.repeat(half_widths, [len(OUTPUTS) - 1, 1], axis=0) / ndtri((1 + LEVEL) / 2)
+        squares = (((achieved - predicted) / _at(usual, predicted))[:, SCORED_COLUMNS] ** 2).mean(axis=1)
+        plans = _PUBLIC_PLANS + len(squares)
+        scale = math.sqrt((_PUBLIC_PLANS + squares.sum()) / plans)
+        scores = scale * stdtrit(plans, np.arange(1, _QUANTILES + 1) / (_QUANTILES + 1))
+        return cls(
+            usual_error=Array.of(usual), scores=Array.of(np.outer(scores, np.ones(len(OUTPUTS))), "<f4")
         )
 
     @classmethod
@@ -65,10 +86,16 @@ def held_out_coverage(predicted: Floats, achieved: Floats) -> Floats:
     inside = np.zeros(predicted.shape, dtype=bool)
     for out in np.array_split(np.arange(len(predicted)), min(len(predicted), 40)):
         others, theirs = np.delete(predicted, out, axis=0), np.delete(achieved, out, axis=0)
-        usual = _usual_error(others, theirs)
-        low, high = _edges(predicted[out], usual, (theirs - others) / _at(usual, others))
+        low, high = _held_out_edges(predicted[out], others, theirs)
         inside[out] = (low <= achieved[out]) & (achieved[out] <= high)
     return inside.mean(axis=0)
+
+
+def _held_out_edges(new: Floats, predicted: Floats, achieved: Floats) -> tuple[Floats, Floats]:
+    if len(predicted) + len(new) < FEWEST_PATIENTS:
+        return Band.calibrate(predicted, achieved).edges(new)
+    usual = _usual_error(predicted, achieved)
+    return _edges(new, usual, (achieved - predicted) / _at(usual, predicted))
 
 
 def _edges(predicted: Floats, usual: Floats, scores: Floats) -> tuple[Floats, Floats]:

@@ -1,4 +1,4 @@
-"""From contours to what the models take: the rings, and where the organ lies from the targets."""
+"""From contours to what the models take: where each part of an organ lies from the targets."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,8 +12,8 @@ from app.dosimetry.geometry.distances import signed_distance_mm
 from app.dosimetry.geometry.sampling import Samples, sample
 from app.dosimetry.geometry.structure import Structure
 from app.toolkit.contract.frozen import Frozen
+from app.toolkit.dose_prediction.curves import Floats
 from app.toolkit.models.arrays import Array
-from app.tools.liver.paper import Floats, Rings, count_rings
 
 POINT_COUNT = 512
 RELATIONS = (
@@ -40,7 +40,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 
 class Geometry(Frozen):
-    """What contours tell beyond the rings: how each of 512 points of the organ lies from the targets."""
+    """How each of 512 points of the organ lies from the targets."""
 
     points: Array
     volumes_cc: tuple[PositiveFloat, PositiveFloat, PositiveFloat]  # target, high-dose target, organ
@@ -53,8 +53,8 @@ class Geometry(Frozen):
 
 
 @dataclass(frozen=True, eq=False)
-class Anatomy:
-    """An organ and its targets, with the rings and the geometry measured on demand."""
+class OrganAnatomy:
+    """An organ and its targets, with their geometry measured on demand."""
 
     organ: Structure  # with the GTVs already taken away
     target: Structure
@@ -67,10 +67,6 @@ class Anatomy:
     @cached_property
     def _distance_mm(self) -> Floats:
         return _interpolated_distance_mm(self._samples.points_mm, self.organ.volume_cc, self.target)
-
-    @cached_property
-    def rings(self) -> Rings:
-        return count_rings(self._distance_mm, self._samples.weights_cc)
 
     @cached_property
     def points_mm(self) -> Floats:
