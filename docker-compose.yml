@@ -21,6 +21,8 @@ x-foredose: &foredose
   build:
     context: .
     target: foredose
+    args: &base
+      BASE: ${BASE_IMAGE:-debian:bookworm-slim}
   user: "10001"
   volumes: ["data:/data"]
   depends_on:
@@ -39,6 +41,7 @@ services:
     build:
       context: .
       target: proxy
+      args: *base
     user: "10001"
     mem_limit: 256m
     command: [caddy, run, --config, /etc/caddy/Caddyfile]

@@ -4,6 +4,8 @@ services:
     build:
       context: ..
       target: relay
+      args:
+        BASE: ${BASE_IMAGE:-debian:bookworm-slim}
     restart: unless-stopped
     init: true
     user: "10001"

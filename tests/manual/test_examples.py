@@ -13,14 +13,11 @@ from app.clinic import policies
 from app.clinic.settings import Settings
 from tests.support.commands import foredose
 from tests.support.environment import ROOT
+from tests.support.manual import blocks
 from tests.support.pelvis import pelvis_file
 from tests.support.web import serving, token
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 def pages_with(language):
