@@ -14,6 +14,7 @@ from app.toolkit.contract.mapping import CaseInputs, StructureNeed, choice_of, m
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.contract.results import SIMULATED_CASE, SIMULATED_MODEL, Result
 from app.toolkit.contract.study import Study
+from app.toolkit.display.looks import drawing_case
 from app.toolkit.display.presentation import Block, Presentation
 from app.toolkit.models.model_file import ModelFile
 from app.toolkit.protocols.protocol import Protocol
@@ -130,6 +131,7 @@ class Analysis:
         """Return the inputs with their structures settled, and the answer.
 
         Its warnings gain the marks of simulated data, and every notice about what it read from the files.
+        Its pictures take the case's colours.
         """
         with collecting() as noticed:
             inputs = (self.settle or self._with_structures)(inputs, context)
@@ -140,7 +142,8 @@ class Analysis:
         if isinstance(inputs, Study):
             marks += inputs.warnings()
         warnings = tuple(dict.fromkeys((*marks, *answer.result.warnings, *noticed)))
-        return inputs, replace(answer, result=answer.result.model_copy(update={"warnings": warnings}))
+        result = answer.result.model_copy(update={"warnings": warnings})
+        return inputs, replace(answer, result=result, present=drawing_case(context.case)(answer.present))
 
     def _with_structures(self, inputs: Inputs, context: Context) -> Inputs:
         case = context.case

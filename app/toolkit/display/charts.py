@@ -1,12 +1,13 @@
 """A chart as data, so that one description gives the picture on the page, in the PDF, and its CSV."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
 from app.toolkit.contract.frozen import Frozen
 
-Ink = Literal["blue", "orange", "green", "purple", "red", "teal", "brown", "pink", "grey", "black"]
+CurveInk = Literal["blue", "orange", "green", "purple", "red", "teal", "brown", "pink", "grey", "black"]
+Ink = Literal[CurveInk, "magenta", "gold", "lime", "sky", "navy"]
 Stroke = Literal["solid", "dashed", "dotted", "dashdot"]
 Pixels = Annotated[int, Field(ge=200, le=2000)]
 
@@ -21,14 +22,19 @@ INKS: dict[Ink, str] = {
     "pink": "#b03580",
     "grey": "#626d7a",
     "black": "#17212b",
+    "magenta": "#e619e6",
+    "gold": "#b08900",
+    "lime": "#55a300",
+    "sky": "#009bdb",
+    "navy": "#12126e",
 }
+STROKES: tuple[Stroke, ...] = ("solid", "dashed", "dashdot", "dotted")
 
 
 def nth_look(index: int) -> tuple[Ink, Stroke]:
     """A look for each of many curves, in which neighbours differ by more than colour."""
-    inks = list(INKS)
-    strokes: list[Stroke] = ["solid", "dashed", "dashdot", "dotted"]
-    return inks[index % len(inks)], strokes[(index + index // 20) % len(strokes)]
+    inks = get_args(CurveInk)
+    return inks[index % len(inks)], STROKES[(index + index // 20) % len(STROKES)]
 
 
 class Axis(Frozen):

@@ -1,9 +1,7 @@
 """A slice through a case's structures and dose."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import cycle
 
 import numpy as np
 
@@ -12,33 +10,25 @@ from app.dosimetry.geometry.sections import isodose_levels, section, view_axes
 from app.dosimetry.geometry.structure import Structure
 from app.toolkit.display.charts import Ink, Stroke
 from app.toolkit.display.drawings import Drawing, Label, Lines
+from app.toolkit.display.looks import FIRST_TARGETS, isodose_look, role_of
 from app.toolkit.display.slices import Layer, slice_drawing
 from app.toolkit.dvh.display import chart_limit_gy
 from app.toolkit.dvh.schemas import View
 from app.toolkit.dvh.summary import CaseDvhs, Curve
 
 _ISODOSE_SHARES = (0.95, 0.8, 0.5, 0.3)
-_ISODOSE_INKS: tuple[Ink, ...] = ("red", "orange", "green", "teal", "blue", "purple")
-_TARGET = re.compile(r"(?<![a-z])[gcip]tv|^target", re.IGNORECASE)
-_SURROUNDINGS = re.compile(r"^(body|ext|skin|patient|outer)|couch|table|shell", re.IGNORECASE)
-_FIRST_TARGETS, _FIRST_STRUCTURES = 3, 7
+_FIRST_STRUCTURES = 7
 
 
 def by_interest(found: CaseDvhs) -> tuple[list[int], int]:
     """The curves that have something to show, and how many of the first to show by default."""
     usable = [index for index, curve in enumerate(found.curves) if curve.dvh or curve.volume_cc]
-    targets, organs, others = [], [], []
-    for index in usable:
-        name = found.curves[index].name
-        kind = found.structure_set.roi_type(name) if found.structure_set else ""
-        if kind in ("EXTERNAL", "SUPPORT") or _SURROUNDINGS.search(name):
-            others.append(index)
-        elif kind in ("PTV", "CTV", "GTV") or _TARGET.search(name):
-            targets.append(index)
-        else:
-            organs.append(index)
+    roles = {index: role_of(found.curves[index].name, found.structure_set) for index in usable}
+    targets, organs, others = (
+        [i for i in usable if roles[i] == role] for role in ("target", "organ", "other")
+    )
     targets.sort(key=lambda i: (-_median_gy(found.curves[i]), -(found.curves[i].volume_cc or 0)))
-    first = targets[:_FIRST_TARGETS] + organs + targets[_FIRST_TARGETS:]
+    first = targets[:FIRST_TARGETS] + organs + targets[FIRST_TARGETS:]
     return first + others, min(len(first or others), _FIRST_STRUCTURES)
 
 
@@ -94,8 +84,8 @@ def slice_picture(
     levels_gy = sorted(set(levels_gy), reverse=True)
     lines = isodose_levels(dose, view, position_mm, levels_gy) if dose else []
     isodoses = [
-        Layer(f"{level_gy:g} Gy", outlines, ink, fill=0, width=1, closed=False)
-        for level_gy, outlines, ink in zip(levels_gy, lines, cycle(_ISODOSE_INKS), strict=False)
+        Layer(f"{level_gy:g} Gy", outlines, *isodose_look(rank), fill=0, width=1.2, closed=False)
+        for rank, (level_gy, outlines) in enumerate(zip(levels_gy, lines, strict=False))
     ]
     # Small structures are drawn last, so that large ones don't hide them.
     contours = [

@@ -12,7 +12,6 @@ from app.errors import InputError
 from app.formats.cases.case import Case
 from app.formats.cases.plan_dvhs import dvh_choices
 from app.formats.dicom.structure_set import StructureSet
-from app.notices import Notice
 from app.toolkit.contract.mapping import (
     NO_STRUCTURE,
     StructureNeed,
@@ -22,7 +21,7 @@ from app.toolkit.contract.mapping import (
     named,
     usable_reading,
 )
-from app.toolkit.display.charts import nth_look
+from app.toolkit.display.looks import Palette
 from app.toolkit.display.presentation import Block, Table, Text
 from app.toolkit.display.slices import Layer, View, slice_drawing
 from app.ui.forms.form import Form
@@ -41,12 +40,12 @@ class Part:
 class CaseMapping:
     """What the confirm-structures step offers: scans, plans and each part's candidates."""
 
+    case: Case
     structure_set: StructureSet
     scans: Mapping[str, str]  # labels, by what names each
     plans: Mapping[str, str]
     parts: Sequence[Part]
     proposed_for: str
-    notices: Sequence[Notice]  # about the case as a whole
 
 
 def propose(setting: Setting, form: Form[Any]) -> CaseMapping:
@@ -75,7 +74,7 @@ def propose(setting: Setting, form: Form[Any]) -> CaseMapping:
         plans = dvh_choices(case, structure_set) or case.plan_choices(structure_set)
     else:
         plans = case.plan_choices(structure_set) | case.dose_choices(structure_set)
-    return CaseMapping(structure_set, _scans(case), plans, parts, _proposed_for(setting, form), case.notices)
+    return CaseMapping(case, structure_set, _scans(case), plans, parts, _proposed_for(setting, form))
 
 
 def reset_if_moved(setting: Setting, form: Form[Any], proposed_for: object) -> bool:
@@ -140,11 +139,11 @@ def picture(mapping: CaseMapping, form: Form[Any]) -> list[Block]:
     for need in (part.need for part in mapping.parts):
         without = need.without if NO_STRUCTURE in form.texts[need.field] else None
         chosen.append((need, named(form.texts[need.field]), without or "Not chosen yet"))
-    return picture_of(mapping.structure_set, chosen)
+    return picture_of(mapping.case, mapping.structure_set, chosen)
 
 
 def picture_of(
-    structure_set: StructureSet, chosen: Sequence[tuple[StructureNeed, Sequence[str], str]]
+    case: Case, structure_set: StructureSet, chosen: Sequence[tuple[StructureNeed, Sequence[str], str]]
 ) -> list[Block]:
     """Structures on the slice that shows most of them and from the side, after any notices.
 
@@ -167,9 +166,10 @@ def picture_of(
     )
     if not shown:
         return [*noticed, table]
+    palette = Palette(case)
 
     def view(name: View, axis: str, position_mm: float) -> Block:
-        layers = [Layer(s.name, section(s, name, position_mm), *nth_look(i)) for i, s in enumerate(shown)]
+        layers = [Layer(s.name, section(s, name, position_mm), *palette.look(s.name)) for s in shown]
         title = f"{name.capitalize()}, {axis} = {position_mm:.1f} mm"
         return slice_drawing(title, layers, name, half_width=True)
 

@@ -17,8 +17,9 @@ from app.notices import Notice
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.contract.mapping import choice_of
 from app.toolkit.contract.regimen import EffectiveDoseInputs
-from app.toolkit.display.charts import Chart, Ink, Stroke, nth_look
+from app.toolkit.display.charts import STROKES, Chart
 from app.toolkit.display.drawings import Drawing
+from app.toolkit.display.looks import Look, Palette
 from app.toolkit.dvh import display
 from app.toolkit.dvh.schemas import DEFAULT_METRICS, MOST_ISODOSES, MOST_METRICS, DvhRequest, DvhSummary, View
 from app.toolkit.dvh.slices import Stack, by_interest, slice_picture, usual_isodoses_gy
@@ -85,9 +86,12 @@ class CaseView:
             self.problem = str(error)
             self.found = volumes_only(case, uid)
         order, count = by_interest(self.found)
-        self.looks: dict[int, tuple[Ink, Stroke]] = {
-            index: nth_look(rank) for rank, index in enumerate(order)
-        }
+        palette = Palette(case)
+        self.looks: dict[int, Look] = {index: palette.look(self.found.curves[index].name) for index in order}
+        if len({curve.plan for curve in self.found.curves}) > 1:  # the line style then tells the plans apart
+            plans = list(dict.fromkeys(curve.plan for curve in self.found.curves))
+            for index, (ink, _) in self.looks.items():
+                self.looks[index] = ink, STROKES[plans.index(self.found.curves[index].plan) % len(STROKES)]
         ticked = query.getlist("show")
         self.shown = [index for index in order if str(index) in ticked] if ticked else order[:count]
         centre = self._index("centre", len(self.found.curves), -1)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import File, Request, Response, UploadFile
 from fastapi import Form as FormField
 
-from app.clinic.cases import cases, removal, uploads
+from app.clinic.cases import aliases, cases, removal, uploads
 from app.clinic.cases.orm import StoredCase
 from app.clinic.cases.removal import Removal
 from app.clinic.clinic import Clinic
@@ -53,14 +53,15 @@ def _found(clinic: Clinic, search: CaseSearch, page: int) -> Page[StoredCase]:
 def fed_by(clinic: Clinic, stored: StoredCase, scans: Sequence[StructureSet]) -> list[Analysis]:
     """The analyses that the case has the files for, and a structure named for each part in one of `scans`."""
     kinds = {file.kind for file in stored.files}
+    with clinic.reading() as session:
+        known = aliases.known(session)
     fed = []
     for analysis in clinic.analyses.values():
         if not analysis.structures or (analysis.needs_dose and not kinds & {"dose", "dvh"}):
             continue
         if analysis.needs_contours:
-            context = prepare(clinic, analysis, stored.id).context
-            needs = analysis.structures(context.model)
-            if not any(has_parts(scan, needs, context.aliases) for scan in scans):
+            needs = analysis.structures(prepare(clinic, analysis).context.model)
+            if not any(has_parts(scan, needs, known) for scan in scans):
                 continue
         fed.append(analysis)
     return fed

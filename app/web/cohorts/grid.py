@@ -11,7 +11,8 @@ from app.formats.cases.plan_dvhs import PlanDvhs, plan_dvhs
 from app.formats.dicom.structure_set import StructureSet
 from app.notices import collecting
 from app.toolkit.contract.mapping import StructureNeed
-from app.toolkit.display.charts import Axis, Chart, Series, nth_look
+from app.toolkit.display.charts import Axis, Chart, Series
+from app.toolkit.display.looks import drawing_case, look_of
 from app.toolkit.display.presentation import Block, Text
 from app.toolkit.dvh.slices import Stack, slice_picture
 from app.toolkit.models.extraction import PLAN, SCAN, Cell, Survey, plans_by_label, scans_by_label
@@ -64,7 +65,7 @@ def pictures(case: Case | None, survey: Survey, row: Row | None) -> list[Block]:
         )
     )
     try:
-        with collecting():
+        with collecting(), drawing_case(case):
             scan = scans_by_label(case).get(scan_cell.names[0])
             if scan is None or not names:
                 return _dvh_chart(own)
@@ -84,16 +85,16 @@ def _slice(scan: StructureSet, names: Sequence[str], plan: PlanDvhs | None, gy: 
     structures = [scan.structure(name) for name in names]
     stack = Stack.through(structures, "axial")
     index = stack.index_through(min(structures, key=lambda structure: structure.volume_cc))
-    looks = [(structure, *nth_look(number)) for number, structure in enumerate(structures)]
+    looks = [(structure, *look_of(structure.name)) for structure in structures]
     levels_gy = [round(share * gy, 1) for share in _ISODOSE_SHARES] if gy else []
     return slice_picture(stack, index, looks, structures, plan.grid if plan else None, levels_gy)
 
 
 def _curves(names: Sequence[str], plan: PlanDvhs | None) -> list[Series]:
     curves = []
-    for number, name in enumerate(names):
+    for name in names:
         if plan and name in plan.names:
-            dvh, (ink, stroke) = plan.dvh(name), nth_look(number)
+            dvh, (ink, stroke) = plan.dvh(name), look_of(name)
             doses_gy = np.linspace(0, 1.01 * dvh.dose_gy[-1], _CURVE_POINTS)
             x, y = doses_gy.round(2).tolist(), (100 * dvh.fraction_at(doses_gy)).round(2).tolist()
             label = name if dvh.covered_fraction > 0.99 else f"{name} (partly outside the dose grid)"

@@ -7,8 +7,9 @@ import shapely
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.geometry.distances import signed_distance_mm
 from app.dosimetry.geometry.sections import isodose_levels
-from app.toolkit.display.charts import Axis, Chart, Guide, Ink, Series
+from app.toolkit.display.charts import Axis, Chart, Guide, Series
 from app.toolkit.display.drawings import Drawing
+from app.toolkit.display.looks import OVERLAY_INKS, isodose_look, look_of
 from app.toolkit.display.slices import Layer, slice_drawing
 from app.toolkit.dose_prediction.display import dvh_series
 from app.toolkit.protocols.display import goal_marks
@@ -20,7 +21,7 @@ from app.tools.liver.method.structures import Contoured
 from app.tools.liver.paper import EDGES_MM, RING_COUNT, RING_WIDTH_MM, Floats
 from app.tools.liver.schemas import RingsResult
 
-_FIRST_RING_INKS: tuple[Ink, ...] = ("orange", "green", "pink", "teal", "blue")
+_ISODOSE_SHARES = (1.0, 0.5, 0.3)
 _PIXELS_ACROSS = 70
 
 
@@ -33,13 +34,15 @@ def dvh_chart(predicted: Predicted, planned: Planned | None = None) -> Chart:
     gy = result.prescription_gy
     assert gy
     if outlook:
-        series.append(dvh_series("Predicted" if outlook.band else "Reference plan", outlook, gy))
+        label = "Predicted" if outlook.band else "Reference plan"
+        series.append(dvh_series(label, outlook, gy, "black"))
     if planned:
         dvh = planned.dvh
         doses_gy = np.linspace(0, dvh.dose_gy[-1] * 1.001, 200)
         label = "Planned" if dvh.covered_fraction == 1 else "Planned, within the dose grid"
         volumes_pct = _rounded(100 * dvh.fraction_at(doses_gy))
-        series.append(Series(label=label, x=_rounded(doses_gy), y=volumes_pct, ink="orange", stroke="dashed"))
+        ink, _ = look_of(planned.found.whole_organ.name)
+        series.append(Series(label=label, x=_rounded(doses_gy), y=volumes_pct, ink=ink, stroke="dashed"))
     shown = " and ".join(each.label.lower() for each in series)
     own = result.goals[: len(predicted.goals.own)]
     marks = tuple(goal_marks(own, result.organ_cc, "red"))
@@ -78,15 +81,15 @@ def _slice_mm(anatomy: Anatomy) -> float:
 
 
 def _outlines(found: Contoured, z_mm: float) -> list[Layer]:
-    anatomy, high = found.anatomy, found.anatomy.high_target
-    layers = [
-        Layer(found.definition.organ, found.whole_organ.outlines_at(z_mm), "brown", fill=0.04),
-        Layer("Targets", anatomy.target.outlines_at(z_mm), "red", fill=0, width=2.2),
-        Layer("High-dose target", high.outlines_at(z_mm) if high else [], "black", "dashdot", fill=0),
-        Layer(
-            "Subtracted", found.lesions.outlines_at(z_mm) if found.lesions else [], "purple", "dashed", 0.2
-        ),
-    ]
+    organ, anatomy = found.whole_organ, found.anatomy
+    layers = [Layer(found.definition.organ, organ.outlines_at(z_mm), *look_of(organ.name), fill=0.04)]
+    for label, structure, fill in (
+        ("Targets", anatomy.target, 0),
+        ("High-dose target", anatomy.high_target, 0),
+        ("Subtracted", found.lesions, 0.2),
+    ):
+        if structure:
+            layers.append(Layer(label, structure.outlines_at(z_mm), *look_of(structure.name), fill=fill))
     return [layer for layer in layers if layer.outlines_mm]
 
 
@@ -110,9 +113,9 @@ def ring_slice(found: Contoured) -> Drawing:
         return [shapely.get_coordinates(each) for each in shapely.get_rings(shapely.get_parts(pieces))]
 
     layers = [
-        Layer(f"Ring {i + 1}", ring(i), ink, fill=0.45, width=0.3) for i, ink in enumerate(_FIRST_RING_INKS)
+        Layer(f"Ring {i + 1}", ring(i), ink, fill=0.45, width=0.3) for i, ink in enumerate(OVERLAY_INKS)
     ]
-    later = [outline for i in range(len(_FIRST_RING_INKS), RING_COUNT, 2) for outline in ring(i)]
+    later = [outline for i in range(len(OVERLAY_INKS), RING_COUNT, 2) for outline in ring(i)]
     layers.append(Layer("Rings 6 to 20, in stripes", later, "grey", fill=0.16, width=0.3))
     drawn = [layer for layer in layers if layer.outlines_mm]
     return slice_drawing(f"Rings at z = {z_mm:.1f} mm", [*drawn, *_outlines(found, z_mm)], half_width=True)
@@ -120,11 +123,16 @@ def ring_slice(found: Contoured) -> Drawing:
 
 def dose_slice(found: Contoured, dose: DoseGrid, prescription_gy: float) -> Drawing:
     z_mm = _slice_mm(found.anatomy)
-    inks: dict[float, Ink] = {1.0: "orange", 0.5: "green", 0.3: "blue"}
-    lines = isodose_levels(dose, "axial", z_mm, [share * prescription_gy for share in inks])
+    lines = isodose_levels(dose, "axial", z_mm, [share * prescription_gy for share in _ISODOSE_SHARES])
     layers = [
-        Layer(f"{share * prescription_gy:.3g} Gy ({share:.0%})", own, ink, width=1.3, closed=False)
-        for (share, ink), own in zip(inks.items(), lines, strict=True)
+        Layer(
+            f"{share * prescription_gy:.3g} Gy ({share:.0%})",
+            own,
+            *isodose_look(rank),
+            width=1.3,
+            closed=False,
+        )
+        for rank, (share, own) in enumerate(zip(_ISODOSE_SHARES, lines, strict=True))
     ]
     return slice_drawing(
         f"Planned dose at z = {z_mm:.1f} mm", [*_outlines(found, z_mm), *layers], half_width=True

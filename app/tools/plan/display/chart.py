@@ -5,27 +5,32 @@ from collections.abc import Iterator
 import numpy as np
 
 from app.dosimetry.dvh import Dvh
-from app.toolkit.display.charts import INKS, Axis, Chart, Ink, Mark, Series, Stroke, nth_look
+from app.toolkit.display.charts import Axis, Chart, Ink, Mark, Series, Stroke
+from app.toolkit.display.looks import look_of
 from app.toolkit.protocols.display import goal_marks, worst_first
 from app.tools.plan.method.checking import Checked
 
 _POINTS = 160
-_MOST_CURVES = 16
+_PAIRED_STROKES: tuple[tuple[Stroke, Stroke], ...] = (("solid", "dashed"), ("dashdot", "dotted"))
+_MOST_CURVES, _MOST_PAIRS = 16, 10
 
 
 def dvh_charts(checked: Checked, other: Checked | None) -> Iterator[Chart]:
     """One chart, unless no structure has a DVH. Past its room, the structures that do best are left out."""
     own, beside = _dvhs(checked), _dvhs(other) if other else {}
-    names = list(own)[: len(INKS) if other else _MOST_CURVES]
+    names = list(own)[: _MOST_PAIRS if other else _MOST_CURVES]
     if not names:
         return
     series: list[Series] = []
     marks: list[Mark] = []
-    for index, name in enumerate(names):
-        ink, stroke = nth_look(index)
-        series.append(_curve(name, own[name], ink, "solid" if other else stroke))
+    for name in names:
+        ink, stroke = look_of(name)
+        # Beside another plan, the line style tells the plans apart, and two structures of one colour.
+        is_taken = any(each.ink == ink for each in series)
+        this, that = _PAIRED_STROKES[is_taken]
+        series.append(_curve(name, own[name], ink, this if other else stroke))
         if other and name in beside:
-            series.append(_curve(f"{name}, {other.result.plan}", beside[name], ink, "dashed"))
+            series.append(_curve(f"{name}, {other.result.plan}", beside[name], ink, that))
         goals = (goal for goal in checked.result.goals if goal.structure == name)
         marks += goal_marks(goals, own[name].volume_cc, ink)
     left_out = f" ({len(names)} of {len(own)} structures)" if len(names) < len(own) else ""

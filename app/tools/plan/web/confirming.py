@@ -71,7 +71,7 @@ class Step:
                 (StructureNeed(part, part, standard_name(part)), names, absent[part])
                 for part, names in chosen.items()
             ]
-            return case_mapping.picture_of(self.mapping.structure_set, needs)
+            return case_mapping.picture_of(self.mapping.case, self.mapping.structure_set, needs)
         rows = tuple((part, ", ".join(names) or absent[part]) for part, names in chosen.items())
         return [Table(title="Chosen structures", columns=("Part", "Exported DVH"), rows=rows)]
 

@@ -5,8 +5,9 @@ import shapely
 
 from app.dosimetry.geometry.sections import VIEW_AXES, isodose_levels, section
 from app.dosimetry.geometry.structure import Structure
-from app.toolkit.display.charts import Axis, Chart, Ink, Series, Stroke
+from app.toolkit.display.charts import Axis, Chart, Series, Stroke
 from app.toolkit.display.drawings import Drawing
+from app.toolkit.display.looks import isodose_look, look_of
 from app.toolkit.display.numbers import fixed
 from app.toolkit.display.slices import Layer, View, slice_drawing
 from app.tools.rectum.method.forecast import Forecast, to_structure
@@ -15,7 +16,7 @@ from app.tools.rectum.paper import Floats
 from app.tools.rectum.schemas import BAND, DvhBand
 
 _LEVELS: dict[int, Stroke] = {10: "dotted", 50: "dashed", 90: "solid"}
-_ISODOSES: dict[float, Ink] = {0.95: "red", 0.5: "green"}
+_ISODOSE_SHARES = (0.95, 0.5)
 _MOST_REPEATS_DRAWN = 5
 
 
@@ -50,32 +51,33 @@ class Views:
             *self._isodoses(view, position_mm),
             Layer(label, earlier, "grey", fill=0, width=0.7),
             self._planned(view, position_mm),
-            Layer("Estimated mean", _outlines(self.worked.mean, view, position_mm), "blue", width=2.2),
+            Layer("Estimated mean", _outlines(self.worked.mean, view, position_mm), "black", width=2.2),
         ]
         return self._drawing("Contours", layers, view, position_mm)
 
     def coverage(self, view: View, position_mm: float) -> Drawing:
         trace = self.worked.coverage.axial if view == "axial" else self.worked.coverage.sagittal
         layers = [
-            Layer(f"{level}% of days", trace(position_mm, level / 100), "blue", stroke, fill=0.18, width=1.2)
+            Layer(f"{level}% of days", trace(position_mm, level / 100), "grey", stroke, fill=0.18, width=1.2)
             for level, stroke in _LEVELS.items()
         ]
         return self._drawing("Coverage", [*layers, self._planned(view, position_mm)], view, position_mm)
 
     def _planned(self, view: View, position_mm: float) -> Layer:
-        return Layer("Planning", _outlines(self.planning, view, position_mm), "orange", "dashed", fill=0)
+        ink, _ = look_of(self.planning.name)
+        return Layer("Planning", _outlines(self.planning, view, position_mm), ink, "dashed", fill=0)
 
     def _isodoses(self, view: View, position_mm: float) -> list[Layer]:
         dose = self.worked.treatment.dose
         if dose is None:
             return []
         full_gy = self.worked.treatment.prescription_gy or dose.max_gy
-        levels_gy = [round(share * full_gy, 1) for share in _ISODOSES]
+        levels_gy = [round(share * full_gy, 1) for share in _ISODOSE_SHARES]
         traced = isodose_levels(dose, view, position_mm, levels_gy)
         low, high = self._window(view) + np.array([[-8], [8]])
         return [
-            Layer(f"{level_gy:g} Gy", _within(lines, low, high), ink, "dashdot", width=1, closed=False)
-            for level_gy, lines, ink in zip(levels_gy, traced, _ISODOSES.values(), strict=True)
+            Layer(f"{level_gy:g} Gy", _within(lines, low, high), *isodose_look(rank), width=1.2, closed=False)
+            for rank, (level_gy, lines) in enumerate(zip(levels_gy, traced, strict=True))
         ]
 
     def _window(self, view: View) -> Floats:
@@ -108,7 +110,7 @@ def _within(lines: list[Floats], low: Floats, high: Floats) -> list[Floats]:
     return [shapely.get_coordinates(part) for part in parts]
 
 
-def dvh_chart(band: DvhBand, daily: bool) -> Chart:
+def dvh_chart(band: DvhBand, rectum: str, daily: bool) -> Chart:
     """The planned DVH against the estimated one, with its band over the course or from day to day."""
     middle, low, high = (
         (band.daily_mean_pct, band.daily_low_pct, band.daily_high_pct)
@@ -123,7 +125,11 @@ def dvh_chart(band: DvhBand, daily: bool) -> Chart:
         x=Axis(label="Dose, if every day were alike (Gy)" if daily else "Dose (Gy)", low=0),
         y=Axis(label="Volume (%)", low=0, high=100),
         series=(
-            Series(label=label, x=band.dose_gy, y=middle, low=low, high=high, spread_label=spread),
-            Series(label="Planned", x=band.dose_gy, y=band.planned_pct, ink="orange", stroke="dashed"),
+            Series(
+                label=label, x=band.dose_gy, y=middle, low=low, high=high, spread_label=spread, ink="black"
+            ),
+            Series(
+                label="Planned", x=band.dose_gy, y=band.planned_pct, ink=look_of(rectum)[0], stroke="dashed"
+            ),
         ),
     )

@@ -34,9 +34,14 @@ def present(result: EstimateResult, worked: Forecast, model: ModelFile[ShapePara
         Section(title="More slices", blocks=tuple(slices), folded=True),
     ]
     if result.dvh:
+        rectum = views.planning.name
         sections += [
-            Section(title="Dose", blocks=(dvh_chart(result.dvh, daily=False), _dvh_table(result.dvh))),
-            Section(title="Dose from day to day", blocks=(dvh_chart(result.dvh, daily=True),), folded=True),
+            Section(
+                title="Dose", blocks=(dvh_chart(result.dvh, rectum, daily=False), _dvh_table(result.dvh))
+            ),
+            Section(
+                title="Dose from day to day", blocks=(dvh_chart(result.dvh, rectum, daily=True),), folded=True
+            ),
         ]
     sections += [
         Section(title="Scans and export", blocks=(_scans(result), _exported(result))),

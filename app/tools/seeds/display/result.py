@@ -3,6 +3,7 @@
 from app.dosimetry.geometry.sections import section
 from app.dosimetry.geometry.structure import Structure
 from app.toolkit.display.charts import Axis, Chart, Guide, Series
+from app.toolkit.display.looks import look_of
 from app.toolkit.display.numbers import counted
 from app.toolkit.display.presentation import Block, Facts, KeyNumber, Presentation, Section, Table, Text
 from app.toolkit.display.slices import Layer, slice_drawing
@@ -198,8 +199,8 @@ def _risk_working(result: OrderResult, abacus: Abacus) -> tuple[list[str], str]:
 
 def _contour(prostate: Structure) -> Section:
     x_mm, _, z_mm = prostate.centroid_mm
-    axial = Layer(prostate.name, section(prostate, "axial", z_mm), "blue")
-    sagittal = Layer(prostate.name, section(prostate, "sagittal", x_mm), "blue")
+    axial = Layer(prostate.name, section(prostate, "axial", z_mm), *look_of(prostate.name))
+    sagittal = Layer(prostate.name, section(prostate, "sagittal", x_mm), *look_of(prostate.name))
     pictures = (
         slice_drawing("Axial, through the centre", [axial], "axial", half_width=True),
         slice_drawing("Sagittal, through the centre", [sagittal], "sagittal", half_width=True),

@@ -4,6 +4,7 @@ from app.dosimetry.geometry.sections import section
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.contract.results import Interval
 from app.toolkit.display.drawings import Drawing
+from app.toolkit.display.looks import look_of
 from app.toolkit.display.numbers import chance_words, formatted
 from app.toolkit.display.presentation import Block, Facts, KeyNumber, Presentation, Section, Table, Text
 from app.toolkit.display.slices import Layer, View, slice_drawing
@@ -138,13 +139,15 @@ def _pictures(contours: Contours, result: Assessment) -> tuple[Drawing, ...]:
 
     def picture(title: str, view: View, position_mm: float) -> Drawing:
         layers = [
-            Layer("Rectum", section(contours.rectum, view, position_mm), "brown"),
-            Layer(ptv_label, section(contours.ptv, view, position_mm), "blue", "dashed", fill=0.06),
-            Layer("CTV", section(contours.ctv, view, position_mm), "purple"),
-            Layer("Overlap", section(contours.overlap, view, position_mm), "red", fill=0.7, width=1),
+            Layer("Rectum", section(contours.rectum, view, position_mm), *look_of(contours.rectum.name)),
+            Layer(
+                ptv_label, section(contours.ptv, view, position_mm), *look_of(contours.ptv.name), fill=0.06
+            ),
+            Layer("CTV", section(contours.ctv, view, position_mm), *look_of(contours.ctv.name)),
+            Layer("Overlap", section(contours.overlap, view, position_mm), "magenta", fill=0.7, width=1),
         ]
         if result.wall_cc is not None:
-            layers.insert(1, Layer("Wall", section(contours.near_wall, view, position_mm), "green", "dotted"))
+            layers.insert(1, Layer("Wall", section(contours.near_wall, view, position_mm), "grey", "dotted"))
         return slice_drawing(title, layers, view, half_width=True)
 
     return (
