@@ -1,6 +1,7 @@
 """The errors that a user can act on. Anything else that is raised is a bug.
 
-Each says what is wrong and what to do about it. None names a patient, since errors reach logs.
+Each says what is wrong and what to do about it. None names a patient, since errors reach logs; the one
+exception, `OtherPatientError`, only ever answers an upload.
 """
 
 from functools import partial

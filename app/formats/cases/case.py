@@ -180,7 +180,7 @@ class Case:
         if not plans and not choice:
             return None
         plan = choose("plan", options, choice)
-        _report_other_contours(f"The plan “{plan.label}”", plan.structure_set_uids, structure_set)
+        self._report_other_contours(f"The plan “{plan.label}”", plan.structure_set_uids, structure_set)
         return plan
 
     def plan_choices(self, structure_set: StructureSet) -> dict[str, str]:
@@ -199,8 +199,25 @@ class Case:
         chosen = choose("dose", options, choice)
         report(*chosen.notices)
         subject = f"The plan “{chosen.plan.label}”" if chosen.plan else "The dose"
-        _report_other_contours(subject, chosen.structure_set_uids, structure_set)
+        self._report_other_contours(subject, chosen.structure_set_uids, structure_set)
         return chosen
+
+    def _report_other_contours(self, subject: str, named_uids: tuple[str, ...], used: StructureSet) -> None:
+        if not named_uids or used.uid in named_uids:
+            return
+        own = next((each for each in self.structure_sets if each.uid in named_uids), None)
+        if own and own.study_date and used.study_date and own.study_date != used.study_date:
+            message = (
+                f"{subject} is for the scan of {own.study_date}, and “{used.label}” is of {used.study_date}. "
+                "It is laid over these contours without being recalculated."
+            )
+            report(Notice(code="other_scan", message=message))
+        else:
+            message = (
+                f"{subject} refers to another structure set than “{used.label}”. "
+                "It is used since their frames of reference don't differ."
+            )
+            report(Notice(code="other_structure_set", message=message, severity="note"))
 
     def dose(self, structure_set: StructureSet, choice: str | None = None) -> DoseGrid | None:
         """The chosen dose's grid, or None without one."""
@@ -296,15 +313,6 @@ def _dose_options(totals: Sequence[PlanDose]) -> list[Option[PlanDose]]:
         label = total.dated_name if len(totals) > 1 else total.label
         options.append(Option(key, label, first.source.name, names, total))
     return distinct(sorted(options, key=lambda option: (option.label, option.key)))
-
-
-def _report_other_contours(subject: str, named_uids: tuple[str, ...], used: StructureSet) -> None:
-    if named_uids and used.uid not in named_uids:
-        message = (
-            f"{subject} refers to another structure set than “{used.label}”. "
-            "It is used since their frames of reference don't differ."
-        )
-        report(Notice(code="other_structure_set", message=message, severity="note"))
 
 
 def other_frame(what: str, source: Source) -> InputError:

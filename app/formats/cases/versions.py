@@ -1,13 +1,16 @@
 """Two versions of one DICOM object: whether the second only repeats the first, and what it changes."""
 
 import io
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 from pydicom import Dataset, dcmread
 
 from app.errors import InputError
 from app.formats.dicom.dose import DoseFile
+from app.formats.dicom.elements import EXPORT_AGAIN
 from app.formats.dicom.files import Kind
 from app.formats.dicom.plan import Plan, read_plan
 from app.formats.dicom.structure_set import StructureSet
@@ -26,10 +29,14 @@ _MOST_CHANGES = 12
 
 def is_repeat(earlier: Source, later: Source) -> bool:
     """Whether two files hold one object, ignoring creation times, transfer syntax and private elements."""
-    return earlier.sha256 == later.sha256 or _content(earlier) == _content(later)
+    try:
+        return earlier.sha256 == later.sha256 or _content(earlier) == _content(later)
+    except InputError:
+        return False
 
 
-def changes(kind: Kind, earlier: Source, later: Source) -> list[str]:
+@lru_cache(64)  # the inbox asks each time that it is opened
+def changes(kind: Kind, earlier: Source, later: Source) -> Sequence[str]:
     """What differs, in sentences: first what would change a result, then the other attributes by name."""
     old, new = _content(earlier), _content(later)
     try:
@@ -53,13 +60,18 @@ def changes(kind: Kind, earlier: Source, later: Source) -> list[str]:
 
 
 def _content(source: Source) -> Dataset:
-    dataset = dcmread(io.BytesIO(source.read()), force=True)
-    content = Dataset()
-    for element in dataset:
-        is_group_length = element.tag.element == 0
-        if not (element.keyword in _STAMPS or is_group_length):
-            content.add(element)
-    content.remove_private_tags()
+    """A file's public attributes, without those that each export writes anew."""
+    data, content = source.read(), Dataset()
+    try:
+        with warnings.catch_warnings(action="ignore"):  # they quote values, which may name the patient
+            for element in dcmread(io.BytesIO(data), force=True):
+                is_group_length = element.tag.element == 0
+                if not (element.keyword in _STAMPS or is_group_length):
+                    content.add(element)
+            content.remove_private_tags()
+    except Exception:  # pydicom raises many kinds, for attributes that no result needs
+        cause = "One of its attributes can't be read, so it can't be compared with its other version."
+        raise InputError(cause, EXPORT_AGAIN, file=source.name) from None
     return content
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import JsonValue
 
 from app.formats.cases.case import Case, StructureSet
-from app.notices import Notice, collecting
+from app.notices import Notice, collecting, report
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.contract.inputs import Inputs
 from app.toolkit.contract.mapping import CaseInputs, StructureNeed, choice_of, map_structures
@@ -136,6 +136,8 @@ class Analysis:
         with collecting() as noticed:
             inputs = (self.settle or self._with_structures)(inputs, context)
             answer = self.run(inputs, context)
+            if context.case and isinstance(inputs, CaseInputs) and not self.default_structure_set:
+                _report_newer_scan(context.case, inputs.structure_set)
         marks = [SIMULATED_MODEL] if context.model and context.model.origin == "simulated" else []
         if context.case is not None and context.case.simulated:
             marks.append(SIMULATED_CASE)
@@ -153,3 +155,14 @@ class Analysis:
             default = choice_of(case, self.default_structure_set(case))
             inputs = inputs.model_copy(update={"structure_set": default})
         return map_structures(inputs, case, self.structures(context.model), context.aliases)
+
+
+def _report_newer_scan(case: Case, choice: str | None) -> None:
+    if choice and len(case.structure_sets) > 1:
+        used, newest = case.structure_set(choice), case.newest_first[0]
+        if newest.study_date > used.study_date > "":
+            message = (
+                f"This is for the scan of {used.study_date}. The case has a newer one: "
+                f"“{newest.label}”, of {newest.study_date}."
+            )
+            report(Notice(code="newer_scan", message=message, severity="note"))

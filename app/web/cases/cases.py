@@ -140,8 +140,8 @@ def show_case(
 
 def _described(case: Case) -> dict[str, str]:
     """What each structure set, plan and dose is, by its file's name."""
-    scans = {each.source.name: f"structure set {each.label} {each.date}" for each in case.structure_sets}
-    plans = {each.source.name: f"plan {each.label}" for each in case.plans}
+    scans = {each.source.name: f"structure set “{each.label}” {each.date}" for each in case.structure_sets}
+    plans = {each.source.name: f"plan “{each.label}”" for each in case.plans}
     doses = {
         part.source.name: f"dose of {dose.dated_name}" if dose.plan else f"dose {file.created}"
         for dose in case.plan_doses

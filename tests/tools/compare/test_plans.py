@@ -27,6 +27,8 @@ from app.tools.compare.reading.quantities import parse_quantity
 from app.tools.compare.schemas import PlanOptions
 from app.tools.compare.simulate import plan_pair, write_samples
 from tests.support.commands import foredose
+from tests.support.dicom_samples import encoded, structure_set
+from tests.support.dvh_samples import table, volume_pct
 
 
 def by_group(ran):
@@ -108,6 +110,16 @@ def test_two_plans_of_one_dvh_export(shared_data):
     }
     difference = by_group(ran)["GTV", "Mean[Gy]"]["difference"]["value"]
     assert difference == pytest.approx(means["Plan_1"] - means["Plan_2"], abs=0.06)
+
+
+def test_nameless_exports_are_one_patients_once_confirmed(tmp_path):
+    (tmp_path / "RS.dcm").write_bytes(encoded(structure_set()))
+    (tmp_path / "old.csv").write_text(table())
+    (tmp_path / "new.csv").write_text(table(row=lambda gy: f"{2 * gy};{volume_pct(gy):.0f}"))
+    words = "compare", tmp_path, "--a", "old", "--b", "new", "--metric", "Mean", "--json"
+    assert foredose(*words).code == 1
+    (line,) = foredose(*words, "--same-patient").lines
+    assert line["difference"]["value"] == pytest.approx(30, abs=0.3)
 
 
 def test_a_cohort_needs_its_direction_confirmed_and_survives_one_bad_patient(tmp_path):

@@ -234,10 +234,11 @@ def test_only_new_contours_on_the_planning_scan_outdate_a_record(api, cylinder):
     assert (
         api().post(f"/api/v1/cases/{case_id}/files", files=parts({name: export, "again": again})).is_success
     )
-    assert api().post("/api/v1/cases", files=parts(scan(cylinder(17), day=2))).is_success
-    assert not api().get(address).json()["outdated"]
     preview = api().post("/api/v1/rectum/estimates/preview", json={"case_id": case_id}).json()
     assert preview["mean_cc"] == record["mean_cc"]
+    repeat = api().post("/api/v1/cases", files=parts(scan(cylinder(17), day=2))).json()
+    assert repeat["cases"][0]["id"] == case_id
+    assert not api().get(address).json()["outdated"]
     api().post(f"/api/v1/cases/{case_id}/files", files=parts(corrected(cylinder(18))))
     assert api().get(address).json()["outdated"]
 

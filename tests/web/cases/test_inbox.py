@@ -34,7 +34,10 @@ def test_completeness_and_the_tools_go_by_the_newest_scan(clinic, api, pages, fr
     assert "spacer.assessment" in case["feeds"]
     assert "plan.check" not in case["feeds"]
     assert "Rectum (64.0 cc)" in pages().get(f"/spacer?case={case['id']}").text
-    assert "of “March”" in pages().get(f"/cases/{case['id']}").text
+    shown = pages().get(f"/cases/{case['id']}").text
+    assert "of “March”" in shown
+    assert ("without being recalculated" in shown) == (frame == "1.2.3.100")
+    assert "The case has a newer one" in assess(api(), case["id"], structure_set="Scan").text
     send(clinic, plan_of(on="1.2.3.11", instance_uid="1.2.3.12", FrameOfReferenceUID=frame))
     assert inbox_of(api)["cases"][0]["lacks"] == ["No dose yet."]
     send(clinic, dose_of(uid="1.2.3.13", plan_uid="1.2.3.12", FrameOfReferenceUID=frame))

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from app.dosimetry.protocols.goals import LIVER_FUNCTIONS
 from app.formats.tables.csv_export import write_csv
 from app.toolkit.contract.regimen import Regimen
-from app.toolkit.display.charts import Axis, Chart, Guide, Mark, nth_look
+from app.toolkit.display.charts import Axis, Chart, Guide, Mark
+from app.toolkit.display.looks import look_of
 from app.toolkit.display.numbers import counted
 from app.toolkit.display.presentation import Facts, KeyNumber, Presentation, Section, Table, Text
 from app.toolkit.dose_prediction import display
@@ -82,8 +83,8 @@ def _chart(predicted: Predicted) -> Chart:
     with_goals = {goal.structure for goal in result.goals}
     names = sorted(_by_dose(result), key=lambda name: name not in with_goals)[:_MOST_CURVES]
     marks: list[Mark] = []
-    for index, name in enumerate(names):
-        ink, stroke = nth_look(index)
+    for name in names:
+        ink, stroke = look_of(name)
         forecast, banded = predicted.forecasts[name], len(names) <= _MOST_BANDS
         series.append(display.dvh_series(name, forecast, result.prescription_gy, ink, stroke, banded))
         marks += goal_marks(
