@@ -68,6 +68,23 @@ def orthanc(_running_orthanc):
     return _running_orthanc
 
 
+@pytest.fixture(scope="session")
+def _fhir_engine():
+    from tests.support.record_system import Engine
+
+    with Engine() as engine:
+        yield engine
+
+
+@pytest.fixture
+def record_system(_fhir_engine):
+    """An empty FHIR server: `record_system.admit(...)`, `.link(clinic)`, and later `.documents()`."""
+    from tests.support.record_system import serving
+
+    with serving(_fhir_engine) as server:
+        yield server
+
+
 def pytest_generate_tests(metafunc):
     if metafunc.definition.get_closest_marker("both_engines") and "database_url" in metafunc.fixturenames:
         metafunc.parametrize("database_url", ["sqlite", "postgresql"], indirect=True)

@@ -11,7 +11,7 @@ from app.web.cohorts import rows as cohort_rows
 from app.web.commissioning import routes as commissioning
 from app.web.demo import samples
 from app.web.drafts import keeping
-from app.web.links import cohort_retrieval, deliveries, retrieval
+from app.web.links import cohort_retrieval, deliveries, patient_lookup, retrieval
 from app.web.links import setup as links
 from app.web.models import api as models_api
 from app.web.models import monitoring
@@ -48,6 +48,7 @@ PAGE_ROUTERS = (
     metrics.pages,
     models.pages,
     monitoring.pages,
+    patient_lookup.pages,
     patients.pages,
     protocol_editing.pages,  # before /protocols/{key}
     protocol_patients.pages,
@@ -79,6 +80,7 @@ API_ROUTERS = (
     links.api,
     models_api.api,
     monitoring.api,
+    patient_lookup.api,
     patients.api,
     protocol_editing.api,
     protocol_patients.api,

@@ -106,13 +106,15 @@ def silent_port():
 
 @contextmanager
 def https_server(answer, name="127.0.0.1"):
-    """Gives the URL of a server whose `answer(request)` returns a status and a body."""
+    """Gives the URL of a server whose `answer(request)` returns a status, a body and any (header, value)s."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.body = self.rfile.read(int(self.headers.get("content-length", 0)))
-            status, body = answer(self)
+            status, body, *headers = answer(self)
             self.send_response(status)
+            for header in headers:
+                self.send_header(*header)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body)

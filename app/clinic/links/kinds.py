@@ -4,13 +4,15 @@ from typing import Any
 
 from app.clinic.links.deliveries.destination import Destination
 from app.clinic.links.dicom.peer import PEER, STORAGE
+from app.clinic.links.fhir.documents import FILING
+from app.clinic.links.fhir.server import FHIR
 from app.clinic.links.link import Kind
 from app.clinic.links.sign_on.directory import DIRECTORY
 from app.clinic.links.sign_on.provider import PROVIDER
 from app.errors import NotFoundError
 
-KINDS: list[Kind[Any]] = [PROVIDER, DIRECTORY, PEER]
-DESTINATIONS: list[Destination[Any]] = [STORAGE]
+KINDS: list[Kind[Any]] = [PROVIDER, DIRECTORY, PEER, FHIR]
+DESTINATIONS: list[Destination[Any]] = [STORAGE, FILING]
 
 
 def kind_named(name: str) -> Kind[Any]:

@@ -41,6 +41,11 @@ class Subject(Inputs):
         False,
         hint="Needed where the ID is known with another name or birth date.",
     )
+    save_unchecked: bool = entry(
+        "Save without the record system’s check",
+        False,
+        hint="Only where it is down, or has no single patient with this ID. The record will say so.",
+    )
     replaces: str | None = entry(
         "Corrects", None, hint="The ID of a mistaken record, which saving this one withdraws.", max_length=64
     )

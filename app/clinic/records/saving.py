@@ -8,6 +8,7 @@ from app.clinic.accounts.roles import Actor
 from app.clinic.audit import audit
 from app.clinic.cases import aliases, cases
 from app.clinic.clinic import Clinic
+from app.clinic.links.fhir import patients
 from app.clinic.patients import identity
 from app.clinic.patients.orm import patient_columns
 from app.clinic.records import records, versions, withdrawal, worklist
@@ -21,7 +22,8 @@ from app.toolkit.contract.mapping import StructureNeed, named
 
 def save(clinic: Clinic, actor: Actor, evaluation: Evaluation, key: str | None = None) -> Record:
     """Save a result as a record. The same result under the same `key`, as from a retry, is saved once."""
-    setting, answer, patient = evaluation.setting, evaluation.answer, evaluation.patient
+    setting, answer, checked = evaluation.setting, evaluation.answer, _checked(clinic, actor, evaluation)
+    patient = checked.patient
     analysis, presentation = setting.analysis, answer.present()
     study, study_patients = analysis.study(evaluation.inputs) if analysis.study else ("", ())
     needs = analysis.structures(setting.context.model) if analysis.structures and setting.stored_case else ()
@@ -45,6 +47,8 @@ def save(clinic: Clinic, actor: Actor, evaluation: Evaluation, key: str | None =
         basis=_basis(evaluation) | {"mapping": mapping, "study_patients": sorted(set(study_patients))},
         presentation=zlib.compress(presentation.model_dump_json().encode(), 1),
     )
+    if checked.outcome:
+        record.basis["patient_check"] = checked.outcome
     finding = answer.finding().model_dump(mode="json") if answer.finding else None
     with clinic.transaction() as session:
         # No erasure runs until this commits, and one that has just run left no case to save a record of.
@@ -75,6 +79,14 @@ def save(clinic: Clinic, actor: Actor, evaluation: Evaluation, key: str | None =
         if evaluation.subject.replaces:
             withdrawal.replace(clinic, session, actor, evaluation.subject.replaces, record)
     return record
+
+
+def _checked(clinic: Clinic, actor: Actor, evaluation: Evaluation) -> patients.Check:
+    """The patient as the record system confirms them. Simulated files are nobody's, so it isn't asked."""
+    case, patient = evaluation.setting.stored_case, evaluation.patient
+    if case and case.simulated:
+        return patients.Check(patient)
+    return patients.check(clinic, actor, patient, may_be_unchecked=evaluation.subject.save_unchecked)
 
 
 def _basis(evaluation: Evaluation) -> dict[str, Any]:

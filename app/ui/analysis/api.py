@@ -56,6 +56,7 @@ class RecordJson(RecordSummary):
     choices: dict[str, str]
     advice: str | None
     to_justify: Annotated[dict[str, list[str]], Field(description="By choice: what needs a reason.")] = {}
+    patient_check: Annotated[dict[str, Any] | None, Field(description="What the record system said.")] = None
     software_version: str
     decisions: list[dict[str, Any]]
     outcomes: list[dict[str, Any]]

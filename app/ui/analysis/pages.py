@@ -21,6 +21,7 @@ from app.errors import ConflictError, InputError
 from app.formats.sources import Source
 from app.toolkit.contract.analysis import Analysis
 from app.ui.access import Posted, TheClinic, User
+from app.ui.analysis import patient_lookup
 from app.ui.cases import case_mapping
 from app.ui.forms.form import Form, Spec, specs_of
 from app.ui.forms.once import save_key
@@ -197,6 +198,10 @@ class AnalysisPage:
                 ready = cases.newest(session, _READY_CASES)
         if setting.stored_case:
             values["scans"] = _scans(setting.stored_case)
+        clinic, posted = request.app.state.clinic, getattr(request.state, "posted", {})
+        values["lookup"] = patient_lookup.of_form(
+            clinic, request.state.actor, subject, posted, setting.stored_case
+        )
         if note:
             values["note"] = note
         values |= {"ready_cases": ready, "save_key": save_key(request), **self.extras(setting)}

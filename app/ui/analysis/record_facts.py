@@ -40,7 +40,11 @@ def _word(value: Any) -> str:
 
 
 def warnings_of(record: Record) -> list[Notice]:
-    return [Notice(**warning) for warning in record.outputs["warnings"]]
+    warnings = [Notice(**warning) for warning in record.outputs["warnings"]]
+    if (check := record.basis.get("patient_check")) and not check["found"]:
+        message = f"The patient’s identity was not checked when this was saved. {check['message']}"
+        warnings.append(Notice(code="patient_unchecked", message=message))
+    return warnings
 
 
 def provenance(clinic: Clinic, record: Record) -> list[Facts]:
@@ -50,6 +54,8 @@ def provenance(clinic: Clinic, record: Record) -> list[Facts]:
     if model:
         origin.append(("Model", f"{model['name']}, version {model['number']} ({model['origin']})"))
         origin.append(("Model SHA-256", model["sha256"]))
+    if (check := basis.get("patient_check")) and check["found"]:
+        origin.append(("Patient", check["message"]))
     origin.append(("Software", f"Foredose {basis['software_version']}"))
     # A structure set or a plan is stored by its UID, and a reader knows it by its file.
     files = {file["uid"]: file["name"] for file in basis["files"] if file["uid"]}

@@ -1,7 +1,7 @@
 // An OpenID provider on loopback: `node server.js FOLDER PORT`. The folder holds its certificate, and
 // state.json, which the tests rewrite. Its pages replace the library's, which load fonts from another host.
 import { generateKeyPairSync, randomUUID } from "node:crypto";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:https";
 import { text } from "node:stream/consumers";
 import Provider from "oidc-provider";
@@ -9,7 +9,8 @@ import Provider from "oidc-provider";
 const [folder, port] = process.argv.slice(2);
 const read = (name) => readFileSync(`${folder}/${name}`);
 const state = () => JSON.parse(read("state.json"));
-const { privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
+const { privateKey, publicKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
+writeFileSync(`${folder}/backend.key`, privateKey.export({ format: "pem", type: "pkcs8" })); // a client's too
 
 const provider = new Provider(`https://localhost:${port}`, {
   clients: [{
@@ -17,12 +18,19 @@ const provider = new Provider(`https://localhost:${port}`, {
     client_secret: state().client_secret,
     application_type: "native", // which may use any port on loopback
     redirect_uris: ["http://127.0.0.1/sign-in/callback", "http://localhost/sign-in/callback"],
-    grant_types: ["authorization_code", "refresh_token"],
+    grant_types: ["authorization_code", "refresh_token", "client_credentials"],
+  }, {
+    client_id: "backend",
+    grant_types: ["client_credentials"],
+    response_types: [],
+    token_endpoint_auth_method: "private_key_jwt",
+    jwks: { keys: [{ ...publicKey.export({ format: "jwk" }), kid: "backend-1" }] },
   }],
+  enabledJWA: { clientAuthSigningAlgValues: ["RS384"] },
   jwks: { keys: [privateKey.export({ format: "jwk" })] },
   cookies: { keys: [randomUUID()] },
   claims: { profile: ["preferred_username"], groups: ["groups"] },
-  features: { devInteractions: { enabled: false } },
+  features: { devInteractions: { enabled: false }, clientCredentials: { enabled: true }, introspection: { enabled: true } },
   pkce: { required: () => true },
   rotateRefreshToken: true,
   clockTolerance: 0,

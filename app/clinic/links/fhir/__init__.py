@@ -1,0 +1,1 @@
+"""The hospital's record system, by FHIR R4."""
