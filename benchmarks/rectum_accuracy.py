@@ -18,7 +18,7 @@ from app.toolkit.display.presentation import Presentation
 from app.toolkit.models.training import train
 from app.tools.rectum.method.correspondence import to_tube
 from app.tools.rectum.method.dose import MEASURES, dvhs_of, interval
-from app.tools.rectum.method.estimation import estimate, population_of, prior_for
+from app.tools.rectum.method.estimation import estimate, own_estimate, population_of, prior_for
 from app.tools.rectum.method.surface import as_shape, shape_dice, to_contours, volume_cc
 from app.tools.rectum.schemas import ScanInputs, TrainingOptions
 from app.tools.rectum.simulate import write_samples
@@ -30,6 +30,7 @@ from benchmarks.harness import SHARED_DATA
 
 REAL = {"prostate_eclipse": "Rectum", "prostate_ldr_oncentra": "rectum", "prostate_phantom_eclipse": "Rectum"}
 TRIALS = (("shrinkage", 1), ("variational", 1), ("niw", 3), ("variational", 3))
+OWN_TRIALS = tuple(("own_scans", count) for count in (2, 3, 5))
 DAYS = 20
 
 
@@ -54,21 +55,23 @@ def new_patients(model, count, hooked):
     figures, tallies = defaultdict(list), defaultdict(float)
     for _ in range(count):
         anatomy = Anatomy.draw(random, hooked)
-        tubes = [to_tube(anatomy.scan(random)[0]) for _ in range(3 + DAYS)]
+        tubes = [to_tube(anatomy.scan(random)[0]) for _ in range(5 + DAYS)]
         scans = np.array([(tube.shape - tubes[0].anchor_mm).ravel() for tube in tubes])
-        truth, dose = scans[3:].mean(axis=0), anatomy.dose(-tubes[0].anchor_mm)
-        for trial in TRIALS:
-            found = estimate(
-                trial[0], scans[: trial[1]], prior_for(scans[0], population), model.parameters.settings
-            )
+        truth, dose = scans[5:].mean(axis=0), anatomy.dose(-tubes[0].anchor_mm)
+        for trial in TRIALS + OWN_TRIALS:
+            given, prior = scans[: trial[1]], prior_for(scans[0], population)
+            if trial in OWN_TRIALS:
+                found = own_estimate(given)
+            else:
+                found = estimate(trial[0], given, prior, model.parameters.settings)
             shapes = np.vstack([truth, found.mean, found.sample(100, DAYS)])
             dvhs = dvhs_of(dose, shapes)
             values = [[volume_cc(as_shape(each)) for each in shapes]]
             values += [[measure(dvh) for dvh in dvhs] for measure in MEASURES.values()]
-            bands = [(seen, interval(said, sampled)) for seen, said, *sampled in values]
+            bands = [(seen, interval(said, sampled, found.stretch)) for seen, said, *sampled in values]
             dice = [shape_dice(as_shape(truth), as_shape(s)) for s in (scans[: trial[1]].mean(0), found.mean)]
             figures[trial].append([*dice, *(band.low <= seen <= band.high for seen, band in bands)])
-            tallies[trial] += coverage_tally(found.sample(60), scans[3:])
+            tallies[trial] += coverage_tally(found.sample(60), scans[5:])
     print(f"\n{count} new patients{', each with a hook' * hooked}, against the mean of {DAYS} more scans:\n")
     print("| Method | Scans | Dice, scans alone | Dice, estimate | In the 90% interval: volume | EUD | D5% "
           "| Coverage map: worst tenth |\n" + "|---" * 8 + "|")  # fmt: skip

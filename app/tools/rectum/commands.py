@@ -35,7 +35,10 @@ def estimate(
     model: Model = None,
     as_json: Json = False,
 ) -> None:
-    """Estimate each patient's mean rectum from their scans, and write it as a new RTSTRUCT."""
+    """Estimate each patient's mean rectum from their scans, and write it as a new RTSTRUCT.
+
+    Without --model it is the patient's own mean, which needs at least two scans.
+    """
     if not paths:
         raise InputError("No files were given.", "Give the patient's structure sets, with any dose.")
     if out.exists() and not out.is_dir():
@@ -47,7 +50,7 @@ def estimate(
         if next(patients) == 2:
             say("Note: the files are of different patients. Each is estimated from their own scans alone.")
 
-    context = Context(model_from(KIND, model), aliases=given_aliases())
+    context = Context(model_from(KIND, model) if model else None, aliases=given_aliases())
     for_each_case(paths, partial(_estimate, inputs, context, out, as_json), show)
 
 

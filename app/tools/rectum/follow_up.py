@@ -4,13 +4,13 @@ import numpy as np
 
 from app.formats.cases.case import Case
 from app.toolkit.contract.analysis import Finding, Observation
-from app.toolkit.display.presentation import Table
+from app.toolkit.display.presentation import Table, Text
+from app.toolkit.models.model_file import ModelFile
 from app.tools.rectum.method.dose import MEASURES, dvhs_of, evaluable, interval
-from app.tools.rectum.method.estimation import estimate
+from app.tools.rectum.method.estimation import estimate, population_of, prior_for
 from app.tools.rectum.method.forecast import COURSES_SAMPLED, Forecast
 from app.tools.rectum.method.surface import as_shape, shape_dice, volume_cc
-from app.tools.rectum.paper import Population
-from app.tools.rectum.schemas import BAND, Settings
+from app.tools.rectum.schemas import BAND, ShapeParameters
 from app.tools.rectum.training.rows import row_of
 
 _QUANTITIES = {
@@ -20,11 +20,18 @@ _QUANTITIES = {
 }
 
 
-def finding(case: Case, worked: Forecast, population: Population, settings: Settings) -> Finding:
+def finding(case: Case, worked: Forecast, model: ModelFile[ShapeParameters] | None) -> Finding:
     """The prediction from the planning scan beside the repeat scans' mean shape, and a row for a cohort."""
     series, dose = worked.series, worked.treatment.dose
+    row = row_of(case, series, dose).model_dump(mode="json")
+    if model is None:
+        kept = Text(paragraphs=("These scans can be collected into a cohort, to train a population model.",))
+        return Finding(blocks=(kept,), row=row)
+    population = prior_for(series.vectors()[0], population_of(model.parameters))
     later = np.array([scan.shape.ravel() for scan in series.scans[1:]])
-    first = estimate("shrinkage", series.vectors(), population, settings).moved(series.anchor_mm)
+    first = estimate("shrinkage", series.vectors(), population, model.parameters.settings).moved(
+        series.anchor_mm
+    )
     # The samples are averages over as many days as were scanned, so the interval is for what is observed.
     shapes = np.vstack([later.mean(axis=0), first.mean, first.sample(COURSES_SAMPLED, len(later))])
     figures = {"volume_cc": [volume_cc(as_shape(each)) for each in shapes]}
@@ -53,5 +60,5 @@ def finding(case: Case, worked: Forecast, population: Population, settings: Sett
         blocks=(table,),
         observations=tuple(observations),
         tallies={"Dice of the planning shape": before, "Dice of the estimate": after},
-        row=row_of(case, series, dose).model_dump(mode="json"),
+        row=row,
     )

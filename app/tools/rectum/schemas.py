@@ -28,6 +28,8 @@ METHOD_NAMES: dict[Method, str] = {
     "niw": "Normal-inverse-Wishart",
     "variational": "Variational",
 }
+Estimator = Literal[Method, "own_scans"]  # the last needs no model
+ESTIMATOR_NAMES = METHOD_NAMES | {"own_scans": "Patient's own mean"}
 Alignment = Literal["planning", "frame_of_reference", "registration", "prostate_centroid"]
 ALIGNMENT_NAMES: dict[Alignment, str] = {
     "planning": "Planning scan",
@@ -44,10 +46,10 @@ REMARKS = {
     "interpolated_slices": "With undrawn slices that were interpolated",
     "planned_elsewhere": "Planned on another scan than the one taken as the planning scan",
     "undated_scans": "With dates that don't show the earliest scan",
-    "turns_back": "With a rectum that turns back",
+    "turns_back": "With a rectum that bends back caudally",
     "branches": "With a pouch or a separate piece",
     "holes_filled": "With holes that were filled",
-    "poor_fit": "With a contour that is followed only roughly",
+    "poor_fit": "With a poor fit of the surface points to a contour",
     "propagated": "With a repeat rectum that may be a copy of the planning one",
     "other_length": "With a scan much longer or shorter than the planning scan, left out",
     "same_day": "With two structure sets that may be of one scan",
@@ -77,16 +79,17 @@ class ScanInputs(CaseInputs):
     every_set: bool = entry(
         "Count every structure set as a scan",
         False,
-        hint="For rectums that were copied onto the planning CT.",
+        hint="For repeat scans' contours that were transferred to the planning CT.",
     )
 
 
 class EstimateInputs(EffectiveDoseInputs, ScanInputs):
-    method: Literal["auto", "shrinkage", "niw", "variational"] = entry(
+    method: Literal["auto", Estimator] = entry(
         "Method",
         "auto",
-        hint="Shrinkage uses the planning scan alone. The other two use every scan.",
-        labels={"auto": "The model's choice", **METHOD_NAMES},
+        hint="Shrinkage uses the planning scan alone, and the others every scan. Only the patient's own mean "
+        "needs no model.",
+        labels={"auto": "Automatic", **ESTIMATOR_NAMES},
     )
     leave_out: tuple[Annotated[str, Field(max_length=200)], ...] = entry(
         "Scans to leave out", (), hint="Their structure sets' labels or UIDs.", max_length=MAX_SCANS
@@ -95,10 +98,10 @@ class EstimateInputs(EffectiveDoseInputs, ScanInputs):
         "Fractions", None, hint="For NTCP. The default is the plan's.", ge=1, le=100
     )
     coverage_pct: int = entry(
-        "Coverage volume",
+        "Coverage probability",
         10,
         unit="%",
-        hint="It holds every place that the rectum occupies on at least this share of days.",
+        hint="The coverage volume holds every point that the rectum occupies on at least this share of days.",
         ge=5,
         le=95,
     )
@@ -212,13 +215,13 @@ class DvhBand(Frozen):
 
 
 class EstimateResult(Result):
-    method: Method
+    method: Estimator
     population_weight: float | None  # None for the variational model, which weights each mode by itself
     scans: tuple[ScanUsed, ...]
     planning_cc: float
     mean_cc: Interval
     shift_mm: float  # from the planning shape to the estimate, as an RMS over corresponding points
-    population_distance_mm: float
+    population_distance_mm: float | None  # None without a model
     coverage_structure: str
     coverage_cc: float
     fractions: int | None = None

@@ -1,6 +1,8 @@
 """The estimate for one patient: what the page, the API and the command all call."""
 
+from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 from app.dosimetry.radiobiology import declared
 from app.errors import ConflictError, InputError
@@ -8,31 +10,86 @@ from app.formats.cases.case import Case
 from app.notices import Notice, report
 from app.toolkit.contract.analysis import Answer, Context
 from app.toolkit.contract.regimen import Regimen, plan_regimen, settle_regimen
+from app.toolkit.models.model_file import ModelFile
 from app.tools.rectum.display.export import export
 from app.tools.rectum.display.result import present
 from app.tools.rectum.follow_up import finding
 from app.tools.rectum.method import applicability
 from app.tools.rectum.method.dose import dose_figures, interval
-from app.tools.rectum.method.estimation import estimate, population_of, prior_for
+from app.tools.rectum.method.estimation import Estimate, estimate, own_estimate, population_of, prior_for
 from app.tools.rectum.method.forecast import Treatment, forecast
-from app.tools.rectum.method.scans import Scan, read_series
+from app.tools.rectum.method.scans import Scan, Series, read_series
 from app.tools.rectum.method.surface import as_shape, rms_mm, volume_cc
-from app.tools.rectum.schemas import EstimateInputs, EstimateResult, Method, ScanUsed
+from app.tools.rectum.schemas import (
+    ESTIMATOR_NAMES,
+    MIN_PATIENTS,
+    EstimateInputs,
+    EstimateResult,
+    Estimator,
+    Method,
+    ScanUsed,
+    ShapeParameters,
+)
 
 # A plan's own dose peaks within these multiples of its highest prescription.
 _LEAST_PEAK, _MOST_PEAK = 0.9, 1.6
+_ENOUGH_OWN_SCANS = 5
+_SCAN_LEFT_OUT = {"no_rectum", "copied_scan", "same_scan", "other_length"}
+
+
+@dataclass(frozen=True)
+class _Basis:
+    """An estimate, with how it was reached."""
+
+    method: Estimator
+    estimate: Estimate
+    warnings: tuple[Notice, ...]
+    population_weight: float | None
+    population_distance_mm: float | None = None
 
 
 def run(inputs: EstimateInputs, context: Context) -> Answer:
     """Estimate the patient's mean rectum, its coverage volume and its dose."""
     case, model = context.case, context.model
     assert case is not None, "the analysis needs a case"
-    if model is None:
-        raise ConflictError(
-            "No rectum model is active, and none is published.",
-            "An admin can train one from patients with repeat scans, and have it approved.",
-        )
-    population, settings = population_of(model.parameters), model.parameters.settings
+    if model is None and inputs.method not in ("auto", "own_scans"):
+        cause = f"{ESTIMATOR_NAMES[inputs.method]} needs a population model, and there is none."
+        raise InputError(cause, "Leave the method automatic, for the patient's own mean.", field="method")
+    series = _series(case, inputs, context)
+    if model is None or inputs.method == "own_scans":
+        basis = _from_own_scans(series, has_model=model is not None)
+    else:
+        basis = _from_population(series, model, inputs.method)
+    treatment = _treatment(case, inputs)
+    worked = forecast(series, basis.estimate, treatment, inputs.coverage_pct)
+    if worked.coverage_volume.is_empty:
+        message = f"No point is covered on {inputs.coverage_pct}% of days, so the coverage volume is empty."
+        report(Notice(code="empty_coverage", message=message))
+    volumes_cc = [volume_cc(as_shape(each)) for each in worked.courses]
+    result = EstimateResult(
+        method=basis.method,
+        population_weight=basis.population_weight,
+        scans=tuple(map(_described, series.scans)),
+        planning_cc=series.planning.rectum.volume_cc,
+        mean_cc=interval(worked.mean.volume_cc, volumes_cc, worked.estimate.stretch),
+        shift_mm=rms_mm(as_shape(worked.estimate.mean) - series.planning.shape),
+        population_distance_mm=basis.population_distance_mm,
+        coverage_structure=worked.coverage_volume.name,
+        coverage_cc=worked.coverage_volume.volume_cc,
+        fractions=treatment.fractions,
+        warnings=basis.warnings,
+        **dose_figures(worked),
+    )
+    used = None if basis.method == "own_scans" else model
+    return Answer(
+        result,
+        present=partial(present, result, worked, used),
+        files=partial(export, case, worked, used),
+        finding=partial(finding, case, worked, model) if len(series.scans) > 1 else None,
+    )
+
+
+def _series(case: Case, inputs: EstimateInputs, context: Context) -> Series:
     left_out = [case.structure_set(choice) for choice in inputs.leave_out]
     planning = case.structure_set(inputs.structure_set)
     if planning in left_out:
@@ -40,45 +97,47 @@ def run(inputs: EstimateInputs, context: Context) -> Answer:
         raise InputError(cause, "Choose another planning scan first.", field="leave_out")
     if inputs.method == "shrinkage":
         left_out = [each for each in case.structure_sets if each is not planning]
-    series = read_series(case, inputs, context.aliases, left_out)
+    return read_series(case, inputs, context.aliases, left_out)
+
+
+def _from_population(
+    series: Series, model: ModelFile[ShapeParameters], wanted: Literal["auto", Method]
+) -> _Basis:
+    population, settings = population_of(model.parameters), model.parameters.settings
     vectors = series.vectors()
     prior = prior_for(vectors[0], population)
     doubts = tuple(applicability.check(series, model, prior))
     by_default: Method = settings.several_scans if len(vectors) > 1 else "shrinkage"
-    method: Method = by_default if inputs.method == "auto" else inputs.method
-
+    method: Method = by_default if wanted == "auto" else wanted
     if (prior.mean != population.mean).any():
         message = (
-            "Either this rectum or the population's mean turns back at the top, and the other doesn't. "
-            "Beyond that turn the estimate keeps the patient's own shape."
+            "Either this rectum or the population's mean bends back caudally at the top, and the other "
+            "doesn't. Beyond that bend the estimate keeps the patient's own shape."
         )
         report(Notice(code="own_shape_kept", message=message, severity="note"))
-    treatment = _treatment(case, inputs)
-    worked = forecast(series, estimate(method, vectors, prior, settings), treatment, inputs.coverage_pct)
-    if worked.coverage_volume.is_empty:
-        message = f"No place is covered on {inputs.coverage_pct}% of days, so the coverage volume is empty."
-        report(Notice(code="empty_coverage", message=message))
     weights = {"shrinkage": settings.shrinkage, "niw": settings.kappa / (settings.kappa + len(vectors))}
-    result = EstimateResult(
-        method=method,
-        population_weight=weights.get(method),
-        scans=tuple(map(_described, series.scans)),
-        planning_cc=series.planning.rectum.volume_cc,
-        mean_cc=interval(worked.mean.volume_cc, [volume_cc(as_shape(each)) for each in worked.courses]),
-        shift_mm=rms_mm(as_shape(worked.estimate.mean) - series.planning.shape),
-        population_distance_mm=rms_mm(vectors[0] - prior.mean),
-        coverage_structure=worked.coverage_volume.name,
-        coverage_cc=worked.coverage_volume.volume_cc,
-        fractions=treatment.fractions,
-        warnings=doubts,
-        **dose_figures(worked),
-    )
-    return Answer(
-        result,
-        present=partial(present, result, worked, model),
-        files=partial(export, case, worked, model),
-        finding=partial(finding, case, worked, prior, settings) if len(vectors) > 1 else None,
-    )
+    found = estimate(method, vectors, prior, settings)
+    return _Basis(method, found, doubts, weights.get(method), rms_mm(vectors[0] - prior.mean))
+
+
+def _from_own_scans(series: Series, has_model: bool) -> _Basis:
+    count = len(series.scans)
+    if count == 1:
+        unused = "".join(f" {each.message}" for each in series.notices if each.code in _SCAN_LEFT_OUT)
+        cause = f"There is only one usable scan, and an estimate from one needs a population model.{unused}"
+        other = f"train a model on at least {MIN_PATIENTS} patients with repeat scans"
+        remedy = (
+            "Add a second structure set with the rectum contoured on a repeat CT or CBCT, or "
+            f"{'leave the method automatic' if has_model else other}."
+        )
+        raise ConflictError(cause, remedy)
+    message = f"This is the patient's own mean and variation in {count} scans, with no population model."
+    few = count < _ENOUGH_OWN_SCANS
+    if few:
+        message += " So few scans understate daily motion: the coverage volume is likely to be too small."
+    label = Notice(code="own_scans", message=message, severity="caution" if few else "note")
+    doubts = (*applicability.unlike_scans(series), label)
+    return _Basis("own_scans", own_estimate(series.vectors()), doubts, population_weight=0)
 
 
 def _described(scan: Scan) -> ScanUsed:

@@ -33,10 +33,18 @@ def test_train_then_estimate(tmp_path):
         assert written.StructureSetLabel == "SIMULATED model"
 
 
+def test_repeat_scans_need_no_model(tmp_path):
+    (patient,) = write_samples(tmp_path, 1, scans=2)
+    (line,) = foredose("rectum", "estimate", patient, "--out", tmp_path / "out", "--json").lines
+    assert (line["method"], line["population_distance_mm"]) == ("own_scans", None)
+    assert pydicom.dcmread(line["file"]).StructureSetROISequence[0].ROIName == "zRectum_Mean"
+    assert line["eud_gy"]["estimated"]["low"] < line["eud_gy"]["estimated"]["high"]
+
+
 def test_mistakes_get_one_message(rectum_model_file, tmp_path):
     (patient,) = write_samples(tmp_path, 1, scans=1)
     for ran, message in [
-        (foredose("rectum", "estimate", patient, "--out", tmp_path), "No rectum model is published"),
+        (foredose("rectum", "estimate", patient, "--out", tmp_path), "Add a second structure set"),
         (estimate(rectum_model_file, patient / "RD.dcm", patient), "--out is not a folder"),
         (estimate(rectum_model_file, tmp_path, patient, "--method", "best"), "Method is not one of"),
         (estimate(rectum_model_file, tmp_path, patient, "--rectum", "Colon"), "no structure named"),

@@ -5,7 +5,7 @@ import pytest
 
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.geometry.structure import Structure
-from app.errors import AmbiguousError, ConflictError, InputError
+from app.errors import AmbiguousError, InputError
 from app.formats.dicom.writing import dose_file, registration_file, structure_set_file
 from app.toolkit.contract.inputs import validate
 from app.tools.rectum.schemas import ShapeRow
@@ -192,9 +192,9 @@ def test_a_hooked_rectum_keeps_its_hook(estimated, case_of, method):
     mean = exported(found, case_of).structure("zRectum_Mean")
     assert max(len(mean.outlines_at(z_mm)) for z_mm in mean.z_mm) == 2
     titles = [block.title.partition(" at ")[0] for block in found.present().sections[0].blocks]
-    assert titles == ["Contours, sagittal", "Contours, axial", "Coverage, sagittal", "Coverage, axial"]
-
-
-def test_there_is_no_estimate_without_a_model(estimated, cylinder):
-    with pytest.raises(ConflictError, match="No rectum model is active"):
-        estimated(scan(cylinder()), None)
+    assert titles == [
+        "Contours, sagittal",
+        "Contours, axial",
+        "Coverage probability, sagittal",
+        "Coverage probability, axial",
+    ]

@@ -33,10 +33,18 @@ def new_case(client, number):
     return client.post("/api/v1/cases", files=uploads(number)).json()["cases"][0]["id"]
 
 
-def test_without_a_model_an_admin_is_led_to_training(pages, api):
+def test_without_a_model_repeat_scans_give_a_record_and_one_scan_is_led_to_training(pages, api):
     assert 'href="/cohorts/new?tool=rectum"' in pages("admin").get("/rectum").text
-    refused = api("planner").post("/api/v1/rectum/estimates", json={"case_id": new_case(api("planner"), 40)})
-    assert refused.status_code == 409 and "No rectum model is active" in refused.text
+    client = api("planner")
+    saved = client.post("/api/v1/rectum/estimates", json={"case_id": new_case(client, 40)}).json()
+    record = client.get(f"/api/v1/records/{saved['id']}").json()
+    assert (record["method"], record["model"], len(record["exports"])) == ("own_scans", None, 1)
+    assert "own mean rectum over 3 scans" in text_of(pages("planner").get(f"/records/{saved['id']}"))
+    cohort = client.post("/api/v1/cohorts/outcomes", json={"tool": "rectum", "name": "Collected"}).json()
+    assert [each["reason"] for each in cohort["excluded"]] == ["It is simulated."]
+    alone = client.post("/api/v1/cases", files=uploads(41, scans=1)).json()["cases"][0]["id"]
+    refused = client.post("/api/v1/rectum/estimates", json={"case_id": alone})
+    assert refused.status_code == 409 and "Add a second structure set" in refused.text
 
 
 @pytest.mark.usefixtures("active")

@@ -9,9 +9,9 @@ from app.toolkit.models.model_file import ModelFile
 from app.tools.rectum.method.estimation import population_of
 from app.tools.rectum.method.surface import as_shape, length_mm, spread_mm, volume_cc
 from app.tools.rectum.paper import Floats
-from app.tools.rectum.schemas import METHOD_NAMES, POINTS, RINGS, Method, ShapeParameters
+from app.tools.rectum.schemas import METHOD_NAMES, POINTS, RINGS, Estimator, ShapeParameters
 
-EQUATIONS: dict[Method, tuple[str, ...]] = {
+EQUATIONS: dict[Estimator, tuple[str, ...]] = {
     "shrinkage": ("mean = (1 − λ)·s + λ·μ0",),
     "niw": (
         "mean = (κ·μ0 + J·m) / (κ + J)",
@@ -22,9 +22,17 @@ EQUATIONS: dict[Method, tuple[str, ...]] = {
         "μ* = Λ*·(Λ⁻¹·μ0 + J(ν + J)·Ψ*⁻¹·m)",
         "Ψ* = Ψ + Σ(s − μ*)(s − μ*)ᵀ + J·Λ*",
     ),
+    "own_scans": ("mean = m = Σs / J", "covariance = Σ(s − m)(s − m)ᵀ / (J − 1)"),
 }
+STATIC_DOSE = "The dose distribution is assumed to stay as planned while the rectum moves through it."
+OWN_SCANS_LIMITS = (
+    STATIC_DOSE,
+    "It holds only the variation that these scans show (Söhn et al. 2005). Its intervals use Student's t, so "
+    "they are wide with two or three scans.",
+    "With no population to compare with, nothing checks that the contours are of a typical rectum.",
+)
 LIMITS = (
-    "The dose is taken to stay where it was planned while the rectum moves through it.",
+    STATIC_DOSE,
     "The model fits patients who were prepared, scanned and contoured as its cohort was. A spacer, a rectal "
     "balloon or another rule for the contour's ends needs a model of its own.",
     "In the paper (Rørtveit et al. 2021, 37 patients) shrinkage improved the shape and the DVH at 52.5 to "
@@ -54,7 +62,7 @@ def describe(model: ModelFile[ShapeParameters]) -> list[Section]:
         if len(modes)
     ]
     equations = [
-        Text(title=METHOD_NAMES[key], paragraphs=lines, verbatim=True) for key, lines in EQUATIONS.items()
+        Text(title=name, paragraphs=EQUATIONS[key], verbatim=True) for key, name in METHOD_NAMES.items()
     ]
     symbols = (
         "s is a scan's surface points, and m the mean of the patient's J scans. Ψ is ν·R0. "

@@ -10,7 +10,7 @@ from app.toolkit.models.model_file import ModelFile
 from app.tools.rectum.method.forecast import Forecast
 
 
-def export(case: Case, worked: Forecast, model: ModelFile[Any]) -> dict[str, bytes]:
+def export(case: Case, worked: Forecast, model: ModelFile[Any] | None) -> dict[str, bytes]:
     """The RTSTRUCT of the mean shape and the coverage volume, by its file name."""
     planning = worked.series.planning.structure_set
     if not planning.frame_of_reference:
@@ -20,11 +20,14 @@ def export(case: Case, worked: Forecast, model: ModelFile[Any]) -> dict[str, byt
             file=planning.source.name,
         )
     structures = [worked.mean, worked.coverage_volume]
+    label = "Rectum own mean"
+    if model:
+        label = "SIMULATED model" if model.origin == "simulated" else "Rectum estimate"
     data = structure_set_file(
         case.patient,
         structures,
         planning.frame_of_reference,
-        label="SIMULATED model" if model.origin == "simulated" else "Rectum estimate",
+        label=label,
         simulated=case.simulated,
         like=planning,
         # A planning system treats CONTROL as a helper for optimisation, and not as an organ.

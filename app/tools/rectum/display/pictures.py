@@ -61,7 +61,9 @@ class Views:
             Layer(f"{level}% of days", trace(position_mm, level / 100), "grey", stroke, fill=0.18, width=1.2)
             for level, stroke in _LEVELS.items()
         ]
-        return self._drawing("Coverage", [*layers, self._planned(view, position_mm)], view, position_mm)
+        return self._drawing(
+            "Coverage probability", [*layers, self._planned(view, position_mm)], view, position_mm
+        )
 
     def _planned(self, view: View, position_mm: float) -> Layer:
         ink, _ = look_of(self.planning.name)
@@ -122,7 +124,7 @@ def dvh_chart(band: DvhBand, rectum: str, daily: bool) -> Chart:
     return Chart(
         title="DVH from day to day" if daily else "DVH over the course",
         description=f"The planned cumulative DVH, against the {label.lower()} with its {spread}.",
-        x=Axis(label="Dose, if every day were alike (Gy)" if daily else "Dose (Gy)", low=0),
+        x=Axis(label="One day's dose, scaled to the whole course (Gy)" if daily else "Dose (Gy)", low=0),
         y=Axis(label="Volume (%)", low=0, high=100),
         series=(
             Series(

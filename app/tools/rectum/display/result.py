@@ -7,15 +7,15 @@ from app.toolkit.contract.results import Interval
 from app.toolkit.display.numbers import counted, fixed
 from app.toolkit.display.presentation import Facts, KeyNumber, Presentation, Section, Table, Text
 from app.toolkit.models.model_file import ModelFile
-from app.tools.rectum.display.card import EQUATIONS, LIMITS
+from app.tools.rectum.display.card import EQUATIONS, LIMITS, OWN_SCANS_LIMITS
 from app.tools.rectum.display.pictures import Views, dvh_chart
 from app.tools.rectum.method.forecast import COURSES_SAMPLED, DAYS_SAMPLED, Forecast
 from app.tools.rectum.method.surface import spread_mm
 from app.tools.rectum.schemas import (
     ALIGNMENT_NAMES,
     BAND,
+    ESTIMATOR_NAMES,
     MEAN_NAME,
-    METHOD_NAMES,
     DvhBand,
     EstimateResult,
     ShapeParameters,
@@ -24,7 +24,9 @@ from app.tools.rectum.schemas import (
 _DOUBTFUL = {"outside_population", "unlike_planning_scan"}
 
 
-def present(result: EstimateResult, worked: Forecast, model: ModelFile[ShapeParameters]) -> Presentation:
+def present(
+    result: EstimateResult, worked: Forecast, model: ModelFile[ShapeParameters] | None
+) -> Presentation:
     views = Views(worked)
     planes = views.main_planes_mm().items()
     pictures = [draw(view, at_mm) for draw in (views.contours, views.coverage) for view, at_mm in planes]
@@ -61,6 +63,9 @@ def _headline(result: EstimateResult) -> str:
     if (eud := result.eud_gy) and eud.estimated and eud.planned is not None:
         expected += f" with an EUD of {eud.estimated.value:.1f} Gy"
         planned += f" and {eud.planned:.1f} Gy"
+    if result.method == "own_scans":
+        scans = len(result.scans)
+        return f"The patient's own mean rectum over {scans} scans is {expected}, against {planned} planned."
     outside = any(notice.code == "outside_population" for notice in result.warnings)
     opening = "By extrapolation, the" if outside else "The"
     return (
@@ -98,7 +103,7 @@ def _dvh_table(band: DvhBand) -> Table:
         if level_gy >= band.dose_gy[0] and max(planned, high) > 0:
             rows.append((f"V{level_gy:g}Gy", fixed(planned), fixed(estimated), f"{low:.1f} to {high:.1f}"))
     columns = ("Volume (%)", "Planned", "Estimated", f"{BAND:.0%} interval")
-    return Table(title="Volume at each dose", columns=columns, rows=tuple(rows))
+    return Table(title="Dose-volume values", columns=columns, rows=tuple(rows))
 
 
 def _scans(result: EstimateResult) -> Table:
@@ -115,7 +120,7 @@ def _scans(result: EstimateResult) -> Table:
 def _exported(result: EstimateResult) -> Facts:
     share = int(result.coverage_structure[-2:])
     covered = (
-        f"{result.coverage_cc:.1f} cc: every place that the rectum occupies on at least {share}% of days"
+        f"{result.coverage_cc:.1f} cc: every point that the rectum occupies on at least {share}% of days"
     )
     mean = f"{result.mean_cc.value:.1f} cc: the estimated mean shape"
     title = "In the exported structure set, which replaces no contour"
@@ -123,30 +128,31 @@ def _exported(result: EstimateResult) -> Facts:
 
 
 def _basis(
-    result: EstimateResult, worked: Forecast, model: ModelFile[ShapeParameters]
+    result: EstimateResult, worked: Forecast, model: ModelFile[ShapeParameters] | None
 ) -> tuple[Facts | Text, ...]:
     count, weight, lkb = len(result.scans), result.population_weight, RECTUM_LKB
     scans = "the planning shape" if count == 1 else f"the mean of {count} scans"
     equations = EQUATIONS[result.method]
-    if weight is not None:
+    if model and weight is not None:
         worked_out = f"     = {1 - weight:.3f} × {scans} + {weight:.3f} × the population's mean"
         equations = equations[0], worked_out
-    usual_mm = model.parameters.usual_distance.rms_mm
     facts = {
-        "Method": f"{METHOD_NAMES[result.method]}, from {counted(count, 'scan')}",
+        "Method": f"{ESTIMATOR_NAMES[result.method]}, from {counted(count, 'scan')}",
         "Change from the planning shape": f"{result.shift_mm:.1f} mm RMS",
         "Uncertainty of the mean shape": f"{spread_mm(worked.estimate.doubt):.1f} mm RMS",
         "Motion from day to day": f"{spread_mm(worked.estimate.daily):.1f} mm RMS",
-        "Distance from the population": f"{result.population_distance_mm:.1f} mm RMS (usual: ≤ {usual_mm:g})",
         "Shapes sampled": f"{DAYS_SAMPLED} days for coverage, and {COURSES_SAMPLED} courses for intervals",
     }
+    if model:
+        usual = f"up to {model.parameters.usual_distance.rms_mm:g} mm in the model's patients"
+        facts["Distance from the population's mean"] = f"{result.population_distance_mm:.1f} mm RMS ({usual})"
     if result.eud_gy:
-        facts["EUD"] = f"Of the dose as exported, without conversion to EQD2, with a = 1/{lkb.n:g}"
+        facts["EUD"] = f"gEUD of the physical dose, not EQD2, with a = 1/{lkb.n:g}"
     if result.ntcp_pct:
         values = f"n {lkb.n:g}, m {lkb.m:g}, TD50 {lkb.td50_gy:g} Gy, α/β {lkb.alpha_beta_gy:g} Gy"
         facts["NTCP"] = f"Lyman-Kutcher-Burman (Michalski 2010): {values}, {result.fractions} fractions"
     return (
         Facts(items=tuple(facts.items())),
         Text(paragraphs=equations, verbatim=True),
-        Text(title="Limits", paragraphs=LIMITS),
+        Text(title="Limits", paragraphs=LIMITS if model else OWN_SCANS_LIMITS),
     )

@@ -19,6 +19,7 @@ REFUSED_VOLUME_FACTOR = 5
 _RANGE_SLACK = 0.15
 # Two scans of one patient differ by √2 times the day-to-day spread, on average.
 _UNLIKE_SPREADS = 3 * 2**0.5
+_UNLIKE_WITHOUT_MODEL_MM = 20
 # Each range's name and unit, and the factor beyond it at which a shape is refused.
 _RANGES = {"planning_cc": ("Its volume", "cc", REFUSED_VOLUME_FACTOR), "length_mm": ("Its length", "mm", 2)}
 
@@ -36,7 +37,13 @@ def check(series: Series, model: ModelFile[ShapeParameters], population: Populat
         # Only for its refusal: a repeat scan weighs as much in the estimate as the planning scan does.
         with about_repeat(scan.structure_set):
             _differences(scan, vector - CAUDAL_ANCHOR.of(vector - planning) - population.mean, model)
-        if (apart_mm := rms_mm(vector - planning)) > _UNLIKE_SPREADS * spread_mm(population.within):
+    yield from unlike_scans(series, _UNLIKE_SPREADS * spread_mm(population.within))
+
+
+def unlike_scans(series: Series, limit_mm: float = _UNLIKE_WITHOUT_MODEL_MM) -> Iterator[Notice]:
+    """A caution for each repeat scan that is farther than `limit_mm` (RMS) from the planning shape."""
+    for scan in series.scans[1:]:
+        if (apart_mm := rms_mm(scan.shape - series.planning.shape)) > limit_mm:
             yield Notice(
                 code="unlike_planning_scan",
                 message=f"The rectum on “{scan.label}” is {apart_mm:.0f} mm from the planning "
@@ -51,7 +58,7 @@ def _differences(scan: Scan, offsets: Floats, model: ModelFile[ShapeParameters])
     for kind, own, limit in distances:
         if own > limit:
             reasons.append(
-                f"It is {own:.1f} mm ({kind}) from the mean shape; the cohort was within {limit:g}."
+                f"It is {own:.1f} mm ({kind}) from the mean shape; the cohort was within {limit:g} mm."
             )
     # Only the median refuses, so that an odd bend at one end doesn't rule out an ordinary rectum.
     far = median_mm(offsets) > max(REFUSED_FROM_MM, 2 * usual.median_mm)

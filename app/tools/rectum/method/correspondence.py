@@ -59,7 +59,7 @@ def to_tube(rectum: Structure) -> Tube:
             break
     fidelity, turns, branches, shape = max(candidates, key=lambda candidate: candidate[0])
     if fidelity < MIN_DICE:
-        cause = f"The contour can't be followed as one tube (the best fit has a Dice of {fidelity:.2f})."
+        cause = f"The contour can't be modelled as one tube (the best fit has a Dice of {fidelity:.2f})."
         raise InputError(cause, "Check that it is the rectum alone, without loops of bowel or stray pieces.")
     return Tube(shape, fidelity, turns, branches, _caudal_centroid_mm(pieces))
 

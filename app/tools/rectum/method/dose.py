@@ -1,9 +1,11 @@
 """The dose to shapes that the rectum may take. The dose itself is taken to stay where it was planned."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.dvh import Dvh, MetricUnavailable, compute_dvh
@@ -58,10 +60,23 @@ def evaluable(rectum: Structure, dose: DoseGrid) -> bool:
         return all(_figure(dvh, measure, rectum.name) is not None for measure in MEASURES.values())
 
 
-def interval(value: float, samples: Sequence[float]) -> Interval:
-    """A value with the central `BAND` of its samples, widened to hold it."""
-    low, high = np.quantile(samples, _TAILS)
-    return Interval(value=value, low=min(low, value), high=max(high, value))
+def _band(value: Any, samples: Sequence[Any], stretch: float) -> Floats:
+    """The ends of the samples' central `BAND`, widened to hold `value` and then stretched about it."""
+    low, high = np.quantile(samples, _TAILS, axis=0)
+    return value + stretch * np.array([np.minimum(low - value, 0), np.maximum(high - value, 0)])
+
+
+def interval(value: float, samples: Sequence[float], stretch: float = 1, most: float = np.inf) -> Interval:
+    """A value with the interval that its samples give, between 0 and `most`."""
+    low, high = np.clip(_band(value, samples, stretch), 0, max(most, value))
+    return Interval(value=value, low=low, high=high)
+
+
+def _ntcp_interval(value_pct: float, samples_pct: Sequence[float], stretch: float) -> Interval:
+    """NTCP with its interval, which is stretched on the probit scale, where NTCP is linear in dose."""
+    value, *samples = ndtri(np.clip(np.array([value_pct, *samples_pct]) / 100, 1e-15, 1 - 1e-15))
+    low, high = 100 * ndtr(_band(value, samples, stretch))
+    return Interval(value=value_pct, low=min(low, value_pct), high=max(high, value_pct))
 
 
 def dose_figures(worked: Forecast) -> dict[str, Any]:
@@ -72,16 +87,17 @@ def dose_figures(worked: Forecast) -> dict[str, Any]:
     planned, estimated = compute_dvh(worked.series.planning.rectum, dose), compute_dvh(worked.mean, dose)
     sampled = dvhs_of_voxels(dose, lattice, [*lattice.voxels_of(worked.courses), *worked.days])
     courses, days = sampled[: len(worked.courses)], sampled[len(worked.courses) :]
-    measures = dict(MEASURES)
+    measures, stretch = dict(MEASURES), worked.estimate.stretch
     if fractions:
         measures["ntcp_pct"] = lambda dvh: 100 * ntcp(dvh, RECTUM_LKB, fractions)
     figures = {}
     for key, measure in measures.items():
         before = _figure(planned, measure, "Planning rectum")
         value = _figure(estimated, measure, "Estimated rectum")
-        spread = None if value is None else interval(value, [measure(dvh) for dvh in courses])
+        spread_of = _ntcp_interval if key == "ntcp_pct" else partial(interval, most=dose.max_gy)
+        spread = None if value is None else spread_of(value, [measure(dvh) for dvh in courses], stretch)
         figures[key] = DoseFigure(planned=before, estimated=spread)
-    return {**figures, "dvh": _dvh_band(planned, estimated, courses, days)}
+    return {**figures, "dvh": _dvh_band(planned, estimated, courses, days, stretch)}
 
 
 def _figure(dvh: Dvh, measure: Measure, whose: str) -> float | None:
@@ -92,16 +108,18 @@ def _figure(dvh: Dvh, measure: Measure, whose: str) -> float | None:
         return None
 
 
-def _dvh_band(planned: Dvh, estimated: Dvh, courses: Sequence[Dvh], days: Sequence[Dvh]) -> DvhBand | None:
+def _dvh_band(
+    planned: Dvh, estimated: Dvh, courses: Sequence[Dvh], days: Sequence[Dvh], stretch: float
+) -> DvhBand | None:
     """The curves at those doses, if any, where a part outside the dose grid can't change them."""
     top_gy = 1.03 * max(planned.dose_gy[-1], estimated.dose_gy[-1])
     step_gy = next((step for step in (0.1, 0.25, 0.5, 1, 2, 5) if top_gy <= 200 * step), top_gy / 200)
     levels_gy = np.arange(0, top_gy + 2 * step_gy, step_gy)
-    if partial := [dvh for dvh in (planned, estimated) if dvh.covered_fraction < _WHOLLY_COVERED]:
-        known_from_gy = max(dvh.uncovered_limit_gy for dvh in partial)
+    if cut_off := [dvh for dvh in (planned, estimated) if dvh.covered_fraction < _WHOLLY_COVERED]:
+        known_from_gy = max(dvh.uncovered_limit_gy for dvh in cut_off)
         levels_gy = levels_gy[levels_gy > known_from_gy]
         given = f"given only above {known_from_gy:.0f} Gy" if known_from_gy < top_gy else "not evaluable"
-        message = f"{partial[0].outside_share} of the rectum is outside the dose grid, so its DVH is {given}."
+        message = f"{cut_off[0].outside_share} of the rectum is outside the dose grid, so its DVH is {given}."
         report(Notice(code="partly_covered", message=message))
         if known_from_gy >= top_gy:
             return None
@@ -109,15 +127,20 @@ def _dvh_band(planned: Dvh, estimated: Dvh, courses: Sequence[Dvh], days: Sequen
     def curve(dvh: Dvh) -> Floats:
         return 100 * dvh.fraction_at(levels_gy)
 
-    low, high = np.quantile(list(map(curve, courses)), _TAILS, axis=0)
+    def band(middle: Floats, curves: list[Floats]) -> Floats:
+        """Its edges are DVHs too: within 0 to 100%, and never rising with dose."""
+        low, high = np.clip(_band(middle, curves, stretch), 0, 100)
+        return np.array([np.minimum.accumulate(low), np.maximum.accumulate(high[::-1])[::-1]])
+
+    low, high = band(curve(estimated), list(map(curve, courses)))
     daily = list(map(curve, days))
-    daily_low, daily_high = np.quantile(daily, _TAILS, axis=0)
+    daily_low, daily_high = band(np.mean(daily, axis=0), daily)
     columns = {
         "dose_gy": levels_gy,
         "planned_pct": curve(planned),
         "estimated_pct": curve(estimated),
-        "low_pct": np.minimum(low, curve(estimated)),
-        "high_pct": np.maximum(high, curve(estimated)),
+        "low_pct": low,
+        "high_pct": high,
         "daily_mean_pct": np.mean(daily, axis=0),
         "daily_low_pct": daily_low,
         "daily_high_pct": daily_high,

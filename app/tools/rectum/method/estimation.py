@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from app.tools.rectum import paper
 from app.tools.rectum.method.surface import as_shape
 from app.tools.rectum.paper import Floats, Population, covariance_in, factor_of, principal_modes
-from app.tools.rectum.schemas import POINTS, RINGS, UPRIGHT_RINGS, Method, Settings, ShapeParameters
+from app.tools.rectum.schemas import BAND, POINTS, RINGS, UPRIGHT_RINGS, Method, Settings, ShapeParameters
 
 _MOST_SAMPLED_MODES = 100
 _BLEND_RINGS = 6
@@ -37,6 +38,7 @@ class Estimate:
     mean: Floats
     daily: Floats  # the factor of the covariance from day to day
     doubt: Floats  # the factor of the covariance of the error in `mean`
+    stretch: float = 1  # of intervals from its samples, where the covariance is itself from a few scans
 
     def sample(self, count: int, days: float = 1, seed: int = 0) -> Floats:
         """Shapes that the patient's average over `days` days could be, in mirrored pairs."""
@@ -81,6 +83,17 @@ def estimate(
     if count > 1:
         doubt.append(pull(principal_modes(displaced)) * np.sqrt(1 - 1 / count))
     return Estimate(mean, daily, np.vstack(doubt) * settings.widening.get(method, 1))
+
+
+def own_estimate(scans: Floats) -> Estimate:
+    """The patient's own mean shape and covariance, from at least two scans (Söhn et al. 2005).
+
+    Its intervals are Student's. They are stretched after sampling, since shapes sampled that widely from two
+    or three scans would turn inside out.
+    """
+    count, mean, level = len(scans), scans.mean(axis=0), (1 + BAND) / 2
+    daily = (scans - mean) / np.sqrt(count - 1)
+    return Estimate(mean, daily, daily / np.sqrt(count), float(stdtrit(count - 1, level) / ndtri(level)))
 
 
 def _variational(

@@ -62,7 +62,7 @@ def planning_notices(case: Case, planning: StructureSet) -> Iterator[Notice]:
     fixed_frames = {registration.frame_of_reference for registration in case.registrations}
     if planned and planning not in planned:
         message = (
-            f"{taken}, but the plan was made on “{label_of(case, planned[0])}”. Check that this is meant."
+            f"{taken}, but the plan was made on “{label_of(case, planned[0])}”. Check that you intend this."
         )
         yield Notice(code="planned_elsewhere", message=message)
     elif not planned and fixed_frames and not any(each.frames & fixed_frames for each in case.structure_sets):

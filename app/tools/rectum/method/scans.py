@@ -180,7 +180,7 @@ def _contour_notices(scans: list[Scan]) -> Iterator[Notice]:
     checks = {
         "turns_back": (
             lambda scan: scan.tube.turns,
-            "turns back through slices that it has passed. The estimate is least certain beyond that turn.",
+            "bends back caudally, crossing some slices twice. The estimate is least certain beyond the bend.",
         ),
         "branches": (
             lambda scan: scan.tube.branches,
@@ -188,15 +188,15 @@ def _contour_notices(scans: list[Scan]) -> Iterator[Notice]:
         ),
         "poor_fit": (
             lambda scan: scan.tube.dice < GOOD_DICE,
-            f"is followed only roughly by its surface points (Dice below {GOOD_DICE}).",
+            f"is poorly fitted by the surface model (Dice below {GOOD_DICE}).",
         ),
         "same_day": (
             lambda scan: any(_same_day(scan.structure_set, other.structure_set) for other in scans),
-            "has the date and frame of another. If they were drawn on one scan, keep only one of them.",
+            "has the date and frame of reference of another. If both are of one scan, keep only one.",
         ),
         "propagated": (
             lambda scan: scan is not scans[0] and median_mm(scan.shape - scans[0].shape) < _COPY_MM,
-            "is mostly the planning one. If it was copied and not drawn on that scan, leave the scan out.",
+            "is almost identical to the planning contour. If it was copied, not drawn, leave the scan out.",
         ),
         "other_course": (
             lambda scan: not of_one_course(scan.structure_set, scans[0].structure_set),

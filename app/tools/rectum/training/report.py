@@ -189,9 +189,9 @@ def _coverage_chart(coverage: Mapping[str, list[float]]) -> Chart:
     said, seen = (tuple(round(100 * each, 1) for each in coverage[key]) for key in ("predicted", "observed"))
     return Chart(
         title="Calibration of the coverage map",
-        description="How often later scans covered the places given each probability, for patients left out.",
+        description="How often later scans occupied the voxels given each probability (leave-one-out).",
         x=Axis(label="Coverage probability (%)", low=0, high=100),
-        y=Axis(label="Later scans that cover the place (%)", low=0, high=100),
+        y=Axis(label="Later scans that occupy the voxel (%)", low=0, high=100),
         series=(
             Series(label="Patients left out", x=said, y=seen, mark="line+points"),
             Series(label="Perfect calibration", x=(0, 100), y=(0, 100), ink="grey", stroke="dashed"),

@@ -39,7 +39,7 @@ def extract(case: Case, options: ScanInputs, aliases: Mapping[str, str]) -> Shap
     series = read_series(case, options, aliases)
     if len(series.scans) < 2:
         raise InputError(
-            "There is only one scan with a rectum of its own, so it shows nothing about motion.",
+            "There is only one scan with its own rectum contour, so it shows no motion.",
             "Add this patient's repeat structure sets.",
         )
     try:
