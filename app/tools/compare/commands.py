@@ -37,7 +37,7 @@ from app.tools.compare.schemas import (
 from app.tools.compare.service import COMPARISON, split
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods"}
-_FLAGS = {"structures": ("--structure",), "metrics": ("--metric",)}
+_FLAGS = {"structures": ("--structure",), "metrics": ("--metric",), "margins": ("--margin",)}
 
 Paths = Annotated[
     list[Path],
@@ -53,7 +53,11 @@ Yes = Annotated[
 ]
 Outcomes = Annotated[
     Path | None,
-    typer.Option(metavar="TABLE", help="Patients' outcomes: fit --structure.", rich_help_panel="LKB fit"),
+    typer.Option(
+        metavar="TABLE",
+        help="A table of patients' outcomes, to fit NTCP or TCP to the DVHs of --structure.",
+        rich_help_panel="NTCP or TCP fit",
+    ),
 ]
 
 
@@ -61,11 +65,11 @@ Outcomes = Annotated[
 def app(
     paths: Paths,
     methods: Methods,
-    settings: Annotated[Settings, Options(without=("name", "detail_group"))],
+    settings: Annotated[Settings, Options(without=("name", "detail_group"), flags=_FLAGS)],
     columns: Annotated[Columns, Options(panel="Tables")],
     plans: Annotated[PlanOptions, Options(flags=_FLAGS, panel="Plans", names_structures=True)],
-    model: Annotated[LkbModel, Options(panel="LKB fit")],
-    treated: Annotated[LkbOptions, Options(panel="LKB fit")],
+    model: Annotated[LkbModel, Options(panel="NTCP or TCP fit")],
+    treated: Annotated[LkbOptions, Options(panel="NTCP or TCP fit")],
     outcomes: Outcomes = None,
     yes: Yes = False,
     same_patient: SamePatient = False,
@@ -73,16 +77,16 @@ def app(
     csv: Csv = None,
     as_json: Json = False,
 ) -> None:
-    """Compare two planning methods: differs, equivalent, or too few patients to tell."""
+    """Compare two dose algorithms or planning methods, or fit NTCP or TCP parameters to outcomes."""
     if csv and csv.exists():
         raise InputError(f"{csv.name} already exists.", "Give --csv another name, or remove it.")
     given = {name for each in (settings, columns, plans, model, treated) for name in each.model_fields_set}
     switches = {"yes": yes, "detail": detail, "same_patient": same_patient}
     given |= {name for name, is_on in switches.items() if is_on}
     if outcomes:
-        _refuse(given - {"structures", "same_patient"}, "an LKB fit", LkbRequest)
+        _refuse(given - {"structures", "same_patient"}, "a dose-response fit", LkbRequest)
         if len(plans.structures) != 1:
-            raise InputError("An LKB fit is for one organ.", "Name it with --structure.")
+            raise InputError("A dose-response fit is for one structure.", "Name it with --structure.")
         values = dict(model) | dict(treated) | {"structure": plans.structures[0], "seed": settings.seed}
         complete = _fit(paths, outcomes, validate(LkbRequest, values), same_patient, csv, as_json)
     else:
@@ -124,7 +128,7 @@ def _plan_rows(
     cases = read_cases(paths, partial(patient_rows, options), same_patient)
     rows = combine(options, cases)
     table = Table(
-        title="", columns=("Patient of", "A", "B", ""), rows=tuple(each.pairing for each in cases.values)
+        title="", columns=("Patient's file", "A", "B", ""), rows=tuple(each.pairing for each in cases.values)
     )
     say(readable(Presentation(headline="Pairing", sections=(Section(blocks=(table,)),))))
     if not confirmed:
@@ -154,7 +158,7 @@ def _fit(
     paths: list[Path], table: Path, options: LkbRequest, same_patient: bool, csv: Path | None, as_json: bool
 ) -> bool:
     """Print the fit, and return whether every patient is in it."""
-    outcomes = read_outcomes(Source.from_path(table))
+    outcomes = read_outcomes(Source.from_path(table), options.endpoint)
     cases = read_cases(paths, partial(patient_dvh, options, outcomes), same_patient)
     print(printable(run_study(LKB, lkb_study(options, outcomes, cases), csv), as_json))
     return not cases.refused

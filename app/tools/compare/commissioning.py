@@ -23,8 +23,8 @@ def _study(a: Sequence[float], b: Sequence[float]) -> Any:
 def _against_r() -> Iterator[Check]:
     found = _study(A, B)
     yield near("Mean difference", 2.788195, found.difference_pct.value, 1e-5, "%")
-    yield near("Its 95% interval over patients, low", 1.022368, found.difference_pct.low, 1e-5, "%")
-    yield near("Its 95% interval over patients, high", 4.554023, found.difference_pct.high, 1e-5, "%")
+    yield near("Its 95% t interval over patients, low", 1.022368, found.t_interval.low, 1e-5, "%")
+    yield near("Its 95% t interval over patients, high", 4.554023, found.t_interval.high, 1e-5, "%")
     yield near("Student's t over patients, p", 0.009740, found.p, 1e-5)
     yield near("Wilcoxon p, exact", 0.002441, found.wilcoxon_p, 1e-5)
     yield near("Wilcoxon p, with ties (B rounded)", 0.006653, _study(A, [*map(round, B)]).wilcoxon_p, 1e-5)

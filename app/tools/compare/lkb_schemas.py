@@ -1,6 +1,6 @@
-"""The DVHs and outcomes of an LKB fit, and its result."""
+"""The DVHs and outcomes of a dose-response fit, and its result."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -16,9 +16,11 @@ from app.tools.compare.schemas import MOST_PAIRS, Name, StudySettings
 MOST_PATIENTS = 2000
 MOST_BINS = 2000
 
+Endpoint = Literal["complication", "control"]
+
 
 class Outcome(Frozen):
-    """Whether one patient had the complication, and their number of fractions if the table gives it."""
+    """Whether one patient had the complication or tumour control, and their fractions if the table says."""
 
     patient: Name = ""
     event: bool
@@ -46,20 +48,56 @@ class Followed(Outcome):
 
 
 class LkbModel(Inputs):
-    alpha_beta_gy: float = entry(
-        "α/β", 3, unit="Gy", hint="For converting doses to 2 Gy fractions.", ge=0.1, le=100
+    endpoint: Endpoint = entry(
+        "Endpoint",
+        "complication",
+        labels={"complication": "Complication (NTCP)", "control": "Tumour control (TCP)"},
+    )
+    alpha_beta_gy: float | None = entry(
+        "α/β",
+        None,
+        unit="Gy",
+        hint="For conversion to EQD2. The default is 3 for a complication and 10 for tumour control.",
+        ge=0.1,
+        le=100,
     )
     fixed_n: float | None = entry(
-        "Hold n at",
+        "Fixed volume parameter n",
         None,
-        hint="With n held, fewer events suffice. Leave it empty to fit n too.",
+        hint="For a complication. With n fixed, fewer events suffice. Leave it empty to fit n too.",
         ge=0.01,
         le=1,
     )
+    fixed_a: float | None = entry(
+        "Fixed gEUD exponent a",
+        None,
+        hint="For tumour control, such as −10. Leave it empty to fit a too.",
+        ge=-100,
+        le=-1,
+    )
+
+    @property
+    def is_control(self) -> bool:
+        return self.endpoint == "control"
+
+    @property
+    def used_alpha_beta_gy(self) -> float:
+        return self.alpha_beta_gy or (10 if self.is_control else 3)
+
+    @property
+    def held_n(self) -> float | None:
+        """The n that is fixed, which is 1/a for a tumour. Raises if the other endpoint's is given."""
+        unused = "fixed_n" if self.is_control else "fixed_a"
+        if getattr(self, unused) is not None:
+            cause = "n can be fixed only for a complication, and a only for tumour control."
+            raise InputError(cause, "Check the endpoint, or leave this empty.", field=unused)
+        return 1 / self.fixed_a if self.fixed_a else self.fixed_n
 
 
 class LkbSettings(LkbModel, StudySettings):
-    structure: Name = entry("Organ", hint="Its name in the files, or its TG-263 name.", min_length=1)
+    structure: Name = entry(
+        "Organ or target", hint="Its name in the files, or its TG-263 name.", min_length=1
+    )
 
     def settings(self) -> dict[str, Any]:
         return self.model_dump(include=set(LkbSettings.model_fields))
@@ -91,7 +129,7 @@ class LkbStudy(LkbSettings, Study):
 
     @property
     def title(self) -> str:
-        return self.name or f"LKB fit for {self.structure}"
+        return self.name or f"{'TCP' if self.is_control else 'LKB'} fit for {self.structure}"
 
     @model_validator(mode="after")
     def _each_once(self) -> Self:
@@ -104,9 +142,12 @@ class LkbStudy(LkbSettings, Study):
 class LkbResult(Result):
     patients: int
     events: int
-    n: Interval
+    endpoint: Endpoint = "complication"
+    alpha_beta_gy: float | None = None
+    n: Interval  # negative for a tumour
     m: Interval
-    td50_gy: Interval
+    td50_gy: Interval  # for tumour control, TCD50
+    gamma50: Interval | None = None  # the normalised slope at 50%, 1/(m·√(2π))
     eud_a: Interval  # 1/n
     log_likelihood: float
     usable_resamples: int

@@ -1,4 +1,4 @@
-"""Fitting LKB parameters to a clinic's outcomes, or saying why these outcomes can't give any."""
+"""Fitting NTCP or TCP parameters to a clinic's outcomes, or saying why these outcomes can't give any."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -15,7 +15,7 @@ from app.toolkit.contract.results import Interval
 from app.toolkit.contract.study import respellings
 from app.toolkit.display.numbers import counted
 from app.toolkit.display.presentation import Presentation
-from app.tools.compare.display.lkb import exports, present
+from app.tools.compare.display.lkb import TERMS, exports, present
 from app.tools.compare.lkb_schemas import Followed, LkbResult, LkbSettings, LkbStudy, Outcome
 from app.tools.compare.method import lkb_fit
 from app.tools.compare.method.lkb_fit import N_GRID, Fits
@@ -28,26 +28,31 @@ _USABLE_SHARE = 0.975  # with more failures than one tail holds, an end of the i
 def run(study: LkbStudy, context: Context) -> Answer:
     events = np.array([each.event for each in study.patients], dtype=bool)
     _require_events(study, events)
-    ns = N_GRID if study.fixed_n is None else np.array([study.fixed_n])
+    is_held, alpha_beta_gy = study.held_n is not None, study.used_alpha_beta_gy
+    ns = np.array([study.held_n]) if is_held else -N_GRID if study.is_control else N_GRID
     histograms = [
-        (eqd2(np.array(each.dose_gy), each.fractions, study.alpha_beta_gy), np.array(each.volume_fraction))
+        (eqd2(np.array(each.dose_gy), each.fractions, alpha_beta_gy), np.array(each.volume_fraction))
         for each in study.patients
     ]
     table = lkb_fit.geud_table(histograms, ns)
     fit = lkb_fit.best_fit(table, events)
     rung = int(fit.rung[0])
     geud_gy = table[rung]
-    resampled = lkb_fit.bootstrap_fits(table, events, study.seed, None if study.fixed_n is None else rung)
-    _require_response(fit, resampled, geud_gy, events)
+    resampled = lkb_fit.bootstrap_fits(table, events, study.seed, rung if is_held else None)
+    _require_response(study, fit, resampled, geud_gy, events)
 
     n = _interval(ns[rung], ns[resampled.rung[resampled.rising]])
+    m = _interval(fit.m[0], resampled.m)
     result = LkbResult(
+        endpoint=study.endpoint,
+        alpha_beta_gy=alpha_beta_gy,
         patients=len(events),
         events=int(events.sum()),
         n=n,
-        m=_interval(fit.m[0], resampled.m),
+        m=m,
+        gamma50=_reciprocal(m, 1 / np.sqrt(2 * np.pi)),
         td50_gy=_interval(fit.td50_gy[0], resampled.td50_gy),
-        eud_a=Interval(value=1 / n.value, low=1 / n.high, high=1 / n.low),
+        eud_a=_reciprocal(n),
         log_likelihood=float(fit.log_likelihood[0]),
         usable_resamples=int(resampled.rising.sum()),
         seed=study.seed,
@@ -56,7 +61,7 @@ def run(study: LkbStudy, context: Context) -> Answer:
 
     def presentation() -> Presentation:
         # The chart's doses are gEUDs at the fitted n, so its band must be of curves at that n.
-        held = lkb_fit.bootstrap_fits(table, events, study.seed, rung) if study.fixed_n is None else resampled
+        held = resampled if is_held else lkb_fit.bootstrap_fits(table, events, study.seed, rung)
         return present(study, result, geud_gy, fit, held)
 
     return Answer(result, presentation, partial(exports, study, result, geud_gy, fit))
@@ -65,7 +70,13 @@ def run(study: LkbStudy, context: Context) -> Answer:
 def extend(earlier: LkbStudy, added: LkbStudy) -> LkbStudy:
     """The patients of both fits. An outcome that `added` has for a saved patient replaces the old one."""
     if added.structure.casefold() != earlier.structure.casefold():
-        raise InputError("The study is of another organ.", f"Give {earlier.structure}.", field="structure")
+        raise InputError(
+            "The study is of another structure.", f"Give {earlier.structure}.", field="structure"
+        )
+    if "endpoint" in added.model_fields_set and added.endpoint != earlier.endpoint:
+        raise InputError(
+            "The saved fit is of another endpoint.", "Keep it, or start a new fit.", field="endpoint"
+        )
     given: tuple[Outcome, ...] = (*added.other_outcomes, *added.patients)
     named = [each.patient for each in given] + [each.patient for each in added.left_out]
     ids = respellings(named, (each.patient for each in earlier.patients))
@@ -93,8 +104,13 @@ def _interval(value: float, resampled: Values) -> Interval:
     return Interval(value=value, low=low, high=high)
 
 
+def _reciprocal(interval: Interval, scale: float = 1) -> Interval:
+    """`scale` over an interval that doesn't span zero."""
+    return Interval(value=scale / interval.value, low=scale / interval.high, high=scale / interval.low)
+
+
 def _parameters(study: LkbStudy) -> int:
-    return 3 if study.fixed_n is None else 2
+    return 3 if study.held_n is None else 2
 
 
 def _require_events(study: LkbStudy, events: NDArray[np.bool_]) -> None:
@@ -103,26 +119,33 @@ def _require_events(study: LkbStudy, events: NDArray[np.bool_]) -> None:
         return
     if study.left_out and not study.patients:
         raise InputError("No patient could be used.", f"{study.left_out[0].where}: {study.left_out[0].why}")
+    terms = TERMS[study.endpoint]
     cause = (
-        f"There are too few {'events' if had < needed else 'patients without the event'}: {had} of "
-        f"{counted(len(events), 'patient')} had it, and a fit needs at least {needed} with it "
+        f"There are too few {terms.events if had < needed else terms.others}: {had} of "
+        f"{counted(len(events), 'patient')} had {terms.event}, and a fit needs at least {needed} with it "
         f"and {needed} without."
     )
     if study.left_out:
         first = study.left_out[0]
         cause += f" Some couldn't be used. {first.where}: {first.why}"
-    holding = f", or hold n at a published value, which needs {2 * EVENTS_PER_PARAMETER}"
-    raise InputError(cause, f"Add patients{holding if study.fixed_n is None else ''}.")
+    holding = f", or fix {terms.exponent} at a published value, which needs {2 * EVENTS_PER_PARAMETER}"
+    raise InputError(cause, f"Add patients{holding if study.held_n is None else ''}.")
 
 
-def _require_response(fit: Fits, resampled: Fits, geud_gy: Values, events: NDArray[np.bool_]) -> None:
+def _require_response(
+    study: LkbStudy, fit: Fits, resampled: Fits, geud_gy: Values, events: NDArray[np.bool_]
+) -> None:
+    terms = TERMS[study.endpoint]
     if not fit.rising[0] or resampled.rising.mean() < _USABLE_SHARE:
-        cause = "These outcomes show no clear rise in risk with dose, so the LKB parameters have no bounds."
-        raise InputError(
-            cause, "Check the organ and the outcomes, or add patients with a wider range of doses."
+        cause = (
+            f"These outcomes show no clear rise in {terms.model} with dose, so its parameters have no bounds."
         )
+        remedy = f"Check the structure, and that 1 means {terms.event}; or add patients with other doses."
+        raise InputError(cause, remedy)
     if geud_gy[events].min() >= geud_gy[~events].max():
-        cause = "One dose separates the patients with the event from those without, so m can't be estimated."
+        cause = (
+            f"One dose separates the patients with {terms.event} from the rest, so no slope can be fitted."
+        )
         raise InputError(cause, "Add patients near that dose.")
 
 
@@ -133,21 +156,20 @@ def _notices(study: LkbStudy, result: LkbResult, geud_gy: Values) -> Iterator[No
             f"With fewer than {wanted} patients of each outcome, the parameters are only a first estimate."
         )
         yield Notice(code="few_events", message=message)
-    if study.fixed_n is None and (result.n.low <= N_GRID[1] or result.n.high >= N_GRID[-2]):
+    terms, ends = TERMS[study.endpoint], np.abs([result.n.low, result.n.high])
+    if not geud_gy.min() <= result.td50_gy.value <= geud_gy.max():
+        seen = f"{geud_gy.min():.1f} to {geud_gy.max():.1f} Gy"
+        message = f"{terms.dose} is an extrapolation: the patients' gEUD is {seen}."
+        yield Notice(code="td50_extrapolated", message=message)
+    if study.held_n is None and (ends.min() <= N_GRID[1] or ends.max() >= N_GRID[-2]):
         message = (
-            "The interval of n reaches an end of the range searched, 0.01 to 1: these DVHs don't bound it."
+            f"These DVHs don't determine {terms.exponent}: its interval reaches an end of the range "
+            f"searched, {terms.searched}. Consider fixing it at a published value."
         )
         yield Notice(code="n_unbounded", message=message)
-    if not geud_gy.min() <= result.td50_gy.value <= geud_gy.max():
-        message = (
-            f"TD50 is an extrapolation: the patients' gEUD is {geud_gy.min():.1f} to {geud_gy.max():.1f} Gy."
-        )
-        yield Notice(code="td50_extrapolated", message=message)
     if failed := RESAMPLES - result.usable_resamples:
-        message = (
-            f"{counted(failed, 'resample')} showed no rise in risk with dose. The intervals leave them out."
-        )
+        message = f"{counted(failed, 'resample')} showed no rise with dose. The intervals leave them out."
         yield Notice(code="resamples_left_out", message=message, severity="note")
 
 
-LKB = Analysis("compare.lkb", "LKB fit", "/compare/lkb", LkbStudy, LkbResult, run, extend=extend)
+LKB = Analysis("compare.lkb", "Dose-response fit", "/compare/lkb", LkbStudy, LkbResult, run, extend=extend)

@@ -11,7 +11,8 @@ from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.contract.regimen import EffectiveDoseInputs
 from app.toolkit.contract.results import Result
 from app.toolkit.contract.study import Study
-from app.tools.compare.method.patient_level import Verdict
+from app.tools.compare.method.endpoints import Key, Margin, margins_of
+from app.tools.compare.method.patient_level import Tolerance, Verdict
 
 MOST_PAIRS = 100_000
 MOST_GROUPS = 2_000
@@ -52,6 +53,10 @@ class PairedRows(Study):
         lost = [each.group for each in self.left_out if each.group is not None]
         return list(dict.fromkeys([*(pair.group for pair in self.pairs), *lost]))
 
+    def group_units(self) -> dict[Key, str]:
+        """Each group's unit, which is empty where none is stated."""
+        return dict.fromkeys(self.group_keys(), "") | {p.group: p.unit for p in self.pairs if p.unit}
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         keys = self.group_keys()
@@ -87,14 +92,29 @@ class Settings(StudySettings):
         "Equivalence margin",
         None,
         unit="%",
-        hint="The largest mean difference that wouldn't matter. Choose it before you see the result.",
+        hint="The tolerance for the mean difference, in percent of B. Choose it before you see the result.",
         ge=0.001,
         le=100,
+    )
+    margins: tuple[Name, ...] = entry(
+        "Margins by metric or in a unit",
+        (),
+        hint="Such as “1 Gy”, “D2%: 1 Gy”, “PTV1 D99%: 3%” or “V20Gy: 2 points”. The most specific applies.",
+        lines=2,
+        max_length=200,
+    )
+    primary: tuple[Name, ...] = entry(
+        "Primary endpoints",
+        (),
+        hint="Such as “PTV1 D2%”, or “D99%” for every structure. Their p-values are corrected over these "
+        "alone, so name them before you see the result.",
+        lines=2,
+        max_length=200,
     )
     detail_group: int | None = entry(
         "Group in detail",
         None,
-        hint="Its number. The default is the clearest difference.",
+        hint="Its number. The default is the most important finding.",
         ge=1,
         le=MOST_GROUPS,
     )
@@ -105,11 +125,15 @@ class Comparison(Settings, PairedRows):
     def title(self) -> str:
         return self.name or f"{self.b_label} against {self.a_label}"
 
+    def group_margins(self) -> dict[Key, Margin]:
+        """The margin that the settings give each group, where they give one."""
+        return margins_of(self.margins, self.margin_pct, self.group_units())
+
 
 class Methods(Inputs):
     """Each method's column in a table; or its plans' label, or a word in their label or file name."""
 
-    a: str | None = entry("Method A", None, hint="The present method: its column or plan.", max_length=1000)
+    a: str | None = entry("Method A", None, hint="The current method: its column or plan.", max_length=1000)
     b: str | None = entry("Method B", None, hint="The new method. Percentages are of B.", max_length=1000)
 
 
@@ -117,7 +141,7 @@ class Columns(Methods):
     """Which of a table's columns holds what. Those left out are proposed from the table."""
 
     patient: str | None = entry(
-        "Patient", None, hint="The column that tells patients apart, or “(none)”.", max_length=LONGEST_NAME
+        "Patient", None, hint="The column of patient IDs, or “(none)”.", max_length=LONGEST_NAME
     )
     by: tuple[Name, ...] | None = entry("Group by", None, max_length=MOST_GROUP_COLUMNS)
     unit: str = entry(
@@ -166,6 +190,13 @@ class Estimate(Frozen):
     high: float | None = None
 
 
+class WorstPatient(Frozen):
+    """The patient whose mean difference is largest in size. A pair with no ID is named by its place."""
+
+    patient: str
+    difference: float  # on the group's `basis`
+
+
 class GroupResult(Frozen):
     group: dict[str, str]
     patients: int
@@ -179,6 +210,12 @@ class GroupResult(Frozen):
     p: float | None
     holm_p: float | None
     patients_needed: int | None
+    primary: bool = False
+    margin: Margin | None = None
+    tolerance: Tolerance | None = None  # where the interval lies against the margin
+    patients_past_margin: int | None = None
+    worst_patient: WorstPatient | None = None
+    t_interval: Estimate = Estimate()  # on the `basis`, before it is lengthened for skewness
     # Over rows, as in the paper.
     wilcoxon_p: float | None
     shapiro_w: float | None

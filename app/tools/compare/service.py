@@ -16,10 +16,11 @@ from app.toolkit.contract.study import respellings
 from app.toolkit.models.cohort_columns import NO_COLUMN
 from app.tools.compare import paper
 from app.tools.compare.display.exports import exports
-from app.tools.compare.display.result import clearest_first, present
-from app.tools.compare.display.wording import group_notices, sentence, study_notices
+from app.tools.compare.display.result import present
+from app.tools.compare.display.wording import group_notices, most_important_first, sentence, study_notices
+from app.tools.compare.method.endpoints import Key, primary_groups
 from app.tools.compare.method.groups import Differences, Group
-from app.tools.compare.method.patient_level import Decision, decide, holm
+from app.tools.compare.method.patient_level import decide, holm
 from app.tools.compare.schemas import (
     Comparison,
     ComparisonResult,
@@ -28,43 +29,64 @@ from app.tools.compare.schemas import (
     Pair,
     PairedRows,
     Settings,
+    WorstPatient,
 )
 
 
-def split(rows: PairedRows) -> dict[tuple[str, ...], Group]:
-    """Each group's pairs as arrays, under its values in the group columns."""
-    members: dict[tuple[str, ...], list[Pair]] = {key: [] for key in rows.group_keys()}
-    for pair in rows.pairs:
-        members[pair.group].append(pair)
-    keys = {patient: patient_key(patient) for patient in {pair.patient for pair in rows.pairs}}
+def split(study: Comparison) -> dict[Key, Group]:
+    """Each group's pairs as arrays with its margin, under its values in the group columns."""
+    keys = {patient: patient_key(patient) for patient in {pair.patient for pair in study.pairs}}
+    units, margins = study.group_units(), study.group_margins()
     return {
         key: Group.of(
             np.array([pair.a for pair in pairs], float),
             np.array([pair.b for pair in pairs], float),
             [keys[pair.patient] for pair in pairs],
-            next((pair.unit for pair in pairs if pair.unit), ""),
+            units[key],
+            margins.get(key),
         )
-        for key, pairs in members.items()
+        for key, pairs in _members(study).items()
     }
 
 
+def _members(rows: PairedRows) -> dict[Key, list[Pair]]:
+    members: dict[Key, list[Pair]] = {key: [] for key in rows.group_keys()}
+    for pair in rows.pairs:
+        members[pair.group].append(pair)
+    return members
+
+
 def run(study: Comparison, context: Context) -> Answer:
-    groups = split(study)
+    groups, members = split(study), _members(study)
     if study.detail_group and study.detail_group > len(groups):
         raise InputError("The study has no such group.", f"Choose 1 to {len(groups)}.", field="detail_group")
-    p_values = [group.p for group in groups.values()]
-    tested, lost = sum(p is not None for p in p_values), Counter(each.group for each in study.left_out)
+    primary = primary_groups(study.primary, groups)
+    corrected = _corrected(groups) | _corrected({key: groups[key] for key in primary})
+    lost = Counter(each.group for each in study.left_out)
     judged = []
-    for (key, group), holm_p in zip(groups.items(), holm(p_values), strict=True):
-        margin_pct = study.margin_pct if group.in_percent else None
-        decision = decide(group.judged.summary, holm_p, margin_pct, tested)
-        judged.append(_group_result(study, key, group, decision, tested, lost[key]))
+    for key, group in groups.items():
+        holm_p, tested = corrected[key]
+        decision = decide(group.judged.summary, holm_p, group.margin.value if group.margin else None, tested)
+        judged.append(
+            GroupResult(
+                group=dict(zip(study.group_columns, key, strict=True)),
+                primary=key in primary,
+                verdict=decision.verdict,
+                tolerance=decision.tolerance,
+                holm_p=holm_p,
+                patients_needed=decision.patients_needed,
+                sentence=sentence(group, decision, study, tested),
+                worst_patient=_worst_patient(group, members[key]),
+                warnings=group_notices(group, decision, study, lost[key]),
+                **_figures(group),
+            )
+        )
     warnings = list(study_notices(study))
     if len(judged) == 1:
         warnings += [notice for notice in judged[0].warnings if notice.code != "rows_left_out"]
     result = ComparisonResult(
         groups=tuple(judged),
-        detail_group=study.detail_group or clearest_first(judged)[0] + 1,
+        detail_group=study.detail_group or most_important_first(judged)[0] + 1,
         seed=study.seed,
         extends=study.extends,
         warnings=tuple(warnings),
@@ -73,36 +95,49 @@ def run(study: Comparison, context: Context) -> Answer:
     return Answer(result, presentation, partial(exports, study, result))
 
 
-def _group_result(
-    study: Comparison, key: tuple[str, ...], group: Group, decision: Decision, tested: int, rows_left_out: int
-) -> GroupResult:
+def _corrected(family: Mapping[Key, Group]) -> dict[Key, tuple[float | None, int]]:
+    """Each group's p-value after Holm's correction within a family, and the number of tests in it."""
+    p_values = [group.p for group in family.values()]
+    tested = sum(p is not None for p in p_values)
+    return {key: (holm_p, tested) for key, holm_p in zip(family, holm(p_values), strict=True)}
+
+
+def _worst_patient(group: Group, pairs: Sequence[Pair]) -> WorstPatient | None:
+    if (worst := group.worst()) is None:
+        return None
+    row, difference = worst
+    return WorstPatient(patient=pairs[row].patient or f"Pair {row + 1}", difference=difference)
+
+
+def _figures(group: Group) -> dict[str, Any]:
+    """The fields of a group's result that don't depend on the other groups."""
     percent = group.percent.values
     shapiro_w, shapiro_p = paper.shapiro_wilk(percent) or (None, None)
     agreement = Estimate()
     if len(percent) >= 3:
         low, high = paper.limits_of_agreement(percent)
         agreement = Estimate(value=(low + high) / 2, low=low, high=high)
-    return GroupResult(
-        group=dict(zip(study.group_columns, key, strict=True)),
-        patients=len(group.own.means),
-        pairs=len(group.a),
-        verdict=decision.verdict,
-        sentence=sentence(group, decision, study, tested),
-        basis="percent" if group.in_percent else "unit",
-        difference_pct=_estimate(group.percent),
-        difference=_estimate(group.own),
-        unit=group.own.unit,
-        p=group.p,
-        holm_p=decision.holm_p,
-        patients_needed=decision.patients_needed,
-        wilcoxon_p=paper.wilcoxon_p(group.own.values),
-        shapiro_w=shapiro_w,
-        shapiro_p=shapiro_p,
-        skewness=paper.skewness(percent),
-        spearman_r=paper.spearman_r(group.a, group.b),
-        agreement_pct=agreement,
-        warnings=tuple(group_notices(group, study, rows_left_out)),
-    )
+    student = Estimate()
+    if summary := group.judged.summary:
+        student = Estimate(value=summary.mean, low=summary.t_interval[0], high=summary.t_interval[1])
+    return {
+        "patients": len(group.own.means),
+        "pairs": len(group.a),
+        "basis": "percent" if group.in_percent else "unit",
+        "difference_pct": _estimate(group.percent),
+        "difference": _estimate(group.own),
+        "t_interval": student,
+        "unit": group.own.unit,
+        "margin": group.margin,
+        "patients_past_margin": group.patients_past_margin(),
+        "p": group.p,
+        "wilcoxon_p": paper.wilcoxon_p(group.own.values),
+        "shapiro_w": shapiro_w,
+        "shapiro_p": shapiro_p,
+        "skewness": paper.skewness(percent),
+        "spearman_r": paper.spearman_r(group.a, group.b),
+        "agreement_pct": agreement,
+    }
 
 
 def _estimate(differences: Differences) -> Estimate:
@@ -162,7 +197,19 @@ def _aligned(earlier: Comparison, added: PairedRows) -> PairedRows:
     return added.model_copy(update={"pairs": pairs, "left_out": left_out})
 
 
-def margin_changes(earlier: Sequence[Mapping[str, Any]], inputs: Mapping[str, Any]) -> Iterator[Notice]:
+def late_choices(earlier: Sequence[Mapping[str, Any]], inputs: Mapping[str, Any]) -> Iterator[Notice]:
+    """Cautions on margins and primary endpoints that were chosen after an earlier version's result."""
+    yield from _margin_changes(earlier, inputs)
+    for name, what in ("margins", "margins by metric"), ("primary", "primary endpoints"):
+        if any(set(each.get(name, ())) != set(inputs.get(name, ())) for each in earlier):
+            message = (
+                f"The {what} were changed after an earlier version’s result was seen. "
+                "The verdicts hold only for those chosen beforehand."
+            )
+            yield Notice(code=f"{name}_changed", message=message)
+
+
+def _margin_changes(earlier: Sequence[Mapping[str, Any]], inputs: Mapping[str, Any]) -> Iterator[Notice]:
     """A caution if the equivalence margin was set or widened after an earlier version's result was seen."""
     margin_pct = inputs["margin_pct"]
     if margin_pct is None:
@@ -189,5 +236,5 @@ COMPARISON = Analysis(
     ComparisonResult,
     run,
     extend=extend,
-    revised=margin_changes,
+    revised=late_choices,
 )

@@ -1,4 +1,4 @@
-"""Simulated patients planned by two methods, and simulated outcomes for an LKB fit."""
+"""Simulated patients planned by two methods, and simulated outcomes for a dose-response fit."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.dvh import Dvh
 from app.dosimetry.geometry.structure import Structure
-from app.dosimetry.radiobiology import RECTUM_LKB, Lkb, ntcp
+from app.dosimetry.radiobiology import RECTUM_LKB, Lkb, geud, ntcp
 from app.formats.dicom import writing
 from app.formats.dicom.plan import Beam
 from app.formats.patient import Patient
@@ -22,6 +23,7 @@ from app.tools.compare.reading.lkb_rows import binned
 SITES = {"Lung": (4.0, 2.0), "Head and neck": (1.2, 2.2), "Brain": (0.0, 0.6)}
 FRACTIONS = 39
 PAPER_PATIENTS = 6  # at each site
+TUMOUR = {"eud_a": -10, "m": 0.2, "td50_gy": 52}  # made up, for α/β 10 Gy; γ50 is 2
 _BEAMS = 6
 
 
@@ -135,6 +137,22 @@ def followed(count: int, seed: int, truth: Lkb = RECTUM_LKB) -> Iterator[dict[st
         yield {
             "patient": f"SIM-LKB-{number:03d}",
             "event": bool(rng.random() < ntcp(dvh, truth, FRACTIONS)),
+            "fractions": FRACTIONS,
+            **binned(dvh),
+        }
+
+
+def controlled(count: int, seed: int) -> Iterator[dict[str, Any]]:
+    """Patients whose tumour control is drawn from `TUMOUR`. Cold spots vary apart from the dose."""
+    rng, volume = np.random.default_rng(seed), np.linspace(1, 0, 61)
+    for number in range(1, count + 1):
+        top_gy, depth, cold_share = rng.uniform(55, 90), rng.uniform(0, 0.5), rng.uniform(0.02, 0.4)
+        dose_gy = top_gy * (1 - 0.05 * volume) * (1 - depth * np.exp((volume - 1) / cold_share))
+        dvh = Dvh.from_cumulative(dose_gy, volume)
+        excess = geud(dvh, TUMOUR["eud_a"], FRACTIONS, 10) / TUMOUR["td50_gy"] - 1
+        yield {
+            "patient": f"SIM-TCP-{number:03d}",
+            "event": bool(rng.random() < ndtr(excess / TUMOUR["m"])),
             "fractions": FRACTIONS,
             **binned(dvh),
         }

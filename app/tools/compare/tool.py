@@ -8,9 +8,7 @@ TOOL = Tool(
     name="compare",
     title="Compare",
     question="Does a new planning method change anything?",
-    summary=(
-        "From paired values or pairs of plans for a few patients: differs, equivalent, or too few to tell."
-    ),
+    summary=("Compare two dose algorithms or techniques: do they differ, and by more than your tolerance?"),
     analyses=(COMPARISON, LKB),
     pair_links=(("Compare its plans", "/compare/plans"),),
 )

@@ -50,7 +50,7 @@ def test_every_group_of_the_head_and_neck_table(shared_data):
             "group"
         ]
         if holm_p is not None:
-            assert (line["difference_pct"]["low"], line["holm_p"]) == pytest.approx((low, holm_p), rel=1e-6)
+            assert (line["t_interval"]["low"], line["holm_p"]) == pytest.approx((low, holm_p), rel=1e-6)
 
 
 def test_samples_of_every_size_with_and_without_ties_and_zeros():

@@ -5,14 +5,15 @@ from scipy import optimize, stats
 from app.dosimetry.dvh import Dvh
 from app.dosimetry.radiobiology import geud
 from app.errors import InputError
+from app.formats.sources import Source
 from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.inputs import validate
 from app.tools.compare.lkb_schemas import LkbStudy
-from app.tools.compare.lkb_service import run
+from app.tools.compare.lkb_service import extend, run
 from app.tools.compare.method.lkb_fit import N_GRID, best_fit, bootstrap_fits, geud_table
 from app.tools.compare.paper import draw
-from app.tools.compare.reading.lkb_rows import binned
-from app.tools.compare.simulate import followed
+from app.tools.compare.reading.lkb_rows import binned, read_outcomes
+from app.tools.compare.simulate import TUMOUR, controlled, followed
 from tests.support.commands import foredose
 
 PATIENTS = list(followed(150, seed=1))
@@ -46,6 +47,50 @@ def test_the_fit_is_the_peak_that_a_general_optimiser_finds_and_covers_the_truth
     assert [each.value for each in found] == pytest.approx(peak, rel=0.005)
     assert all(each.low < true < each.high for each, true in zip(found, (0.09, 0.13, 76.9), strict=True))
     assert "SIM-LKB" not in answer.present().model_dump_json()
+
+
+def test_tumour_control_is_the_peak_that_a_general_optimiser_finds_and_covers_the_truth():
+    patients = list(controlled(200, seed=1))
+    dose_gy, volume = (
+        np.array([np.pad(each[key], (0, 201 - len(each[key])), constant_values=pad) for each in patients])
+        for key, pad in (("dose_gy", 1), ("volume_fraction", 0))
+    )
+    eqd2_gy, events = dose_gy * (dose_gy / 39 + 10) / 12, np.array([each["event"] for each in patients])
+
+    def cost(parameters):
+        a, gamma50, tcd50_gy = parameters
+        t = np.sqrt(2 * np.pi) * gamma50 * ((volume * eqd2_gy**a).sum(axis=1) ** (1 / a) / tcd50_gy - 1)
+        return -stats.norm.logcdf(np.where(events, t, -t)).sum()
+
+    peak = optimize.minimize(cost, [-10, 2, 52], method="Nelder-Mead").x
+    answer = fit(patients, structure="GTV", endpoint="control")
+    result = answer.result
+    assert [result.eud_a.value, result.gamma50.value, result.td50_gy.value] == pytest.approx(peak, rel=0.005)
+    assert all(getattr(result, name).low < true < getattr(result, name).high for name, true in TUMOUR.items())
+    assert [number.label for number in answer.present().numbers] == ["TCD50", "γ50", "gEUD exponent a"]
+    assert b",tcp," in answer.files()["patients.csv"]
+
+
+def test_a_tumours_geud_is_led_by_its_cold_spot():
+    histograms = [(np.array([low_gy, 60.0]), np.array([0.5, 0.5])) for low_gy in (30, 0)]
+    assert geud_table(histograms, np.array([-1, -0.01])).ravel() == pytest.approx([40, 0, 30 * 2**0.01, 0])
+
+
+@pytest.mark.parametrize(("heading", "event"), [("Local control", True), ("Outcome", True), ("Recurrence", False)])
+def test_a_column_of_recurrences_is_read_as_the_opposite_of_control(heading, event):
+    source = Source.from_bytes("Outcomes", f"Patient,{heading}\nP1,1\n".encode())
+    assert [each.event for each in read_outcomes(source, "control").rows.values()] == [event]
+
+
+def test_the_two_endpoints_are_not_mixed():
+    with pytest.raises(InputError, match="“control” or “recurrence”"):
+        read_outcomes(Source.from_bytes("Outcomes", b"Patient,Event\nP1,1\n"), "control")
+    with pytest.raises(InputError, match="a only for tumour control"):
+        fit(PATIENTS, fixed_a=-10)
+    earlier = validate(LkbStudy, {"structure": "GTV", "patients": [], "endpoint": "control"})
+    assert extend(earlier, LkbStudy(structure="GTV", patients=())).is_control
+    with pytest.raises(InputError, match="another endpoint"):
+        extend(earlier, LkbStudy(structure="GTV", patients=(), endpoint="complication"))
 
 
 def test_each_resamples_shortcut_reaches_the_full_searchs_peak():

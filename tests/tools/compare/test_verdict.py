@@ -40,7 +40,8 @@ def codes(group):
 def test_each_patient_counts_once_however_many_beams():
     group = of_percents([1, 1, 1, 1, 2, 6], patients=[1, 1, 1, 1, 2, 3])
     reach = 4.302653 * np.sqrt(7 / 3)  # t at 2 degrees of freedom; the means 1, 2 and 6 have variance 7
-    assert dict(group.difference_pct) == pytest.approx({"value": 3, "low": 3 - reach, "high": 3 + reach})
+    assert group.difference_pct.low == group.t_interval.low
+    assert dict(group.t_interval) == pytest.approx({"value": 3, "low": 3 - reach, "high": 3 + reach})
     assert (group.patients, group.pairs, group.verdict) == (3, 6, "too_few")
     assert group.agreement_pct.high == pytest.approx(2 + 1.96 * 2)
     assert group.skewness == pytest.approx(stats.skew([1, 1, 1, 1, 2, 6], bias=False))
@@ -52,6 +53,26 @@ def test_the_interval_covers_and_the_verdict_raises_few_false_alarms():
     assert 0.93 <= np.mean([g.difference_pct.low < 0 < g.difference_pct.high for g in groups]) <= 0.97
     assert np.mean([g.verdict == "differs" for g in groups]) <= 0.06
     assert np.mean([g.wilcoxon_p < 0.05 for g in groups]) > 0.25
+
+
+@pytest.mark.parametrize("patients", [6, 10, 20])
+@pytest.mark.parametrize("skewed", [False, True])
+def test_the_interval_covers_on_skewed_differences_as_on_normal_ones(patients, skewed):
+    drawn = correlated_beams(np.random.default_rng(3), 20_000 * patients, 6, 0.9, skewed).mean(axis=1)
+    means = drawn.reshape(-1, patients)
+    figures = zip(means.mean(axis=1), means.std(axis=1, ddof=1), stats.skew(means, 1, bias=False), strict=True)
+    summaries = [MeanDifference(patients, *each) for each in figures]
+    covered = np.mean([each.interval[0] < 0 < each.interval[1] for each in summaries])
+    assert (0.93 if skewed else 0.95) <= covered <= 0.97
+
+
+def test_a_verdict_that_only_students_t_would_give_is_refused():
+    group = of_percents([0.1, 0.2, 0.1, 0.3, 0.2, 2.4], margin_pct=2)
+    assert group.t_interval.high < 2 < group.difference_pct.high
+    assert (group.verdict, group.tolerance, group.patients_needed) == ("too_few", "undecided", None)
+    assert "too skewed" in group.sentence
+    group = of_percents([3, 3.1, 3.2, 3, 2.9, 0.2])
+    assert (group.holm_p < 0.05, group.verdict) == (True, "too_few")
 
 
 @pytest.mark.parametrize(
@@ -81,7 +102,7 @@ def test_the_power_to_show_equivalence_matches_a_simulation():
     summary = MeanDifference(patients=4, mean=0.5, sd=1.5)
     needed = summary.patients_needed(lambda size: summary.power_to_agree(size, 2))
     samples = np.random.default_rng(0).normal(0.5, 1.5, (3000, needed))
-    shown = np.mean([MeanDifference.of(sample).is_within(2) for sample in samples])
+    shown = np.mean([max(map(abs, MeanDifference.of(sample).t_interval)) < 2 for sample in samples])
     assert shown == pytest.approx(summary.power_to_agree(needed, 2), abs=0.02)
     assert summary.power_to_agree(needed - 1, 2) < 0.8 <= summary.power_to_agree(needed, 2)
 

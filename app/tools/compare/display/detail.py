@@ -9,7 +9,7 @@ from app.toolkit.display.charts import Axis, Chart, Guide, Series, nth_look
 from app.toolkit.display.numbers import ABSENT, counted, fixed, p_value, significant
 from app.toolkit.display.presentation import Block, Facts, Section, Table, Text
 from app.tools.compare import paper
-from app.tools.compare.display.wording import own_unit, span
+from app.tools.compare.display.wording import span
 from app.tools.compare.method.groups import Differences, Group
 from app.tools.compare.method.patient_level import FEWEST_PATIENTS, WANTED_POWER
 from app.tools.compare.method.resampling import Resampling, resample, thinned
@@ -28,12 +28,11 @@ def detail_sections(group: Group, result: GroupResult, study: Comparison) -> lis
     if not group.own.values.any():
         return [Section(title=_PAPERS_ANALYSIS, blocks=(_tests(group, result),))]
     judged, resampled = group.judged, resample(group, study.seed)
-    unit = "%" if group.in_percent else own_unit(judged.unit) or "own unit"
-    label = f"Difference ({unit})"
+    label = f"Difference ({group.unit})" if group.unit else "Absolute difference"
     sections = [
         (_PAPERS_ANALYSIS, [_tests(group, result), *_shape(group, result)]),
         ("Bootstrap by sample size", list(_by_size(judged, resampled, label, study.seed))),
-        ("How many are enough", [*_p_curve(resampled), *_power(group, study)]),
+        ("Sample size and power", [*_p_curve(resampled), *_power(group)]),
         ("As each patient is added", list(_by_patient(resampled, label))),
     ]
     return [Section(title=title, blocks=tuple(blocks)) for title, blocks in sections if blocks]
@@ -50,7 +49,7 @@ def _tests(group: Group, result: GroupResult) -> Facts:
         wilcoxon += " (too few pairs for this test)"
     shapiro = ABSENT
     if result.shapiro_p is not None:
-        reading = "not normal" if result.shapiro_p < ALPHA else "no sign against normality"
+        reading = "not normal" if result.shapiro_p < ALPHA else "consistent with normality"
         shapiro = f"W {result.shapiro_w:.3f}, p {p_value(result.shapiro_p)}: {reading}"
     pairs = f"{result.pairs:,}, of {counted(result.patients, 'patient')}"
     if result.pairs > result.patients:
@@ -206,21 +205,21 @@ def _p_curve(resampled: Resampling) -> Iterator[Block]:
     )
 
 
-def _power(group: Group, study: Comparison) -> Iterator[Block]:
+def _power(group: Group) -> Iterator[Block]:
     summary = group.judged.summary
     if summary is None:
         return
     most = max(30, 2 * summary.patients)
     sizes = tuple(FEWEST_PATIENTS + int(each) for each in thinned(most - FEWEST_PATIENTS + 1, 60))
     series = [Series(label="To show a difference", x=sizes, y=_short(map(summary.power_to_differ, sizes)))]
-    if study.margin_pct and group.in_percent:
-        power = _short(summary.power_to_agree(size, study.margin_pct) for size in sizes)
+    if group.margin:
+        power = _short(summary.power_to_agree(size, group.margin.value) for size in sizes)
         series.append(Series(label="To show equivalence", x=sizes, y=power, ink="green", stroke="dashdot"))
     yield Chart(
         title="Power, by patients",
         description=(
-            "The chance of a verdict for this group alone, if the mean and spread seen so far are "
-            "the true ones."
+            "The probability of a verdict for this group alone, for normal differences with the mean and SD "
+            "seen so far."
         ),
         x=Axis(label="Patients"),
         y=Axis(label="Power", low=0, high=1.02),

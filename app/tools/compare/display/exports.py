@@ -7,7 +7,12 @@ from app.tools.compare.schemas import Comparison, ComparisonResult
 _ESTIMATES = ("difference_pct", "difference", "agreement_pct")
 _PLAIN = (
     *("patients", "pairs", "verdict", "basis", "unit", "p", "holm_p", "patients_needed"),
+    *("primary", "tolerance", "patients_past_margin"),
     *("wilcoxon_p", "shapiro_w", "shapiro_p", "skewness", "spearman_r", "sentence"),
+)
+_LAST = (
+    *("margin", "margin_unit", "worst_patient", "worst_difference"),
+    *("notes", "margin_pct", "seed", "simulated"),
 )
 
 
@@ -22,12 +27,14 @@ def _results_csv(study: Comparison, result: ComparisonResult) -> bytes:
             *group.group.values(),
             *(value for name in _ESTIMATES for _, value in getattr(group, name)),
             *(getattr(group, name) for name in _PLAIN),
+            *(dict(group.margin).values() if group.margin else (None, None)),
+            *(dict(group.worst_patient).values() if group.worst_patient else (None, None)),
             " ".join(notice.message for notice in group.warnings),
             *(study.margin_pct, study.seed, study.simulated),
         ]
         for group in result.groups
     )
-    return write_csv([*study.group_columns, *ends, *_PLAIN, "notes", "margin_pct", "seed", "simulated"], rows)
+    return write_csv([*study.group_columns, *ends, *_PLAIN, *_LAST], rows)
 
 
 def _pairs_csv(study: Comparison) -> bytes:

@@ -1,4 +1,6 @@
-"""How an LKB fit reads, and its exports."""
+"""How an NTCP or TCP fit reads, and its exports."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,42 +10,67 @@ from app.toolkit.display.charts import Axis, Chart, Series
 from app.toolkit.display.numbers import significant
 from app.toolkit.display.presentation import Facts, KeyNumber, Presentation, Section, Table
 from app.toolkit.display.provenance import left_out_csv, provenance_sections
-from app.tools.compare.lkb_schemas import LkbResult, LkbStudy
+from app.tools.compare.lkb_schemas import Endpoint, LkbResult, LkbStudy
 from app.tools.compare.method.lkb_fit import Fits
 from app.tools.compare.paper import RESAMPLES, Values, percentile_interval
 
 _DOSE_GROUPS = 5
 
 
+@dataclass(frozen=True)
+class Terms:
+    """An endpoint's words."""
+
+    model: str
+    dose: str
+    event: str
+    events: str
+    others: str
+    exponent: str
+    searched: str
+
+
+TERMS: dict[Endpoint, Terms] = {
+    "complication": Terms(
+        "NTCP", "TD50", "the complication", "events", "patients without the event", "n", "0.01 to 1"
+    ),
+    "control": Terms("TCP", "TCD50", "tumour control", "controlled tumours", "failures", "a", "−100 to −1"),
+}
+
+
 def _ends(interval: Interval) -> str:
-    return f"95% interval {significant(interval.low)} to {significant(interval.high)}"
+    return f"95% CI {significant(interval.low)} to {significant(interval.high)}"
 
 
 def present(study: LkbStudy, result: LkbResult, geud_gy: Values, fit: Fits, resampled: Fits) -> Presentation:
     def key(label: str, interval: Interval, unit: str = "", held: bool = False) -> KeyNumber:
-        note = "held, not fitted" if held else _ends(interval)
+        note = "fixed, not fitted" if held else _ends(interval)
         return KeyNumber(label=label, value=significant(interval.value), unit=unit, note=note)
 
-    td50, held = f"{significant(result.td50_gy.value)} Gy", study.fixed_n is not None
+    terms, held = TERMS[study.endpoint], study.held_n is not None
+    td50 = f"{significant(result.td50_gy.value)} Gy"
     headline = (
-        f"In these {result.patients:,} patients, {result.events:,} of them with the event, the "
-        f"risk reaches 50% at a {study.structure} gEUD of {td50} ({_ends(result.td50_gy)})."
+        f"In these {result.patients:,} patients, {result.events:,} of them with {terms.event}, {terms.model} "
+        f"reaches 50% at a {study.structure} gEUD of {td50} in EQD2 ({_ends(result.td50_gy)})."
     )
     basis = {
-        "Model": f"NTCP = Φ((gEUD − {td50}) / ({significant(result.m.value)} × {td50}))",
-        "gEUD": f"(Σ vᵢ·Dᵢ^(1/n))^n, of doses in 2 Gy fractions with α/β {study.alpha_beta_gy:g} Gy",
+        "Model": f"{terms.model} = Φ((gEUD − {td50}) / ({significant(result.m.value)} × {td50}))",
+        "gEUD": f"(Σ vᵢ·Dᵢ^a)^(1/a), with a = 1/n, of doses in EQD2 with α/β {study.used_alpha_beta_gy:g} Gy",
+        "γ50": "The normalised slope at 50%, 1/(m·√(2π))",
         "Fit": f"Maximum likelihood; the log-likelihood is {significant(result.log_likelihood)}",
-        "Intervals": f"From {RESAMPLES:,} resamples of patients, with random seed {study.seed}",
-        "Limits": "The three parameters belong together. The fit ignores follow-up time, and isn't "
-        "validated on other patients.",
+        "95% CIs": f"From {RESAMPLES:,} bootstrap resamples of patients, with random seed {study.seed}",
+        "Limits": "The parameters are correlated, so use them only as a set. The fit ignores follow-up time, "
+        "and isn't validated on other patients.",
     }
+    shape = [key("m", result.m), key("n", result.n, held=held)]
+    if study.is_control and result.gamma50:
+        shape = [key("γ50", result.gamma50)]
     return Presentation(
         headline=headline,
         numbers=(
-            key("TD50", result.td50_gy, "Gy"),
-            key("m", result.m),
-            key("n", result.n, held=held),
-            key("EUD exponent, 1/n", result.eud_a, held=held),
+            key(terms.dose, result.td50_gy, "Gy"),
+            *shape,
+            key("gEUD exponent a", result.eud_a, held=held),
         ),
         sections=(
             Section(blocks=_response(study, geud_gy, fit, resampled)),
@@ -55,6 +82,7 @@ def present(study: LkbStudy, result: LkbResult, geud_gy: Values, fit: Fits, resa
 
 def _response(study: LkbStudy, geud_gy: Values, fit: Fits, resampled: Fits) -> tuple[Chart, Table]:
     events = np.array([each.event for each in study.patients])
+    terms = TERMS[study.endpoint]
     doses_gy = np.linspace(geud_gy.min(), geud_gy.max(), 60)
     low, high = 100 * percentile_interval(resampled.probability(doses_gy))
     fifths = np.array_split(np.argsort(geud_gy), _DOSE_GROUPS)
@@ -64,10 +92,10 @@ def _response(study: LkbStudy, geud_gy: Values, fit: Fits, resampled: Fits) -> t
         y=tuple(100 * fit.probability(doses_gy)[:, 0].round(5)),
         low=tuple(low.round(3)),
         high=tuple(high.round(3)),
-        spread_label="95% band at this n",
+        spread_label=f"95% band at this {terms.exponent}",
     )
     observed = Series(
-        label="Observed, by fifth of patients",
+        label="Observed, by quintile of gEUD",
         x=tuple(geud_gy[each].mean() for each in fifths),
         y=tuple(100 * events[each].mean() for each in fifths),
         mark="points",
@@ -75,9 +103,9 @@ def _response(study: LkbStudy, geud_gy: Values, fit: Fits, resampled: Fits) -> t
     )
     chart = Chart(
         title="Dose response",
-        description="The fitted risk against gEUD, beside the share of patients who had the event.",
-        x=Axis(label="gEUD in 2 Gy fractions (Gy)"),
-        y=Axis(label="NTCP (%)", low=0, high=100),
+        description=f"The fitted {terms.model} against gEUD, beside the observed rate of {terms.event}.",
+        x=Axis(label="gEUD in EQD2 (Gy)"),
+        y=Axis(label=f"{terms.model} (%)", low=0, high=100),
         series=(curve, observed),
     )
     rows = tuple(
@@ -90,14 +118,16 @@ def _response(study: LkbStudy, geud_gy: Values, fit: Fits, resampled: Fits) -> t
         for each in fifths
     )
     return chart, Table(
-        title="Events by dose", columns=("gEUD (Gy)", "Patients", "Observed", "Expected"), rows=rows
+        title=f"Patients with {terms.event}, by dose",
+        columns=("gEUD (Gy)", "Patients", "Observed", "Expected"),
+        rows=rows,
     )
 
 
 def exports(study: LkbStudy, result: LkbResult, geud_gy: Values, fit: Fits) -> dict[str, bytes]:
     parameters = (
         [name, *dict(getattr(result, name)).values(), study.seed, study.simulated]
-        for name in ("n", "m", "td50_gy", "eud_a")
+        for name in ("n", "m", "td50_gy", "eud_a", "gamma50")
     )
     patients = (
         [each.patient, int(each.event), each.fractions, float(dose_gy), float(risk), study.simulated]
@@ -106,7 +136,8 @@ def exports(study: LkbStudy, result: LkbResult, geud_gy: Values, fit: Fits) -> d
     return {
         "parameters.csv": write_csv(["parameter", "value", "low", "high", "seed", "simulated"], parameters),
         "patients.csv": write_csv(
-            ["patient", "outcome", "fractions", "geud_gy", "ntcp", "simulated"], patients
+            ["patient", "outcome", "fractions", "geud_gy", TERMS[study.endpoint].model.lower(), "simulated"],
+            patients,
         ),
         **left_out_csv(study),
     }

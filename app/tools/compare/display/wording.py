@@ -1,18 +1,30 @@
 """A comparison in words: its amounts and intervals, each group's verdict, and the cautions beside it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Literal
 
 import numpy as np
 
 from app.notices import Notice
 from app.toolkit.display.numbers import ABSENT, counted, significant
+from app.tools.compare.method.endpoints import own_unit
 from app.tools.compare.method.groups import Group
-from app.tools.compare.method.patient_level import FEWEST_PATIENTS, MOST_PATIENTS, Decision, Verdict
+from app.tools.compare.method.patient_level import (
+    FEWEST_PATIENTS,
+    MOST_PATIENTS,
+    Decision,
+    MeanDifference,
+    Verdict,
+)
 from app.tools.compare.method.signed_rank import FEWEST_PAIRS
 from app.tools.compare.paper import ALPHA, SHAPIRO_MOST, shapiro_wilk
-from app.tools.compare.schemas import Comparison
+from app.tools.compare.schemas import Comparison, GroupResult
 
-VERDICTS: dict[Verdict, str] = {
+Finding = Literal["exceeds", Verdict]
+
+# The most important first. A difference beyond the margin is reported so, whatever Holm's p-value is.
+FINDINGS: dict[Finding, str] = {
+    "exceeds": "Exceeds tolerance",
     "differs": "Differs",
     "equivalent": "Equivalent",
     "identical": "Identical",
@@ -26,9 +38,43 @@ def amount(value: float | None, unit: str, signed: bool = False) -> str:
     return text if value is None or not unit else f"{text}%" if unit == "%" else f"{text} {unit}"
 
 
-def own_unit(unit: str) -> str:
-    """The unit of B − A. That of two percentages is points, so it isn't taken for a percent difference."""
-    return "points" if unit == "%" else unit
+def finding(group: GroupResult) -> Finding:
+    return "exceeds" if group.tolerance == "exceeded" else group.verdict
+
+
+def hides_a_patient(group: GroupResult) -> bool:
+    """Whether the mean is within the margin while a patient is past it."""
+    return group.verdict == "equivalent" and bool(group.patients_past_margin)
+
+
+def finding_label(group: GroupResult) -> str:
+    return "Equivalent on average" if hides_a_patient(group) else FINDINGS[finding(group)]
+
+
+def most_important_first(groups: Sequence[GroupResult]) -> list[int]:
+    """The groups' indices: primary endpoints, then those beyond tolerance, then by p-value."""
+
+    def rank(index: int) -> tuple[bool, bool, float]:
+        group = groups[index]
+        return not group.primary, group.tolerance != "exceeded", 2 if group.p is None else group.p
+
+    return sorted(range(len(groups)), key=rank)
+
+
+def judged_unit(group: GroupResult) -> str:
+    """The unit of the difference that the verdict rests on."""
+    return "%" if group.basis == "percent" else difference_unit(group)
+
+
+def difference_unit(group: GroupResult) -> str:
+    """The unit of B − A. A margin supplies one that the table doesn't state."""
+    return group.margin.unit if group.margin and not group.margin.is_percent else own_unit(group.unit)
+
+
+def worst_words(group: GroupResult) -> str:
+    """The worst patient with their difference: “Case7, +5.21%”."""
+    worst = group.worst_patient
+    return f"{worst.patient}, {amount(worst.difference, judged_unit(group), True)}" if worst else ABSENT
 
 
 def span(low: float | None, high: float | None, unit: str = "") -> str:
@@ -38,46 +84,71 @@ def span(low: float | None, high: float | None, unit: str = "") -> str:
 
 
 def sentence(group: Group, decision: Decision, study: Comparison, tested: int) -> str:
-    """A group's verdict with its evidence. `tested` is the number of groups that have a p-value."""
+    """A group's verdict with its evidence. `tested` is the number of groups that it is corrected over.
+
+    It names no patient, since it can be a record's headline.
+    """
     a, b, summary = study.a_label, study.b_label, group.judged.summary
-    unit = "%" if group.in_percent else own_unit(group.own.unit)
     patients = counted(len(group.judged.means), "patient")
     if not len(group.a):
         return "No pair in this group could be used."
     if summary is None:
-        seen = f"{b} − {a} is {amount(float(group.judged.means.mean()), unit, signed=True)} in {patients}"
-        return f"Too few patients to tell: {seen}, and an interval needs at least {FEWEST_PATIENTS}."
+        mean = amount(float(group.judged.means.mean()), group.unit, signed=True)
+        seen = f"{b} − {a} is {mean} in {patients}, and an interval needs at least {FEWEST_PATIENTS}"
+        return f"Too few patients to tell: {seen}.{_past_margin(group)}"
     if decision.holm_p is None:
         patients = counted(len(group.own.means), "patient")
         return f"{b} and {a} are identical in all {patients}, so there is nothing to test."
 
-    margin = study.margin_pct if group.in_percent else None
-    low, high = summary.interval
-    evidence = f"(95% interval {span(low, high, unit)}, {patients})"
-    change = f"{amount(abs(summary.mean), unit)} {'higher' if summary.mean > 0 else 'lower'}"
-    seen = f"the mean difference is {amount(summary.mean, unit, signed=True)} {evidence}"
-    if decision.verdict == "equivalent":
-        found = f"it is consistently but only {change} {evidence}" if decision.holm_p < ALPHA else seen
-        return f"{b} is equivalent to {a} within your margin of ±{margin:g}%: {found}."
-    if decision.verdict == "differs":
+    margin, is_significant = group.margin, decision.holm_p < ALPHA
+    evidence = f"(95% CI {span(*summary.interval, group.unit)}, {patients})"
+    change = f"{amount(abs(summary.mean), group.unit)} {'higher' if summary.mean > 0 else 'lower'}"
+    seen = f"the mean difference is {amount(summary.mean, group.unit, signed=True)} {evidence}"
+    if decision.tolerance == "exceeded":
+        text = (
+            f"The difference exceeds the tolerance: {b} is {change} than {a} on average {evidence}, and the "
+            f"whole interval is beyond your margin of {margin}."
+        )
+        if not is_significant:
+            text += f" It is not significant after correction for {tested:,} groups, so confirm it."
+    elif decision.verdict == "equivalent":
+        found = f"it is consistently but only {change} {evidence}" if is_significant else seen
+        on_average = " on average," if group.patients_past_margin() else ""
+        text = f"{b} is equivalent to {a}{on_average} within your margin of {margin}: {found}."
+    elif decision.verdict == "differs":
         text = f"{b} differs from {a}: it is {change} on average {evidence}."
         if margin:
-            beyond = "is beyond" if low > margin or high < -margin else "may or may not exceed"
-            text += f" That {beyond} your margin of ±{margin:g}%."
-        return text
+            text += f" That may or may not exceed your margin of {margin}."
+    else:
+        text = f"Too few patients to tell whether {b} differs from {a}: {seen}. "
+        text += _way_forward(group, summary, decision, tested)
+    return text + _past_margin(group)
 
-    text = f"Too few patients to tell whether {b} differs from {a}: {seen}."
-    if summary.p < ALPHA:
-        text += f" Among {tested:,} groups, one such as this can arise by chance."
+
+def _past_margin(group: Group) -> str:
+    count, worst = group.patients_past_margin(), group.worst()
+    if not (count and worst):
+        return ""
+    return (
+        f" {count:,} of {counted(len(group.judged.means), 'patient')} {'is' if count == 1 else 'are'} past "
+        f"the margin; the worst differs by {amount(worst[1], group.unit, signed=True)}."
+    )
+
+
+def _way_forward(group: Group, summary: MeanDifference, decision: Decision, tested: int) -> str:
+    """Why there is no verdict, and what would give one."""
+    if decision.too_skewed:
+        return "The differences are too skewed for a reliable verdict: check the worst patient, and add more."
+    text = f"It is not significant after correction for {tested:,} groups. " if summary.p < ALPHA else ""
     if decision.aim:
         text += (
-            f" About {decision.patients_needed:,} patients in all would be needed to {_AIMS[decision.aim]}."
+            f"About {decision.patients_needed:,} patients in all are needed to {_AIMS[decision.aim]}."
         )
     else:
-        aims = " or ".join(_AIMS.values()) if margin else _AIMS["differs"]
-        text += f" More than {max(MOST_PATIENTS, summary.patients):,} patients would be needed to {aims}."
-    if study.margin_pct is None and group.in_percent and summary.p >= ALPHA:
-        text += " To test whether the methods agree, set a margin."
+        aims = " or ".join(_AIMS.values()) if group.margin else _AIMS["differs"]
+        text += f"More than {max(MOST_PATIENTS, summary.patients):,} patients would be needed to {aims}."
+    if group.margin is None and group.in_percent and summary.p >= ALPHA:
+        text += " To test for equivalence, set a margin."
     return text
 
 
@@ -90,31 +161,47 @@ def study_notices(study: Comparison) -> Iterator[Notice]:
         yield Notice(code="no_patients", message=message)
     if study.extends:
         message = (
-            "This study adds patients to an earlier one. Its p-values don't allow for that earlier look, so "
+            "This study adds patients to an earlier one. Its p-values don't allow for that interim analysis, so "
             "settle on the final number of patients first."
         )
         yield Notice(code="extended", message=message, severity="note")
 
 
-def group_notices(group: Group, study: Comparison, rows_left_out: int) -> Iterator[Notice]:
-    pairs, summary = len(group.a), group.judged.summary
+def group_notices(
+    group: Group, decision: Decision, study: Comparison, rows_left_out: int
+) -> tuple[Notice, ...]:
+    """A group's cautions, the most important first, and then its notes."""
+    notices = []
+    if decision.verdict == "equivalent" and group.patients_past_margin():
+        message = "The mean is within the margin, but not every patient is. Review the worst patient."
+        notices.append(Notice(code="patient_past_margin", message=message))
     if rows_left_out:
         message = f"{counted(rows_left_out, 'row')} of this group couldn't be used."
-        yield Notice(code="rows_left_out", message=message)
-    if not pairs:
-        return
-    own = "The verdict rests on the difference in its own unit, and no margin is applied."
+        notices.append(Notice(code="rows_left_out", message=message))
+    notices += _about_values(group, study) if len(group.a) else ()
+    return tuple(sorted(notices, key=lambda notice: notice.severity != "caution"))
+
+
+def _about_values(group: Group, study: Comparison) -> Iterator[Notice]:
+    pairs, summary = len(group.a), group.judged.summary
+    own = "The verdict rests on the absolute difference"
+    own += "." if group.margin else ", to which only a margin in its unit applies."
     changed = int(np.count_nonzero(group.own.values))
-    if zeros := pairs - len(group.percent.values):
+    if pairs > len(group.percent.values):
         message = (
-            f"{study.b_label} is zero in {zeros:,} of {counted(pairs, 'pair')}. A zero reference "
-            "has no percent difference, so the percent figures leave those out."
+            f"{study.b_label} is zero in some pairs. They have no percent difference, so the percent figures "
+            "leave them out."
         )
+        is_harmless = not changed or (group.margin is not None and not group.margin.is_percent)
         yield Notice(
-            code="zero_reference", message=message if group.in_percent or not changed else f"{message} {own}"
+            code="zero_reference",
+            message=message if group.in_percent or not changed else f"{message} {own}",
+            severity="note" if is_harmless else "caution",
         )
     if (group.b < 0).any():
-        message = f"{study.b_label} has negative values, which turn the sign of a percent difference. {own}"
+        message = (
+            f"{study.b_label} has negative values, which reverse the sign of a percent difference. {own}"
+        )
         yield Notice(code="negative_reference", message=message)
     if pairs < 3:
         message = "Fewer than three pairs are too few for an interval, a normality test or a correlation."
@@ -131,7 +218,10 @@ def group_notices(group: Group, study: Comparison, rows_left_out: int) -> Iterat
         )
         yield Notice(code="constant_difference", message=message)
     elif (shape := shapiro_wilk(group.judged.means)) and shape[1] < 0.01:
-        message = "The patients' differences are skewed or hold an outlier: the interval may cover under 95%."
+        message = (
+            "The patients' differences are not normal (Shapiro-Wilk p < 0.01). The interval allows for "
+            "skewness, but may be too narrow if there are rare large differences."
+        )
         yield Notice(code="not_normal", message=message)
     if 0 < changed < FEWEST_PAIRS:
         message = (

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from app.tools.compare.method.endpoints import Margin, own_unit
 from app.tools.compare.method.patient_level import FEWEST_PATIENTS, MeanDifference
 from app.tools.compare.paper import Values, percent_difference
 
@@ -40,9 +41,12 @@ class Group:
     has_percent: NDArray[np.bool_]
     own: Differences
     percent: Differences  # without the rows whose B is zero
+    stated_margin: Margin | None = None
 
     @classmethod
-    def of(cls, a: Values, b: Values, patient_keys: Sequence[str], unit: str) -> "Group":
+    def of(
+        cls, a: Values, b: Values, patient_keys: Sequence[str], unit: str, margin: Margin | None = None
+    ) -> "Group":
         """A pair with an empty key counts as a patient of its own."""
         if (np.abs(b - a) <= _ROUNDING * np.abs(a)).all():
             b = a
@@ -51,10 +55,10 @@ class Group:
         patients = np.array([numbers.setdefault(key, len(numbers)) for key in keys], dtype=np.intp)
         kept = np.abs(b) > _ZERO
         percent = Differences(percent_difference(a[kept], b[kept]), patients[kept], "%")
-        return cls(a, b, kept, Differences(b - a, patients, unit), percent)
+        return cls(a, b, kept, Differences(b - a, patients, unit), percent, margin)
 
     @cached_property
-    def in_percent(self) -> bool:
+    def has_percentages(self) -> bool:
         """Whether percentages can carry the verdict.
 
         They can't where a change to zero would be missed, where a negative B turns their sign, or where
@@ -63,6 +67,41 @@ class Group:
         if self.a[~self.has_percent].any() or (self.b < 0).any():
             return False
         return len(self.percent.means) >= min(FEWEST_PATIENTS, len(self.own.means))
+
+    @property
+    def margin(self) -> Margin | None:
+        """The margin that it is judged against. One in percent needs percentages."""
+        stated = self.stated_margin
+        return stated if stated and (self.has_percentages or not stated.is_percent) else None
+
+    @property
+    def in_percent(self) -> bool:
+        """Whether the verdict rests on percentages, as it does unless the margin is in the values' unit."""
+        return self.has_percentages and (self.margin is None or self.margin.is_percent)
+
+    @property
+    def unit(self) -> str:
+        """The unit of the judged differences. A margin supplies one that the table doesn't state."""
+        return "%" if self.in_percent else self.own_unit
+
+    @property
+    def own_unit(self) -> str:
+        return self.margin.unit if self.margin and not self.margin.is_percent else own_unit(self.own.unit)
+
+    def worst(self) -> tuple[int, float] | None:
+        """The first row and the mean difference of the patient who differs most, if any differs."""
+        means = self.judged.means
+        if not means.any():
+            return None
+        index = np.abs(means).argmax()
+        patient = np.unique(self.judged.patients)[index]
+        return int(np.argmax(self.own.patients == patient)), float(means[index])
+
+    def patients_past_margin(self) -> int | None:
+        """How many patients' mean differences are larger than the margin, rounding apart."""
+        if self.margin is None:
+            return None
+        return int((np.abs(self.judged.means) > self.margin.value * (1 + 1e-9)).sum())
 
     @property
     def judged(self) -> Differences:

@@ -3,6 +3,8 @@
 NTCP = Φ((gEUD − TD50) / (m · TD50)), with gEUD = (Σ vᵢ·Dᵢ^(1/n))^n. For one n that is a probit regression on
 gEUD, with intercept −1/m and slope 1/(m · TD50), whose likelihood has a single peak. So n is searched on a
 grid, and the regressions of all the resamples are solved together.
+
+Tumour control has the same form, with TCD50 for TD50 and a negative n, so that cold spots decide the gEUD.
 """
 
 from collections.abc import Sequence
@@ -22,12 +24,14 @@ _CELLS_AT_ONCE = 100_000
 
 
 def geud_table(histograms: Sequence[tuple[Values, Values]], ns: Values) -> Values:
-    """gEUD as (n, patient), from each patient's doses and the fraction of the organ at each."""
+    """gEUD as (n, patient), from each patient's doses and the fraction at each. `ns` have one sign."""
     columns = []
     for dose_gy, fraction in histograms:
-        top_gy = dose_gy[fraction > 0].max()
-        relative = np.minimum(dose_gy / top_gy, 1) if top_gy else dose_gy
-        columns.append(top_gy * (relative ** (1 / ns[:, None]) @ (fraction / fraction.sum())) ** ns)
+        held_gy, shares = dose_gy[fraction > 0], fraction[fraction > 0] / fraction.sum()
+        # Relative to the dose that weighs most, no power overflows.
+        leading_gy = held_gy.max() if ns[0] > 0 else held_gy.min()
+        relative = held_gy / leading_gy if leading_gy else np.ones_like(held_gy)
+        columns.append(leading_gy * (relative ** (1 / ns[:, None]) @ shares) ** ns)
     return np.stack(columns, axis=1)
 
 
@@ -54,7 +58,7 @@ class Fits:
         return -self.intercept[self.rising] / self.slope_per_gy[self.rising]
 
     def probability(self, geud_gy: Values) -> Values:
-        """NTCP as (dose, sample)."""
+        """NTCP or TCP as (dose, sample)."""
         return ndtr(self.intercept + self.slope_per_gy * geud_gy[:, None])
 
 

@@ -1,13 +1,14 @@
 """The verdict, from Student's t on each patient's mean difference.
 
 One patient's beams share an anatomy, so they are not independent, and a bootstrap of six patients is too
-narrow. This interval holds its coverage in both cases.
+narrow. This interval holds its coverage in both cases. On skewed differences Student's interval falls short
+on the side of the long tail, so that side is lengthened.
 """
 
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Literal
 
@@ -15,14 +16,20 @@ import numpy as np
 from scipy import stats
 from scipy.special import chdtri, ndtr, stdtrit
 
-from app.tools.compare.paper import ALPHA, Values, is_constant
+from app.tools.compare.paper import ALPHA, Values, is_constant, skewness
 
 Verdict = Literal["differs", "equivalent", "identical", "too_few"]
+Tolerance = Literal["within", "exceeded", "undecided"]
 
 WANTED_POWER = 0.8
 FEWEST_PATIENTS = 3
 MOST_PATIENTS = 1000  # past this, "how many are needed" has no practical answer
 _QUANTILES = 200
+# Set by simulation, for 93 to 97% coverage from normal to exponential differences.
+_IGNORED_SKEWNESS = 0.35
+_FULLY_SEEN_PATIENTS = 36  # smaller samples show only a part of their population's skewness
+_MOST_GAIN = 6
+_LONGEST_REACH = 3  # in half-widths of Student's interval
 
 
 @dataclass(frozen=True)
@@ -32,15 +39,28 @@ class MeanDifference:
     patients: int
     mean: float
     sd: float  # 0 when every patient has the same difference
+    skewness: float = 0
 
     @classmethod
     def of(cls, means: Values) -> "MeanDifference":
-        return cls(len(means), float(means.mean()), 0.0 if is_constant(means) else float(means.std(ddof=1)))
+        sd = 0.0 if is_constant(means) else float(means.std(ddof=1))
+        return cls(len(means), float(means.mean()), sd, skewness(means) or 0)
+
+    @cached_property
+    def t_interval(self) -> tuple[float, float]:
+        """Student's 95% interval."""
+        reach = _critical_t(self.patients) * self.sd / math.sqrt(self.patients)
+        return self.mean - reach, self.mean + reach
 
     @cached_property
     def interval(self) -> tuple[float, float]:
-        reach = _critical_t(self.patients) * self.sd / math.sqrt(self.patients)
-        return self.mean - reach, self.mean + reach
+        """Student's interval, lengthened on the skewed side by a multiple of the Cornish-Fisher term."""
+        t, root = _critical_t(self.patients), math.sqrt(self.patients)
+        gain = min(max(_FULLY_SEEN_PATIENTS / self.patients, 1), _MOST_GAIN)
+        term = max(abs(self.skewness) - _IGNORED_SKEWNESS, 0) * (2 * t * t + 1) / (6 * root)
+        extra = min(gain * term, (_LONGEST_REACH - 1) * t) * self.sd / root
+        low, high = self.t_interval
+        return (low, high + extra) if self.skewness > 0 else (low - extra, high)
 
     @cached_property
     def p(self) -> float:
@@ -49,10 +69,14 @@ class MeanDifference:
             return _unanimous_p(self.patients) if self.mean else 1.0
         return float(2 * stats.t.sf(abs(self.mean) / self.sd * math.sqrt(self.patients), self.patients - 1))
 
-    def is_within(self, margin: float) -> bool:
-        """Whether the interval lies within ±margin, which is two one-sided tests at 2.5% each."""
+    def tolerance(self, margin: float) -> Tolerance:
+        """Where the interval lies against ±margin. With no spread, it takes the sign test to decide."""
         low, high = self.interval
-        return -margin < low and high < margin and (self.sd > 0 or _unanimous_p(self.patients) < ALPHA)
+        if not self.sd and _unanimous_p(self.patients) >= ALPHA:
+            return "undecided"
+        if -margin < low and high < margin:
+            return "within"
+        return "exceeded" if low > margin or high < -margin else "undecided"
 
     def power_to_differ(self, patients: int, alpha: float = ALPHA) -> float:
         """The chance that a study of this size finds a difference, if this mean and SD are the true ones."""
@@ -63,7 +87,7 @@ class MeanDifference:
         return min(1.0, float(tails.sum()))
 
     def power_to_agree(self, patients: int, margin: float) -> float:
-        """The chance that such a study's interval lies within ±margin, over the SDs that it may see."""
+        """The chance that such a study's t interval lies within ±margin, over the SDs that it may see."""
         if not self.sd:
             return float(abs(self.mean) < margin and _unanimous_p(patients) < ALPHA)
         # Equally likely half-widths of the interval, in true standard errors.
@@ -106,20 +130,31 @@ class Decision:
 
     verdict: Verdict
     holm_p: float | None = None
+    tolerance: Tolerance | None = None
     patients_needed: int | None = None
     aim: Verdict | None = None
+    too_skewed: bool = (
+        False  # Student's t would give a verdict, which the lengthened interval doesn't support
+    )
 
 
 def decide(
     summary: MeanDifference | None, holm_p: float | None, margin: float | None, tested: int
 ) -> Decision:
     """Judge one of `tested` groups. It has no `holm_p` if it has no summary, or no difference at all."""
-    if summary is None or holm_p is None:
-        return Decision("identical" if summary else "too_few")
-    if margin and summary.is_within(margin):
-        return Decision("equivalent", holm_p)
-    if holm_p < ALPHA:
-        return Decision("differs", holm_p)
+    if summary is None:
+        return Decision("too_few", tolerance="undecided" if margin else None)
+    if holm_p is None:
+        return Decision("identical", tolerance="within" if margin else None)
+    tolerance = summary.tolerance(margin) if margin else None
+    decision = partial(Decision, holm_p=holm_p, tolerance=tolerance)
+    low, high = summary.interval
+    if tolerance == "within":
+        return decision("equivalent")
+    if holm_p < ALPHA and not low < 0 < high:
+        return decision("differs")
+    if holm_p < ALPHA or (margin and replace(summary, skewness=0).tolerance(margin) == "within"):
+        return decision("too_few", too_skewed=True)
     # Holm's strictest step, since where this group will rank in a larger study is unknown.
     aims: dict[Verdict, Callable[[int], float]] = {
         "differs": partial(summary.power_to_differ, alpha=ALPHA / tested)
@@ -127,4 +162,5 @@ def decide(
     if margin:
         aims["equivalent"] = partial(summary.power_to_agree, margin=margin)
     reachable = [(needed, aim) for aim, power in aims.items() if (needed := summary.patients_needed(power))]
-    return Decision("too_few", holm_p, *min(reachable, default=(None, None)))
+    patients_needed, wanted = min(reachable, default=(None, None))
+    return decision("too_few", patients_needed=patients_needed, aim=wanted)

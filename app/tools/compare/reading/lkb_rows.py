@@ -1,4 +1,4 @@
-"""From patients' plans and a table of outcomes to the rows of an LKB fit."""
+"""From patients' plans and a table of outcomes to the rows of a dose-response fit."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ from app.toolkit.contract.study import (
     respellings,
     shortened,
 )
-from app.tools.compare.lkb_schemas import Followed, LkbRequest, LkbStudy, Outcome
+from app.tools.compare.lkb_schemas import Endpoint, Followed, LkbRequest, LkbStudy, Outcome
 from app.tools.compare.reading.picking import find_structure, listed, pick
 from app.tools.compare.reading.table_columns import named_like, patient_like
 from app.tools.compare.reading.table_rows import is_simulated
@@ -36,9 +36,16 @@ _COVERED = 0.999  # at a small n, any part outside the grid could hold the dose 
 _ANSWERS = dict.fromkeys(("1", "1.0", "yes", "y", "true"), True) | dict.fromkeys(
     ("0", "0.0", "no", "n", "false"), False
 )
-_COLUMNS = (
-    "Give it the columns “patient” and “outcome” (1 or 0), and “fractions” if the plans don't state them."
-)
+# The headings under which 1 is the endpoint's event. For a tumour, "event" could mean either.
+_HEADINGS: dict[Endpoint, str] = {
+    "complication": "outcome|event|toxicity|complication",
+    "control": "outcome|(local|tumou?r)?control(led)?",
+}
+_FAILURE = "(local|tumou?r)?(failure|recurrence|relapse|progression)"  # under these, 0 is control
+_COLUMNS: dict[Endpoint, str] = {
+    "complication": "Give it the columns “patient” and “outcome” (1 or 0). For TCP, change the endpoint.",
+    "control": "Give it the columns “patient” and either “control” or “recurrence” (1 or 0).",
+}
 
 
 @dataclass(frozen=True)
@@ -54,12 +61,15 @@ class Outcomes:
         return alike.get(respellings([patient_id], alike).get(patient_id, ""))
 
 
-def read_outcomes(source: Source) -> Outcomes:
+def read_outcomes(source: Source, endpoint: Endpoint) -> Outcomes:
     table = read_table(source, ["patient", "outcome", "fractions"])
-    patients, events = patient_like(table), named_like(table, "outcome|event|toxicity|complication")
+    failures = named_like(table, _FAILURE) if endpoint == "control" else []
+    patients, events = patient_like(table), named_like(table, _HEADINGS[endpoint]) + failures
     if not patients or len(events) != 1:
         raise InputError(
-            "The table needs one column of patients and one of outcomes.", _COLUMNS, file=source.name
+            "The table needs one column of patients and one of outcomes.",
+            _COLUMNS[endpoint],
+            file=source.name,
         )
     counts = named_like(table, "(numberof)?fractions")
     fractions = table.numbers(counts[0]) if counts else [None] * len(table.rows)
@@ -90,13 +100,13 @@ def read_outcomes(source: Source) -> Outcomes:
             cause = f"Rows {first} and {row} are the same patient."
             raise InputError(cause, "Keep one row for each patient.", file=source.name)
         given = int(count) if isinstance(count, float) else None
-        rows[row] = Outcome(patient=who, event=_ANSWERS[answer], fractions=given)
+        rows[row] = Outcome(patient=who, event=_ANSWERS[answer] != bool(failures), fractions=given)
     read = Provenance(left_out=tuple(left_out), origins=(Origin.of(source),), simulated=is_simulated(table))
     return Outcomes(rows, index, read)
 
 
 def patient_dvh(options: LkbRequest, outcomes: Outcomes, case: Case, aliases: Mapping[str, str]) -> Followed:
-    """One patient's outcome, with the organ's DVH in their treated plan."""
+    """One patient's outcome, with the structure's DVH in their treated plan."""
     if (row := outcomes.row_of(case.patient.id)) is None:
         raise InputError("No outcome is given for this patient's ID.", "Add a row to the table of outcomes.")
     outcome = outcomes.rows[row]
@@ -117,10 +127,12 @@ def patient_dvh(options: LkbRequest, outcomes: Outcomes, case: Case, aliases: Ma
     dvh = declared(plan.dvh(find_structure(plan, options.structure, aliases)), options.rbe_weighted)
     require_convertible(dvh)
     if dvh.covered_fraction < _COVERED:
-        raise InputError("Part of the organ is outside the dose grid.", "Calculate the dose over all of it.")
+        raise InputError(
+            "Part of the structure is outside the dose grid.", "Calculate the dose over all of it."
+        )
     if dvh.dose_gy[-1] > 1000:
         raise InputError(
-            "The organ's dose passes 1,000 Gy.", "The fit is for external-beam plans: check the files."
+            "The structure's dose exceeds 1,000 Gy.", "The fit is for external-beam plans: check the files."
         )
     return Followed(patient=case.patient.id, event=outcome.event, fractions=fractions, **binned(dvh))
 

@@ -112,7 +112,9 @@ def resample_a_group(record_id: str, number: int, clinic: TheClinic) -> Resampli
     return resample(groups[number - 1], study.seed)
 
 
-@router.post("/outcomes", response_model=reading_model(LkbStudy), summary="Rows for an LKB fit, from cases")
+@router.post(
+    "/outcomes", response_model=reading_model(LkbStudy), summary="Rows for an NTCP or TCP fit, from cases"
+)
 def rows_from_outcomes(given: OutcomesRequest, clinic: TheClinic) -> JSONResponse:
     """Post the answer to `/compare/lkb-fits`. With `extends`, the saved fit's settings are the defaults."""
     earlier = saved(clinic, LKB, given.extends).settings() if given.extends else {}

@@ -93,6 +93,6 @@ def rows_from_cases(clinic: Clinic, options: PlanOptions, choices: Choices) -> P
 
 
 def lkb_from_cases(clinic: Clinic, options: LkbRequest, table: Source, case_ids: Iterable[str]) -> LkbStudy:
-    outcomes = read_outcomes(table)
+    outcomes = read_outcomes(table, options.endpoint)
     readers = dict.fromkeys(case_ids, partial(patient_dvh, options, outcomes))
     return lkb_study(options, outcomes, read_cases(clinic, readers))
