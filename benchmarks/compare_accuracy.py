@@ -9,10 +9,8 @@ from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.inputs import validate
 from app.tools.compare.lkb_schemas import LkbStudy
 from app.tools.compare.lkb_service import LKB
-from app.tools.compare.paper import interval_of_mean, wilcoxon_p
 from app.tools.compare.method.patient_level import MeanDifference, decide
-from app.tools.compare.schemas import Comparison
-from app.tools.compare.service import COMPARISON
+from app.tools.compare.paper import interval_of_mean, wilcoxon_p
 from app.tools.compare.simulate import TUMOUR, controlled, correlated_beams, followed
 
 STUDIES = 20_000

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import shlex
 
 import pytest
 from scipy import stats
@@ -112,8 +113,10 @@ def test_aaa_against_acuros(shared_data):
     path = shared_data / "tables/head_neck_aaa_vs_acuros.csv"
 
     def compared(*more):
-        words = "--a AAA --b Dm --patient Case --by structure --by metric --margin-pct 2 --json".split()
-        return {" ".join(line["group"].values()): line for line in foredose("compare", path, *words, *more).lines}
+        words = shlex.split("--a AAA --b Dm --patient Case --by structure --by metric --margin-pct 2 --json")
+        return {
+            " ".join(line["group"].values()): line for line in foredose("compare", path, *words, *more).lines
+        }
 
     groups = compared()
     hot, cold = groups["PTV1 D2%"], groups["PTV2 D99%"]
@@ -125,6 +128,9 @@ def test_aaa_against_acuros(shared_data):
     groups = compared("--primary", "PTV2 D99%", "--primary", "PTV1 D2%", "--margin", "1 Gy")
     rows = [row for row in csv.reader(path.read_text().splitlines()) if row[1:3] == ["PTV2", "D99%"]]
     p = stats.ttest_1samp([float(b) - float(a) for *_, a, b in rows], 0).pvalue
-    assert (groups["PTV2 D99%"]["verdict"], groups["PTV2 D99%"]["holm_p"]) == ("differs", pytest.approx(2 * p))
+    assert (groups["PTV2 D99%"]["verdict"], groups["PTV2 D99%"]["holm_p"]) == (
+        "differs",
+        pytest.approx(2 * p),
+    )
     assert groups["PTV1 D2%"]["margin"] == {"value": 1, "unit": "Gy"}
     assert groups["Body V20GY"]["margin"] == {"value": 2, "unit": "%"}

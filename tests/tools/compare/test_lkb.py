@@ -76,7 +76,9 @@ def test_a_tumours_geud_is_led_by_its_cold_spot():
     assert geud_table(histograms, np.array([-1, -0.01])).ravel() == pytest.approx([40, 0, 30 * 2**0.01, 0])
 
 
-@pytest.mark.parametrize(("heading", "event"), [("Local control", True), ("Outcome", True), ("Recurrence", False)])
+@pytest.mark.parametrize(
+    ("heading", "event"), [("Local control", True), ("Outcome", True), ("Recurrence", False)]
+)
 def test_a_column_of_recurrences_is_read_as_the_opposite_of_control(heading, event):
     source = Source.from_bytes("Outcomes", f"Patient,{heading}\nP1,1\n".encode())
     assert [each.event for each in read_outcomes(source, "control").rows.values()] == [event]

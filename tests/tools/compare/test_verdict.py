@@ -60,7 +60,9 @@ def test_the_interval_covers_and_the_verdict_raises_few_false_alarms():
 def test_the_interval_covers_on_skewed_differences_as_on_normal_ones(patients, skewed):
     drawn = correlated_beams(np.random.default_rng(3), 20_000 * patients, 6, 0.9, skewed).mean(axis=1)
     means = drawn.reshape(-1, patients)
-    figures = zip(means.mean(axis=1), means.std(axis=1, ddof=1), stats.skew(means, 1, bias=False), strict=True)
+    figures = zip(
+        means.mean(axis=1), means.std(axis=1, ddof=1), stats.skew(means, 1, bias=False), strict=True
+    )
     summaries = [MeanDifference(patients, *each) for each in figures]
     covered = np.mean([each.interval[0] < 0 < each.interval[1] for each in summaries])
     assert (0.93 if skewed else 0.95) <= covered <= 0.97

@@ -10,9 +10,10 @@ import pytest
 from app.clinic.accounts.roles import SYSTEM
 from app.clinic.patients import erasure
 from app.clinic.records import records
-from app.tools.compare.simulate import plan_pair, table
+from app.tools.compare.simulate import controlled, plan_pair, table
 from tests.support.browser import assert_accessible
 from tests.support.commands import foredose
+from tests.support.outcome_files import write_dvh_exports
 from tests.support.web import text_of
 
 API = "/api/v1/compare"
@@ -193,6 +194,49 @@ def test_an_lkb_fit_is_saved_from_the_page_and_extended_by_the_api(
     assert api("oncologist").post(f"{API}/lkb-fits", json=added).json()["patients"] == 51
     request = {"structure": "Rectum", "outcomes": outcomes, "case_ids": fields_of(shown)["case"][:2]}
     assert len(api("oncologist").post(f"{API}/outcomes", json=request).json()["patients"]) == 2
+
+
+def test_margins_and_primary_endpoints_are_the_same_by_page_api_and_command(pages, api, clinic, tmp_path):
+    (tmp_path / "values.csv").write_bytes(data := table(6, 1))
+    typed = {"values": data.decode("utf-8-sig"), "margins": "3 MU\r\nLung: 1%", "primary": "Lung"}
+    record = saved(clinic, pages("planner").submit("/compare", typed | {"action": "save"}))
+    groups = record.outputs["groups"]
+    assert [(each["primary"], each["margin"]["unit"]) for each in groups] == [(True, "%")] + 2 * [
+        (False, "MU")
+    ]
+    assert (groups[0]["tolerance"], groups[0]["holm_p"]) == ("exceeded", groups[0]["p"])
+    rows = (
+        api("planner").post(f"{API}/tables", files={"file": ("values.csv", data)}, data={"by": "Site"}).json()
+    )
+    settings = {"margins": ["3 MU", "Lung: 1%"], "primary": ["Lung"]}
+    assert api("planner").post(f"{API}/studies/preview", json=rows | settings).json()["groups"] == groups
+    words = ("--by", "Site", "--margin", "3 MU", "--margin", "Lung: 1%", "--primary", "Lung", "--json")
+    lines = foredose("compare", tmp_path / "values.csv", *words).lines
+    assert [line["sentence"] for line in lines] == [each["sentence"] for each in groups]
+    reopened = fields_of(pages("planner").get("/compare", params={"from": record.id}))
+    assert reopened["margins"] == ["3 MU\nLung: 1%"]
+
+
+def test_tumour_control_is_the_same_by_page_api_and_command(pages, api, clinic, tmp_path):
+    patients = list(controlled(50, seed=1))
+    folder = write_dvh_exports(tmp_path / "dvhs", patients, "GTV")
+    outcomes = "Patient,Recurrence,Fractions\n"
+    outcomes += "".join(f"{each['patient']},{int(not each['event'])},39\n" for each in patients)
+    settings, client = {"structure": "GTV", "endpoint": "control", "fixed_a": "-10"}, pages("oncologist")
+    files = [("files", (path.name, path.read_bytes())) for path in folder.iterdir()]
+    shown = client.submit("/compare/lkb", settings | {"values": outcomes, "action": "fit"}, files=files)
+    assert "TCD50" in text_of(shown)
+    record = saved(clinic, client.submit("/compare/lkb", fields_of(shown) | {"action": "save"}))
+    assert record.outputs["events"] == sum(each["event"] for each in patients)
+    assert record.outputs["td50_gy"]["low"] < 52 < record.outputs["td50_gy"]["high"]
+    assert "TCD50" in text_of(client.get("/compare/lkb", params={"from": record.id}))
+    (tmp_path / "outcomes.csv").write_text(outcomes)
+    words = ("--outcomes", tmp_path / "outcomes.csv", "--structure", "GTV", "--endpoint", "control")
+    assert foredose("compare", folder, *words, "--fixed-a", -10, "--json").lines == [record.outputs]
+    request = {"structure": "GTV", "outcomes": outcomes, "extends": record.id}
+    rows = api("planner").post(f"{API}/outcomes", json=request).json()
+    again = api("planner").post(f"{API}/lkb-fits/preview", json=rows).json()
+    assert again["gamma50"] == record.outputs["gamma50"]
 
 
 def test_from_pasted_values_to_a_saved_and_extended_study(browse):

@@ -24,7 +24,7 @@ def test_the_mean_its_dose_and_students_interval(estimated, three_days, case_of)
     assert (found.result.method, written.label, codes(found)) == (
         "own_scans",
         "Rectum own mean",
-        {"own_scans"},
+        {"own_scans", "regimen_from_plan"},
     )
     d5 = found.result.d5_gy.estimated
     assert d5.value == pytest.approx(38 + 0.8054 * 15, abs=0.05)  # a disc's hottest 5% is beyond 0.8054 r

@@ -141,9 +141,7 @@ def _way_forward(group: Group, summary: MeanDifference, decision: Decision, test
         return "The differences are too skewed for a reliable verdict: check the worst patient, and add more."
     text = f"It is not significant after correction for {tested:,} groups. " if summary.p < ALPHA else ""
     if decision.aim:
-        text += (
-            f"About {decision.patients_needed:,} patients in all are needed to {_AIMS[decision.aim]}."
-        )
+        text += f"About {decision.patients_needed:,} patients in all are needed to {_AIMS[decision.aim]}."
     else:
         aims = " or ".join(_AIMS.values()) if group.margin else _AIMS["differs"]
         text += f"More than {max(MOST_PATIENTS, summary.patients):,} patients would be needed to {aims}."
@@ -161,8 +159,8 @@ def study_notices(study: Comparison) -> Iterator[Notice]:
         yield Notice(code="no_patients", message=message)
     if study.extends:
         message = (
-            "This study adds patients to an earlier one. Its p-values don't allow for that interim analysis, so "
-            "settle on the final number of patients first."
+            "This study adds patients to an earlier one. Its p-values don't allow for that interim analysis, "
+            "so settle on the final number of patients first."
         )
         yield Notice(code="extended", message=message, severity="note")
 

@@ -1,4 +1,4 @@
-"""The tool's pages: paired values, pairs of plans, and the LKB fit."""
+"""The tool's pages: paired values, pairs of plans, and the NTCP or TCP fit."""
 
 from urllib.parse import parse_qsl, urlencode
 
@@ -12,7 +12,7 @@ from app.tools.compare.display.result import DETAIL
 from app.tools.compare.lkb_schemas import LkbRequest, LkbStudy
 from app.tools.compare.lkb_service import LKB
 from app.tools.compare.reading.plan_rows import options_of
-from app.tools.compare.schemas import PlanOptions
+from app.tools.compare.schemas import PlanOptions, Settings
 from app.tools.compare.service import COMPARISON
 from app.tools.compare.web import queries
 from app.tools.compare.web.comparison_form import ComparisonForm
@@ -77,7 +77,8 @@ def _pairing(posted: FormData, words: str) -> str:
 @router.post("/plans")
 def pair_plans(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
     """Show how the plans pair up. Once the user confirms, their rows go on to the comparison."""
-    settings = {name: str(posted[name]) for name in ("margin_pct", "name", "seed") if name in posted}
+    carried = Settings.model_fields.keys() - {"detail_group"}
+    settings = {name: str(posted[name]) for name in sorted(carried) if name in posted}
     if pairing := posted.get("pairing"):  # the comparison's page has sent it back, to be revised
         posted = FormData([*parse_qsl(str(pairing), keep_blank_values=True)])
     form, earlier_id = Form(PlanOptions, posted), str(posted.get("from", ""))
@@ -134,7 +135,7 @@ def fit(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Res
             elif cases.chosen:
                 raise InputError("The outcomes are missing.", "Paste or upload them.", field="values")
             else:
-                rows = LkbStudy(structure=options.structure, patients=())
+                rows = LkbStudy(structure=options.structure, endpoint=options.endpoint, patients=())
             whole = dict(studies.extended(clinic, LKB, rows, earlier_id)) | options.settings()
             evaluation = studies.evaluate_study(clinic, LKB, validate(LkbStudy, whole))
             if posted.get("action") == "save" and not (form.problems or cases.errors):
