@@ -21,6 +21,7 @@ BEAMS = 6
 DESIGNS = (
     *((6, correlation, "normal") for correlation in (0.0, 0.5, 0.9)),
     *((6, correlation, "skewed") for correlation in (0.5, 0.9)),
+    (3, 0.5, "normal"),
     (4, 0.9, "skewed"),
     (10, 0.9, "skewed"),
     (20, 0.5, "normal"),
@@ -69,6 +70,8 @@ def verdicts():
         shares = [f"{share:.1%}" for share in ours(studies)]
         shares += [f"{share:.0%}" for share in the_papers(studies[:PAPER_STUDIES])]
         print("| " + " | ".join(map(str, (*design, *shares))) + " |", flush=True)
+    _, found, t_missed = ours(differences(np.random.default_rng(1), 6, 1.0, "normal") + 1.5)
+    print(f"\nSix patients detect 1.5 SD in {found:.0%} of studies; by t alone, {1 - t_missed:.0%}.")
 
 
 def fits(endpoint, simulate, truth):

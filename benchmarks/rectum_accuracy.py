@@ -30,7 +30,7 @@ from benchmarks.harness import SHARED_DATA
 
 REAL = {"prostate_eclipse": "Rectum", "prostate_ldr_oncentra": "rectum", "prostate_phantom_eclipse": "Rectum"}
 TRIALS = (("shrinkage", 1), ("variational", 1), ("niw", 3), ("variational", 3))
-OWN_TRIALS = tuple(("own_scans", count) for count in (2, 3, 5))
+OWN_TRIALS = (("own_scans", 2), ("own_scans", 3))
 DAYS = 20
 
 
@@ -50,20 +50,23 @@ def trained():
         return train(TOOL, [extract(case, ScanInputs(), {}) for case in cases], TrainingOptions())
 
 
+def estimated(model, method, scans):
+    if model is None:
+        return own_estimate(scans)
+    prior = prior_for(scans[0], population_of(model.parameters))
+    return estimate(method, scans, prior, model.parameters.settings)
+
+
 def new_patients(model, count, hooked):
-    population, random = population_of(model.parameters), np.random.default_rng(1)
+    random = np.random.default_rng(1)
     figures, tallies = defaultdict(list), defaultdict(float)
     for _ in range(count):
         anatomy = Anatomy.draw(random, hooked)
-        tubes = [to_tube(anatomy.scan(random)[0]) for _ in range(5 + DAYS)]
+        tubes = [to_tube(anatomy.scan(random)[0]) for _ in range(3 + DAYS)]
         scans = np.array([(tube.shape - tubes[0].anchor_mm).ravel() for tube in tubes])
-        truth, dose = scans[5:].mean(axis=0), anatomy.dose(-tubes[0].anchor_mm)
-        for trial in TRIALS + OWN_TRIALS:
-            given, prior = scans[: trial[1]], prior_for(scans[0], population)
-            if trial in OWN_TRIALS:
-                found = own_estimate(given)
-            else:
-                found = estimate(trial[0], given, prior, model.parameters.settings)
+        truth, dose = scans[3:].mean(axis=0), anatomy.dose(-tubes[0].anchor_mm)
+        for trial in TRIALS if model else OWN_TRIALS:
+            found = estimated(model, trial[0], scans[: trial[1]])
             shapes = np.vstack([truth, found.mean, found.sample(100, DAYS)])
             dvhs = dvhs_of(dose, shapes)
             values = [[volume_cc(as_shape(each)) for each in shapes]]
@@ -71,7 +74,7 @@ def new_patients(model, count, hooked):
             bands = [(seen, interval(said, sampled, found.stretch)) for seen, said, *sampled in values]
             dice = [shape_dice(as_shape(truth), as_shape(s)) for s in (scans[: trial[1]].mean(0), found.mean)]
             figures[trial].append([*dice, *(band.low <= seen <= band.high for seen, band in bands)])
-            tallies[trial] += coverage_tally(found.sample(60), scans[5:])
+            tallies[trial] += coverage_tally(found.sample(60), scans[3:])
     print(f"\n{count} new patients{', each with a hook' * hooked}, against the mean of {DAYS} more scans:\n")
     print("| Method | Scans | Dice, scans alone | Dice, estimate | In the 90% interval: volume | EUD | D5% "
           "| Coverage map: worst tenth |\n" + "|---" * 8 + "|")  # fmt: skip
@@ -89,3 +92,4 @@ if __name__ == "__main__":
     print(readable(Presentation(headline=f"λ = {model.validation['lambda']}", sections=model.report)))
     new_patients(model, 100, hooked=False)
     new_patients(model, 20, hooked=True)
+    new_patients(None, 40, hooked=False)

@@ -73,7 +73,7 @@ def test_a_verdict_that_only_students_t_would_give_is_refused():
     assert group.t_interval.high < 2 < group.difference_pct.high
     assert (group.verdict, group.tolerance, group.patients_needed) == ("too_few", "undecided", None)
     assert "too skewed" in group.sentence
-    group = of_percents([3, 3.1, 3.2, 3, 2.9, 0.2])
+    group = of_percents([3, 3.1, 3.2, 3, 2.9, -0.4])
     assert (group.holm_p < 0.05, group.verdict) == (True, "too_few")
 
 

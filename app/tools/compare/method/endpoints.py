@@ -124,7 +124,7 @@ def _in_unit(stated: Margin, key: Key, unit: str, is_chosen: bool) -> Margin | N
     """The margin in a group's unit, or None if it is of another quantity.
 
     Where the table states no unit, a margin in Gy applies only to dose metrics, and one in another unit only
-    to the rest. A group that is no known metric takes a margin only if it was chosen.
+    to volumes. A group that is no known metric takes a margin only if it was chosen.
     """
     if stated.is_percent:
         return stated
@@ -136,5 +136,7 @@ def _in_unit(stated: Margin, key: Key, unit: str, is_chosen: bool) -> Margin | N
         return Margin(value=stated.value * scale, unit=own_unit(unit)) if scale else None
     for value in key:
         with suppress(InputError):
-            return stated if parse_metric(value).is_dose == bool(factor(stated.unit, "Gy")) else None
+            metric = parse_metric(value)
+            fits = not metric.is_index and metric.is_dose == bool(factor(stated.unit, "Gy"))
+            return stated if fits else None
     return stated if is_chosen else None

@@ -26,10 +26,11 @@ FEWEST_PATIENTS = 3
 MOST_PATIENTS = 1000  # past this, "how many are needed" has no practical answer
 _QUANTILES = 200
 # Set by simulation, for 93 to 97% coverage from normal to exponential differences.
-_IGNORED_SKEWNESS = 0.35
+_IGNORED_SKEWNESS = 0.3
 _FULLY_SEEN_PATIENTS = 36  # smaller samples show only a part of their population's skewness
 _MOST_GAIN = 6
-_LONGEST_REACH = 3  # in half-widths of Student's interval
+# The skewed side is at most this many half-widths of Student's interval, or this over the patients if more.
+_LONGEST_REACH, _LONGEST_REACH_OF_ONE = 1.75, 15
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,8 @@ class MeanDifference:
         t, root = _critical_t(self.patients), math.sqrt(self.patients)
         gain = min(max(_FULLY_SEEN_PATIENTS / self.patients, 1), _MOST_GAIN)
         term = max(abs(self.skewness) - _IGNORED_SKEWNESS, 0) * (2 * t * t + 1) / (6 * root)
-        extra = min(gain * term, (_LONGEST_REACH - 1) * t) * self.sd / root
+        longest = max(_LONGEST_REACH, _LONGEST_REACH_OF_ONE / self.patients)
+        extra = min(gain * term, (longest - 1) * t) * self.sd / root
         low, high = self.t_interval
         return (low, high + extra) if self.skewness > 0 else (low - extra, high)
 
