@@ -198,7 +198,7 @@ def test_an_lkb_fit_is_saved_from_the_page_and_extended_by_the_api(
 
 def test_margins_and_primary_endpoints_are_the_same_by_page_api_and_command(pages, api, clinic, tmp_path):
     (tmp_path / "values.csv").write_bytes(data := table(6, 1))
-    typed = {"values": data.decode("utf-8-sig"), "margins": "3 MU\r\nLung: 0.5%", "primary": "Lung"}
+    typed = {"values": data.decode("utf-8-sig"), "margins": "3 MU\r\nLung: 0.2%", "primary": "Lung"}
     record = saved(clinic, pages("planner").submit("/compare", typed | {"action": "save"}))
     groups = record.outputs["groups"]
     assert [(each["primary"], each["margin"]["unit"]) for each in groups] == [(True, "%")] + 2 * [
@@ -208,13 +208,13 @@ def test_margins_and_primary_endpoints_are_the_same_by_page_api_and_command(page
     rows = (
         api("planner").post(f"{API}/tables", files={"file": ("values.csv", data)}, data={"by": "Site"}).json()
     )
-    settings = {"margins": ["3 MU", "Lung: 0.5%"], "primary": ["Lung"]}
+    settings = {"margins": ["3 MU", "Lung: 0.2%"], "primary": ["Lung"]}
     assert api("planner").post(f"{API}/studies/preview", json=rows | settings).json()["groups"] == groups
-    words = ("--by", "Site", "--margin", "3 MU", "--margin", "Lung: 0.5%", "--primary", "Lung", "--json")
+    words = ("--by", "Site", "--margin", "3 MU", "--margin", "Lung: 0.2%", "--primary", "Lung", "--json")
     lines = foredose("compare", tmp_path / "values.csv", *words).lines
     assert [line["sentence"] for line in lines] == [each["sentence"] for each in groups]
     reopened = fields_of(pages("planner").get("/compare", params={"from": record.id}))
-    assert reopened["margins"] == ["3 MU\nLung: 0.5%"]
+    assert reopened["margins"] == ["3 MU\nLung: 0.2%"]
 
 
 def test_tumour_control_is_the_same_by_page_api_and_command(pages, api, clinic, tmp_path):

@@ -203,14 +203,15 @@ def _every_group(study: Comparison, groups: Sequence[GroupResult], shown: Sequen
 
 def _sentences(groups: Sequence[GroupResult], title: str = "In words") -> Iterator[Block]:
     if 0 < len(groups) <= _MOST_SENTENCES:
-        items = tuple(
-            (
-                each.label,
-                each.sentence + (f" Worst patient: {worst_words(each)}." if each.worst_patient else ""),
-            )
-            for each in groups
-        )
-        yield Facts(title=title, items=items)
+        yield Facts(title=title, items=tuple((each.label, _naming_the_worst(each)) for each in groups))
+
+
+def _naming_the_worst(group: GroupResult) -> str:
+    if group.worst_patient is None:
+        return group.sentence
+    if group.patients_past_margin:  # the sentence ends with their difference
+        return f"{group.sentence.removesuffix('.')} ({group.worst_patient.patient})."
+    return f"{group.sentence} Worst patient: {worst_words(group)}."
 
 
 def _notes_by_group(groups: Sequence[GroupResult]) -> Iterator[Block]:
