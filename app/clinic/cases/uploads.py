@@ -11,6 +11,7 @@ from app.errors import ForedoseError, InputError
 from app.formats.cases.case import Case, ask_whose
 from app.formats.cases.intake import find_cases
 from app.formats.cases.scans import ScanIdentity
+from app.formats.dicom.structure_set import StructureSet
 from app.formats.patient import Patient, without_direction_marks
 from app.formats.sources import Source
 from app.toolkit.contract.analysis import Analysis
@@ -139,7 +140,13 @@ def continued_case(clinic: Clinic, case: Case, analysis: Analysis | None = None)
 def _are_other_scans(new: Case, earlier: Case) -> bool:
     """Whether no new structure set was drawn on a scan that the earlier case has other contours for."""
     return all(
-        one.source.sha256 == other.source.sha256 or ScanIdentity.of(one).differs_from(ScanIdentity.of(other))
+        one.source.sha256 == other.source.sha256 or _are_two_scans(one, other)
         for one in new.structure_sets
         for other in earlier.structure_sets
     )
+
+
+def _are_two_scans(one: StructureSet, other: StructureSet) -> bool:
+    """In one frame of reference and on one day, the later is taken for corrected contours."""
+    is_apart = one.frames.isdisjoint(other.frames) or one.study_date != other.study_date
+    return is_apart and ScanIdentity.of(one).differs_from(ScanIdentity.of(other))
