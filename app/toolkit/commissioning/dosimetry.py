@@ -69,9 +69,9 @@ def _geometry() -> Iterator[Check]:
     (distance_mm,) = signed_distance_mm(np.array([30.0, 40, 0]), large)
     yield near("To the surface of 20 mm, from 50 mm", 30, distance_mm, 0.1, "mm")
     yield near(
-        "20 mm grown by 5 mm: radius", 25, _radius_mm(expand(large, Margins.uniform(5)).volume_cc), 0.5, "mm"
+        "20 mm grown by 5 mm: radius", 25, _radius_mm(expand(large, Margins.uniform(5)).volume_cc), 0.1, "mm"
     )
-    yield near("20 mm shrunk by 3 mm: radius", 17, _radius_mm(shrink(large, 3).volume_cc), 0.5, "mm")
+    yield near("20 mm shrunk by 3 mm: radius", 17, _radius_mm(shrink(large, 3).volume_cc), 0.1, "mm")
     wall_cc = Cylinder(15, 40).volume_cc - Cylinder(12, 34).volume_cc
     yield same_volume("3 mm wall of a cylinder, 15 by 40 mm", wall_cc, wall(rod, 3).volume_cc)
 

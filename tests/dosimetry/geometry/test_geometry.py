@@ -10,7 +10,7 @@ from pytest import approx
 
 from app.dosimetry.geometry.booleans import difference, intersection, union
 from app.dosimetry.geometry.distances import mean_vertex_distance_mm, signed_distance_mm
-from app.dosimetry.geometry.margins import Margins, crop, expand, measure_margins, wall
+from app.dosimetry.geometry.margins import Margins, crop, expand, measure_margins, shrink, wall
 from app.dosimetry.geometry.sampling import sample
 from app.dosimetry.geometry.sections import isodose_levels, section
 from app.dosimetry.geometry.structure import Structure
@@ -74,16 +74,48 @@ def test_margins_name_the_patients_directions():
     )
 
 
+def buffered(structure, z_mm, margin_mm, lower_mm, upper_mm):
+    """The section of a margin round the outlines, where each fills the heights between two faces."""
+    away = np.maximum(lower_mm - z_mm, z_mm - upper_mm).clip(0)
+    near = away < margin_mm
+    radii = np.sqrt(margin_mm**2 - away[near] ** 2)
+    return shapely.union_all(shapely.buffer(structure.polygons[near], radii, quad_segs=32))
+
+
 @pytest.mark.parametrize("seed", range(3))
-def test_an_expansion_is_the_union_of_buffered_slabs(seed):
+def test_an_expansion_holds_every_outlines_margin_and_lies_within_the_slabs(seed):
     structure = ragged(seed)
     grown = expand(structure, Margins.uniform(4))
-    for plane, z_mm in enumerate((grown.lower_mm + grown.upper_mm) / 2):
-        away = np.maximum(structure.lower_mm - z_mm, z_mm - structure.upper_mm).clip(0)
-        peer = shapely.union_all(
-            shapely.buffer(structure.polygons[away < 4], np.sqrt(16 - away[away < 4] ** 2), quad_segs=32)
-        )
-        assert grown.polygon(plane).symmetric_difference(peer).area < 0.002 * peer.area
+    for shape, z_mm in zip(grown.polygons, (grown.lower_mm + grown.upper_mm) / 2, strict=True):
+        least = buffered(structure, z_mm, 4, structure.z_mm, structure.z_mm)
+        most = buffered(structure, z_mm, 4, structure.lower_mm, structure.upper_mm)
+        assert least.difference(shape).area + shape.difference(most).area < 0.002 * most.area
+
+
+@pytest.mark.parametrize(("slice_mm", "offset"), [(1, 0.5), (2, 0.02), (2, 0.5), (3, 0.25)])
+@pytest.mark.parametrize("margin_mm", [2, 7, -3])
+def test_a_margin_round_a_sphere_gives_a_sphere(slice_mm, offset, margin_mm):
+    slices_mm = (np.arange(-25, 25) + offset) * slice_mm
+    ball = Structure.from_contours("Ball", Sphere(20).contours(slices_mm, 48), slices_mm)
+    built = expand(ball, Margins.uniform(margin_mm)) if margin_mm > 0 else shrink(ball, -margin_mm)
+    assert built.volume_cc == approx(Sphere(20 + margin_mm).volume_cc, rel=0.015)
+
+
+def test_a_margin_round_a_leaning_bar_is_measured_square_to_its_sides():
+    bar = Structure.from_contours("Bar", [square(10, z_mm, z_mm, 0) for z_mm in range(-21, 22, 3)])
+    for built, half_mm in (
+        (expand(bar, Margins.uniform(5)), 10 + 5 * 2**0.5),
+        (shrink(bar, 5), 10 - 5 * 2**0.5),
+    ):
+        assert built.polygon(int(built.slab_at(0))).bounds[::2] == approx((-half_mm, half_mm), abs=0.1)
+
+
+def test_an_island_that_ends_beside_another_has_the_margin_that_it_has_alone():
+    slices_mm = np.arange(-21.0, 22, 3)
+    tall, short = [square(10, z) for z in slices_mm], [square(8, z, 40, 0) for z in slices_mm[5:10]]
+    both, *alone = (Structure.from_contours("A", each, slices_mm) for each in (tall + short, tall, short))
+    for build in (lambda each: expand(each, Margins.uniform(6)), lambda each: shrink(each, 3)):
+        assert build(both).volume_cc == approx(sum(build(each).volume_cc for each in alone), rel=1e-3)
 
 
 def test_an_expansion_is_exported_on_the_scans_slices():
