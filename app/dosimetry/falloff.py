@@ -13,7 +13,7 @@ from app.dosimetry.isodose import Surroundings
 DISTANCE_MM = 20.0
 # From 2 cm away, a surface's nearest point is at most 0.1 mm nearer than the nearest of points 3 mm apart.
 _STEP_MM, _SLACK_MM = 3.0, 0.02
-_GUIDES, _FOLLOWED, _MOVES, _PAIRS_AT_A_TIME = 48, 400, 8, 250_000
+_GUIDES, _FOLLOWED, _MOVES, _PAIRS_AT_A_TIME = 48, 400, 8, 500_000
 _NEARBY = np.array(list(product(np.linspace(-1, 1, 7), repeat=3)))
 # 200 directions that cover the sphere evenly, as any first few of them do.
 _HEIGHTS, _ANGLES = (
@@ -32,7 +32,7 @@ def highest_beyond_gy(target: Structure, around: Surroundings) -> float:
     """The highest dose in the body at 2 cm or more from the target's surface."""
     dose, surface_mm = around.dose, _surface_mm(target)
     # The target's outermost point in any direction is also the nearest to the point 2 cm farther on.
-    outermost_mm = surface_mm[(_DIRECTIONS @ surface_mm.T).argmax(axis=1)]
+    outermost_mm = surface_mm[np.matmul(_DIRECTIONS, surface_mm.T, dtype=np.float32).argmax(axis=1)]
     best = _hottest(outermost_mm + DISTANCE_MM * _DIRECTIONS, around, _Spot(-1, np.zeros(3)))
 
     # Anything hotter lies in a cell with a hotter corner. Most of those are too near, as a few points show.
@@ -40,23 +40,26 @@ def highest_beyond_gy(target: Structure, around: Surroundings) -> float:
     nearest_mm = max(DISTANCE_MM - float(np.linalg.norm(dose.spacing_mm)), 1)
     for known_mm in (outermost_mm[:_GUIDES], surface_mm[:: 1 + len(surface_mm) // (6 * _GUIDES)]):
         points_mm = points_mm[_from_nearest(points_mm, known_mm)[1] > nearest_mm]
-    best = _hottest_moved_out(points_mm[~target.contains(points_mm)], surface_mm, around, best)
+    best = _hottest_moved_out(points_mm, target, surface_mm, around, best)
     if best.dose_gy < 0:
         cause = "The dose grid holds no part of the body at 2 cm from the target."
         raise MetricUnavailable(cause, "Calculate on a larger grid.")
-    best = _hottest_moved_out(best.point_mm + _NEARBY * dose.spacing_mm.max(), surface_mm, around, best)
+    for reach_mm in dose.spacing_mm.max() * np.array([1, 1 / 3]):
+        best = _hottest_moved_out(best.point_mm + _NEARBY * reach_mm, target, surface_mm, around, best)
     around.require_whole(max(best.dose_gy, MATERIAL_GY))
     return best.dose_gy
 
 
 def _hottest_moved_out(
-    points_mm: np.ndarray, surface_mm: np.ndarray, around: Surroundings, best: _Spot
+    points_mm: np.ndarray, target: Structure, surface_mm: np.ndarray, around: Surroundings, best: _Spot
 ) -> _Spot:
     """The hottest spot so far, once points nearer than 2 cm have been moved out to that distance.
 
-    Between two lobes a move brings a point nearer to the other, so it takes several.
+    Between two lobes a move brings a point nearer to the other, so it takes several. It can also land in
+    the other, whose core may be 2 cm from the surface as well.
     """
     for _ in range(_MOVES):
+        points_mm = points_mm[~target.contains(points_mm)]
         away_mm, distance_mm = _from_nearest(points_mm, surface_mm)
         is_far = distance_mm > DISTANCE_MM - _SLACK_MM
         best = _hottest(points_mm[is_far], around, best)
@@ -86,28 +89,36 @@ def _surface_mm(target: Structure) -> np.ndarray:
     rings = shapely.segmentize(shapely.boundary(shapely.simplify(target.polygons, 0.05)), _STEP_MM)
     rim_mm, rim_slab = shapely.get_coordinates(rings, return_index=True)
     x_mm, y_mm = (np.arange(low, high, _STEP_MM) for low, high in target.bounds_mm.T[:2])
-    slab, y_mm, x_mm = (each.ravel() for each in np.meshgrid(range(len(rings)), y_mm, x_mm, indexing="ij"))
-    inside = target.outlines.contains(slab, x_mm, y_mm)
-    flat_mm = np.concatenate([rim_mm, np.column_stack([x_mm, y_mm])[inside]])
-    slab = np.concatenate([rim_slab, slab[inside]])
-    faces = []
-    for face_mm, outwards in ((target.lower_mm, -1), (target.upper_mm, 1)):
-        points_mm = np.column_stack([flat_mm, face_mm[slab]])
-        is_bare = ~target.contains(points_mm + np.array([0, 0, 0.01 * outwards]))
-        is_bare[: len(rim_mm)] |= outwards > 0  # A wall that goes straight on keeps one of its two rims.
-        faces.append(points_mm[is_bare])
-    return np.concatenate(faces)
+    inside = target.outlines.mask(x_mm, y_mm)
+    or_nothing = np.concatenate([inside, np.zeros_like(inside[:1])])
+    slab_below, slab_above = target.slab_at(target.lower_mm - 0.01), target.slab_at(target.upper_mm + 0.01)
+    parts = []
+    for face_mm, beyond in ((target.lower_mm, slab_below), (target.upper_mm, slab_above)):
+        slab, row, column = (inside & ~or_nothing[beyond]).nonzero()
+        parts.append(np.column_stack([x_mm[column], y_mm[row], face_mm[slab]]))
+    lower_mm, upper_mm = (np.column_stack([rim_mm, z[rim_slab]]) for z in (target.lower_mm, target.upper_mm))
+    # A wall that goes straight on keeps one of its two rims.
+    return np.concatenate([*parts, upper_mm, lower_mm[~target.contains(lower_mm - [0, 0, 0.01])]])
 
 
 def _from_nearest(points_mm: np.ndarray, surface_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The step to each point from the nearest of the surface's, and its length.
+    """The step to each point from the nearest of the surface's, and its length. Past 2 cm, it may be longer.
 
-    All pairs are compared: from outside a round surface, a k-d tree can rule out very few.
+    Each run of points is compared with all of the surface round it: a k-d tree can rule out little more.
     """
-    centre_mm = surface_mm.mean(axis=0)
-    points, surface = ((each - centre_mm).astype(np.float32) for each in (points_mm, surface_mm))
-    half_squares = (surface**2).sum(axis=1) / 2
-    parts = np.array_split(points, 1 + len(points) * len(surface) // _PAIRS_AT_A_TIME)
-    nearest = np.concatenate([(part @ surface.T - half_squares).argmax(axis=1) for part in parts])
+    origin_mm = surface_mm[0, :, None]
+    points, surface = (each.T.astype(np.float32, order="C") for each in (points_mm, surface_mm))
+    points -= origin_mm
+    surface -= origin_mm
+    half_squares = (surface**2).sum(axis=0) / 2
+    nearest = np.zeros(len(points_mm), np.intp)
+    count = 1 + _PAIRS_AT_A_TIME // len(surface_mm)
+    for start in range(0, len(points_mm), count):
+        run = points[:, start : start + count]
+        low, high = run.min(axis=1, keepdims=True) - DISTANCE_MM, run.max(axis=1, keepdims=True) + DISTANCE_MM
+        if len(near := np.flatnonzero(((surface >= low) & (surface <= high)).all(axis=0))):
+            closeness = run.T @ surface.take(near, axis=1)
+            closeness -= half_squares[near]
+            nearest[start : start + count] = near[closeness.argmax(axis=1)]
     away_mm = points_mm - surface_mm[nearest]
     return away_mm, np.sqrt(np.einsum("ij,ij->i", away_mm, away_mm))

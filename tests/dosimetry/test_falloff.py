@@ -35,6 +35,16 @@ def test_in_the_hollow_between_two_lobes():
     assert d2cm_gy(lobes, dose.grid(50)) == approx(dose.gy_at(math.sqrt(30**2 - 15**2)), abs=0.4)
 
 
+def test_the_core_of_a_thick_lobe_is_not_2_cm_from_the_target():
+    # From the slit between the lobes, 2 cm away from either is deep inside the other.
+    lobes = union(*(Cylinder(45, 45, (0, 0, z_mm)).structure(1.5) for z_mm in (-24, 24)))
+    along_mm = np.arange(-80, 81, 8.0)
+    radius_mm = np.sqrt(along_mm**2 + along_mm[:, None] ** 2 + along_mm[:, None, None] ** 2)
+    assert d2cm_gy(lobes, DoseGrid.regular(100 - radius_mm / 2, [-80] * 3, 8)) == approx(
+        100 - 65 / 2, abs=0.3
+    )
+
+
 def test_a_distant_hot_spot_counts_only_in_the_body():
     grid = RadialDose(60, 35).grid(50)
     grid.values_gy[25, 25, 46] = 40  # at x = 42 mm

@@ -137,6 +137,16 @@ class Outlines:
             inside[part] = np.bincount(line[crossing_mm <= x_mm[part][line]], minlength=len(part)) & 1
         return inside
 
+    def mask(self, x_mm: np.ndarray, y_mm: np.ndarray) -> np.ndarray:
+        """Whether each point of a lattice with ascending x and y is inside, as [plane, y, x]."""
+        planes = len(self.plane_rings) - 1
+        line, start_mm, stop_mm = self.spans(np.arange(planes).repeat(len(y_mm)), np.tile(y_mm, planes))
+        first = x_mm.searchsorted(start_mm)
+        counts = x_mm.searchsorted(stop_mm) - first
+        inside = np.zeros((planes, len(y_mm), len(x_mm)), bool)
+        inside.reshape(-1)[(line * len(x_mm) + first).repeat(counts) + ranks(counts)] = True
+        return inside
+
     def ring_sums(self, per_edge: np.ndarray) -> np.ndarray:
         return np.add.reduceat(per_edge * self._is_edge[:-1], self.ring_starts[:-1])
 

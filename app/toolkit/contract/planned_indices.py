@@ -45,8 +45,9 @@ class TargetIndices:
             covered = dvh.settled(str(metric), lambda whole: float(whole.fraction_at(full_gy)), 0)
             return isodose_index(metric.kind, isodose_cc, full_gy, evaluate(dvh, "Volume"), covered)
 
-        def in_grid(drawn: Structure) -> float:
-            self._require_only_lesion(drawn, level_gy, full_gy)
+        def in_grid(_: Structure) -> float:
+            check = partial(self._require_only_lesion, level_gy=level_gy, prescription_gy=full_gy)
+            self._dvhs.kept(("only lesion", level_gy, full_gy), target, check)
             if metric.kind != "D2cm":
                 return index(self._grid_isodose_cc)
             highest_gy = self._dvhs.kept("D2cm", target, partial(highest_beyond_gy, around=self._around))
