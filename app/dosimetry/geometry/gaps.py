@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 
 from app.dosimetry.geometry.interpolation import Pair, centred, facing_pairs, filled
+from app.dosimetry.geometry.outlines import Outlines
 from app.dosimetry.geometry.slices import SAME_PLANE_MM
 from app.dosimetry.geometry.structure import TOUCHING_MM, Structure
 
@@ -45,11 +46,7 @@ def find_gaps(structure: Structure, kind: Kind) -> list[Gap]:
     gaps = []
     for slab in np.flatnonzero(structure.lower_mm[1:] - structure.upper_mm[:-1] > TOUCHING_MM).tolist():
         below_mm, above_mm = structure.z_mm[slab : slab + 2].tolist()
-        reach_mm = WIDEST_STEP_MM if kind == "organ" else 0
-        facing = facing_pairs(
-            structure.outlines.polygon(slab), structure.outlines.polygon(slab + 1), reach_mm
-        )
-        pairs = [(below, above) for below, above in facing if below.area and above.area]
+        pairs = _pairs_across(structure.outlines, slab, WIDEST_STEP_MM if kind == "organ" else 0)
         verdict = (
             _in_organ(structure, slab, pairs) if kind == "organ" else _by_shape(structure, slab, pairs, kind)
         )
@@ -64,6 +61,15 @@ def is_continuous(shapes: np.ndarray) -> bool:
     shared_mm2 = [shapely.area(shapely.intersection(each[1:], each[:-1])) for each in (solids, moved)]
     smaller_mm2 = np.minimum(shapely.area(solids[1:]), shapely.area(solids[:-1]))
     return bool(2 * (np.maximum(*shared_mm2) >= _ALIKE_SHARE * smaller_mm2).sum() > len(smaller_mm2))
+
+
+def _pairs_across(outlines: Outlines, slab: int, reach_mm: float) -> list[Pair]:
+    """The islands of a slab and of the next that face each other."""
+    lows_mm, highs_mm = outlines.boxes_mm[:, slab : slab + 2].reshape(2, 2, 2)
+    if (lows_mm.max(axis=1) - highs_mm.min(axis=1) > reach_mm).any():
+        return []
+    facing = facing_pairs(outlines.polygon(slab), outlines.polygon(slab + 1), reach_mm)
+    return [(below, above) for below, above in facing if below.area and above.area]
 
 
 def _in_organ(structure: Structure, slab: int, pairs: list[Pair]) -> Verdict:
