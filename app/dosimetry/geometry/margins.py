@@ -14,12 +14,11 @@ from app.dosimetry.geometry.booleans import difference
 from app.dosimetry.geometry.outlines import ranks
 from app.dosimetry.geometry.slices import extended, slab_edges
 from app.dosimetry.geometry.structure import TOUCHING_MM, Structure
+from app.dosimetry.geometry.surface import sections, without_oblique_steps
 from app.errors import InputError
 
 WIDEST_MARGIN_MM = 200.0
 _ARC_STEP = np.pi / 24
-_SIMPLIFY_MM = 0.005
-_LONGEST_EDGE_MM = 3.0  # of an outline whose vertices are moved
 
 
 @dataclass(frozen=True)
@@ -47,18 +46,19 @@ def measure_margins(inner: Structure, outer: Structure) -> Margins:
 def expand(structure: Structure, margins: Margins) -> Structure:
     """Grow by an ellipsoid whose semi-axes are, in each octant, the margins of its three directions."""
     _check_margins(*astuple(margins))
+    structure = without_oblique_steps(structure)
     if structure.is_empty:
         return structure
     reach_mm = structure.runs_mm + np.array([-margins.inferior_mm, margins.superior_mm])
     slices_mm = extended(structure.slices_mm, reach_mm[0, 0], reach_mm[-1, 1])
     lower_mm, upper_mm = _layers(slices_mm, reach_mm)
-    sections, rise_mm = _sections(structure, structure.polygons, (lower_mm + upper_mm) / 2)
+    shapes, rise_mm = sections(structure, structure.polygons, (lower_mm + upper_mm) / 2)
     # The share of the margin in z that it takes to get from each section (column) to each layer (row).
     spent = np.maximum(
         rise_mm / max(margins.superior_mm, TOUCHING_MM), -rise_mm / max(margins.inferior_mm, TOUCHING_MM)
     )
     grown = np.full(spent.shape, None, object)
-    for section, polygon in enumerate(sections):
+    for section, polygon in enumerate(shapes):
         layers = np.flatnonzero(spent[:, section] < 1)
         if len(layers):
             vertices, offsets = _offset_path(polygon, margins)
@@ -75,18 +75,21 @@ def expand(structure: Structure, margins: Margins) -> Structure:
 def shrink(structure: Structure, margin_mm: float) -> Structure:
     """The part of a structure that lies deeper than the margin in every direction."""
     _check_margins(margin_mm)
-    if structure.is_empty or margin_mm == 0:
+    if margin_mm == 0:
+        return structure
+    structure = without_oblique_steps(structure)
+    if structure.is_empty:
         return structure
     lower_mm, upper_mm = _layers(structure.slices_mm, structure.runs_mm + np.array([margin_mm, -margin_mm]))
     # Shrinking expands the structure's surroundings, so an island still ends at its slab's face.
     frame = shapely.box(*structure.bounds_mm[0, :2] - 1, *structure.bounds_mm[1, :2] + 1)
-    outside, rise_mm = _sections(
+    outside, rise_mm = sections(
         structure, shapely.difference(frame, structure.polygons), (lower_mm + upper_mm) / 2
     )
-    sections, cores = shapely.difference(frame, outside), []
+    shapes, cores = shapely.difference(frame, outside), []
     for away_mm in np.abs(rise_mm):
         near = away_mm < margin_mm
-        inset = shapely.buffer(sections[near], -np.sqrt(margin_mm**2 - away_mm[near] ** 2))
+        inset = shapely.buffer(shapes[near], -np.sqrt(margin_mm**2 - away_mm[near] ** 2))
         cores.append(shapely.intersection_all(inset))
     return Structure.from_polygons(
         structure.name, np.array(cores, object), lower_mm, upper_mm, structure.slices_mm
@@ -122,44 +125,6 @@ def _layers(slices_mm: np.ndarray, ranges_mm: np.ndarray) -> tuple[np.ndarray, n
     kept = ((middle_mm > ranges_mm[:, 0]) & (middle_mm < ranges_mm[:, 1])).any(axis=1)
     kept &= upper_mm - lower_mm > TOUCHING_MM
     return lower_mm[kept], upper_mm[kept]
-
-
-def _sections(slabs: Structure, shapes: np.ndarray, heights_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Sections of the surface through one shape for each slab, and how far each height (row) is above them.
-
-    There is one at each slab's middle, which stands for any height in that slab, and one on each face.
-    """
-    shapes = shapely.simplify(shapes, _SIMPLIFY_MM)
-    (joined,) = (slabs.lower_mm[1:] - slabs.upper_mm[:-1] <= TOUCHING_MM).nonzero()
-    tops, bottoms = shapes.copy(), shapes.copy()
-    below, above = shapes[joined], shapes[joined + 1]
-    halfway = shapely.union(_moved_halfway(below, above), _moved_halfway(above, below))
-    tops[joined], bottoms[joined + 1] = shapely.simplify(halfway, 4 * _SIMPLIFY_MM), shapely.Polygon()
-    middles_mm = (slabs.lower_mm + slabs.upper_mm) / 2
-    rise_mm = heights_mm[:, None] - np.concatenate([middles_mm, slabs.upper_mm, slabs.lower_mm])
-    rise_mm[slabs.slab_at(heights_mm)[:, None] == np.arange(rise_mm.shape[1])] = 0
-    sections = np.concatenate([shapes, tops, bottoms])
-    is_solid = shapely.area(sections) > 0
-    return sections[is_solid], rise_mm[:, is_solid]
-
-
-def _moved_halfway(shapes: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """Each shape, with what overhangs its neighbour moved halfway to it. An island facing nothing stays."""
-    islands, owner = shapely.get_parts(shapes, return_index=True)
-    shapely.prepare(neighbours)
-    (facing,) = shapely.intersects(neighbours[owner], islands).nonzero()
-    moved = shapely.segmentize(islands[facing], _LONGEST_EDGE_MM)
-    vertices_mm, island = shapely.get_coordinates(moved, return_index=True)
-    towards = neighbours[owner[facing][island]]
-    overhangs = ~shapely.intersects_xy(towards, vertices_mm)
-    steps = shapely.shortest_line(towards[overhangs], shapely.points(vertices_mm[overhangs]))
-    vertices_mm[overhangs] = shapely.get_coordinates(steps).reshape(-1, 2, 2).mean(axis=1)
-    moved = shapely.make_valid(
-        shapely.set_coordinates(moved, vertices_mm), method="structure", keep_collapsed=False
-    )
-    islands[facing] = shapely.intersection(islands[facing], moved)
-    united = [shapely.union_all(islands[owner == each]) for each in range(len(shapes))]
-    return shapely.buffer(np.array(united, object), 0)  # without the lines that an intersection can leave
 
 
 def _offset_path(polygon: shapely.Geometry, margins: Margins) -> tuple[np.ndarray, np.ndarray]:

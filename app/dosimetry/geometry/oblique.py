@@ -5,6 +5,7 @@ axial ones of the same total volume, which every other operation can use.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import shapely
@@ -68,7 +69,9 @@ def in_axes(contours: Sequence[np.ndarray], axes: np.ndarray) -> list[np.ndarray
     return level
 
 
-def to_axial(structure: Structure, axes: np.ndarray, scan_mm: np.ndarray | None) -> Structure:
+def to_axial(
+    structure: Structure, axes: np.ndarray, scan_mm: np.ndarray | None, thinnest_mm: float = _THINNEST_MM
+) -> Structure:
     """A structure that was built in `axes`, in patient coordinates. `scan_mm` are axial slices, if known."""
     if structure.is_empty:
         return structure
@@ -77,14 +80,15 @@ def to_axial(structure: Structure, axes: np.ndarray, scan_mm: np.ndarray | None)
     bottom_mm = sine * front_mm + cosine * structure.lower_mm
     top_mm = sine * back_mm + cosine * structure.upper_mm
     ends_mm = bottom_mm.min(), top_mm.max()
-    middles_mm = _even_slices(*ends_mm, np.clip(_STAIR_MM / sine, _THINNEST_MM, _THICKEST_MM))
+    middles_mm = _even_slices(*ends_mm, np.clip(_STAIR_MM / sine, thinnest_mm, _THICKEST_MM))
     faces_mm = slab_edges(middles_mm)
     cuts = [_cut(structure, (bottom_mm < z_mm) & (z_mm < top_mm), axes, z_mm) for z_mm in middles_mm]
     cut_cc = shapely.area(cuts) @ np.diff(faces_mm) / 1000
     scale = np.sqrt(structure.volume_cc / cut_cc) if cut_cc else 1.0
     layers = np.array([_scaled_parts(cut, scale) for cut in cuts], object)
     slices_mm = _even_slices(*ends_mm, _THICKEST_MM) if scan_mm is None else extended(scan_mm, *ends_mm)
-    return Structure.from_polygons(structure.name, layers, faces_mm[:-1], faces_mm[1:], slices_mm)
+    axial = Structure.from_polygons(structure.name, layers, faces_mm[:-1], faces_mm[1:], slices_mm)
+    return replace(axial, oblique=(structure, axes))
 
 
 def _even_slices(bottom_mm: float, top_mm: float, about_mm: float) -> np.ndarray:

@@ -31,6 +31,7 @@ class Structure:
     lower_mm: np.ndarray
     upper_mm: np.ndarray
     slices_mm: np.ndarray  # of the scan, on which `contours` are drawn
+    oblique: "tuple[Structure, np.ndarray] | None" = None  # as drawn on oblique planes, and their axes
 
     @classmethod
     def empty(cls, name: str) -> "Structure":
