@@ -1,11 +1,15 @@
 """DVHs against the analytic values of Nelms et al. 2015, against Eclipse, and against far denser sampling."""
 
+from itertools import product
+
 import numpy as np
 
 from app.dosimetry.dvh import Dvh, compute_dvh
-from app.dosimetry.geometry.margins import crop
+from app.dosimetry.geometry.margins import Margins, crop, expand, shrink
 from app.dosimetry.geometry.sampling import sample
+from app.dosimetry.geometry.structure import Structure
 from app.dosimetry.metrics import evaluate
+from app.dosimetry.phantoms import Sphere
 from tests.support.references import eclipse_dvhs, load, nelms_errors_pct
 
 SAMPLED_CASES = ("breast", "brain_pinnacle", "head_neck_pinnacle", "prostate_phantom_eclipse")
@@ -26,6 +30,15 @@ def sampling_errors_pct():
     return errors
 
 
+def margin_errors(margin_mm):
+    """The relative error in volume of a margin round a 20 mm sphere, on various slices."""
+    for slice_mm, offset in product((1, 2, 3), (0.02, 0.25, 0.5)):
+        slices_mm = (np.arange(-25, 25) + offset) * slice_mm
+        ball = Structure.from_contours("Ball", Sphere(20).contours(slices_mm, 60), slices_mm)
+        built = expand(ball, Margins.uniform(margin_mm)) if margin_mm > 0 else shrink(ball, -margin_mm)
+        yield built.volume_cc / Sphere(20 + margin_mm).volume_cc - 1
+
+
 def main():
     print("| Nelms test | Values | Over 3% off | Median error | Largest error |\n|---|---|---|---|---|")
     nelms = nelms_errors_pct()
@@ -35,6 +48,10 @@ def main():
             f"| {test} | {len(sizes)} | {(sizes > 3).sum()} | {np.median(sizes):.2f}% | {sizes.max():.1f}% |"
         )
     print("", *(f"{' '.join(key)}: {e:+.2f}%" for key, e in nelms["2"].items() if abs(e) > 2.5), sep="\n")
+
+    print("\n| Margin round a 20 mm sphere | Largest error in volume |\n|---|---|")
+    for margin_mm in (2, 5, 10, -3):
+        print(f"| {margin_mm} mm | {max(margin_errors(margin_mm), key=abs):+.1%} |")
 
     print("\n| Structure | Volume against Eclipse | Mean dose against Eclipse |\n|---|---|---|")
     structures, dose = load("prostate_phantom_eclipse")
