@@ -168,7 +168,7 @@ def test_a_saved_lkb_fit_opens_and_is_refitted(api, browse):
     page = browse("planner")
     page.goto(f"/compare/lkb?from={fit['id']}")
     expect(page.locator(".headline")).to_have_text(fit["headline"])
-    page.get_by_label("Hold n at").fill("0.2")
+    page.get_by_label("Fixed volume parameter n").fill("0.2")
     press(page, "Save this fit")
     refit = read(api(), f"/records/{page.url.rpartition('/')[2]}")
     assert (refit["n"]["value"], refit["patients"]) == (pytest.approx(0.2), 70)
