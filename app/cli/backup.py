@@ -20,7 +20,7 @@ from app.errors import ConflictError
 from app.toolkit.commands.terminal import say
 from app.toolkit.display.numbers import counted
 
-File = Annotated[Path, typer.Argument(metavar="FILE", dir_okay=False)]
+File = Annotated[Path, typer.Argument(metavar="FILE", dir_okay=False, help="The backup, a zip file.")]
 
 _RESTORE = "Stop Foredose, and run `foredose restore --replace BACKUP`, which keeps the damaged data aside."
 

@@ -21,15 +21,22 @@ def listen(
             help="A sender, besides those in FOREDOSE_DICOM_SENDERS. A title alone is for this computer.",
         ),
     ] = None,
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535)] = 11112,
-    ae_title: Annotated[str, typer.Option(help="What senders call it.")] = "FOREDOSE",
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(metavar="NUMBER", min=0, max=65535, help="0 takes any free port.")
+    ] = 11112,
+    ae_title: Annotated[
+        str, typer.Option(metavar="TEXT", help="The AE title that senders call.")
+    ] = "FOREDOSE",
     tls_certificate: Annotated[
-        Path | None, typer.Option(help="A PEM certificate. With it, only TLS is accepted.")
+        Path | None, typer.Option(metavar="FILE", help="A PEM certificate. With it, only TLS is accepted.")
     ] = None,
-    tls_key: Annotated[Path | None, typer.Option(help="Its key, unless that is in the same file.")] = None,
+    tls_key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Its key, unless that is in the same file.")
+    ] = None,
     tls_senders_ca: Annotated[
-        Path | None, typer.Option(help="Require senders to have a certificate of this authority.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Require senders to have a certificate of this authority."),
     ] = None,
 ) -> None:
     """Receive structure sets, plans and doses from a planning system, into the inbox."""

@@ -47,16 +47,26 @@ def main(arguments: list[str] | None = None) -> None:
     _tune_process()
     import typer
 
+    from app.toolkit.commands.help import Command, Group
+
     # A pretty traceback would print local variables, which hold patients' names.
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        cls=Group,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
     app.callback(help="Radiotherapy decision support. Not a certified medical device.")(lambda: None)
     for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
         module, _, attribute = COMMANDS[name].partition(":")
         command = getattr(import_module(module), attribute)
         if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name, no_args_is_help=True)
+            for each in command.registered_commands:
+                each.cls = Command
+            app.add_typer(command, name=name, cls=Group, no_args_is_help=True)
         else:
-            app.command(name)(command)
+            app.command(name, cls=Command)(command)
     try:
         app(arguments, prog_name="foredose")
     except (ForedoseError, OSError) as error:

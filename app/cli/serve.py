@@ -18,11 +18,11 @@ from app.clinic.storage.presence import present
 from app.errors import UnavailableError
 from app.web.application import create_app, tune_for_serving
 
-Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
+Port = Annotated[int, typer.Option(metavar="NUMBER", min=0, max=65535, help="0 takes any free port.")]
 
 
 def serve(
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
     port: Port = 8000,
     worker: Annotated[bool, typer.Option(help="Also run background jobs.")] = True,
 ) -> None:

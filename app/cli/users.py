@@ -13,6 +13,8 @@ from app.toolkit.contract.inputs import validate
 
 app = typer.Typer(help="Add users, set their passwords, unlock them and issue API tokens.")
 
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The name that the user signs in with.")]
+
 
 def _password() -> str:
     if sys.stdin.isatty():
@@ -22,8 +24,10 @@ def _password() -> str:
 
 @app.command()
 def add(
-    name: str,
-    role: Annotated[list[str], typer.Option(help="oncologist, planner or admin. Repeat it for several.")],
+    name: Name,
+    role: Annotated[
+        list[str], typer.Option(metavar="ROLE", help="oncologist, planner or admin. Repeat it for several.")
+    ],
 ) -> None:
     """Add a user. The password is asked for, or read from standard input."""
     new = validate(accounts.NewUser, {"name": name, "roles": role, "password": _password()})
@@ -33,7 +37,7 @@ def add(
 
 
 @app.command()
-def password(name: str) -> None:
+def password(name: Name) -> None:
     """Set a user's password, which ends their sign-ins, tokens and any lockout."""
     with closing(installed_clinic()) as clinic:
         with clinic.reading() as session:
@@ -44,7 +48,7 @@ def password(name: str) -> None:
 
 
 @app.command()
-def unlock(name: str) -> None:
+def unlock(name: Name) -> None:
     """Lift a user's lockout after too many wrong passwords."""
     with closing(installed_clinic()) as clinic:
         print(f"{accounts.unlock(clinic, COMMAND_LINE, name).name} can sign in again.", file=sys.stderr)
@@ -52,9 +56,11 @@ def unlock(name: str) -> None:
 
 @app.command()
 def token(
-    name: str,
-    label: Annotated[str, typer.Option(help="What it is for.")] = "Command line",
-    expires_in_days: Annotated[int | None, typer.Option(help="By default it never expires.")] = None,
+    name: Name,
+    label: Annotated[str, typer.Option(metavar="TEXT", help="What it is for.")] = "Command line",
+    expires_in_days: Annotated[
+        int | None, typer.Option(metavar="NUMBER", help="By default it never expires.")
+    ] = None,
 ) -> None:
     """Print a new API token for a user."""
     new = validate(credentials.NewToken, {"label": label, "expires_in_days": expires_in_days})

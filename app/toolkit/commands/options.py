@@ -9,7 +9,6 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import typer
-from rich.markup import escape
 
 from app.formats.numbers import parse_number
 from app.toolkit.commands import aliases
@@ -21,11 +20,10 @@ _METAVARS = {float: "NUMBER", int: "NUMBER", date: "YYYY-MM-DD"}
 
 @dataclass(frozen=True)
 class Options:
-    """Adjusts the options of one parameter: `inputs: Annotated[OrderInputs, Options(panel="Order")]`."""
+    """Adjusts the options of one parameter: `inputs: Annotated[OrderInputs, Options(without=["plan"])]`."""
 
     without: Collection[str] = ()  # fields that get no option
     flags: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # in place of --the-field-name
-    panel: str | None = None  # the heading that they stand under in --help
     names_structures: bool = False  # as `CaseInputs` do
 
 
@@ -80,23 +78,38 @@ def _choices(schema: type[Inputs], name: str) -> dict[str, Any]:
     return {str(choice): choice for each in types if get_origin(each) is Literal for choice in get_args(each)}
 
 
-def _option(schema: type[Inputs], name: str, options: Options) -> inspect.Parameter:
-    """Values arrive as text, so that a mistake gets the message that the page would give."""
+def _help(schema: type[Inputs], name: str) -> str:
+    """What the page says of a field, without a title that would only repeat the option's name."""
     info = schema.model_fields[name]
     types = list(_types(info.annotation))
-    unit = detail(schema, name, "unit")
-    sentences = [f"{info.title or name}{f', in {unit}' if unit else ''}.", info.description]
+    title, unit = info.title or name, detail(schema, name, "unit")
+    labels = detail(schema, name, "labels", {})
+    choices = [f"{value}: {label.rstrip('.')}." for value, label in labels.items() if value != label]
+    sentences = [info.description] if info.description else []
+    if bool not in types:
+        sentences += choices
+    if not sentences and issubclass(schema, CaseInputs) and types == [str]:
+        sentences.append("The structure's name, if it isn't recognised.")
+    if unit:
+        sentences.insert(0, f"{title}, in {unit}.")
+    elif not sentences or title.casefold().rstrip("s") != name.replace("_", " ").rstrip("s"):
+        sentences.insert(0, f"{title}.")
     if tuple in types:
         sentences.append("Repeat it for more.")
     if info.is_required():
         sentences.append("Required.")
     elif info.default not in (None, "", ()) and bool not in types and len(str(info.default)) < 30:
         sentences.append(f"Default: {info.default}.")
+    return " ".join(sentences)
+
+
+def _option(schema: type[Inputs], name: str, options: Options) -> inspect.Parameter:
+    """Values arrive as text, so that a mistake gets the message that the page would give."""
+    types = list(_types(schema.model_fields[name].annotation))
     option = typer.Option(
         *options.flags.get(name, ()),
-        help=escape(" ".join(filter(None, sentences))),
+        help=_help(schema, name),
         metavar="" if bool in types else "|".join(_choices(schema, name)) or _METAVARS.get(types[-1], "TEXT"),
-        rich_help_panel=options.panel,
         show_default=False,
     )
     taken: Any = bool if bool in types else list[str] if tuple in types else str

@@ -21,9 +21,8 @@ from app.toolkit.models.model_file import MAX_MODEL_BYTES, ModelFile, ModelKind,
 
 T = TypeVar("T")
 
-Paths = Annotated[list[Path] | None, typer.Argument(help="Files, folders or zips.", metavar="PATH…")]
+Paths = Annotated[list[Path] | None, typer.Argument(help="Files, folders or zips.", metavar="PATH")]
 ModelOut = Annotated[Path, typer.Option(metavar="FILE", help="Where to write the model.")]
-ModelName = Annotated[str | None, typer.Option(help="The model's name.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Model = Annotated[Path | None, typer.Option("--model", metavar="FILE", help="A model file to use.")]
 FilesOut = Annotated[
@@ -35,13 +34,6 @@ SamePatient = Annotated[
     typer.Option(
         "--same-patient", help="Confirm that a DVH export which names no patient is this patient's."
     ),
-]
-StructureSetChoice = Annotated[
-    str | None,
-    typer.Option("--structure-set", help="The structure set's label or UID, if there are several."),
-]
-PlanChoice = Annotated[
-    str | None, typer.Option("--plan", help="The plan's label or UID, if there are several.")
 ]
 
 

@@ -6,8 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from rich.markup import escape
-
 from app.notices import Notice
 from app.toolkit.display.presentation import Block, Facts, Presentation, Table, Text
 from app.toolkit.models.trainer import Progress
@@ -72,6 +70,7 @@ def progress_bar() -> Iterator[Progress]:
         return
 
     from rich.console import Console  # slow to load, and only a terminal needs them
+    from rich.markup import escape
     from rich.progress import Progress as Bar
 
     # No refreshing thread, since a batch forks.

@@ -42,21 +42,17 @@ _FLAGS = {"structures": ("--structure",), "metrics": ("--metric",), "margins": (
 Paths = Annotated[
     list[Path],
     typer.Argument(
-        help="A table (- for standard input), or plans as files, folders or zips.", metavar="PATH…"
+        help="A table (- for standard input), or plans as files, folders or zips.", metavar="PATH"
     ),
 ]
 Detail = Annotated[bool, typer.Option("--detail", help="Add the paper's bootstrap for each group.")]
 Csv = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the results to a new CSV file.")]
-Yes = Annotated[
-    bool,
-    typer.Option("--yes", help="Accept the proposed A and B.", rich_help_panel="Plans"),
-]
+Yes = Annotated[bool, typer.Option("--yes", help="Accept the proposed pairing of plans as A and B.")]
 Outcomes = Annotated[
     Path | None,
     typer.Option(
         metavar="TABLE",
         help="A table of patients' outcomes, to fit NTCP or TCP to the DVHs of --structure.",
-        rich_help_panel="NTCP or TCP fit",
     ),
 ]
 
@@ -66,10 +62,10 @@ def app(
     paths: Paths,
     methods: Methods,
     settings: Annotated[Settings, Options(without=("name", "detail_group"), flags=_FLAGS)],
-    columns: Annotated[Columns, Options(panel="Tables")],
-    plans: Annotated[PlanOptions, Options(flags=_FLAGS, panel="Plans", names_structures=True)],
-    model: Annotated[LkbModel, Options(panel="NTCP or TCP fit")],
-    treated: Annotated[LkbOptions, Options(panel="NTCP or TCP fit")],
+    columns: Columns,
+    plans: Annotated[PlanOptions, Options(flags=_FLAGS, names_structures=True)],
+    model: LkbModel,
+    treated: LkbOptions,
     outcomes: Outcomes = None,
     yes: Yes = False,
     same_patient: SamePatient = False,

@@ -28,7 +28,7 @@ from app.tools.liver.training.rows import ExtractionOptions, TrainingOptions
 app = typer.Typer(help="Predict an organ's achievable DVH from contours, check a plan, or train a model.")
 
 _GOAL_HELP = "In place of the protocol: 'Liver, 5 fractions, Child-Pugh A: Mean <= 13 / 15'. Repeat for more."
-Goals = Annotated[list[str] | None, typer.Option("--goal", help=_GOAL_HELP)]
+Goals = Annotated[list[str] | None, typer.Option("--goal", metavar="TEXT", help=_GOAL_HELP)]
 FromContours = Annotated[PredictionInputs, Options(without=TYPED_RING_FIELDS)]
 
 

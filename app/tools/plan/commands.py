@@ -48,7 +48,10 @@ def check(
     same_patient: SamePatient = False,
     as_json: Json = False,
 ) -> None:
-    """Each goal's value and status. --protocol takes a starter's name, or an exported protocol's file."""
+    """Check plans against a protocol's goals.
+
+    --protocol takes a starter's name, or an exported protocol's file.
+    """
     inputs, context = with_protocol_file(inputs, Context(aliases=given_aliases()))
     if out is None:
         run_analysis(CHECK, inputs, context, paths, as_json, same_patient=same_patient)
@@ -121,7 +124,9 @@ def _organ_model(path: Path) -> Any:
 
 @app.command()
 def protocols(
-    name: Annotated[str | None, typer.Argument(help="Print this one as CSV, to edit for --protocol.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(metavar="NAME", help="Print this one as CSV, to edit for --protocol.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """List the starter protocols."""

@@ -126,7 +126,9 @@ class OrderInputs(CaseInputs):
     length_cm: float | None = entry("Length", None, unit="cm", ge=1, le=12)
     width_cm: float | None = entry("Width", None, unit="cm", ge=1, le=12)
     height_cm: float | None = entry("Height", None, unit="cm", ge=1, le=12)
-    isotope: Literal["I-125", "Pd-103", "Cs-131"] = entry("Isotope", "I-125")
+    isotope: Literal["I-125", "Pd-103", "Cs-131"] = entry(
+        "Isotope", "I-125", hint="The published model is for I-125."
+    )
     prescription_gy: float | None = entry(
         "Prescription",
         None,
@@ -141,7 +143,7 @@ class OrderInputs(CaseInputs):
         "Strength on the reference date", None, unit="U", hint="If the supplier has fixed it.", **STRENGTH_U
     )
     reference_date: date | None = entry("Supplier's reference date", None)
-    implant_date: date | None = entry("Implant date", None)
+    implant_date: date | None = entry("Implant date", None, hint="For the decay of the strength.")
     cartridge_size: int | None = entry("Seeds per cartridge", None, hint="1 for loose seeds.", ge=1, le=50)
     assay_seeds: int | None = entry("Seeds for assay", None, hint="Ordered loose, as extras.", ge=0, le=50)
     own_order: int | None = entry(

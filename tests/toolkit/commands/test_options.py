@@ -25,7 +25,7 @@ class Shared(Inputs):
 
 
 def run(*words):
-    app, taken = typer.Typer(), []
+    app, taken = typer.Typer(rich_markup_mode=None), []
 
     @app.command()
     @with_options
@@ -36,7 +36,7 @@ def run(*words):
     ):
         taken.extend((asked, shared, plain))
 
-    return taken, CliRunner().invoke(app, words, catch_exceptions=False, env={"COLUMNS": "200"}).output
+    return taken, CliRunner().invoke(app, words, catch_exceptions=False).output
 
 
 def test_what_is_not_given_takes_each_classs_own_default():
@@ -57,6 +57,6 @@ def test_a_mistake_gets_the_pages_message():
 
 
 def test_the_help_has_each_fields_title_unit_and_hint():
-    shown = run("--help")[1]
+    shown = " ".join(run("--help")[1].split())
     assert "Volume, in cc. As D95%[bold]. Required." in shown
     assert "--hidden" not in shown
