@@ -1,4 +1,4 @@
-"""Times every feature, and prints the tables of docs/performance.md. Name some to run only those."""
+"""Times every feature, and prints a table for each. Name some to run only those."""
 
 import subprocess
 import sys
@@ -9,6 +9,7 @@ TITLES = {
     "plan": "Plan",
     "seeds": "Seeds",
     "dvh": "DVHs",
+    "reference_plan": "The reference plan",
     "liver": "Liver dose",
     "rectum": "Rectum shape",
     "compare": "Comparing plans",

@@ -99,3 +99,16 @@ def test_every_link_leads_somewhere_and_the_readme_leads_to_every_page():
     }
     assert [(page.name, link.name) for page in PAGES for link in links[page] if not link.exists()] == []
     assert set(PAGES[1:]) <= links[PAGES[0]]
+
+
+def test_every_link_to_a_section_finds_its_heading():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    assert [
+        (page.name, file, anchor)
+        for page in [*PAGES, ROOT / "CHANGELOG.md"]
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", page.read_text())
+        if anchor not in anchors(page.parent / file if file else page)
+    ] == []

@@ -39,8 +39,8 @@ def _services():
         yield *_named(each), "Yes", "No"
 
 
-def _attributes(dataset):
-    return _table(("Attribute", "Tag", "VR"), ((each.name, each.tag, each.VR) for each in dataset))
+def _attributes(dataset, tags):
+    return ", ".join(f"{each.keyword} {each.tag}" for each in dataset if each.tag in tags) + "."
 
 
 def tables():
@@ -65,14 +65,17 @@ def tables():
     keys += [
         (f"IMAGE, of {k}", "StudyInstanceUID, SeriesInstanceUID", v) for k, v in query.INSTANCE_KEYS.items()
     ]
+    pdf = encapsulated_pdf(b"", "", Patient(), datetime.now(UTC), "")
+    structure_set = dcmread(io.BytesIO(pelvis_file()))
     return {
         "services": _table(("SOP class", "UID", "SCU", "SCP"), _services()),
         "parameters": _table(("Parameter", "Value"), parameters.items()),
         "syntaxes": _table(("Transfer syntax", "UID"), map(_named, entity.READ_SYNTAXES)),
         "statuses": _table(("Status", "Meaning"), ((f"{k:04X}", v) for k, v in statuses.items())),
         "keys": _table(("Level", "Matched", "Returned"), ((a, b, ", ".join(c)) for a, b, c in keys)),
-        "pdf": _attributes(encapsulated_pdf(b"", "", Patient(), datetime.now(UTC), "")),
-        "structure set": _attributes(dcmread(io.BytesIO(pelvis_file()))),
+        "common": _attributes(pdf, structure_set.keys()),
+        "pdf": _attributes(pdf, pdf.keys() - structure_set.keys()),
+        "structure set": _attributes(structure_set, structure_set.keys() - pdf.keys()),
     }
 
 
