@@ -7,8 +7,9 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from anyio import to_thread
-from fastapi import Depends, FastAPI
+from fastapi import APIRouter, Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import iter_route_contexts
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
@@ -51,18 +52,27 @@ def create_app(clinic: Clinic, also_host: str = "localhost") -> FastAPI:
     application.state.metrics = Metrics(clinic)
     application.add_middleware(History, application=application)
     application.add_middleware(Gate, clinic=clinic, also_host=also_host)
-    application.add_middleware(Measuring, application=application)
     for kind in (ForedoseError, RequestValidationError, HTTPException):
         application.add_exception_handler(kind, respond_to)
 
     refusals: dict[int | str, dict[str, Any]] = {"4XX": {"model": ErrorJson, "description": "Refused"}}
-    for router in (*(tool_module(name, "web.api").router for name in clinic.tools), *API_ROUTERS):
+    api = [*(tool_module(name, "web.api").router for name in clinic.tools), *API_ROUTERS]
+    for router in api:
         application.include_router(router, prefix="/api/v1", responses=refusals)
     of_pages = [Depends(check_csrf), Depends(keep_what_is_sent)]
-    for router in (*(tool_module(name, "web.pages").router for name in clinic.tools), *PAGE_ROUTERS):
+    pages = [*(tool_module(name, "web.pages").router for name in clinic.tools), *PAGE_ROUTERS]
+    for router in pages:
         application.include_router(router, include_in_schema=False, dependencies=of_pages)
     application.mount("/static", StaticFiles(directory=STATIC))
+
+    # From the routers, since listing the application's routes would build them all before the first answer.
+    templates = [*_paths(api, "/api/v1"), *_paths(pages), "/openapi.json", "/static/{file:path}"]
+    application.add_middleware(Measuring, metrics=application.state.metrics, templates=templates)
     return application
+
+
+def _paths(routers: list[APIRouter], prefix: str = "") -> list[str]:
+    return [f"{prefix}{route.path}" for router in routers for route in iter_route_contexts(router.routes)]
 
 
 def tune_for_serving() -> None:

@@ -2,15 +2,12 @@
 
 import hmac
 import logging
-import re
 import socket
 import time
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
 from http import HTTPMethod
 
-from fastapi import FastAPI, Request, Response
-from fastapi.routing import iter_route_contexts
+from fastapi import Request, Response
 from prometheus_client import (
     CONTENT_TYPE_PLAIN_0_0_4,
     CollectorRegistry,
@@ -78,21 +75,17 @@ class Metrics:
 class Measuring:
     """Middleware that notes every request. It finds the template itself, since some never reach a route."""
 
-    def __init__(self, app: ASGIApp, application: FastAPI) -> None:
-        self.app, self.application = app, application
-
-    @cached_property
-    def _templates(self) -> dict[str, re.Pattern[str]]:
-        paths = [route.path for route in iter_route_contexts(self.application.routes) if route.path]
-        # /records/search before /records/{record_id}
-        by_parameters = sorted(["/static/{file:path}", *paths], key=lambda path: path.count("{"))
-        return {path: compile_path(path)[0] for path in by_parameters}
+    def __init__(self, app: ASGIApp, metrics: Metrics, templates: Iterable[str]) -> None:
+        self.app, self.metrics = app, metrics
+        # /records/search comes before /records/{record_id}.
+        by_parameters = sorted(templates, key=lambda path: path.count("{"))
+        self.templates = {path: compile_path(path)[0] for path in by_parameters}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
-        route = next((path for path, each in self._templates.items() if each.match(scope["path"])), "other")
+        route = next((path for path, each in self.templates.items() if each.match(scope["path"])), "other")
         began, status = time.perf_counter(), 500
 
         async def send_and_note_status(message: Message) -> None:
@@ -104,7 +97,7 @@ class Measuring:
         try:
             await self.app(scope, receive, send_and_note_status)
         finally:
-            self.application.state.metrics.note(method, route, status, time.perf_counter() - began)
+            self.metrics.note(method, route, status, time.perf_counter() - began)
 
 
 @pages.get("/metrics")
