@@ -1,8 +1,9 @@
 """Distances in three dimensions."""
 
+from typing import Any
+
 import numpy as np
 import shapely
-from scipy.spatial import KDTree
 
 from app.dosimetry.geometry.structure import Structure
 
@@ -33,7 +34,9 @@ def signed_distance_mm(points_mm: np.ndarray, structure: Structure) -> np.ndarra
     return np.where(inside, -distance_mm, distance_mm)
 
 
-def _tree(points: np.ndarray) -> KDTree:
+def _tree(points: np.ndarray) -> Any:
+    from scipy.spatial import KDTree  # slow to load, and a typed command measures nothing
+
     return KDTree(points, leafsize=32, balanced_tree=False, compact_nodes=False)
 
 
