@@ -22,6 +22,10 @@ from app.toolkit.contract.mapping import StructureNeed, named
 
 def save(clinic: Clinic, actor: Actor, evaluation: Evaluation, key: str | None = None) -> Record:
     """Save a result as a record. The same result under the same `key`, as from a retry, is saved once."""
+    if keyed_id := _keyed_id(actor, evaluation, key):
+        with clinic.reading() as session:  # so that a retry doesn't depend on the record system
+            if earlier := records.find(session, keyed_id):
+                return earlier
     setting, answer, checked = evaluation.setting, evaluation.answer, _checked(clinic, actor, evaluation)
     patient = checked.patient
     analysis, presentation = setting.analysis, answer.present()
@@ -30,7 +34,7 @@ def save(clinic: Clinic, actor: Actor, evaluation: Evaluation, key: str | None =
     mapping = {need.field: named(getattr(evaluation.inputs, need.field)) for need in needs}
     exports = answer.files()
     record = Record(
-        id=_keyed_id(actor, evaluation, key) or new_id(),
+        id=keyed_id or new_id(),
         tool=analysis.tool,
         kind=analysis.kind,
         title=analysis.title,

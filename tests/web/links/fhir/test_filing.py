@@ -3,18 +3,21 @@
 import base64
 import hashlib
 import json
+import os
 import subprocess
 import threading
 from datetime import timedelta
 
 import pytest
 
+from app.clinic.jobs import jobs
 from app.clinic.links.fhir import documents
 from app.clinic.startup import open_clinic
 from tests.support.environment import program
 from tests.support.jobs import end_waits, run_jobs
 from tests.support.links import refusing_port
 from tests.support.orders import Order
+from tests.support.processes import COMMAND
 from tests.support.record_system import bundle, outcome, pdf_in
 
 ID, NAME, BORN = "ZQ-90417", "Phantom, Pelvis", "1950-03-07"
@@ -84,6 +87,23 @@ def test_a_filing_outlasts_an_outage_and_a_restart(clinic, record_system, order)
     try_again(restarted, record_system)
     restarted.close()
     assert (order.states(), statuses(record_system)) == (["arrived"], ["current"])
+
+
+def test_a_worker_killed_before_the_answer_files_once_after_its_restart(clinic, record_system, order, api):
+    environment = os.environ | {"FOREDOSE_DATA_DIR": str(clinic.settings.data_dir)}
+    [job] = api("planner").get("/api/v1/jobs").json()["jobs"]
+    record_system.instead = lambda r: is_filing(r) and (record_system.serve(r), worker.kill()) and (500, b"")
+    for is_restart in False, True:
+        with subprocess.Popen([*COMMAND, "worker"], env=environment) as worker:
+            try:
+                if is_restart:
+                    jobs.wait(clinic, job["id"], 120)
+                else:
+                    worker.wait(120)
+            finally:
+                worker.kill()
+        assert statuses(record_system) == ["current"]
+        assert order.states() == ["arrived" if is_restart else "waiting"]
 
 
 @pytest.mark.parametrize("search_lags", [False, True])

@@ -216,6 +216,13 @@ def test_without_an_answer_a_save_asks_first_and_the_record_says_so(
     assert save(api(), **KNOWN).json()["patient_check"]["found"]
 
 
+def test_a_retried_save_gives_its_record_while_the_server_is_down(record_system, api):
+    request = {"json": {"volume_cc": 40, "patient_id": ID}, "headers": {"Idempotency-Key": "once"}}
+    first = api().post("/api/v1/seeds/orders", **request).json()
+    record_system.instead = lambda _: (503, b"")
+    assert api().post("/api/v1/seeds/orders", **request).json() == first
+
+
 @pytest.mark.parametrize("javascript", [True, False])
 def test_typing_an_id_fills_the_rest_in_chromium(record_system, browse, javascript):
     record_system.admit("8", "Other, Olaf", "1961-01-02")
