@@ -41,8 +41,8 @@ class Order:
         self.post("decision", choice=choice, reason="As agreed").raise_for_status()
         return self
 
-    def send(self):
-        return self.post("deliveries", link_id="chart")
+    def send(self, link_id="chart"):
+        return self.post("deliveries", link_id=link_id)
 
     def withdraw(self):
         self.post("withdrawal", reason="Wrong volume").raise_for_status()

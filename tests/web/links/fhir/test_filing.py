@@ -13,10 +13,10 @@ import pytest
 from app.clinic.jobs import jobs
 from app.clinic.links.fhir import documents
 from app.clinic.startup import open_clinic
+from tests.support.deliveries import Order
 from tests.support.environment import program
 from tests.support.jobs import end_waits, run_jobs
 from tests.support.links import refusing_port
-from tests.support.orders import Order
 from tests.support.processes import COMMAND
 from tests.support.record_system import bundle, outcome, pdf_in
 
@@ -178,7 +178,7 @@ def test_a_filing_that_a_hung_server_carries_out_after_the_withdrawal(clinic, re
     held, thawed = [], threading.Event()
     record_system.instead = lambda r: is_filing(r) and (held.append(r), thawed.wait()) and (500, b"")
     record_system.link(clinic, timeout_s=1)
-    while not held:
+    while not held and order.states() == ["waiting"]:  # on a busy machine, an earlier request can time out
         end_waits(clinic)
         run_jobs(clinic)
     assert "didn't answer within 1 s" in order.deliveries()[0]["message"]
