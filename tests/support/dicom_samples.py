@@ -139,6 +139,22 @@ def dose(
     return _object(uid.RTDoseStorage, "RTDOSE", instance_uid, contents | attributes)
 
 
+def planes_of(file, series="1.2.3.201"):
+    """One file for each frame, each with a scaling of its own."""
+    frames = np.frombuffer(file.PixelData, "<u2").reshape(-1, 7, 9)
+    normal = np.cross(*np.reshape(file.ImageOrientationPatient, (2, 3)))
+    planes = []
+    for number, (frame, offset_mm) in enumerate(zip(frames, file.GridFrameOffsetVector, strict=True), 1):
+        plane = dose(bits=32, SOPInstanceUID=f"{series}.{number}", SeriesInstanceUID=series)
+        del plane.NumberOfFrames, plane.GridFrameOffsetVector
+        plane.ImageOrientationPatient = file.ImageOrientationPatient
+        plane.ImagePositionPatient = (np.array(file.ImagePositionPatient) + offset_mm * normal).tolist()
+        plane.DoseGridScaling = round(0.001 / 2**number, 12)
+        plane.PixelData = (frame.astype("<u4") * 2**number).tobytes()
+        planes.append(plane)
+    return planes
+
+
 def beam(number, kind="TREATMENT", unit="MU"):
     start = item(GantryAngle=10 * number, PatientSupportAngle=0, IsocenterPosition=[1, 2, 3])
     return item(

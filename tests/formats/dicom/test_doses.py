@@ -20,6 +20,7 @@ from tests.support.dicom_samples import (
     field_gy,
     item,
     plan,
+    planes_of,
     structure_set,
 )
 
@@ -94,22 +95,6 @@ def test_a_dose_made_big_endian_by_dcmtk_is_unchanged(shared_data, tmp_path):
 def test_big_endian_voxels_whose_word_order_is_in_doubt_are_refused():
     with pytest.raises(InputError, match="byte order"):
         grid_of(encoded(dose(bits=32, uniform_gy=2), uid.ExplicitVRBigEndian))
-
-
-def planes_of(file, series="1.2.3.201"):
-    """One file for each frame, each with a scaling of its own."""
-    frames = np.frombuffer(file.PixelData, "<u2").reshape(-1, 7, 9)
-    normal = np.cross(*np.reshape(file.ImageOrientationPatient, (2, 3)))
-    planes = []
-    for number, (frame, offset_mm) in enumerate(zip(frames, file.GridFrameOffsetVector, strict=True), 1):
-        plane = dose(bits=32, SOPInstanceUID=f"{series}.{number}", SeriesInstanceUID=series)
-        del plane.NumberOfFrames, plane.GridFrameOffsetVector
-        plane.ImageOrientationPatient = file.ImageOrientationPatient
-        plane.ImagePositionPatient = (np.array(file.ImagePositionPatient) + offset_mm * normal).tolist()
-        plane.DoseGridScaling = round(0.001 / 2**number, 12)
-        plane.PixelData = (frame.astype("<u4") * 2**number).tobytes()
-        planes.append(plane)
-    return planes
 
 
 @pytest.mark.parametrize("orientation", [(1, 0, 0, 0, 1, 0), (-1, 0, 0, 0, 1, 0), (1, 0, 0, 0, 0, -1)])

@@ -279,3 +279,10 @@ def test_a_folder_becomes_one_table_with_a_row_for_each_plan_and_each_failure(tm
     ]
     assert float(rows[2]["Rectum V40.8Gy[%]"]) > 60 and rows[2]["Rectum V40.8Gy[%] status"] == "not_met"
     assert "no dose" in rows[1]["cautions"] and "simulated" in rows[0]["cautions"]
+
+
+@pytest.mark.parametrize(("regimen", "cautioned"), [((46, 23), True), ((78, 39), False)])
+def test_goals_that_all_lie_above_the_prescription_get_a_caution(tmp_path, regimen, cautioned):
+    organs = {"Rectum": Sphere(10), "Bladder": Sphere(10, (0, -25, 0))}
+    result = check(write(tmp_path, organs, regimen=regimen), "--protocol", "Prostate QUANTEC")
+    assert ("goals_above_prescription" in [each["code"] for each in result["warnings"]]) == cautioned

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.dicom_samples import encoded
+from tests.support.dicom_samples import dose, encoded, planes_of, structure_set
 from tests.support.exports import contours, dose_of, plan_of, upload
 from tests.support.web import text_of
 
@@ -51,3 +51,11 @@ def test_a_phantoms_dose_is_left_out_and_listed_while_another_dose_fits(api, pag
     url = f"/api/v1/cases/{case['id']}/files"
     assert upload(api(), url, QA2=dose_of(3, "1.2.3.8", FrameOfReferenceUID="1.8")).status_code == 422
     assert "QA.dcm" in names(upload(api(), url, RS2=contours(frame="1.9", instance_uid="1.9.1")).json())
+
+
+def test_a_dose_of_one_plane_a_file_is_stored_whole(api):
+    planes = {f"RD{number}": plane for number, plane in enumerate(planes_of(dose()))}
+    (case,) = upload(api(), RS=structure_set(), **planes).json()["cases"]
+    assert len(case["files"]) == 1 + len(planes)
+    (box,) = api().get(f"/api/v1/cases/{case['id']}/dvh").json()["structures"]
+    assert box["metrics"]["Mean[Gy]"] == pytest.approx(40, abs=0.01)  # a linear dose, at the box's centre

@@ -53,6 +53,12 @@ def _protocol_goals(plan: PlanUnderCheck, protocol: Protocol) -> list[GoalResult
     elif not protocol.admits_prescription(regimen.prescription_gy):
         message = f"{name} is for {protocol.whom}, but this plan is {regimen}."
         report(Notice(code="other_prescription", message=message))
+    if not obstacle and _all_above(goals, regimen.prescription_gy):
+        message = (
+            f"Every goal of {name} is at a dose above the prescription, {regimen.prescription_gy:g} Gy, "
+            "so meeting them says little. If this plan is one phase of a course, add the others."
+        )
+        report(Notice(code="goals_above_prescription", message=message))
     judged = plan.judge(goals, obstacle)
     # A structure whose goals are all for other patients must not pass unnoticed.
     listed = {each.protocol_structure for each in judged}
@@ -62,6 +68,14 @@ def _protocol_goals(plan: PlanUnderCheck, protocol: Protocol) -> list[GoalResult
         reason = f"No goal for {structure} covers this patient."
         judged += (plan.judge_one(goal, each, obstacle or reason) for each in names)
     return judged
+
+
+def _all_above(goals: Sequence[Goal], prescription_gy: float | None) -> bool:
+    """Whether all the goals are volumes at doses above the prescription, such as V50Gy in a 46 Gy plan."""
+    levels_gy = [
+        m.amount if (m := goal.metric).kind == "V" and m.amount_unit == "Gy" else 0 for goal in goals
+    ]
+    return bool(prescription_gy and min(levels_gy, default=0) > prescription_gy)
 
 
 def _typed_goal(plan: PlanUnderCheck, goal: Goal) -> GoalResult:
