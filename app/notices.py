@@ -4,7 +4,7 @@ A reader calls `report` each time it hands out a structure, dose or plan that it
 Whatever computes a result does so inside `collecting`, so no tool has to remember to pass a notice on.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Literal
@@ -20,6 +20,40 @@ class Notice(BaseModel):
     code: str
     message: str
     severity: Literal["caution", "note"] = "caution"
+
+
+# These put the whole result in doubt, or are what its reader must act on.
+_GRAVE_CODES = {
+    "above_reference_plan",
+    "dose_below_prescription",
+    "dose_unlike_plan",
+    "dose_unusable",
+    "labels_swapped",
+    "patient_unchecked",
+    "plans_added",
+    "protocol_misfit",
+    "target_overdosed",
+    "target_undercovered",
+    "target_underdosed",
+}
+# These come with every result of a model, a protocol or the demo, and say nothing of this patient.
+_STANDING_CODES = {
+    "protocol_unconfirmed",
+    "reference_plan",
+    "simulated",
+    "simulated_case",
+    "simulated_data",
+    "simulated_model",
+}
+
+
+def ranked(notices: Iterable[Notice]) -> list[Notice]:
+    """Notices in the order to read them: cautions before notes, the gravest first and standing ones last."""
+
+    def rank(notice: Notice) -> tuple[bool, bool, bool]:
+        return notice.severity == "note", notice.code in _STANDING_CODES, notice.code not in _GRAVE_CODES
+
+    return sorted(notices, key=rank)
 
 
 _collected: ContextVar[list[Notice] | None] = ContextVar("notices", default=None)

@@ -133,5 +133,5 @@ document.addEventListener("click", ({ target }) => {
 
 addEventListener("beforeprint", () => {
   for (const image of document.images) image.loading = "eager";
-  for (const folded of document.querySelectorAll(".result details.card")) folded.open = true;
+  for (const folded of document.querySelectorAll(".result details.card, details.note")) folded.open = true;
 });

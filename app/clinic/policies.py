@@ -51,8 +51,8 @@ class ClinicPolicy(Inputs):
     acceptance_criteria: tuple[Annotated[str, Field(max_length=300)], ...] = entry(
         "Acceptance criteria for models",
         (),
-        hint="One a line, after a tool's name if it is for one tool. A limit on a figure of the review is "
-        "checked for you: “Patients >= 20”, “Seeds: Ran short <= 7”. The approver ticks any other line.",
+        hint="One per line. Limits on the review's figures are checked automatically: “Patients >= 20”, or "
+        "for one tool “Seeds: Ran short <= 7”. The approver confirms any other line.",
         lines=4,
         max_length=50,
     )

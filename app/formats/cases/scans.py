@@ -1,16 +1,13 @@
 """Which structure sets were drawn on one scan, such as a set and its corrected version."""
 
-import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from pydicom.filereader import read_partial
-
+from app.formats.dicom.files import read_dataset
 from app.formats.dicom.structure_set import StructureSet
 
-_FIRST_ROI_TAG = 0x3006_0020
 _HELPER_NAME = re.compile(r"z[A-Z_]")  # TG-263's prefix for a structure that is no clinical contour
 
 
@@ -31,16 +28,15 @@ class ScanIdentity:
 
     @classmethod
     def of(cls, structure_set: StructureSet) -> Self:
-        file = io.BytesIO(structure_set.source.read())
-        top = read_partial(file, stop_when=lambda tag, *_: tag >= _FIRST_ROI_TAG, force=True)
+        top = read_dataset(structure_set.source)
         series_uids = {
-            str(series.SeriesInstanceUID)
-            for frame in top.get("ReferencedFrameOfReferenceSequence") or ()
-            for study in frame.get("RTReferencedStudySequence") or ()
-            for series in study.get("RTReferencedSeriesSequence") or ()
-            if series.get("SeriesInstanceUID")
+            series.text("SeriesInstanceUID")
+            for frame in top.items("ReferencedFrameOfReferenceSequence")
+            for study in frame.items("RTReferencedStudySequence")
+            for series in study.items("RTReferencedSeriesSequence")
+            if series.text("SeriesInstanceUID")
         }
-        study_uid, time = (str(top.get(keyword) or "") for keyword in ("StudyInstanceUID", "StudyTime"))
+        study_uid, time = top.text("StudyInstanceUID"), top.text("StudyTime")
         return cls(
             structure_set.frames, frozenset(series_uids), study_uid, structure_set.study_date, time[:4]
         )

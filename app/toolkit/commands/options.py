@@ -84,10 +84,11 @@ def _help(schema: type[Inputs], name: str) -> str:
     types = list(_types(info.annotation))
     title, unit = info.title or name, detail(schema, name, "unit")
     labels = detail(schema, name, "labels", {})
-    choices = [f"{value}: {label.rstrip('.')}." for value, label in labels.items() if value != label]
     sentences = [info.description] if info.description else []
     if bool not in types:
-        sentences += choices
+        sentences += [f"{value}: {label.rstrip('.')}." for value, label in labels.items() if value != label]
+    if not sentences and types == [int] and not unit:
+        sentences.append(f"The number of {title.lower()}.")
     if not sentences and issubclass(schema, CaseInputs) and types == [str]:
         sentences.append("The structure's name, if it isn't recognised.")
     if unit:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from app.notices import Notice
+from app.notices import Notice, ranked
 from app.toolkit.display.presentation import Block, Facts, Presentation, Table, Text
 from app.toolkit.models.trainer import Progress
 
@@ -27,7 +27,7 @@ def readable(presentation: Presentation, warnings: Sequence[Notice] = (), headin
     """Plain text. Pictures and folded detail are left to the page."""
     parts = [f"{heading}\n{presentation.headline}" if heading else presentation.headline]
     if warnings:
-        parts.append("\n".join(f"{each.severity.capitalize()}: {each.message}" for each in warnings))
+        parts.append("\n".join(f"{each.severity.capitalize()}: {each.message}" for each in ranked(warnings)))
     if presentation.numbers:
         parts.append(_columns([(n.label, f"{n.value} {n.unit}", n.note) for n in presentation.numbers]))
     for section in presentation.sections:

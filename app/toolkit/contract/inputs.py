@@ -102,7 +102,7 @@ _WORDING = {
     "missing": ("is missing", "Enter it."),
     "string_too_short": ("is too short", "Use at least {min_length} characters."),
     "string_too_long": ("is too long", "Use at most {max_length} characters."),
-    "too_short": ("has too few values", "Give at least {min_length}."),
+    "too_short": ("must have at least {min_length} values", "Add more."),
     "too_long": ("has too many values", "Give at most {max_length}."),
     "extra_forbidden": ("is not a known field", "Check its spelling, or leave it out."),
     "greater_than": ("must be more than {gt}{unit}", _CHECK),
@@ -136,6 +136,9 @@ def explain(error: Mapping[str, Any], schema: type[BaseModel] | None = None) -> 
     values = {key: f"{v:g}" if isinstance(v, float) else v for key, v in error.get("ctx", {}).items()}
     if error["type"] == "missing" and schema and detail(schema, field, "labels"):
         cause, remedy = "is missing", "Choose it."
+    elif error["type"] in ("too_short", "string_too_short") and values["min_length"] == 1:
+        cause = "can't be empty"
+        remedy = "Give at least one." if error["type"] == "too_short" else "Enter it."
     elif error["type"] in _WORDING:
         cause, remedy = (
             text.format(unit=f" {unit}" if unit else "", **values) for text in _WORDING[error["type"]]

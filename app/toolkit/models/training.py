@@ -19,6 +19,7 @@ from app.toolkit.contract.inputs import Inputs
 from app.toolkit.contract.mapping import CaseInputs
 from app.toolkit.contract.results import SIMULATED_MODEL
 from app.toolkit.contract.tool import Tool
+from app.toolkit.display.numbers import counted
 from app.toolkit.display.presentation import Presentation, Section, Table, Text
 from app.toolkit.models import cohort_rows
 from app.toolkit.models.cohort_rows import Entry
@@ -174,7 +175,7 @@ def _noticed(entries: Sequence[Entry]) -> list[tuple[Entry, Notice]]:
 
 def _say_left_out(excluded: Sequence[Entry]) -> None:
     for entry in excluded:
-        say(f"Left out, {entry.place}: {entry.reason}" if entry.place else entry.reason)
+        say(f"Left out: {entry.place}. {entry.reason}" if entry.place else entry.reason)
 
 
 def _report(
@@ -196,7 +197,7 @@ def _report(
     if noticed:
         said = tuple(f"{e.place}. {notice.severity.capitalize()}: {notice.message}" for e, notice in noticed)
         blocks.append(Text(title="About the patients' files", paragraphs=said))
-    headline = f"Trained “{model.name}” on {model.patients} patients, and wrote it to {out}."
+    headline = f"Trained “{model.name}” on {counted(model.patients or 0, 'patient')}, and wrote it to {out}."
     print(
         readable(
             Presentation(headline=headline, sections=(*model.report, Section(blocks=tuple(blocks)))), warnings

@@ -93,8 +93,9 @@ def unevaluable_words(goals: Sequence[GoalResult]) -> Iterator[str]:
         yield f"{counted(len(needed), 'goal')} {are} not evaluable ({structure_words(needed)})."
     if excused := [goal for goal in unknown if goal.is_excused]:
         are = "is" if len(excused) == 1 else "are"
-        count = counted(len(excused), "goal")
-        yield f"{count} for absent optional structures {are} not evaluable ({structure_words(excused)})."
+        were = "was" if len({goal.structure for goal in excused}) == 1 else "were"
+        absent = f"{structure_words(excused)} (optional) {were} not found"
+        yield f"{absent}, so {counted(len(excused), 'goal')} {are} not evaluable."
 
 
 def tally_words(goals: Sequence[GoalResult]) -> str:

@@ -55,7 +55,7 @@ class ProtocolText(Inputs):
     targets: tuple[str, ...] = entry(
         "Targets with their own prescription",
         (),
-        hint="One a line, like PTV_Low=56, in Gy.",
+        hint="One per line, like PTV_Low=56, in Gy.",
         lines=2,
         max_length=50,
     )

@@ -96,7 +96,7 @@ class PlanInputs(Structures):
     prescription_gy: float | None = entry(
         "Prescription", None, unit="Gy", hint="The whole course. Leave it empty to use the RTPLAN's."
     )
-    fractions: int | None = entry("Fractions", None, hint="In the whole course.", ge=1, le=100)
+    fractions: int | None = entry("Fractions", None, ge=1, le=100)
 
     _plausible = field_validator("prescription_gy")(plausible_prescription)
 

@@ -46,7 +46,7 @@ class CheckInputs(TypedGoals, SumInputs, CaseInputs, StructureChoices, ProtocolC
     prescription_gy: float | None = entry(
         "Prescription", None, unit="Gy", hint="The whole course. It defaults to the plan's.", gt=0, le=300
     )
-    fractions: int | None = entry("Fractions", None, hint="In the whole course.", ge=1, le=100)
+    fractions: int | None = entry("Fractions", None, ge=1, le=100)
     target: tuple[Line, ...] = entry(
         "Targets with their own prescription",
         (),
@@ -101,7 +101,7 @@ class PlanningInputs(CaseInputs, StructureChoices):
         gt=0,
         le=300,
     )
-    fractions: int | None = entry("Fractions", None, hint="In the whole course.", ge=1, le=100)
+    fractions: int | None = entry("Fractions", None, ge=1, le=100)
     organ: tuple[Line, ...] = entry(
         "Organs", (), hint="The default is every organ at risk that is recognised.", max_length=100
     )

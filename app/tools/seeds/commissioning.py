@@ -1,4 +1,4 @@
-"""The published abacus, and the orders that follow from it."""
+"""The published nomogram, and the orders that follow from it."""
 
 import math
 from collections.abc import Iterator
@@ -36,7 +36,7 @@ def _orders() -> Iterator[Check]:
     for cc, (expected, order, risk_pct, recommended) in _WORKED.items():
         result = _order(volume_cc=cc)
         yield near(f"{cc} cc: expected", expected, result.expected_seeds, 0.05, "seeds")
-        yield near(f"{cc} cc: published order", order, result.published_order, 0, "seeds")
+        yield near(f"{cc} cc: order by Boussion 2021", order, result.published_order, 0, "seeds")
         yield near(
             f"{cc} cc: its risk of running short", risk_pct, result.orders["published"].risk_pct, 0.5, "%"
         )
@@ -62,7 +62,7 @@ TRIALS = (
     Trial(
         "Orders",
         "Expected: total strength interpolated between the paper's rows, with its 10% added to the volume "
-        "for the published order, and an SD of 5 seeds for the risk and the recommended order.",
+        "for its own order, and an SD of 5 seeds for the risk and the recommended order.",
         _orders,
     ),
     Trial(

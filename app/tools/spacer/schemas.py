@@ -90,7 +90,7 @@ class TreatmentInputs(Inputs):
     """How a patient or a cohort is planned."""
 
     prescription_gy: float | None = entry("Prescription", None, unit="Gy", gt=0, le=200)
-    fractions: int | None = entry("Fractions", None, hint="In the whole course.", ge=1, le=100)
+    fractions: int | None = entry("Fractions", None, ge=1, le=100)
     margin_mm: float | None = entry("PTV margin", None, unit="mm", ge=0, le=30)
     posterior_margin_mm: float | None = entry("Posterior margin", None, unit="mm", ge=0, le=30)
 

@@ -170,11 +170,13 @@ def picture_of(
 
     def view(name: View, axis: str, position_mm: float) -> Block:
         layers = [Layer(s.name, section(s, name, position_mm), *palette.look(s.name)) for s in shown]
-        title = f"{name.capitalize()}, {axis} = {position_mm:.1f} mm"
+        title = f"{name.capitalize()}, {axis} = {position_mm:z.1f} mm"
         return slice_drawing(title, layers, name, half_width=True)
 
     smallest = min(shown, key=lambda structure: structure.volume_cc)
-    x_mm = float(smallest.centroid_mm[0])
+    middles_mm = sorted(float(structure.centroid_mm[0]) for structure in shown)
+    # With several organs the smallest may be a femoral head, whose sagittal slice shows no other.
+    x_mm = middles_mm[len(shown) // 2] if len(shown) > 3 else float(smallest.centroid_mm[0])
     return [*noticed, view("axial", "z", _busiest_slice(shown, smallest)), view("sagittal", "x", x_mm), table]
 
 

@@ -18,6 +18,7 @@ from app.clinic.accounts.roles import Permission
 from app.clinic.links.dicom import peer
 from app.formats.patient import without_direction_marks
 from app.formats.tables.csv_export import write_csv
+from app.notices import ranked
 from app.toolkit.display.charts import INKS
 from app.ui.access import csrf_token
 from app.ui.cases.samples import samples_of
@@ -49,7 +50,7 @@ def templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(when=when, without_direction_marks=without_direction_marks)
+    environment.filters.update(ranked=ranked, when=when, without_direction_marks=without_direction_marks)
     environment.globals.update(
         static=_static,
         software_version=__version__,

@@ -10,6 +10,7 @@ from app.clinic.cohorts import cohorts, withdrawn
 from app.clinic.models import acceptance, approval, drafts, registry, review
 from app.clinic.models.approval import Approval, Comment, Prescription
 from app.toolkit.contract.inputs import Inputs
+from app.toolkit.display.numbers import counted
 from app.toolkit.models.model_file import MAX_MODEL_BYTES
 from app.toolkit.models.training import kind_of
 from app.ui.access import Admin, ModelBuilder, Posted, TheClinic, User
@@ -120,7 +121,7 @@ def _show(
             values |= {
                 "compared": compared,
                 "cohorts": {
-                    each.cohort.id: f"{each.cohort.name} ({each.used:,} patients)" for each in usable
+                    each.cohort.id: f"{each.cohort.name} ({counted(each.used, 'patient')})" for each in usable
                 },
                 "choice": Form(CohortChoice, {"cohort_id": compared.job and compared.job.cohort_id}),
                 "obstacle": approval.obstacle(clinic, session, actor, version),

@@ -11,7 +11,7 @@ from app.clinic.clinic import Clinic
 from app.clinic.records import entries, issued_pdfs
 from app.clinic.records.orm import IssuedPdf
 from app.clinic.records.standing import Standing
-from app.notices import Notice
+from app.notices import Notice, ranked
 from app.toolkit.contract.analysis import Finding
 from app.toolkit.display.presentation import Block, Facts, Section, Text
 from app.ui.access import TheClinic, User
@@ -92,7 +92,7 @@ def _draw(clinic: Clinic, reading: Reading, issue: IssuedPdf) -> bytes:
             footer=f"Record {record.id}, issue {issue.number}, issued {when(issue.at)} by {issue.user_name}.",
             presentation=presentation,
             beneath_headline=tuple(reading.beneath_headline().items()),
-            warnings=(*notices, *reading.warnings()),
+            warnings=(*notices, *ranked(reading.warnings())),
             first=(*_decision(stands), *reading.changes_section()),
             last=(
                 *_outcome(clinic, stands),

@@ -101,7 +101,7 @@ def test_an_absent_optional_structure_is_counted_but_leaves_the_verdict(phantom,
     with_cord = write(tmp_path, {"Cord": Sphere(4)})
 
     assert check(phantom, goals=goals)["verdict"] == "goals_met"
-    assert "1 goal for absent optional structures is not evaluable" in run(phantom, goals=goals).out
+    assert "(optional) was not found, so 1 goal is not evaluable" in run(phantom, goals=goals).out
     assert (
         check(phantom, goals=goals[1:])["verdict"] == check(with_cord, goals=goals)["verdict"] == "incomplete"
     )

@@ -39,7 +39,7 @@ class DirectorySettings(SignOnSettings):
     )
     urls: tuple[str, ...] = entry(
         "Servers",
-        hint="One a line, tried in turn: ldaps://HOST, or ldap://HOST for StartTLS.",
+        hint="One per line, tried in turn: ldaps://HOST, or ldap://HOST for StartTLS.",
         lines=2,
         min_length=1,
         max_length=5,

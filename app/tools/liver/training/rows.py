@@ -40,7 +40,7 @@ _ROUNDING_GY = 0.051
 
 class PlanFacts(Row):
     prescription_gy: float = entry("Prescription", unit="Gy")
-    fractions: int | None = entry("Fractions", None, hint="In the whole course.", ge=1, le=100)
+    fractions: int | None = entry("Fractions", None, ge=1, le=100)
     organ_cc: float | None = entry("Organ volume", None, unit="cc", gt=0, le=20_000)
 
     _plausible = field_validator("prescription_gy")(plausible_prescription)

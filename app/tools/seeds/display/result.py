@@ -176,7 +176,7 @@ def _basis(inputs: OrderInputs, result: OrderResult, abacus: Abacus) -> tuple[Bl
 
 
 def _risk_working(result: OrderResult, abacus: Abacus) -> tuple[list[str], str]:
-    """The line that gives the order's risk, if one is stated, and the rule that chose the order."""
+    """The lines that give the order's risk, if one is stated, and the rule that chose the order."""
     order = result.orders["recommended"]
     if order.risk_pct is None:
         return [], f"The order keeps, in proportion, the margin that is recommended at {PRESCRIPTION_GY} Gy."
@@ -194,7 +194,12 @@ def _risk_working(result: OrderResult, abacus: Abacus) -> tuple[list[str], str]:
         rule += f". Student's t allows for the model having only {abacus.degrees_of_freedom + 1} implants."
     else:
         rule += f", and never below the order that adds {abacus.margin_pct:g}% to the volume."
-    return [f"Risk = {risk} = {percent(order.risk_pct)}"], rule
+    lines = [f"Risk with {order.seeds} seeds = {risk} = {percent(order.risk_pct)}"]
+    if order.packed_seeds != order.seeds and order.packed_risk_pct is not None:
+        lines.append(
+            f"Risk with {order.packed_seeds}, in whole cartridges = {percent(order.packed_risk_pct)}"
+        )
+    return lines, rule
 
 
 def _contour(prostate: Structure) -> Section:

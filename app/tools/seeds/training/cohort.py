@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from app.errors import InputError
+from app.toolkit.display.numbers import counted
 from app.tools.seeds.paper import FEATURES, Floats, Indices
 from app.tools.seeds.schemas import FEWEST_CASES, Abacus, AbacusRow
 from app.tools.seeds.training.curve import KNOT_SPACING_CC
@@ -69,7 +70,7 @@ class Cohort:
 
 def gather(rows: Sequence[ImplantRow], options: TrainingOptions) -> Cohort:
     if len(rows) < FEWEST_CASES:
-        cause = f"The cohort has {len(rows)} usable implants, and this method needs {FEWEST_CASES}."
+        cause = f"The cohort has {counted(len(rows), 'usable implant')}; this method needs {FEWEST_CASES}."
         raise InputError(cause, "Add more implants, or choose the method “scale”.")
     prescription_gy = one_prescription_gy(rows, options)
     notes = [] if prescription_gy else [NO_PRESCRIPTION]
@@ -80,7 +81,7 @@ def gather(rows: Sequence[ImplantRow], options: TrainingOptions) -> Cohort:
     inside = (knots_cc[0] <= table[:, 0]) & (table[:, 0] <= knots_cc[-1])
     if not inside.all():
         stray = ", ".join(f"{volume:g}" for volume in table[~inside, 0])
-        notes.append(f"Left out, for lying far from every other volume: {stray} cc.")
+        notes.append(f"Volumes left out as outliers: {stray} cc.")
     features, seeds = table[inside, :-1], table[inside, -1]
     volumes_cc, strengths = features[:, 0], features[:, FEATURES.index("strength_u")]
     if options.strength_u:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import nnls
 
 from app.tools.seeds.paper import Floats
 
@@ -73,6 +72,8 @@ def _smooth_rises(design: Floats, totals: Floats, scale: Floats) -> tuple[Floats
         loss = np.sum((target - weighted @ solved[:, 0]) ** 2) / max(count - 1.4 * freedom, 1e-3) ** 2
         candidates.append((loss, freedom, system))
     _, freedom, system = min(candidates, key=lambda candidate: candidate[0])
+    from scipy.optimize import nnls  # slow to load, and a typed order fits nothing
+
     root = np.linalg.cholesky(system)
     return nnls(root.T, np.linalg.solve(root, moment))[0], freedom
 

@@ -7,6 +7,7 @@ from typing import ClassVar
 from app.errors import InputError
 from app.formats.tables.table import read_table
 from app.toolkit.contract.inputs import entry, validate
+from app.toolkit.display.numbers import counted
 from app.toolkit.models.cohort_columns import match_columns, title_of
 from app.toolkit.models.model_file import ManualEntry, ModelFile
 from app.toolkit.models.trainer import Row
@@ -99,7 +100,9 @@ def _lines(text: str) -> Iterator[Line]:
 
 def _check(lines: list[Line]) -> None:
     if not 2 <= len(lines) <= _MOST_ROWS:
-        raise InputError(f"The table has {len(lines)} rows.", f"Give 2 to {_MOST_ROWS}, under a header.")
+        raise InputError(
+            f"The table has {counted(len(lines), 'row')}.", f"Give 2 to {_MOST_ROWS}, under a header."
+        )
     for a, b, allowed in [*((a, b, _LARGEST_DIP) for a, b in pairwise(lines)), (lines[0], lines[-1], 0)]:
         if a.volume_cc == b.volume_cc:
             raise InputError(f"There are two rows for {a.volume_cc:g} cc.", "Keep one.")

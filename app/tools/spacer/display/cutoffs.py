@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from app.toolkit.display.charts import Axis, Chart, Guide, Ink, Series
-from app.toolkit.display.numbers import fixed
+from app.toolkit.display.numbers import counted, fixed
 from app.toolkit.display.presentation import Facts, KeyNumber, Presentation, Section, Table, Text
 from app.tools.spacer.display.text import against
 from app.tools.spacer.method.equations import quantity_names
@@ -22,13 +22,13 @@ def explore(cohort: Sequence[Patient], pool: Pool) -> Presentation:
     wrong = f"{len(pool.wrongly_kept)} implanted needlessly, {len(pool.wrongly_dropped)} missed"
     return Presentation(
         headline=f"At ω1 = {limits.omega1_pct:g}% and ω2 = {limits.omega2_pct:g}%, you would implant "
-        f"{len(pool.kept)} of {pool.count} patients{gain}.",
+        f"{len(pool.kept)} of {counted(pool.count, 'patient')}{gain}.",
         numbers=(
             KeyNumber(
                 label="Implanted",
                 value=f"{pool.implanted_pct:.0f}",
                 unit="%",
-                note=f"{len(pool.kept)} patients",
+                note=counted(len(pool.kept), "patient"),
             ),
             KeyNumber(
                 label="Sparing gained", value=fixed(sparing_pct, 0), unit="%", note="of implanting everyone"

@@ -25,11 +25,12 @@ def flowchart_drawing(
     reached = result is not None
     for quantity, (name, question, why_not, x, next_x) in zip(names, _STEPS, strict=True):
         limit_pct = limits.of(quantity)
-        test = f"{names[quantity]} ≥ {OMEGAS[quantity]} ({limit_pct:g}%)"
+        unit = "%" if quantity == "pre_rv55_pct" else " points"
+        test = f"{names[quantity]} ≥ {OMEGAS[quantity]} ({limit_pct:g}{unit})"
         stops = result is not None and result.stopped_at == name
         text: tuple[str, ...] = (question, test)
         if reached:
-            text += (f"This patient: {against(getattr(result, quantity).value, limit_pct)}%",)
+            text += (f"This patient: {against(getattr(result, quantity).value, limit_pct)}{unit}",)
             said.append(f"{test}: {'no' if stops else 'yes'}.")
         elif result is None:
             said.append(f"Unless {test}, no spacer.")

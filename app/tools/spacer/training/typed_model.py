@@ -7,6 +7,7 @@ from pydantic import ValidationError, create_model
 
 from app.errors import InputError
 from app.toolkit.contract.inputs import Inputs, entry, validate
+from app.toolkit.display.numbers import counted
 from app.toolkit.models.model_file import Check, ManualEntry, ModelFile
 from app.toolkit.models.typed_model import TYPED_TOLERANCE, TypedModel, require_range, require_reproduced
 from app.tools.spacer.method.equations import Equation, SpacerParameters, Variant
@@ -105,7 +106,7 @@ def _equation(form: Any, quantity: Quantity) -> Equation:
         raise InputError(f"{name} has no predictor.", "Enter a coefficient.", field=f"{prefix}_overlap_pct")
     terms = len(coefficients) + 1
     if form.patients <= terms:
-        cause = f"{name} has {terms} terms, which {form.patients} patients can't determine."
+        cause = f"{name} has {terms} terms, which {counted(form.patients, 'patient')} can't determine."
         raise InputError(cause, "Check the number of patients.", field="patients")
     return Equation(
         intercept=getattr(form, f"{prefix}_intercept"),
