@@ -19,6 +19,7 @@ from app.toolkit.models.screening import screen
 from app.toolkit.models.trainer import Row, Trainer, Traits
 from app.toolkit.models.training import trainer_of
 
+ALL_REGIMENS = "all"  # for a trainer that can pool them
 _CANDIDATES = ("used", "duplicate", "unsuited")
 _ROWS_AT_A_TIME = 50
 

@@ -56,7 +56,10 @@ def start_training(
             )
         jobs.require_room(session)
         given = options.model_dump(mode="json", exclude_unset=True)
-        if regimen := screening.regimen_to_train(session, cohort_id, regimen, regimen_in(options)):
+        is_pooled = regimen == screening.ALL_REGIMENS and trainer_of(clinic.tool(cohort.tool)).pools_regimens
+        if not is_pooled and (
+            regimen := screening.regimen_to_train(session, cohort_id, regimen, regimen_in(options))
+        ):
             given["regimen"] = regimen
         job = jobs.submit(session, actor, "training", cohort.tool, cohort_id=cohort_id, options=given)
         return remember(session, key, job)

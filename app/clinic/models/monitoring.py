@@ -64,8 +64,8 @@ def _counted(clinic: Clinic, session: Session, limit: int, **where: Any) -> list
 def tracks(clinic: Clinic, session: Session, model_id: str) -> list[Track]:
     """A version's outcomes by quantity. A patient counts by their newest record, so replans weigh no more."""
     found: dict[tuple[str, str], dict[str, tuple[Recorded, Observation]]] = defaultdict(dict)
-    for each in _counted(clinic, session, MOST_OUTCOMES, model_id=model_id):
-        for seen in map(Observation.model_validate, each.finding.get("observations", ())):
+    for each in _counted(clinic, session, MOST_OUTCOMES, part="observations", model_id=model_id):
+        for seen in map(Observation.model_validate, each.finding["observations"] or ()):
             found[seen.quantity, seen.unit].setdefault(
                 patient_key(each.patient_id) or each.record_id, (each, seen)
             )
@@ -104,7 +104,7 @@ def figures(observations: Sequence[Observation]) -> Figures:
 def years(clinic: Clinic, session: Session, tool: str) -> list[Year]:
     """The tool's tallies under every version, by the year of the record."""
     by_year: dict[int, list[dict[str, float]]] = defaultdict(list)
-    for each in _counted(clinic, session, MOST_TALLIED, tool=tool):
+    for each in _counted(clinic, session, MOST_TALLIED, part="tallies", tool=tool):
         if tallies := each.finding.get("tallies"):
             by_year[each.predicted_at.astimezone().year].append(tallies)
     return [

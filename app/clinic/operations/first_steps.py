@@ -26,7 +26,7 @@ def _has_colleagues(_: Clinic, session: Session) -> bool:
 
 def _has_regimens(clinic: Clinic, session: Session) -> bool:
     """Whether a tool that goes by regimen has a default prescription or a model of the clinic's own."""
-    for tool in (tool for tool in clinic.tools.values() if tool.regimen_decides):
+    for tool in (tool for tool in clinic.tools.values() if tool.regimen_decides and tool.policy):
         settings = policies.in_force(clinic, session, tool.name).values
         changed = settings.model_dump(exclude_defaults=True)
         active = registry.active_ids(session, tool.name).values()

@@ -33,13 +33,14 @@ def count(session: Session, tool: str) -> int:
     return session.scalar(select(func.count()).where(Record.tool == tool, _counts())) or 0
 
 
-def newest_first(session: Session, limit: int, **where: Any) -> list[Recorded]:
-    """The outcome in force of each record that matches `where`."""
+def newest_first(session: Session, limit: int, part: str | None = None, **where: Any) -> list[Recorded]:
+    """The outcome in force of each record that matches `where`. With `part`, only that key of its finding."""
+    finding = RecordEntry.finding[part] if part else RecordEntry.finding
     query = (
-        select(Record.id, Record.patient_id, Record.simulated, Record.created_at, RecordEntry.finding)
+        select(Record.id, Record.patient_id, Record.simulated, Record.created_at, finding)
         .filter_by(**where)
         .where(_counts())
         .order_by(Record.number.desc())
         .limit(limit)
     )
-    return [Recorded(*row) for row in session.execute(query)]
+    return [Recorded(*row[:-1], {part: row[-1]} if part else row[-1]) for row in session.execute(query)]

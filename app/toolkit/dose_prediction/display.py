@@ -18,6 +18,12 @@ SIMULATED_MARK = "SIMULATED: not for treating anyone"
 UNCALIBRATED_MARK = "Reference plan: a physics estimate that this clinic's plans haven't calibrated"
 BAND_WORDS = {"model": "90% band", "reference_plan": "Band from public plans"}
 SOURCE_WORDS = {"model": "Model", "reference_plan": "Reference plan", "protocol": "Protocol"}
+MODEL_LIMITS = (
+    "The prediction is what this model's own plans reached on similar anatomy, with their technique and "
+    "their trade-offs. It is not the best possible plan.",
+    "The band holds 90% of new plans for each metric separately, if they are like the training plans.",
+    "Doses are taken to scale with the prescription.",
+)
 REFERENCE_LIMITS = (
     "The reference plan is an idealised photon plan in water, optimised on these contours. It is no "
     "treatment plan, and it puts the targets' coverage first.",
@@ -182,12 +188,12 @@ def objectives_table(objectives: Sequence[Objective], marks: Sequence[str]) -> T
         {
             "Structure": each.structure,
             "Upper objective": f"{metric_words(each.metric)} ≤ {gy_words(each.dose_gy)} Gy",
-            "Ambitious (Gy)": ABSENT if each.source == "protocol" else gy_words(each.ambitious_gy),
+            "Lower edge of band (Gy)": ABSENT if each.source == "protocol" else gy_words(each.ambitious_gy),
             "From": SOURCE_WORDS[each.source],
         }
         for each in objectives
     )
-    note = "Ambitious is the band's lower edge. A saved record has these as CSV and as a RayStation script."
+    note = "A saved record has these as CSV and as a RayStation script."
     return table("", rows, " ".join([*(f"{mark}." for mark in marks), note]))
 
 

@@ -14,7 +14,15 @@ from app.dosimetry.reference_plan.band import BandedDvh
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.contract.results import Interval
 from app.toolkit.dose_prediction.band import Band
-from app.toolkit.dose_prediction.curves import METRIC_COLUMNS, METRICS, Floats, as_dvh, curve_of
+from app.toolkit.dose_prediction.curves import (
+    METRIC_COLUMNS,
+    METRICS,
+    SCORED_COLUMNS,
+    Floats,
+    as_dvh,
+    curve_of,
+    scored_mse,
+)
 from app.toolkit.dose_prediction.schemas import Basis, PredictedGoal
 from app.toolkit.protocols.judging import unjudged
 
@@ -59,6 +67,14 @@ class Forecast:
                 value=top_gy * self.expected[i], low=top_gy * self.low[i], high=top_gy * self.high[i]
             )
             for metric, i in zip(METRICS, METRIC_COLUMNS, strict=True)
+        }
+
+    def check_outputs(self, top_gy: float) -> dict[str, float]:
+        """The doses and the band's edges, as a model file's check case holds them."""
+        return {
+            f"{metric}{edge}": gy
+            for metric, dose in self.doses_gy(top_gy).items()
+            for edge, gy in (("", dose.value), (" low", dose.low), (" high", dose.high))
         }
 
     def dvhs(self, top_gy: float, organ_cc: float | None) -> BandedDvh:
@@ -111,3 +127,19 @@ def predicted_goals(
             found["withheld"] = f"{goal.metric} needs the organ's volume." if lacks_volume else error.cause
         lines.append(PredictedGoal.of(unjudged(goal, organ), **found))
     return lines
+
+
+def scores(found: Sequence[tuple[Forecast, Sequence[float], float]]) -> dict[str, float]:
+    """A model's errors by label, from each forecast with the real curve in Gy and its prescription."""
+    expected, low, high = np.stack([[each.expected, each.low, each.high] for each, _, _ in found], axis=1)
+    prescriptions_gy = np.array([gy for _, _, gy in found])
+    achieved = np.maximum([doses_gy for _, doses_gy, _ in found], 0) / prescriptions_gy[:, None]
+    error_gy = (achieved - expected)[:, -1] * prescriptions_gy
+    inside = ((low <= achieved) & (achieved <= high))[:, SCORED_COLUMNS]
+    return {
+        "RMS error of D10% to D90% and the mean (% of the prescription)": 100
+        * scored_mse(expected, achieved) ** 0.5,
+        "Mean dose: absolute error (Gy)": float(np.abs(error_gy).mean()),
+        "Mean dose: achieved minus predicted (Gy)": float(error_gy.mean()),
+        "Inside the 90% band (%)": 100 * float(inside.mean()),
+    }

@@ -102,3 +102,4 @@ class Trainer:
     remarks: Callable[[ModelFile[Any]], Iterable[tuple[int, str]]] = lambda _: ()
     # The rows that `fit` would leave out for what their traits don't show: why, by each one's index.
     unsuited: Callable[[Sequence[Any]], Mapping[int, str]] | None = None
+    pools_regimens: bool = False  # `fit` takes several, and checks that they may share a model

@@ -12,7 +12,8 @@ from app.formats.numbers import parse_number
 from app.toolkit.contract.inputs import entry
 from app.toolkit.dose_prediction.anatomy import Geometry
 from app.toolkit.dose_prediction.band import FEWEST_PATIENTS, Band
-from app.toolkit.dose_prediction.curves import METRIC_COLUMNS, from_metrics, short_name
+from app.toolkit.dose_prediction.curves import from_metrics, short_name
+from app.toolkit.dose_prediction.learning.examples import ReferenceDoses
 from app.toolkit.dose_prediction.organ_model import fractions_words
 from app.toolkit.models.arrays import Array
 from app.toolkit.models.model_file import ManualEntry, ModelFile, ModelKind
@@ -39,12 +40,9 @@ def slot(parameters: Parameters) -> str:
 def check_outputs(parameters: Parameters, inputs: Mapping[str, Any]) -> dict[str, float]:
     """The doses and band edges, in Gy, for one of a model file's check cases."""
     geometry = Geometry.model_validate(inputs["geometry"]) if inputs.get("geometry") else None
-    found = forecast(parameters, tuple(inputs["ring_fractions"]), geometry)
-    return {
-        f"{metric}{edge}": float(curve[column] * inputs["prescription_gy"])
-        for edge, curve in (("", found.expected), (" low", found.low), (" high", found.high))
-        for metric, column in zip(METRICS, METRIC_COLUMNS, strict=True)
-    }
+    reference = ReferenceDoses.model_validate(inputs["reference"]) if inputs.get("reference") else None
+    found = forecast(parameters, tuple(inputs["ring_fractions"]), geometry, reference)
+    return found.check_outputs(inputs["prescription_gy"])
 
 
 class LinearEntry(TypedModel):

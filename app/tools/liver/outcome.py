@@ -42,11 +42,11 @@ def _observations(result: Prediction, doses_gy: Mapping[str, float | None]) -> t
     )
 
 
-def of_check(result: PlanCheck, planned: Planned, simulated: bool) -> Finding:
+def of_check(result: PlanCheck, planned: Planned, simulated: bool, aliases: Mapping[str, str]) -> Finding:
     """A saved check as an outcome: its doses for monitoring, and its row for a cohort."""
     row = None
     if planned.doses_gy()[1] is None:
-        row = row_of(planned, generalised(result.definition, result.organ))
+        row = row_of(planned, generalised(result.definition, result.organ), aliases)
         row = row.model_copy(update={"simulated": simulated, "fractions": result.fractions})
     words = "can be collected into a cohort" if row else "can't join a cohort, since part of it is unknown"
     return Finding(

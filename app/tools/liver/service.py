@@ -150,5 +150,5 @@ def run_check(inputs: CheckInputs, context: Context) -> Answer:
         partial(exports.files, predicted, planned),
         choices=CHOICES,
         to_justify={"approved": missed(result.goals)},
-        finding=partial(outcome.of_check, result, planned, case.simulated),
+        finding=partial(outcome.of_check, result, planned, case.simulated, context.aliases),
     )

@@ -58,6 +58,7 @@ TOOL = Tool(
         fit=fit.fit,
         score=fit.score,
         remarks=fit.remarks,
+        pools_regimens=True,
         table_row=rows.TableRow,
         from_table=rows.from_table,
         extraction=Extraction(rows.ExtractionOptions, rows.extract, rows.needs),

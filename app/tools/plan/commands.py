@@ -13,20 +13,32 @@ from app.formats.cases.case import Case
 from app.formats.whole_files import replacing
 from app.toolkit.commands.aliases import given_aliases
 from app.toolkit.commands.options import with_options
-from app.toolkit.commands.running import FilesOut, Json, Paths, SamePatient, for_each_case, run_analysis
+from app.toolkit.commands.running import (
+    FilesOut,
+    Json,
+    ModelOut,
+    Paths,
+    SamePatient,
+    for_each_case,
+    run_analysis,
+)
 from app.toolkit.commands.terminal import json_line, readable, say
 from app.toolkit.contract.analysis import Context
 from app.toolkit.display.numbers import counted
 from app.toolkit.display.presentation import Presentation, Section, Table
 from app.toolkit.models.model_file import MAX_MODEL_BYTES, load_model
-from app.toolkit.protocols.choosing import by_name
+from app.toolkit.models.training import train_command
+from app.toolkit.protocols.choosing import by_name, library
+from app.toolkit.protocols.prescriptions import is_target
+from app.toolkit.protocols.protocol import ProtocolChoice
 from app.toolkit.protocols.starters import starters
 from app.toolkit.protocols.table import protocol_csv, with_protocol_file
 from app.tools import load_tools
 from app.tools.plan.display.exports import batch_csv
 from app.tools.plan.method.reading import every_plan
-from app.tools.plan.schemas import CheckInputs, PlanCheck, PredictionInputs
-from app.tools.plan.tool import CHECK, PREDICTION
+from app.tools.plan.schemas import CheckInputs, PlanCheck, PlanningInputs, PredictionInputs
+from app.tools.plan.tool import CHECK, PREDICTION, TOOL
+from app.tools.plan.training.rows import TrainingOptions
 
 app = typer.Typer(help="Predict every organ's dose, and check plans against a protocol, for any site.")
 
@@ -110,6 +122,23 @@ def predict(
     """Every organ's achievable DVH: from a --model that covers it, or else from the reference plan."""
     context = Context(aliases=given_aliases(), organ_models=tuple(map(_organ_model, models or ())))
     run_analysis(PREDICTION, *with_protocol_file(inputs, context), paths, as_json, out=out)
+
+
+@app.command()
+@with_options
+def train(
+    paths: Paths, out: ModelOut, extraction: PlanningInputs, options: TrainingOptions, as_json: Json = False
+) -> None:
+    """Calibrate the reference plan to five or more past plans: for all organs, or those of a --protocol."""
+    if options.protocol:
+        choice, context = with_protocol_file(ProtocolChoice(protocol=options.protocol), Context())
+        protocol = by_name(library(context.protocols), str(choice.protocol))
+        organs = [goal.structure for goal in protocol.parsed_goals if not is_target(goal.structure)]
+        extraction = extraction.model_copy(
+            update={"organ": tuple(dict.fromkeys([*extraction.organ, *organs]))}
+        )
+        options = options.model_copy(update={"protocol": protocol.name})
+    train_command(TOOL, paths, out, options, extraction, as_json)
 
 
 def _organ_model(path: Path) -> Any:

@@ -1,5 +1,6 @@
 """The tool's second analysis: every organ's achievable DVH, before there is a plan."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -10,18 +11,46 @@ from app.toolkit.contract.analysis import Answer, Context
 from app.toolkit.contract.mapping import choice_of
 from app.toolkit.contract.results import SIMULATED_MODEL
 from app.toolkit.dose_prediction.display import marks_of
+from app.toolkit.dose_prediction.organ_model import OrganModel
 from app.toolkit.protocols.choosing import library
 from app.toolkit.protocols.judging import unconfirmed
 from app.tools.plan.display import prediction as display
-from app.tools.plan.method.intent import protocol_for, read_intent
+from app.tools.plan.method.intent import as_planning, protocol_for, read_intent
 from app.tools.plan.method.prediction import predict
-from app.tools.plan.schemas import PredictionInputs
+from app.tools.plan.model import Parameters, ProtocolModel
+from app.tools.plan.schemas import CheckInputs, PredictionInputs
 
 
 def _case(context: Context) -> Case:
     if context.case is None:
         raise InputError("No files were given.", "Give the patient's RTSTRUCT.")
     return context.case
+
+
+def slots_for(
+    inputs: CheckInputs | PredictionInputs, context: Context, active: Mapping[str, Parameters]
+) -> list[str]:
+    """The active model that covers the patient. Of several, that of their protocol or else of most plans."""
+    if not active or context.case is None:
+        return []
+    planning = as_planning(inputs)
+    try:
+        intent = read_intent(context.case, planning, context.aliases)
+        protocol = protocol_for(intent, planning, library(context.protocols))
+    except InputError:
+        return []  # The analysis itself says what is wrong.
+    name = protocol.name if protocol else None
+
+    def merit(slot: str) -> tuple[bool, int]:
+        return active[slot].protocol == name, sum(fit.plans for fit in active[slot].organs.values())
+
+    covering = [slot for slot, each in active.items() if each.scope.covers(intent.case, intent.matcher, name)]
+    return sorted(covering, key=merit)[-1:]
+
+
+def models_of(context: Context) -> list[OrganModel]:
+    """This tool's own model for the patient, and then the other tools'."""
+    return [*([ProtocolModel(context.model)] if context.model else []), *context.organ_models]
 
 
 def settle(inputs: PredictionInputs, context: Context) -> PredictionInputs:
@@ -40,7 +69,7 @@ def run_prediction(inputs: PredictionInputs, context: Context) -> Answer:
     with collecting() as noticed:
         intent = read_intent(case, inputs, context.aliases)
         protocol = protocol_for(intent, inputs, library(context.protocols))
-        predicted = predict(intent, protocol, inputs, context.organ_models)
+        predicted = predict(intent, protocol, inputs, models_of(context))
     notices = sorted([*noticed, *unconfirmed(protocol)], key=lambda each: each.severity == "note")
     predicted = replace(predicted, result=predicted.result.model_copy(update={"warnings": tuple(notices)}))
     marks = marks_of(

@@ -54,7 +54,8 @@ class CheckInputs(TypedGoals, SumInputs, CaseInputs, StructureChoices, ProtocolC
         lines=2,
         max_length=50,
     )
-    compare_plan: str | None = entry("Plan to set beside it", None, hint="Its label or UID.", max_length=200)
+    achievable: bool = entry("Set the achievable value beside each organ's goal", False)
+    compare_plan: str | None = entry("Plan to compare with", None, hint="Its label or UID.", max_length=200)
 
     @field_validator("target")
     @classmethod
@@ -81,6 +82,7 @@ class PlanCheck(Result, PlanResult):
     structures: dict[str, str]  # by the protocol's name: what it was taken to be
     added: tuple[AddedPlan, ...] = ()
     compared: PlanResult | None = None
+    achievable: tuple[PredictedGoal, ...] = ()  # on request
 
 
 class PlanningInputs(CaseInputs, StructureChoices):

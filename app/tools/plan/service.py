@@ -18,6 +18,7 @@ from app.toolkit.protocols.goal_text import parse_goals
 from app.toolkit.protocols.judging import CHOICES, every_name, missed, unconfirmed
 from app.toolkit.protocols.matching import Matcher
 from app.toolkit.protocols.protocol import Protocol
+from app.tools.plan import hindsight
 from app.tools.plan.display import exports
 from app.tools.plan.display.result import present, ranked
 from app.tools.plan.method.checking import Checked, check
@@ -56,6 +57,7 @@ def run_check(inputs: CheckInputs, context: Context) -> Answer:
         plan = read_plan(_case(context), inputs, context.aliases)
         protocol = protocol_of(plan, inputs, context)
         checked = check(plan.under(protocol, inputs.target), protocol, parse_goals(inputs.goal))
+        achievable = hindsight.achievable(checked, protocol, inputs, context) if inputs.achievable else []
     other = None
     if inputs.compare_plan:
         with collecting() as also_noticed:
@@ -69,6 +71,7 @@ def run_check(inputs: CheckInputs, context: Context) -> Answer:
         structures={name: plan.matcher.derivation(name) for name in used if not plan.matcher.absence(name)},
         added=plan.dose.added,
         compared=other and other.result,
+        achievable=tuple(achievable),
         warnings=ranked([*noticed, *unconfirmed(protocol)]),
     )
     return Answer(
@@ -76,6 +79,7 @@ def run_check(inputs: CheckInputs, context: Context) -> Answer:
         partial(present, result, checked, other),
         partial(exports.files, result, _case(context).simulated),
         choices=CHOICES,
+        finding=partial(hindsight.finding, checked, protocol, inputs, context),
         to_justify={"approved": missed(result.goals)},
         confirmed=_confirmed(plan.matcher, used),
     )

@@ -3,8 +3,11 @@
 from app.toolkit.contract.analysis import Analysis
 from app.toolkit.contract.mapping import StructureNeed
 from app.toolkit.contract.tool import Tool
+from app.toolkit.models.trainer import Extraction, Trainer
 from app.tools.plan import predicting, service
-from app.tools.plan.schemas import CheckInputs, PlanCheck, PlanPrediction, PredictionInputs
+from app.tools.plan.model import KIND
+from app.tools.plan.schemas import CheckInputs, PlanCheck, PlanningInputs, PlanPrediction, PredictionInputs
+from app.tools.plan.training import fit, rows
 
 
 def _no_fixed_parts(_: object) -> list[StructureNeed]:
@@ -25,6 +28,7 @@ CHECK = Analysis(
     needs_case=True,
     needs_dose=True,
     needs_contours=False,
+    uses_organ_models=True,
     uses_protocols=True,
 )
 PREDICTION = Analysis(
@@ -47,4 +51,16 @@ TOOL = Tool(
     question="Does this plan meet the protocol?",
     summary="Check every goal of a protocol, for any site, or predict what each organ can be kept to.",
     analyses=(CHECK, PREDICTION),
+    model=KIND,
+    slots_for=predicting.slots_for,
+    regimen_decides=True,
+    trainer=Trainer(
+        row=rows.PlanRow,
+        options=rows.TrainingOptions,
+        fit=fit.fit,
+        score=fit.score,
+        remarks=fit.remarks,
+        extraction=Extraction(PlanningInputs, rows.extract),
+        pools_regimens=True,
+    ),
 )

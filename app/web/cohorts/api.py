@@ -285,7 +285,9 @@ def train_a_draft(
     actor: ModelBuilder,
     key_of: Keying,
     options: Options = None,
-    regimen: Annotated[str | None, Query(description="One of the cohort's, where it has several.")] = None,
+    regimen: Annotated[
+        str | None, Query(description="One of the cohort's, or “all” to pool fraction numbers.")
+    ] = None,
 ) -> dict[str, Any]:
     """The job. Once it is done, its `model_id` is the draft."""
     chosen = validate(trainer_for(clinic, cohort_id).options, options or {})

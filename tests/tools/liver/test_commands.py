@@ -237,3 +237,30 @@ def test_a_model_of_another_organ_names_its_own_structures(shared_data, tmp_path
 
     assert "target_outside_range" in predict("PTV_7000")
     assert "target_outside_range" not in predict("PTV_7000", "PTV_5600")  # together they are PTV_All
+
+
+def test_without_a_model_the_reference_plan_predicts_and_promises_nothing(good_plan, poor_plan):
+    (result,) = foredose("liver", "predict", good_plan / "RS.dcm", *FIVE_A, "--json").lines
+
+    assert result["basis"] == "reference_plan" and "reference_plan" in codes(result)
+    assert result["reference_plan"]["stereotactic"] and tuple(result["predicted"]) == METRICS
+    assert result["highest_prescription_gy"] is None and not any(goal["chance"] for goal in result["goals"])
+    means_gy = {each["prescription_gy"]: each["mean_gy"]["value"] for each in result["mean_by_prescription"]}
+    assert means_gy[50] == pytest.approx(result["predicted"]["Mean[Gy]"]["value"])
+    assert list(means_gy.values()) == sorted(means_gy.values())
+
+    (poor,) = foredose("liver", "check", poor_plan, "--goal", "Liver: Mean[Gy] <= 40", "--json").lines
+    assert poor["verdict"] == "goals_met" and poor["above_reference_plan"] and not poor["metric_verdicts"]
+
+
+def test_five_plans_calibrate_it_for_contours_and_the_plan_tool_uses_that(liver_cohort, good_plan, tmp_path):
+    model = tmp_path / "five.json"
+    (report,) = foredose("liver", "train", *liver_cohort[:5], "--out", model, "--json").lines
+    assert [point["plans"] for point in report["learning_curve"]] == [0, 5]
+
+    given = good_plan / "RS.dcm", *FIVE_A, "--model", model, "--json"
+    (liver,), (plan,) = (foredose(tool, "predict", *given).lines for tool in ("liver", "plan"))
+
+    assert liver["method"] == "Reference plan, corrected" and 0 < liver["goals"][0]["chance"] < 1
+    assert plan["basis"] == {"Liver": "reference_plan", "Liver-GTV": "model"}
+    assert plan["organs"]["Liver-GTV"]["Mean[Gy]"] == pytest.approx(liver["predicted"]["Mean[Gy]"], rel=0.02)

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 
-from app.toolkit.dose_prediction import kernels
 from app.toolkit.dose_prediction.band import Band, held_out_coverage
 from app.toolkit.dose_prediction.curves import OUTPUTS, never_rising
+from app.toolkit.dose_prediction.learning import kernels
 from app.tools.liver import paper
 from app.tools.liver.method.regressions import GaussianProcess, Linear, Patients
 

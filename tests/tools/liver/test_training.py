@@ -218,3 +218,16 @@ def test_entered_coefficients_give_their_own_line_and_a_t_interval():
 def test_entered_coefficients_that_do_not_add_up_are_refused(changes, cause):
     with pytest.raises(InputError, match=cause):
         entered(**changes)
+
+
+def test_fraction_numbers_share_a_model_only_where_their_plans_agree():
+    three = table_rows(12, 1, fractions=3)
+    model = train(TOOL, plan_rows(table_rows(14, fractions=5) + three), QUICK)
+    assert (
+        KIND.slot(model.parameters) == "Liver, 3 or 5 fractions"
+        and len(model.validation["by_fractions"]) == 2
+    )
+
+    hotter = [row | {field: 1.4 * row[field] for field in DOSE_FIELDS} for row in three]
+    with pytest.raises(InputError, match="Plans in 3 fractions give Liver minus GTV a higher mean dose"):
+        train(TOOL, plan_rows(table_rows(14, fractions=5) + hotter), QUICK)

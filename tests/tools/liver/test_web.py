@@ -3,6 +3,7 @@ import re
 import pytest
 
 from app.clinic.cohorts import cohorts
+from app.tools.liver.method.structures import Definition
 from app.tools.liver.training.rows import DOSE_FIELDS, PlanRow
 from tests.support.browser import assert_accessible
 from tests.support.jobs import run_jobs
@@ -158,3 +159,48 @@ def test_the_fractions_choose_between_active_models(api, clinic, active_model):
         record = api().post(PREDICTIONS, json=TYPED | {"fractions": fractions}).json()
         assert record["model"]["slot"] == f"Liver, {fractions} fractions" and record["predicted"]
     assert "Several models are active" in api().post(PREDICTIONS, json=TYPED).text
+
+
+def test_a_model_of_another_organ_or_regimen_leaves_the_liver_to_the_reference_plan(
+    api, clinic, liver_model, good_plan
+):
+    parameters = liver_model.parameters
+    for changes in {"definition": Definition(organ="Parotid_L", minus=())}, {"fractions": 3}:
+        activate(clinic, liver_model.model_copy(update={"parameters": parameters.model_copy(update=changes)}))
+
+    check = (
+        api()
+        .post("/api/v1/liver/checks/preview", json={"case_id": upload(api(), good_plan), "child_pugh": "A"})
+        .json()
+    )
+
+    assert (check["organ"], check["basis"]) == ("Liver", "reference_plan")
+    assert all(goal["met"] for goal in check["goals"] if not goal["absent"])
+
+
+def test_an_empty_installation_goes_from_contours_to_objectives_and_on_to_the_check(browse, good_plan):
+    page = browse("planner")
+    page.goto("/liver")
+    page.set_input_files("#files", good_plan / "RS.dcm")
+    page.get_by_label("Prescription").fill("50")
+    page.get_by_label("Fractions").fill("5")
+    page.get_by_label("Liver function").select_option("A")
+    page.get_by_role("button", name="Confirm and calculate").click()
+    page.get_by_text("Physics estimate, not yet calibrated").wait_for()
+    assert page.get_by_text("DVH of the uninvolved liver").first.is_visible()
+    assert page.get_by_role("columnheader", name="Upper objective").is_visible()
+    assert_accessible(page)
+
+    page.get_by_role("button", name="Save record").click()
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download objectives-raystation.py").click()
+    assert "haven't calibrated" in download.value.path().read_text()
+    page.get_by_role("link", name="Plan check from these inputs").click()
+    page.wait_for_load_state()
+    with page.expect_navigation():
+        page.set_input_files("#files", [good_plan / "RP.dcm", good_plan / "RD.dcm"])
+    page.get_by_label("Liver function").select_option("A")
+    page.get_by_role("button", name="Confirm and calculate").click()
+
+    page.get_by_text("Planned against the reference plan").first.wait_for()
+    assert page.get_by_text("meets every goal").first.is_visible()

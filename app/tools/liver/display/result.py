@@ -11,6 +11,7 @@ from app.toolkit.display.presentation import Block, Facts, KeyNumber, Presentati
 from app.toolkit.dose_prediction.curves import SCORED, short_name
 from app.toolkit.dose_prediction.display import (
     BAND_WORDS,
+    MODEL_LIMITS,
     REFERENCE_LIMITS,
     amount_words,
     goals_table,
@@ -23,7 +24,7 @@ from app.toolkit.dose_prediction.display import (
 )
 from app.toolkit.protocols import display
 from app.tools.liver.display import pictures, tables
-from app.tools.liver.display.card import LIMITS, conditions, method_words
+from app.tools.liver.display.card import conditions, method_words
 from app.tools.liver.display.exports import marks_for
 from app.tools.liver.display.tables import organ_words
 from app.tools.liver.method.planned import COVERED_PCT, Planned
@@ -191,6 +192,10 @@ def _verdict_words(result: PlanCheck) -> str:
     plan, gaps = f"plan “{result.plan}”", "; ".join(result.not_judged)
     if faults := list(_faults(result)):
         return f"{plan} {'. It '.join(faults)}." + (f" Not judged: {gaps}." if gaps else "")
+    if result.verdict == "not_judged" and result.above_reference_plan:
+        what = "mean dose" if MEAN in result.above_reference_plan else "DVH"
+        review = f"review {plan}: the {organ_words(result)}'s {what} is above the reference plan's band."
+        return f"{review} There is no verdict without a trained model or goals."
     if result.verdict == "not_judged":
         return f"{plan} is not judged: no model and no goal applies to it."
     if result.verdict not in _GOOD:
@@ -286,7 +291,7 @@ def _detail(predicted: Predicted, dose_source: str = "") -> Iterator[Section]:
     }
     blocks: list[Block] = [Facts(items=tuple((label, words) for label, words in facts.items() if words))]
     if result.basis == "model":
-        blocks.append(Text(paragraphs=LIMITS))
+        blocks.append(Text(paragraphs=MODEL_LIMITS))
     if result.reference_plan:
         others = ("The other organs and the trade-off are from the reference plan.",) * (
             result.basis == "model"

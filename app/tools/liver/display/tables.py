@@ -24,7 +24,7 @@ _VERDICTS = {
     "as_expected": "As expected",
     "improvable": "▲ Too high",
     "better": "▼ Better",
-    "withheld": "Not judged",
+    "withheld": "Not evaluable",
 }
 
 
@@ -78,7 +78,7 @@ def checked(result: PlanCheck) -> Table:
     if result.basis == "reference_plan":
         for metric, band in result.predicted.items():
             rows[metric]["Reference plan (Gy, band)"] = band_words(band)
-            rows[metric]["Prompt"] = "▲ Look again" if metric in result.above_reference_plan else ""
+            rows[metric]["Review"] = "▲ Above the band" if metric in result.above_reference_plan else ""
         note = "The reference plan isn't calibrated, so a dose above its band is no verdict on the plan."
         return table("Planned against the reference plan", rows.values(), note)
     for metric, band in result.predicted.items():

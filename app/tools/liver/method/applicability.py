@@ -10,7 +10,12 @@ from app.formats.vocabulary import TARGET_CLASSES
 from app.notices import Notice
 from app.toolkit.contract.mapping import merged, named
 from app.toolkit.dose_prediction.anatomy import Geometry
-from app.toolkit.dose_prediction.organ_model import UNTESTED, fractions_words, other_prescription
+from app.toolkit.dose_prediction.organ_model import (
+    UNTESTED,
+    fractions_words,
+    other_prescription,
+    volume_margin,
+)
 from app.toolkit.models.model_file import ModelFile
 from app.toolkit.models.ranges import outside_range
 from app.tools.liver.method.predictor import Parameters
@@ -24,7 +29,6 @@ _LABELS = {
     "high_target_cc": ("The high-dose target's volume", "cc"),
     "first_four_rings_pct": ("The organ's share in the first four rings", "%"),
 }
-_MARGIN = 0.1  # one new patient in fifty is a little past the extremes of a hundred, and no less predictable
 _SAME_VOLUME = 0.02
 
 
@@ -48,6 +52,9 @@ def misfits(parameters: Parameters, fractions: int | None, found: Contoured | No
         own = fractions_words(parameters.fraction_counts)
         message = f"The model is for {own}, and doesn't apply to {fractions}."
         yield Notice(code="other_fractionation", message=f"{message} Without it, the reference plan is used.")
+    elif not found and not parameters.from_rings:
+        message = "The model was trained on too few plans to predict from typed rings. Give the contours."
+        yield Notice(code="needs_contours", message=message)
     elif found:
         found.require_sound()
         _require_same_structures(found, parameters.definition)
@@ -92,12 +99,14 @@ def unusual_anatomy(
     reasons = []
     for name, value in measures(rings.fractions, rings.organ_cc, geometry).items():
         label, unit = _LABELS[name]
-        if reason := outside_range(label, value, model.input_ranges.get(name, (value, value)), unit, _MARGIN):
+        if reason := outside_range(
+            label, value, model.input_ranges.get(name, (value, value)), unit, volume_margin(model.patients)
+        ):
             reasons.append(reason)
     if cases := model.parameters.cases:
         nearest = ring_distances(np.array(rings.fractions), cases.rings.values()).min()
         if nearest > cases.farthest_neighbour + 1e-6:
-            reasons.append("No training plan has rings like these.")
+            reasons.append("It is a geometric outlier among the training plans.")
     if reasons:
         yield Notice(code="anatomy_outside_range", message=" ".join([*reasons, UNTESTED]))
 

@@ -65,7 +65,7 @@ def check(predicted: Predicted, planned: Planned, inputs: CheckInputs, context: 
         verdicts = {metric: own if own == "improvable" else "withheld" for metric, own in verdicts.items()}
     if above := tuple(_above_reference_plan(result, doses_gy, threshold_gy)):
         message = f"Look again at the plan's sparing: {result.organ} is above the reference plan's band"
-        message += f" in {', '.join(map(short_name, above))}. That is a prompt, and no verdict."
+        message += f" in {', '.join(map(short_name, above))}. This is not a verdict."
         warnings.append(Notice(code="above_reference_plan", message=message))
     uncovered = any(notice.code == "goals_not_judged" for notice in warnings)
     # With no liver function given and no goal in force, the verdict is that of the prediction alone.

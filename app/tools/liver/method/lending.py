@@ -1,12 +1,13 @@
 """This tool's models as the Plan tool uses them: for the liver, or for any other organ."""
 
-from collections.abc import Sequence
+import math
 
 from app.formats.names import standard_name
 from app.notices import report
 from app.toolkit.dose_prediction.forecast import Forecast
-from app.toolkit.dose_prediction.organ_model import OrganModel, other_prescription
+from app.toolkit.dose_prediction.organ_model import OrganModel, Scope, other_prescription
 from app.toolkit.dose_prediction.planning import PlanningCase
+from app.toolkit.protocols.matching import Matcher
 from app.tools.liver.method.applicability import unusual_anatomy
 from app.tools.liver.method.predictor import forecast_patient
 from app.tools.liver.method.rings import Anatomy
@@ -17,11 +18,15 @@ class RingModel(OrganModel):
     """A model of one organ, from its rings and its geometry."""
 
     @property
-    def organs(self) -> Sequence[str]:
-        definition = self.file.parameters.definition
-        return [f"{organ_of(definition.organ)}-{definition.leaves_out}".removesuffix("-")]
+    def scope(self) -> Scope:
+        parameters = self.file.parameters
+        organ = f"{organ_of(parameters.definition.organ)}-{parameters.definition.leaves_out}".removesuffix(
+            "-"
+        )
+        target_range_cc = self.file.input_ranges.get("target_cc", (0, math.inf))
+        return Scope([organ], parameters.fraction_counts, parameters.prescription_range_gy, target_range_cc)
 
-    def covers(self, case: PlanningCase) -> bool:
+    def covers(self, case: PlanningCase, matcher: Matcher, protocol: str | None) -> bool:
         """The targets must be of the model's class too, and a liver's lesions must share one dose."""
         definition = self.file.parameters.definition
         trained = {standard_name(name) for name in definition.target} - {None}
@@ -32,7 +37,7 @@ class RingModel(OrganModel):
         return (
             not (trained and given and trained.isdisjoint(given))
             and not has_other_levels
-            and super().covers(case)
+            and super().covers(case, matcher, protocol)
         )
 
     def forecast(self, case: PlanningCase, organ: str, standard: str) -> Forecast:

@@ -10,20 +10,22 @@ import numpy as np
 from pydantic import model_validator
 
 from app.toolkit.contract.frozen import Frozen
-from app.toolkit.dose_prediction.anatomy import POINT_COUNT, RELATIONS
+from app.toolkit.dose_prediction.anatomy import POINT_COUNT
 from app.toolkit.dose_prediction.curves import OUTPUTS, curve_of_points, scored_mse
-from app.toolkit.dose_prediction.kernels import matern, require_scaling, require_shapes, standardiser
+from app.toolkit.dose_prediction.learning.kernels import matern, require_scaling, require_shapes
+from app.toolkit.dose_prediction.learning.voxels import (
+    IMPORTANCE,
+    LANDMARKS,
+    LENGTH,
+    point_features,
+    scaling_and_landmarks,
+)
 from app.toolkit.models.arrays import Array
 from app.tools.liver.method.regressions import Patients
 from app.tools.liver.paper import Floats
 
-_LANDMARKS, _SCALING_POINTS = 300, 10_000
-_LENGTH = 1.4
 _PENALTIES = (1e-6, 1e-5, 5e-5, 2e-4, 1e-3)
 _INNER_FOLDS = 5
-_CONTEXT = [0, 2, len(RELATIONS), len(RELATIONS) + 2]  # the organ's average distance and crossfire
-# Distances count most. A point's place in the organ, and what the whole patient shares, count least.
-_IMPORTANCE = np.array([2, 2, *[1] * (len(RELATIONS) - 2)] * 2 + [0.5] * 3 + [0.4] * (3 + len(_CONTEXT)))
 
 
 class Pointwise(Frozen):
@@ -37,9 +39,9 @@ class Pointwise(Frozen):
     @model_validator(mode="after")
     def _shapes(self) -> Self:
         count = (*self.landmarks.shape, 0)[0]
-        require_scaling(self.scaling, len(_IMPORTANCE))
+        require_scaling(self.scaling, len(IMPORTANCE))
         require_shapes(
-            landmarks=(self.landmarks, (count, len(_IMPORTANCE))),
+            landmarks=(self.landmarks, (count, len(IMPORTANCE))),
             weights=(self.weights, (count,)),
             correction=(self.correction, (2, len(OUTPUTS))),
         )
@@ -48,22 +50,19 @@ class Pointwise(Frozen):
     @classmethod
     def fit(cls, patients: Patients, random: np.random.Generator) -> Self:
         """Fit it, with the penalty and the correction from an inner cross-validation by patient."""
-        x = _features(patients)
-        some = random.choice(x.reshape(-1, x.shape[-1]), _SCALING_POINTS).astype(float)
-        centre, spread = standardiser(some)
-        spread *= np.linalg.norm(_IMPORTANCE) / _IMPORTANCE
+        x = point_features(patients)
+        (centre, spread), landmarks = scaling_and_landmarks(x, IMPORTANCE, random)
         x -= centre
         x /= spread
-        landmarks = (some[:_LANDMARKS] - centre) / spread
-        smoothness = matern(landmarks, landmarks, _LENGTH) + 1e-6 * np.eye(_LANDMARKS)
+        smoothness = matern(landmarks, landmarks, LENGTH) + 1e-6 * np.eye(LANDMARKS)
 
         fold = np.arange(len(x)) % _INNER_FOLDS
         grams, moments = (
-            np.zeros((_INNER_FOLDS, _LANDMARKS, _LANDMARKS)),
-            np.zeros((_INNER_FOLDS, _LANDMARKS)),
+            np.zeros((_INNER_FOLDS, LANDMARKS, LANDMARKS)),
+            np.zeros((_INNER_FOLDS, LANDMARKS)),
         )
         for own, points, doses in zip(fold, x, patients.point_doses, strict=True):
-            basis = matern(points, landmarks, _LENGTH)
+            basis = matern(points, landmarks, LENGTH)
             grams[own] += basis.T @ basis
             moments[own] += doses @ basis
 
@@ -75,7 +74,7 @@ class Pointwise(Frozen):
         without = [np.column_stack([solve(folds != out, penalty) for penalty in _PENALTIES]) for out in folds]
         held_out = np.stack(
             [
-                curve_of_points((matern(points, landmarks, _LENGTH) @ without[own]).T)
+                curve_of_points((matern(points, landmarks, LENGTH) @ without[own]).T)
                 for own, points in zip(fold, x, strict=True)
             ],
             axis=1,
@@ -97,17 +96,10 @@ class Pointwise(Frozen):
         (centre, spread), (offset, slope) = self.scaling.values(), self.correction.values()
         landmarks, weights = self.landmarks.values(), self.weights.values()
         doses = [
-            matern(points, landmarks, _LENGTH) @ weights for points in (_features(patients) - centre) / spread
+            matern(points, landmarks, LENGTH) @ weights
+            for points in (point_features(patients) - centre) / spread
         ]
         return offset + slope * curve_of_points(np.array(doses))
-
-
-def _features(patients: Patients) -> Floats:
-    """Each point's features. They are in single precision, since a large cohort has a million points."""
-    points = patients.points
-    context = points[..., _CONTEXT].mean(axis=1, dtype=float)
-    shared = np.hstack([patients.log_volumes, context]).astype(np.float32)
-    return np.concatenate([points, np.repeat(shared[:, None], POINT_COUNT, axis=1)], axis=-1)
 
 
 def _line(predicted: Floats, achieved: Floats) -> Floats:

@@ -23,6 +23,7 @@ from app.toolkit.dose_prediction.schemas import PredictedGoal
 from app.toolkit.models.model_file import ModelFile
 from app.toolkit.protocols.judging import unjudged
 from app.toolkit.protocols.matching import Matcher, parse_choices
+from app.toolkit.protocols.prescriptions import is_target
 from app.tools.liver.method import applicability
 from app.tools.liver.method.goals import GoalsInForce, goals_in_force
 from app.tools.liver.method.predictor import Cases, Parameters, forecast_patient, highest_prescription_gy
@@ -140,8 +141,9 @@ def _reference(
     context: Context,
     is_needed: bool,
 ) -> Steered | None:
-    """The reference plan. Beside a model, it is made only where the patient has other organs at risk."""
-    if not is_needed and len(case.organs) < 2:
+    """The reference plan. Beside a model, it is made only where there are other organs at risk."""
+    is_required = any(not (goal.optional or is_target(goal.structure)) for goal in goals.others)
+    if not (is_needed or is_required or len(case.organs) > 1):
         return None
     scan = found.structure_set
     drawn = [name for name in scan.names if not scan.is_empty(name)]

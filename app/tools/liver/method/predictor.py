@@ -9,13 +9,16 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 
 from app.dosimetry.metrics import MetricUnavailable, evaluate
 from app.dosimetry.protocols.goals import Goal
+from app.errors import InputError
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.dose_prediction.anatomy import Geometry
 from app.toolkit.dose_prediction.band import Band
 from app.toolkit.dose_prediction.curves import as_dvh, never_rising
 from app.toolkit.dose_prediction.forecast import Forecast
-from app.toolkit.dose_prediction.kernels import require_shapes
+from app.toolkit.dose_prediction.learning.corrections import Correction
+from app.toolkit.dose_prediction.learning.examples import ReferenceDoses
+from app.toolkit.dose_prediction.learning.kernels import require_shapes
 from app.toolkit.dose_prediction.organ_model import dose_ceiling
 from app.toolkit.dose_prediction.planning import PlanningCase
 from app.toolkit.dose_prediction.technique import is_stereotactic
@@ -28,7 +31,7 @@ from app.tools.liver.paper import METRICS, RING_COUNT, Floats, Rings
 
 PRESCRIPTION_STEP_GY = 0.5
 
-Part = Annotated[Linear | GaussianProcess | Networks | Pointwise, Field(discriminator="type")]
+Part = Annotated[Linear | GaussianProcess | Networks | Pointwise | Correction, Field(discriminator="type")]
 
 
 class Predictor(Frozen):
@@ -40,7 +43,13 @@ class Predictor(Frozen):
 
     @property
     def needs_contours(self) -> bool:
-        return any(isinstance(p, Pointwise) or getattr(p, "features", "") == "geometry" for p in self.parts)
+        return self.needs_reference or any(
+            isinstance(p, Pointwise) or getattr(p, "features", "") == "geometry" for p in self.parts
+        )
+
+    @property
+    def needs_reference(self) -> bool:
+        return any(isinstance(part, Correction) for part in self.parts)
 
     def predict(self, patients: Patients) -> Floats:
         return np.mean([never_rising(part.predict(patients)) for part in self.parts], axis=0)
@@ -69,28 +78,50 @@ class Parameters(Frozen):
     definition: Definition
     protocol: str = Field("", max_length=80)
     fractions: int | None = Field(None, ge=1, le=100)
+    # Further numbers of fractions, whose plans were pooled with those of the commonest.
+    other_fractions: tuple[Annotated[int, Field(ge=1, le=100)], ...] = Field(
+        (), max_length=10, exclude_if=lambda counts: not counts
+    )
     prescription_range_gy: tuple[PositiveFloat, PositiveFloat]
-    from_rings: Predictor
+    from_rings: Predictor | None  # None where the plans were too few
     from_contours: Predictor | None = None  # where contours predicted better than rings alone
     cases: Cases | None = None
 
     @property
     def fraction_counts(self) -> tuple[int, ...]:
-        return (self.fractions,) if self.fractions else ()
+        return (self.fractions, *self.other_fractions) if self.fractions else ()
+
+    @property
+    def needs_reference(self) -> bool:
+        return bool(self.from_contours and self.from_contours.needs_reference)
+
+    def predictor(self, has_contours: bool) -> Predictor:
+        chosen = (self.from_contours if has_contours else None) or self.from_rings
+        if chosen is None:
+            raise InputError("This model can't predict from rings alone.", "Give the patient's contours.")
+        return chosen
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.from_rings.needs_contours:
+        if not (self.from_rings or self.from_contours):
+            raise ValueError("it needs from_rings or from_contours")
+        if self.from_rings and self.from_rings.needs_contours:
             raise ValueError("from_rings has a part that needs contours")
         if self.prescription_range_gy[0] > self.prescription_range_gy[1]:
             raise ValueError("prescription_range_gy must be the lowest and then the highest")
         return self
 
 
-def forecast(parameters: Parameters, rings: tuple[float, ...], geometry: Geometry | None) -> Forecast:
+def forecast(
+    parameters: Parameters,
+    rings: tuple[float, ...],
+    geometry: Geometry | None,
+    reference: ReferenceDoses | None = None,
+) -> Forecast:
     """The model's own curve and band, as its check cases hold them."""
-    predictor = (parameters.from_contours if geometry else None) or parameters.from_rings
-    expected = predictor.predict(Patients.of([rings], [geometry]))[0]
+    lacks_reference = parameters.needs_reference and not reference
+    predictor = parameters.predictor(has_contours=geometry is not None and not lacks_reference)
+    expected = predictor.predict(Patients.of([rings], [geometry], references=[reference]))[0]
     return Forecast.of_model(predictor.method, expected, predictor.band)
 
 
@@ -98,7 +129,8 @@ def forecast_patient(
     parameters: Parameters, rings: Rings, regimen: Regimen, anatomy: Anatomy | None, case: PlanningCase | None
 ) -> Forecast:
     """A patient's curve and band, held below the highest possible dose."""
-    found = forecast(parameters, rings.fractions, anatomy.geometry if anatomy else None)
+    reference = ReferenceDoses.of(case, anatomy) if case and anatomy and parameters.needs_reference else None
+    found = forecast(parameters, rings.fractions, anatomy.geometry if anatomy else None, reference)
     in_liver = organ_of(parameters.definition.organ) == "Liver"
     stereotactic = case.stereotactic if case else is_stereotactic(regimen, math.inf, in_liver)
     maxima = parameters.cases.doses.values()[:, 0] if parameters.cases else None

@@ -10,9 +10,10 @@ from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
 from app.toolkit.commands.batch import core_count
 from app.toolkit.contract.frozen import Frozen
-from app.toolkit.dose_prediction.anatomy import POINT_COUNT, POINT_VALUES, Geometry
+from app.toolkit.dose_prediction.anatomy import POINT_VALUES, Geometry
 from app.toolkit.dose_prediction.curves import METRIC_COLUMNS, OUTPUTS, from_metrics
-from app.toolkit.dose_prediction.kernels import (
+from app.toolkit.dose_prediction.learning.examples import Examples, ReferenceDoses
+from app.toolkit.dose_prediction.learning.kernels import (
     LEVEL_VARIANCE,
     best_fit,
     fit_process,
@@ -21,6 +22,7 @@ from app.toolkit.dose_prediction.kernels import (
     require_shapes,
     standardiser,
 )
+from app.toolkit.dose_prediction.learning.voxels import percentiles
 from app.toolkit.models.arrays import Array
 from app.tools.liver import paper
 from app.tools.liver.method.rings import ring_profile
@@ -31,14 +33,10 @@ _FEATURE_COUNTS = {"rings": 4 * RING_COUNT, "geometry": 3 + 3 * (POINT_VALUES - 
 
 
 @dataclass(frozen=True)
-class Patients:
-    """The inputs and doses of some patients, who are the first axis. Doses are over the prescription."""
+class Patients(Examples):
+    """Examples with their rings, which are all that is known of some."""
 
     rings: Floats
-    points: Floats  # zeros for a patient known only by the rings
-    log_volumes: Floats
-    curves: Floats
-    point_doses: Floats
 
     @classmethod
     def of(
@@ -47,21 +45,10 @@ class Patients:
         geometries: list[Geometry | None],
         curves: Floats | None = None,
         point_doses: Floats | None = None,
-    ) -> "Patients":
-        absent, unknown = np.zeros((POINT_COUNT, POINT_VALUES), np.float32), np.zeros((len(rings), 0))
-        return cls(
-            np.array(rings, dtype=float),
-            np.array([each.points.values() if each else absent for each in geometries]),
-            np.log([each.volumes_cc if each else (1, 1, 1) for each in geometries]),
-            unknown if curves is None else curves,
-            unknown if point_doses is None else point_doses,
-        )
-
-    def __len__(self) -> int:
-        return len(self.rings)
-
-    def __getitem__(self, which: np.ndarray) -> "Patients":
-        return Patients(*(values[which] for values in vars(self).values()))
+        references: list[ReferenceDoses | None] | None = None,
+    ) -> Self:
+        examples = Examples.gather(geometries, references or [None] * len(rings), curves, point_doses)
+        return cls(**vars(examples), rings=np.array(rings, dtype=float))
 
 
 class Linear(Frozen):
@@ -193,7 +180,4 @@ def _features(patients: Patients, features: Features) -> Floats:
     profile = ring_profile(patients.rings)
     if features == "rings":
         return np.hstack([profile, np.sqrt(profile)])
-    spread = [
-        np.quantile(own[:, :-3].astype(float), [0.1, 0.5, 0.9], axis=0).ravel() for own in patients.points
-    ]
-    return np.hstack([patients.log_volumes, spread, profile[:, [0, 1, 3, -1]]])
+    return np.hstack([patients.log_volumes, percentiles(patients), profile[:, [0, 1, 3, -1]]])

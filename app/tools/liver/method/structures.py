@@ -92,7 +92,7 @@ def needs_of(definition: Definition) -> list[StructureNeed]:
             "minus",
             f"{minus}s to subtract" if minus in ("GTV", "ITV", "CTV", "PTV") else "Structures to subtract",
             minus,
-            without="the organ is taken whole.",
+            without="no structure is subtracted from the organ.",
             several=True,
             all_matches=True,
             unless_named="organ",

@@ -1,14 +1,21 @@
 """From a cohort's rows to a validated model."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from app.errors import InputError, LimitError
-from app.toolkit.dose_prediction.band import FEWEST_PATIENTS, Band
-from app.toolkit.dose_prediction.curves import METRIC_COLUMNS, SCORED_COLUMNS, scored_mse
+from app.toolkit.display.presentation import Section
+from app.toolkit.dose_prediction.band import FEWEST_PATIENTS, LEVEL, Band
+from app.toolkit.dose_prediction.curves import METRIC_COLUMNS
+from app.toolkit.dose_prediction.forecast import scores
+from app.toolkit.dose_prediction.learning import calibration
+from app.toolkit.dose_prediction.learning.fractions import fraction_counts, require_poolable
 from app.toolkit.models.arrays import Array
 from app.toolkit.models.model_file import ModelFile
 from app.toolkit.models.trainer import Progress
@@ -19,7 +26,7 @@ from app.tools.liver.method.regressions import Patients
 from app.tools.liver.method.rings import ring_distances
 from app.tools.liver.method.structures import Definition, organ_of
 from app.tools.liver.model import KIND, slot
-from app.tools.liver.paper import STARTS
+from app.tools.liver.paper import STARTS, Floats, Mask
 from app.tools.liver.training import report, validation
 from app.tools.liver.training.rows import PlanRow, TrainingOptions, patients_of
 
@@ -33,18 +40,89 @@ def usual_starts(patients: int) -> int:
     return max(round(STARTS * share), _FEWEST_STARTS)
 
 
+@dataclass(frozen=True)
+class _Learnt:
+    """A cohort's predictors, and how they did on patients that they didn't see."""
+
+    from_rings: Predictor | None
+    from_contours: Predictor | None
+    tested: Mask  # the patients of `held_out`
+    held_out: Floats
+    figures: dict[str, Any]
+    sections: Callable[[dict[str, Any]], Iterable[Section]]  # from all the figures
+
+
 def fit(rows: Sequence[PlanRow], options: TrainingOptions, progress: Progress) -> ModelFile[Parameters]:
-    definition, fractions = _definition(rows, options), _fractions(rows, options)
-    reasons = dict(enumerate(_reasons_to_leave_out(rows, definition, fractions), 1))
+    definition = _definition(rows, options)
+    counts = fraction_counts(
+        [row.fractions for row in rows if not _misfit(row, definition, ())], options.fractions
+    )
+    reasons = _reasons_to_leave_out(rows, definition, counts)
     numbers = [number for number, reason in reasons.items() if not reason]
     used = [rows[number - 1] for number in numbers]
     _require_size(len(used), [reason for reason in reasons.values() if reason])
     patients = patients_of(used)
     if np.ptp(patients.rings, axis=0).max() < 1e-6:
         raise InputError("Every patient has the same rings.", "Train on the plans of different patients.")
-    contoured = np.array([row.geometry is not None for row in used])
+    neighbours = np.array([np.partition(ring_distances(own, patients.rings), 1)[1] for own in patients.rings])
+    cases = _cases(used, numbers, patients, 1.5 * float(np.quantile(neighbours, 0.95)))
+    if len(used) < FEWEST_PATIENTS:
+        learnt = _from_few(patients, cases, options)
+    else:
+        learnt = _from_many(used, patients, cases, neighbours, options, progress)
+    parameters = Parameters(
+        definition=definition,
+        protocol=options.protocol,
+        fractions=counts[0] if counts else None,
+        other_fractions=counts[1:],
+        prescription_range_gy=(min(cases.prescriptions_gy), max(cases.prescriptions_gy)),
+        from_rings=learnt.from_rings,
+        from_contours=learnt.from_contours,
+        cases=cases,
+    )
+    figures = learnt.figures | _evidence(learnt, used, patients, definition, options.seed)
+    figures["left_out"] = [{"case": number, "reason": reason} for number, reason in reasons.items() if reason]
+    return KIND.build(
+        parameters,
+        _check_inputs(used, parameters),
+        name=options.name or f"Achievable dose: {slot(parameters)}"[:200],
+        source="Trained by Foredose, after Zhang et al., World J Gastrointest Oncol 2024;16:4146-4156.",
+        patients=len(used),
+        input_ranges=_ranges(used),
+        conditions=conditions(parameters),
+        validation=figures,
+        report=tuple(learnt.sections(figures)),
+    )
+
+
+def _from_few(patients: Patients, cases: Cases, options: TrainingOptions) -> _Learnt:
+    """A correction to the reference plan, which is all that so few plans can teach."""
+    found = calibration.calibrate(patients, np.random.default_rng(options.seed))
+    figures = calibration.summary(patients, found.held_out, np.array(cases.prescriptions_gy))
+    figures |= {
+        "chosen": found.calibration.method,
+        "compared_on": len(patients),
+        "band_level": LEVEL,
+        "outliers": [],
+    }
+    everyone = np.ones(len(patients), bool)
+    return _Learnt(
+        None, Predictor(**dict(found.calibration)), everyone, found.held_out, figures, report.few_sections
+    )
+
+
+def _from_many(
+    rows: Sequence[PlanRow],
+    patients: Patients,
+    cases: Cases,
+    neighbours: Floats,
+    options: TrainingOptions,
+    progress: Progress,
+) -> _Learnt:
+    """The candidates that cross-validation picks, for typed rings and for contours."""
+    contoured = np.array([row.geometry is not None for row in rows])
     contoured &= contoured.sum() >= FEWEST_PATIENTS
-    starts = options.starts or usual_starts(len(used))
+    starts = options.starts or usual_starts(len(rows))
     fitted = validation.fit_candidates(patients, contoured, starts, options.seed, progress)
 
     def predictor(comparison: validation.Comparison) -> Predictor:
@@ -54,31 +132,27 @@ def fit(rows: Sequence[PlanRow], options: TrainingOptions, progress: Progress) -
             band=Band.calibrate(comparison.nested, patients.curves[comparison.patients]),
         )
 
-    prescriptions_gy = [row.prescription_gy for row in used]
-    neighbours = np.array([np.partition(ring_distances(own, patients.rings), 1)[1] for own in patients.rings])
-    parameters = Parameters(
-        definition=definition,
-        protocol=options.protocol,
-        fractions=fractions,
-        prescription_range_gy=(min(prescriptions_gy), max(prescriptions_gy)),
-        from_rings=predictor(fitted.on_rings),
-        from_contours=predictor(fitted.best) if fitted.best.chosen in validation.FROM_CONTOURS else None,
-        cases=_cases(used, numbers, patients, 1.5 * float(np.quantile(neighbours, 0.95))),
+    best = fitted.best
+    return _Learnt(
+        predictor(fitted.on_rings),
+        None if best.chosen in validation.FROM_RINGS else predictor(best),
+        best.patients,
+        best.nested,
+        validation.figures(fitted, patients, cases, neighbours) | {"starts": starts},
+        partial(report.sections, fitted=fitted, patients=patients),
     )
-    assert parameters.cases
-    figures = validation.figures(fitted, patients, parameters.cases, neighbours) | {"starts": starts}
-    figures["left_out"] = [{"case": number, "reason": reason} for number, reason in reasons.items() if reason]
-    return KIND.build(
-        parameters,
-        _check_inputs(used),
-        name=options.name or f"Achievable dose: {slot(parameters)}"[:200],
-        source="Trained by Foredose, after Zhang et al., World J Gastrointest Oncol 2024;16:4146-4156.",
-        patients=len(used),
-        input_ranges=_ranges(used),
-        conditions=conditions(parameters),
-        validation=figures,
-        report=tuple(report.sections(figures, fitted, patients)),
-    )
+
+
+def _evidence(
+    learnt: _Learnt, rows: Sequence[PlanRow], patients: Patients, definition: Definition, seed: int
+) -> dict[str, Any]:
+    """The check that the fraction numbers may be pooled, and the error against the number of plans."""
+    tested, own = patients[learnt.tested], list(compress(rows, learnt.tested))
+    errors = (tested.curves - learnt.held_out)[:, -1]
+    pooled = require_poolable([row.fractions for row in own], errors, definition.organ_words)
+    has_reference, random = all(row.reference for row in own), np.random.default_rng(seed)
+    curve = calibration.learning_curve(tested, learnt.held_out, random) if has_reference else []
+    return {"by_fractions": pooled, "learning_curve": curve}
 
 
 def remarks(model: ModelFile[Parameters]) -> list[tuple[int, str]]:
@@ -90,26 +164,25 @@ def remarks(model: ModelFile[Parameters]) -> list[tuple[int, str]]:
 def score(model: ModelFile[Parameters], rows: Sequence[PlanRow]) -> dict[str, float]:
     """A model's errors on those of these plans that it is for."""
     parameters = model.parameters
-    fitting = [row for row in rows if not _misfit(row, parameters.definition, parameters.fractions)]
+    fitting = [
+        row
+        for row in rows
+        if not _misfit(row, parameters.definition, parameters.fraction_counts)
+        and (parameters.from_rings or row.reference)
+    ]
     if not fitting:
         raise InputError(
             f"No plan of this cohort is of the kind “{slot(parameters)}”.", "Use another cohort."
         )
-    found = [forecast(parameters, row.ring_fractions, row.geometry) for row in fitting]
-    expected, low, high = (
-        np.array([getattr(f, part) for f in found]) for part in ("expected", "low", "high")
-    )
-    achieved = patients_of(fitting).curves
-    error_gy = (achieved - expected)[:, -1] * [row.prescription_gy for row in fitting]
-    inside = ((low <= achieved) & (achieved <= high))[:, SCORED_COLUMNS]
-    return {
-        "Plans": len(fitting),
-        "RMS error of D10% to D90% and the mean (% of the prescription)": 100
-        * scored_mse(expected, achieved) ** 0.5,
-        "Mean dose: absolute error (Gy)": float(np.abs(error_gy).mean()),
-        "Mean dose: achieved minus predicted (Gy)": float(error_gy.mean()),
-        "Inside the 90% band (%)": 100 * float(inside.mean()),
-    }
+    found = [
+        (
+            forecast(parameters, row.ring_fractions, row.geometry, row.reference),
+            row.doses_gy,
+            row.prescription_gy,
+        )
+        for row in fitting
+    ]
+    return {"Plans": len(fitting), **scores(found)}
 
 
 def _definition(rows: Sequence[PlanRow], options: TrainingOptions) -> Definition:
@@ -128,32 +201,28 @@ def _definition(rows: Sequence[PlanRow], options: TrainingOptions) -> Definition
     return Definition.of_table(options.organ)
 
 
-def _fractions(rows: Sequence[PlanRow], options: TrainingOptions) -> int | None:
-    counts = Counter(row.fractions for row in rows if row.fractions)
-    if not options.fractions and len(counts) > 1:
-        listed = ", ".join(f"{plans} in {fractions}" for fractions, plans in counts.most_common())
-        cause = f"The plans have different numbers of fractions ({listed})."
-        raise InputError(
-            cause, "A model is for one number: give it, and the rest are left out.", field="fractions"
-        )
-    return options.fractions or next(iter(counts), None)
-
-
 def _reasons_to_leave_out(
-    rows: Sequence[PlanRow], definition: Definition, fractions: int | None
-) -> Iterator[str]:
-    """Why each row is left out, or "". A copy is, since one fold would test what another trained on."""
+    rows: Sequence[PlanRow], definition: Definition, counts: Sequence[int]
+) -> dict[int, str]:
+    """Why each row is left out, or "", by its number. A copy is, or it would be tested on itself."""
     first: dict[tuple[float, ...], int] = {}
+    reasons = {}
     for number, row in enumerate(rows, 1):
-        reason = _misfit(row, definition, fractions)
-        if not reason and (own := first.setdefault(row.ring_fractions + row.doses_gy, number)) != number:
-            reason = f"It has the same rings and doses as case {own}."
-        yield reason
+        reasons[number] = _misfit(row, definition, counts)
+        if (
+            not reasons[number]
+            and (own := first.setdefault(row.ring_fractions + row.doses_gy, number)) != number
+        ):
+            reasons[number] = f"It has the same rings and doses as case {own}."
+    if len(first) < FEWEST_PATIENTS:
+        lacking = f"In a cohort under {FEWEST_PATIENTS}, each plan must be read from its RTSTRUCT and RTDOSE."
+        reasons |= {number: lacking for number in first.values() if not rows[number - 1].reference}
+    return reasons
 
 
-def _misfit(row: PlanRow, definition: Definition, fractions: int | None) -> str:
-    if fractions and row.fractions not in (None, fractions):
-        return f"It has {row.fractions} fractions, not {fractions}."
+def _misfit(row: PlanRow, definition: Definition, counts: Sequence[int]) -> str:
+    if counts and row.fractions and row.fractions not in counts:
+        return f"It has {row.fractions} fractions, not {' or '.join(map(str, counts))}."
     if own := row.definition:
         same = organ_of(own.organ).casefold() == organ_of(definition.organ).casefold()
         if not same or own.leaves_out != definition.leaves_out:
@@ -164,10 +233,11 @@ def _misfit(row: PlanRow, definition: Definition, fractions: int | None) -> str:
 
 
 def _require_size(count: int, left_out: Sequence[str]) -> None:
-    if count < FEWEST_PATIENTS:
+    if count < calibration.FEWEST_PLANS:
         cause = (
-            f"The cohort has {count} usable patients, too few for a 90% band, which needs {FEWEST_PATIENTS}."
+            f"The cohort has {count} usable patients. It needs {calibration.FEWEST_PLANS} with contours and "
         )
+        cause += f"a dose grid, or {FEWEST_PATIENTS} of any kind."
         if left_out:
             cause += f" {len(left_out)} more can't be used. The first: {left_out[0]}"
         raise InputError(cause, "Add more plans.")
@@ -200,9 +270,11 @@ def _ranges(rows: Sequence[PlanRow]) -> dict[str, tuple[float, float]]:
     return {name: (min(values), max(values)) for name, values in seen.items()}
 
 
-def _check_inputs(rows: Sequence[PlanRow]) -> Iterator[dict[str, Any]]:
+def _check_inputs(rows: Sequence[PlanRow], parameters: Parameters) -> Iterator[dict[str, Any]]:
     by_dose = sorted(rows, key=lambda row: row.doses_gy[-1] / row.prescription_gy)
-    for row in by_dose[0], by_dose[len(rows) // 2], by_dose[-1]:
+    for row in (by_dose[0], by_dose[len(rows) // 2], by_dose[-1]) if parameters.from_rings else ():
         yield {"ring_fractions": list(row.ring_fractions), "prescription_gy": row.prescription_gy}
     for row in [row for row in rows if row.geometry][:1]:
-        yield row.model_dump(mode="json", include={"ring_fractions", "prescription_gy", "geometry"})
+        yield row.model_dump(
+            mode="json", include={"ring_fractions", "prescription_gy", "geometry", "reference"}
+        )

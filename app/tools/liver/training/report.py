@@ -8,8 +8,11 @@ import numpy as np
 from app.toolkit.display.charts import Axis, Chart, Ink, Series
 from app.toolkit.display.numbers import fixed
 from app.toolkit.display.presentation import Block, Section, Table, Text
+from app.toolkit.dose_prediction.band import FEWEST_PATIENTS
 from app.toolkit.dose_prediction.curves import METRIC_COLUMNS, short_name
 from app.toolkit.dose_prediction.display import table
+from app.toolkit.dose_prediction.learning.calibration import learning_chart, learning_series
+from app.toolkit.dose_prediction.learning.fractions import pooling_table
 from app.tools.liver.display.card import method_words
 from app.tools.liver.method.regressions import Patients
 from app.tools.liver.paper import FOLDS, METRICS, Floats
@@ -36,6 +39,7 @@ def sections(figures: Mapping[str, Any], fitted: Fitted, patients: Patients) -> 
             _summary(figures),
             _candidates(figures),
             _by_metric(figures),
+            *_evidence(figures),
             _regression("Mean dose, held out", scatter, half_width=False),
         ),
     )
@@ -53,6 +57,28 @@ def sections(figures: Mapping[str, Any], fitted: Fitted, patients: Patients) -> 
         for i, metric in enumerate(METRICS)
     ]
     yield Section(title="The network's regression plots", blocks=tuple(plots), folded=True)
+
+
+def few_sections(figures: Mapping[str, Any]) -> Iterator[Section]:
+    """The report of a cohort that only corrects the reference plan."""
+    summary = (
+        f"The reference plan was corrected with {figures['compared_on']} plans. With each left out in turn, "
+        f"the MSE was {figures['mse']:.4f}, against {figures['uncorrected_mse']:.4f} uncorrected. "
+        f"The mean dose was off by {figures['mean_dose_error_gy']:.2f} Gy on average, "
+        f"and the band held {figures['coverage']:.0%} of the doses."
+    )
+    later = (
+        f"The paper's network, the other candidates and the search for outliers need {FEWEST_PATIENTS} plans."
+    )
+    yield Section(title="Cross-validation", blocks=(Text(paragraphs=(summary, later)), *_evidence(figures)))
+    if left_out := tuple(_left_out(figures)):
+        yield Section(title="Plans to review", blocks=left_out)
+
+
+def _evidence(figures: Mapping[str, Any]) -> Iterator[Block]:
+    if figures["learning_curve"]:
+        yield learning_chart([learning_series("Held-out error", figures["learning_curve"])])
+    yield from pooling_table(figures["by_fractions"])
 
 
 def _summary(figures: Mapping[str, Any]) -> Text:
@@ -120,6 +146,10 @@ def _review(figures: Mapping[str, Any]) -> Iterator[Block]:
     yield (
         table("Outlying plans", outliers, note) if outliers else Text(paragraphs=("No plan is an outlier.",))
     )
+    yield from _left_out(figures)
+
+
+def _left_out(figures: Mapping[str, Any]) -> Iterator[Table]:
     if left_out := [{"Case": str(own["case"]), "Why": own["reason"]} for own in figures["left_out"]]:
         yield table("Plans that were left out", left_out)
 

@@ -18,10 +18,12 @@ from app.toolkit.contract.regimen import Regimen
 from app.toolkit.display.charts import Series
 from app.toolkit.dose_prediction.anatomy import POINT_COUNT, Geometry
 from app.toolkit.dose_prediction.curves import LEVELS_PCT, OUTPUTS, from_metrics, short_name
+from app.toolkit.dose_prediction.learning.examples import ReferenceDoses
 from app.toolkit.models.arrays import Array
 from app.toolkit.models.model_file import ModelDescription
 from app.toolkit.models.trainer import Row, Traits
 from app.tools.liver.method.planned import Planned, read_planned
+from app.tools.liver.method.reference import planning_case
 from app.tools.liver.method.regressions import Patients
 from app.tools.liver.method.structures import (
     Definition,
@@ -51,6 +53,7 @@ class PlanRow(PlanFacts):
     doses_gy: tuple[float, ...] = entry("Doses", unit="Gy", min_length=len(OUTPUTS), max_length=len(OUTPUTS))
     definition: Definition | None = entry("Structures", None)
     geometry: Geometry | None = entry("Geometry", None)
+    reference: ReferenceDoses | None = entry("Reference plan", None)
     point_doses_gy: Array | None = entry("Dose at each point", None)
     target_cover_gy: float | None = entry("Target D95%", None, unit="Gy")
 
@@ -133,7 +136,11 @@ class TrainingOptions(ModelDescription):
     )
     organ: str | None = entry("Organ", None, hint="Where it isn't the uninvolved liver.", max_length=200)
     fractions: int | None = entry(
-        "Fractions", None, hint="Plans with another number are left out.", ge=1, le=100
+        "Fractions",
+        None,
+        hint="Plans with another number are left out. Otherwise they may be pooled.",
+        ge=1,
+        le=100,
     )
     starts: int | None = entry(
         "Starts of each network",
@@ -170,7 +177,7 @@ def from_table(row: PlanFacts) -> PlanRow:
     require_within_organ(sum(rings), "ring_1")
     require_a_dvh(doses_gy, row.prescription_gy)
     if rings[0] > 0.001 and doses_gy["d0_gy"] < 0.25 * row.prescription_gy:
-        cause = "The organ is within 5 mm of the target, yet D0% is under a quarter of the prescription."
+        cause = "The organ is within 5 mm of the target, yet Dmax is under a quarter of the prescription."
         raise InputError(cause, "Give the whole course's doses in Gy, not over the prescription.")
     facts = {field: getattr(row, field) for field in PlanFacts.model_fields}
     return PlanRow(
@@ -178,12 +185,13 @@ def from_table(row: PlanFacts) -> PlanRow:
     )
 
 
-def row_of(planned: Planned, definition: Definition) -> PlanRow:
+def row_of(planned: Planned, definition: Definition, aliases: Mapping[str, str]) -> PlanRow:
     """A plan as a cohort's row. It raises where part of the DVH is unknown."""
     doses_gy, withheld = planned.doses_gy()
     if withheld:
         raise withheld
     anatomy, dose = planned.found.anatomy, planned.dvhs.grid
+    case = planning_case(planned.found, planned.regimen, aliases) if dose else None
     return PlanRow(
         prescription_gy=planned.prescription_gy,
         fractions=planned.regimen.fractions,
@@ -192,6 +200,7 @@ def row_of(planned: Planned, definition: Definition) -> PlanRow:
         doses_gy=tuple(gy or 0.0 for gy in doses_gy.values()),
         definition=definition,
         geometry=anatomy.geometry if dose else None,
+        reference=ReferenceDoses.of(case, anatomy) if case else None,
         point_doses_gy=Array.of(dose.nearest(anatomy.points_mm)[0], "<f4") if dose else None,
         target_cover_gy=planned.target_cover_gy,
     )
@@ -229,7 +238,7 @@ def extract(case: Case, options: ExtractionOptions, aliases: Mapping[str, str]) 
     names |= {field: getattr(own, field) for field in ("minus", "target") if named(getattr(options, field))}
     if options.organ and standard_name(options.organ) != "Liver":
         names["organ"] = own.organ if own.organ.casefold() == options.organ.casefold() else options.organ
-    return row_of(planned, generalised(own, found.organ).model_copy(update=names))
+    return row_of(planned, generalised(own, found.organ).model_copy(update=names), aliases)
 
 
 def patients_of(rows: Sequence[PlanRow]) -> Patients:
@@ -240,4 +249,5 @@ def patients_of(rows: Sequence[PlanRow]) -> Patients:
         [row.geometry for row in rows],
         normalised(np.maximum([row.doses_gy for row in rows], 0), gy),
         normalised(points, gy),
+        [row.reference for row in rows],
     )

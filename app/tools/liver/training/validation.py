@@ -8,6 +8,7 @@ import numpy as np
 
 from app.toolkit.dose_prediction.band import LEVEL, Band, held_out_coverage
 from app.toolkit.dose_prediction.curves import METRIC_COLUMNS, SCORED_COLUMNS, never_rising, scored_mse
+from app.toolkit.dose_prediction.learning.calibration import CORRECTIONS, ON_REFERENCE, choose
 from app.toolkit.models.trainer import Progress
 from app.tools.liver import paper
 from app.tools.liver.method.pointwise import Pointwise
@@ -30,7 +31,7 @@ FROM_CONTOURS = {
     "Ensemble on geometry": ("geometry", "pointwise"),
     "Ensemble on geometry, with the network": ("geometry", "pointwise", "rings", "network"),
 }
-CANDIDATES = FROM_RINGS | FROM_CONTOURS
+CANDIDATES = FROM_RINGS | FROM_CONTOURS | ON_REFERENCE
 OUTLYING_SCORE = 3.5  # Iglewicz and Hoaglin's limit for a z-score from the median and its absolute deviation
 
 
@@ -68,27 +69,28 @@ def fit_candidates(patients: Patients, contoured: Mask, starts: int, seed: int, 
     """Cross-validate the candidates, then fit them to all. `contoured` marks those with a geometry."""
     random = np.random.default_rng(seed)
     fold = paper.deal_folds(patients.curves[:, -1], contoured, random)
+    with_reference = bool(patients.reference[contoured].any(axis=1).all())
 
     def train_and_predict(number: int) -> Floats:
         out = fold == number
-        parts, _ = _fit(patients[~out], contoured[~out], starts, random, _share(progress, number))
+        parts, _ = _fit(
+            patients[~out], contoured[~out], with_reference, starts, random, _share(progress, number)
+        )
         return np.stack([never_rising(part.predict(patients[out])) for part in parts.values()], axis=1)
 
     by_part = paper.cross_validate(fold, train_and_predict).swapaxes(0, 1)
-    parts, split = _fit(patients, contoured, starts, random, _share(progress, FOLDS))
+    parts, split = _fit(patients, contoured, with_reference, starts, random, _share(progress, FOLDS))
     held_out = dict(zip(parts, by_part, strict=True))
 
     def compare(names: Sequence[str], among: Mask) -> Comparison:
         curves = {n: np.mean([held_out[part][among] for part in CANDIDATES[n]], axis=0) for n in names}
-        achieved, folds = patients.curves[among], fold[among]
+        return Comparison(among, curves, *choose(curves, patients.curves[among], fold[among]))
 
-        def best_on(these: Mask) -> str:
-            return min(names, key=lambda name: scored_mse(curves[name][these], achieved[these]))
-
-        nested = paper.cross_validate(folds, lambda number: curves[best_on(folds != number)][folds == number])
-        return Comparison(among, curves, best_on(folds >= 0), nested)
-
-    on_contours = compare(list(CANDIDATES), contoured) if contoured.any() else None
+    on_contours = (
+        compare([n for n, own in CANDIDATES.items() if set(own) <= parts.keys()], contoured)
+        if contoured.any()
+        else None
+    )
     return Fitted(parts, split, compare(list(FROM_RINGS), fold >= 0), on_contours)
 
 
@@ -103,6 +105,7 @@ def _share(progress: Progress, number: int) -> Callable[[float], None]:
 def _fit(
     patients: Patients,
     contoured: Mask,
+    with_reference: bool,
     starts: int,
     random: np.random.Generator,
     done: Callable[[float], None],
@@ -117,6 +120,8 @@ def _fit(
     if contoured.any():
         parts["geometry"] = GaussianProcess.fit(patients[contoured], "geometry", lambda: done(0.95))
         parts["pointwise"] = Pointwise.fit(patients[contoured], random)
+        if with_reference:
+            parts |= {name: fit(patients[contoured], random) for name, fit in CORRECTIONS.items()}
     return parts, split
 
 

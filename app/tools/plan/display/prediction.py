@@ -17,10 +17,6 @@ from app.tools.plan.method.prediction import Predicted
 from app.tools.plan.schemas import PlanPrediction
 
 _MOST_CURVES, _MOST_BANDS = 12, 3
-_MODEL_LIMITS = (
-    "A model predicts what its own plans reached on similar anatomy, with their technique and trade-offs. "
-    "Its band holds 90% of such plans, for each metric separately."
-)
 
 
 def present(predicted: Predicted, marks: list[str]) -> Presentation:
@@ -126,7 +122,7 @@ def _basis(result: PlanPrediction) -> Section:
         **display.reference_facts(result.reference_plan),
     }
     items = tuple((label, words) for label, words in facts.items() if words)
-    limits = (*[_MODEL_LIMITS] * bool(result.models), *display.REFERENCE_LIMITS)
+    limits = (*display.MODEL_LIMITS * bool(result.models), *display.REFERENCE_LIMITS)
     return Section(title="Basis", blocks=(Facts(items=items), Text(paragraphs=limits)))
 
 

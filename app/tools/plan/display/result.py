@@ -7,6 +7,7 @@ from app.notices import Notice
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.display.numbers import ABSENT, counted
 from app.toolkit.display.presentation import Facts, KeyNumber, Presentation, Section, Table
+from app.toolkit.dose_prediction.display import achievable_words
 from app.toolkit.protocols import display
 from app.toolkit.protocols.judging import GoalResult
 from app.tools.plan.display.chart import dvh_charts
@@ -36,7 +37,7 @@ def present(result: PlanCheck, checked: Checked, other: Checked | None) -> Prese
         else "neutral",
         numbers=tuple(_numbers(result)),
         sections=(
-            Section(blocks=(_goals_table(result), *dvh_charts(checked, other))),
+            Section(blocks=(_goals_table(result), *_achievable_table(result), *dvh_charts(checked, other))),
             Section(title="Basis", blocks=(_basis(result),)),
             *_sources(result.goals),
         ),
@@ -107,6 +108,23 @@ def _goals_table(result: PlanCheck) -> Table:
     return Table(title=title, columns=columns, rows=tuple(rows), note=note)
 
 
+def _achievable_table(result: PlanCheck) -> Iterator[Table]:
+    if result.achievable:
+        yield Table(
+            title="Planned against achievable",
+            columns=("Goal", "Planned", "Achievable (band)", "From"),
+            rows=tuple(
+                (
+                    goal.label,
+                    display.value_words(goal),
+                    achievable_words(goal),
+                    "Model" if goal.chance else "Reference plan",
+                )
+                for goal in result.achievable
+            ),
+        )
+
+
 def _structure(goal: GoalResult) -> str:
     return f"{goal.structure} ({goal.prescription_gy:.4g} Gy)" if goal.prescription_gy else goal.structure
 
@@ -137,7 +155,7 @@ def _basis(result: PlanCheck) -> Facts:
     facts = {
         "Protocol": protocol and protocol.citation,
         "Dose": result.planned_from,
-        "Beside it": other and f"{other.planned_from}; {Regimen(other.prescription_gy, other.fractions)}",
+        "Compared with": other and f"{other.planned_from}; {Regimen(other.prescription_gy, other.fractions)}",
         "Targets": "; ".join(f"{name}: {gy:g} Gy" for name, gy in result.targets_gy.items()),
         "Liver function": result.child_pugh and LIVER_FUNCTIONS[result.child_pugh],
         "Structures": "; ".join(renamed),

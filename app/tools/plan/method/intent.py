@@ -20,7 +20,7 @@ from app.toolkit.protocols.matching import Matcher, parse_choices
 from app.toolkit.protocols.prescriptions import named_dose_gy, parse_targets
 from app.toolkit.protocols.protocol import Protocol
 from app.tools.plan.method.reading import NO_PROTOCOL
-from app.tools.plan.schemas import PlanningInputs, PredictionInputs
+from app.tools.plan.schemas import CheckInputs, PlanningInputs, PredictionInputs
 
 # An RTPLAN often states a reference point's dose, which in a stereotactic plan is well above the PTV's.
 _SAME_COURSE, _SAME_DOSE = 0.3, 0.03
@@ -71,7 +71,8 @@ def _targets(
 ) -> list[Target]:
     """The targets that were entered or, failing those, the PTVs, if their doses are beyond doubt."""
     typed = parse_targets([line for line in inputs.target if "=" in line], "target")
-    targets = [Target(scan.structure(scan.exact_name(name)), gy) for name, gy in typed.items()]
+    absent = _absent_levels(matcher, typed)
+    targets = [Target(scan.structure(scan.exact_name(n)), gy) for n, gy in typed.items() if n not in absent]
     bare = [scan.exact_name(line.strip()) for line in inputs.target if line.strip() and "=" not in line]
     if bare or not targets:
         targets += _at_prescription(
@@ -81,9 +82,26 @@ def _targets(
     if inputs.prescription_gy and not math.isclose(top_gy, inputs.prescription_gy, rel_tol=_SAME_DOSE):
         cause = f"The highest target dose is {top_gy:g} Gy, not {inputs.prescription_gy:g} Gy."
         raise InputError(cause, "Correct it, or leave it out.", field="prescription_gy")
-    if len({each.structure.name for each in targets}) < len([line for line in inputs.target if line.strip()]):
+    if len({each.structure.name for each in targets}) + len(absent) < len(
+        [line for line in inputs.target if line.strip()]
+    ):
         raise InputError("A target is given twice.", "Give each once, with its total dose.", field="target")
     return targets
+
+
+def _absent_levels(matcher: Matcher, typed: Mapping[str, float]) -> list[str]:
+    """The lower dose levels that this patient lacks, as some in a batch do.
+
+    A name could as well be mistyped, so that holds only where no PTV that is named for a dose is left over.
+    """
+    drawn, given = ({name.casefold() for name in names} for names in (matcher.names, typed))
+    absent = [name for name, gy in typed.items() if name.casefold() not in drawn and gy < max(typed.values())]
+    left_over = [name for name in matcher.find("PTV") if name.casefold() not in given]
+    if not absent or not all(map(named_dose_gy, absent)) or any(map(named_dose_gy, left_over)):
+        return []
+    message = f"This patient has no {' or '.join(absent)}, so there is no such dose level."
+    report(Notice(code="target_absent", message=message))
+    return absent
 
 
 def _at_prescription(
@@ -160,3 +178,9 @@ def goals_for(protocol: Protocol | None, inputs: PredictionInputs, regimen: Regi
             )
         )
     return [goal for goal in possible if goal not in waiting]
+
+
+def as_planning(inputs: CheckInputs | PredictionInputs) -> PredictionInputs:
+    """A prediction's inputs, or those that a check shares with them."""
+    shared = {name: value for name, value in inputs if name in PredictionInputs.model_fields}
+    return PredictionInputs.model_construct(**shared)

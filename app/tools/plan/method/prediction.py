@@ -24,14 +24,6 @@ class Predicted:
     forecasts: Mapping[str, Forecast]
 
 
-def suits(model: OrganModel, case: PlanningCase, matcher: Matcher, protocol: Protocol | None) -> bool:
-    """Whether a model covers the patient, who has at least half of its organs and no other protocol."""
-    present = sum(not matcher.absence(standard) for standard in model.organs)
-    own = model.file.parameters.protocol if model.file.kind == "plan" else ""
-    is_other = bool(own and protocol and own.casefold() != protocol.name.casefold())
-    return 2 * present >= len(model.organs) and not is_other and model.covers(case)
-
-
 def model_forecasts(
     case: PlanningCase, matcher: Matcher, models: Sequence[OrganModel], wanted: Sequence[str] = ()
 ) -> tuple[PlanningCase, dict[str, tuple[Forecast, OrganModel]]]:
@@ -40,7 +32,7 @@ def model_forecasts(
     whole = case
     for model in models:
         own, standards = case, {}
-        for standard in model.organs:
+        for standard in model.scope.organs:
             try:
                 own, (name,) = with_named_organs(own, matcher, [standard])
             except InputError:
@@ -59,7 +51,9 @@ def predict(
     matcher = intent.matcher
     case, asked = with_named_organs(intent.case, matcher, [name for name in inputs.organ if name])
     case, goals, unplaced = place_goals(case, goals_for(protocol, inputs, case.regimen), matcher)
-    suiting = [model for model in models if suits(model, intent.case, matcher, protocol)]
+    suiting = [
+        model for model in models if model.covers(intent.case, matcher, protocol.name if protocol else None)
+    ]
     with_models, modelled = model_forecasts(intent.case, matcher, suiting, asked and [*asked, *goals])
     case = replace(
         case,
@@ -128,4 +122,4 @@ def _report_evidence(forecasts: Mapping[str, Forecast], unsuited: Sequence[Organ
 
 
 def _shares_organs(model: OrganModel, case: PlanningCase) -> bool:
-    return any(standard.partition("-")[0] in case.standards.values() for standard in model.organs)
+    return any(standard.partition("-")[0] in case.standards.values() for standard in model.scope.organs)

@@ -48,7 +48,7 @@ class PredictionPage(AnalysisPage):
             (StructureNeed("target", "Target", None), matcher.find("PTV"), "Not found"),
             (StructureNeed("organ", "Organ at risk", None), list(organs), "None is recognised"),
         ]
-        picture = case_mapping.picture_of(scan, parts) if with_picture else []
+        picture = case_mapping.picture_of(mapping.case, scan, parts) if with_picture else []
         return {"mapping": mapping, "choices": choices, "picture": picture}
 
 

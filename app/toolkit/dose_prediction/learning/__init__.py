@@ -1,0 +1,1 @@
+"""Learning from past plans how a clinic departs from the reference plan."""

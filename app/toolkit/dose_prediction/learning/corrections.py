@@ -1,0 +1,193 @@
+"""Three regressions of what real plans add to the reference plan's doses.
+
+The first two have fixed penalties, which shrink them toward no correction while the plans are few.
+"""
+
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat, model_validator
+
+from app.toolkit.contract.frozen import Frozen
+from app.toolkit.dose_prediction.anatomy import POINT_COUNT, POINT_VALUES
+from app.toolkit.dose_prediction.curves import LEVELS_PCT, OUTPUTS, SCORED_COLUMNS, Floats, curve_of_points
+from app.toolkit.dose_prediction.learning import voxels
+from app.toolkit.dose_prediction.learning.examples import PLACE_VALUES, SPARINGS, USUAL, Examples
+from app.toolkit.dose_prediction.learning.kernels import (
+    LEVEL_VARIANCE,
+    fit_process,
+    matern,
+    process_kernel,
+    require_scaling,
+    require_shapes,
+    standardiser,
+)
+from app.toolkit.models.arrays import Array
+
+_CURVE_PENALTY, _VOXEL_PENALTY = 0.1, 0.002  # beside a sum over plans of each one's mean squared error
+_CURVE_TERMS = 6 + len(SPARINGS) - 1
+_VOLUME_SHARES = np.append(np.array(LEVELS_PCT) / 100, 0.5)
+_EXTREMES = [0, len(SPARINGS) - 1]
+_IMPORTANCE = np.concatenate([voxels.IMPORTANCE, [2] * 3, [1] * 3, [2] * PLACE_VALUES])
+_EVERY = 3  # Neighbouring points err alike, so a third of them teach as much.
+_PROCESS_COLUMNS = [OUTPUTS.index(f"D{pct}%[Gy]") for pct in (0, 10, 30, 50, 70, 90)] + [-1]
+_PROCESS_FEATURES = 3 + 3 * (POINT_VALUES - 3) + 3 * len(_PROCESS_COLUMNS)
+
+
+class CurveCorrection(Frozen):
+    """Ridge regression of the DVH's error on its shape, and on how it moves as organs are spared harder."""
+
+    type: Literal["curve_correction"] = "curve_correction"
+    coefficients: Array
+
+    @model_validator(mode="after")
+    def _shapes(self) -> Self:
+        require_shapes(coefficients=(self.coefficients, (_CURVE_TERMS,)))
+        return self
+
+    @classmethod
+    def fit(cls, examples: Examples, _random: np.random.Generator) -> Self:
+        x = _curve_terms(examples)[:, SCORED_COLUMNS].reshape(-1, _CURVE_TERMS)
+        y = (examples.curves - examples.reference)[:, SCORED_COLUMNS].ravel()
+        penalty = _CURVE_PENALTY * len(SCORED_COLUMNS) * np.eye(_CURVE_TERMS)
+        return cls(coefficients=Array.of(np.linalg.solve(x.T @ x + penalty, x.T @ y)))
+
+    def predict(self, examples: Examples) -> Floats:
+        return examples.reference + _curve_terms(examples) @ self.coefficients.values()
+
+
+class VoxelCorrection(Frozen):
+    """Kernel ridge regression of each point's error on its geometry and its reference doses."""
+
+    type: Literal["voxel_correction"] = "voxel_correction"
+    scaling: Array
+    landmarks: Array
+    weights: Array
+
+    @model_validator(mode="after")
+    def _shapes(self) -> Self:
+        count = (*self.landmarks.shape, 0)[0]
+        require_scaling(self.scaling, len(_IMPORTANCE))
+        require_shapes(
+            landmarks=(self.landmarks, (count, len(_IMPORTANCE))), weights=(self.weights, (count,))
+        )
+        return self
+
+    @classmethod
+    def fit(cls, examples: Examples, random: np.random.Generator) -> Self:
+        x = _voxel_features(examples)[:, ::_EVERY]
+        errors = (examples.point_doses - examples.reference_points[..., USUAL])[:, ::_EVERY]
+        (centre, spread), landmarks = voxels.scaling_and_landmarks(x, _IMPORTANCE, random)
+        smoothness = matern(landmarks, landmarks, voxels.LENGTH) + 1e-5 * np.eye(len(landmarks))
+        gram, moment = _VOXEL_PENALTY * x.shape[1] * smoothness, np.zeros(len(landmarks))
+        for points, own in zip(x, errors, strict=True):
+            basis = matern((points - centre) / spread, landmarks, voxels.LENGTH)
+            gram += basis.T @ basis
+            moment += own @ basis
+        weights = np.linalg.solve(gram, moment)
+        return cls(
+            scaling=Array.of([centre, spread]),
+            landmarks=Array.of(landmarks, "<f4"),
+            weights=Array.of(weights),
+        )
+
+    def predict(self, examples: Examples) -> Floats:
+        (centre, spread), landmarks, weights = (
+            each.values() for each in (self.scaling, self.landmarks, self.weights)
+        )
+        added = [
+            matern(x, landmarks, voxels.LENGTH) @ weights
+            for x in (_voxel_features(examples) - centre) / spread
+        ]
+        doses = examples.reference_points[..., USUAL].astype(float)
+        return examples.reference + curve_of_points(doses + added) - curve_of_points(doses)
+
+
+class ProcessCorrection(Frozen):
+    """Gaussian-process regression of the DVH's error on the whole organ's geometry and reference doses."""
+
+    type: Literal["process_correction"] = "process_correction"
+    scaling: Array
+    cases: Array  # the training patients' scaled features
+    amplitude: NonNegativeFloat
+    length: PositiveFloat
+    mean: Array
+    dual: Array
+
+    @model_validator(mode="after")
+    def _shapes(self) -> Self:
+        count = (*self.cases.shape, 0)[0]
+        require_scaling(self.scaling, _PROCESS_FEATURES)
+        require_shapes(
+            cases=(self.cases, (count, _PROCESS_FEATURES)),
+            mean=(self.mean, (len(OUTPUTS),)),
+            dual=(self.dual, (count, len(OUTPUTS))),
+        )
+        return self
+
+    @classmethod
+    def fit(cls, examples: Examples, _random: np.random.Generator) -> Self:
+        x, errors = _organ_features(examples), examples.curves - examples.reference
+        centre, spread = standardiser(x)
+        spread *= np.sqrt(len(spread))
+        x, mean = (x - centre) / spread, errors.mean(axis=0)
+        amplitude, length, dual = fit_process(x, errors - mean)
+        return cls(
+            scaling=Array.of([centre, spread]),
+            cases=Array.of(x),
+            amplitude=amplitude,
+            length=length,
+            mean=Array.of(mean + LEVEL_VARIANCE * dual.sum(axis=0)),
+            dual=Array.of(dual),
+        )
+
+    def predict(self, examples: Examples) -> Floats:
+        centre, spread = self.scaling.values()
+        x = (_organ_features(examples) - centre) / spread
+        kernel = process_kernel(x, self.cases.values(), self.amplitude, self.length)
+        return examples.reference + self.mean.values() + kernel @ self.dual.values()
+
+
+Correction = CurveCorrection | VoxelCorrection | ProcessCorrection
+
+
+def _changes(examples: Examples) -> Floats:
+    """[patient, sparing, output]: how the curve moves from that of the usual sparing."""
+    curves = curve_of_points(examples.reference_points[..., : len(SPARINGS)].swapaxes(1, 2).astype(float))
+    return curves - curves[:, [USUAL]]
+
+
+def _curve_terms(examples: Examples) -> Floats:
+    """[patient, output, term], each scaled to the size that its coefficient is expected to have."""
+    dose, logs = examples.reference, examples.log_volumes
+    gradient = 4 * dose * (1 - np.minimum(dose, 1))  # Plans differ most midway between no dose and all of it.
+    shape = [
+        np.full_like(dose, 0.3),
+        0.3 * (dose - 0.5),
+        0.5 * gradient,
+        0.5 * gradient * (2 * _VOLUME_SHARES - 1),
+        gradient * (dose[:, -1:] - 0.4),
+        0.3 * gradient * np.clip(logs[:, 2:] - logs[:, :1] + 3, -2, 2),
+    ]
+    return np.stack([*shape, *(3 * np.delete(_changes(examples), USUAL, axis=1)).swapaxes(0, 1)], axis=-1)
+
+
+def _voxel_features(examples: Examples) -> Floats:
+    own = examples.reference_points
+    usual, extremes = own[..., [USUAL]], own[..., _EXTREMES]
+    mean = np.repeat(examples.reference[:, None, -1:], POINT_COUNT, axis=1)
+    parts = [
+        voxels.point_features(examples),
+        usual,
+        extremes,
+        extremes - usual,
+        mean,
+        own[..., len(SPARINGS) :],
+    ]
+    return np.concatenate(parts, axis=-1, dtype=np.float32)
+
+
+def _organ_features(examples: Examples) -> Floats:
+    changes = _changes(examples)[:, _EXTREMES][..., _PROCESS_COLUMNS].reshape(len(examples), -1)
+    reference = examples.reference[:, _PROCESS_COLUMNS]
+    return np.hstack([examples.log_volumes, voxels.percentiles(examples), reference, changes])

@@ -1,0 +1,1 @@
+"""From a cohort's plans to one model of all their organs."""
