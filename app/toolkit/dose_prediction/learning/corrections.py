@@ -1,6 +1,6 @@
 """Three regressions of what real plans add to the reference plan's doses.
 
-The first two have fixed penalties, which shrink them toward no correction while the plans are few.
+The first two have fixed penalties, and are shrunk toward no correction while the plans are few.
 """
 
 from typing import Literal, Self
@@ -50,7 +50,7 @@ class CurveCorrection(Frozen):
         x = _curve_terms(examples)[:, SCORED_COLUMNS].reshape(-1, _CURVE_TERMS)
         y = (examples.curves - examples.reference)[:, SCORED_COLUMNS].ravel()
         penalty = _CURVE_PENALTY * len(SCORED_COLUMNS) * np.eye(_CURVE_TERMS)
-        return cls(coefficients=Array.of(np.linalg.solve(x.T @ x + penalty, x.T @ y)))
+        return cls(coefficients=Array.of(_trust(examples) * np.linalg.solve(x.T @ x + penalty, x.T @ y)))
 
     def predict(self, examples: Examples) -> Floats:
         return examples.reference + _curve_terms(examples) @ self.coefficients.values()
@@ -84,7 +84,7 @@ class VoxelCorrection(Frozen):
             basis = matern((points - centre) / spread, landmarks, voxels.LENGTH)
             gram += basis.T @ basis
             moment += own @ basis
-        weights = np.linalg.solve(gram, moment)
+        weights = _trust(examples) * np.linalg.solve(gram, moment)
         return cls(
             scaling=Array.of([centre, spread]),
             landmarks=Array.of(landmarks, "<f4"),
@@ -149,6 +149,11 @@ class ProcessCorrection(Frozen):
 
 
 Correction = CurveCorrection | VoxelCorrection | ProcessCorrection
+
+
+def _trust(examples: Examples) -> float:
+    """The share of a fitted correction that is used: about half from five plans, and 83% from ten."""
+    return len(examples) ** 2 / (len(examples) ** 2 + 20)
 
 
 def _changes(examples: Examples) -> Floats:
