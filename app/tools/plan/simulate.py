@@ -102,6 +102,7 @@ DEMO = DemoKit(
     tool="plan",
     samples=_demo_samples,
     examples=(
+        Example("plan.prediction", {}, "plan-prostate.zip"),
         Example("plan.check", {}, "plan-prostate.zip"),
         Example("plan.check", {"plan": "Conformal", "compare_plan": "VMAT"}, "plan-two-plans.zip"),
     ),
