@@ -203,7 +203,7 @@ def extract(
             session.connection().execute(update(Member).where(*ours, Member.id == member_id).values(values))
         counts = select(func.count().filter(Member.state != "unread"), func.count()).where(ours[0])
         done, total = session.execute(counts).one()
-        job.message = f"Read {done:,} of {total:,} patients"
+        job.message = f"Read {done:,} of {counted(total, 'patient')}"
         if done == total:
             screening.settle(clinic, session, cohorts.find(session, str(job.cohort_id)))
 

@@ -1,7 +1,7 @@
 """What a user enters. A field's title, unit and hint label it in forms, the API's reference and errors."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 from pydantic import (
     BaseModel,
@@ -136,6 +136,8 @@ def explain(error: Mapping[str, Any], schema: type[BaseModel] | None = None) -> 
     values = {key: f"{v:g}" if isinstance(v, float) else v for key, v in error.get("ctx", {}).items()}
     if error["type"] == "missing" and schema and detail(schema, field, "labels"):
         cause, remedy = "is missing", "Choose it."
+        if get_origin(schema.model_fields[field].annotation) is tuple:
+            cause, remedy = "can't be empty", "Choose at least one."
     elif error["type"] in ("too_short", "string_too_short") and values["min_length"] == 1:
         cause = "can't be empty"
         remedy = "Give at least one." if error["type"] == "too_short" else "Enter it."

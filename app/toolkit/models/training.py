@@ -146,7 +146,7 @@ def _read_cases(
     for number, (case, outcome) in enumerate(map_cases(work, intake.cases) if intake.cases else (), 1):
         row, survey = (outcome, Survey()) if isinstance(outcome, ForedoseError) else outcome
         entries.append(cohort_rows.case_entry(case, row, survey.notices))
-        progress(number / len(intake.cases), f"Read {number} of {len(intake.cases)} patients")
+        progress(number / len(intake.cases), f"Read {number} of {counted(len(intake.cases), 'patient')}")
     return entries
 
 

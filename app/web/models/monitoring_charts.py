@@ -7,6 +7,7 @@ from datetime import datetime
 from app.clinic.models import drift
 from app.clinic.models.monitoring import Figures, Track, Year
 from app.toolkit.display.charts import Axis, Chart, Guide, Series
+from app.toolkit.display.numbers import counted
 from app.toolkit.display.presentation import Section, Table
 from app.web.models.display import figure
 
@@ -111,7 +112,7 @@ def _against(track: Track, found: Figures) -> Chart:
             series.append(Series(label=label, x=x, y=y, mark="points", ink=ink))
     return Chart(
         title="Observed against predicted",
-        description=f"{found.quantity} of {found.outcomes} patients.",
+        description=f"{found.quantity} of {counted(found.outcomes, 'patient')}.",
         x=Axis(label=_with_unit("Predicted", found.unit)),
         y=Axis(label=_with_unit("Observed", found.unit)),
         series=tuple(series),

@@ -54,7 +54,7 @@ class DirectorySettings(SignOnSettings):
     people_dn: str = entry(
         "People are under", hint="Such as ou=people,dc=example,dc=org.", min_length=1, max_length=500
     )
-    oncologist_groups: tuple[str, ...] = groups_entry("oncologist", "Distinguished names, one a line.")
+    oncologist_groups: tuple[str, ...] = groups_entry("oncologist", "Distinguished names, one per line.")
     planner_groups: tuple[str, ...] = groups_entry("planner")
     admin_groups: tuple[str, ...] = groups_entry("admin")
     confirm_minutes: int = confirm_entry()

@@ -54,7 +54,7 @@ class ProviderSettings(SignOnSettings, http.HttpSettings):
         "Client secret", None, hint="Leave it empty for a public client.", max_length=1000
     )
     oncologist_groups: tuple[str, ...] = groups_entry(
-        "oncologist", "As the groups claim has them, one a line."
+        "oncologist", "As the groups claim has them, one per line."
     )
     planner_groups: tuple[str, ...] = groups_entry("planner")
     admin_groups: tuple[str, ...] = groups_entry("admin")

@@ -25,6 +25,7 @@ from app.toolkit.contract.study import (
     respellings,
     shortened,
 )
+from app.toolkit.display.numbers import counted
 from app.tools.compare.lkb_schemas import Endpoint, Followed, LkbRequest, LkbStudy, Outcome
 from app.tools.compare.reading.picking import find_structure, listed, pick
 from app.tools.compare.reading.table_columns import named_like, patient_like
@@ -122,7 +123,7 @@ def patient_dvh(options: LkbRequest, outcomes: Outcomes, case: Case, aliases: Ma
     if fractions is None:
         raise InputError("The number of fractions isn't in the files.", "Enter it, or add it to the table.")
     if plan.fractions not in (None, fractions):
-        cause = f"The table gives {fractions} fractions, but the dose is of a plan with {plan.fractions}."
+        cause = f"The table gives {counted(fractions, 'fraction')}, but the dose's plan has {plan.fractions}."
         raise InputError(cause, "Correct the table, or give the dose that was delivered.")
     dvh = declared(plan.dvh(find_structure(plan, options.structure, aliases)), options.rbe_weighted)
     require_convertible(dvh)

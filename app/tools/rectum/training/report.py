@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.stats import t, wilcoxon
 
 from app.toolkit.display.charts import Axis, Chart, Guide, Ink, Series, Stroke
-from app.toolkit.display.numbers import formatted, p_value
+from app.toolkit.display.numbers import counted, formatted, p_value
 from app.toolkit.display.presentation import Block, Facts, Section, Table, Text
 from app.tools.rectum.paper import DVH_RANGE_GY, SHRINKAGE
 from app.tools.rectum.schemas import ALIGNMENT_NAMES, METHOD_NAMES, POINTS, REMARKS, RINGS, ShapeRow
@@ -217,7 +217,7 @@ def _dose_blocks(dose: Mapping[str, Any] | None) -> tuple[Block, ...]:
         look = {"ink": ink, "stroke": stroke, "spread_label": "95% interval"}
         series.append(Series(label=_CANDIDATES[key], x=dose["dose_gy"], y=bias.tolist(), **band, **look))
     table = Table(
-        title=f"Error against the mean of the later scans, in {dose['patients']} patients",
+        title=f"Error against the mean of the later scans, in {counted(dose['patients'], 'patient')}",
         columns=("Measure", "Bias, planning", "Bias, estimate", "Absolute, planning", "Absolute, estimate"),
         rows=tuple(rows),
         note="The paper's DVH bias went from −1.3 to −0.2 points, with no gain in EUD or D5%.",
