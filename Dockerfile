@@ -15,7 +15,7 @@ FROM $BASE AS relay
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends socat \
     && rm -rf /var/lib/apt/lists/*
-USER 10001
+USER 10001:10001
 
 FROM $BASE AS runtime
 # Noto has the scripts that a patient's name may need in a PDF.

@@ -8,7 +8,7 @@ services:
         BASE: ${BASE_IMAGE:-debian:bookworm-slim}
     restart: unless-stopped
     init: true
-    user: "10001"
+    user: "10001:10001"
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     mem_limit: 128m
