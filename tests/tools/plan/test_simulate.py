@@ -11,6 +11,6 @@ def test_the_demo_starts_with_a_plan_that_meets_its_goals_and_one_that_does_not(
     monkeypatch.setattr(clinic, "tools", {"plan": clinic.tools["plan"]})
     stock(clinic)
     with clinic.reading() as session:
-        missing, meeting = search.newest(session, 5)
+        missing, meeting, estimate = search.newest(session, 5)
     assert "“Conformal” misses a goal" in missing.headline and "meets the 10 goals" in meeting.headline
-    assert missing.simulated and meeting.simulated
+    assert missing.simulated and meeting.simulated and "achievable doses" in estimate.headline
