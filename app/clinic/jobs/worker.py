@@ -53,6 +53,8 @@ def working(clinic: Clinic, load_tools: work.LoadTools) -> Iterator[None]:
         try:
             while not wait([running], _TICK_S).done:
                 if not wanted(piece_id):
+                    # It may just have finished, and Pebble raises if a result comes after the cancellation.
+                    wait([running], 2 * _TICK_S)
                     return None
             return running.exception()
         finally:
