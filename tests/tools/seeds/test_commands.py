@@ -24,6 +24,8 @@ def test_order_sheet_in_the_terminal():
     assert ran.out.startswith(
         "Order 80 seeds (5 × 15 in cartridges and 5 for assay) of 0.687 U, as at 2027-01-04"
     )
+    assert "Risk with 72 seeds = 1 − Φ((72 + 0.5 − 63.8) / 5) = 4.1%" in ran.out
+    assert "Risk with 75, in whole cartridges = 1.0%" in ran.out  # 1 − Φ(11.7 / 5)
 
 
 def test_the_accepted_risk_sets_the_order():
@@ -43,6 +45,7 @@ def test_a_bad_volume_fails_with_one_message(volume, words):
 
 def test_ordering_loads_no_heavy_library():
     heavy = {"scipy.stats", "sklearn", "statsmodels", "matplotlib", "sqlalchemy", "fastapi"}
+    heavy |= {"scipy.optimize", "scipy.spatial", "pydicom", "rich"}
     script = (
         "import sys; from app.cli.main import main\n"
         "try: main(['seeds', 'order', '--volume-cc', '42'])\n"
