@@ -176,6 +176,9 @@ def _trade_off_table(trade_off: TradeOff) -> Table:
         for name in (trade_off.organ, *moved)
     )
     note = "In the reference plan, with the targets' D95% held. "
+    _, usual_gy, *harder_gy = (step.doses_gy[trade_off.organ] for step in trade_off.steps)
+    if min(harder_gy) > usual_gy - _LEAST_TRADED_GY:
+        note += "Sparing it harder gains nothing, since the targets' coverage sets its dose. "
     return table(
         f"Trade-off: sparing {trade_off.organ} harder",
         rows,

@@ -151,7 +151,8 @@ class Estimate:
 
     def _judged(self, plan: ReferencePlan) -> dict[str, PredictedGoal]:
         """The goals that can be evaluated in a plan, by their labels."""
-        case, judged = self.case, {}
+        case = self.case
+        judged: dict[str, PredictedGoal] = {}
         for name, goals in self.goals.items():
             dvh = self._dvh(plan, name)
             exact = Forecast.of_reference(BandedDvh(dvh, dvh, dvh), case.top_gy)

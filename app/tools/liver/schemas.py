@@ -41,7 +41,7 @@ class Policy(Inputs):
     goals: str = entry(
         "Goals in place of the protocols",
         "",
-        hint="Normally empty. Goals typed here, one a line, overrule the protocols in this tool only.",
+        hint="Normally empty. Goals typed here, one per line, overrule the protocols in this tool only.",
         lines=2,
         max_length=20_000,
     )

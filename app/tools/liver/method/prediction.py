@@ -163,7 +163,8 @@ def _from_model(
         *applicability.unusual_conditions(parameters, regimen.prescription_gy, found),
         *_unstated_fractions(patient.regimen.fractions, parameters.fractions),
     ]
-    return forecast_patient(parameters, patient.rings, regimen, found and found.anatomy, case), cautions
+    anatomy = found.anatomy if found else None
+    return forecast_patient(parameters, patient.rings, regimen, anatomy, case), cautions
 
 
 def _unstated_fractions(given: int | None, trained: int | None) -> Iterator[Notice]:

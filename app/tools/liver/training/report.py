@@ -9,8 +9,8 @@ from app.toolkit.display.charts import Axis, Chart, Ink, Series
 from app.toolkit.display.numbers import fixed
 from app.toolkit.display.presentation import Block, Section, Table, Text
 from app.toolkit.dose_prediction.band import FEWEST_PATIENTS
-from app.toolkit.dose_prediction.curves import METRIC_COLUMNS, short_name
-from app.toolkit.dose_prediction.display import table
+from app.toolkit.dose_prediction.curves import METRIC_COLUMNS
+from app.toolkit.dose_prediction.display import metric_words, table
 from app.toolkit.dose_prediction.learning.calibration import learning_chart, learning_series
 from app.toolkit.dose_prediction.learning.fractions import pooling_table
 from app.tools.liver.display.card import method_words
@@ -48,7 +48,7 @@ def sections(figures: Mapping[str, Any], fitted: Fitted, patients: Patients) -> 
     predicted, achieved = fitted.networks.metrics(patients), patients.curves[:, METRIC_COLUMNS]
     plots = [
         _regression(
-            f"{short_name(metric)}: R = {fixed(figures['network'][metric]['r']['all'], 3)}",
+            f"{metric_words(metric)}: R = {fixed(figures['network'][metric]['r']['all'], 3)}",
             {
                 _PARTS[name]: (achieved[these, i], predicted[these, i], _INKS[name])
                 for name, these in vars(fitted.split).items()
@@ -115,7 +115,7 @@ def _candidates(figures: Mapping[str, Any]) -> Table:
 def _by_metric(figures: Mapping[str, Any]) -> Table:
     rows = (
         {
-            "Metric": short_name(metric),
+            "Metric": metric_words(metric),
             "R": fixed(own["r"], 3),
             "MSE": fixed(own["mse"], 5),
             "Error (Gy)": fixed(own["error_gy"], 2),
@@ -162,7 +162,7 @@ def _papers_tables(figures: Mapping[str, Any]) -> Iterator[Table]:
         title="Correlation of dose with ring volume",
         columns=("Metric", *(f"Ring {number + 1}" for number in range(_RINGS_SHOWN))),
         rows=tuple(
-            (short_name(metric), *map(marked, own["r"][:_RINGS_SHOWN], own["p"]))
+            (metric_words(metric), *map(marked, own["r"][:_RINGS_SHOWN], own["p"]))
             for metric, own in figures["correlations"].items()
         ),
         note="Pearson's r. * P < 0.05; ** P < 0.01. A dash means that the values never vary.",
@@ -172,7 +172,7 @@ def _papers_tables(figures: Mapping[str, Any]) -> Iterator[Table]:
             title=title,
             columns=("Metric", *_PARTS.values()),
             rows=tuple(
-                (short_name(metric), *(fixed(own[key][part], decimals) for part in _PARTS))
+                (metric_words(metric), *(fixed(own[key][part], decimals) for part in _PARTS))
                 for metric, own in figures["network"].items()
             ),
             note=f"The best of {figures['starts']} starts. "
