@@ -60,7 +60,7 @@ def fit(rows: Sequence[PlanRow], options: TrainingOptions, progress: Progress) -
     reasons = _reasons_to_leave_out(rows, definition, counts)
     numbers = [number for number, reason in reasons.items() if not reason]
     used = [rows[number - 1] for number in numbers]
-    _require_size(len(used), [reason for reason in reasons.values() if reason])
+    _require_size(used, [reason for reason in reasons.values() if reason])
     patients = patients_of(used)
     if np.ptp(patients.rings, axis=0).max() < 1e-6:
         raise InputError("Every patient has the same rings.", "Train on the plans of different patients.")
@@ -214,7 +214,8 @@ def _reasons_to_leave_out(
             and (own := first.setdefault(row.ring_fractions + row.doses_gy, number)) != number
         ):
             reasons[number] = f"It has the same rings and doses as case {own}."
-    if len(first) < FEWEST_PATIENTS:
+    with_reference = sum(rows[number - 1].reference is not None for number in first.values())
+    if len(first) < FEWEST_PATIENTS and with_reference >= calibration.FEWEST_PLANS:
         lacking = f"In a cohort under {FEWEST_PATIENTS}, each plan must be read from its RTSTRUCT and RTDOSE."
         reasons |= {number: lacking for number in first.values() if not rows[number - 1].reference}
     return reasons
@@ -232,12 +233,13 @@ def _misfit(row: PlanRow, definition: Definition, counts: Sequence[int]) -> str:
     return ""
 
 
-def _require_size(count: int, left_out: Sequence[str]) -> None:
-    if count < calibration.FEWEST_PLANS:
+def _require_size(rows: Sequence[PlanRow], left_out: Sequence[str]) -> None:
+    count = len(rows)
+    if count < (calibration.FEWEST_PLANS if all(row.reference for row in rows) else FEWEST_PATIENTS):
         cause = (
-            f"The cohort has {count} usable patients. It needs {calibration.FEWEST_PLANS} with contours and "
+            f"The cohort has {count} usable patients, too few for a 90% band. It needs {FEWEST_PATIENTS}, "
         )
-        cause += f"a dose grid, or {FEWEST_PATIENTS} of any kind."
+        cause += f"or {calibration.FEWEST_PLANS} that are read from their RTSTRUCT and RTDOSE."
         if left_out:
             cause += f" {len(left_out)} more can't be used. The first: {left_out[0]}"
         raise InputError(cause, "Add more plans.")
