@@ -59,7 +59,7 @@ def test_without_a_dose_there_are_only_volumes(case):
 def test_two_plans_are_never_added_or_picked_unasked(tmp_path):
     folder = write_files(tmp_path, planned_files(plans=[("Plan A", 1), ("Boost", 0.2)]))
     ran = foredose("dvh", folder)
-    assert ran.code == 1 and "“Boost”, “Plan A”" in ran.err
+    assert ran.code == 1 and re.search("“Boost, .*”, “Plan A, .*”", ran.err)
     boost = structures(foredose("dvh", folder, "--plan", "Boost", "--json"))
     assert boost["PTV"]["metrics"]["Mean[Gy]"] == approx(10, abs=0.01)
 

@@ -87,7 +87,7 @@ def test_what_those_folders_hold_is_read(case_in):
 
 def test_two_techniques_need_a_choice(case_in):
     case = case_in("dicom/brain_two_plans_raystation")
-    with pytest.raises(AmbiguousError, match="“VMAT”, “imrt 4”"):
+    with pytest.raises(AmbiguousError, match="“VMAT, 2018-04-05 12:08”, “imrt 4, 2018-04-05 11:47”"):
         case.dose(case.structure_set())
 
 
