@@ -71,18 +71,30 @@ def train_models(clinic: Clinic) -> None:
 
 
 def _train(clinic: Clinic, kit: DemoKit) -> None:
+    reading = _begun(clinic, kit, "extraction") or _read_cohort(clinic, kit)
+    cohort_id = str(_finished(clinic, reading).cohort_id)
+    fitting = validate(trainer_of(clinic.tools[kit.tool]).options, kit.training_options)
+    training = _begun(clinic, kit, "training") or drafts.start_training(clinic, SYSTEM, cohort_id, fitting)
+    model_id = _finished(clinic, training).model_id
+    with clinic.transaction() as session:
+        registry.set_active(session, SYSTEM, registry.find(session, str(model_id)), "Trained for the demo.")
+
+
+def _begun(clinic: Clinic, kit: DemoKit, kind: str) -> Job | None:
+    """The job that an earlier start of the demo submitted, unless it came to nothing."""
+    with clinic.reading() as session:
+        last = jobs.recent(session, 1, tool=kit.tool, kind=kind, user_name=SYSTEM.name)
+    return next((job for job in last if job.state not in ("failed", "cancelled")), None)
+
+
+def _read_cohort(clinic: Clinic, kit: DemoKit) -> Job:
     assert kit.cohort is not None
     with tempfile.TemporaryDirectory(dir=clinic.folder("incoming")) as folder:
         kit.cohort(Path(folder))
         written = (path for path in Path(folder).rglob("*") if path.is_file())
         files = [Source.from_path(path, path.relative_to(folder).as_posix()) for path in written]
         reading = validate(from_cases.extraction_of(clinic, kit.tool).options, kit.extraction_options)
-        job = from_cases.from_cases(clinic, SYSTEM, kit.tool, "Simulated patients", files, reading)
-    cohort_id = str(_finished(clinic, job).cohort_id)
-    fitting = validate(trainer_of(clinic.tools[kit.tool]).options, kit.training_options)
-    model_id = _finished(clinic, drafts.start_training(clinic, SYSTEM, cohort_id, fitting)).model_id
-    with clinic.transaction() as session:
-        registry.set_active(session, SYSTEM, registry.find(session, str(model_id)), "Trained for the demo.")
+        return from_cases.from_cases(clinic, SYSTEM, kit.tool, "Simulated patients", files, reading)
 
 
 def _finished(clinic: Clinic, job: Job) -> Job:
