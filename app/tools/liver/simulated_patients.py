@@ -57,7 +57,7 @@ class LiverPatient:
     prescription_gy: float
     technique: Technique
     liver_weight: float  # how hard the planner spares the liver
-    field_margin_mm: float = 1.5  # by which the plan treats more than the PTV
+    field_margin_mm: float = 3  # by which the plan treats more than the PTV
 
     def ptv_depth(self, x: Floats, y: Floats, z: Floats) -> Floats:
         return np.max([lesion.grown(self.margin_mm).depth(x, y, z) for lesion in self.lesions], axis=0)
@@ -96,7 +96,7 @@ class LiverPatient:
 
     def poorly_planned(self) -> "LiverPatient":
         """The same patient, with a wide margin and no thought for the liver."""
-        return replace(self, field_margin_mm=8, liver_weight=0)
+        return replace(self, field_margin_mm=9, liver_weight=0)
 
 
 def simulate_patient(random: np.random.Generator, lesion_count: int | None = None) -> LiverPatient:

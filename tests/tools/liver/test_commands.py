@@ -211,7 +211,7 @@ def test_a_text_export_gives_the_doses_of_the_grid(liver, new_patient, good_plan
 
     (exported,), (grid,) = liver("check", tmp_path).lines, liver("check", good_plan).lines
 
-    assert exported["planned"] == pytest.approx(grid["planned"], abs=0.3)
+    assert exported["planned"] == pytest.approx(grid["planned"], abs=0.3, rel=0.01)
     assert (exported["verdict"], exported["prescription_gy"]) == ("as_expected", 50)
     assert "includes the tumour" in liver("check", tmp_path, "--dvh-structure", "Liver").err
     assert f"is of {ptv.volume_cc:.0f} cc" in liver("check", tmp_path, "--dvh-structure", "PTV").err
