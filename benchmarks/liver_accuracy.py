@@ -53,7 +53,7 @@ def score(organ, high_target):
     training, unseen = (cohort(part, organ, high_target) for part in ("train", "validation"))
     known, new = patients_of(training), patients_of(unseen)
     parameters = train(TOOL, training, TrainingOptions()).parameters
-    found = [forecast(parameters, row.ring_fractions, row.geometry) for row in unseen]
+    found = [forecast(parameters, row.ring_fractions, row.geometry, row.reference) for row in unseen]
     expected, low, high = (
         np.array([getattr(f, part) for f in found]) for part in ("expected", "low", "high")
     )
