@@ -86,6 +86,7 @@ class _Server(ThreadedAssociationServer):
     """Shakes hands in each connection's thread. In pynetdicom's server, one silent client blocks all."""
 
     def get_request(self) -> tuple[socket.socket, Any]:
+        assert self.socket is not None
         connection, address = self.socket.accept()
         connection.settimeout(IDLE_S)
         return connection, address
@@ -103,7 +104,8 @@ class _Server(ThreadedAssociationServer):
 
 class _Receiver(Entity):
     def make_server(self, *args: Any, **options: Any) -> Any:
-        return super().make_server(*args, **options | {"server_class": _Server})
+        options["server_class"] = _Server
+        return super().make_server(*args, **options)
 
 
 def start_receiver(
@@ -136,7 +138,7 @@ def _admit(event: evt.Event, clinic: Clinic, senders: Sequence[Sender]) -> None:
     # pynetdicom accepts each context's first transfer syntax, so a readable one is put first.
     for context in request.presentation_context_definition_list:
         readable = [each for each in READ_SYNTAXES if each in context.transfer_syntax]
-        context.transfer_syntax = readable or context.transfer_syntax
+        context.transfer_syntax = [*(readable or context.transfer_syntax)]
     outcomes: Counter[str] = Counter()
     too_large = f"Dropped %r, whose object is over {FILE_BYTES.most:,} bytes."
     for handler in size_limit(partial(_log.warning, too_large, title)):

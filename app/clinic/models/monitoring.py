@@ -58,7 +58,7 @@ class Year(Frozen):
 
 
 def _counted(clinic: Clinic, session: Session, limit: int, **where: Any) -> list[Recorded]:
-    return outcomes.newest_first(session, limit, **where, **({} if clinic.demo else {"simulated": False}))
+    return outcomes.newest_first(session, limit, **(where if clinic.demo else where | {"simulated": False}))
 
 
 def tracks(clinic: Clinic, session: Session, model_id: str) -> list[Track]:

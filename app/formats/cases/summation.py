@@ -196,7 +196,7 @@ def plan_doses(
     by_plan: dict[tuple[str, ...], list[DoseFile]] = {}
     for dose in doses:
         by_plan.setdefault(dose.plan_uids, []).append(dose)
-    found = []
+    found: list[PlanDose] = []
     for uids, files in by_plan.items():
         named, doubt = [plan for plan in plans if (plan.uid,) == uids], None
         if not named and len(by_plan) == 1 and len(uids) <= 1:

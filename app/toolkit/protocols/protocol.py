@@ -96,18 +96,6 @@ class ProtocolText(Inputs):
         )
         return ", ".join(filter(None, parts))
 
-    def misfits(self, regimen: Regimen, liver_function: str | None) -> Iterator[str]:
-        """What is known of a plan that makes the limits invalid for it: its fractionation or its liver."""
-        gy, count = regimen.prescription_gy, regimen.fractions
-        if regimen.brachytherapy and (self.starter or self.unknowns(regimen)):
-            yield "brachytherapy"
-        elif self.fractions and not any(map(regimen.admits, self.fractions)):
-            yield str(regimen._replace(prescription_gy=None))
-        elif gy and count and not _within(gy / count, self.lowest_fraction_gy, self.highest_fraction_gy):
-            yield f"{gy / count:.3g} Gy a fraction"
-        if liver_function and self.liver_function and liver_function not in self.liver_function:
-            yield liver_function_words((liver_function,))
-
     def admits_prescription(self, gy: float | None) -> bool:
         return gy is None or _within(gy, self.lowest_gy, self.highest_gy)
 
@@ -145,6 +133,18 @@ class Protocol(ProtocolText):
     version: int = 0
     starter: bool = False  # it came with Foredose, whether or not the clinic has edited it since
     confirmed: bool = True  # a starter isn't, until an admin has checked it against its source
+
+    def misfits(self, regimen: Regimen, liver_function: str | None) -> Iterator[str]:
+        """What is known of a plan that makes the limits invalid for it: its fractionation or its liver."""
+        gy, count = regimen.prescription_gy, regimen.fractions
+        if regimen.brachytherapy and (self.starter or self.unknowns(regimen)):
+            yield "brachytherapy"
+        elif self.fractions and not any(map(regimen.admits, self.fractions)):
+            yield str(regimen._replace(prescription_gy=None))
+        elif gy and count and not _within(gy / count, self.lowest_fraction_gy, self.highest_fraction_gy):
+            yield f"{gy / count:.3g} Gy a fraction"
+        if liver_function and self.liver_function and liver_function not in self.liver_function:
+            yield liver_function_words((liver_function,))
 
     @property
     def stamp(self) -> ProtocolStamp:

@@ -4,7 +4,7 @@ from random import Random
 import pytest
 from sqlalchemy import select
 
-from app.clinic.cases.orm import StoredCase
+from app.clinic.cases.orm import CaseFile, StoredCase
 from app.clinic.patients import index, patients
 from app.clinic.patients.orm import PatientTerm, index_rows, patient_columns
 from app.clinic.patients.terms import unaccented
@@ -41,7 +41,8 @@ def test_any_part_finds_the_same_patients_as_reading_them_all(clinic, monkeypatc
     with clinic.transaction() as session:
         for patient_id, name in [*names.items()] * 2:
             who = patient_columns(Patient(patient_id, name))
-            session.add(StoredCase(**who, origin="upload", simulated=True, user_name="test"))
+            files = [CaseFile(sha256="0", name="RS.dcm", kind="structures", uid="", frame_of_reference="")]
+            session.add(StoredCase(**who, origin="upload", simulated=True, user_name="test", files=files))
 
     with clinic.reading() as session:
 

@@ -43,7 +43,7 @@ def test_millicuries_are_converted():
 @pytest.mark.parametrize(
     ("table", "words"),
     [
-        (HEADER + "20,0.5,50", "1 rows"),
+        (HEADER + "20,0.5,50", "1 row"),
         (HEADER + "20,0.5,50\n20,0.5,52\n30,0.5,60", "two rows for 20"),
         (HEADER + "20,0.5,50\n30,0.5,many", "Row 3"),
         (HEADER + "20,0.5,50\n30,,60", "Row 3: Seed strength is missing"),
