@@ -42,7 +42,7 @@ def test_any_part_finds_the_same_patients_as_reading_them_all(clinic, monkeypatc
         for patient_id, name in [*names.items()] * 2:
             who = patient_columns(Patient(patient_id, name))
             files = [CaseFile(sha256="0", name="RS.dcm", kind="structures", uid="", frame_of_reference="")]
-            session.add(StoredCase(**who, origin="upload", simulated=True, user_name="test", files=files))
+            session.add(StoredCase(**who, origin="upload", simulated=True, user_name="test", all_files=files))
 
     with clinic.reading() as session:
 
