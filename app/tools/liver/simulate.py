@@ -1,6 +1,7 @@
 """Simulated liver SBRT patients as DICOM files, and the liver tool's part of the demo."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -90,6 +91,6 @@ DEMO = DemoKit(
         Example("liver.check", {"child_pugh": "A"}, "liver-good-plan.zip"),
         Example("liver.check", {"child_pugh": "A"}, "liver-poor-plan.zip"),
     ),
-    cohort=write_samples,
-    training_options={"name": "Simulated liver SBRT"},
+    cohort=partial(write_samples, count=24),
+    training_options={"name": "Simulated liver SBRT", "starts": 5},
 )
