@@ -217,7 +217,11 @@ def _of_jobs(session, told):
                 select(Member.state, Member.reason).filter_by(cohort_id=job.cohort_id)
             ).all()
             # The patients are one phantom, which a cohort may take for duplicates.
-            if len(members) != COHORT_PATIENTS or {state for state, _ in members} - {"used", "duplicate"}:
+            if len(members) != COHORT_PATIENTS or {state for state, _ in members} - {
+                "used",
+                "duplicate",
+                "unsuited",
+            }:
                 yield f"Job {job.id} read {members}."
         elif job.kind == "training":
             drafts = session.scalars(select(ModelVersion.id).filter_by(cohort_id=job.cohort_id)).all()

@@ -162,6 +162,7 @@ def test_with_javascript(forms, browse, clinic):
             with page.expect_response("**/drafts"):
                 walk.box.fill(TYPED)
             assert "draft=" in page.url
+            page.locator(".stale").first.wait_for(state="detached")  # a live update can change the buttons
         if not found.is_posted:
             page.reload()
             walk.holds_the_text("a reload")
