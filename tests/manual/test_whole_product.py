@@ -19,6 +19,8 @@ NOT_PAGES = re.compile(
     r"/api/|/charts/|/samples/|/static|\.(pdf|csv|json)$|/(healthz|metrics|setup|export|file|progress|comparison)$"
     r"|/drafts/|/files/|/templates/|/imports/|/cases/\{case_id\}/"
 )
+# The demo has no hospital link, so the links' own tests open these.
+NEED_A_LINK = re.compile(r"/(retrieval|deliveries|links/\{link_id\}|sign-in/\w+)$")
 
 
 @pytest.fixture
@@ -44,7 +46,8 @@ def test_a_working_day_and_every_page(unpacked_wheel, chromium, application, tmp
         paths = [
             route.path for route in iter_route_contexts(application.routes) if "GET" in (route.methods or ())
         ]
-        unseen = {re.sub(r"\{[^}]+\}", "[^/]+", path) for path in paths if not NOT_PAGES.search(path)}
+        pages = (path for path in paths if not (NOT_PAGES.search(path) or NEED_A_LINK.search(path)))
+        unseen = {re.sub(r"\{[^}]+\}", "[^/]+", path) for path in pages}
         links, dead = ["/", "/sign-in"], []
         for link in links:  # it grows as pages are read
             answer = admin.request.get(link)

@@ -105,7 +105,7 @@ def case_numbers(session: Session, cohort_id: str) -> dict[int, int]:
     """Each used member's place among those of its regimen, by which a model's report refers to it."""
     number = func.row_number().over(partition_by=Member.regimen, order_by=Member.id)
     query = select(Member.id, number).where(Member.cohort_id == cohort_id, Member.state == "used")
-    return dict(session.execute(query).tuples().all())
+    return dict(session.execute(query).all())
 
 
 def member(session: Session, cohort_id: str, member_id: int) -> Member:

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import time
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -15,7 +16,8 @@ from pynetdicom import AE, evt
 from pynetdicom.sop_class import RTPlanStorage
 
 from app.clinic.links.dicom import query
-from app.clinic.links.dicom.entity import FIND, GET
+from app.clinic.links.dicom.association import connected
+from app.clinic.links.dicom.entity import FIND, GET, VERIFICATION
 from app.clinic.links.dicom.peer import PEER
 from app.errors import InputError
 from app.formats.dicom.new_files import new_item
@@ -194,6 +196,21 @@ def test_the_connection_test_names_each_fault(clinic, orthanc, api):
 def test_settings_that_cannot_work_are_refused(clinic, orthanc, wrong):
     with pytest.raises(InputError):
         orthanc.link(clinic, **wrong)
+
+
+def test_a_response_waits_for_its_request_however_late_that_looks(clinic, orthanc, monkeypatch):
+    with connected(orthanc.link(clinic, timeout_s=5), [VERIFICATION]) as connection:
+        association = connection.association
+        send = association.dimse.send_msg
+
+        def send_while_the_reactor_polls(*message):
+            send(*message)
+            while association.dimse.msg_queue.empty():
+                time.sleep(0.01)
+            association.dimse.get_msg(block=False)
+
+        monkeypatch.setattr(association.dimse, "send_msg", send_while_the_reactor_polls)
+        assert association.send_c_echo().Status == 0
 
 
 def test_an_archive_that_hangs_and_comes_back_loses_nothing(clinic, orthanc, pages):

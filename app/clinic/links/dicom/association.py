@@ -57,6 +57,7 @@ class Connection:
                     *size_limit(self._on_too_large),
                 ],
             )
+            _keep_responses_for_their_request(self.association)
             if not (self._was_open or self._has_timed_out()):
                 self._connect_again()
         if self.association.is_rejected:
@@ -117,6 +118,15 @@ class Connection:
             raise LinkDownError(cause, remedy)
         if code_to_category(status.Status) in (STATUS_FAILURE, STATUS_UNKNOWN, "Cancel"):
             raise LinkError(cause, remedy)
+
+
+def _keep_responses_for_their_request(association: Association) -> None:
+    """Stop pynetdicom's own thread from polling for messages, which a requestor doesn't need.
+
+    A request pauses that thread, but on a busy machine it can poll once more, and drop the response.
+    """
+    get_message = association.dimse.get_msg
+    association.dimse.get_msg = lambda block=False: get_message(True) if block else (None, None)  # type: ignore[method-assign]
 
 
 @contextmanager
