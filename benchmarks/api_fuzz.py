@@ -74,6 +74,8 @@ def fuzz(stocked, database_url, options):
                 *("--checks", "not_a_server_error", "--phases", options.phases, "--continue-on-failure"),
                 *("--max-examples", str(options.examples), "--seed", str(options.seed), "--no-shrink"),
                 *("--suppress-health-check", "all", "--warnings", "off", "--request-timeout", "120"),
+                # A link with a random address would make the server call whatever is there.
+                *("--exclude-path-regex", "/links"),
             ]
             hooks = {"SCHEMATHESIS_HOOKS": str(Path(__file__).resolve().with_name("api_fuzz_hooks.py"))}
             failed = subprocess.run(command, cwd=folder, env=os.environ | hooks).returncode

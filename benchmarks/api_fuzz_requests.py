@@ -17,6 +17,8 @@ from app.tools.spacer import simulate as prostate
 PASSWORD = "a long enough phrase"
 _ABACUS = {"table": "volume_cc,seeds,strength_u\n20,50,0.5\n60,90,0.5", "prescription_gy": 160}
 _ANALYSES = {
+    "plan.check": "plan/checks",
+    "plan.prediction": "plan/predictions",
     "spacer.assessment": "spacer/assessments",
     "seeds.order": "seeds/orders",
     "liver.prediction": "liver/predictions",

@@ -23,9 +23,9 @@ from benchmarks.server import bare_server, foredose_server
 def _ordering(folder):
     inputs, context = ORDER.inputs(volume_cc=42), Context(published())
     yield Row("Seed order", "function", "a volume", median_of(lambda: ORDER.evaluate(inputs, context)))
-    bare = command_seconds(sys.executable, "-c", "from pydantic import BaseModel", runs=7)
+    bare = command_seconds(sys.executable, "-c", "import numpy, scipy.special, pydantic, typer", runs=7)
     seconds = command_seconds(FOREDOSE, "seeds", "order", "--volume-cc", 42, runs=7)
-    yield Row("Seed order", "command", "a volume", seconds, "importing pydantic", bare)
+    yield Row("Seed order", "command", "a volume", seconds, "importing its libraries", bare)
     for slices in (42, 420):
         path = folder / f"{slices}.dcm"
         path.write_bytes(prostate_file((24, 17, 21), slice_mm=42 / slices))

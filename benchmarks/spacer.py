@@ -35,8 +35,8 @@ def answer(values, path=None):
 def typed_rows(client):
     yield Row(TYPED, "function", "3 volumes", median_of(lambda: answer(VOLUMES)), note="With its pictures")
     seconds = command_seconds(FOREDOSE, "spacer", "assess", *options(VOLUMES), runs=9)
-    baseline = command_seconds(sys.executable, "-c", "from pydantic import BaseModel", runs=9)
-    yield Row(TYPED, "command", "3 volumes", seconds, "Importing pydantic", baseline)
+    baseline = command_seconds(sys.executable, "-c", "import numpy, scipy.special, pydantic, typer", runs=9)
+    yield Row(TYPED, "command", "3 volumes", seconds, "Importing its libraries", baseline)
     with bare_server() as bare:
         commit = median_of(lambda: bare.post("/rows", VOLUMES))
         orm_commit = median_of(lambda: bare.post("/orm-rows", VOLUMES))

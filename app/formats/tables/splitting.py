@@ -18,7 +18,8 @@ def find_delimiter(lines: Sequence[str]) -> str | None:
     """What separates the cells of these lines: empty for a single column, and None if it is undecidable."""
     from clevercsv import Detector  # slow to load, and DICOM files don't need it
 
-    dialect = Detector().detect("\n".join(line[:_SAMPLE_WIDTH] for line in lines), delimiters=_DELIMITERS)
+    sample = "\n".join(line[:_SAMPLE_WIDTH] for line in lines).replace("\0", "")  # it can't parse a NUL
+    dialect = Detector().detect(sample, delimiters=_DELIMITERS)
     return dialect.delimiter if dialect else None
 
 

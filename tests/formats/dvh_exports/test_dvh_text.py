@@ -10,6 +10,7 @@ from app.errors import InputError
 from app.formats.cases.intake import find_cases
 from app.formats.dvh_exports.reading import read_dvh_text
 from app.formats.sources import Source
+from app.formats.tables.splitting import find_delimiter
 from tests.support.dvh_samples import (
     STATISTICS,
     eclipse,
@@ -269,3 +270,10 @@ def test_raystation_12_states_its_unit_on_a_unit_line():
     text = raystation().replace("#Dose unit:", "#Unit:")
     assert "#Unit:" in text
     assert _summary(read(text)) == _summary(read(raystation()))
+
+
+def test_a_file_with_nul_characters_among_its_numbers_is_passed_over():
+    junk = b'\x08\x92\x92,"a\x00" 1;2\n1.2.840\x00\x00,1.1; 7\n"3\x00 4,5\n'
+    found = find_cases([Source.from_bytes("notes.bin", junk), source(raystation())])
+    assert (len(found.cases), found.errors) == (1, [])
+    assert find_delimiter(['1,"a\0b" 2', "3,4 5\0", "6,7"]) == ","
