@@ -7,12 +7,16 @@ from typing import Any, Generic, TypeVar, get_args
 
 from pydantic import field_validator
 
-from app.errors import InputError, UnavailableError
+from app.errors import ConflictError, InputError, UnavailableError
 from app.toolkit.contract.inputs import Inputs, Secret, entry
 
 
 class LinkError(UnavailableError):
     """A hospital system refused, or answered wrongly. Trying again won't help until something is changed."""
+
+
+class LinkOffError(LinkError, ConflictError):
+    """The link isn't set up. That is the installation's state, and no outage."""
 
 
 class LinkDownError(LinkError):

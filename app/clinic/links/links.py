@@ -18,7 +18,7 @@ from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
 from app.clinic.links.failures import failures_explained
-from app.clinic.links.link import Kind, Link, LinkError, S
+from app.clinic.links.link import Kind, Link, LinkError, LinkOffError, S
 from app.clinic.links.orm import StoredLink
 from app.clinic.storage.database import lock
 from app.clinic.storage.files import writing
@@ -92,7 +92,7 @@ def use(clinic: Clinic, kind: Kind[S], link_id: str | None = None) -> Link[S]:
     with clinic.reading() as session:
         row = session.get(StoredLink, link_id or kind.name)
     if row is None or row.kind != kind.name or not row.settings["enabled"]:
-        raise LinkError(f"{kind.system} is not set up, or is switched off.", "Ask an admin.")
+        raise LinkOffError(f"{kind.system} is not set up, or is switched off.", "Ask an admin.")
     return _opened(clinic, kind, row)
 
 

@@ -118,6 +118,6 @@ def _cut(structure: Structure, is_crossed: np.ndarray, axes: np.ndarray, z_mm: f
 def _scaled_parts(section: shapely.Geometry, scale: float) -> shapely.Geometry:
     """The section with each part scaled about its centroid, to undo the small error of cutting."""
     parts = shapely.get_parts(section)
-    return shapely.union_all(
-        [shapely.affinity.scale(part, scale, scale, origin="centroid") for part in parts]
-    )
+    scaled = [shapely.affinity.scale(part, scale, scale, origin="centroid") for part in parts]
+    # Rounding can make a sliver cross itself, and a union needs valid parts.
+    return shapely.union_all(shapely.make_valid(scaled, method="structure", keep_collapsed=False))

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
+from shapely.errors import GEOSException
 
 from app.dosimetry.geometry.drawn import Reading, read_contours, stack_of
 from app.dosimetry.geometry.gaps import Kind
@@ -112,6 +113,11 @@ class StructureSet:
             except InputError as error:
                 error.file = self.source.name
                 raise
+            except GEOSException:
+                cause = f"The outlines of “{name}” are too tangled to be measured."
+                raise InputError(
+                    cause, "Smooth or redraw it, and export again.", file=self.source.name
+                ) from None
             if roi.open_contours and roi.contours:
                 message = (
                     f"“{name}” has open contours ({roi.open_contours}), which are left out. "

@@ -227,7 +227,7 @@ def test_an_archive_that_hangs_and_comes_back_loses_nothing(clinic, orthanc, pag
 def test_with_no_peer_nothing_is_offered(api, pages):
     assert "No planning system or archive is set up" in text_of(pages().get("/retrieval"))
     assert "/retrieval" not in pages("planner").get("/cohorts/new?tool=spacer").text
-    assert search(api()).status_code == 503
+    assert search(api()).status_code == 409
 
 
 def rows_of(planner, cohort_id):

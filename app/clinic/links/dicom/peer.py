@@ -9,7 +9,7 @@ from app.clinic.links.dicom import query, retrieval, sending
 from app.clinic.links.dicom.association import Peer, connected
 from app.clinic.links.dicom.entity import FIND, VERIFICATION
 from app.clinic.links.dicom.settings import PeerSettings
-from app.clinic.links.link import Kind, LinkError
+from app.clinic.links.link import Kind, LinkOffError
 from app.errors import InputError
 from app.formats.dicom.new_files import new_uid
 
@@ -63,5 +63,5 @@ def source(clinic: Clinic, link_id: str | None) -> Peer:
     if len(found) > 1:
         raise InputError("Several DICOM peers are set up.", "Choose one.", field="link_id")
     if not found:
-        raise LinkError("No such DICOM peer is set up to retrieve from.", "Ask an admin.")
+        raise LinkOffError("No such DICOM peer is set up to retrieve from.", "Ask an admin.")
     return found[0]

@@ -187,7 +187,7 @@ def test_nothing_is_asked_for_simulated_files_a_preview_or_a_link_that_is_off(
     record_system.link(clinic, enabled=False)
     assert "patient_check" not in save(api(), patient_id="8").json()
     assert "record system" not in text_of(pages().get("/seeds"))
-    assert look_up(api()).status_code == 503 and not record_system.requests
+    assert look_up(api()).status_code == 409 and not record_system.requests
 
 
 @pytest.mark.parametrize("trouble", ["refuses", "fails", "hangs", "knows nobody"])
