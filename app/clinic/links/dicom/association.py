@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pydicom import Dataset, uid
 from pynetdicom import build_context, build_role, evt
 from pynetdicom.association import Association
+from pynetdicom.pdu import A_ASSOCIATE_RJ
 from pynetdicom.status import STATUS_FAILURE, STATUS_UNKNOWN, code_to_category
 
 from app.clinic.links.dicom.entity import MAX_PDU_BYTES, READ_SYNTAXES, Entity, size_limit
@@ -33,6 +34,7 @@ class Connection:
     def __init__(self, peer: Peer) -> None:
         self.peer = peer
         self._was_open = self._too_large = False
+        self._rejected: A_ASSOCIATE_RJ | None = None
         self._heard_at = time.monotonic()
 
     def open(self, sop_classes: Sequence[str], incoming: Sequence[str]) -> None:
@@ -54,14 +56,15 @@ class Connection:
                 evt_handlers=[
                     (evt.EVT_CONN_OPEN, self._on_open),
                     (evt.EVT_DATA_RECV, self._on_data),
+                    (evt.EVT_PDU_RECV, self._on_pdu),
                     *size_limit(self._on_too_large),
                 ],
             )
             _keep_responses_for_their_request(self.association)
             if not (self._was_open or self._has_timed_out()):
                 self._connect_again()
-        if self.association.is_rejected:
-            raise self._rejection()
+        if self._rejected is not None:
+            raise self._rejection(self._rejected)
         if not (self.association.is_established or self.association.rejected_contexts):
             raise self._silence()
         accepted = {context.abstract_syntax for context in self.association.accepted_contexts}
@@ -79,6 +82,11 @@ class Connection:
     def _on_data(self, _: evt.Event) -> None:
         self._heard_at = time.monotonic()
 
+    def _on_pdu(self, event: evt.Event) -> None:
+        # pynetdicom's `is_rejected` misses a rejection if the peer closes the connection at once.
+        if isinstance(event.pdu, A_ASSOCIATE_RJ):
+            self._rejected = event.pdu
+
     def _on_too_large(self) -> None:
         self._too_large = True
 
@@ -92,9 +100,7 @@ class Connection:
             if settings.use_tls:
                 settings.tls().wrap_socket(plain, server_hostname=settings.host).close()
 
-    def _rejection(self) -> LinkError:
-        answer = self.association.acceptor.primitive
-        assert answer is not None
+    def _rejection(self, answer: A_ASSOCIATE_RJ) -> LinkError:
         cause = f"{self.peer.system} rejected the association ({answer.reason_str})."
         if answer.result == _TRANSIENT:
             return LinkDownError(cause, TRY_LATER)
