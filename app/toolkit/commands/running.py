@@ -1,6 +1,6 @@
 """What the analysis commands share: their common options, the model, and running over patients."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -46,11 +46,6 @@ def model_from(kind: ModelKind[Any], path: Path | None) -> ModelFile[Any]:
         remedy = f"Give --model FILE; `foredose {kind.name} train` makes one."
         raise InputError(f"No {kind.name} model is published.", remedy)
     return kind.published()
-
-
-def options_for(schema: type[Inputs], arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a command's `arguments` that are fields of `schema`."""
-    return {name: value for name, value in arguments.items() if name in schema.model_fields}
 
 
 def printable(answer: Answer, as_json: bool, case: Case | None = None, **extra: Any) -> str:

@@ -14,10 +14,10 @@ from app.toolkit.dose_prediction.curves import LEVELS_PCT, OUTPUTS, SCORED_COLUM
 from app.toolkit.dose_prediction.learning import voxels
 from app.toolkit.dose_prediction.learning.examples import PLACE_VALUES, SPARINGS, USUAL, Examples
 from app.toolkit.dose_prediction.learning.kernels import (
-    LEVEL_VARIANCE,
     fit_process,
     matern,
     process_kernel,
+    require_process_shapes,
     require_scaling,
     require_shapes,
     standardiser,
@@ -116,30 +116,13 @@ class ProcessCorrection(Frozen):
 
     @model_validator(mode="after")
     def _shapes(self) -> Self:
-        count = (*self.cases.shape, 0)[0]
-        require_scaling(self.scaling, _PROCESS_FEATURES)
-        require_shapes(
-            cases=(self.cases, (count, _PROCESS_FEATURES)),
-            mean=(self.mean, (len(OUTPUTS),)),
-            dual=(self.dual, (count, len(OUTPUTS))),
-        )
+        require_process_shapes(self.scaling, self.cases, self.mean, self.dual, _PROCESS_FEATURES)
         return self
 
     @classmethod
     def fit(cls, examples: Examples, _random: np.random.Generator) -> Self:
-        x, errors = _organ_features(examples), examples.curves - examples.reference
-        centre, spread = standardiser(x)
-        spread *= np.sqrt(len(spread))
-        x, mean = (x - centre) / spread, errors.mean(axis=0)
-        amplitude, length, dual = fit_process(x, errors - mean)
-        return cls(
-            scaling=Array.of([centre, spread]),
-            cases=Array.of(x),
-            amplitude=amplitude,
-            length=length,
-            mean=Array.of(mean + LEVEL_VARIANCE * dual.sum(axis=0)),
-            dual=Array.of(dual),
-        )
+        x = _organ_features(examples)
+        return cls(**fit_process(x, standardiser(x), examples.curves - examples.reference))
 
     def predict(self, examples: Examples) -> Floats:
         centre, spread = self.scaling.values()

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable
 from itertools import product
+from typing import Any
 
 import numpy as np
 
-from app.toolkit.dose_prediction.curves import SCORED_COLUMNS, Floats
+from app.toolkit.dose_prediction.curves import OUTPUTS, SCORED_COLUMNS, Floats
 from app.toolkit.models.arrays import Array
 
 _NOISES = np.geomspace(1e-4, 30, 17)
@@ -56,11 +57,36 @@ def best_fit(kernel: Floats, y: Floats) -> tuple[float, Floats]:
     return min(fits, key=lambda fit: fit[0])
 
 
-def fit_process(x: Floats, y: Floats, tick: Callable[[], None] = lambda: None) -> tuple[float, float, Floats]:
-    """The amplitude, length and dual weights of the Gaussian process that predicts left-out patients best."""
+def fit_process(
+    features: Floats, scaling: Floats, y: Floats, tick: Callable[[], None] = lambda: None
+) -> dict[str, Any]:
+    """The stored fields of the Gaussian process that predicts left-out patients best.
+
+    `scaling` has each feature's centre and spread, as from `standardiser`.
+    """
+    centre, spread = scaling[0], scaling[1] * np.sqrt(features.shape[1])
+    x, mean = (features - centre) / spread, y.mean(axis=0)
+    y = y - mean
     some, errors = slice(None, None, math.ceil(len(x) / _MOST_TUNING_PATIENTS)), {}
     for shape in product(_AMPLITUDES, _LENGTHS):
         errors[shape], _ = best_fit(process_kernel(x[some], x[some], *shape), y[some])
         tick()
     amplitude, length = min(errors, key=lambda shape: errors[shape])
-    return amplitude, length, best_fit(process_kernel(x, x, amplitude, length), y)[1]
+    _, dual = best_fit(process_kernel(x, x, amplitude, length), y)
+    return {
+        "scaling": Array.of([centre, spread]),
+        "cases": Array.of(x),
+        "amplitude": amplitude,
+        "length": length,
+        "mean": Array.of(mean + LEVEL_VARIANCE * dual.sum(axis=0)),
+        "dual": Array.of(dual),
+    }
+
+
+def require_process_shapes(scaling: Array, cases: Array, mean: Array, dual: Array, columns: int) -> None:
+    """Check a stored Gaussian process's arrays against each other, and against its number of features."""
+    count = (*cases.shape, 0)[0]
+    require_scaling(scaling, columns)
+    require_shapes(
+        cases=(cases, (count, columns)), mean=(mean, (len(OUTPUTS),)), dual=(dual, (count, len(OUTPUTS)))
+    )

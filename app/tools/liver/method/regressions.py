@@ -18,6 +18,7 @@ from app.toolkit.dose_prediction.learning.kernels import (
     best_fit,
     fit_process,
     process_kernel,
+    require_process_shapes,
     require_scaling,
     require_shapes,
     standardiser,
@@ -93,33 +94,16 @@ class GaussianProcess(Frozen):
 
     @model_validator(mode="after")
     def _shapes(self) -> Self:
-        count, columns = (*self.cases.shape, 0)[0], _FEATURE_COUNTS[self.features]
-        require_scaling(self.scaling, columns)
-        require_shapes(
-            cases=(self.cases, (count, columns)),
-            mean=(self.mean, (len(OUTPUTS),)),
-            dual=(self.dual, (count, len(OUTPUTS))),
-        )
+        require_process_shapes(self.scaling, self.cases, self.mean, self.dual, _FEATURE_COUNTS[self.features])
         return self
 
     @classmethod
     def fit(cls, patients: Patients, features: Features, tick: Callable[[], None]) -> Self:
-        x, mean = _features(patients, features), patients.curves.mean(axis=0)
-        centre, spread = standardiser(x)
+        x = _features(patients, features)
+        scaling = standardiser(x)
         if features == "rings":
-            spread[:] = np.sqrt(np.mean(spread**2))  # They share a unit, so their sizes mean something.
-        spread *= np.sqrt(len(spread))
-        x = (x - centre) / spread
-        amplitude, length, dual = fit_process(x, patients.curves - mean, tick)
-        return cls(
-            features=features,
-            scaling=Array.of([centre, spread]),
-            cases=Array.of(x),
-            amplitude=amplitude,
-            length=length,
-            mean=Array.of(mean + LEVEL_VARIANCE * dual.sum(axis=0)),
-            dual=Array.of(dual),
-        )
+            scaling[1] = np.sqrt(np.mean(scaling[1] ** 2))  # They share a unit, so their sizes matter.
+        return cls(features=features, **fit_process(x, scaling, patients.curves, tick))
 
     def predict(self, patients: Patients) -> Floats:
         centre, spread = self.scaling.values()
