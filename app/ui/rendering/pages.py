@@ -20,6 +20,7 @@ from app.formats.patient import without_direction_marks
 from app.formats.tables.csv_export import write_csv
 from app.notices import ranked
 from app.toolkit.display.charts import INKS
+from app.toolkit.display.numbers import counted
 from app.ui.access import csrf_token
 from app.ui.cases.samples import samples_of
 from app.ui.forms.typed import KEY
@@ -50,7 +51,9 @@ def templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(ranked=ranked, when=when, without_direction_marks=without_direction_marks)
+    environment.filters.update(
+        counted=counted, ranked=ranked, when=when, without_direction_marks=without_direction_marks
+    )
     environment.globals.update(
         static=_static,
         software_version=__version__,
