@@ -1,5 +1,7 @@
 import functools
+import gc
 import os
+from contextlib import closing
 
 import pytest
 from hypothesis import settings
@@ -12,6 +14,12 @@ settings.load_profile("seeded")
 # The tests already run on every core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def pytest_collection_finish():
+    """Collect garbage as the command does, and not by walking every imported module again and again."""
+    gc.set_threshold(50_000)
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -98,16 +106,25 @@ def database_url(request):
 
 
 @pytest.fixture
-def clinic(tmp_path, database_url):
-    from app.clinic.settings import Settings
-    from app.clinic.startup import open_clinic
+def tools():
+    """The clinic's tools. A module can override it."""
     from app.tools import load_tools
-    from tests.support.web import add_users
 
-    opened = open_clinic(Settings(data_dir=tmp_path / "data", database_url=database_url), load_tools())
-    add_users(opened)
-    yield opened
-    opened.close()
+    return load_tools()
+
+
+@pytest.fixture(scope="session")
+def _new_clinic(tmp_path_factory):
+    from tests.support.web import ClinicMaker
+
+    return ClinicMaker(tmp_path_factory.mktemp("clinics"))
+
+
+@pytest.fixture
+def clinic(_new_clinic, tmp_path, database_url, tools):
+    """A new installation, with a user for each role."""
+    with closing(_new_clinic(tmp_path / "data", database_url, tools)) as opened:
+        yield opened
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """A clinic of its own for each test, and clients that use it as people and programs do."""
 
+import html
 import re
+import shutil
 import socket
 import threading
 import time
@@ -14,6 +16,9 @@ from sqlalchemy import update
 from app.clinic.accounts import accounts, credentials, sign_in
 from app.clinic.accounts.orm import Credential
 from app.clinic.accounts.roles import ROLES, SYSTEM, Actor
+from app.clinic.clinic import Clinic
+from app.clinic.settings import Settings
+from app.clinic.startup import open_clinic
 from app.clinic.storage.schema import now
 from app.ui.access import cookie_name, csrf_token
 
@@ -29,6 +34,29 @@ def add_users(clinic):
     with clinic.transaction() as session:
         for name, roles in USERS.items():
             accounts.add(session, SYSTEM, name, None, roles)
+
+
+class ClinicMaker:
+    """Opens new installations. On SQLite each is a copy of the first, which saves running the migrations."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __call__(self, data_dir, database_url, tools):
+        settings = Settings(data_dir=data_dir, database_url=database_url)
+        if database_url:
+            return _first_start(settings, tools)
+        template = self.folder / "-".join(["with", *tools])
+        if not template.exists():
+            _first_start(Settings(data_dir=template, database_url=""), tools).close()
+        shutil.copytree(template, data_dir)
+        return Clinic(settings, tools)
+
+
+def _first_start(settings, tools):
+    clinic = open_clinic(settings, tools)
+    add_users(clinic)
+    return clinic
 
 
 def sign_in_secret(clinic, name):
@@ -71,8 +99,6 @@ class PageClient(Client):
 
 def text_of(response):
     """What a page says, without its markup."""
-    import html
-
     return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", response.text)).split())
 
 

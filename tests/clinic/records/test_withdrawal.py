@@ -11,20 +11,20 @@ from app.clinic.records import answering, entries, saving, withdrawal, worklist
 from app.clinic.records.entries import Decision
 from app.errors import ConflictError
 from tests.support.jobs import run_jobs
-from tests.support.toy_clinic import clinic, tools  # noqa: F401
+from tests.support.toy_clinic import tools  # noqa: F401
 from tests.support.web import actor
 
 pytestmark = pytest.mark.both_engines
 PLANNER, ONCOLOGIST = actor("planner"), actor("oncologist")
 
 
-def save(clinic, patient_id):  # noqa: F811
+def save(clinic, patient_id):
     analysis = clinic.analyses["toy.dose"]
     setting, who = answering.prepare(clinic, analysis), answering.Subject(patient_id=patient_id)
     return saving.save(clinic, PLANNER, answering.evaluate(setting, analysis.inputs(volume_cc=40), who))
 
 
-def test_it_leaves_monitoring_and_open_cohorts_and_a_model_trained_on_it_says_so(clinic):  # noqa: F811
+def test_it_leaves_monitoring_and_open_cohorts_and_a_model_trained_on_it_says_so(clinic):
     saved = [save(clinic, f"P{number}") for number in range(4)]
     for record, dose_pct in zip(saved, (40, 50, 4, 5), strict=True):
         entries.add_outcome(clinic, PLANNER, record.id, {"dose_pct": dose_pct})
@@ -45,7 +45,7 @@ def test_it_leaves_monitoring_and_open_cohorts_and_a_model_trained_on_it_says_so
         assert "trained on 2 records since withdrawn" in withdrawn.cautions_for(session, version)[0].message
 
 
-def test_the_worklist_follows_any_sequence_of_entries(clinic):  # noqa: F811
+def test_the_worklist_follows_any_sequence_of_entries(clinic):
     random, ids = Random(1), [save(clinic, f"P{number % 3}").id for number in range(12)]
     done = {each: set() for each in ids}
     for _ in range(40):

@@ -1,1 +1,1 @@
-from tests.support.toy_clinic import application, clinic, tools  # noqa: F401
+from tests.support.toy_clinic import application, tools  # noqa: F401
