@@ -87,11 +87,6 @@ class Metric:
         return not self.is_index and self.kind not in ("V", "CV", "Volume", "NTCP")
 
     @property
-    def is_of_target(self) -> bool:
-        """Whether it describes how a plan treats a target."""
-        return self.is_index or self.kind == "D2cm"
-
-    @property
     def needs_surroundings(self) -> bool:
         """Whether it depends on the dose outside the structure, so that the structure's DVH can't give it."""
         return self.kind in (*ISODOSE_INDICES, "D2cm")

@@ -80,7 +80,7 @@ def read_contours(
 def stack_of(contours: Sequence[np.ndarray]) -> Stack:
     """The planes and the size of level contours."""
     usual = max(contours, key=len), contours[len(contours) // 2]
-    section_mm2 = max(np.ptp(contour[:, :2], axis=0).prod() for contour in usual)
+    section_mm2 = max(np.ptp(contour[:, 0]) * np.ptp(contour[:, 1]) for contour in usual)
     return Stack(np.array([contour[0, 2] for contour in contours]), section_mm2)
 
 

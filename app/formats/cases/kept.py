@@ -1,6 +1,5 @@
 """Small results from a dose, such as DVHs, kept for as long as its case is."""
 
-import pickle
 from collections.abc import Callable, Hashable
 from threading import Lock
 from typing import Any, TypeVar, cast
@@ -10,14 +9,15 @@ from cachetools import LRUCache, cached
 from app.notices import Notice, collecting, report
 
 T = TypeVar("T")
-RESULT_BYTES = 16 * 2**20
+_MOST_RESULTS = 800
+RESULT_BYTES = _MOST_RESULTS * 20_000  # The largest kind is a DVH.
 
 
 class KeptResults:
-    """The latest results, up to RESULT_BYTES. Each one's notices are reported whenever it is used."""
+    """The latest results. Each one's notices are reported whenever it is used."""
 
     def __init__(self) -> None:
-        results = LRUCache[Hashable, Any](RESULT_BYTES, lambda result: len(pickle.dumps(result)))
+        results = LRUCache[Hashable, Any](_MOST_RESULTS)
         self._recall = cached(results, key=lambda key, _: key, lock=Lock())(_with_notices)
 
     def get(self, key: Hashable, compute: Callable[[], T]) -> T:
