@@ -14,7 +14,7 @@ WCAG_AA = ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa"]
 def chromium():
     from playwright.sync_api import sync_playwright
 
-    path = program(os.environ.get("FOREDOSE_TEST_CHROMIUM", "chromium"))
+    path = program(os.environ.get("FOREDOSE_TEST_CHROMIUM", "chromium-headless-shell"))
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path)
         yield browser
