@@ -85,7 +85,10 @@ class Organ:
 
     def __post_init__(self) -> None:
         self.structure.require_volume()
-        require_weight(self.weight)
+        if not 0 <= self.weight <= 100:
+            raise InputError(
+                "An organ's sparing weight must be from 0 to 100.", "Use 1 for the usual effort."
+            )
 
     @classmethod
     def usual(cls, structure: Structure, standard_name: str, limits: Iterable[Limit] = ()) -> "Organ":
@@ -113,8 +116,3 @@ class Technique:
     def highest_dose(self) -> float:
         """The most that an acceptable plan gives anywhere, over the top prescription."""
         return 1.6 if self.stereotactic else 1.15
-
-
-def require_weight(weight: float) -> None:
-    if not 0 <= weight <= 100:
-        raise InputError("An organ's sparing weight must be from 0 to 100.", "Use 1 for the usual effort.")

@@ -35,9 +35,9 @@ LOWER_LEVEL_SHARE = 0.3  # of the hot cost, in a target that the top level's dos
 
 @dataclass(frozen=True, eq=False)
 class Sampled:
-    """A structure's points, as a part of all the plan's points."""
+    """A structure's sample points."""
 
-    part: slice
+    points_mm: np.ndarray
     volumes_cc: np.ndarray
     is_free: np.ndarray  # not in a target that outranks the structure
 
@@ -84,10 +84,10 @@ class TargetTerm:
 class OrganTerm:
     """A cost that is nearly cubic in dose for a serial organ, and nearly linear for a parallel one."""
 
-    def __init__(self, points: Sampled, organ: Organ, sparing: float, target_cc: float) -> None:
+    def __init__(self, points: Sampled, organ: Organ, target_cc: float) -> None:
         self.points, self.serial = points, organ.serial
         cost = SERIAL_COST if organ.serial else PARALLEL_COST
-        self.cost = points.weights(target_cc) * (organ.weight * sparing * cost)
+        self.cost = points.weights(target_cc) * (organ.weight * cost)
         self.curvature = self.cost * (2 if organ.serial else 1)
 
     def slope(self, doses: np.ndarray) -> np.ndarray:

@@ -11,11 +11,11 @@ from typing import Self
 import shapely
 
 from app.dosimetry.geometry.booleans import union
-from app.dosimetry.geometry.sampling import sample
 from app.dosimetry.geometry.structure import Structure
 from app.dosimetry.protocols.derived import PAIRS
 from app.dosimetry.protocols.goals import Goal
 from app.dosimetry.reference_plan.intent import Organ, Target
+from app.dosimetry.reference_plan.planner import Planner, ReferencePlan, share_inside
 from app.errors import InputError
 from app.formats.dicom.structure_set import StructureSet, is_one_piece
 from app.formats.names import is_aid, standard_name
@@ -24,9 +24,10 @@ from app.toolkit.contract.regimen import Regimen
 from app.toolkit.dose_prediction.forecast import Forecast, predicted_goals
 from app.toolkit.dose_prediction.objectives import objectives_of
 from app.toolkit.dose_prediction.schemas import Objective, PredictedGoal
-from app.toolkit.dose_prediction.technique import is_stereotactic
+from app.toolkit.dose_prediction.technique import is_stereotactic, usual_technique
 from app.toolkit.protocols.prescriptions import named_dose_gy
 
+SPARINGS = (0.0, 0.3, 1.0, 3.0, 10.0)  # how hard every organ is spared, over the usual weight
 _NOT_ORGANS = ("Body", "Skin", "Prostate", "ProstateBed", "SeminalVes", *TARGET_CLASSES)
 _BODY_NAMES = ("ext", "skin", "outline", "patient")
 # Planning systems give helper structures the type ORGAN too. These words, or a number, give them away.
@@ -36,11 +37,6 @@ _HELPER = re.compile(
 _LARGEST_UNKNOWN_CC = 1500
 _LOWEST_LEVEL, _SAME_LEVEL = 0.4, 0.03  # of the top prescription
 _WITHIN, _MOSTLY = 0.9, 0.7
-
-
-def share_inside(part: Structure, whole: Structure) -> float:
-    points_mm, weights_cc = sample(part, 2000)
-    return float(weights_cc[whole.contains(points_mm)].sum() / weights_cc.sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +104,15 @@ class PlanningCase:
             )
 
         return [replace(organ, weight=0) if repeats(name) else organ for name, organ in self.organs.items()]
+
+    @cached_property
+    def usual_plans(self) -> list[ReferencePlan]:
+        """The reference plans that models correct: one for each of SPARINGS.
+
+        They have the usual beams and no goals, so they are the same before and after the real plan is made.
+        """
+        planner = Planner(self.targets, self.spared, usual_technique(self.stereotactic), self.body)
+        return [planner.plan(sparing) for sparing in SPARINGS]
 
     def predicted_goals(self, organ: str, forecast: Forecast, goals: Sequence[Goal]) -> list[PredictedGoal]:
         organ_cc = self.organs[organ].structure.volume_cc

@@ -3,6 +3,7 @@ import pytest
 
 from app.dosimetry.metrics import evaluate
 from app.dosimetry.reference_plan.intent import NINE_FIELDS_DEG, Limit, Organ, Target, Technique
+from app.dosimetry.reference_plan.optimiser import Optimiser
 from app.dosimetry.reference_plan.planner import Planner
 from app.errors import InputError, LimitError
 from tests.support.reference_plans import ball
@@ -115,3 +116,26 @@ def test_limits_far_out_of_reach_make_neither_the_organ_nor_the_target_much_hott
     )
     assert pushed.dvh(liver).mean_gy < 1.03 * free.dvh(liver).mean_gy
     assert pushed.dvh(PTV.structure).mean_gy < 1.3 * 50
+
+
+def test_keeping_the_organs_gradient_for_some_steps_hardly_moves_the_dose(monkeypatch):
+    organs = [Organ(LEFT, weight=10), Organ(BEHIND, serial=True, limits=(Limit(20, 1),))]
+    kept = Optimiser([PTV], organs, SBRT, None).optimum(organs)
+    monkeypatch.setattr("app.dosimetry.reference_plan.optimiser._ORGANS_EVERY", 1)
+    assert kept.dose == pytest.approx(Optimiser([PTV], organs, SBRT, None).optimum(organs).dose, abs=0.005)
+
+
+def test_a_plan_is_optimised_again_only_when_its_relative_dose_could_differ(monkeypatch):
+    asked, optimum = [], Optimiser.optimum
+    monkeypatch.setattr(Optimiser, "optimum", lambda *given: asked.append(given) or optimum(*given))
+
+    def mean_gy(gy=50, limit_gy=5, x_mm=31, technique=FIELDS, body=None, **how):
+        organ = Organ(ball(3, (x_mm, 0, 0), f"Organ {len(asked)}"), limits=(Limit(limit_gy),), **how)
+        return Planner([Target(ball(2), gy)], [organ], technique, body).plan().dvh(organ.structure).mean_gy
+
+    assert mean_gy() == pytest.approx(2 * mean_gy(gy=25, limit_gy=2.5))
+    assert len(asked) == 1
+    changes = {"gy": 40, "x_mm": 32, "technique": SBRT, "body": ball(900), "weight": 2, "serial": True}
+    for count, (name, value) in enumerate(changes.items(), 2):
+        mean_gy(**{name: value})
+        assert len(asked) == count

@@ -12,7 +12,7 @@ from app.toolkit.contract.frozen import Frozen
 from app.toolkit.dose_prediction.anatomy import POINT_COUNT, POINT_VALUES
 from app.toolkit.dose_prediction.curves import LEVELS_PCT, OUTPUTS, SCORED_COLUMNS, Floats, curve_of_points
 from app.toolkit.dose_prediction.learning import voxels
-from app.toolkit.dose_prediction.learning.examples import PLACE_VALUES, SPARINGS, USUAL, Examples
+from app.toolkit.dose_prediction.learning.examples import PLACE_VALUES, USUAL, Examples
 from app.toolkit.dose_prediction.learning.kernels import (
     fit_process,
     matern,
@@ -22,6 +22,7 @@ from app.toolkit.dose_prediction.learning.kernels import (
     require_shapes,
     standardiser,
 )
+from app.toolkit.dose_prediction.planning import SPARINGS
 from app.toolkit.models.arrays import Array
 
 _CURVE_PENALTY, _VOXEL_PENALTY = 0.1, 0.002  # beside a sum over plans of each one's mean squared error

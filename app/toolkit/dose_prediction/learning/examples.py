@@ -2,32 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Self
 
 import numpy as np
 from pydantic import model_validator
 
-from app.dosimetry.reference_plan.planner import Planner, ReferencePlan
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.dose_prediction.anatomy import POINT_COUNT, POINT_VALUES, Geometry, OrganAnatomy
 from app.toolkit.dose_prediction.curves import OUTPUTS, Floats, curve_of
 from app.toolkit.dose_prediction.learning.kernels import require_shapes
-from app.toolkit.dose_prediction.planning import PlanningCase
-from app.toolkit.dose_prediction.technique import usual_technique
+from app.toolkit.dose_prediction.planning import SPARINGS, PlanningCase
 from app.toolkit.models.arrays import Array
 
-SPARINGS = (0.0, 0.3, 1.0, 3.0, 10.0)  # how hard every organ is spared, over the usual weight
 USUAL = SPARINGS.index(1)
 PLACE_VALUES = 4
 _PLACE_MM = 50
 
 
 class ReferenceDoses(Frozen):
-    """An organ in the reference plan, over the top prescription.
-
-    The plan has the usual beams and no goals, so that it is the same before and after the real one is made.
-    """
+    """An organ's doses in the case's `usual_plans`, over the top prescription."""
 
     curve: Array
     points: Array  # at the geometry's points: the dose at each of SPARINGS, then the place beside the targets
@@ -42,19 +35,13 @@ class ReferenceDoses(Frozen):
 
     @classmethod
     def of(cls, case: PlanningCase, anatomy: OrganAnatomy) -> Self:
-        plans, points_mm = _plans(case), anatomy.points_mm
+        plans, points_mm = case.usual_plans, anatomy.points_mm
         doses = [plan.dose.nearest(points_mm)[0] / case.top_gy for plan in plans]
         x_mm, y_mm, z_mm = (points_mm - case.target.centroid_mm).T
         above_mm = points_mm[:, 2] - case.target.bounds_mm[1, 2]
         place = np.array([np.abs(x_mm), y_mm, z_mm, above_mm]) / _PLACE_MM
         curve = curve_of(plans[USUAL].dvh(anatomy.organ)) / case.top_gy
         return cls(curve=Array.of(curve, "<f4"), points=Array.of(np.column_stack([*doses, *place]), "<f4"))
-
-
-@lru_cache(maxsize=1)  # A patient's organs are asked about one after another.
-def _plans(case: PlanningCase) -> list[ReferencePlan]:
-    planner = Planner(case.targets, case.spared, usual_technique(case.stereotactic), case.body)
-    return [planner.plan(sparing) for sparing in SPARINGS]
 
 
 @dataclass(frozen=True)

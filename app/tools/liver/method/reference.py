@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from app.dosimetry.protocols.goals import Goal
 from app.dosimetry.reference_plan.intent import Target
+from app.dosimetry.reference_plan.planner import share_inside
 from app.formats.dicom.plan import Plan
 from app.formats.names import candidates
 from app.notices import Notice, report
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.dose_prediction.estimate import Estimate, place_goals
-from app.toolkit.dose_prediction.planning import PlanningCase, named_levels, share_inside
+from app.toolkit.dose_prediction.planning import PlanningCase, named_levels
 from app.toolkit.dose_prediction.schemas import PredictedGoal, TechniqueChoice
 from app.toolkit.protocols.matching import Matcher
 from app.tools.liver.method.goals import GoalsInForce

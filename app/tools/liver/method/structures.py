@@ -9,6 +9,7 @@ from pydantic import Field
 
 from app.dosimetry.geometry.booleans import difference
 from app.dosimetry.geometry.structure import Structure
+from app.dosimetry.reference_plan.planner import share_inside
 from app.errors import InputError
 from app.formats.cases.case import Case
 from app.formats.dicom.structure_set import StructureSet
@@ -17,7 +18,6 @@ from app.notices import Notice
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.contract.inputs import entry
 from app.toolkit.contract.mapping import CaseInputs, StructureNeed, merged, named
-from app.toolkit.dose_prediction.planning import share_inside
 from app.toolkit.models.model_file import ModelFile
 from app.tools.liver.method.rings import Anatomy
 
