@@ -83,8 +83,9 @@ class Goal:
 
     @property
     def whom(self) -> str:
-        parts = [self.fractions and f"{self.fractions} fractions", liver_function_words(self.liver_function)]
-        return ", ".join(part for part in parts if part)
+        """The patients whom it covers, in words."""
+        count = f"{self.fractions} fraction{'s' * (self.fractions != 1)}" if self.fractions else ""
+        return ", ".join(filter(None, (count, liver_function_words(self.liver_function))))
 
     def covers(self, fractions: int | None, liver_function: str | None) -> bool:
         fits_liver = not self.liver_function or liver_function in self.liver_function

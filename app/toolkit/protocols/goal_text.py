@@ -10,18 +10,43 @@ from app.dosimetry.metrics import Metric, parse_metric
 from app.dosimetry.protocols.goals import NO_CIRRHOSIS, Goal, Limit, meets
 from app.errors import InputError
 from app.formats.numbers import parse_number
+from app.formats.tables.headings import known_unit
 
 MOST_GOALS = 200
 _LONGEST_LINE, _LONGEST_NAME = 2000, 200
 _EXAMPLE = "Write it like “Duodenum: D0.5cc[Gy] <= 30 / 32”, where 32 is the acceptable variation."
-_SIGNS = {"<=": "≤", "=<": "≤", ">=": "≥", "=>": "≥", "==": "="}
+_SIGNS = {
+    **dict.fromkeys(("<=", "=<", "< =", "≤", "⩽", "≦", "at most", "no more than"), "≤"),
+    **dict.fromkeys((">=", "=>", "> =", "≥", "⩾", "≧", "at least", "no less than"), "≥"),
+    **dict.fromkeys(("<", "＜", "less than"), "<"),
+    **dict.fromkeys((">", "＞", "more than", "greater than"), ">"),
+    **dict.fromkeys(("==", "="), "="),
+}
+SIGN = re.compile(rf"(?:{'|'.join(_SIGNS)})(?![^\[(]*[\])])", re.IGNORECASE)  # not the = of (α/β=3)
+_SAVED_AS_ANSI = "Write <= or >=. Excel's plain CSV turns ≤ and ≥ into ? or =, and its XLSX keeps them."
 _MOST_PLAUSIBLE = {"Gy": 300, "cGy": 30_000, "cc": 100_000, "%": 300}
 
 _LINE = re.compile(
-    r"(?P<whom>[^#].*?):(?P<metric>(?:[^:<>≤≥=\[(]|\[[^\]:]*\]|\([^):]*\))+)"
-    r"(?P<sign><=|=<|>=|=>|==|[<>≤≥=])(?P<limits>[^#]+)(?:#(?P<source>.*))?"
+    r"(?P<whom>[^#].*?):(?P<metric>(?:[^:<>≤≥=\[(]|\[[^\]:]*\]|\([^):]*\))+?)"
+    rf"(?P<sign>{'|'.join(_SIGNS)})(?P<limits>[^#]+)(?:#(?P<source>.*))?",
+    re.IGNORECASE,
 )
-_AMOUNT = r"([\d.,]+) ?(%|cm3|cm³|(?!at\b)[a-z]+)?"
+# RayStation's wording: “At most 4500 cGy dose at 0.03 cm³ volume”, or “At least 50 Gy average dose”.
+_SENTENCE = re.compile(
+    r"^(?P<whom>[^#:]+): ?(?P<sign>at most|at least) (?P<limit>[\d.,]+ ?\S+) "
+    r"(?:(?P<kind>dose|volume) at (?P<amount>[\d.,]+ ?\S+) (?:volume|dose)|average dose)",
+    re.IGNORECASE,
+)
+# How publications write a metric, and how TG-263 does.
+_SPELLINGS = {
+    r"^d?max ?\(?([\d.,]+ ?cc)\)?": r"D\1",
+    r"^(mean|median|max|min)(?:imum)?\.? (?:point )?dose": r"\1",
+    r"^average dose": "Mean",
+}
+_OF_PRESCRIPTION = re.compile(
+    r"(?<=%) ?(?:of )?(?:the )?(?:rx|prescription|prescribed dose)\b", re.IGNORECASE
+)
+_AMOUNT = r"([\d.,]+(?: \d{3}[\d.,]*|e[-+]?\d+)?) ?(%|cm\^?3|cm³|(?!at\b)[a-z]+)?"
 _LIMIT = re.compile(rf"{_AMOUNT}(?: ?/ ?{_AMOUNT})?(?: ?(?:at|@) ?([\d.,]+) ?(gy|cc))?", re.IGNORECASE)
 _CLASSES = r"(?:no cirrhosis|child[-– ]?pugh [abc](?: ?(?:,|/|or|and) ?[abc]\b)*)"
 _CONDITION = re.compile(
@@ -50,16 +75,21 @@ def parse_goals(lines: Iterable[str], field: str = "goals") -> tuple[Goal, ...]:
 
 @lru_cache(maxsize=4096)
 def parse_goal(line: str) -> Goal:
+    """The goal in one line, whose spaces are single."""
     if len(line) > _LONGEST_LINE:
         raise InputError(f"It is longer than {_LONGEST_LINE} characters.", "Shorten it.")
     if "\0" in line:
         raise InputError("It holds a NUL character.", "Type it again.")
     if ":" not in line.lstrip(": "):
         raise InputError("It must begin with the structure and a colon.", _EXAMPLE)
-    found = _LINE.fullmatch(line)
+    found = _LINE.fullmatch(_SENTENCE.sub(_as_goal, line))
+    if not found and re.search(r"(?:\?|â‰.) ?\d", line):
+        raise InputError("Its sign was lost when the file was saved.", _SAVED_AS_ANSI)
     if not found:
         raise InputError("After the colon it needs a metric, <= or >=, and a limit.", _EXAMPLE)
-    rows = [_LIMIT.fullmatch(text.strip()) for text in found["limits"].split(";")]
+    if SIGN.search(found["limits"]):
+        raise InputError("It has more than one sign.", "Write each goal on its own line, with one sign.")
+    rows = [_LIMIT.fullmatch(_OF_PRESCRIPTION.sub("", text).strip()) for text in found["limits"].split(";")]
     if not all(rows):
         raise InputError(f"“{found['limits'].strip()[:40]}” can't be read as a limit.", _EXAMPLE)
     cells = [row.groups() for row in rows if row]
@@ -76,6 +106,11 @@ def parse_goal(line: str) -> Goal:
     for limit in limits:
         _require_plausible(goal, limit)
     return goal
+
+
+def _as_goal(sentence: re.Match[str]) -> str:
+    metric = f"{sentence['kind'][0]}{sentence['amount']}" if sentence["kind"] else "Mean"
+    return f"{sentence['whom']}: {metric} {sentence['sign']} {sentence['limit']}"
 
 
 def _whom(text: str) -> dict[str, Any]:
@@ -98,12 +133,15 @@ def _whom(text: str) -> dict[str, Any]:
 
 def _metric(text: str, units: set[str]) -> Metric:
     """The metric, which takes the limit's unit where it states none: `V30Gy <= 30 cc`."""
+    text = _OF_PRESCRIPTION.sub("", text).strip()
+    for spelling, standard in _SPELLINGS.items():
+        text = re.sub(spelling, standard, text, flags=re.IGNORECASE)
     metric = parse_metric(text)
     for unit in sorted(units):
         with suppress(InputError):
             metric = parse_metric(f"{text}[{unit}]")
     for unit in units:
-        if {"ml": "cc", "cm3": "cc", "cm³": "cc"}.get(unit.lower(), unit.lower()) != metric.unit.lower():
+        if (known_unit(unit) or unit) != metric.unit:
             cause = f"{metric} is in {metric.unit or 'no unit'}, but its limit is in {unit[:20]}."
             raise InputError(cause, "Use the same unit for both.")
     return metric
@@ -111,12 +149,12 @@ def _metric(text: str, units: set[str]) -> Metric:
 
 def _sign(text: str, metric: Metric, limit: float) -> str:
     """The sign. An equality has a meaning only for the whole of a volume, or none of it."""
-    sign = _SIGNS.get(text, text)
+    sign = _SIGNS[text.casefold()]
     if sign != "=":
         return sign
     if metric.kind in ("V", "CV") and (limit == 0 or (metric.unit, limit) == ("%", 100)):
         return "≥" if limit else "≤"
-    raise InputError("A limit needs <= or >=, since no plan hits a value exactly.", _EXAMPLE)
+    raise InputError("A limit needs <= or >=, since no plan hits a value exactly.", _SAVED_AS_ANSI)
 
 
 def _depends_on(limits: list[Limit], units: set[str]) -> str:
@@ -140,10 +178,6 @@ def _require_plausible(goal: Goal, limit: Limit) -> None:
         raise InputError(cause, "Put the goal first, and check the sign.")
 
 
-def ascii_sign(goal: Goal) -> str:
-    return {"≤": "<=", "≥": ">="}.get(goal.sign, goal.sign)
-
-
 def goal_line(goal: Goal) -> str:
     """The text that `parse_goal` reads back as this goal."""
     whom = ", ".join(filter(None, (goal.structure, goal.whom, "optional" * goal.optional)))
@@ -152,4 +186,5 @@ def goal_line(goal: Goal) -> str:
         for limit in goal.limits
     )
     source = f" # {goal.source}" if goal.source else ""
-    return f"{whom}: {goal.metric} {ascii_sign(goal)} {limits}{source}"
+    sign = {"≤": "<=", "≥": ">="}.get(goal.sign, goal.sign)
+    return f"{whom}: {goal.metric} {sign} {limits}{source}"

@@ -1,7 +1,7 @@
 """An admin writes a protocol as a table, or pastes or imports one from a spreadsheet."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Annotated, Any
 
@@ -13,10 +13,12 @@ from app.clinic.protocols import protocols
 from app.dosimetry.metrics import METRIC_EXAMPLES
 from app.errors import InputError
 from app.formats.sources import Source
+from app.notices import Notice, collecting
 from app.toolkit.contract.inputs import entry, validate
 from app.toolkit.protocols.goal_text import parse_goals
 from app.toolkit.protocols.protocol import Protocol, ProtocolText
-from app.toolkit.protocols.table import COLUMNS, MOST_ROWS, lines_of, read_protocol, rows_of
+from app.toolkit.protocols.rows import COLUMNS, MOST_ROWS, is_blank, lines_of, rows_of
+from app.toolkit.protocols.table import read_protocol
 from app.ui.access import Admin, Posted, TheClinic
 from app.ui.forms.form import Form
 from app.ui.forms.uploads import uploaded
@@ -49,8 +51,9 @@ class Editor:
     rows: list[dict[str, str]]
     key: str | None = None
     pasted: str = ""
-    questions: Sequence[str] = field(default_factory=list)
+    questions: Sequence[str] = ()
     imported: bool = False
+    notices: Sequence[Notice] = ()  # what the import passed over
 
     def show(self, request: Request) -> Response:
         blank = [dict.fromkeys(COLUMNS, "")] * min(_BLANK_ROWS, MOST_ROWS - len(self.rows))
@@ -64,7 +67,8 @@ class Editor:
 
     def take(self, source: Source | str, append: bool) -> None:
         """Fill the table from a spreadsheet, and the empty fields from whatever else it states."""
-        fields = read_protocol(source)
+        with collecting() as self.notices:
+            fields = read_protocol(source)
         rows = rows_of(parse_goals(fields["goals"]))
         self.rows, self.pasted, self.imported = [*self.rows, *rows] if append else rows, "", True
         for name in fields.keys() & self.form.specs.keys() - {"goals", "confirmed"}:
@@ -114,7 +118,7 @@ def _typed_rows(posted: FormData) -> list[dict[str, str]]:
     """The table's rows, down to the last that isn't empty."""
     cells = zip_longest(*(map(str, posted.getlist(f"row-{name}")) for name in COLUMNS), fillvalue="")
     rows = [dict(zip(COLUMNS, row, strict=True)) for row in cells]
-    while rows and not any(text.strip() for name, text in rows[-1].items() if name != "sign"):
+    while rows and is_blank(rows[-1]):
         rows.pop()
     return rows
 
@@ -164,10 +168,14 @@ def save_a_new_version(key: str, edit: Edit, clinic: TheClinic, actor: Admin) ->
 
 
 def _reading(clinic: Clinic, source: Source | str) -> dict[str, Any]:
-    fields = {name: value for name, value in read_protocol(source).items() if name != "version"}
+    with collecting() as notices:
+        fields = {name: value for name, value in read_protocol(source).items() if name != "version"}
     edit = validate(Edit, {"name": "Imported protocol", **fields})
-    questions = protocols.questions_about(clinic, _text(edit))
-    return {"protocol": edit.model_dump(mode="json", exclude_unset=True), "questions": questions}
+    return {
+        "protocol": edit.model_dump(mode="json", exclude_unset=True),
+        "questions": protocols.questions_about(clinic, _text(edit)),
+        "notes": [notice.message for notice in notices],
+    }
 
 
 @api.post("/readings/file")

@@ -7,7 +7,8 @@ from fastapi import Body, Query, Request, Response
 from app.clinic.protocols import protocols
 from app.clinic.protocols.protocols import Version
 from app.toolkit.contract.inputs import Inputs, entry
-from app.toolkit.protocols.table import COLUMNS, protocol_csv, rows_of
+from app.toolkit.protocols.rows import COLUMNS, rows_of
+from app.toolkit.protocols.table import protocol_csv
 from app.ui.access import Admin, Posted, TheClinic
 from app.ui.forms.form import Form
 from app.ui.rendering.pages import download, redirect, render
