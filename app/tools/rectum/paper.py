@@ -11,7 +11,7 @@ rows s1 … sJ, the planning CT first, with mean m. A covariance is too large to
 F, one mode a row, and stands for FᵀF: stacking factors adds their covariances.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +29,8 @@ SHRINKAGE = 0.2  # λ, the shrinkage factor of [1]. Its value is from [2]: κ/(�
 NU = 6  # ν in [2], the Wishart distribution's degrees of freedom, for both of its models
 DVH_RANGE_GY = (52.5, 65)  # where [1] found the DVH's bias reduced
 MAX_MODES = 60  # ours: the limit on each covariance's rank
+MAX_DIRECTIONS = 400  # ours: the rank at which a large cohort's scans are held
+_MOST_VALUES = 4_000_000  # in a stack of factors, before it is cut to that rank
 _MOST_STEPS = 1000  # of the variational iteration
 
 
@@ -53,7 +55,7 @@ def fit_population(patients: Sequence[Floats]) -> Population:
     mu0 = means.mean(axis=0)
 
     # R0 = ΣΣ(s − m)(s − m)ᵀ / (scans − patients)
-    residuals = np.concatenate([scans - m for scans, m in zip(patients, means, strict=True)])
+    residuals = stacked(scans - m for scans, m in zip(patients, means, strict=True))
     residuals /= np.sqrt(counts.sum() - len(patients))
     within = principal_modes(residuals, MAX_MODES)
 
@@ -183,6 +185,18 @@ def d5_gy(dvh: Dvh) -> float:
 
 
 # The algebra of factors, which is no part of the papers
+
+
+def stacked(factors: Iterable[Floats]) -> Floats:
+    """The factor of a sum of covariances. A large one is cut to its leading modes as it grows."""
+    held, size = [], 0
+    for factor in factors:
+        held.append(factor)
+        size += factor.size
+        if size > _MOST_VALUES:
+            held = [principal_modes(np.concatenate(held), MAX_DIRECTIONS)]
+            size = held[0].size
+    return np.concatenate(held)
 
 
 def covariance_in(basis: Floats, factor: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Fitting the population model to a cohort."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -36,19 +37,15 @@ def fit(rows: Sequence[ShapeRow], options: TrainingOptions, progress: Progress) 
             "Add patients. The paper used 37, with 8 to 11 scans each.",
         )
     progress(0, "Fitting the population")
-    population = fit_population(_shapes(rows))
-    usual = _usual_distance(_shapes(rows), population)
+    patients = _Patients(rows)
+    population = fit_population(patients)
     if spread_mm(population.within) < _LEAST_MOTION_MM:
         raise InputError(
             "The rectums don't change from scan to scan, so the contours must be copies.",
             "Use structure sets in which the rectum was contoured on each scan.",
         )
     tuning = tune(
-        _shapes(rows),
-        population,
-        CAUDAL_ANCHOR,
-        options,
-        lambda done, doing: progress(0.05 + 0.35 * done, doing),
+        patients, population, CAUDAL_ANCHOR, options, lambda done, doing: progress(0.05 + 0.35 * done, doing)
     )
     evaluation = evaluate_folds(rows, tuning, lambda done, doing: progress(0.4 + 0.55 * done, doing))
     progress(0.95, "Writing the report")
@@ -57,7 +54,7 @@ def fit(rows: Sequence[ShapeRow], options: TrainingOptions, progress: Progress) 
     counts = [row.scans for row in rows]
     figures = validation(rows, far, tuning, evaluation)
     return KIND.build(
-        parameters_of(population, tuning.settings, usual),
+        parameters_of(population, tuning.settings, _usual_distance(patients, population)),
         CHECK_INPUTS,
         name=options.name,
         source="Fitted by the method of Rørtveit et al. 2021.",
@@ -80,7 +77,7 @@ def unsuited(rows: Sequence[ShapeRow]) -> dict[int, str]:
 
 def _split_outliers(rows: Sequence[ShapeRow]) -> tuple[list[ShapeRow], list[ShapeRow]]:
     """Split a cohort into typical patients and outliers, by each scan's distance from the median shape."""
-    typical = np.median([row.shapes.values()[0].ravel() for row in rows], axis=0)
+    typical = np.median([row.shapes.values()[0].flatten() for row in rows], axis=0)
     typical_cc = np.median([row.planning_cc for row in rows])
     distances_mm, factors = [], []
     for scans in map(vectors_of, rows):
@@ -96,13 +93,19 @@ def _split_outliers(rows: Sequence[ShapeRow]) -> tuple[list[ShapeRow], list[Shap
     return usual, far
 
 
-def _shapes(rows: Sequence[ShapeRow]) -> list[Floats]:
-    """Each patient's scans, without any turn that the cohort's mean lacks. They are too large to keep."""
-    patients = [vectors_of(row) for row in rows]
-    rough_mean = np.mean([scans.mean(axis=0) for scans in patients], axis=0)
-    for scans in patients:
-        scans -= comparable_mean(scans[0], rough_mean) - rough_mean
-    return patients
+class _Patients(Sequence[Floats]):
+    """Each patient's scans, without any bend that the cohort's mean lacks. One is decoded at a time."""
+
+    def __init__(self, rows: Sequence[ShapeRow]) -> None:
+        self.rows = rows
+        self.rough_mean = np.mean([vectors_of(row).mean(axis=0) for row in rows], axis=0)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        scans = vectors_of(self.rows[index])
+        return scans - (comparable_mean(scans[0], self.rough_mean) - self.rough_mean)
 
 
 def _usual_distance(patients: Sequence[Floats], population: Population) -> Distances:

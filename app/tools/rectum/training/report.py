@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import scipy  # it loads scipy.stats, which is slow, on first use
 from numpy.typing import ArrayLike
-from scipy.stats import t, wilcoxon
 
 from app.toolkit.display.charts import Axis, Chart, Guide, Ink, Series, Stroke
 from app.toolkit.display.numbers import counted, formatted, p_value
@@ -71,7 +71,7 @@ def _wilcoxon_p(values: ArrayLike, others: ArrayLike) -> float | None:
     """Wilcoxon's signed-rank p, or None below six differences, with which it can't reach 0.05."""
     differences = np.subtract(values, others)
     differences = differences[np.abs(differences) > 1e-9]
-    return float(wilcoxon(differences).pvalue) if len(differences) >= 6 else None
+    return float(scipy.stats.wilcoxon(differences).pvalue) if len(differences) >= 6 else None
 
 
 def _compared(figures: Mapping[str, Mapping[str, list[float]]]) -> dict[str, Any]:
@@ -93,7 +93,7 @@ def _dose(found: Evaluation) -> dict[str, Any]:
     }
     figures: dict[str, Any] = {"patients": count, "dose_gy": DOSE_LEVELS_GY[:reached].tolist()}
     for key, each in errors.items():
-        margin = t.ppf(0.975, count - 1) * points[key].std(axis=0, ddof=1) / np.sqrt(count)
+        margin = scipy.stats.t.ppf(0.975, count - 1) * points[key].std(axis=0, ddof=1) / np.sqrt(count)
         figures[key] = {
             "dvh_bias_points": points[key].mean(axis=0)[:reached].round(3).tolist(),
             "dvh_bias_margin_points": margin[:reached].round(3).tolist(),

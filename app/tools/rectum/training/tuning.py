@@ -12,11 +12,18 @@ from numpy.polynomial import Polynomial
 
 from app.toolkit.models.trainer import Progress
 from app.tools.rectum.method.estimation import Anchor, Estimate, estimate
-from app.tools.rectum.paper import Floats, Population, leave_one_out, orthonormal, variational
+from app.tools.rectum.paper import (
+    MAX_DIRECTIONS,
+    Floats,
+    Population,
+    leave_one_out,
+    orthonormal,
+    stacked,
+    variational,
+)
 from app.tools.rectum.schemas import METHOD_NAMES, Method, Settings, TrainingOptions
 
 _SEVERAL = 3
-_MOST_DIRECTIONS = 400
 _MOST_DELTA_FOLDS = 60  # ample to choose among a dozen pairs, and the slowest part of a fold
 
 
@@ -56,7 +63,7 @@ def tune(
 ) -> Tuning:
     """The settings with the least error in cross-validation, and the folds that chose them."""
     # There are far fewer scans than coordinates, so the folds are fitted in the space that the scans span.
-    basis = orthonormal(np.concatenate(patients) - population.mean, _MOST_DIRECTIONS)
+    basis = orthonormal(stacked(scans - population.mean for scans in patients), MAX_DIRECTIONS)
     patients = [(scans - population.mean) @ basis.T for scans in patients]
     anchor = anchor and Anchor(anchor.reads @ basis.T, anchor.moves @ basis.T)
     several = int(np.clip(np.median([len(scans) for scans in patients]) - 1, 1, _SEVERAL))
@@ -64,7 +71,9 @@ def tune(
     folds, misses = [], np.zeros((len(patients), len(candidates)))
     for index, (scans, others) in enumerate(leave_one_out(patients)):
         progress(index / len(patients), f"Leaving out patient {index + 1} of {len(patients)}")
-        folds.append(fold := Fold(scans, others, anchor))
+        # Every fold is kept for the evaluation, and single precision halves that memory.
+        kept = Population(others.mean, others.within.astype(np.float32), others.between.astype(np.float32))
+        folds.append(fold := Fold(scans, kept, anchor))
         if index % math.ceil(len(patients) / _MOST_DELTA_FOLDS):
             continue
         for used in {1, min(several, len(scans) - 1)}:
