@@ -10,12 +10,13 @@ from app.dosimetry.geometry.structure import Structure
 from app.dosimetry.phantoms import Solid
 from app.formats.cases.case import Case
 from app.formats.cases.intake import find_cases
+from app.formats.dicom.plan import Beam
 from app.formats.dicom.writing import dose_file, new_uid, plan_file, registration_file, structure_set_file
 from app.formats.patient import Patient
 from app.formats.sources import Source
 
 SCAN = "commissioning"
-_PATIENT = Patient("SIM-PHANTOM", "Simulated, Phantom")
+PATIENT = Patient("SIM-PHANTOM", "Simulated, Phantom")
 _REACH_MM = 200
 
 
@@ -38,20 +39,23 @@ def course_files(
     regimen: tuple[float, int | None],
     label: str = "Foredose",
     scan: str = SCAN,
+    patient: Patient = PATIENT,
+    beams: Sequence[Beam] = (),
 ) -> dict[str, bytes]:
     """One plan's DICOM files, by name. Plans with the same `scan` share a frame of reference."""
     frame, (gy, fractions) = new_uid(scan), regimen
-    contours = structure_set_file(_PATIENT, structures, frame, simulated=True) if structures else None
+    contours = structure_set_file(patient, structures, frame, simulated=True) if structures else None
     plan = plan_file(
-        _PATIENT,
+        patient,
         frame,
         structure_set=contours,
         prescription_gy=gy,
         fractions=fractions,
+        beams=beams,
         label=label,
         simulated=True,
     )
-    voxels = dose and dose_file(_PATIENT, dose, frame, plan=plan, simulated=True)
+    voxels = dose and dose_file(patient, dose, frame, plan=plan, simulated=True)
     files = {"RS": contours, "RP": plan, "RD": voxels}
     return {f"{kind}.{label}.dcm": data for kind, data in files.items() if data}
 
@@ -59,7 +63,7 @@ def course_files(
 def registration_of(scan: str, matrix: np.ndarray) -> dict[str, bytes]:
     """The file that takes another scan's points into the usual one."""
     return {
-        f"REG.{scan}.dcm": registration_file(_PATIENT, new_uid(SCAN), new_uid(scan), matrix, simulated=True)
+        f"REG.{scan}.dcm": registration_file(PATIENT, new_uid(SCAN), new_uid(scan), matrix, simulated=True)
     }
 
 

@@ -56,7 +56,7 @@ _SWITCHES = ("enabled", "active", "use", "used", "include")
 _EMPTY = ("", "-", "–", "—", "n/a", "na", "none", '"', "〃")
 _GOAL = ("metric", "limit", "variation")
 _CONDITION = re.compile(r"\d ?(fraction|fx|#)|pugh|cirrhosis", re.IGNORECASE)
-_GROUPED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}\.\d{3}(?![\d.,])")
+_GROUPED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}\.\d{3}(?![\d.,eE])")
 
 
 def keyed_rows(table: Table) -> Iterator[tuple[int, Row]]:

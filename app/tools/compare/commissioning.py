@@ -1,13 +1,23 @@
-"""The comparison's statistics, against R."""
+"""The comparison's statistics against R, and pairs of plans and the NTCP fit against closed forms."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
+from app.dosimetry.phantoms import Cylinder, LinearDose
+from app.formats.dicom.plan import Beam
+from app.formats.patient import Patient
 from app.toolkit.commissioning.checks import Check, Trial, near, result_of, same
+from app.toolkit.commissioning.phantom_cases import case_of, contoured, course_files
 from app.toolkit.contract.analysis import Context
+from app.toolkit.contract.study import Gathered, read_case
 from app.tools.compare import paper
+from app.tools.compare.lkb_service import LKB
+from app.tools.compare.reading.plan_rows import PatientRows, combine, patient_rows
+from app.tools.compare.schemas import PlanOptions
 from app.tools.compare.service import COMPARISON
 
 # Monitor units of six made-up patients, two beams each.
@@ -43,6 +53,37 @@ def _bootstrap() -> Iterator[Check]:
     yield near("95% interval of the mean, high", 18.5 + reach, high, 0.5)
 
 
+def _plan_pairs() -> Iterator[Check]:
+    rod, options = Cylinder(10, 40), PlanOptions(a="Old", b="New", metrics=("D95%[Gy]",))
+    drawn, dose, cases = contoured({"PTV": rod}, 2), LinearDose(60, 0.1, 2).grid(rod), Gathered[PatientRows]()
+    factors = np.array([1.01, 1.02, 1.03])
+    for number, rise in enumerate(factors):
+        patient, files = Patient(f"SIM-PAIR-{number}", "Simulated, Pair"), {}
+        for label, factor in ("Old", 1), ("New", rise):
+            beams = [Beam(n, f"G{90 * n}", 90 * n, 0, 0, 100 * n * factor**2) for n in (1, 2)]
+            files |= course_files(drawn, dose.scaled(factor), (60, 20), label, patient=patient, beams=beams)
+        case = case_of(files)
+        cases.add(case, read_case(partial(patient_rows, options), {}, case))
+    beam, total, d95 = result_of(COMPARISON, dict(combine(options, cases)), Context()).groups
+    yield near(
+        "MU per beam: mean difference", 100 * np.mean(1 - factors**-2), beam.difference_pct.value, 0.001, "%"
+    )
+    yield near("Total MU: mean difference", 300 * np.mean(factors**2 - 1), total.difference.value, 0.01, "MU")
+    yield near("D95%: mean difference", 100 * np.mean(1 - 1 / factors), d95.difference_pct.value, 0.02, "%")
+    yield near("D95%: mean difference", 0.02 * 58.2, d95.difference.value, 0.02, "Gy")
+
+
+def _ntcp_fit() -> Iterator[Check]:
+    patients = [
+        {"event": number < events, "fractions": gy // 2, "dose_gy": [gy], "volume_fraction": [1]}
+        for gy, events in ((60, 5), (80, 20))
+        for number in range(25)
+    ]
+    found = result_of(LKB, {"structure": "Rectum", "fixed_n": 1, "patients": patients}, Context())
+    yield near("TD50", 70, found.td50_gy.value, 0.05, "Gy")
+    yield near("m", 10 / (70 * ndtri(0.8)), found.m.value, 0.001)
+
+
 PART = "Comparing plans"
 TRIALS = (
     Trial(
@@ -56,5 +97,18 @@ TRIALS = (
         "1,000 resamples of the numbers 1 to 36. Expected: the normal limit, within about three times the "
         "resampling's own error.",
         _bootstrap,
+    ),
+    Trial(
+        "Pairs of plans",
+        "Three cylinders with a D95% of 58.2 Gy, from beams of 100 and 200 MU. Their second plans have 1.01, "
+        "1.02 and 1.03 times the dose, and the square of that times the MU. Expected: the closed form, with "
+        "percentages of the second plan, as in the paper.",
+        _plan_pairs,
+    ),
+    Trial(
+        "Fitting NTCP",
+        "Complications in 5 of 25 patients at a uniform 60 Gy, and 20 of 25 at 80 Gy, in 2 Gy fractions. "
+        "Expected: the probit curve through both.",
+        _ntcp_fit,
     ),
 )

@@ -6,12 +6,23 @@ from collections.abc import Iterator
 import numpy as np
 
 from app.dosimetry.geometry.structure import Structure
-from app.dosimetry.phantoms import Cylinder
-from app.toolkit.commissioning.checks import Check, Trial, near, same_volume
-from app.toolkit.commissioning.phantom_cases import contoured, through_dicom
+from app.dosimetry.phantoms import Cylinder, LinearDose, Sphere
+from app.formats.dicom.new_files import new_uid
+from app.formats.dicom.writing import structure_set_file
+from app.toolkit.commissioning.checks import Check, Trial, near, result_of, same_volume
+from app.toolkit.commissioning.phantom_cases import (
+    PATIENT,
+    SCAN,
+    case_of,
+    contoured,
+    course_files,
+    through_dicom,
+)
+from app.toolkit.contract.analysis import Context
 from app.tools.rectum.method.correspondence import to_tube
 from app.tools.rectum.method.surface import as_shape, similarity, to_contours, volume_cc
 from app.tools.rectum.paper import Population, fit_population, normal_inverse_wishart, shrinkage, variational
+from app.tools.rectum.tool import ESTIMATE
 
 _HEIGHT_MM = 80
 
@@ -42,6 +53,17 @@ def _cylinders() -> Iterator[Check]:
     yield same_volume(
         "Normal-inverse-Wishart from 14 and 16 mm", _volume_cc(radius_mm), volume_cc(both), 0.01
     )
+
+
+def _estimate() -> Iterator[Check]:
+    planned, later = (Cylinder(mm, _HEIGHT_MM, (0, y_mm, 0)) for mm, y_mm in ((14, 0), (18, 4)))
+    mean, dose = Cylinder(16, _HEIGHT_MM, (0, 2, 0)), LinearDose(40, -1, 1)
+    files = course_files(contoured({"Rectum": planned}, 2), dose.grid(Sphere(40), 4), (70, 35))
+    repeat = structure_set_file(PATIENT, contoured({"Rectum": later}, 2), new_uid(SCAN), simulated=True)
+    found = result_of(ESTIMATE, {"every_set": True}, Context(case=case_of(files | {"RS.2.dcm": repeat})))
+    yield same_volume("Mean shape", mean.volume_cc, found.mean_cc.value, 0.01)
+    yield near("Planned D5%", dose.dose_covering(planned, 0.05), found.d5_gy.planned, 0.1, "Gy")
+    yield near("Estimated D5%", dose.dose_covering(mean, 0.05), found.d5_gy.estimated.value, 0.1, "Gy")
 
 
 def _theory() -> Iterator[Check]:
@@ -77,6 +99,12 @@ TRIALS = (
         "By their radii, 80 mm long on 2 mm slices, with a population mean of 20 mm. Expected: the closed "
         "form, with λ 0.2 and κ 0.25 (Rørtveit et al.).",
         _cylinders,
+    ),
+    Trial(
+        "An estimate from two scans",
+        "Cylinders of radius 14 and 18 mm, 4 mm apart, in a gradient of 1 Gy/mm. Expected: the closed form "
+        "for their mean, a cylinder of 16 mm halfway between them.",
+        _estimate,
     ),
     Trial(
         "Shrinkage against theory",
