@@ -5,11 +5,13 @@ import subprocess
 import numpy as np
 import pytest
 
+from app.dosimetry.protocols import goals
 from app.formats.cases import plan_dvhs
 from app.formats.dicom import writing
 from app.toolkit.commissioning import phantom_cases
 from app.toolkit.commissioning.checks import Trial, near
 from app.tools.compare.method import signed_rank
+from app.tools.compare.reading import plan_rows
 from app.tools.liver import paper as liver_paper
 from app.tools.rectum import paper
 from app.tools.seeds import paper as seeds_paper
@@ -69,19 +71,22 @@ def a_fifth_of_a_millimetre_off(dose_file):
 
 
 @pytest.mark.parametrize(
-    ("part", "module", "name", "broken"),
+    ("title", "module", "name", "broken"),
     [
-        ("Dosimetry", plan_dvhs, "compute_dvh", one_percent_hot(plan_dvhs.compute_dvh)),
-        ("Dosimetry", phantom_cases, "dose_file", a_fifth_of_a_millimetre_off(writing.dose_file)),
+        ("Sphere", plan_dvhs, "compute_dvh", one_percent_hot(plan_dvhs.compute_dvh)),
+        ("Sphere", phantom_cases, "dose_file", a_fifth_of_a_millimetre_off(writing.dose_file)),
         ("Rectal spacer", spacer_paper, "stopped_at", lambda *_: None),
         ("Seed ordering", seeds_paper, "U_PER_MCI", 1.26),
-        ("Liver dose", liver_paper, "EDGES_MM", liver_paper.EDGES_MM + 1),
-        ("Rectum shape", paper, "_MOST_STEPS", 1),
+        ("Rings", liver_paper, "EDGES_MM", liver_paper.EDGES_MM + 1),
+        ("The variational", paper, "_MOST_STEPS", 1),
+        ("Goals and statuses", goals, "meets", lambda *_: True),
+        ("Pairs of plans", plan_rows, "total_meterset", lambda beams: beams[0].meterset),
         ("Comparing plans", signed_rank, "EXACT_BELOW", 0),
     ],
 )
-def test_a_broken_engine_is_caught(monkeypatch, part, module, name, broken):
-    monkeypatch.setattr(running, "PARTS", {part: running.PARTS[part]})
+def test_a_broken_engine_is_caught(monkeypatch, title, module, name, broken):
+    trials = [t for part, own in running.PARTS.items() for t in own if title == part or title in t.title]
+    monkeypatch.setattr(running, "PARTS", {title: trials})
     monkeypatch.setattr(module, name, broken)
     ran = foredose("commission")
     assert (ran.code, "MISS" in ran.out, "Runs to its end" in ran.out) == (1, True, False)
