@@ -14,8 +14,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # it loads `stats`, which is slow, on first use
 from numpy.typing import NDArray
-from scipy import stats
 
 from app.tools.compare.method.signed_rank import encode, signed_rank_p
 
@@ -61,25 +61,25 @@ def wilcoxon_p(differences: Values) -> float | None:
 
 def spearman_r(a: Values, b: Values) -> float | None:
     """Table 2's r-value: Spearman's rank correlation of the two plans' values."""
-    return float(stats.spearmanr(a, b).statistic) if len(a) >= 3 and np.ptp(a) and np.ptp(b) else None
+    return float(scipy.stats.spearmanr(a, b).statistic) if len(a) >= 3 and np.ptp(a) and np.ptp(b) else None
 
 
 def shapiro_wilk(percent: Values) -> tuple[float, float] | None:
     """Table 3's W-statistic and p-value. Below p = 0.05 the differences are not normal."""
     if not 3 <= len(percent) <= SHAPIRO_MOST or is_constant(percent):
         return None
-    w, p = stats.shapiro(percent / np.ptp(percent))  # SciPy takes a range under 1e-19 for none
+    w, p = scipy.stats.shapiro(percent / np.ptp(percent))  # SciPy takes a range under 1e-19 for none
     return float(w), float(p)
 
 
 def skewness(percent: Values) -> float | None:
     """Table 3's skewness. Ours: the estimator, which is Fisher-Pearson's adjusted for sample size."""
-    return None if len(percent) < 3 or is_constant(percent) else float(stats.skew(percent, bias=False))
+    return None if len(percent) < 3 or is_constant(percent) else float(scipy.stats.skew(percent, bias=False))
 
 
 def expected_z_scores(count: int) -> Values:
     """Figure 3's z-scores, against which the ordered differences are plotted. Ours: Blom's formula."""
-    return stats.norm.ppf((np.arange(1, count + 1) - 0.375) / (count + 0.25))
+    return scipy.special.ndtri((np.arange(1, count + 1) - 0.375) / (count + 0.25))
 
 
 def is_constant(values: Values) -> bool:

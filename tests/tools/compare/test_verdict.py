@@ -10,7 +10,8 @@ from app.errors import ConflictError, InputError
 from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.inputs import validate
 from app.tools.compare import paper
-from app.tools.compare.method.patient_level import MeanDifference, holm
+from app.tools.compare.method.groups import Group
+from app.tools.compare.method.patient_level import MeanDifference, decide, holm
 from app.tools.compare.method.resampling import resample
 from app.tools.compare.schemas import Comparison
 from app.tools.compare.service import extend, run, split
@@ -49,10 +50,15 @@ def test_each_patient_counts_once_however_many_beams():
 
 def test_the_interval_covers_and_the_verdict_raises_few_false_alarms():
     rng, patients = np.random.default_rng(7), np.repeat(range(6), 6)
-    groups = [of_percents(correlated_beams(rng, 6, 6).ravel(), patients=patients) for _ in range(1500)]
-    assert 0.93 <= np.mean([g.difference_pct.low < 0 < g.difference_pct.high for g in groups]) <= 0.97
-    assert np.mean([g.verdict == "differs" for g in groups]) <= 0.06
-    assert np.mean([g.wilcoxon_p < 0.05 for g in groups]) > 0.25
+    studies = [correlated_beams(rng, 6, 6).ravel() for _ in range(1500)]
+    groups = [Group.of(100 - each, np.full(36, 100.0), [f"P{p}" for p in patients], "") for each in studies]
+    summaries = [group.judged.summary for group in groups]
+    assert 0.93 <= np.mean([each.interval[0] < 0 < each.interval[1] for each in summaries]) <= 0.97
+    assert (
+        np.mean([each.p < 0.05 and decide(each, each.p, None, 1).verdict == "differs" for each in summaries])
+        <= 0.06
+    )
+    assert np.mean([paper.wilcoxon_p(group.own.values) < 0.05 for group in groups]) > 0.25
 
 
 @pytest.mark.parametrize("patients", [6, 10, 20])
@@ -100,13 +106,38 @@ def test_sentences(percents, margin_pct, verdict, words):
     assert words in group.sentence
 
 
-def test_the_power_to_show_equivalence_matches_a_simulation():
-    summary = MeanDifference(patients=4, mean=0.5, sd=1.5)
-    needed = summary.patients_needed(lambda size: summary.power_to_agree(size, 2))
-    samples = np.random.default_rng(0).normal(0.5, 1.5, (3000, needed))
-    shown = np.mean([max(map(abs, MeanDifference.of(sample).t_interval)) < 2 for sample in samples])
-    assert shown == pytest.approx(summary.power_to_agree(needed, 2), abs=0.02)
-    assert summary.power_to_agree(needed - 1, 2) < 0.8 <= summary.power_to_agree(needed, 2)
+def simulated_verdicts(patients, mean, margin=None, tested=1):
+    """The verdict on each of 4,000 studies of normal differences with an SD of 1."""
+    drawn = np.random.default_rng(0).normal(mean, 1, (4000, patients))
+    figures = drawn.mean(axis=1), drawn.std(axis=1, ddof=1), stats.skew(drawn, axis=1, bias=False)
+    for each in zip(*figures, strict=True):
+        summary = MeanDifference(patients, *each)
+        low, high = summary.interval
+        if margin:
+            yield summary.tolerance(margin) == "within"
+        else:
+            yield summary.p * tested < 0.05 and not low < 0 < high
+
+
+@pytest.mark.parametrize(
+    ("mean", "margin", "tested", "needed"), [(1.5, None, 1, 8), (-1.5, None, 20, 12), (0.3, 1.4, 1, 11)]
+)
+def test_the_patients_needed_are_the_fewest_that_give_the_verdict_in_80_pct_of_studies(
+    mean, margin, tested, needed
+):
+    summary = MeanDifference(3, mean, 1)
+    assert decide(summary, min(1, summary.p * tested), margin, tested).patients_needed == needed
+    fewer, enough = (np.mean([*simulated_verdicts(n, mean, margin, tested)]) for n in (needed - 1, needed))
+    assert fewer < 0.8 <= enough
+
+
+@pytest.mark.parametrize("patients", [3, 6, 15])
+def test_power_is_that_of_simulated_studies(patients):
+    """Within 2 points for the approximate skewness, and 1.5 for the simulation."""
+    shift = 4 / np.sqrt(patients)
+    differs, agrees = (np.mean([*simulated_verdicts(patients, *each)]) for each in ([shift], [0.1, shift]))
+    assert MeanDifference(3, shift, 1).power_to_differ(patients) == pytest.approx(differs, abs=0.035)
+    assert MeanDifference(3, 0.1, 1).power_to_agree(patients, shift) == pytest.approx(agrees, abs=0.035)
 
 
 @given(st.integers(3, 1000), st.floats(1e-9, 1e9), st.floats(1e-5, 0.05))
@@ -209,11 +240,3 @@ def test_the_chart_has_room_for_both_limits_of_agreement():
     axis = next(block.y for block in blocks if block.title == "Limits of agreement")
     assert axis.low < 2 - 1.96
     assert axis.high > 2 + 1.96
-
-
-@pytest.mark.parametrize("patients", [3, 4, 15])
-def test_the_power_for_equivalence_is_that_of_simulated_studies(patients):
-    drawn = np.random.default_rng(1).normal(0.3, 1, (50_000, patients))
-    reach = stats.t.ppf(0.975, patients - 1) * stats.sem(drawn, axis=1)
-    expected = np.mean(np.abs(drawn.mean(axis=1)) + reach < 2)
-    assert MeanDifference(3, 0.3, 1).power_to_agree(patients, 2) == pytest.approx(expected, abs=0.007)

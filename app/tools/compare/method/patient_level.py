@@ -9,12 +9,11 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Literal
 
 import numpy as np
-from scipy import stats
-from scipy.special import chdtri, ndtr, stdtrit
+from scipy.special import betaincinv, chdtri, ndtr, stdtr, stdtrit
 
 from app.tools.compare.paper import ALPHA, Values, is_constant, skewness
 
@@ -24,7 +23,7 @@ Tolerance = Literal["within", "exceeded", "undecided"]
 WANTED_POWER = 0.8
 FEWEST_PATIENTS = 3
 MOST_PATIENTS = 1000  # past this, "how many are needed" has no practical answer
-_QUANTILES = 200
+_SD_QUANTILES, _SKEWNESS_QUANTILES = 100, 24  # power is averaged over so many of each
 # Set by simulation, for 93 to 97% coverage from normal to exponential differences.
 _IGNORED_SKEWNESS = 0.3
 _FULLY_SEEN_PATIENTS = 36  # smaller samples show only a part of their population's skewness
@@ -55,21 +54,16 @@ class MeanDifference:
 
     @cached_property
     def interval(self) -> tuple[float, float]:
-        """Student's interval, lengthened on the skewed side by a multiple of the Cornish-Fisher term."""
-        t, root = _critical_t(self.patients), math.sqrt(self.patients)
-        gain = min(max(_FULLY_SEEN_PATIENTS / self.patients, 1), _MOST_GAIN)
-        term = max(abs(self.skewness) - _IGNORED_SKEWNESS, 0) * (2 * t * t + 1) / (6 * root)
-        longest = max(_LONGEST_REACH, _LONGEST_REACH_OF_ONE / self.patients)
-        extra = min(gain * term, (longest - 1) * t) * self.sd / root
-        low, high = self.t_interval
-        return (low, high + extra) if self.skewness > 0 else (low - extra, high)
+        """The 95% interval that verdicts rest on: Student's, lengthened on the skewed side."""
+        below, above = _reaches(self.patients, self.skewness) * self.sd / math.sqrt(self.patients)
+        return self.mean - float(below), self.mean + float(above)
 
     @cached_property
     def p(self) -> float:
         """The two-sided p-value. With no spread t would claim certainty, so the sign test stands in."""
         if not self.sd:
             return _unanimous_p(self.patients) if self.mean else 1.0
-        return float(2 * stats.t.sf(abs(self.mean) / self.sd * math.sqrt(self.patients), self.patients - 1))
+        return float(2 * stdtr(self.patients - 1, -abs(self.mean) / self.sd * math.sqrt(self.patients)))
 
     def tolerance(self, margin: float) -> Tolerance:
         """Where the interval lies against ±margin. With no spread, it takes the sign test to decide."""
@@ -81,22 +75,25 @@ class MeanDifference:
         return "exceeded" if low > margin or high < -margin else "undecided"
 
     def power_to_differ(self, patients: int, alpha: float = ALPHA) -> float:
-        """The chance that a study of this size finds a difference, if this mean and SD are the true ones."""
+        """The chance that a study of this size has p below `alpha` and an `interval` that excludes zero.
+
+        Both powers take the differences as normal, with this mean and SD.
+        """
         if not self.sd:
             return float(self.mean != 0 and _unanimous_p(patients) < alpha)
-        shift = min(abs(self.mean) / self.sd * math.sqrt(patients), 1e3)  # SciPy gives NaN far past this
-        tails = stats.nct.sf(_critical_t(patients, alpha), patients - 1, [shift, -shift])
-        return min(1.0, float(tails.sum()))
+        sds, reaches = _likely_samples(patients)
+        below, above = sds * np.maximum(reaches, _critical_t(patients, alpha))
+        shift = self.mean / self.sd * math.sqrt(patients)
+        return float((ndtr(shift - below) + ndtr(-shift - above)).mean())
 
     def power_to_agree(self, patients: int, margin: float) -> float:
-        """The chance that such a study's t interval lies within ±margin, over the SDs that it may see."""
+        """The chance that a study of this size has an `interval` within ±margin."""
         if not self.sd:
             return float(abs(self.mean) < margin and _unanimous_p(patients) < ALPHA)
-        # Equally likely half-widths of the interval, in true standard errors.
-        variances = chdtri(patients - 1, (np.arange(_QUANTILES) + 0.5) / _QUANTILES) / (patients - 1)
-        reaches = _critical_t(patients) * np.sqrt(variances)
+        sds, reaches = _likely_samples(patients)
+        below, above = sds * reaches
         error = self.sd / math.sqrt(patients)
-        fits = ndtr((margin - self.mean) / error - reaches) - ndtr(reaches - (margin + self.mean) / error)
+        fits = ndtr((margin - self.mean) / error - above) - ndtr(below - (margin + self.mean) / error)
         return float(np.maximum(fits, 0).mean())
 
     def patients_needed(self, power: Callable[[int], float]) -> int | None:
@@ -108,6 +105,34 @@ class MeanDifference:
 
 def _critical_t(patients: int, alpha: float = ALPHA) -> float:
     return -float(stdtrit(patients - 1, alpha / 2))
+
+
+def _reaches(patients: int, skewness: float | Values) -> Values:
+    """How far the interval reaches below the mean and above it, in standard errors.
+
+    That is Student's t, plus a multiple of the Cornish-Fisher term on the skewed side.
+    """
+    t = _critical_t(patients)
+    gain = min(max(_FULLY_SEEN_PATIENTS / patients, 1), _MOST_GAIN)
+    term = np.maximum(np.abs(skewness) - _IGNORED_SKEWNESS, 0) * (2 * t * t + 1) / (6 * math.sqrt(patients))
+    longest = t * max(_LONGEST_REACH, _LONGEST_REACH_OF_ONE / patients)
+    long_side = np.minimum(t + gain * term, longest)
+    return np.where([skewness < 0, skewness > 0], long_side, t)
+
+
+@cache
+def _likely_samples(patients: int) -> tuple[Values, Values]:
+    """Equally likely SDs of a standard normal sample, as a column, and its intervals' `_reaches`, as rows.
+
+    Such a sample's mean, SD and skewness are independent, so power is an average over the last two. Skewness
+    is taken from the beta distribution with its exact range, ±√n, and its exact variance.
+    """
+    n = patients
+    sds = np.sqrt(chdtri(n - 1, (np.arange(_SD_QUANTILES) + 0.5) / _SD_QUANTILES) / (n - 1))
+    variance = 6 * n * (n - 1) / ((n - 2) * (n + 1) * (n + 3))
+    shape = (n / variance - 1) / 2
+    shares = betaincinv(shape, shape, (np.arange(_SKEWNESS_QUANTILES) + 0.5) / _SKEWNESS_QUANTILES)
+    return sds[:, None], _reaches(n, math.sqrt(n) * (2 * shares[None] - 1))
 
 
 def _unanimous_p(patients: int) -> float:
@@ -135,9 +160,7 @@ class Decision:
     tolerance: Tolerance | None = None
     patients_needed: int | None = None
     aim: Verdict | None = None
-    too_skewed: bool = (
-        False  # Student's t would give a verdict, which the lengthened interval doesn't support
-    )
+    too_skewed: bool = False  # Student's interval would give a verdict, and the lengthened one doesn't
 
 
 def decide(
