@@ -1,6 +1,6 @@
 """The API of an analysis, and a record as the API gives it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from datetime import datetime
 from typing import Annotated, Any, TypeVar, cast
@@ -9,7 +9,6 @@ from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field, create_model
 
-from app.clinic.accounts.roles import Actor
 from app.clinic.clinic import Clinic
 from app.clinic.patients.orm import OfPatient, patient_columns
 from app.clinic.records import saving, standing, studies
@@ -20,10 +19,11 @@ from app.clinic.records.standing import Standing
 from app.clinic.records.worklist import Step
 from app.toolkit.contract.analysis import Analysis
 from app.toolkit.contract.inputs import Inputs, entry
-from app.toolkit.contract.study import Study
-from app.ui.access import TheClinic
+from app.toolkit.contract.study import Extending, Study
+from app.ui.access import TheClinic, User
 
 S = TypeVar("S", bound=Inputs)
+E = TypeVar("E", bound=Extending)
 
 
 class RecordSummary(BaseModel):
@@ -127,15 +127,13 @@ def reading_response(clinic: Clinic, rows: Study, extends: str | None) -> JSONRe
     return JSONResponse(rows.model_dump(mode="json") | more)
 
 
-def save_response(request: Request, clinic: Clinic, actor: Actor, evaluation: Evaluation) -> JSONResponse:
-    record = saving.save(clinic, actor, evaluation, request.headers.get("idempotency-key"))
-    with clinic.reading() as session:
-        stands = standing.of(session, record)
-    return JSONResponse(record_json(stands), 201, {"Location": f"/api/v1/records/{record.id}"})
-
-
-def preview_response(evaluation: Evaluation) -> JSONResponse:
-    return JSONResponse(evaluation.answer.result.model_dump(mode="json"))
+def completed(
+    clinic: Clinic, analysis: Analysis, given: E, defaults: Callable[[Any], Mapping[str, Any]] = dict
+) -> E:
+    """A request to read rows, in which what isn't given has the `defaults` of the study that it extends."""
+    earlier = defaults(studies.saved(clinic, analysis, given.extends)) if given.extends else {}
+    unset = type(given).model_fields.keys() - given.model_fields_set
+    return given.model_copy(update={name: earlier[name] for name in unset & earlier.keys()})
 
 
 def add_analysis_api(router: APIRouter, analysis: Analysis, path: str) -> None:
@@ -156,13 +154,15 @@ def add_analysis_api(router: APIRouter, analysis: Analysis, path: str) -> None:
         setting = prepare(clinic, analysis, subject.case_id, subject.slot)
         return evaluate(setting, inputs, subject)
 
-    def save(given: body, request: Request) -> JSONResponse:
+    def save(given: body, request: Request, clinic: TheClinic, actor: User) -> JSONResponse:
         """Send an `Idempotency-Key` header, and a retry of the same request gives the same record."""
-        clinic = request.app.state.clinic  # resolving these as dependencies is a twentieth of a save
-        return save_response(request, clinic, request.state.actor, answer(clinic, given))
+        record = saving.save(clinic, actor, answer(clinic, given), request.headers.get("idempotency-key"))
+        with clinic.reading() as session:
+            stands = standing.of(session, record)
+        return JSONResponse(record_json(stands), 201, {"Location": f"/api/v1/records/{record.id}"})
 
     def preview(given: body, clinic: TheClinic) -> JSONResponse:
-        return preview_response(answer(clinic, given))
+        return JSONResponse(answer(clinic, given).answer.result.model_dump(mode="json"))
 
     title = analysis.title
     router.post(path, status_code=201, response_model=saved, summary=f"{title}: compute and save")(save)

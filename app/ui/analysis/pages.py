@@ -73,7 +73,7 @@ class AnalysisPage:
         if setting.stored_case and "from" not in query:
             values |= _last_confirmed(clinic, setting, setting.stored_case)
         given = {name: value for name, value in values.items() if value is not None}
-        form = Form(self.analysis.inputs, {**self.initial(setting), **given})
+        form = Form(self.analysis.inputs, given, initial=self.initial(setting))
         return self._show(request, setting, form, Form(Subject, who))
 
     def submit(self, request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
@@ -82,9 +82,7 @@ class AnalysisPage:
         action = posted.get("action", "" if is_live(request) else "calculate")
         if action == "switch":  # from the tool's other analysis, whose fields of the same name carry over
             subject.set("replaces", None)
-            for name, value in self.initial(setting).items():
-                if name not in posted:
-                    form.set(name, value)
+            form = Form(self.analysis.inputs, posted, initial=self.initial(setting))
             return self._show(request, setting, form, subject)
         if setting.stored_case and case_mapping.reset_if_moved(setting, form, posted.get("proposed_for")):
             return self._show(request, setting, form, subject)
@@ -245,7 +243,7 @@ def _evaluate(setting: Setting, form: Form[Any], subject: Form[Subject], saving:
         with subject.catching():
             who = subject.parse()
             in_files = setting.stored_case and setting.stored_case.patient_id
-            if not (who.patient_id or in_files or setting.analysis.study):
+            if not (who.patient_id or in_files):
                 raise InputError("Patient ID is missing.", "Enter it to save a record.", field="patient_id")
     with form.catching():
         inputs = form.parse()

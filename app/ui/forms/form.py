@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from starlette.datastructures import ImmutableMultiDict
 
+from app.clinic.links.link import LinkError
 from app.errors import ConflictError, ForedoseError, InputError
 from app.formats.numbers import parse_number
 from app.toolkit.contract.inputs import Inputs, InvalidFields, problems_of, validate
@@ -90,9 +91,18 @@ class Field:
 
 
 class Form(Generic[S]):
-    """`values` is what was posted, or the values to start from. `prefix` keeps IDs apart between forms."""
+    """The fields of a schema, with what was typed into them and the problems found in it.
 
-    def __init__(self, schema: type[S], values: Mapping[str, Any] | None = None, prefix: str = "") -> None:
+    A field that `values` lacks starts from `initial`, or else its default. `prefix` keeps forms' IDs apart.
+    """
+
+    def __init__(
+        self,
+        schema: type[S],
+        values: Mapping[str, Any] | None = None,
+        prefix: str = "",
+        initial: Mapping[str, Any] | None = None,
+    ) -> None:
         self.schema, self.prefix = schema, prefix
         self.specs = specs_of(schema)
         self.problems: list[ForedoseError] = []
@@ -101,7 +111,7 @@ class Form(Generic[S]):
             if isinstance(values, ImmutableMultiDict) and name in values:
                 self.texts[name] = [each for each in values.getlist(name) if isinstance(each, str)]
             else:
-                self.set(name, (values or {}).get(name, spec.default))
+                self.set(name, (values or {}).get(name, (initial or {}).get(name, spec.default)))
 
     def set(self, name: str, value: Any) -> None:
         self.texts[name] = _texts(value)
@@ -146,14 +156,16 @@ class Form(Generic[S]):
 
     @contextmanager
     def catching(self) -> Iterator[None]:
-        """What the user can correct ends the block, and is kept to show with the form."""
+        """What the user can correct, or a hospital system's failure, ends the block and is kept to show."""
         try:
             yield
-        except (InputError, ConflictError) as error:
+        except (InputError, ConflictError, LinkError) as error:
             self.problems += problems_of(error)
 
     @property
     def status(self) -> int:
+        if any(isinstance(problem, LinkError) for problem in self.problems):
+            return 503
         return 422 if self.problems else 200
 
 

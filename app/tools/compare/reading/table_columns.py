@@ -11,6 +11,7 @@ from app.formats.patient import patient_key
 from app.formats.tables.headings import heading_key
 from app.formats.tables.roles import NAME_HEADINGS, is_patient_heading, is_summary
 from app.formats.tables.table import Table
+from app.toolkit.contract.inputs import validate
 from app.toolkit.models.cohort_columns import NO_COLUMN
 from app.tools.compare.schemas import MOST_GROUP_COLUMNS, Columns, PairedRows
 
@@ -159,3 +160,15 @@ def as_in_study(table: Table, earlier: PairedRows) -> dict[str, Any]:
     with suppress(InputError):
         found["by"] = tuple(table.columns[table.column(name)] for name in earlier.group_columns)
     return found
+
+
+def proposed_columns(table: Table, earlier: PairedRows | None) -> dict[str, Any]:
+    """The `Columns` that a form starts with: a saved study's, or else those that the headings suggest."""
+    values: dict[str, Any] = {"a": None, "b": None, "patient": None}
+    values["by"] = [table.columns[index] for index in group_like(table)]
+    values |= as_in_study(table, earlier) if earlier else {}
+    with suppress(InputError):  # reading the rows says the same, beside the choices
+        layout = lay_out(table, validate(Columns, values))
+        found = {"a": layout.a, "b": layout.b, "patient": layout.patient}
+        values |= {name: table.columns[index] for name, index in found.items() if index is not None}
+    return values

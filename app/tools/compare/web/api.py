@@ -6,7 +6,6 @@ from fastapi import File, Form, UploadFile
 from fastapi.responses import JSONResponse
 from pydantic import Field
 
-from app.clinic.clinic import Clinic
 from app.clinic.records.studies import MOST_CASES, saved
 from app.errors import AmbiguousError, NotFoundError
 from app.formats.sources import Source
@@ -23,7 +22,7 @@ from app.tools.compare.schemas import Columns, PairedRows, PlanOptions
 from app.tools.compare.service import COMPARISON, split
 from app.tools.compare.web import queries
 from app.ui.access import TheClinic
-from app.ui.analysis.api import add_analysis_api, reading_model, reading_response
+from app.ui.analysis.api import add_analysis_api, completed, reading_model, reading_response
 from app.ui.forms.uploads import uploaded
 from app.ui.routing import Router
 
@@ -44,13 +43,6 @@ class CaseChoice(Frozen):
 
 class PlansRequest(PlanOptions, Extending):
     cases: tuple[CaseChoice, ...] = entry("Cases", min_length=1, max_length=MOST_CASES)
-
-    def completed(self, clinic: Clinic) -> "PlansRequest":
-        """The request, with the methods' names and the metrics of the study that it extends as defaults."""
-        earlier = options_of(saved(clinic, COMPARISON, self.extends)) if self.extends else {}
-        return self.model_copy(
-            update={name: earlier[name] for name in earlier.keys() - self.model_fields_set}
-        )
 
     def choices(self) -> queries.Choices:
         return {each.case_id: (each.a, each.b) for each in self.cases}
@@ -86,16 +78,17 @@ def rows_from_a_table(
 @router.post("/pairings", summary="Propose how each case's plans pair up")
 def pairings(given: PlansRequest, clinic: TheClinic) -> list[dict[str, Any]]:
     """Upload the plans to `/cases` first. A patient with a `problem` would be left out."""
+    given = completed(clinic, COMPARISON, given, options_of)
     return [
         {name: value for name, value in vars(each).items() if name != "case"} | {"case_id": each.case.id}
-        for each in queries.propose(clinic, given.completed(clinic), given.choices())
+        for each in queries.propose(clinic, given, given.choices())
     ]
 
 
 @router.post("/plans", response_model=_PAIRS_READING, summary="Rows from pairs of plans")
 def rows_from_plans(given: PlansRequest, clinic: TheClinic) -> JSONResponse:
     """Name A or B, for all or for each case. Post the answer to `/compare/studies`."""
-    given = given.completed(clinic)
+    given = completed(clinic, COMPARISON, given, options_of)
     if not (given.a or given.b or all(each.a or each.b for each in given.cases)):
         remedy = "Give `a` and `b`; /compare/pairings lists the plans."
         raise AmbiguousError("The files don't say which plan is the new method.", remedy, field="a")
@@ -117,9 +110,6 @@ def resample_a_group(record_id: str, number: int, clinic: TheClinic) -> Resampli
 )
 def rows_from_outcomes(given: OutcomesRequest, clinic: TheClinic) -> JSONResponse:
     """Post the answer to `/compare/lkb-fits`. With `extends`, the saved fit's settings are the defaults."""
-    earlier = saved(clinic, LKB, given.extends).settings() if given.extends else {}
-    given = given.model_copy(update={name: earlier[name] for name in earlier.keys() - given.model_fields_set})
-    table = Source.from_bytes("Outcomes", given.outcomes.encode())
-    return reading_response(
-        clinic, queries.lkb_from_cases(clinic, given, table, given.case_ids), given.extends
-    )
+    given, table = completed(clinic, LKB, given), Source.from_bytes("Outcomes", given.outcomes.encode())
+    rows = queries.lkb_from_cases(clinic, given, table, given.case_ids)
+    return reading_response(clinic, rows, given.extends)
