@@ -2,16 +2,16 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import date
-from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import typer
 
 from app.formats.numbers import parse_number
 from app.toolkit.commands import aliases
+from app.toolkit.contract.field_types import FieldType
 from app.toolkit.contract.inputs import Inputs, detail, validate
 from app.toolkit.contract.mapping import CaseInputs
 
@@ -61,59 +61,39 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _types(annotation: Any) -> Iterator[Any]:
-    """The types that an annotation allows, with `tuple` for a list of them."""
-    origin, inner = get_origin(annotation), get_args(annotation)
-    if origin is tuple:
-        yield tuple
-    if origin in (Union, UnionType, tuple, Annotated):
-        for each in inner if origin in (Union, UnionType) else inner[:1]:
-            yield from _types(each)
-    elif annotation is not NoneType:
-        yield annotation
-
-
-def _choices(schema: type[Inputs], name: str) -> dict[str, Any]:
-    types = _types(schema.model_fields[name].annotation)
-    return {str(choice): choice for each in types if get_origin(each) is Literal for choice in get_args(each)}
-
-
-def _help(schema: type[Inputs], name: str) -> str:
-    """What the page says of a field, without a title that would only repeat the option's name."""
-    info = schema.model_fields[name]
-    types = list(_types(info.annotation))
-    title, unit = info.title or name, detail(schema, name, "unit")
-    labels = detail(schema, name, "labels", {})
-    sentences = [info.description] if info.description else []
-    if bool not in types:
-        sentences += [f"{value}: {label.rstrip('.')}." for value, label in labels.items() if value != label]
-    if not sentences and types == [int] and not unit:
-        sentences.append(f"The number of {title.lower()}.")
-    if not sentences and issubclass(schema, CaseInputs) and types == [str]:
-        sentences.append("The structure's name, if it isn't recognised.")
-    if unit:
-        sentences.insert(0, f"{title}, in {unit}.")
-    elif not sentences or title.casefold().rstrip("s") != name.replace("_", " ").rstrip("s"):
-        sentences.insert(0, f"{title}.")
-    if tuple in types:
+def _help(schema: type[Inputs], name: str, kind: FieldType) -> str:
+    """What the page says of a field: its title, unit, hint, choices and default."""
+    info, unit = schema.model_fields[name], detail(schema, name, "unit")
+    hint = (info.description or "").replace("Left empty", "If omitted").replace("Leave it empty", "Omit it")
+    title = info.title or name
+    if title.lower() == name and not hint:  # the title alone would only repeat the option's name
+        if kind.types == (int,):
+            title = f"The number of {name}"
+        elif kind.types == (str,) and issubclass(schema, CaseInputs):
+            title += " structure, if its name isn't recognised"
+    sentences = [f"{title}, in {unit}." if unit else f"{title}.", hint]
+    meanings = [
+        f"{value} = {label}" for value, label in kind.labels.items() if label.lower() != str(value).lower()
+    ]
+    if meanings:
+        sentences.append(f"{'; '.join(meanings).rstrip('.')}.")
+    if tuple in kind.types:
         sentences.append("Repeat it for more.")
     if info.is_required():
         sentences.append("Required.")
-    elif info.default not in (None, "", ()) and bool not in types and len(str(info.default)) < 30:
-        sentences.append(f"Default: {info.default}.")
-    return " ".join(sentences)
+    elif info.default is True:
+        sentences.append("On by default.")
+    elif info.default not in (None, "", ()) and info.default is not False and len(str(info.default)) < 30:
+        sentences.append(f"Default: {str(info.default).removesuffix('.0')}.")
+    return " ".join(filter(None, sentences))
 
 
 def _option(schema: type[Inputs], name: str, options: Options) -> inspect.Parameter:
-    """Values arrive as text, so that a mistake gets the message that the page would give."""
-    types = list(_types(schema.model_fields[name].annotation))
-    option = typer.Option(
-        *options.flags.get(name, ()),
-        help=_help(schema, name),
-        metavar="" if bool in types else "|".join(_choices(schema, name)) or _METAVARS.get(types[-1], "TEXT"),
-        show_default=False,
-    )
-    taken: Any = bool if bool in types else list[str] if tuple in types else str
+    """A field's option. Values arrive as text, so that a mistake gets the message that the page gives."""
+    kind = FieldType.of(schema, name)
+    metavar = "|".join(map(str, kind.labels)) or _METAVARS.get(kind.types[-1], "TEXT")
+    option = typer.Option(*options.flags.get(name, ()), help=_help(schema, name, kind), metavar=metavar)
+    taken: Any = bool if bool in kind.types else list[str] if tuple in kind.types else str
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[taken | None, option]
     )
@@ -124,7 +104,5 @@ def _value(schema: type[Inputs], name: str, given: Any) -> Any:
         return [_value(schema, name, each) for each in given] or None
     if not isinstance(given, str):
         return given
-    if {float, int} & set(_types(schema.model_fields[name].annotation)):
-        return parse_number(given, field=name)
-    choices = {text.casefold(): choice for text, choice in _choices(schema, name).items()}
-    return choices.get(given.casefold(), given)
+    kind = FieldType.of(schema, name)
+    return parse_number(given, field=name) if kind.is_number else kind.choice(given)

@@ -1,39 +1,30 @@
-"""What the analysis commands share: their common options, the model, and running over patients."""
+"""What the analysis commands share: the model, and printing each patient's answer."""
 
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 
-from app.errors import ForedoseError, InputError
+from app.errors import InputError
 from app.formats.cases.case import Case
 from app.formats.cases.intake import find_cases
 from app.toolkit.commands.aliases import given_aliases
-from app.toolkit.commands.batch import map_cases
-from app.toolkit.commands.terminal import json_line, progress_bar, readable, say
+from app.toolkit.commands.batch import Json, Paths, SamePatient, for_each_case  # noqa: F401
+from app.toolkit.commands.terminal import json_line, readable, say
 from app.toolkit.contract.analysis import Analysis, Answer, Context
 from app.toolkit.contract.inputs import Inputs
 from app.toolkit.models.model_file import MAX_MODEL_BYTES, ModelFile, ModelKind, load_model
 
-T = TypeVar("T")
-
-Paths = Annotated[list[Path] | None, typer.Argument(help="Files, folders or zips.", metavar="PATH")]
 ModelOut = Annotated[Path, typer.Option(metavar="FILE", help="Where to write the model.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
-Model = Annotated[Path | None, typer.Option("--model", metavar="FILE", help="A model file to use.")]
+Model = Annotated[
+    Path | None, typer.Option("--model", metavar="FILE", help="A model file, as `train` writes it.")
+]
 FilesOut = Annotated[
     Path | None,
     typer.Option("--out", metavar="FOLDER", help="Write one patient's objectives and DVHs there."),
-]
-SamePatient = Annotated[
-    bool,
-    typer.Option(
-        "--same-patient", help="Confirm that a DVH export which names no patient is this patient's."
-    ),
 ]
 
 
@@ -56,34 +47,6 @@ def printable(answer: Answer, as_json: bool, case: Case | None = None, **extra: 
     return readable(answer.present(), answer.result.warnings, f"Patient {patient_id}" if patient_id else "")
 
 
-def for_each_case(
-    paths: Sequence[Path],
-    work: Callable[[Case], T],
-    done: Callable[[T], None] = print,
-    same_patient: bool = False,
-    refused: Callable[[Case, ForedoseError], None] = lambda *_: None,
-) -> None:
-    """Do `work`, which must pickle, for each patient. Exits non-zero at the end if any of them failed."""
-
-    intake = find_cases(paths, same_patient)
-    for error in intake.errors:
-        say(f"Error: {error}")
-    failed, total = bool(intake.errors), len(intake.cases)
-    with progress_bar() if total > 1 else nullcontext(lambda *_: None) as progress:
-        for number, (case, outcome) in enumerate(map_cases(work, intake.cases) if total else (), 1):
-            if isinstance(outcome, ForedoseError):
-                # In a batch the file says whose error it is, since errors never name a patient.
-                whose = f" in the case of {case.sources[0].name}" if total > 1 and case.sources else ""
-                say(f"Error{whose}: {outcome}")
-                refused(case, outcome)
-                failed = True
-            else:
-                done(outcome)
-            progress(number / total, f"{number} of {total} patients")
-    if failed:
-        raise typer.Exit(1)
-
-
 def run_analysis(
     analysis: Analysis,
     inputs: Inputs,
@@ -97,13 +60,12 @@ def run_analysis(
 
     The analysis travels to other processes, so its functions must be defined at a module's top level.
     """
+    context = replace(context, aliases=given_aliases())
     if paths and out:
-        _answer_with_files(analysis, inputs, replace(context, aliases=given_aliases()), paths, as_json, out)
+        _answer_with_files(analysis, inputs, context, paths, as_json, out)
     elif paths:
-        context = replace(context, aliases=given_aliases())
-        for_each_case(
-            paths, partial(_answer_case, analysis, inputs, context, as_json), same_patient=same_patient
-        )
+        work = partial(_answer_case, analysis, inputs, context, as_json)
+        for_each_case(paths, work, same_patient=same_patient)
     else:
         print(printable(analysis.evaluate(inputs, context)[1], as_json))
 

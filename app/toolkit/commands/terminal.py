@@ -2,13 +2,12 @@
 
 import json
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from app.notices import Notice, ranked
 from app.toolkit.display.presentation import Block, Facts, Presentation, Table, Text
-from app.toolkit.models.trainer import Progress
 
 # Names come from files, and a terminal would obey the control characters in them.
 _CONTROLS = dict.fromkeys([*range(10), *range(11, 32), *range(127, 160)], "�")
@@ -29,23 +28,24 @@ def readable(presentation: Presentation, warnings: Sequence[Notice] = (), headin
     if warnings:
         parts.append("\n".join(f"{each.severity.capitalize()}: {each.message}" for each in ranked(warnings)))
     if presentation.numbers:
-        parts.append(_columns([(n.label, f"{n.value} {n.unit}", n.note) for n in presentation.numbers]))
+        rows = [(n.label, f"{n.value} {n.unit}".replace(" %", "%"), n.note) for n in presentation.numbers]
+        parts.append(_columns(rows))
     for section in presentation.sections:
-        if not section.folded:
-            parts += filter(None, map(_block, section.blocks))
+        for number, block in enumerate(() if section.folded else section.blocks):
+            if body := _body(block):
+                title = block.title or (section.title if number == 0 else "")
+                parts.append(f"{title}\n{body}" if title else body)
     return "\n\n".join(parts).translate(_CONTROLS) + "\n"
 
 
-def _block(block: Block) -> str:
+def _body(block: Block) -> str:
     if isinstance(block, Text):
-        body = "\n".join(f"  {paragraph}" for paragraph in block.paragraphs)
-    elif isinstance(block, Facts):
-        body = _columns(block.items)
-    elif isinstance(block, Table):
-        body = _columns([block.columns, *block.rows]) + (f"\n  {block.note}" if block.note else "")
-    else:
-        return ""
-    return f"{block.title}\n{body}" if block.title else body
+        return "\n".join(f"  {paragraph}" for paragraph in block.paragraphs)
+    if isinstance(block, Facts):
+        return _columns(block.items)
+    if isinstance(block, Table):
+        return _columns([block.columns, *block.rows]) + (f"\n  {block.note}" if block.note else "")
+    return ""
 
 
 def _columns(rows: Sequence[Sequence[str]]) -> str:
@@ -55,7 +55,7 @@ def _columns(rows: Sequence[Sequence[str]]) -> str:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
+def progress_bar() -> Iterator[Callable[[float, str], None]]:
     """A bar on a terminal, and a line at each tenth where standard error goes to a file."""
     if not sys.stderr.isatty():
         shown = -1

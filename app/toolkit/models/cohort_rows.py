@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, get_args, get_origin
+from typing import Any
 
 from app.errors import AmbiguousError, ForedoseError, InputError
 from app.formats.cases.case import Case
@@ -15,6 +15,7 @@ from app.formats.tables.csv_export import write_csv
 from app.formats.tables.roles import may_be_summary
 from app.formats.tables.table import Table, read_table
 from app.notices import Notice
+from app.toolkit.contract.field_types import FieldType
 from app.toolkit.contract.inputs import detail, validate
 from app.toolkit.models.cohort_columns import Match, fields_of, is_named_for, match_columns, title_of
 from app.toolkit.models.trainer import Row, Trainer
@@ -105,26 +106,12 @@ def _row(schema: type[Row], given: Mapping[str, Any], cells: Sequence[str]) -> R
     return validate(schema, given)
 
 
-def _types(annotation: Any) -> Iterator[Any]:
-    yield annotation
-    if get_origin(annotation) is not Literal:
-        for inner in get_args(annotation):
-            yield from _types(inner)
-
-
 def _values(schema: type[Row], field: str, table: Table, match: Match) -> list[Any]:
-    types = list(_types(schema.model_fields[field].annotation))
-    texts = [row[match.index].strip() for row in table.rows]
-    values: list[Any] = list(texts)
-    if float in types or int in types:
-        values = list(table.numbers(match.index))
-        if match.factor != 1:
-            # Rounding keeps 2500 cGy at 25 Gy exactly, for a limit or a whole number.
-            values = [float(f"{v * match.factor:.12g}") if isinstance(v, float) else v for v in values]
-    elif choices := [choice for each in types if get_origin(each) is Literal for choice in get_args(each)]:
-        labels = detail(schema, field, "labels", {})
-        spelt = {text.casefold(): c for c in choices for text in (str(c), labels.get(str(c), str(c)))}
-        values = [spelt.get(text.casefold(), text) for text in texts]
+    kind, texts = FieldType.of(schema, field), [row[match.index].strip() for row in table.rows]
+    values: list[Any] = list(table.numbers(match.index) if kind.is_number else map(kind.choice, texts))
+    if match.factor != 1:
+        # Rounding keeps 2500 cGy at 25 Gy exactly, for a limit or a whole number.
+        values = [float(f"{v * match.factor:.12g}") if isinstance(v, float) else v for v in values]
     return [None if text.casefold() in _NOT_GIVEN else v for text, v in zip(texts, values, strict=True)]
 
 

@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
+from app.toolkit.commands.batch import Json, Paths
 from app.toolkit.commands.options import Options, with_options
-from app.toolkit.commands.running import Json, Model, ModelOut, Paths, model_from, run_analysis
+from app.toolkit.commands.running import Model, ModelOut, model_from, run_analysis
+from app.toolkit.commands.training import train_command
 from app.toolkit.contract.analysis import Context
-from app.toolkit.models.training import train_command
 from app.tools.seeds.model import KIND
 from app.tools.seeds.schemas import OrderInputs, SeedPolicy
 from app.tools.seeds.tool import ORDER, TOOL

@@ -6,6 +6,8 @@ import typer
 from typer.testing import CliRunner
 
 from app.errors import InputError
+from app.toolkit.commands.batch import Paths
+from app.toolkit.commands.help import Command
 from app.toolkit.commands.options import Options, with_options
 from app.toolkit.contract.inputs import Inputs, entry
 
@@ -60,3 +62,29 @@ def test_the_help_has_each_fields_title_unit_and_hint():
     shown = " ".join(run("--help")[1].split())
     assert "Volume, in cc. As D95%[bold]. Required." in shown
     assert "--hidden" not in shown
+
+
+class Worded(Inputs):
+    seed: int = entry("Random seed", 0)
+    limit_pct: float = entry("Limit", 3.0, unit="%", hint="Left empty, the clinic's.")
+    method: Literal["auto", "refit"] = entry("Method", "auto", labels={"auto": "By size", "refit": "Refit"})
+
+
+def test_the_help_is_in_words():
+    app = typer.Typer(rich_markup_mode=None)
+
+    @app.command(cls=Command)
+    @with_options
+    def command(
+        paths: Paths,
+        worded: Worded,
+        port: Annotated[int, typer.Option(min=0, metavar="N", help="Port.")] = 80,
+    ):
+        pass
+
+    shown = " ".join(CliRunner().invoke(app, ["--help"]).output.split())
+    assert shown.startswith("Usage: command [OPTIONS] PATH... Arguments: PATH Patients' files")
+    assert "--seed NUMBER Random seed. Default: 0. --limit-pct" in shown
+    assert "Limit, in %. If omitted, the clinic's. Default: 3. " in shown
+    assert "--method auto|refit Method. auto = By size. Default: auto." in shown
+    assert "--port N Port. Default: 80. --" in shown
