@@ -61,7 +61,7 @@ class Section(Frozen):
 
 class Presentation(Frozen):
     headline: str  # one plain sentence that answers the question
-    tone: Literal["positive", "neutral", "caution"] = "neutral"
+    tone: Literal["positive", "neutral", "caution", "negative"] = "neutral"
     numbers: tuple[KeyNumber, ...] = ()
     sections: tuple[Section, ...] = ()
     one_page: bool = False  # its PDF is set tightly, to take one page where it fits

@@ -146,7 +146,8 @@ def _compare(study: Comparison, detail: bool, csv: Path | None, as_json: bool) -
             more = resample(values, study.seed).model_dump(mode="json") if detail else {}
             print(json_line({**whole.model_dump(mode="json"), "seed": study.seed, **more}))
         elif detail:
-            sections = tuple(detail_sections(values, group, study))
+            blocks = (block for each in detail_sections(values, group, study) for block in each.blocks)
+            sections = (Section(blocks=tuple(blocks)),)
             print(readable(Presentation(headline=group.sentence, sections=sections), heading=group.label))
 
 

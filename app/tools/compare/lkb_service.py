@@ -153,7 +153,8 @@ def _notices(study: LkbStudy, result: LkbResult, geud_gy: Values) -> Iterator[No
     wanted = 2 * EVENTS_PER_PARAMETER * _parameters(study)
     if min(result.events, result.patients - result.events) < wanted:
         message = (
-            f"With fewer than {wanted} patients of each outcome, the parameters are only a first estimate."
+            f"One of the two outcomes occurred in fewer than {wanted} patients, so the parameters are "
+            "imprecise. Add patients before using them."
         )
         yield Notice(code="few_events", message=message)
     terms, ends = TERMS[study.endpoint], np.abs([result.n.low, result.n.high])

@@ -92,12 +92,12 @@ class Settings(StudySettings):
         "Equivalence margin",
         None,
         unit="%",
-        hint="The tolerance for the mean difference, in percent of B. Choose it before you see the result.",
+        hint="The largest mean difference that wouldn't matter, in percent of B. Set it before the result.",
         ge=0.001,
         le=100,
     )
     margins: tuple[Name, ...] = entry(
-        "Margins by metric or in a unit",
+        "Margins for single metrics, or in a unit",
         (),
         hint="Such as “1 Gy”, “D2%: 1 Gy”, “PTV1 D99%: 3%” or “V20Gy: 2 points”. The most specific applies.",
         lines=2,
@@ -106,13 +106,13 @@ class Settings(StudySettings):
     primary: tuple[Name, ...] = entry(
         "Primary endpoints",
         (),
-        hint="Such as “PTV1 D2%”, or “D99%” for every structure. Their p-values are corrected over these "
+        hint="Such as “PTV1 D2%”, or “D99%” for every structure. Their p-values are adjusted for these "
         "alone, so name them before you see the result.",
         lines=2,
         max_length=200,
     )
     detail_group: int | None = entry(
-        "Group in detail",
+        "Comparison in detail",
         None,
         hint="Its number. The default is the most important finding.",
         ge=1,

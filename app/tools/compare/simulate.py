@@ -1,6 +1,6 @@
 """Simulated patients planned by two methods, and simulated outcomes for a dose-response fit."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -158,6 +158,21 @@ def controlled(count: int, seed: int) -> Iterator[dict[str, Any]]:
         }
 
 
+def dvh_exports(patients: Iterable[Mapping[str, Any]], structure: str) -> Iterator[tuple[str, bytes]]:
+    """The name and content of a DVH export for each patient from `followed` or `controlled`."""
+    edges_gy = np.arange(0, 106, 0.25)
+    for each in patients:
+        shares = (np.array(each["dose_gy"]) >= edges_gy[:, None]) @ each["volume_fraction"]
+        rows = "".join(f"{gy:14.2f}{100 * share:26.4f}\n" for gy, share in zip(edges_gy, shares, strict=True))
+        text = (
+            f"Patient Name         : Simulated\nPatient ID           : {each['patient']}\n"
+            "Type                 : Cumulative Dose Volume Histogram\n\n"
+            f"Structure: {structure}\nPlan: Treated\nVolume [cm³]: 80.0\n\n"
+            f"     Dose [Gy] Ratio of Total Structure Volume [%]\n{rows}"
+        )
+        yield f"{each['patient'][-3:]}.txt", text.encode()
+
+
 def write_samples(folder: Path, count: int, seed: int) -> list[Path]:
     """A table of monitor units with `count` patients at each site, and a zip of `count` pairs of plans."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -174,11 +189,17 @@ def write_samples(folder: Path, count: int, seed: int) -> list[Path]:
 
 def _demo_samples(folder: Path) -> Mapping[str, str]:
     values, plans = write_samples(folder, 6, 1)
+    patients = list(followed(80, seed=2))
+    write_zip(folder / "rectum-dvhs.zip", dvh_exports(patients, "Rectum"))
+    outcomes = ([each["patient"], int(each["event"]), FRACTIONS, "yes"] for each in patients)
+    (folder / "outcomes.csv").write_bytes(
+        write_csv(["Patient", "Outcome", "Fractions", "Simulated"], outcomes)
+    )
     return {
-        values.name: (
-            "Simulated monitor units under two algorithms: three sites of six patients, with six beams each."
-        ),
-        plans.name: "Six simulated patients with the plans Old and New, for Pairs of plans.",
+        values.name: "For Paired values: simulated monitor units, at three sites of six patients.",
+        plans.name: "For Pairs of plans: six simulated patients with the plans Old and New.",
+        "rectum-dvhs.zip": "For the NTCP fit: the rectal DVHs of 80 simulated patients.",
+        "outcomes.csv": "For the NTCP fit: which of those patients had the complication.",
     }
 
 

@@ -8,7 +8,7 @@ TOOL = Tool(
     name="compare",
     title="Compare",
     question="Does a new planning method change anything?",
-    summary=("Compare two dose algorithms or techniques: do they differ, and by more than your tolerance?"),
+    summary="Compare two dose algorithms or techniques: do they differ, and by enough to matter?",
     analyses=(COMPARISON, LKB),
     pair_links=(("Compare its plans", "/compare/plans"),),
 )

@@ -25,7 +25,7 @@ def labelled(schema: type[Inputs] | None, values: Mapping[str, Any]) -> tuple[tu
         if not each:
             continue
         if len(each) > _MAX_LISTED or isinstance(each[0], dict | list):
-            text = f"{len(each):,} {'entry' if len(each) == 1 else 'entries'}"
+            text = f"{len(each):,}"
         else:
             words = [spec.labels.get(str(one), _word(one)) if spec else _word(one) for one in each]
             text = f"{', '.join(words)} {spec.unit if spec else ''}".strip()

@@ -86,7 +86,7 @@ def test_a_patient_past_the_margin_is_counted_and_named_but_not_in_the_headline(
     assert (group.verdict, group.patients_past_margin) == ("equivalent", 1)
     assert (group.worst_patient.patient, group.worst_patient.difference) == ("ID14", pytest.approx(-1.2))
     assert (shown.tone, found.result.warnings[0].code) == ("caution", "patient_past_margin")
-    assert "1 of 15 patients is past the margin" in shown.headline and "ID14" not in shown.headline
+    assert "1 of 15 patients is outside the margin" in shown.headline and "ID14" not in shown.headline
     (row,) = csv.DictReader(io.StringIO(found.files()["results.csv"].decode("utf-8-sig")))
     assert (row["worst_patient"], row["margin_unit"], row["patients_past_margin"]) == ("ID14", "Gy", "1")
 
@@ -123,7 +123,7 @@ def test_aaa_against_acuros(shared_data):
     assert (hot["worst_patient"]["patient"], hot["patients_past_margin"]) == ("Case7", 1)
     assert abs(hot["worst_patient"]["difference"]) == pytest.approx(5.2, abs=0.05)
     assert (cold["tolerance"], cold["holm_p"] > 0.05) == ("exceeded", True)
-    assert cold["sentence"].startswith("The difference exceeds the tolerance")
+    assert cold["sentence"].startswith("The difference exceeds the margin")
 
     groups = compared("--primary", "PTV2 D99%", "--primary", "PTV1 D2%", "--margin", "1 Gy")
     rows = [row for row in csv.reader(path.read_text().splitlines()) if row[1:3] == ["PTV2", "D99%"]]

@@ -10,6 +10,7 @@ from app.errors import ConflictError, InputError
 from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.inputs import validate
 from app.tools.compare import paper
+from app.tools.compare.display.wording import finding_label, span
 from app.tools.compare.method.groups import Group
 from app.tools.compare.method.patient_level import MeanDifference, decide, holm
 from app.tools.compare.method.resampling import resample
@@ -81,6 +82,26 @@ def test_a_verdict_that_only_students_t_would_give_is_refused():
     assert "too skewed" in group.sentence
     group = of_percents([3, 3.1, 3.2, 3, 2.9, -0.4])
     assert (group.holm_p < 0.05, group.verdict) == (True, "too_few")
+    assert finding_label(group) == "Inconclusive (skewed)"
+
+
+def test_the_headline_gives_each_finding_with_the_size_of_a_difference():
+    sizes = {"Lung": [4, 5, 6, 5], "Brain": [-0.2, 0.2, 0.1, -0.1], "Neck": [-3, 3, 1, -1]}
+    pairs = [
+        {"a": 200 - 2 * pct, "b": 200, "patient": f"P{number}", "group": [site], "unit": "MU"}
+        for site, percents in sizes.items()
+        for number, pct in enumerate(percents)
+    ]
+    values = {"pairs": pairs, "group_columns": ["Site"], "margin_pct": 2}
+    assert run(validate(Comparison, values), Context()).present().headline == (
+        "B differs from A by more than the margin for Lung (+5.00%, +10.0 MU). "
+        "B is equivalent to A for Brain. The result is inconclusive for Neck."
+    )
+
+
+def test_an_intervals_ends_share_their_decimals_unless_one_would_read_as_zero():
+    assert span(0.484, 4.567, "%") == "+0.48 to +4.57%"
+    assert span(0.00123, 45.67, "points") == "+0.00123 to +45.7 percentage points"
 
 
 @pytest.mark.parametrize(
@@ -237,6 +258,6 @@ def test_no_margin_is_asked_for_where_none_would_apply():
 def test_the_chart_has_room_for_both_limits_of_agreement():
     answer = run(study([98, 99, 97], [100] * 3), Context())
     blocks = (block for section in answer.present().sections for block in section.blocks)
-    axis = next(block.y for block in blocks if block.title == "Limits of agreement")
+    axis = next(block.y for block in blocks if block.title == "Bland-Altman plot")
     assert axis.low < 2 - 1.96
     assert axis.high > 2 + 1.96

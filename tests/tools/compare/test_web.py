@@ -255,7 +255,7 @@ def test_from_pasted_values_to_a_saved_and_extended_study(browse):
 
     page.locator("a[href^='/compare?from=']").click()
     page.get_by_label("New patients’ values").fill("Patient\tNew\tOld\nP9\t100\t97")
-    page.locator("#result").get_by_text("6 patients)").wait_for()
+    page.locator("#result").get_by_text("6 patients;").wait_for()
     page.get_by_role("button", name="Save study").click()
     page.wait_for_url("**/records/*")
     assert "3.00% higher" in page.inner_text(".headline")
@@ -343,7 +343,7 @@ def test_extending_keeps_the_patient_column_and_knows_ids_without_their_zeros(pa
     unnamed = {"pairs": [{"a": 94, "b": 100}], "extends": record["id"]}
     assert "patients would be miscounted" in client.post(f"{API}/studies", json=unnamed).text
     added = {"from": record["id"], "values": header + "4,94,100\n4,95,100\n", "action": "calculate"}
-    assert "4 patients)" in text_of(pages("planner").submit("/compare", added))
+    assert "4 patients;" in text_of(pages("planner").submit("/compare", added))
 
 
 def test_extending_a_fit_takes_changed_outcomes(api, cohort_files):

@@ -17,25 +17,32 @@ from app.tools.compare.method.signed_rank import FEWEST_PAIRS
 from app.tools.compare.paper import ALPHA, is_constant
 from app.tools.compare.schemas import Comparison, GroupResult
 
-_PAPERS_ANALYSIS = "Pair by pair, as in the paper of Chaikh et al."
+_POWER = "Sample size"
+_PAPERS_TESTS = "Chaikh 2017: Wilcoxon test, normality and limits of agreement"
 _MOST_POINTS = 1000
 _PAPER_SIZES = (5, 10, 15, 20)
 
 
 def detail_sections(group: Group, result: GroupResult, study: Comparison) -> list[Section]:
+    """The power of the verdict, then the paper's analysis, which is folded since no verdict rests on it."""
     if len(group.a) < 3:
         return []
     if not group.own.values.any():
-        return [Section(title=_PAPERS_ANALYSIS, blocks=(_tests(group, result),))]
-    judged, resampled = group.judged, resample(group, study.seed)
-    label = f"Difference ({group.unit})" if group.unit else "Absolute difference"
-    sections = [
-        (_PAPERS_ANALYSIS, [_tests(group, result), *_shape(group, result)]),
-        ("Bootstrap by sample size", list(_by_size(judged, resampled, label, study.seed))),
-        ("Sample size and power", [*_p_curve(resampled), *_power(group)]),
-        ("As each patient is added", list(_by_patient(resampled, label))),
+        return [Section(title=_PAPERS_TESTS, blocks=(_tests(group, result),), folded=True)]
+    resampled = resample(group, study.seed)
+    label = f"Difference ({group.unit})" if group.unit else "Difference"
+    sections = {
+        _POWER: _power(group),
+        _PAPERS_TESTS: [_tests(group, result), *_shape(group, result)],
+        "Chaikh 2017: bootstrap by sample size": _by_size(group.judged, resampled, label, study.seed),
+        "Chaikh 2017: the interval as each patient is added": _by_patient(resampled, label),
+        "Chaikh 2017: minimal number of pairs": _p_curve(resampled),
+    }
+    return [
+        Section(title=title, blocks=blocks, folded=title != _POWER)
+        for title, each in sections.items()
+        if (blocks := tuple(each))
     ]
-    return [Section(title=title, blocks=tuple(blocks)) for title, blocks in sections if blocks]
 
 
 def _short(values: Iterable[float]) -> tuple[float, ...]:
@@ -90,7 +97,7 @@ def _shape(group: Group, result: GroupResult) -> Iterator[Block]:
     low, high = min(agreement.low, percent.min()), max(agreement.high, percent.max())
     room = 1 if is_constant(percent) else (high - low) / 10
     yield Chart(
-        title="Limits of agreement",
+        title="Bland-Altman plot",
         description=(
             f"About 95% of single differences lie between the dashed lines, if they are normal.{some}"
         ),
@@ -181,9 +188,10 @@ def _p_curve(resampled: Resampling) -> Iterator[Block]:
             f"the smallest sufficient size is {size} pairs: from there the mean p-value stays below 0.05. "
             f"At that size {power[sizes.index(size)]:.0%} of resamples are significant."
         )
-    yield Text(paragraphs=(f"By the paper's method, {reached}",))
+    caveat = "It counts pairs as independent, so it is not the number of patients that a verdict needs."
+    yield Text(paragraphs=(f"By the paper's method, {reached}", caveat))
     yield Chart(
-        title="Mean p-value and power, by pairs",
+        title="Mean p-value and power by number of pairs",
         description="Wilcoxon's test in 1,000 resamples of each size. Power is the share with p below 0.05.",
         x=Axis(label="Pairs in a resample"),
         y=Axis(label="Mean p-value, and power", low=0, high=1.02),
@@ -216,10 +224,10 @@ def _power(group: Group) -> Iterator[Block]:
         power = _short(summary.power_to_agree(size, group.margin.value) for size in sizes)
         series.append(Series(label="To show equivalence", x=sizes, y=power, ink="green", stroke="dashdot"))
     yield Chart(
-        title="Power, by patients",
+        title="Power by number of patients",
         description=(
-            "The probability of a verdict for this group alone, for normal differences with the mean and SD "
-            "seen so far."
+            "The probability of a verdict on this comparison alone, for normal differences with the "
+            "mean and SD seen so far."
         ),
         x=Axis(label="Patients"),
         y=Axis(label="Power", low=0, high=1.02),
@@ -238,7 +246,7 @@ def _by_patient(resampled: Resampling, label: str) -> Iterator[Block]:
     counts = tuple(range(len(steps)))
     high, low = _short(step.bootstrap_high for step in steps), _short(step.bootstrap_low for step in steps)
     yield Chart(
-        title="The interval as each patient is added",
+        title="95% CI by number of patients",
         description="Patients in the order given. An interval that still moves with each one isn't settled.",
         x=Axis(label="Patients", categories=tuple(str(step.patients) for step in steps)),
         y=Axis(label=label),

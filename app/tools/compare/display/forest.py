@@ -57,7 +57,7 @@ def forest(title: str, groups: Sequence[GroupResult], study: Comparison) -> Draw
         Lines(paths=(((x(0), _TOP), (x(0), bottom + 4)),), ink="grey", stroke="dashed", width=1),
         Scale(y=bottom + 4, start=left, end=_RIGHT, ticks=marks),
         Label(x=(left + _RIGHT) / 2, y=bottom + 46, text=axis, anchor="middle"),
-        Label(x=_RIGHT + 76, y=18, text="Holm p", anchor="end", bold=True),
+        Label(x=_RIGHT + 76, y=18, text="Adjusted p", anchor="end", bold=True),
         Label(x=_RIGHT + 90, y=18, text="Verdict", bold=True),
     ]
     for row, (group, estimate) in enumerate(zip(groups, estimates, strict=True)):
@@ -78,8 +78,8 @@ def forest(title: str, groups: Sequence[GroupResult], study: Comparison) -> Draw
         if ticks[0] <= estimate.value <= ticks[-1]:
             shapes.append(Dot(x=x(estimate.value), y=y, radius=3.5, ink=ink))
     description = (
-        "Each group's mean difference with its 95% CI, which is not widened for the number of "
-        "groups. Holm's p-value is corrected for it. An arrow marks an interval that runs off the scale."
+        "Each mean difference with its 95% CI, and its p-value after Holm's adjustment for multiple "
+        "comparisons. An arrow marks an interval that runs off the scale."
     )
     return Drawing(
         title=title, description=description, width=_WIDTH, height=bottom + 58, shapes=tuple(shapes)

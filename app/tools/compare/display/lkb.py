@@ -50,19 +50,21 @@ def present(study: LkbStudy, result: LkbResult, geud_gy: Values, fit: Fits, resa
     terms, held = TERMS[study.endpoint], study.held_n is not None
     td50 = f"{significant(result.td50_gy.value)} Gy"
     headline = (
-        f"In these {result.patients:,} patients, {result.events:,} of them with {terms.event}, {terms.model} "
-        f"reaches 50% at a {study.structure} gEUD of {td50} in EQD2 ({_ends(result.td50_gy)})."
+        f"{terms.model} reaches 50% at a {study.structure} gEUD of {td50} in EQD2 ({_ends(result.td50_gy)}). "
+        f"The fit is to {result.patients:,} patients, of whom {result.events:,} had {terms.event}."
     )
     basis = {
-        "Model": f"{terms.model} = Φ((gEUD − {td50}) / ({significant(result.m.value)} × {td50}))",
+        "Model": f"{terms.model} = Φ((gEUD − {terms.dose}) / (m × {terms.dose})), "
+        f"with {terms.dose} = {td50} and m = {significant(result.m.value)}",
         "gEUD": f"(Σ vᵢ·Dᵢ^a)^(1/a), with a = 1/n, of doses in EQD2 with α/β {study.used_alpha_beta_gy:g} Gy",
         "γ50": "The normalised slope at 50%, 1/(m·√(2π))",
         "Fit": f"Maximum likelihood; the log-likelihood is {significant(result.log_likelihood)}",
-        "95% CIs": f"From {RESAMPLES:,} bootstrap resamples of patients, with random seed {study.seed}",
-        "Limits": "The parameters are correlated, so use them only as a set. The fit ignores follow-up time, "
+        "95% CIs": f"From {RESAMPLES:,} bootstrap resamples of patients, with random seed {study.seed}. "
+        f"The chart's band holds {terms.exponent} at its value above.",
+        "Limitations": "The parameters are correlated, so use them only as a set. The fit ignores follow-up time, "
         "and isn't validated on other patients.",
     }
-    shape = [key("m", result.m), key("n", result.n, held=held)]
+    shape = [key("Slope parameter m", result.m), key("Volume parameter n", result.n, held=held)]
     if study.is_control and result.gamma50:
         shape = [key("γ50", result.gamma50)]
     return Presentation(
@@ -92,7 +94,7 @@ def _response(study: LkbStudy, geud_gy: Values, fit: Fits, resampled: Fits) -> t
         y=tuple(100 * fit.probability(doses_gy)[:, 0].round(5)),
         low=tuple(low.round(3)),
         high=tuple(high.round(3)),
-        spread_label=f"95% band at this {terms.exponent}",
+        spread_label="95% confidence band",
     )
     observed = Series(
         label="Observed, by quintile of gEUD",
@@ -105,7 +107,7 @@ def _response(study: LkbStudy, geud_gy: Values, fit: Fits, resampled: Fits) -> t
         title="Dose response",
         description=f"The fitted {terms.model} against gEUD, beside the observed rate of {terms.event}.",
         x=Axis(label="gEUD in EQD2 (Gy)"),
-        y=Axis(label=f"{terms.model} (%)", low=0, high=100),
+        y=Axis(label=f"{terms.model} (%)", low=-2, high=102),
         series=(curve, observed),
     )
     rows = tuple(
@@ -118,8 +120,8 @@ def _response(study: LkbStudy, geud_gy: Values, fit: Fits, resampled: Fits) -> t
         for each in fifths
     )
     return chart, Table(
-        title=f"Patients with {terms.event}, by dose",
-        columns=("gEUD (Gy)", "Patients", "Observed", "Expected"),
+        title=f"Observed and predicted number with {terms.event}, by quintile of gEUD",
+        columns=("gEUD (Gy)", "Patients", "Observed", "Predicted"),
         rows=rows,
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from app.toolkit.display.numbers import ABSENT, p_value, significant
 from app.toolkit.display.presentation import Table
-from app.tools.compare.display.wording import amount, difference_unit, finding_label, span, worst_words
+from app.tools.compare.display.wording import amount, difference_unit, finding_label, judged_unit, span
 from app.tools.compare.schemas import Estimate, GroupResult
 
 
@@ -31,37 +31,45 @@ def _table(
 
 def verdict_table(groups: Sequence[GroupResult], title: str = "Verdicts") -> Table:
     def cells(group: GroupResult) -> dict[str, str]:
-        needed = f" (needs {group.patients_needed:,})" if group.patients_needed else ""
+        needed = f" (about {group.patients_needed:,} patients needed)" if group.patients_needed else ""
         return {
-            "Group": group.label + _star(group),
+            "Comparison": group.label + _star(group),
             "Patients": f"{group.patients:,}",
-            "Difference (%)": _with_interval(group.difference_pct),
-            "Absolute difference": _with_interval(group.difference, difference_unit(group)),
-            "Holm p": p_value(group.holm_p),
+            "Relative difference (%)": _with_interval(group.difference_pct),
+            "Mean difference": _with_interval(group.difference, difference_unit(group)),
+            "Adjusted p": p_value(group.holm_p),
             "Verdict": finding_label(group) + (needed if group.tolerance != "exceeded" else ""),
         }
 
-    starred = " A star marks a group with a caution in the notes." if any(map(_star, groups)) else ""
-    note = f"Means over patients, with 95% CIs. “Needs” is the patients needed in all for a verdict.{starred}"
-    return _table(title, groups, cells, note)
+    note = (
+        "Means over patients, with skewness-adjusted 95% CIs. p is the t-test's, with Holm's adjustment. "
+        "“Differs” needs both p < 0.05 and a CI that excludes zero."
+    )
+    starred = " * See the cautions on single comparisons." if any(map(_star, groups)) else ""
+    return _table(title, groups, cells, note + starred)
 
 
-def patients_table(groups: Sequence[GroupResult], title: str = "Worst patient of each group") -> Table:
+def patients_table(groups: Sequence[GroupResult], title: str = "Largest difference in one patient") -> Table:
     def cells(group: GroupResult) -> dict[str, str]:
-        row = {"Group": group.label, "Worst patient": worst_words(group)}
+        worst = group.worst_patient
+        row = {
+            "Comparison": group.label,
+            "Patient": worst.patient if worst else ABSENT,
+            "Difference": amount(worst.difference if worst else None, judged_unit(group), signed=True),
+        }
         if not has_margins:
             return row
         past = ABSENT if group.margin is None else f"{group.patients_past_margin:,} of {group.patients:,}"
-        return row | {"Margin": str(group.margin or ABSENT), "Past it": past, "Verdict": finding_label(group)}
+        return row | {"Margin": str(group.margin or ABSENT), "Patients outside it": past}
 
     has_margins = any(group.margin for group in groups)
-    return _table(title, groups, cells, "A patient's difference is the mean of their rows in the group.")
+    return _table(title, groups, cells, "A patient's difference is the mean of their rows.")
 
 
 def tests_table(groups: Sequence[GroupResult]) -> Table:
     def cells(group: GroupResult) -> dict[str, str]:
         return {
-            "Group": group.label,
+            "Comparison": group.label,
             "Pairs": f"{group.pairs:,}",
             "Wilcoxon p": p_value(group.wilcoxon_p),
             "Shapiro-Wilk p": p_value(group.shapiro_p),
@@ -70,5 +78,5 @@ def tests_table(groups: Sequence[GroupResult]) -> Table:
             "Limits of agreement (%)": span(group.agreement_pct.low, group.agreement_pct.high),
         }
 
-    note = "They take every pair as independent, and are not corrected for the number of groups."
-    return _table("The paper's tests, pair by pair", groups, cells, note)
+    note = "They take every pair as independent, and are not adjusted for multiple comparisons."
+    return _table("Tests as in Chaikh 2017", groups, cells, note)

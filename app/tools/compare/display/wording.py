@@ -1,13 +1,14 @@
 """A comparison in words: its amounts and intervals, each group's verdict, and the cautions beside it."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import numpy as np
 
 from app.notices import Notice
-from app.toolkit.display.numbers import ABSENT, counted, significant
-from app.tools.compare.method.endpoints import own_unit
+from app.toolkit.display.numbers import ABSENT, counted, formatted, significant
+from app.tools.compare.method.endpoints import POINTS, own_unit
 from app.tools.compare.method.groups import Group
 from app.tools.compare.method.patient_level import (
     FEWEST_PATIENTS,
@@ -22,20 +23,28 @@ from app.tools.compare.schemas import Comparison, GroupResult
 
 Finding = Literal["exceeds", Verdict]
 
-# The most important first. A difference beyond the margin is reported so, whatever Holm's p-value is.
-FINDINGS: dict[Finding, str] = {
-    "exceeds": "Exceeds tolerance",
+# A difference beyond the margin is reported so, whatever Holm's p-value is.
+_FINDINGS: dict[Finding, str] = {
+    "exceeds": "Exceeds margin",
     "differs": "Differs",
     "equivalent": "Equivalent",
     "identical": "Identical",
-    "too_few": "Too few to tell",
+    "too_few": "Inconclusive",
 }
 _AIMS = {"differs": "confirm a difference of this size", "equivalent": "show equivalence"}
+_SKEWED = Notice(
+    code="too_skewed",
+    message="The t-test alone would give a verdict, but the skewness-adjusted CI doesn't support it.",
+    severity="note",
+)
+
+
+def _with_unit(text: str, unit: str) -> str:
+    return f"{text}%" if unit == "%" else f"{text} {'percentage points' if unit == POINTS else unit}".strip()
 
 
 def amount(value: float | None, unit: str, signed: bool = False) -> str:
-    text = significant(value, signed)
-    return text if value is None or not unit else f"{text}%" if unit == "%" else f"{text} {unit}"
+    return ABSENT if value is None else _with_unit(significant(value, signed), unit)
 
 
 def finding(group: GroupResult) -> Finding:
@@ -43,16 +52,18 @@ def finding(group: GroupResult) -> Finding:
 
 
 def hides_a_patient(group: GroupResult) -> bool:
-    """Whether the mean is within the margin while a patient is past it."""
+    """Whether the mean is within the margin while a patient is outside it."""
     return group.verdict == "equivalent" and bool(group.patients_past_margin)
 
 
 def finding_label(group: GroupResult) -> str:
-    return "Equivalent on average" if hides_a_patient(group) else FINDINGS[finding(group)]
+    if finding(group) == "too_few" and _SKEWED in group.warnings:
+        return "Inconclusive (skewed)"
+    return "Equivalent on average" if hides_a_patient(group) else _FINDINGS[finding(group)]
 
 
 def most_important_first(groups: Sequence[GroupResult]) -> list[int]:
-    """The groups' indices: primary endpoints, then those beyond tolerance, then by p-value."""
+    """The groups' indices: primary endpoints, then those that exceed their margin, then by p-value."""
 
     def rank(index: int) -> tuple[bool, bool, float]:
         group = groups[index]
@@ -71,16 +82,16 @@ def difference_unit(group: GroupResult) -> str:
     return group.margin.unit if group.margin and not group.margin.is_percent else own_unit(group.unit)
 
 
-def worst_words(group: GroupResult) -> str:
-    """The worst patient with their difference: “Case7, +5.21%”."""
-    worst = group.worst_patient
-    return f"{worst.patient}, {amount(worst.difference, judged_unit(group), True)}" if worst else ABSENT
-
-
 def span(low: float | None, high: float | None, unit: str = "") -> str:
-    return (
-        ABSENT if low is None or high is None else f"{significant(low, True)} to {amount(high, unit, True)}"
-    )
+    """An interval whose ends have the decimals of the larger, unless the other would then read as zero."""
+    if low is None or high is None:
+        return ABSENT
+    decimals = max(0, 2 - math.floor(math.log10(max(abs(low), abs(high), 1e-4))))
+    ends = [
+        formatted(end, f"+,.{decimals}f") if round(end, decimals) else significant(end, signed=True)
+        for end in (low, high)
+    ]
+    return _with_unit(" to ".join(ends), unit)
 
 
 def sentence(group: Group, decision: Decision, study: Comparison, tested: int) -> str:
@@ -95,22 +106,25 @@ def sentence(group: Group, decision: Decision, study: Comparison, tested: int) -
     if summary is None:
         mean = amount(float(group.judged.means.mean()), group.unit, signed=True)
         seen = f"{b} − {a} is {mean} in {patients}, and an interval needs at least {FEWEST_PATIENTS}"
-        return f"Too few patients to tell: {seen}.{_past_margin(group)}"
+        return f"Too few patients to tell: {seen}.{_outside_margin(group)}"
     if decision.holm_p is None:
         patients = counted(len(group.own.means), "patient")
         return f"{b} and {a} are identical in all {patients}, so there is nothing to test."
 
     margin, is_significant = group.margin, decision.holm_p < ALPHA
     evidence = f"(95% CI {span(*summary.interval, group.unit)}, {patients})"
+    if group.in_percent:
+        own = amount(float(group.own.means.mean()), group.own_unit, signed=True)
+        evidence = f"(95% CI {span(*summary.interval)}% of {b}, {patients}; {b} − {a} averages {own})"
     change = f"{amount(abs(summary.mean), group.unit)} {'higher' if summary.mean > 0 else 'lower'}"
     seen = f"the mean difference is {amount(summary.mean, group.unit, signed=True)} {evidence}"
     if decision.tolerance == "exceeded":
         text = (
-            f"The difference exceeds the tolerance: {b} is {change} than {a} on average {evidence}, and the "
-            f"whole interval is beyond your margin of {margin}."
+            f"The difference exceeds the margin: {b} is {change} than {a} on average {evidence}, and the "
+            f"whole CI is beyond your margin of {margin}."
         )
         if not is_significant:
-            text += f" It is not significant after correction for {tested:,} groups, so confirm it."
+            text += f" It is not significant after adjustment for {tested:,} comparisons, so confirm it."
     elif decision.verdict == "equivalent":
         found = f"it is consistently but only {change} {evidence}" if is_significant else seen
         on_average = " on average," if group.patients_past_margin() else ""
@@ -120,26 +134,26 @@ def sentence(group: Group, decision: Decision, study: Comparison, tested: int) -
         if margin:
             text += f" That may or may not exceed your margin of {margin}."
     else:
-        text = f"Too few patients to tell whether {b} differs from {a}: {seen}. "
+        text = f"Inconclusive, with too few patients to tell whether {b} differs from {a}: {seen}. "
         text += _way_forward(group, summary, decision, tested)
-    return text + _past_margin(group)
+    return text + _outside_margin(group)
 
 
-def _past_margin(group: Group) -> str:
+def _outside_margin(group: Group) -> str:
     count, worst = group.patients_past_margin(), group.worst()
     if not (count and worst):
         return ""
     return (
-        f" {count:,} of {counted(len(group.judged.means), 'patient')} {'is' if count == 1 else 'are'} past "
-        f"the margin; the worst differs by {amount(worst[1], group.unit, signed=True)}."
+        f" {count:,} of {counted(len(group.judged.means), 'patient')} {'is' if count == 1 else 'are'} "
+        f"outside the margin; the largest difference is {amount(worst[1], group.unit, signed=True)}."
     )
 
 
 def _way_forward(group: Group, summary: MeanDifference, decision: Decision, tested: int) -> str:
     """Why there is no verdict, and what would give one."""
     if decision.too_skewed:
-        return "The differences are too skewed for a reliable verdict: check the worst patient, and add more."
-    text = f"It is not significant after correction for {tested:,} groups. " if summary.p < ALPHA else ""
+        return "The differences are too skewed for a verdict: check the largest, and add patients."
+    text = f"It isn't significant after adjustment for {tested:,} comparisons. " if summary.p < ALPHA else ""
     if decision.aim:
         text += f"About {decision.patients_needed:,} patients in all are needed to {_AIMS[decision.aim]}."
     else:
@@ -159,8 +173,8 @@ def study_notices(study: Comparison) -> Iterator[Notice]:
         yield Notice(code="no_patients", message=message)
     if study.extends:
         message = (
-            "This study adds patients to an earlier one. Its p-values don't allow for that interim analysis, "
-            "so settle on the final number of patients first."
+            "This is a later version of a saved study. If patients were added, the p-values don't allow for "
+            "that interim analysis."
         )
         yield Notice(code="extended", message=message, severity="note")
 
@@ -171,10 +185,12 @@ def group_notices(
     """A group's cautions, the most important first, and then its notes."""
     notices = []
     if decision.verdict == "equivalent" and group.patients_past_margin():
-        message = "The mean is within the margin, but not every patient is. Review the worst patient."
+        message = "The mean is within the margin, but not every patient is. Review the largest difference."
         notices.append(Notice(code="patient_past_margin", message=message))
+    if decision.too_skewed:
+        notices.append(_SKEWED)
     if rows_left_out:
-        message = f"{counted(rows_left_out, 'row')} of this group couldn't be used."
+        message = f"{counted(rows_left_out, 'row')} of this comparison couldn't be used."
         notices.append(Notice(code="rows_left_out", message=message))
     notices += _about_values(group, study) if len(group.a) else ()
     return tuple(sorted(notices, key=lambda notice: notice.severity != "caution"))
@@ -182,8 +198,8 @@ def group_notices(
 
 def _about_values(group: Group, study: Comparison) -> Iterator[Notice]:
     pairs, summary = len(group.a), group.judged.summary
-    own = "The verdict rests on the absolute difference"
-    own += "." if group.margin else ", to which only a margin in its unit applies."
+    own = "The verdict rests on the difference in the values' own unit"
+    own += "." if group.margin else ", and only a margin in that unit applies."
     changed = int(np.count_nonzero(group.own.values))
     if pairs > len(group.percent.values):
         message = (
@@ -223,8 +239,8 @@ def _about_values(group: Group, study: Comparison) -> Iterator[Notice]:
         yield Notice(code="not_normal", message=message)
     if 0 < changed < FEWEST_PAIRS:
         message = (
-            f"{counted(changed, 'pair')} with a difference: too few for an exact Wilcoxon test "
-            "to reach 0.05, so its p-value is no evidence of agreement."
+            f"Wilcoxon's exact test can't reach p < 0.05 with fewer than {FEWEST_PAIRS} unequal pairs, "
+            "so its p-value is no evidence of agreement."
         )
         yield Notice(code="wilcoxon_too_few", message=message, severity="note")
     if not (np.ptp(group.a) and np.ptp(group.b)):

@@ -34,13 +34,13 @@ class Pairing:
     def compared(self) -> str:
         parts = []
         if self.meterset_unit:
-            parts.append(
-                f"{counted(len(self.beams), 'beam')} and the plan total" if self.beams else "the plan total"
-            )
+            parts.append(f"total {self.meterset_unit}")
+        if self.beams:
+            parts.append(f"{self.meterset_unit} of {counted(len(self.beams), 'beam')}")
         if self.a.structures and self.b.structures:
             parts.append("DVH metrics")
         apart = " The beams don't correspond." if self.meterset_unit and not self.beams else ""
-        return f"Compared by {', and by '.join(parts)}.{apart}"
+        return f"Compared: {', '.join(parts)}.{apart}"
 
     def beam_table(self) -> Table | None:
         rows = tuple(

@@ -29,6 +29,9 @@ def parse_quantity(text: str) -> Quantity:
             remedy = f"Give the structure's own, as in {ntcp_metric(RECTUM_LKB)}."
             raise InputError("Only the rectum has default NTCP parameters.", remedy, field="metrics")
         return Quantity(ntcp_metric(RECTUM_LKB), structure or "Rectum")
+    if wanted.upper().startswith("TCP"):
+        remedy = "Compare the target's gEUD, as in “PTV: gEUD(a=-10)”, on which TCP depends."
+        raise InputError("TCP is not available as a metric.", remedy, field="metrics")
     try:
         return Quantity(parse_metric(wanted), structure)
     except InputError as error:

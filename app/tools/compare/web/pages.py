@@ -119,7 +119,7 @@ class FitFields(LkbRequest):
         "Outcomes",
         "",
         hint="Each patient’s ID, then 1 if they had the complication or tumour control, else 0. "
-        "Under the heading “Recurrence”, 0 is control.",
+        "In a column headed Recurrence, 1 means recurrence.",
         lines=8,
     )
 
