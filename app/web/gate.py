@@ -12,7 +12,7 @@ from app.clinic.accounts import credentials, hospital
 from app.clinic.clinic import Clinic
 from app.errors import ForbiddenError, InputError, LimitError, SignInError
 from app.formats.limits import MB
-from app.ui.access import cookie_name
+from app.ui.access import cookie_name, is_upload
 from app.ui.rendering.pages import is_live
 from app.web.drafts.keeping import keep_interrupted
 from app.web.errors import is_api, respond_to
@@ -107,7 +107,7 @@ class Gate:
         # A stranger's forms are tied to a secret too; the sign-in page stores it in the cookie.
         request.state.secret = secret or secrets.token_urlsafe(32)
         request.state.actor = None
-        if secret and (holder := await self._holder(kind, secret)):
+        if secret and (holder := await to_thread.run_sync(credentials.identify, self.clinic, kind, secret)):
             request.state.actor = holder.actor
             if holder.confirmation_is_due:
                 await self._confirm(request, holder.actor.name)
@@ -127,20 +127,14 @@ class Gate:
                 hospital.confirm, self.clinic, name, limiter=self.confirming
             )
 
-    async def _holder(self, kind: credentials.Kind, secret: str) -> credentials.Holder | None:
-        # SQLite's readers never wait, and handing this one to a thread takes longer than the read.
-        if self.clinic.engine.dialect.name == "sqlite":
-            return credentials.identify(self.clinic, kind, secret)
-        return await to_thread.run_sync(credentials.identify, self.clinic, kind, secret)
-
     def _body_limit(self, request: Request) -> int:
         if getattr(request.state, "actor", None) is None:
             return _MAX_STRANGER_BYTES
-        is_upload = request.headers.get("content-type", "").startswith("multipart/form-data")
-        limit_mb = self.clinic.settings.max_upload_mb if is_upload else MAX_BODY_MB
+        has_files = is_upload(request)
+        limit_mb = self.clinic.settings.max_upload_mb if has_files else MAX_BODY_MB
         declared = request.headers.get("content-length", "")
         if declared.isdecimal() and int(declared) > limit_mb * MB:
             cause = f"What was sent is {int(declared) / MB:,.1f} MB, and the limit is {limit_mb:,} MB."
-            remedy = "Leave out the CT images, or send fewer files." if is_upload else "Send less at a time."
-            raise LimitError(cause, remedy, field="files" if is_upload else None)
+            remedy = "Leave out the CT images, or send fewer files." if has_files else "Send less at a time."
+            raise LimitError(cause, remedy, field="files" if has_files else None)
         return limit_mb * MB

@@ -36,9 +36,7 @@ def job_page(job_id: str, request: Request, clinic: TheClinic, _: ModelBuilder) 
     with clinic.reading() as session:
         job = jobs.find(session, job_id)
         cohort = session.get(Cohort, job.cohort_id) if job.cohort_id else None
-        return render(
-            request, "jobs/job.html", job=job, cohort=cohort, unattended=jobs.lacks_worker(clinic, job)
-        )
+    return render(request, "jobs/job.html", job=job, cohort=cohort, unattended=jobs.lacks_worker(clinic, job))
 
 
 @pages.get("/{job_id}/progress")

@@ -42,6 +42,11 @@ def get(session: Session, case_id: str, *, even_removed: bool = False) -> Stored
     return stored
 
 
+def read(clinic: Clinic, case_id: str) -> StoredCase:
+    with clinic.reading() as session:
+        return get(session, case_id)
+
+
 def require_in_use(session: Session, case_id: str, hashes: Collection[str]) -> None:
     """Refuse to save a result from files that have just been removed from their case."""
     if not {file.sha256 for file in get(session, case_id).files} >= set(hashes):
@@ -70,6 +75,11 @@ def search(session: Session, query: str, count: int, offset: int = 0) -> Sequenc
 
 def source_of(clinic: Clinic, file: CaseFile) -> Source:
     return replace(clinic.files.source(file.sha256, file.name), arrival=file.arrival)
+
+
+def distinct_name(source: Source, taken: Collection[str]) -> str:
+    """A name for a new file. It is all that tells an edited copy from the original, if both have one UID."""
+    return f"{source.name} ({source.sha256[:6]})" if source.name in taken else source.name
 
 
 def load(clinic: Clinic, stored: StoredCase, hashes: Collection[str] | None = None) -> Case:
@@ -148,8 +158,7 @@ def store(
     # A planning system sends the parts in any order, so a dose's structure set may be yet to come.
     strays = case.stray_doses if origin != RECEIVED else []
     hashes = {source.sha256 for source in case.sources}
-    with clinic.reading() as session:
-        held = get(session, into).all_files if into else []
+    held = read(clinic, into).all_files if into else []
     _refuse_useless_doses(case, strays, {file.sha256 for file in held})
     for source in case.sources:
         clinic.files.put(source)

@@ -49,9 +49,7 @@ def receive(clinic: Clinic, sender: str, data: bytes) -> Literal["stored", "repe
         if not twins:
             file_under_patient(clinic, actor, case)
             return "stored"
-        with clinic.reading() as session:
-            waiting = cases.get(session, twins[0].case_id).set_aside
-        if _holds_repeat(clinic, waiting, source):
+        if _holds_repeat(clinic, cases.read(clinic, twins[0].case_id).set_aside, source):
             return "set aside"
         sha256 = clinic.files.put(data)
         with clinic.transaction() as session:

@@ -57,7 +57,7 @@ def remove(clinic: Clinic, actor: Actor, case_id: str, asked: Removal) -> Stored
         has_records = session.scalar(select(exists().where(Record.case_id == case_id)))
         if is_gone := not (stored.all_files or has_records):
             session.delete(stored)
-    _release(clinic, held)
+    release(clinic, held)
     return None if is_gone else stored
 
 
@@ -95,7 +95,7 @@ def expire(clinic: Clinic) -> None:
                 session.delete(stored)
         if not expired:
             return
-        _release(clinic, released)
+        release(clinic, released)
 
 
 def _lifetime(clinic: Clinic, session: Session) -> timedelta | None:
@@ -125,7 +125,7 @@ def _in_studies(session: Session) -> set[str]:
     return set().union(*(study.file_hashes for study in studies))
 
 
-def _release(clinic: Clinic, hashes: Collection[str]) -> None:
+def release(clinic: Clinic, hashes: Collection[str]) -> None:
     """Delete the files that no row names any more. It follows the commit, so no row ever lacks its file."""
     cases.forget_loaded()
     with clinic.transaction() as session:

@@ -15,7 +15,6 @@ from app.clinic.clinic import Clinic
 from app.clinic.patients.orm import patient_columns
 from app.clinic.storage.database import lock
 from app.clinic.storage.files import DamagedFileError
-from app.clinic.storage.stored_files import remove_unnamed
 from app.errors import ConflictError, InputError, NotFoundError
 from app.formats.cases.versions import changes
 
@@ -38,8 +37,7 @@ def waiting(session: Session) -> Sequence[SetAside]:
 
 def compared(clinic: Clinic, aside: SetAside) -> Changed:
     """What a set-aside object changes."""
-    with clinic.reading() as session:
-        stored = cases.get(session, aside.case_id)
+    stored = cases.read(clinic, aside.case_id)
     try:
         sent = cases.one_case([clinic.files.source(aside.sha256, aside.name)])
         header = sent.headers[0]
@@ -64,7 +62,7 @@ def settle(clinic: Clinic, actor: Actor, sha256: str, action: Action) -> StoredC
         with clinic.transaction() as session:
             session.delete(_find(session, sha256))
             audit.log(session, actor, "case.discard_changed", aside.case_id, sha256=sha256)
-            remove_unnamed(clinic, session, [sha256])
+        removal.release(clinic, [sha256])
         return None
     sent = cases.one_case([clinic.files.source(sha256, aside.name)])
     if not sent.is_patient_of(cases.load(clinic, beside)):

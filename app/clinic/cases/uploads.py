@@ -88,8 +88,7 @@ def add_files(
 ) -> StoredCase:
     """Add files to a stored case. One that it already holds repairs its stored copy."""
     sources = list(sources)
-    with clinic.reading() as session:
-        stored = cases.get(session, case_id)
+    stored = cases.read(clinic, case_id)
     # A dose that was left out is tried again, since its structure set may be among these.
     held = {file.sha256: file for file in (*stored.files, *stored.left_out)}
     for case in find_cases(sources).cases:
@@ -103,9 +102,7 @@ def add_files(
     together = [cases.source_of(clinic, file) for file in held.values()]
     names = {file.name for file in stored.all_files}
     for source in new:
-        # A file's name is what tells an edited copy from the original, when both have one UID.
-        name = f"{source.name} ({source.sha256[:6]})" if source.name in names else source.name
-        together.append(replace(source, name=name))
+        together.append(replace(source, name=cases.distinct_name(source, names)))
     return cases.store(clinic, actor, cases.one_case(together, same_patient=True), into=case_id)
 
 

@@ -1,6 +1,7 @@
 """A cohort: the patients that a model is trained on, and those left out with the reason."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +10,10 @@ from sqlalchemy.orm import Session, undefer
 
 from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.audit import audit
+from app.clinic.cases import removal
 from app.clinic.clinic import Clinic
 from app.clinic.cohorts import withdrawn
-from app.clinic.cohorts.orm import Cohort, Member, MemberFile
+from app.clinic.cohorts.orm import UNREAD_REASON, Cohort, Member, MemberFile
 from app.clinic.cohorts.screening import settle
 from app.clinic.jobs import jobs
 from app.clinic.jobs.orm import Job
@@ -20,14 +22,13 @@ from app.clinic.patients import index
 from app.clinic.request_keys import made_before, remember
 from app.clinic.storage.database import lock
 from app.clinic.storage.schema import now
-from app.clinic.storage.stored_files import remove_unnamed
 from app.errors import ConflictError, NotFoundError
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.models.cohort_rows import Entry
 from app.toolkit.models.trainer import Row
 from app.toolkit.models.training import trainer_of
 
-UNREAD = {"state": "unread", "reason": "Its files have not been read."}
+_COPIED = ("place", "patient_id", "simulated", "state", "reason", "row", "corrections", "survey", "traits")
 VIEWS: dict[str, ColumnElement[bool]] = {
     "all": true(),
     "used": Member.state == "used",
@@ -84,13 +85,7 @@ def summary(session: Session, cohort_id: str) -> Summary:
 
 
 def members(
-    session: Session, cohort_id: str, used: bool | None = None, limit: int | None = None, offset: int = 0
-) -> Sequence[Member]:
-    return listed(session, cohort_id, {None: "all", True: "used", False: "left_out"}[used], limit, offset)
-
-
-def listed(
-    session: Session, cohort_id: str, view: str, limit: int | None = None, offset: int = 0
+    session: Session, cohort_id: str, view: str = "all", limit: int | None = None, offset: int = 0
 ) -> Sequence[Member]:
     """The members in one of `VIEWS`, with all that is stored of them."""
     query = select(Member).where(Member.cohort_id == cohort_id, VIEWS[view]).options(undefer("*"))
@@ -180,22 +175,33 @@ def hold_to_change(session: Session, cohort_id: str) -> Cohort:
     return cohort
 
 
-def set_aside(clinic: Clinic, actor: Actor, cohort_id: str, member_id: int, reason: str | None) -> None:
-    """Leave a patient out or, with no reason, take them back in."""
+@contextmanager
+def changing(clinic: Clinic, actor: Actor, cohort_id: str) -> Iterator[tuple[Session, Cohort]]:
+    """The transaction in which a cohort is changed. Files that it loses are deleted after the commit."""
     actor.require(Permission.TRAIN)
+    files = select(MemberFile.sha256).join(Member).where(Member.cohort_id == cohort_id)
     with clinic.transaction() as session:
         cohort = hold_to_change(session, cohort_id)
+        before = set(session.scalars(files))
+        yield session, cohort
+        lost = before - set(session.scalars(files))
+    if lost:
+        removal.release(clinic, lost)
+
+
+def set_aside(clinic: Clinic, actor: Actor, cohort_id: str, member_id: int, reason: str | None) -> None:
+    """Leave a patient out or, with no reason, take them back in."""
+    with changing(clinic, actor, cohort_id) as (session, cohort):
         found = member(session, cohort_id, member_id)
         if found.state in ("invalid", "unread"):
             raise ConflictError("That row has no usable values.", "Correct it, and import it again.")
         if reason:
             found.state, found.reason = "set_aside", f"Set aside by {actor.name}: {reason}"
         else:
-            found.state, found.reason = ("used", "") if found.row else (UNREAD["state"], UNREAD["reason"])
+            found.state, found.reason = ("used", "") if found.row else ("unread", UNREAD_REASON)
         settle(clinic, session, cohort)
-        audit.log(
-            session, actor, "cohort.set_aside" if reason else "cohort.take_back", cohort_id, row=member_id
-        )
+        action = "cohort.set_aside" if reason else "cohort.take_back"
+        audit.log(session, actor, action, cohort_id, row=member_id)
 
 
 def copy(clinic: Clinic, actor: Actor, cohort_id: str, key: str | None = None) -> Cohort:
@@ -206,20 +212,9 @@ def copy(clinic: Clinic, actor: Actor, cohort_id: str, key: str | None = None) -
         old = hold(session, cohort_id)
         name = f"Copy of {old.name}"[:120]
         new = create(session, actor, old.tool, name, old.origin, old.id, options=old.options, notes=old.notes)
-        kept = (
-            "place",
-            "patient_id",
-            "simulated",
-            "state",
-            "reason",
-            "row",
-            "corrections",
-            "survey",
-            "traits",
-        )
         twins = {
-            m.id: Member(cohort_id=new.id, **{k: getattr(m, k) for k in kept})
-            for m in members(session, old.id)
+            each.id: Member(cohort_id=new.id, **{key: getattr(each, key) for key in _COPIED})
+            for each in members(session, old.id)
         }
         session.add_all(twins.values())
         session.flush()
@@ -231,31 +226,18 @@ def copy(clinic: Clinic, actor: Actor, cohort_id: str, key: str | None = None) -
 
 
 def remove(clinic: Clinic, actor: Actor, cohort_id: str) -> None:
-    actor.require(Permission.TRAIN)
-    with clinic.transaction() as session:
-        cohort = hold_to_change(session, cohort_id)
-        held = set(
-            session.scalars(select(MemberFile.sha256).join(Member).where(Member.cohort_id == cohort_id))
-        )
+    with changing(clinic, actor, cohort_id) as (session, cohort):
         session.delete(cohort)
         index.prune(session, Member)
         audit.log(session, actor, "cohort.delete", cohort_id)
-    with clinic.transaction() as session:
-        remove_unnamed(clinic, session, held)
 
 
 def remove_member(clinic: Clinic, actor: Actor, cohort_id: str, member_id: int) -> None:
     """Take a patient and their files out of a cohort for good."""
-    actor.require(Permission.TRAIN)
-    with clinic.transaction() as session:
-        cohort = hold_to_change(session, cohort_id)
-        held = set(session.scalars(select(MemberFile.sha256).filter_by(member_id=member_id)))
+    with changing(clinic, actor, cohort_id) as (session, cohort):
         session.delete(member(session, cohort_id, member_id))
-        index.prune(session, Member)
         settle(clinic, session, cohort)
         audit.log(session, actor, "cohort.remove_row", cohort_id, row=member_id)
-    with clinic.transaction() as session:
-        remove_unnamed(clinic, session, held)
 
 
 def note_erasure(session: Session, actor: Actor, erased: Sequence[Member]) -> None:

@@ -9,14 +9,13 @@ from pydantic import Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session, undefer
 
-from app.clinic.accounts.roles import Actor, Permission
+from app.clinic.accounts.roles import Actor
 from app.clinic.audit import audit
 from app.clinic.cases import aliases
 from app.clinic.clinic import Clinic
 from app.clinic.cohorts import cohorts, from_cases, member_files
 from app.clinic.cohorts.orm import Cohort, Member, MemberFile
 from app.clinic.jobs.orm import Job
-from app.clinic.storage.stored_files import remove_unnamed
 from app.errors import ConflictError, InputError, NotFoundError
 from app.formats.names import is_aid, standard_name
 from app.toolkit.contract.inputs import Inputs, entry
@@ -25,6 +24,7 @@ from app.toolkit.models.extraction import PLAN, SCAN, SCAN_AND_PLAN, Cell, Surve
 
 MOST_SUGGESTED = 12
 Name = Annotated[str, Field(max_length=400)]
+_Choices = list[tuple[StructureNeed, Cell, list[str]]]  # each part, what it had, and its new names
 
 
 class Keeping(Inputs):
@@ -64,6 +64,7 @@ class Gap:
 
 def parts_of(clinic: Clinic, cohort: Cohort) -> list[StructureNeed]:
     """The columns of a cohort's grid: the tool's structures, then the structure set and the plan."""
+    from_cases.require_dicom(cohort)
     extraction = from_cases.extraction_of(clinic, cohort.tool)
     return [*extraction.needs(extraction.options.model_validate(cohort.options)), *SCAN_AND_PLAN]
 
@@ -85,7 +86,7 @@ def gaps(clinic: Clinic, session: Session, cohort: Cohort) -> list[Gap]:
     surveys = [survey for _, survey in _surveyed(session, cohort)]
     taken = {name for survey in surveys for cell in survey.cells for name in cell.names}
     found = []
-    for need in parts_of(clinic, cohort):
+    for need in parts_of(clinic, cohort) if surveys else ():
         cells = [(survey, cell) for survey in surveys if (cell := survey.cell(need.field))]
         unmatched = [(survey, cell) for survey, cell in cells if _is_open(cell, need)]
         # A name that most patients have beside their match, or that plays another part, is something else.
@@ -112,9 +113,7 @@ def _unrecognised(survey: Survey, others: set[str]) -> list[str]:
 
 def choose_name(clinic: Clinic, actor: Actor, cohort_id: str, choice: NameChoice) -> Job | None:
     """Give a part this name in each patient who has it and no match. Returns the job that reads them."""
-    actor.require(Permission.TRAIN)
-    with clinic.transaction() as session:
-        cohort = from_cases.hold_with_files(session, cohort_id)
+    with cohorts.changing(clinic, actor, cohort_id) as (session, cohort):
         need = _need(parts_of(clinic, cohort), choice.part)
         changed = [
             member
@@ -139,9 +138,7 @@ def choose_name(clinic: Clinic, actor: Actor, cohort_id: str, choice: NameChoice
 
 def correct(clinic: Clinic, actor: Actor, cohort_id: str, member_id: int, given: Correction) -> Job | None:
     """Change one patient's matches, and perhaps those of all alike. Returns the job that reads them."""
-    actor.require(Permission.TRAIN)
-    with clinic.transaction() as session:
-        cohort = from_cases.hold_with_files(session, cohort_id)
+    with cohorts.changing(clinic, actor, cohort_id) as (session, cohort):
         member = cohorts.member(session, cohort_id, member_id)
         parts, survey, changed = parts_of(clinic, cohort), survey_of(member), {member.id: member}
         others = _surveyed(session, cohort) if given.for_all else []
@@ -163,7 +160,7 @@ def correct(clinic: Clinic, actor: Actor, cohort_id: str, member_id: int, given:
 
 def _changes(
     parts: Sequence[StructureNeed], survey: Survey, choices: Mapping[str, Sequence[str]]
-) -> list[tuple[StructureNeed, Cell, list[str]]]:
+) -> _Choices:
     """The choices that differ from what the patient has, each checked against their files."""
     changes = []
     for field, given in choices.items():
@@ -181,9 +178,7 @@ def _changes(
     return changes
 
 
-def _confirmations(
-    parts: Sequence[StructureNeed], survey: Survey
-) -> list[tuple[StructureNeed, Cell, list[str]]]:
+def _confirmations(parts: Sequence[StructureNeed], survey: Survey) -> _Choices:
     """The parts that take every match, as they stand. Confirming one says that an empty match isn't meant."""
     cells = [(need, survey.cell(need.field)) for need in parts if need.all_matches]
     return [(need, cell, list(cell.names)) for need, cell in cells if cell and cell.status == "matched"]
@@ -205,9 +200,7 @@ def _likewise(need: StructureNeed, was: Cell, names: Sequence[str], other: Surve
 
 def match_again(clinic: Clinic, actor: Actor, cohort_id: str, member_id: int) -> Job | None:
     """Forget a patient's corrections, so that their structures are matched by name again."""
-    actor.require(Permission.TRAIN)
-    with clinic.transaction() as session:
-        cohort = from_cases.hold_with_files(session, cohort_id)
+    with cohorts.changing(clinic, actor, cohort_id) as (session, cohort):
         member = cohorts.member(session, cohort_id, member_id)
         if not member.corrections:
             raise ConflictError("This patient has no corrections.", "Nothing needs to be done.")
@@ -217,22 +210,15 @@ def match_again(clinic: Clinic, actor: Actor, cohort_id: str, member_id: int) ->
 
 def remove_file(clinic: Clinic, actor: Actor, cohort_id: str, member_id: int, sha256: str) -> Job | None:
     """Take one file from a patient, and return the job that reads the rest."""
-    actor.require(Permission.TRAIN)
-    with clinic.transaction() as session:
-        cohort = from_cases.hold_with_files(session, cohort_id)
+    with cohorts.changing(clinic, actor, cohort_id) as (session, cohort):
         member = cohorts.member(session, cohort_id, member_id)
-        files = {
-            each.sha256: each for each in session.scalars(select(MemberFile).filter_by(member_id=member.id))
-        }
+        files = member_files.of_member(session, member_id)
         if sha256 not in files:
             raise NotFoundError("The patient has no such file.", "It may have been removed already.")
         if len(files) == 1:
             raise ConflictError("This is the patient's only file.", "Remove the patient instead.")
-        session.delete(files[sha256])
-        job = _read(session, actor, cohort, [member], "cohort.remove_file")
-    with clinic.transaction() as session:
-        remove_unnamed(clinic, session, {sha256})
-    return job
+        session.delete(session.get_one(MemberFile, (member_id, sha256)))
+        return _read(session, actor, cohort, [member], "cohort.remove_file")
 
 
 def _need(parts: Sequence[StructureNeed], field: str) -> StructureNeed:
@@ -255,7 +241,7 @@ def _keep(
 ) -> None:
     """Keep names as aliases. The patient's name, which no alias may hold, is only in their files."""
     if need.standard:
-        case = member_files.case_of(clinic, member_files.files_of(session, Member.id == member.id)[member.id])
+        case = member_files.case_of(clinic, member_files.of_member(session, member.id))
         for name in names:
             aliases.keep(session, actor, name, need.standard, case.patient)
 

@@ -10,17 +10,17 @@ from sqlalchemy.orm import Session
 
 from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.audit import audit
-from app.clinic.cases import aliases
+from app.clinic.cases import aliases, removal
 from app.clinic.clinic import Clinic
 from app.clinic.cohorts import cohorts, member_files, screening
 from app.clinic.cohorts.member_files import inner_path
-from app.clinic.cohorts.orm import Cohort, Member, MemberFile
+from app.clinic.cohorts.orm import UNREAD_REASON, Cohort, Member, MemberFile
 from app.clinic.jobs import jobs
 from app.clinic.jobs.orm import Job
 from app.clinic.request_keys import made_before, remember
 from app.clinic.storage.files import DamagedFileError
 from app.clinic.storage.schema import now
-from app.clinic.storage.stored_files import remove_unnamed, require_files
+from app.clinic.storage.stored_files import require_files
 from app.errors import ConflictError, ForedoseError, InputError
 from app.formats.cases.intake import find_cases
 from app.formats.patient import patient_key
@@ -79,8 +79,7 @@ def add_cases(clinic: Clinic, actor: Actor, cohort_id: str, files: Files, key: s
         audit.log(session, actor, "cohort.add_cases", cohort.id, replaced=replaced)
         job = remember(session, key, read_unread(session, actor, cohort))
     if replaced:
-        with clinic.transaction() as session:
-            remove_unnamed(clinic, session, set(replaced))
+        removal.release(clinic, replaced)
     return job
 
 
@@ -93,34 +92,35 @@ def read_again(
         if earlier := made_before(session, key, Job):
             return earlier
         cohort = hold_with_files(session, cohort_id)
-        with_files = (
-            Member.cohort_id == cohort.id,
-            select(MemberFile).where(MemberFile.member_id == Member.id).exists(),
-        )
+        has_files = Member.id.in_(select(MemberFile.member_id))
+        wanted = select(Member).where(Member.cohort_id == cohort.id, has_files)
+        failed = Member.row.is_(None) | Member.survey.is_(None) | (Member.state == "unsuited")
         if options is not None and options != type(options).model_validate(cohort.options):
             cohort.options = options.model_dump(mode="json", exclude_unset=True)
-            session.connection().execute(update(Member).where(*with_files).values(row=None))
-        failed = Member.row.is_(None) | Member.survey.is_(None) | (Member.state == "unsuited")
-        again = failed, Member.state != "set_aside"
-        session.connection().execute(
-            update(Member).where(*with_files, *again).values(row=None, **cohorts.UNREAD)
-        )
+        else:
+            wanted = wanted.where(failed)
+        for member in session.scalars(wanted):
+            mark_unread(member)
         audit.log(session, actor, "cohort.read_again", cohort.id)
         return remember(session, key, read_unread(session, actor, cohort))
 
 
 def hold_with_files(session: Session, cohort_id: str) -> Cohort:
     cohort = cohorts.hold_to_change(session, cohort_id)
+    require_dicom(cohort)
+    return cohort
+
+
+def require_dicom(cohort: Cohort) -> None:
     if cohort.origin != "dicom":
         raise ConflictError("This cohort wasn't made from DICOM files.", "Make a new cohort from them.")
-    return cohort
 
 
 def mark_unread(member: Member) -> None:
     """Forget what was read of a patient. One who is set aside stays so."""
     member.row = member.traits = None
     if member.state != "set_aside":
-        member.state, member.reason = cohorts.UNREAD["state"], cohorts.UNREAD["reason"]
+        member.state, member.reason = "unread", UNREAD_REASON
 
 
 def _store(clinic: Clinic, given: Files) -> Callable[[Session, Cohort], list[str]]:

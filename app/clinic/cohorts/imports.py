@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta
 from typing import Self
 
 from pydantic import model_validator
-from sqlalchemy import ColumnElement, delete
+from sqlalchemy import delete
 
 from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.clinic import Clinic
@@ -89,14 +89,11 @@ def keep_table(clinic: Clinic, actor: Actor, tool: str, source: Source) -> Table
     return kept
 
 
-def _abandoned() -> ColumnElement[bool]:
-    # One from the future was kept before the clock was set back.
-    return ~TableImport.created_at.between(now() - KEPT_FOR, now() + KEPT_FOR)
-
-
 def forget_abandoned_tables(clinic: Clinic) -> None:
+    # One from the future was kept before the clock was set back.
+    recent = TableImport.created_at.between(now() - KEPT_FOR, now() + KEPT_FOR)
     with clinic.transaction() as session:
-        session.execute(delete(TableImport).where(_abandoned()))
+        session.execute(delete(TableImport).where(~recent))
 
 
 def kept_table(clinic: Clinic, import_id: str) -> tuple[str, Source]:

@@ -29,6 +29,10 @@ def files_of(session: Session, *where: Any) -> dict[int, dict[str, str]]:
     return files
 
 
+def of_member(session: Session, member_id: int) -> Held:
+    return files_of(session, Member.id == member_id)[member_id]
+
+
 def case_of(clinic: Clinic, held: Held) -> Case:
     return cases.one_case(clinic.files.source(sha256, name) for sha256, name in held.items())
 
@@ -51,7 +55,7 @@ def add(
         )
     names = {name for sha256, name in held.items() if sha256 not in replaced}
     for source in (header.source for header in added):
-        name = f"{source.name} ({source.sha256[:6]})" if source.name in names else source.name
+        name = cases.distinct_name(source, names)
         session.add(MemberFile(member_id=member.id, sha256=source.sha256, name=name))
     return replaced
 

@@ -12,6 +12,8 @@ from app.clinic.patients.orm import NamesPatients
 from app.clinic.storage.schema import Base, new_id, now
 from app.formats.patient import Patient
 
+UNREAD_REASON = "Its files have not been read."
+
 
 class Cohort(Base):
     __tablename__ = "cohorts"

@@ -38,7 +38,7 @@ def leave_out_of_open_cohorts(session: Session, record: Record) -> None:
 
 
 def leave_out(session: Session, cohort: Cohort, original: Cohort) -> None:
-    """Leave out of a cohort's copy the rows that were withdrawn or corrected since the original was made."""
+    """Leave out the rows withdrawn or corrected since `original` was made: the cohort, or its source."""
     if cohort.origin == "outcomes":
         rows = update(Member).where(Member.cohort_id == cohort.id, _is_retracted(original))
         session.connection().execute(rows.values(_LEFT_OUT))

@@ -143,7 +143,7 @@ def activate(clinic: Clinic, actor: Actor, model_id: str, approval: Approval) ->
         version = _hold(session, model_id)
         if error := obstacle(clinic, session, actor, version):
             raise error
-        before = registry.active_ids(session, version.tool).get(version.slot, NO_MODEL)
+        before = registry.active_id(session, version) or NO_MODEL
         if approval.replaces not in (None, before):
             raise ConflictError("The active version changed while you reviewed this one.", "Review it again.")
         details: dict[str, Any] = {"replaces": before, "self_approved": False}

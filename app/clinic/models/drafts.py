@@ -11,7 +11,7 @@ from app.clinic import policies
 from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
-from app.clinic.cohorts import cohorts, screening
+from app.clinic.cohorts import cohorts, screening, withdrawn
 from app.clinic.jobs import jobs
 from app.clinic.jobs.orm import Job
 from app.clinic.models import registry, review
@@ -49,6 +49,7 @@ def start_training(
         if any(job.fills_cohort for job in jobs.unfinished(session, cohort_id)):
             raise ConflictError("The cohort's files are still being read.", "Train once that has finished.")
         if not cohorts.summary(session, cohort_id).frozen and not jobs.unfinished(session, cohort_id):
+            withdrawn.leave_out(session, cohort, cohort)  # those withdrawn while an earlier job held it
             screening.settle(clinic, session, cohort)
         if not cohorts.summary(session, cohort_id).used:
             raise InputError(
@@ -107,11 +108,10 @@ def _accept(clinic: Clinic, actor: Actor, data: bytes, file_name: str | None = N
 
 def _is_simulated_here(clinic: Clinic, model: ModelFile[Any]) -> bool:
     """Whether it is one of this clinic's simulated versions under another label."""
-    simulated = select(ModelVersion.id).filter_by(tool=model.kind, origin="simulated")
+    simulated = select(ModelVersion.content).filter_by(tool=model.kind, origin="simulated")
+    parameters = json.loads(model.parameters.model_dump_json())
     with clinic.reading() as session:
-        stored = (registry.find(session, each).content for each in session.scalars(simulated).all())
-        parameters = json.loads(model.parameters.model_dump_json())
-        return any(json.loads(content)["parameters"] == parameters for content in stored)
+        return any(json.loads(content)["parameters"] == parameters for content in session.scalars(simulated))
 
 
 def manual_entry_of(clinic: Clinic, tool: str) -> ManualEntry:

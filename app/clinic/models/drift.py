@@ -1,13 +1,12 @@
-"""Whether a model's errors have moved: an EWMA control chart, and a test of its intervals' coverage.
-
-This runs for the admin's home page, so it needs no SciPy.
-"""
+"""Whether a model's errors have moved: an EWMA control chart, and a test of its intervals' coverage."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
+
+from scipy.special import bdtrc
 
 from app.toolkit.contract.analysis import Observation
 
@@ -53,10 +52,8 @@ def with_intervals(observations: Sequence[Observation]) -> list[Observation]:
 
 
 def chance_of_misses(misses: int, count: int, level: float) -> float:
-    """The chance of at least so many misses, if the intervals cover what they claim."""
-    return sum(
-        math.comb(count, k) * (1 - level) ** k * level ** (count - k) for k in range(misses, count + 1)
-    )
+    """The probability of at least so many misses, if the intervals cover what they claim."""
+    return float(bdtrc(misses - 1, count, 1 - level))
 
 
 def drift(observations: Sequence[Observation]) -> list[str]:

@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from statistics import fmean, stdev
+from threading import Lock
 from typing import Any
 
+from cachetools import LRUCache, cached
 from scipy.special import stdtrit
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
@@ -26,16 +28,14 @@ from app.toolkit.contract.frozen import Frozen
 MOST_OUTCOMES = 1000  # the newest, for one version
 MOST_TALLIED = 50_000
 
-_DRIFTS: dict[str, tuple[object, list[str]]] = {}  # by version, with the `_last_change` that they are of
-
 
 @dataclass(frozen=True)
 class Track:
     """One predicted quantity, oldest first."""
 
-    times: list[datetime]
-    observations: list[Observation]
-    record_ids: list[str]
+    times: Sequence[datetime]
+    observations: Sequence[Observation]
+    record_ids: Sequence[str]
 
 
 class Figures(Frozen):
@@ -63,21 +63,13 @@ def _counted(clinic: Clinic, session: Session, limit: int, **where: Any) -> list
 
 def tracks(clinic: Clinic, session: Session, model_id: str) -> list[Track]:
     """A version's outcomes by quantity. A patient counts by their newest record, so replans weigh no more."""
-    found: dict[tuple[str, str], dict[str, tuple[Recorded, Observation]]] = defaultdict(dict)
+    found: dict[tuple[str, str], dict[str, tuple[datetime, Observation, str]]] = defaultdict(dict)
     for each in _counted(clinic, session, MOST_OUTCOMES, part="observations", model_id=model_id):
         for seen in map(Observation.model_validate, each.finding["observations"] or ()):
-            found[seen.quantity, seen.unit].setdefault(
-                patient_key(each.patient_id) or each.record_id, (each, seen)
-            )
-    oldest_first = [list(reversed(patients.values())) for patients in found.values()]
-    return [
-        Track(
-            [each.predicted_at for each, _ in points],
-            [seen for _, seen in points],
-            [each.record_id for each, _ in points],
-        )
-        for points in oldest_first
-    ]
+            patient = patient_key(each.patient_id) or each.record_id
+            found[seen.quantity, seen.unit].setdefault(patient, (each.predicted_at, seen, each.record_id))
+    oldest_first = (zip(*reversed(patients.values()), strict=True) for patients in found.values())
+    return [Track(*columns) for columns in oldest_first]
 
 
 def figures(observations: Sequence[Observation]) -> Figures:
@@ -126,20 +118,18 @@ def _last_change(session: Session) -> object:
         AuditEntry.subject == "", AuditEntry.action.in_(("patient.erase", "database.restore"))
     )
     withdrawn = select(func.max(Withdrawal.at))
-    return [
-        session.scalar(each) for each in (added, withdrawn, removals.order_by(AuditEntry.id.desc()).limit(1))
-    ]
+    return tuple(map(session.scalar, (added, withdrawn, removals.order_by(AuditEntry.id.desc()).limit(1))))
 
 
 def drifting(clinic: Clinic, session: Session) -> Iterator[tuple[ModelVersion, list[str]]]:
     """Each active version that shows signs of drift, with them."""
     newest = _last_change(session)
-    for tool in clinic.tools:
-        for model_id in registry.active_ids(session, tool).values():
-            if model_id not in _DRIFTS or _DRIFTS[model_id][0] != newest:
-                signs = [
-                    s for track in tracks(clinic, session, model_id) for s in drift.drift(track.observations)
-                ]
-                _DRIFTS[model_id] = newest, signs
-            if signs := _DRIFTS[model_id][1]:
-                yield registry.find(session, model_id), signs
+    for version in registry.all_active(clinic, session):
+        if signs := _signs(clinic, session, version.id, newest):
+            yield version, signs
+
+
+# Each visit to the admin's home page asks, and the answer holds until the outcomes change.
+@cached(LRUCache(64), key=lambda clinic, session, *which: which, lock=Lock())
+def _signs(clinic: Clinic, session: Session, model_id: str, _last_change: object) -> list[str]:
+    return [sign for track in tracks(clinic, session, model_id) for sign in drift.drift(track.observations)]

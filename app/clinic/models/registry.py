@@ -1,9 +1,12 @@
 """The model registry: immutable versions, of which one is active in each slot, such as a regimen."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from threading import Lock
 from typing import Any
 
-from sqlalchemy import bindparam, func, select
+from cachetools import LRUCache, cached
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from app.clinic.accounts.roles import SYSTEM, Actor
@@ -13,6 +16,7 @@ from app.clinic.models.orm import Activation, ModelVersion, Rejection
 from app.clinic.storage.database import lock
 from app.errors import ConflictError, NotFoundError
 from app.toolkit.models.model_file import ModelFile, ModelKind, load_model
+from app.toolkit.models.training import kind_of
 
 
 @dataclass(frozen=True)
@@ -21,25 +25,20 @@ class LoadedModel:
     file: ModelFile[Any]
 
 
-_ACTIVE = (
-    select(Activation.slot, Activation.model_id)
-    .where(
-        Activation.id.in_(
-            select(func.max(Activation.id))
-            .where(Activation.tool == bindparam("tool"))
-            .group_by(Activation.slot)
-        )
-    )
-    .order_by(Activation.slot)
-)
-_LOADED: dict[str, LoadedModel] = {}  # a version never changes, so each process loads it once
-_KEEP_LOADED = 32
-
-
 def active_ids(session: Session, tool: str) -> dict[str, str]:
     """The active version's ID in each of the tool's slots."""
-    newest = session.connection().execute(_ACTIVE, {"tool": tool})
-    return {slot: model_id for slot, model_id in newest if model_id}
+    newest = select(func.max(Activation.id)).filter_by(tool=tool).group_by(Activation.slot)
+    active = select(Activation.slot, Activation.model_id).where(Activation.id.in_(newest))
+    return {slot: each for slot, each in session.execute(active.order_by(Activation.slot)) if each}
+
+
+def active_id(session: Session, version: ModelVersion) -> str | None:
+    """The ID of the version that is active in this one's slot."""
+    return active_ids(session, version.tool).get(version.slot)
+
+
+def all_active(clinic: Clinic, session: Session) -> list[ModelVersion]:
+    return [find(session, each) for tool in clinic.tools for each in active_ids(session, tool).values()]
 
 
 def find(session: Session, model_id: str) -> ModelVersion:
@@ -63,38 +62,32 @@ def draft_of(session: Session, model: ModelFile[Any]) -> ModelVersion | None:
     return session.scalar(same.where(~activated, ~rejected).limit(1))
 
 
-def trained_on(session: Session, cohort_id: str) -> list[ModelVersion]:
-    return list(
-        session.scalars(select(ModelVersion).filter_by(cohort_id=cohort_id).order_by(ModelVersion.number))
-    )
+def trained_on(session: Session, cohort_id: str) -> Sequence[ModelVersion]:
+    versions = select(ModelVersion).filter_by(cohort_id=cohort_id)
+    return session.scalars(versions.order_by(ModelVersion.number)).all()
 
 
 def kinds(clinic: Clinic) -> list[ModelKind[Any]]:
     return [tool.model for tool in clinic.tools.values() if tool.model]
 
 
+# A version never changes, so each process loads it once.
+@cached(LRUCache(32), key=lambda clinic, session, model_id: model_id, lock=Lock())
 def load(clinic: Clinic, session: Session, model_id: str) -> LoadedModel:
-    loaded = _LOADED.get(model_id)
-    if loaded is None:
-        version = find(session, model_id)
-        loaded = LoadedModel(version, load_model(version.content, kinds(clinic)))
-        session.expunge(version)
-        if len(_LOADED) >= _KEEP_LOADED:
-            _LOADED.clear()
-        _LOADED[model_id] = loaded
+    version = find(session, model_id)
+    loaded = LoadedModel(version, load_model(version.content, kinds(clinic)))
+    session.expunge(version)
     return loaded
 
 
 def add_version(
     clinic: Clinic, session: Session, actor: Actor, model: ModelFile[Any], cohort_id: str | None = None
 ) -> ModelVersion:
-    kind = clinic.tool(model.kind).model
-    assert kind is not None
     lock(session, f"models {model.kind}")
     last = session.scalar(select(func.max(ModelVersion.number)).where(ModelVersion.tool == model.kind))
     version = ModelVersion(
         tool=model.kind,
-        slot=kind.slot(model.parameters),
+        slot=kind_of(clinic.tool(model.kind)).slot(model.parameters),
         number=(last or 0) + 1,
         name=model.name,
         origin=model.origin,
@@ -122,7 +115,7 @@ def set_active(session: Session, actor: Actor, version: ModelVersion, comment: s
 def refuse_simulated(clinic: Clinic) -> None:
     """The demo's database can reach a clinic as a copy or by its URL, without the mark on its folder."""
     with clinic.reading() as session:
-        active = [find(session, each) for tool in clinic.tools for each in active_ids(session, tool).values()]
+        active = all_active(clinic, session)
     if not clinic.demo and any(version.origin == "simulated" for version in active):
         cause = "This database is the demo's: a simulated model is active in it."
         raise ConflictError(cause, "Set FOREDOSE_DATA_DIR and FOREDOSE_DATABASE_URL to the clinic's own.")

@@ -69,7 +69,7 @@ def compare(
     trainer = clinic.tool(job.tool).trainer
     with clinic.reading() as session:
         this = registry.load(clinic, session, job.model_id or "")
-        active_id = registry.active_ids(session, job.tool).get(this.version.slot)
+        active_id = registry.active_id(session, this.version)
         active = registry.load(clinic, session, active_id).file if active_id else None
         rows = []
         if job.cohort_id:

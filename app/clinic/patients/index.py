@@ -118,9 +118,9 @@ def _ways_to_match(query: str) -> Iterator[list[_Way]]:
     each_word = [(WORD, first, rest), (ENDING, first, rest)]
     # The words of an ID ("RT", "2027") could each match everyone, so it is tried whole first.
     if re.search(r"\d", query):
-        yield from (as_typed, as_name, each_word)
+        yield from (as_typed, as_name + each_word)
     else:
-        yield from ([as_typed[0], *as_name], [as_typed[1], *each_word])
+        yield [as_typed[0], *as_name, as_typed[1], *each_word]
 
 
 def _starting(store: type[NamesPatients], kind: str, prefix: str, table: Any = PatientTerm) -> Any:
@@ -159,7 +159,7 @@ def _items(
     )
     narrowing = [holding(word) for word in also if kind != PAIR]
     if narrowing and len(also[0]) > 2 and (prefix + also[0]).isalpha():
-        # Two common names, which no row has as the starts of words, or its pair would have been found.
+        # Two common names, which few rows have together, or their pair would have filled the page.
         narrowing[0] = intersect(
             select(narrowing[0].subquery()), select(PatientTerm.item).where(_starting(store, kind, prefix))
         )

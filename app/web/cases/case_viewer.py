@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal
 from fastapi import Query, Request, Response
 
 from app.clinic.cases import cases
-from app.clinic.cases.orm import StoredCase
 from app.clinic.clinic import Clinic
 from app.dosimetry.geometry.sections import isodose_levels, section
 from app.errors import InputError, LimitError, NotFoundError
@@ -25,28 +24,15 @@ api = Router(prefix="/cases/{case_id}", tags=["Cases"])
 Asked = Annotated[DvhRequest, Query()]
 
 
-def _stored(clinic: Clinic, case_id: str) -> StoredCase:
-    with clinic.reading() as session:
-        return cases.get(session, case_id)
-
-
 def _case(clinic: Clinic, case_id: str) -> Case:
-    return cases.load(clinic, _stored(clinic, case_id))
-
-
-def viewer(request: Request, clinic: Clinic, stored: StoredCase) -> dict[str, Any]:
-    """The values for cases/viewer.html."""
-    try:
-        return CaseView(cases.load(clinic, stored), request.query_params).template_values()
-    except InputError as error:
-        return {"viewer": None, "viewer_problem": str(error)}
+    return cases.load(clinic, cases.read(clinic, case_id))
 
 
 @pages.get("/viewer/{part}")
 def viewer_part(
     case_id: str, part: Literal["pictures", "slice", "table"], request: Request, clinic: TheClinic
 ) -> Response:
-    stored = _stored(clinic, case_id)
+    stored = cases.read(clinic, case_id)
     view = CaseView(cases.load(clinic, stored), request.query_params)
     if part == "slice" and not view.stack:
         raise NotFoundError("This case has no contours.", "Add its structure set.")

@@ -1,4 +1,4 @@
-"""Uploading cases, listing them, and the way from each into the tools."""
+"""Uploading cases, listing them, removing mistaken files, and the way from each case into the tools."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -21,14 +21,15 @@ from app.formats.dicom.structure_set import StructureSet
 from app.toolkit.contract.analysis import Analysis
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.contract.mapping import has_parts
+from app.toolkit.display.numbers import counted
 from app.ui.access import Posted, TheClinic, User
 from app.ui.analysis.api import patient_json
+from app.ui.cases.case_view import CaseView
 from app.ui.forms.form import Form
 from app.ui.forms.uploads import uploaded
 from app.ui.rendering.pages import redirect, render
 from app.ui.rendering.paging import Page, PageNumber, page_of
 from app.ui.routing import Router
-from app.web.cases import case_viewer
 from app.web.errors import problem_json
 
 pages = Router(prefix="/cases")
@@ -98,21 +99,15 @@ def upload_form(request: Request, clinic: TheClinic, actor: User, posted: Posted
         if len(report.cases) == 1 and not report.errors:
             (stored,) = report.cases
             others = len(report.skipped) - len(stored.just_left_out)
-            not_kept = f"{others} other files, such as images, were not kept." if others else ""
+            not_kept = f"Not kept: {counted(others, 'other file')}, such as images." if others else ""
             notes = "The case is stored.", not_kept, uploads.left_out_note(stored)
             return redirect(f"/cases/{stored.id}", " ".join(filter(None, notes)))
     return _list(request, clinic, form, report=report)
 
 
-def show_case(
-    request: Request,
-    clinic: Clinic,
-    case_id: str,
-    form: Form[Inputs] | None = None,
-    removal_form: Form[Removal] | None = None,
-) -> Response:
+def _show(request: Request, clinic: Clinic, case_id: str, **sent: Form[Any]) -> Response:
     """A case's page, with its forms for adding and removing files."""
-    form, removal_form = form or Form(Inputs), removal_form or Form(Removal)
+    forms: dict[str, Form[Any]] = {"form": Form(Inputs), "removal_form": Form(Removal), **sent}
     with clinic.reading() as session:
         stored = cases.get(session, case_id, even_removed=True)
         own = record_search.of_case(session, case_id)
@@ -121,13 +116,12 @@ def show_case(
             "saved": standing.of_each(session, own),
             "flags": flags.of_each(clinic, session, own),
             "expires": removal.expiry_of(clinic, session, stored),
-            "form": form,
-            "removal_form": removal_form,
         }
     values |= {"damage": [], "fed": [], "others": [], "pair_links": [], "described": {}}
     try:
         if stored.files:
-            values |= _ways_on(clinic, stored) | case_viewer.viewer(request, clinic, stored)
+            case = cases.load(clinic, stored)
+            values |= _ways_on(clinic, stored, case) | _viewer(request, case)
     except (DamagedFileError, InputError) as error:
         values["damage"] = cases.damage(clinic, stored) or [error]
     values["removable"] = {
@@ -135,7 +129,7 @@ def show_case(
         for file in sorted(stored.all_files, key=lambda file: (file.kind, file.arrival, file.name))
         if not file.disuse or file in stored.left_out
     }
-    return render(request, "cases/case.html", max(form.status, removal_form.status), **values)
+    return render(request, "cases/case.html", max(form.status for form in forms.values()), **values, **forms)
 
 
 def _described(case: Case) -> dict[str, str]:
@@ -151,9 +145,16 @@ def _described(case: Case) -> dict[str, str]:
     return {name: text.strip() for name, text in (scans | plans | doses).items()}
 
 
-def _ways_on(clinic: Clinic, stored: StoredCase) -> dict[str, Any]:
+def _viewer(request: Request, case: Case) -> dict[str, Any]:
+    """The values for cases/viewer.html."""
+    try:
+        return CaseView(case, request.query_params).template_values()
+    except InputError as error:
+        return {"viewer": None, "viewer_problem": str(error)}
+
+
+def _ways_on(clinic: Clinic, stored: StoredCase, case: Case) -> dict[str, Any]:
     """The links from a case's page into the tools, and what its files hold."""
-    case = cases.load(clinic, stored)
     fed = fed_by(clinic, stored, case.structure_sets)
     has_pair = max(sum(file.kind == kind for file in stored.files) for kind in ("plan", "dvh")) > 1
     return {
@@ -166,7 +167,7 @@ def _ways_on(clinic: Clinic, stored: StoredCase) -> dict[str, Any]:
 
 @pages.get("/{case_id}")
 def case_page(case_id: str, request: Request, clinic: TheClinic) -> Response:
-    return show_case(request, clinic, case_id)
+    return _show(request, clinic, case_id)
 
 
 @pages.post("/{case_id}/files")
@@ -177,7 +178,21 @@ def more_files_form(
     with form.catching(), uploaded(posted.getlist("files")) as sources:
         stored = uploads.add_files(clinic, actor, case_id, sources, "same_patient" in posted)
         return redirect(f"/cases/{case_id}", f"The files are added. {uploads.left_out_note(stored)}".strip())
-    return show_case(request, clinic, case_id, form)
+    return _show(request, clinic, case_id, form=form)
+
+
+@pages.post("/{case_id}/removal")
+def removal_form(case_id: str, request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
+    form = Form(Removal, posted)
+    with form.catching():
+        asked = form.parse()
+        if not asked.sha256:
+            raise InputError("No file is ticked.", "Tick those to remove.", field="sha256")
+        stored = removal.remove(clinic, actor, case_id, asked)
+        if stored and stored.files:
+            return redirect(f"/cases/{case_id}", "The files are removed.")
+        return redirect(f"/cases/{case_id}" if stored else "/cases", "The case is removed.")
+    return _show(request, clinic, case_id, removal_form=form)
 
 
 def case_json(stored: StoredCase) -> dict[str, Any]:
@@ -224,8 +239,7 @@ def search_cases(search: CaseSearch, clinic: TheClinic, page: PageNumber = 1) ->
 @api.get("/{case_id}")
 def read_a_case(case_id: str, clinic: TheClinic) -> dict[str, Any]:
     """With its structure sets, its plans, and the analyses that it can feed."""
-    with clinic.reading() as session:
-        stored = cases.get(session, case_id)
+    stored = cases.read(clinic, case_id)
     case = cases.load(clinic, stored)
     return case_json(stored) | {
         "structure_sets": [
@@ -242,3 +256,12 @@ def add_files_to_a_case(
 ) -> dict[str, Any]:
     with uploaded(files) as sources:
         return case_json(uploads.add_files(clinic, actor, case_id, sources, same_patient))
+
+
+@api.post("/{case_id}/removal")
+def remove_files_or_a_case(
+    case_id: str, asked: Removal, clinic: TheClinic, actor: User
+) -> dict[str, Any] | None:
+    """Answers with what is left of the case, if anything. A record's files are kept, out of use."""
+    stored = removal.remove(clinic, actor, case_id, asked)
+    return case_json(stored) if stored else None

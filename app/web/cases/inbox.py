@@ -13,7 +13,7 @@ from sqlalchemy import exists, func, select
 from app.clinic.accounts.roles import Actor
 from app.clinic.cases import cases, inbox, set_aside
 from app.clinic.cases.orm import SetAside, StoredCase
-from app.clinic.cases.set_aside import Action
+from app.clinic.cases.set_aside import Action, Changed
 from app.clinic.clinic import Clinic
 from app.clinic.records.answering import prepare
 from app.clinic.records.orm import Record
@@ -27,7 +27,7 @@ from app.ui.access import Posted, TheClinic, User
 from app.ui.analysis.api import patient_json
 from app.ui.forms.form import Form
 from app.ui.rendering.pages import redirect, render
-from app.ui.rendering.paging import PageNumber, page_of
+from app.ui.rendering.paging import Page, PageNumber, page_of
 from app.ui.routing import Router
 from app.web.cases.cases import case_json, fed_by
 
@@ -84,12 +84,12 @@ def waiting(clinic: Clinic, _: Actor) -> Iterable[tuple[str, str]]:
         yield f"Sent again with changes, and set aside: {counted(aside, 'object')}", "/inbox"
 
 
-def _contents(clinic: Clinic, number: int) -> dict[str, Any]:
+def _contents(clinic: Clinic, number: int) -> tuple[Page[Row], list[Changed]]:
     with clinic.reading() as session:
         page = page_of(partial(cases.newest, session, origin=cases.RECEIVED), number, _PAGE_SIZE)
         waiting = set_aside.waiting(session)
-    aside = [set_aside.compared(clinic, each) for each in waiting]
-    return {"page": page, "rows": [_row(clinic, stored) for stored in page.rows], "aside": aside}
+    rows = [_row(clinic, stored) for stored in page.rows]
+    return Page(rows, number, page.has_next), [set_aside.compared(clinic, each) for each in waiting]
 
 
 def _row(clinic: Clinic, stored: StoredCase) -> Row:
@@ -117,7 +117,8 @@ def _offers(clinic: Clinic, stored: StoredCase, fed: Iterable[Analysis]) -> Iter
 
 @pages.get("")
 def inbox_page(request: Request, clinic: TheClinic, page: PageNumber = 1) -> Response:
-    return render(request, "cases/inbox.html", **_contents(clinic, page))
+    found, aside = _contents(clinic, page)
+    return render(request, "cases/inbox.html", page=found, aside=aside)
 
 
 @pages.post("/set-aside/{sha256}")
@@ -140,22 +141,21 @@ def undo_form(case_id: str, sha256: str, clinic: TheClinic, actor: User, _: Post
 @api.get("")
 def read_the_inbox(clinic: TheClinic, page: PageNumber = 1) -> dict[str, Any]:
     """`lacks` and `feeds` are for each case's newest scan."""
-    contents = _contents(clinic, page)
+    found, aside = _contents(clinic, page)
     return {
         "cases": [
             case_json(row.case)
             | {"lacks": row.lacks, "feeds": [analysis.kind for analysis in row.fed]}
             | {"offers": [offer._asdict() for offer in row.offers]}
-            for row in contents["rows"]
+            for row in found.rows
         ],
         "set_aside": [
             {key: getattr(each.aside, key) for key in ("sha256", "case_id", "name", "sender", "at")}
             | {"changes": each.changes, "can_replace": each.can_replace}
             | patient_json(each.aside)
-            for each in contents["aside"]
+            for each in aside
         ],
-        "page": page,
-        "has_next": contents["page"].has_next,
+        **found.place_json(),
     }
 
 

@@ -12,7 +12,6 @@ from app.clinic.cohorts import cohorts, corrections, from_cases, imports, member
 from app.clinic.cohorts.cohorts import Naming, SetAside
 from app.clinic.cohorts.corrections import Correction, NameChoice
 from app.clinic.cohorts.imports import Preview
-from app.clinic.cohorts.orm import Member
 from app.clinic.jobs.orm import Job
 from app.clinic.models import drafts
 from app.clinic.request_keys import request_key
@@ -72,7 +71,7 @@ def _object(text: str, field: str, values: Any = str) -> dict[str, Any]:
 
 def _read(clinic: Clinic, cohort_id: str) -> dict[str, Any]:
     with clinic.reading() as session:
-        left_out = cohorts.members(session, cohort_id, False)
+        left_out = cohorts.members(session, cohort_id, "left_out")
         excluded = [{k: v for k, v in member_json(member).items() if k != "row"} for member in left_out]
         return cohort_json(cohorts.summary(session, cohort_id)) | {
             "excluded": excluded,
@@ -187,7 +186,7 @@ def list_the_rows(
 ) -> dict[str, Any]:
     """The `survey` of a patient's files has each part's match and volume, and the notices."""
     with clinic.reading() as session:
-        found = page_of(partial(cohorts.listed, session, cohorts.find(session, cohort_id).id, view), page)
+        found = page_of(partial(cohorts.members, session, cohorts.find(session, cohort_id).id, view), page)
     return {"rows": [member_json(member) for member in found.rows], **found.place_json()}
 
 
@@ -195,7 +194,7 @@ def list_the_rows(
 def read_a_row(cohort_id: str, row_id: RowNumber, clinic: TheClinic, _: ModelBuilder) -> dict[str, Any]:
     with clinic.reading() as session:
         member = cohorts.member(session, cohort_id, row_id)
-        held = member_files.files_of(session, Member.id == row_id)[row_id]
+        held = member_files.of_member(session, row_id)
         return member_json(member) | {"files": [{"sha256": key, "name": name} for key, name in held.items()]}
 
 

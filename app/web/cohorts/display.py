@@ -69,16 +69,6 @@ def cohort_json(summary: Summary) -> dict[str, Any]:
 
 
 def member_json(member: Member) -> dict[str, Any]:
-    keys = (
-        "id",
-        "place",
-        "patient_id",
-        "state",
-        "reason",
-        "regimen",
-        "outlier",
-        "corrections",
-        "survey",
-        "row",
-    )
-    return {key: getattr(member, key) for key in keys}
+    place = ("id", "place", "patient_id")
+    verdict = ("state", "reason", "regimen", "outlier")
+    return {key: getattr(member, key) for key in (*place, *verdict, "corrections", "survey", "row")}

@@ -55,14 +55,14 @@ def _show(
     with clinic.reading() as session:
         summary = cohorts.summary(session, cohort_id)
         cohort, running = summary.cohort, jobs.unfinished(session, cohort_id)
-        used = page_of(partial(cohorts.listed, session, cohort_id, view), page)
-        left_out = page_of(partial(cohorts.listed, session, cohort_id, "left_out"), left_page)
+        used = page_of(partial(cohorts.members, session, cohort_id, view), page)
+        left_out = page_of(partial(cohorts.members, session, cohort_id, "left_out"), left_page)
         has_files = cohort.origin == "dicom"
         values = {
             "case_numbers": cohorts.case_numbers(session, cohort_id),
             "outliers": cohorts.count(session, cohort_id, "outliers"),
             "regimens": screening.regimens(session, cohort_id),
-            "gaps": corrections.gaps(clinic, session, cohort) if has_files and not running else [],
+            "gaps": corrections.gaps(clinic, session, cohort) if not running else [],
             "running": [(job, jobs.lacks_worker(clinic, job)) for job in running],
             "past": [job for job in jobs.recent(session, 1, cohort_id=cohort_id) if job.state == "failed"],
             "versions": registry.trained_on(session, cohort_id),
@@ -73,6 +73,7 @@ def _show(
         "training": Form(trainer.options),
         "reading": Form(options, cohort.options, "reading-"),
         "naming": Form(NameChoice, prefix="names-"),
+        "adding": Form(Inputs),
         **sent,
     }
     surveys = {member.id: corrections.survey_of(member) for member in (*used.rows, *left_out.rows)}
@@ -147,10 +148,14 @@ def reading_form(
 
 
 @pages.post("/{cohort_id}/files")
-def more_files_form(cohort_id: str, clinic: TheClinic, actor: ModelBuilder, posted: Posted) -> Response:
-    with uploaded(posted.getlist("files")) as sources:
+def more_files_form(
+    cohort_id: str, request: Request, clinic: TheClinic, actor: ModelBuilder, posted: Posted
+) -> Response:
+    form = Form(Inputs)
+    with form.catching(), uploaded(posted.getlist("files")) as sources:
         from_cases.add_cases(clinic, actor, cohort_id, sources)
-    return redirect(f"/cohorts/{cohort_id}")
+        return redirect(f"/cohorts/{cohort_id}")
+    return _show(request, clinic, cohort_id, adding=form)
 
 
 @pages.post("/{cohort_id}/names")

@@ -1,16 +1,15 @@
 """The page of one patient in a cohort: pictures, structures, plan and files, and correcting them."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
-from fastapi import Request, Response
+from fastapi import Depends, Request, Response
 from starlette.datastructures import FormData
 
 from app.clinic.clinic import Clinic
 from app.clinic.cohorts import cohorts, corrections, member_files
 from app.clinic.cohorts.cohorts import SetAside
 from app.clinic.cohorts.corrections import Correction
-from app.clinic.cohorts.orm import Member
 from app.clinic.jobs import jobs
 from app.clinic.turns import take_turn
 from app.errors import ForedoseError
@@ -27,11 +26,24 @@ from app.web.cohorts.display import RowNumber, rounded
 pages = Router(prefix="/cohorts/{cohort_id}/rows/{row_id}")
 
 
+class _Row(NamedTuple):
+    """The row that an address names."""
+
+    cohort_id: str
+    row_id: RowNumber
+
+    def done(self, note: str) -> Response:
+        return redirect(f"/cohorts/{self.cohort_id}", note)
+
+
+TheRow = Annotated[_Row, Depends()]
+
+
 def _show(request: Request, clinic: Clinic, cohort_id: str, row_id: int, **sent: Form[Any]) -> Response:
     with clinic.reading() as session:
         summary, member = cohorts.summary(session, cohort_id), cohorts.member(session, cohort_id, row_id)
         stored, survey = member.row, corrections.survey_of(member)
-        files = member_files.files_of(session, Member.id == row_id)[row_id]
+        files = member_files.of_member(session, row_id)
         is_open = not summary.frozen and not jobs.unfinished(session, cohort_id)
     trainer = trainer_of(clinic.tool(summary.cohort.tool))
     row = trainer.row.model_validate(stored) if stored else None
@@ -60,28 +72,20 @@ def _show(request: Request, clinic: Clinic, cohort_id: str, row_id: int, **sent:
 
 
 @pages.get("")
-def row_page(
-    cohort_id: str, row_id: RowNumber, request: Request, clinic: TheClinic, _: ModelBuilder
-) -> Response:
-    return _show(request, clinic, cohort_id, row_id)
+def row_page(row: TheRow, request: Request, clinic: TheClinic, _: ModelBuilder) -> Response:
+    return _show(request, clinic, *row)
 
 
 @pages.post("")
 def row_form(
-    cohort_id: str,
-    row_id: RowNumber,
-    request: Request,
-    clinic: TheClinic,
-    actor: ModelBuilder,
-    posted: Posted,
+    row: TheRow, request: Request, clinic: TheClinic, actor: ModelBuilder, posted: Posted
 ) -> Response:
     form = Form(SetAside, posted)
     with form.catching():
         reason = None if "take_back" in posted else form.parse().reason
-        cohorts.set_aside(clinic, actor, cohort_id, row_id, reason)
-        note = "The row is set aside." if reason else "The row is taken back."
-        return redirect(f"/cohorts/{cohort_id}", note)
-    return _show(request, clinic, cohort_id, row_id, form=form)
+        cohorts.set_aside(clinic, actor, *row, reason)
+        return row.done("The patient is set aside." if reason else "The patient is taken back.")
+    return _show(request, clinic, *row, form=form)
 
 
 def _choices(posted: FormData) -> dict[str, list[str]]:
@@ -95,33 +99,26 @@ def _choices(posted: FormData) -> dict[str, list[str]]:
 
 @pages.post("/correction")
 def correction_form(
-    cohort_id: str,
-    row_id: RowNumber,
-    request: Request,
-    clinic: TheClinic,
-    actor: ModelBuilder,
-    posted: Posted,
+    row: TheRow, request: Request, clinic: TheClinic, actor: ModelBuilder, posted: Posted
 ) -> Response:
     form = Form(Correction, posted)
     with form.catching():
         if "match_again" in posted:
-            corrections.match_again(clinic, actor, cohort_id, row_id)
+            corrections.match_again(clinic, actor, *row)
         else:
             given = validate(Correction, form.values() | {"choices": _choices(posted)})
-            corrections.correct(clinic, actor, cohort_id, row_id, given)
-        return redirect(f"/cohorts/{cohort_id}", "The correction is saved.")
-    return _show(request, clinic, cohort_id, row_id, correcting=form)
+            corrections.correct(clinic, actor, *row, given)
+        return row.done("The correction is saved.")
+    return _show(request, clinic, *row, correcting=form)
 
 
 @pages.post("/files/delete")
-def file_removal_form(
-    cohort_id: str, row_id: RowNumber, clinic: TheClinic, actor: ModelBuilder, posted: Posted
-) -> Response:
-    corrections.remove_file(clinic, actor, cohort_id, row_id, str(posted.get("sha256", "")))
-    return redirect(f"/cohorts/{cohort_id}", "The file is removed.")
+def file_removal_form(row: TheRow, clinic: TheClinic, actor: ModelBuilder, posted: Posted) -> Response:
+    corrections.remove_file(clinic, actor, *row, str(posted.get("sha256", "")))
+    return row.done("The file is removed.")
 
 
 @pages.post("/delete")
-def removal_form(cohort_id: str, row_id: RowNumber, clinic: TheClinic, actor: ModelBuilder) -> Response:
-    cohorts.remove_member(clinic, actor, cohort_id, row_id)
-    return redirect(f"/cohorts/{cohort_id}", "The row is removed.")
+def removal_form(row: TheRow, clinic: TheClinic, actor: ModelBuilder) -> Response:
+    cohorts.remove_member(clinic, actor, *row)
+    return row.done("The patient is removed from the cohort.")

@@ -148,20 +148,19 @@ class History:
 
     async def _refill(self, request: Request, shown: Answer, typed: list[Typed], url: str) -> tuple[str, int]:
         """The page and its status, with the latest that was typed into each of its forms."""
-        page, status = await to_thread.run_sync(Page, shown.html), shown.status
-        latest = {form.element.start: (form, each) for each in typed if (form := page.form_of(each))}
+        page, status = Page(shown.html), shown.status
+        latest = {form: each for each in typed if (form := page.form_of(each))}
         remaining, redrawn = [], False
-        for form, each in latest.values():
+        for form, each in latest.items():
             if form.only_shows and not redrawn and (again := await self._redraw(request, form, each)):
-                page, status, redrawn = await to_thread.run_sync(Page, again.html), again.status, True
+                page, status, redrawn = Page(again.html), again.status, True
             else:
                 remaining.append(each)
-        edits = {edit for each in remaining if (form := page.form_of(each)) for edit in form.filling(each)}
-        html = page.edited(edits)
-        if edits or redrawn:
-            notice = templates().get_template("parts/restored.html").render(afresh=url)
-            html = html.replace("<!-- restored -->", notice, 1)
-        return html, status
+        filled = [form.fill(each) for each in remaining if (form := page.form_of(each))]
+        if not (any(filled) or redrawn):
+            return shown.html, status
+        notice = templates().get_template("parts/restored.html").render(afresh=url)
+        return page.html.replace("<!-- restored -->", notice, 1), status
 
     async def _redraw(self, request: Request, form: PageForm, typed: Typed) -> Answer | None:
         """The page that a search or a live form gives now. No button but Calculate is pressed again."""

@@ -1,167 +1,107 @@
 """Finding the forms in a page's HTML, and filling them with what was typed."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from html import escape
-from html.parser import HTMLParser
-from itertools import accumulate
 from urllib.parse import urlsplit
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from app.ui.forms.typed import Typed
 
-Edit = tuple[int, int, str]  # the start and end of a stretch of the page, and what takes its place
+_CONTROLS = "input, select, textarea, button"
 
 
-@dataclass
-class Element:
-    tag: str
-    attributes: dict[str, str]
-    start: int
-    end: int  # of its start tag
-    folds: tuple["Element", ...] = ()  # the <details> around it
-    options: list["Element"] = field(default_factory=list)
-    text: str = ""  # of a <textarea>
-    text_end: int = 0
-
-    def get(self, name: str) -> str:
-        return self.attributes.get(name, "")
-
-    @property
-    def kind(self) -> str:
-        return (self.get("type") or "text") if self.tag == "input" else self.tag
-
-    def setting(self, name: str, value: str | bool) -> Iterator[Edit]:
-        """The edit, if one is needed, that gives an attribute a value, or adds or removes it."""
-        if value == (name in self.attributes if isinstance(value, bool) else self.get(name)):
-            return
-        attributes = {each: text for each, text in self.attributes.items() if each != name}
-        if value is not False:
-            attributes[name] = "" if value is True else value
-        written = "".join(f' {each}="{escape(text)}"' for each, text in attributes.items())
-        yield self.start, self.end, f"<{self.tag}{written}>"
+def _get(node: LexborNode, name: str) -> str:
+    return node.attrs.get(name) or ""
 
 
-@dataclass
+def _kind(control: LexborNode) -> str:
+    return (_get(control, "type") or "text") if control.tag == "input" else str(control.tag)
+
+
+def _switch(node: LexborNode, name: str, on: bool) -> bool:
+    """Add or remove an attribute such as `checked`, and say whether that changed it."""
+    was_on = name in node.attrs
+    if on:
+        node.attrs[name] = ""
+    elif was_on:
+        del node.attrs[name]
+    return on != was_on
+
+
 class PageForm:
-    element: Element
-    controls: list[Element] = field(default_factory=list)
-    live_paths: set[str] = field(default_factory=set)  # what its parts ask as the user types
+    """One form, with its controls: those inside it, and those that name it."""
 
-    @property
-    def url(self) -> str:
-        return self.element.get("action").partition("#")[0]
-
-    @property
-    def path(self) -> str:
-        return urlsplit(self.url).path
-
-    @property
-    def is_posted(self) -> bool:
-        return self.element.get("method").lower() == "post"
+    def __init__(self, node: LexborNode, outside: list[LexborNode]) -> None:
+        self.element = node.attributes
+        self.url = _get(node, "action").partition("#")[0]
+        self.path = urlsplit(self.url).path
+        self.is_posted = _get(node, "method").lower() == "post"
+        self.controls = [each for each in node.css(_CONTROLS) if "form" not in each.attrs]
+        self.controls += [each for each in outside if _get(each, "form") == node.id]
+        live = "hx-post" if self.is_posted else "hx-get"
+        self._live_paths = {urlsplit(_get(each, live)).path for each in node.css(f"[{live}]")}
 
     @property
     def only_shows(self) -> bool:
         """Whether sending it with no button pressed changes nothing: it is a search, or updates live."""
-        is_live = self.path in self.live_paths if self.is_posted else bool(self.live_paths)
+        is_live = self.path in self._live_paths if self.is_posted else bool(self._live_paths)
         return is_live or self.element.get("role") == "search"
 
     def names(self, *kinds: str) -> set[str]:
-        return {each.get("name") for each in self.controls if not kinds or each.kind in kinds} - {""}
+        return {_get(each, "name") for each in self.controls if not kinds or _kind(each) in kinds} - {""}
 
     def leads_to(self, path: str) -> bool:
-        return path in (self.path, *(urlsplit(each.get("formaction")).path for each in self.controls))
+        return path in (self.path, *(urlsplit(_get(each, "formaction")).path for each in self.controls))
 
-    def filling(self, typed: Typed) -> Iterator[Edit]:
-        """The edits that fill this form in. A fold opens if something in it changes."""
-        for control in self.controls:
-            if edits := list(self._filling(control, typed.values(control.get("name")))):
-                yield from edits
-                for fold in control.folds if control.kind != "hidden" else ():
-                    yield from fold.setting("open", True)
+    def fill(self, typed: Typed) -> bool:
+        """Fill the form in, and say whether that changed it. A fold opens if something in it changes."""
+        changed = [each for each in self.controls if self._fill(each, typed.values(_get(each, "name")))]
+        for control in changed:
+            around = control.parent if _kind(control) != "hidden" else None
+            while around is not None:
+                if around.tag == "details":
+                    _switch(around, "open", True)
+                around = around.parent
+        return bool(changed)
 
-    def _filling(self, control: Element, values: list[str]) -> Iterator[Edit]:
-        name, kind = control.get("name"), control.kind
+    def _fill(self, control: LexborNode, values: list[str]) -> bool:
+        name, kind = _get(control, "name"), _kind(control)
         if not name or kind in ("button", "submit", "file", "password"):
-            return
+            return False
         if kind in ("checkbox", "radio"):
-            yield from control.setting("checked", control.attributes.get("value", "on") in values)
-        elif kind == "select":
-            if any(option.get("value") in values for option in control.options):
-                for option in control.options:
-                    yield from option.setting("selected", option.get("value") in values)
-        elif kind == "textarea":
-            if values and values[0].splitlines() != control.text.removeprefix("\n").splitlines():
-                yield control.end, control.text_end, "\n" + escape(values[0])
-        else:
-            # Hidden fields too: one that says which version the user saw must go on saying so.
-            alike = [each for each in self.controls if each.get("name") == name and each.kind != "button"]
-            if len(values) == len(alike) and all(each.kind == kind for each in alike):
-                yield from control.setting("value", values[alike.index(control)])
+            return _switch(control, "checked", control.attrs.sget("value", "on") in values)
+        if kind == "select":
+            chosen = {option: _get(option, "value") in values for option in control.css("option")}
+            switched = [_switch(each, "selected", on) for each, on in chosen.items() if any(chosen.values())]
+            return any(switched)
+        if kind == "textarea":
+            if not values or values[0].splitlines() == control.text().splitlines():
+                return False
+            control.inner_html = ""
+            control.insert_child("\n" + values[0])  # a browser drops the first line break
+            return True
+        # Hidden fields too: one that says which version the user saw must go on saying so.
+        alike = [each for each in self.controls if _get(each, "name") == name and _kind(each) != "button"]
+        if len(values) != len(alike) or any(_kind(each) != kind for each in alike):
+            return False
+        before = _get(control, "value")
+        control.attrs["value"] = values[[each.mem_id for each in alike].index(control.mem_id)]
+        return _get(control, "value") != before
 
 
-class Page(HTMLParser):
+class Page:
     """A page and its forms."""
 
     def __init__(self, html: str) -> None:
-        super().__init__()
-        self.html = html
-        self.forms: list[PageForm] = []
-        self._line_starts = [0, *accumulate(len(line) + 1 for line in html.split("\n"))]
-        self._form: PageForm | None = None
-        self._control: Element | None = None
-        self._folds: list[Element] = []
-        self._outside: list[Element] = []  # controls that name their form
-        self.feed(html)
-        by_id = {form.element.get("id"): form for form in self.forms}
-        for control in self._outside:
-            if form := by_id.get(control.get("form")):
-                form.controls.append(control)
+        self._tree = LexborHTMLParser(html)
+        outside = self._tree.css(f":is({_CONTROLS})[form]")
+        self.forms = [PageForm(node, outside) for node in self._tree.css("form")]
+
+    @property
+    def html(self) -> str:
+        return self._tree.html or ""
 
     def form_of(self, typed: Typed) -> PageForm | None:
         """The form that this was typed into: of those with its address, the one with most of its fields."""
         names = {name for name, _ in typed.fields}
         fitting = [form for form in self.forms if typed.path and form.leads_to(typed.path)]
         return max(fitting, key=lambda form: len(form.names() & names), default=None)
-
-    def edited(self, edits: set[Edit]) -> str:
-        pieces, done = [], 0
-        for start, end, text in sorted(edits):
-            pieces += [self.html[done:start], text]
-            done = end
-        return "".join([*pieces, self.html[done:]])
-
-    def _here(self) -> int:
-        line, column = self.getpos()
-        return self._line_starts[line - 1] + column
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        start, attributes = self._here(), {name: value or "" for name, value in attrs}
-        end = start + len(self.get_starttag_text() or "")
-        element = Element(tag, attributes, start, end, tuple(self._folds))
-        if tag == "form":
-            self._form = PageForm(element)
-            self.forms.append(self._form)
-        elif tag == "details":
-            self._folds.append(element)
-        elif tag == "option" and self._control:
-            self._control.options.append(element)
-        elif tag in ("input", "select", "textarea", "button"):
-            self._control = element if tag in ("select", "textarea") else None
-            if "form" in attributes:
-                self._outside.append(element)
-            elif self._form:
-                self._form.controls.append(element)
-        if self._form and (live := element.get("hx-post" if self._form.is_posted else "hx-get")):
-            self._form.live_paths.add(urlsplit(live).path)
-
-    def handle_data(self, data: str) -> None:
-        if self._control:
-            self._control.text += data
-
-    def handle_endtag(self, tag: str) -> None:
-        if tag == "form":
-            self._form = None
-        elif tag == "details" and self._folds:
-            self._folds.pop()
-        elif self._control and tag == self._control.tag:
-            self._control.text_end, self._control = self._here(), None

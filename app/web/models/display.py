@@ -54,10 +54,6 @@ def periods(clinic: Clinic, session: Session, query: HistoryQuery) -> list[appro
     return approval.history(session, (start, end), **where)
 
 
-def file_name(version: ModelVersion) -> str:
-    return f"{version.tool}-model-{version.number}{'-simulated' * (version.origin == 'simulated')}.json"
-
-
 def purpose(clinic: Clinic, loaded: LoadedModel) -> dict[str, str]:
     """What a model is for, by label."""
     stated = dict(kind_of(clinic.tool(loaded.version.tool)).purpose(loaded.file))
@@ -66,7 +62,7 @@ def purpose(clinic: Clinic, loaded: LoadedModel) -> dict[str, str]:
 
 def differences(clinic: Clinic, session: Session, loaded: LoadedModel) -> list[dict[str, str]]:
     """Where a version's purpose and cohort differ from those of the active one that it would replace."""
-    active_id = registry.active_ids(session, loaded.version.tool).get(loaded.version.slot)
+    active_id = registry.active_id(session, loaded.version)
     if active_id is None:
         return []
     this, active = (
@@ -150,7 +146,7 @@ def compared(clinic: Clinic, session: Session, version: ModelVersion) -> Compare
     return Compared(
         job,
         found=found,
-        outdated=found.active_id != registry.active_ids(session, version.tool).get(version.slot),
+        outdated=found.active_id != registry.active_id(session, version),
         scores=_scores(session, version, job, found),
         changes=[(record, would_be[record.id]) for record in records],
     )

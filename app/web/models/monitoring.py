@@ -39,13 +39,12 @@ def waiting(clinic: Clinic, actor: Actor) -> list[tuple[str, str]]:
 
 
 def _active(clinic: Clinic, session: Session) -> list[tuple[ModelVersion, list[Figures]]]:
-    ids = [model_id for tool in clinic.tools for model_id in registry.active_ids(session, tool).values()]
     return [
         (
-            registry.find(session, each),
-            [monitoring.figures(t.observations) for t in monitoring.tracks(clinic, session, each)],
+            version,
+            [monitoring.figures(t.observations) for t in monitoring.tracks(clinic, session, version.id)],
         )
-        for each in ids
+        for version in registry.all_active(clinic, session)
     ]
 
 
@@ -60,13 +59,14 @@ def overview_page(request: Request, clinic: TheClinic) -> Response:
 def monitoring_page(model_id: str, request: Request, clinic: TheClinic) -> Response:
     with clinic.reading() as session:
         version = registry.find(session, model_id)
-        tracks, years = (
-            monitoring.tracks(clinic, session, model_id),
-            monitoring.years(clinic, session, version.tool),
-        )
+        tracks = monitoring.tracks(clinic, session, model_id)
+        years = monitoring.years(clinic, session, version.tool)
         status = approval.status(session, version)
     found = [monitoring.figures(track.observations) for track in tracks]
     values = {
+        "version": version,
+        "tool": clinic.tool(version.tool),
+        "status": status,
         "found": found,
         "summary": monitoring_charts.summary_table(found),
         "sections": monitoring_charts.sections(tracks, found),
@@ -74,14 +74,7 @@ def monitoring_page(model_id: str, request: Request, clinic: TheClinic) -> Respo
         "years": monitoring_charts.years_table(years),
         "least": drift.LEAST_OUTCOMES,
     }
-    return render(
-        request,
-        "models/monitoring.html",
-        version=version,
-        tool=clinic.tool(version.tool),
-        status=status,
-        **values,
-    )
+    return render(request, "models/monitoring.html", **values)
 
 
 @pages.get("/models/{model_id}/monitoring/{quantity_number}")

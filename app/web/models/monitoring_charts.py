@@ -50,32 +50,23 @@ def farthest(track: Track) -> list[Point]:
     return sorted(points(track), key=lambda point: -errors[point.number - 1])[:_FARTHEST_SHOWN]
 
 
+def _summary_row(found: Figures) -> tuple[str, ...]:
+    interval = f" ({figure(found.bias_low)} to {figure(found.bias_high)})" if found.outcomes > 1 else ""
+    steady = "Too few to judge" if found.outcomes < drift.LEAST_OUTCOMES else "No drift"
+    return (
+        _with_unit(found.quantity, found.unit),
+        f"{found.outcomes:,}",
+        figure(found.bias) + interval,
+        figure(found.mean_absolute_error),
+        "–" if found.coverage is None else f"{found.coverage:.0%} (nominal {found.claimed_coverage:.0%})",
+        "Drift" if found.drift else steady,
+    )
+
+
 def summary_table(found: Sequence[Figures]) -> Table:
-    rows = tuple(
-        (
-            _with_unit(each.quantity, each.unit),
-            f"{each.outcomes:,}",
-            figure(each.bias)
-            + (f" ({figure(each.bias_low)} to {figure(each.bias_high)})" if each.outcomes > 1 else ""),
-            figure(each.mean_absolute_error),
-            "–" if each.coverage is None else f"{each.coverage:.0%} (claims {each.claimed_coverage:.0%})",
-            "Drift"
-            if each.drift
-            else "Too few to judge"
-            if each.outcomes < drift.LEAST_OUTCOMES
-            else "No drift",
-        )
-        for each in found
-    )
-    columns = (
-        "Quantity",
-        "Outcomes",
-        "Bias (95% interval)",
-        "Mean absolute error",
-        "Within its interval",
-        "Lately",
-    )
-    return Table(title="", columns=columns, rows=rows, note="Bias is observed less predicted.")
+    rows = tuple(map(_summary_row, found))
+    columns = ("Quantity", "Outcomes", "Bias (95% CI)", "Mean absolute error", "Interval coverage", "Drift")
+    return Table(title="", columns=columns, rows=rows, note="Bias is observed minus predicted.")
 
 
 def years_table(years: Sequence[Year]) -> Table:
@@ -105,7 +96,7 @@ def _with_unit(text: str, unit: str) -> str:
 def _against(track: Track, found: Figures) -> Chart:
     values = [value for each in track.observations for value in (each.predicted, each.observed)]
     ends = (min(values), max(values))
-    series = [Series(label="As predicted", x=ends, y=ends, ink="grey", stroke="dashed")]
+    series = [Series(label="Line of identity", x=ends, y=ends, ink="grey", stroke="dashed")]
     for label, ink, inside in ("Patients", "blue", True), ("Outside the interval", "orange", False):
         if points := [each for each in track.observations if drift.covered(each) == inside]:
             x, y = tuple(p.predicted for p in points), tuple(p.observed for p in points)
@@ -131,7 +122,7 @@ def _control(track: Track, found: Figures) -> Chart:
         both = (*chart.limits, None, *(-limit for limit in chart.limits))
         series.append(
             Series(
-                label="The average’s limits",
+                label="Control limits",
                 x=(*order, order[-1], *order),
                 y=both,
                 ink="red",

@@ -100,7 +100,7 @@ def _show(
     with clinic.reading() as session:
         loaded = registry.load(clinic, session, model_id)
         version, tool = loaded.version, clinic.tool(loaded.version.tool)
-        active_id = registry.active_ids(session, tool.name).get(version.slot)
+        active_id = registry.active_id(session, version)
         values: dict[str, Any] = {
             "version": version,
             "tool": tool,
@@ -143,7 +143,8 @@ def card_page(model_id: str, request: Request, clinic: TheClinic, actor: User) -
 def download_a_model(model_id: str, clinic: TheClinic) -> Response:
     with clinic.reading() as session:
         version = registry.find(session, model_id)
-        return download(version.content, display.file_name(version), "application/json")
+        name = f"{version.tool}-model-{version.number}{'-simulated' * (version.origin == 'simulated')}.json"
+        return download(version.content, name, "application/json")
 
 
 @pages.get("/{model_id}/review")
@@ -156,12 +157,8 @@ def comparison_part(model_id: str, request: Request, clinic: TheClinic, _: Model
     """Asked for while the comparison runs, so that a comment that is being typed stays."""
     with clinic.reading() as session:
         version = registry.find(session, model_id)
-        return render(
-            request,
-            "models/comparison.html",
-            version=version,
-            compared=display.compared(clinic, session, version),
-        )
+        compared = display.compared(clinic, session, version)
+    return render(request, "models/comparison.html", version=version, compared=compared)
 
 
 @pages.post("/{model_id}/comparison")

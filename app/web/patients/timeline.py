@@ -57,29 +57,13 @@ def _of_record(clinic: Clinic, stands: Standing, flags: Sequence[Flag]) -> Itera
     void = "Withdrawn" if withdrawal else ""
     is_overruled = stands.decision and stands.decision.values["overrides"]
     result = "Its advice was not followed." if is_overruled else record.headline
-    yield Event(
-        record.created_at,
-        "record",
-        record.title,
-        result,
-        record.user_name,
-        url,
-        void,
-        flags,
-    )
+    yield Event(record.created_at, "record", record.title, result, record.user_name, url, void, flags)
     for entry in stands.entries:
         if entry.values:  # or else the record's own result is the outcome
             is_current = entry in (stands.decision, stands.outcome) or entry.kind == "outcome_withdrawal"
             title, detail = _worded(clinic, stands, entry)
-            yield Event(
-                entry.at,
-                entry.kind,
-                title,
-                detail,
-                entry.user_name,
-                url,
-                void or ("" if is_current else "Replaced"),
-            )
+            why_void = void or ("" if is_current else "Replaced")
+            yield Event(entry.at, entry.kind, title, detail, entry.user_name, url, why_void)
     if withdrawal:
         title = f"{record.title} withdrawn"
         yield Event(withdrawal.at, "withdrawal", title, withdrawal.reason, withdrawal.user_name, url)
@@ -93,12 +77,10 @@ def _worded(clinic: Clinic, stands: Standing, entry: RecordEntry) -> tuple[str, 
     if entry.kind == "outcome_withdrawal":
         return "Outcome withdrawn", said["reason"]
     kind = entries.outcome_kind(clinic, stands.record)
-    items = record_facts.labelled(
-        kind.inputs if kind else None, {k: v for k, v in said.items() if v is not False}
-    )
-    return f"Outcome: {kind.title}" if kind else "Outcome", "; ".join(
-        f"{name}: {value}" for name, value in items
-    )
+    stated = {name: value for name, value in said.items() if value is not False}
+    items = record_facts.labelled(kind.inputs if kind else None, stated)
+    detail = "; ".join(f"{name}: {value}" for name, value in items)
+    return f"Outcome: {kind.title}" if kind else "Outcome", detail
 
 
 def next_steps(clinic: Clinic, file: PatientFile, flags: Mapping[str, Sequence[Flag]]) -> Iterator[NextStep]:

@@ -45,9 +45,8 @@ def download_the_report(
 def current_issue(clinic: Clinic, actor: Actor, record_id: str) -> str:
     """The SHA-256 of the record's report as it reads now, which is issued if need be."""
     reading = Reading.of(clinic, record_id)
-    return issued_pdfs.current(
-        clinic, actor, record_id, _state(reading), partial(_draw, clinic, reading)
-    ).sha256
+    draw = partial(_draw, clinic, reading)
+    return issued_pdfs.current(clinic, actor, record_id, _state(reading), draw).sha256
 
 
 def _state(reading: Reading) -> str:

@@ -57,6 +57,10 @@ def test_any_part_finds_the_same_patients_as_reading_them_all(clinic, monkeypatc
                     key for key, name in names.items() if unaccented(part) in unaccented(f"{key} {name}")
                 ]
                 assert sorted(found(part.upper())) == holding
+            for one, other in (first[:3], second[:3]), (first[2:5], second[:4]):
+                parts = [unaccented(one), unaccented(other)]
+                holding = [key for key, name in names.items() if all(p in unaccented(name) for p in parts)]
+                assert sorted(found(f"{one} {other}")) == holding
             assert found(patient_id.lower())[0] == patient_id
             assert patient_id in found(f"{second[:4]}, {first[:2]}")
             assert patient_id in found(f"{first} {patient_id[2:]}")

@@ -170,8 +170,20 @@ def test_any_text_is_filled_in_as_text(text, ticked):
     )
     fields = [("a", f"<{text}"), ("b", f"</textarea>{text}"), ("d", "2"), ("p", "hush")]
     typed = Typed(url="/f", fields=fields + [("c", "true")] * ticked)
-    filled = Page(page.edited(set(page.form_of(typed).filling(typed))))
-    a, b, c, password, d = filled.forms[0].controls
-    assert (a.get("value"), b.text, password.get("value")) == (f"<{text}", f"\n</textarea>{text}", "")
-    assert ("checked" in c.attributes, "open" in a.folds[0].attributes) == (ticked, True)
-    assert ["selected" in option.attributes for option in d.options] == [False, True]
+    assert page.form_of(typed).fill(typed)
+    a, b, c, password, d = Page(page.html).forms[0].controls
+    assert (a.attrs["value"], b.text(), password.attrs.get("value")) == (
+        f"<{text}",
+        f"</textarea>{text}",
+        None,
+    )
+    assert ("checked" in c.attrs, "open" in a.parent.attrs) == (ticked, True)
+    assert ["selected" in option.attrs for option in d.css("option")] == [False, True]
+
+
+def test_like_fields_are_filled_in_order_and_a_form_knows_its_own_live_path():
+    page = Page('<form action="/f" method="post" hx-post="/f"><input name="a"><input name="a"></form>')
+    (form,) = page.forms
+    typed = Typed(url="/f", fields=[("a", ""), ("a", "second")])
+    assert form.only_shows and form.fill(typed) and not form.fill(typed)
+    assert [each.attrs["value"] for each in form.controls] == ["", "second"]
