@@ -76,7 +76,7 @@ def file_under_patient(clinic: Clinic, actor: Actor, sent: Case) -> StoredCase:
         try:
             together = cases.one_case([*cases.load(clinic, stored).sources, source])
         except (InputError, DamagedFileError):
-            continue  # someone else with that ID, or a case that can't be used until it is mended
+            continue  # someone else with that ID, or a case that can't be used until it is repaired
         # Of objects that name nobody, only those of one study are known to be one patient's.
         if not is_nameless(together.patient) or _of_one_study(together):
             return cases.store(clinic, actor, together, origin=RECEIVED, into=stored.id)

@@ -22,7 +22,7 @@ REPLACED, LEFT_OUT = "replaced", "left_out"
 # Why a file that a case still holds is used by no tool.
 DISUSES = {
     REPLACED: "It was replaced by a newer version.",
-    LEFT_OUT: "It is in the frame of reference of no structure set, as a dose on a QA phantom is.",
+    LEFT_OUT: "Its frame of reference matches no structure set (a QA phantom dose, for example).",
     "undone": "It was set aside again.",
     "wrong_patient": "It was removed as another patient's.",
     "wrong_file": "It was removed as the wrong scan, plan or export.",
@@ -71,7 +71,7 @@ class StoredCase(OfPatient, Base):
 
     @property
     def undoable(self) -> list["CaseFile"]:
-        """The changed objects that were kept, and whose earlier version is still here to go back to."""
+        """The changed files that were kept, and whose earlier version is still here to go back to."""
         return [
             file
             for file in self.files

@@ -48,7 +48,7 @@ def remove(clinic: Clinic, actor: Actor, case_id: str, asked: Removal) -> Stored
         hashes = set(asked.sha256) or held
         is_whole = all(file.sha256 in hashes for file in stored.files)
         if is_whole and stored.set_aside:
-            cause = "A changed object is set aside beside this case."
+            cause = "A changed file of this case awaits review."
             raise ConflictError(cause, "Keep or discard it in the inbox first.")
         files = [file for file in stored.all_files if is_whole or file.sha256 in hashes]
         action = "case.remove" if is_whole else "case.remove_files"

@@ -67,7 +67,7 @@ def settle(clinic: Clinic, actor: Actor, sha256: str, action: Action) -> StoredC
     sent = cases.one_case([clinic.files.source(sha256, aside.name)])
     if not sent.is_patient_of(cases.load(clinic, beside)):
         if action == "replace":
-            cause = "The changed object is another patient's, so it can't replace this case's."
+            cause = "The changed file is another patient's, so it can't replace this case's."
             raise ConflictError(cause, "Keep it in its own patient's case, or discard it.")
         stored = inbox.file_under_patient(clinic, actor, sent)
         with clinic.transaction() as session:

@@ -66,7 +66,7 @@ def upload(clinic: Clinic, actor: Actor, sources: Iterable[Source], same_patient
 def left_out_note(stored: StoredCase) -> str:
     """A sentence on the doses that the last upload left out, if any. File names could name the patient."""
     if count := len(stored.just_left_out):
-        return f"Left out for fitting no structure set: {counted(count, 'dose')}, listed on the case's page."
+        return f"Left out for matching no structure set: {counted(count, 'dose')}, listed on the case's page."
     return ""
 
 

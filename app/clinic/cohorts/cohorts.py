@@ -44,7 +44,7 @@ class Naming(Inputs):
 
 
 class SetAside(Inputs):
-    reason: str = entry("Reason for leaving it out", min_length=1, max_length=500)
+    reason: str = entry("Reason for exclusion", min_length=1, max_length=500)
 
 
 @dataclass(frozen=True)
@@ -196,7 +196,7 @@ def set_aside(clinic: Clinic, actor: Actor, cohort_id: str, member_id: int, reas
         if found.state in ("invalid", "unread"):
             raise ConflictError("That row has no usable values.", "Correct it, and import it again.")
         if reason:
-            found.state, found.reason = "set_aside", f"Set aside by {actor.name}: {reason}"
+            found.state, found.reason = "set_aside", f"Excluded by {actor.name}: {reason}"
         else:
             found.state, found.reason = ("used", "") if found.row else ("unread", UNREAD_REASON)
         settle(clinic, session, cohort)

@@ -49,7 +49,7 @@ class Correction(Keeping):
 class NameChoice(Keeping):
     """One name, for all who have it and nothing else for the part."""
 
-    part: str = entry("Part", max_length=200)
+    part: str = entry("Structure or plan", max_length=200)
     name: Name = entry("Name")
 
 

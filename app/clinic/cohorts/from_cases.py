@@ -169,7 +169,7 @@ def read_unread(session: Session, actor: Actor, cohort: Cohort) -> Job:
         select(Member.id).filter_by(cohort_id=cohort.id, state="unread").order_by(Member.id)
     ).all()
     if not ids:
-        raise ConflictError("No patient is left to read.", "Change the options, or take a patient back in.")
+        raise ConflictError("No patient is left to read.", "Change the options, or include a patient again.")
     size = min(MOST_IN_A_PIECE, max(1, len(ids) // PIECES_WANTED))
     pieces = [{"members": ids[start : start + size]} for start in range(0, len(ids), size)]
     return jobs.submit(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
 
-from scipy.special import bdtrc
+import scipy
 
 from app.toolkit.contract.analysis import Observation
 
@@ -53,7 +53,7 @@ def with_intervals(observations: Sequence[Observation]) -> list[Observation]:
 
 def chance_of_misses(misses: int, count: int, level: float) -> float:
     """The probability of at least so many misses, if the intervals cover what they claim."""
-    return float(bdtrc(misses - 1, count, 1 - level))
+    return float(scipy.special.bdtrc(misses - 1, count, 1 - level))
 
 
 def drift(observations: Sequence[Observation]) -> list[str]:

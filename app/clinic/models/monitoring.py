@@ -9,8 +9,8 @@ from statistics import fmean, stdev
 from threading import Lock
 from typing import Any
 
+import scipy
 from cachetools import LRUCache, cached
-from scipy.special import stdtrit
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
@@ -76,7 +76,7 @@ def figures(observations: Sequence[Observation]) -> Figures:
     errors = [each.observed - each.predicted for each in observations]
     bias, low, high = fmean(errors), None, None
     if len(errors) > 1:
-        half = float(stdtrit(len(errors) - 1, 0.975)) * stdev(errors) / math.sqrt(len(errors))
+        half = float(scipy.special.stdtrit(len(errors) - 1, 0.975)) * stdev(errors) / math.sqrt(len(errors))
         low, high = bias - half, bias + half
     bounded = drift.with_intervals(observations)
     return Figures(

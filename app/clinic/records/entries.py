@@ -48,7 +48,9 @@ def decide(clinic: Clinic, actor: Actor, record_id: str, decision: Decision) -> 
         stands = _hold(session, record_id)
         basis, last = stands.record.basis, stands.decision
         if not basis["choices"]:
-            raise ConflictError("This kind of record takes no clinical decision.", "Nothing needs doing.")
+            raise ConflictError(
+                "This kind of record takes no clinical decision.", "Nothing needs to be done."
+            )
         if decision.choice not in basis["choices"]:
             remedy = f"Choose one of: {', '.join(basis['choices'])}."
             raise InputError("That is not one of this record's choices.", remedy, field="choice")
@@ -103,7 +105,7 @@ def add_outcome(
         record, earlier = stands.record, stands.outcome_entries
         kind = outcome_kind(clinic, record)
         if kind is None:
-            raise ConflictError("This kind of record takes no outcome.", "Nothing needs doing.")
+            raise ConflictError("This kind of record takes no outcome.", "Nothing needs to be done.")
         given = validate(kind.inputs, values)
         stored = given.model_dump(mode="json")
         if _repeats(earlier, actor, stored):
@@ -127,7 +129,7 @@ def withdraw_outcome(
             return
         _require_seen(stands.outcome_entries, seen)
         if not (stands.outcome and outcome_kind(clinic, stands.record)):
-            raise ConflictError("This record has no outcome to withdraw.", "Nothing needs doing.")
+            raise ConflictError("This record has no outcome to withdraw.", "Nothing needs to be done.")
         _append(clinic, session, actor, stands.record, "outcome_withdrawal", values, {})
         withdrawn.leave_out_of_open_cohorts(session, stands.record)
 

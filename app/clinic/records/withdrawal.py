@@ -39,7 +39,7 @@ def withdraw(clinic: Clinic, actor: Actor, record_id: str, reason: str) -> None:
             _withdraw(clinic, session, actor, record, reason)
         elif (earlier.user_name, earlier.reason) != (actor.name, reason):  # or else a double click
             raise ConflictError(
-                f"{earlier.user_name} has already withdrawn this record.", "Nothing needs doing."
+                f"{earlier.user_name} has already withdrawn this record.", "Nothing needs to be done."
             )
 
 

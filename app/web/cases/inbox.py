@@ -81,7 +81,7 @@ def waiting(clinic: Clinic, _: Actor) -> Iterable[tuple[str, str]]:
     if new:
         yield f"New from the planning system: {counted(new, 'case')}", "/inbox"
     if aside:
-        yield f"Sent again with changes, and set aside: {counted(aside, 'object')}", "/inbox"
+        yield f"Sent again with changes, awaiting review: {counted(aside, 'file')}", "/inbox"
 
 
 def _contents(clinic: Clinic, number: int) -> tuple[Page[Row], list[Changed]]:
@@ -126,8 +126,8 @@ def set_aside_form(sha256: str, clinic: TheClinic, actor: User, posted: Posted) 
     action = Form(Button, posted).parse().action
     stored = set_aside.settle(clinic, actor, sha256, action)
     if stored is None:
-        return redirect("/inbox", "The changed object is discarded.")
-    done = "The new version is in use." if action == "replace" else "The changed object is kept."
+        return redirect("/inbox", "The changed file is discarded.")
+    done = "The new version is in use." if action == "replace" else "The changed file is kept."
     undo = " You can undo that under Files." if stored.undoable else ""
     return redirect(f"/cases/{stored.id}", done + undo)
 
@@ -135,7 +135,7 @@ def set_aside_form(sha256: str, clinic: TheClinic, actor: User, posted: Posted) 
 @pages.post("/kept/{case_id}/{sha256}/undo")
 def undo_form(case_id: str, sha256: str, clinic: TheClinic, actor: User, _: Posted) -> Response:
     set_aside.undo(clinic, actor, case_id, sha256)
-    return redirect("/inbox", "The changed object is set aside again, and the earlier version is in use.")
+    return redirect("/inbox", "The changed file is set aside again, and the earlier version is in use.")
 
 
 @api.get("")

@@ -20,7 +20,7 @@ from app.toolkit.models.trainer import Row
 
 _ISODOSE_SHARES = (0.95, 0.5)
 _CURVE_POINTS = 120
-_OPEN = {"ambiguous": "Several fit", "missing": "No match"}
+_OPEN = {"ambiguous": "Ambiguous", "missing": "No match"}
 
 
 @dataclass(frozen=True)

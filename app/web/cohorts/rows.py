@@ -84,7 +84,9 @@ def row_form(
     with form.catching():
         reason = None if "take_back" in posted else form.parse().reason
         cohorts.set_aside(clinic, actor, *row, reason)
-        return row.done("The patient is set aside." if reason else "The patient is taken back.")
+        return row.done(
+            "The patient is excluded from training." if reason else "The patient is included again."
+        )
     return _show(request, clinic, *row, form=form)
 
 

@@ -40,7 +40,7 @@ class HistoryQuery(Inputs):
 
 
 class CohortChoice(Inputs):
-    cohort_id: str | None = entry("Cohort to score both on", None, max_length=64)
+    cohort_id: str | None = entry("Cohort to evaluate both models on", None, max_length=64)
 
 
 def periods(clinic: Clinic, session: Session, query: HistoryQuery) -> list[approval.Period]:
@@ -161,12 +161,12 @@ def _scores(session: Session, version: ModelVersion, job: Job, found: Comparison
     notes = [f"{title}: {side.problem}" for title, side in sides.items() if side.problem]
     if job.cohort_id and job.cohort_id == version.cohort_id:
         notes.append(
-            "This version was trained on these patients, which flatters it. Its validation is fairer."
+            "This version was trained on these patients, so its figures are optimistic. See its validation."
         )
     names = dict.fromkeys(name for side in sides.values() for name in side.figures)
     rows = tuple((name, *(figure(side.figures.get(name)) for side in sides.values())) for name in names)
     cohort = f"“{cohorts.find(session, job.cohort_id).name}”" if job.cohort_id else "a cohort since deleted"
-    return Table(title=f"On {cohort}", columns=("Figure", *sides), rows=rows, note=" ".join(notes))
+    return Table(title=f"On {cohort}", columns=("Measure", *sides), rows=rows, note=" ".join(notes))
 
 
 def figure(value: float | None) -> str:

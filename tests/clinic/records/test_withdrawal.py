@@ -6,6 +6,7 @@ from random import Random
 import pytest
 
 from app.clinic.cohorts import cohorts, imports, withdrawn
+from app.clinic.jobs import jobs
 from app.clinic.models import drafts, monitoring, registry
 from app.clinic.records import answering, entries, saving, withdrawal, worklist
 from app.clinic.records.entries import Decision
@@ -43,6 +44,22 @@ def test_it_leaves_monitoring_and_open_cohorts_and_a_model_trained_on_it_says_so
         assert [each.observed for each in track.observations] == [4, 5]
         assert [cohorts.summary(session, each).used for each in (trained, untrained, *later)] == [4, 2, 2, 2]
         assert "trained on 2 records since withdrawn" in withdrawn.cautions_for(session, version)[0].message
+
+
+def test_an_outcome_that_is_withdrawn_while_a_job_holds_its_cohort_is_not_trained_on_later(clinic):
+    saved = [save(clinic, f"P{number}") for number in range(4)]
+    for record in saved:
+        entries.add_outcome(clinic, PLANNER, record.id, {"dose_pct": 4})
+    cohort, options = (
+        imports.from_outcomes(clinic, PLANNER, "toy", "A"),
+        clinic.tools["toy"].trainer.options(),
+    )
+    first = drafts.start_training(clinic, PLANNER, cohort.id, options)
+    withdrawal.withdraw(clinic, PLANNER, saved[0].id, "Another patient's")
+    jobs.cancel(clinic, PLANNER, first.id)
+    drafts.start_training(clinic, PLANNER, cohort.id, options)
+    with clinic.reading() as session:
+        assert [row.patient_id for row in cohorts.rows(clinic, session, cohort)] == ["P1", "P2", "P3"]
 
 
 def test_the_worklist_follows_any_sequence_of_entries(clinic):

@@ -46,7 +46,12 @@ def test_one_file_uploaded_three_times_is_one_draft(api, upload):
 def test_a_review_leads_with_the_purpose_and_what_differs(api, pages, upload):
     url = upload(prescription_gy=160, hospital="St Elsewhere", technique="Pre-planned strands")
     text = text_of(pages("admin").get(f"{url}/review"))
-    order = ("What it is for", "St Elsewhere", "What differs from version 1", "Beside the active model")
+    order = (
+        "What it is for",
+        "St Elsewhere",
+        "What differs from version 1",
+        "Comparison with the active model",
+    )
     assert [text.index(words) for words in order] == sorted(text.index(words) for words in order)
     differing = {each["label"] for each in api().get(f"/api/v1{url}").json()["differences"]}
     assert differing == {"Technique", "Contouring rules", "Hospital", "Patients"}
