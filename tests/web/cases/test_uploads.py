@@ -46,7 +46,7 @@ def test_a_phantoms_dose_is_left_out_and_listed_while_another_dose_fits(api, pag
     assert names(case) == ["RD.dcm", "RP.dcm", "RS.dcm"]
     assert [each["file"] for each in report["skipped"]] == ["QA.dcm"]
     page = pages().submit("/cases", files=[("files", (f"{n}.dcm", encoded(f))) for n, f in files.items()])
-    assert "QA.dcm (dose). It is in the frame of reference of no structure set" in text_of(page)
+    assert "QA.dcm (dose). Its frame of reference matches no structure set" in text_of(page)
 
     url = f"/api/v1/cases/{case['id']}/files"
     assert upload(api(), url, QA2=dose_of(3, "1.2.3.8", FrameOfReferenceUID="1.8")).status_code == 422

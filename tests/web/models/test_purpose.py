@@ -47,7 +47,7 @@ def test_a_review_leads_with_the_purpose_and_what_differs(api, pages, upload):
     url = upload(prescription_gy=160, hospital="St Elsewhere", technique="Pre-planned strands")
     text = text_of(pages("admin").get(f"{url}/review"))
     order = (
-        "What it is for",
+        "Intended use",
         "St Elsewhere",
         "What differs from version 1",
         "Comparison with the active model",
