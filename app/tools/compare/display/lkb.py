@@ -61,8 +61,8 @@ def present(study: LkbStudy, result: LkbResult, geud_gy: Values, fit: Fits, resa
         "Fit": f"Maximum likelihood; the log-likelihood is {significant(result.log_likelihood)}",
         "95% CIs": f"From {RESAMPLES:,} bootstrap resamples of patients, with random seed {study.seed}. "
         f"The chart's band holds {terms.exponent} at its value above.",
-        "Limitations": "The parameters are correlated, so use them only as a set. The fit ignores follow-up time, "
-        "and isn't validated on other patients.",
+        "Limitations": "The parameters are correlated, so use them only as a set. The fit ignores "
+        "follow-up time, and isn't validated on other patients.",
     }
     shape = [key("Slope parameter m", result.m), key("Volume parameter n", result.n, held=held)]
     if study.is_control and result.gamma50:
