@@ -22,7 +22,7 @@ SMALLEST, LARGEST = 1e-30, 1e12
 
 @dataclass(frozen=True)
 class Curve:
-    """`stated_mean_gy` is the planning system's own figure, where the export has one."""
+    """One structure's DVH in one plan. `stated_mean_gy` is the planning system's mean, if it gives one."""
 
     structure: str
     plan: str
@@ -33,7 +33,7 @@ class Curve:
 
 @dataclass
 class Contents:
-    """`empty` has the (structure, plan) of each block without a curve. `notes` are for the user."""
+    """What a reader found: the curves, the (structure, plan) of each block without one, and notes."""
 
     curves: list[Curve] = field(default_factory=list)
     empty: list[tuple[str, str]] = field(default_factory=list)
@@ -57,12 +57,12 @@ def gy_per_unit(unit: str | None, structure: str) -> float:
 
 
 def is_cc(unit: str | None) -> bool:
-    """cm³ survives a change of encoding in many forms."""
+    """Whether a unit is cm³, in any of the forms that a change of encoding leaves it in."""
     return bool(re.fullmatch(r"cc|ml|cm\D{0,3}3?", (unit or "").strip().lower()))
 
 
 def rows_of_numbers(rows: Sequence[tuple[int, str]], width: int) -> Values:
-    """From (line number, text), where the text is `width` numbers with spaces between."""
+    """An array from (line number, text), where each text is `width` numbers with spaces between."""
     cells = [text.split() for _, text in rows]
     flat = [cell for row in cells for cell in row]
     joined = "\\".join(flat)
@@ -86,7 +86,7 @@ def rows_of_numbers(rows: Sequence[tuple[int, str]], width: int) -> Values:
 def cumulative_dvh(
     structure: str, dose_gy: Values, volume: Values, *, volume_cc: float | None = None, covered: float = 1.0
 ) -> Dvh | None:
-    """`volume` is in any unit, and its first value is the covered part. None if there is no volume at all."""
+    """The DVH, or None if it has no volume. `volume` is in any unit, and starts at the covered part."""
     if not volume.any():
         return None
     try:
@@ -97,8 +97,14 @@ def cumulative_dvh(
         raise InputError(f"“{structure}”: {error.cause}", error.remedy) from None
 
 
+def header_value(text: str, key: str) -> str:
+    """What follows the first `key:` that starts a line. The key is a regular expression."""
+    found = re.search(rf"(?im)^[ \t]*{key}[ \t]*:(.*)", text)
+    return found[1].strip() if found else ""
+
+
 def check_one_patient(patient_ids: Iterable[str]) -> None:
-    """Exports are sometimes appended to one file."""
+    """Refuse a file to which several patients' exports were appended."""
     if len({text.strip() for text in patient_ids} - {""}) > 1:
         raise InputError(
             "It holds the DVHs of several patients.", "Save each patient's in a file of its own."
@@ -110,22 +116,20 @@ def check_reaches_zero(structure: str, volume: Values, within: float = 0.0) -> N
         raise cut_short(structure)
 
 
-def check_starts_whole(structure: str, volume_pct: Values) -> None:
-    if volume_pct.any() and abs(volume_pct[0] - 100) > 0.5:
-        cause = f"The DVH of “{structure}” starts at {volume_pct[0]:.4g}%, not at its whole volume."
-        raise InputError(cause, EXPORT_AGAIN)
-
-
 def check_start(structure: str, dose: Values, volume: Values, unit: str) -> None:
-    """The first row has to be the whole structure, since every volume is taken as a part of it."""
-    if len(volume) < 2 or ("%" not in unit and (dose[0] == 0 or volume[0] == volume[1])):
+    """Refuse a curve whose first row isn't the whole structure, since every volume is a part of that."""
+    if len(volume) < 2 or not volume.any():
+        return
+    # A spreadsheet may hold 100% as 1.
+    if ("%" not in unit or volume[0] == 1) and (dose[0] == 0 or volume[0] == volume[1]):
         return
     if is_cc(unit):
         raise InputError(
             f"The DVH of “{structure}” doesn't start at 0 Gy, so its volume is unknown.", EXPORT_AGAIN
         )
-    # A spreadsheet may hold 100% as 1.
-    check_starts_whole(structure, volume * 100 if volume[0] == 1 else volume)
+    if abs(volume[0] - 100) > 0.5 and ("%" in unit or volume[0] != 1):
+        cause = f"The DVH of “{structure}” starts at {volume[0]:.4g}%, not at its whole volume."
+        raise InputError(cause, EXPORT_AGAIN)
 
 
 def cut_short(structure: str) -> InputError:

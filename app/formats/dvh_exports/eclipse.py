@@ -20,6 +20,7 @@ from app.formats.dvh_exports.curves import (
     cumulative_dvh,
     cut_short,
     gy_per_unit,
+    header_value,
     is_cc,
     rows_of_numbers,
 )
@@ -34,7 +35,7 @@ _STEP_ROUNDING = 1.01
 
 @dataclass
 class _Block:
-    """`fields` maps a key in lower case to its value and unit."""
+    """A plan's or a structure's lines. `fields` maps a key in lower case to its value and unit."""
 
     fields: dict[str, tuple[str, str]] = field(default_factory=dict)
     titles: list[tuple[str, str]] = field(default_factory=list)
@@ -59,19 +60,15 @@ class _Block:
 
 
 def patient_of(text: str) -> Patient | None:
-    """None unless the text opens as Eclipse's does."""
+    """Whose export it is, or None unless the text opens as Eclipse's does."""
     if not re.search(r"(?im)^[ \t]*(type[ \t]*:.*dose volume histogram|structure[ \t]*:)", text):
         return None
-    patient_id, name = (
-        found[1].strip() if (found := re.search(rf"(?im)^[ \t]*patient {key}[ \t]*:(.*)", text)) else ""
-        for key in ("id", "name")
-    )
     # Older versions put the IDs after the name.
-    return Patient(patient_id, name.partition(" (")[0])
+    return Patient(header_value(text, "patient id"), header_value(text, "patient name").partition(" (")[0])
 
 
 def is_translated(text: str) -> bool:
-    """Laid out as Eclipse's, with a header of `key : value` and titled columns, but under other words."""
+    """Whether the text has Eclipse's `key : value` header and titled columns, but under other words."""
     lines = [line[:500] for line in text.split("\n")]
     fields = [line for line in lines if ":" in line and re.search(r"\[(c?Gy|%|cm.{1,2})\]\s*:", line)]
     titles = [line for line in lines if ":" not in line and re.search(r"\[(c?Gy|%)\].*\[.*\]\s*$", line)]
@@ -131,6 +128,7 @@ def _blocks(lines: list[str]) -> tuple[list[_Block], list[_Block]]:
 
 
 def _declaration(plans: list[_Block], name: str, course: str) -> _Block:
+    """The lines that declare a plan, with its prescription. They are empty unless just one plan fits."""
     fitting = [
         plan for plan in plans if name in ("", plan.text(*_PLAN_KEYS)) and plan.text("course") in ("", course)
     ]
@@ -200,6 +198,7 @@ def _dose_gy(
 
 
 def _accumulated(structure: str, centres_gy: Values, volume_per_gy: Values) -> tuple[Values, Values]:
+    """The cumulative DVH at the bins' edges, from a differential one at their centres."""
     if len(centres_gy) < 2:
         raise cut_short(structure)
     inner_gy = (centres_gy[1:] + centres_gy[:-1]) / 2
@@ -211,7 +210,7 @@ def _accumulated(structure: str, centres_gy: Values, volume_per_gy: Values) -> t
 
 
 def _volume_cc(stated_cc: float | None, tabled_cc: float | None) -> float | None:
-    """The header's volume has one decimal. The table's has more, but is a sampled volume."""
+    """The table's volume, which has more decimals, if it agrees with the header's. It is only sampled."""
     if stated_cc is None or (tabled_cc and abs(tabled_cc - stated_cc) <= 0.05 + 0.01 * stated_cc):
         return tabled_cc
     return stated_cc or None
@@ -220,7 +219,7 @@ def _volume_cc(stated_cc: float | None, tabled_cc: float | None) -> float | None
 def _to_stated_extremes(
     block: _Block, dose_gy: Values, volume: Values, step_gy: float, gy_per_pct: float | None
 ) -> tuple[Values, Values]:
-    """The header places the extreme doses within their bins, and exposes a table that stops early."""
+    """The curve with the header's lowest and highest dose added. A table that stops early is refused."""
     lowest, highest = block.dose_gy("min dose", gy_per_pct), block.dose_gy("max dose", gy_per_pct)
     last = int(np.flatnonzero(volume)[-1])
     if highest:

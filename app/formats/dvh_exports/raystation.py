@@ -10,10 +10,11 @@ from app.formats.dvh_exports.curves import (
     EXPORT_AGAIN,
     Contents,
     check_reaches_zero,
-    check_starts_whole,
+    check_start,
     cumulative_dvh,
     cut_short,
     gy_per_unit,
+    header_value,
     rows_of_numbers,
 )
 from app.formats.numbers import read_with
@@ -23,11 +24,7 @@ from app.formats.patient import Patient
 def patient_of(text: str) -> Patient | None:
     if not re.search(r"(?im)^[ \t]*#RoiName:", text):
         return None
-    patient_id, name = (
-        found[1].strip() if (found := re.search(rf"(?im)^[ \t]*#Patient{key}:(.*)", text)) else ""
-        for key in ("Id", "Name")
-    )
-    return Patient(patient_id, display_name(name))
+    return Patient(header_value(text, "#PatientId"), display_name(header_value(text, "#PatientName")))
 
 
 def read(lines: list[str]) -> Contents:
@@ -50,7 +47,7 @@ def read(lines: list[str]) -> Contents:
         if not rows and rows is blocks[-1][1]:
             raise cut_short(structure)
         dose, volume_pct = rows_of_numbers(rows, 2).T
-        check_starts_whole(structure, volume_pct)
+        check_start(structure, dose, volume_pct, "%")
         check_reaches_zero(structure, volume_pct)
         outside = fields.get("roi volume fraction outside grid", "0").rstrip(" %")
         outside_pct = read_with(outside.replace(",", "."), ".")

@@ -8,21 +8,24 @@ from dataclasses import dataclass, replace
 from app.errors import InputError
 from app.formats import limits
 from app.formats.dicom.files import HEAD_BYTES
-from app.formats.dvh_exports import eclipse, monaco, raystation, resaved, tabular
+from app.formats.dvh_exports import eclipse, monaco, raystation, tabular
 from app.formats.dvh_exports.curves import EXPORT_AGAIN, Contents, Curve, check_one_patient
+from app.formats.dvh_exports.resaved import as_exported
 from app.formats.patient import Patient
 from app.formats.sources import Source
-from app.formats.tables.table import read_table
-from app.formats.tables.workbooks import read_sheets
+from app.formats.tables.table import table_in
+from app.formats.tables.workbooks import Sheets, read_sheets
 from app.formats.text import decode
 
 _SYSTEMS = {"RayStation": raystation, "Monaco": monaco, "Eclipse": eclipse}
 _HEADINGS = ("dose", "dosis", "structure", "volume")
+# Enough of a table to tell whether it holds DVHs, even with hundreds of columns.
+_FIRST_BYTES, _FIRST_ROWS = 250_000, 200
 
 
 @dataclass(frozen=True)
 class DvhExport:
-    """No two curves have the same structure and plan. `empty` has those of the blocks without a curve."""
+    """One file's curves, each with its own structure and plan. `empty` has those of blocks without one."""
 
     system: str
     patient: Patient
@@ -38,15 +41,16 @@ class DvhExport:
 
 def identify(source: Source, head: bytes) -> Patient | None:
     """Whose DVHs these are, from the file's first bytes; None if it isn't a DVH export."""
-    is_workbook = _is_workbook(source)
     with suppress(InputError):
-        text = _text(source, source.read(limits.TABLE_BYTES) if is_workbook else head)[:HEAD_BYTES]
+        content = _sheets(source, _FIRST_ROWS) or decode(head)
+        text = as_exported(content)[:HEAD_BYTES]
         if found := _system_of(text):
             return found[1]
         if eclipse.is_translated(text):
             return Patient()
-        if is_workbook or tabular.DOSE_WORD.search(text):
-            return Patient() if tabular.holds_dvhs(read_table(source, _HEADINGS)) else None
+        if tabular.DOSE_WORD.search(text):
+            rows = _first_lines(source) if isinstance(content, str) else content
+            return Patient() if tabular.holds_dvhs(table_in(source.name, rows, _HEADINGS)) else None
     return None
 
 
@@ -62,17 +66,19 @@ def read_dvh_text(source: Source) -> DvhExport:
 
 
 def _read(source: Source) -> tuple[str, Patient, Contents]:
-    text = _text(source, source.read(limits.TEXT_BYTES))
-    if found := _system_of(text[:HEAD_BYTES]):
-        limits.TEXT_LINES.check(text.count("\n"), source.name)
+    content = _sheets(source) or decode(source.read(limits.TEXT_BYTES))
+    opening = as_exported(content[:HEAD_BYTES] if isinstance(content, str) else content)[:HEAD_BYTES]
+    if found := _system_of(opening):
         system, patient = found
+        text = as_exported(content)
+        limits.TEXT_LINES.check(text.count("\n"), source.name)
         check_one_patient(re.findall(r"(?im)^[ \t]*#?patient ?id[ \t]*:([^|\n]*)", text))
         return system, patient, _SYSTEMS[system].read([line.strip() for line in text.split("\n")])
-    if eclipse.is_translated(text[:HEAD_BYTES]):
+    if eclipse.is_translated(opening):
         cause = "It looks like an Eclipse DVH export in another language than English."
         raise InputError(cause, "Export it with Eclipse set to English, or give the DICOM files.")
-    del text  # A table is large enough without a second copy.
-    table = read_table(source, _HEADINGS)
+    limits.TABLE_BYTES.check(source.size, source.name)
+    table = table_in(source.name, content, _HEADINGS)
     return "TomoTherapy" if tabular.is_tomotherapy(table) else "Table", Patient(), tabular.read(table)
 
 
@@ -82,27 +88,19 @@ def _system_of(text: str) -> tuple[str, Patient] | None:
     )
 
 
-def _is_workbook(source: Source) -> bool:
-    return source.name.lower().endswith((".xlsx", ".xlsm"))
+def _sheets(source: Source, first_rows: int | None = None) -> Sheets | None:
+    if not source.name.lower().endswith((".xlsx", ".xlsm")):
+        return None
+    return read_sheets(source.name, source.read(limits.TABLE_BYTES), first_rows)
 
 
-def _text(source: Source, data: bytes) -> str:
-    if not _is_workbook(source):
-        return resaved.as_exported(_one_line_ending(decode(data)))
-    return "\n".join(map(resaved.from_rows, read_sheets(source.name, data).values()))
-
-
-def _one_line_ending(text: str) -> str:
-    return (
-        text.replace("\r\n", "\n")
-        .replace("\r", "\n")
-        .replace("\ufeff", "")
-        .replace("\xa0", " ")
-        .rstrip("\x1a")
-    )
+def _first_lines(source: Source) -> str:
+    text = decode(source.head(_FIRST_BYTES))
+    return text if source.size <= _FIRST_BYTES else text[: max(text.rfind("\n"), text.rfind("\r"))]
 
 
 def _told_apart(curves: list[Curve]) -> list[Curve]:
+    """The curves, with a number after any structure's name that is used twice in a plan."""
     seen = Counter[tuple[str, str]]()
     uses = Counter((curve.structure, curve.plan) for curve in curves)
     named = []

@@ -1,27 +1,31 @@
-"""A planning system's text after a spreadsheet has opened and saved it."""
+"""A planning system's text as it was exported, even after a spreadsheet has opened and saved it."""
 
 import csv
 import re
 from collections.abc import Iterable
+from contextlib import suppress
+from itertools import chain
 
 from app.formats.tables.splitting import find_delimiter
+from app.formats.tables.workbooks import Sheets
 
 _SAMPLE = 8000
 _PADDING = re.compile(r"\s{2,}")
 _QUOTED_LINE = re.compile(r'(?m)^"(.*)"$')
 
 
-def as_exported(text: str) -> str:
-    """With spaces between the values of a row, and no quotation marks around a line."""
+def as_exported(content: str | Sheets) -> str:
+    """The text, with spaces between the values of a row, and no quotation marks around a line."""
+    if not isinstance(content, str):
+        return _from_rows(chain(*content.values()))
+    text = re.sub(r"\r\n?", "\n", content).replace("\ufeff", "").replace("\xa0", " ").rstrip("\x1a")
     if separator := _separator(text):
-        try:
-            return from_rows(csv.reader(text.split("\n"), delimiter=separator))
-        except csv.Error:
-            return text
-    return _QUOTED_LINE.sub(r"\1", text) if '"' in text else text
+        with suppress(csv.Error):
+            return _from_rows(csv.reader(text.split("\n"), delimiter=separator))
+    return _QUOTED_LINE.sub(r"\1", text)
 
 
-def from_rows(rows: Iterable[list[str]]) -> str:
+def _from_rows(rows: Iterable[list[str]]) -> str:
     return "\n".join(" ".join(filter(None, map(str.strip, row))) for row in rows)
 
 

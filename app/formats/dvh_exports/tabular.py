@@ -1,6 +1,9 @@
-"""DVHs in a table: one dose column and a column for each structure; a dose column before each, as TomoTherapy
-and PlanIQ write; percentages under a row of what 100% is, as Brainlab writes; or the three columns structure,
-dose and volume.
+"""Cumulative DVHs in a table, in one of four layouts.
+
+- One dose column, and a column for each structure.
+- A dose column before each structure's, as TomoTherapy and PlanIQ write.
+- Percentages under a row of what 100% is, as Brainlab writes.
+- The three columns structure, dose and volume.
 """
 
 import re
@@ -41,6 +44,8 @@ _TOTAL = re.compile(r"\[%\] *([\d.,]{1,20})")
 
 @dataclass(frozen=True)
 class _Columns:
+    """Where one curve is in the table: its dose and volume columns, and its rows."""
+
     structure: str
     plan: str
     dose: int
@@ -82,11 +87,11 @@ def read(table: Table) -> Contents:
     if unstated := [index for index, unit in dose_units.items() if not unit]:
         _check_is_surely_cgy(table.columns[unstated[0]], [c for c in curves if c[0].dose in unstated])
         contents.notes.append(
-            "The dose column has no unit. It was read as cGy, since no other unit is possible."
+            "The dose column has no unit. It was read as cGy, because its values are too large for Gy or %."
         )
     for each, dose, volume in curves:
         unit = _unit(table, each.volume) or ""
-        if not is_tomotherapy(table):
+        if not (is_tomotherapy(table) and is_cc(unit)):  # its rows start at the structure's lowest dose
             check_start(each.structure, dose, volume, unit)
         check_reaches_zero(each.structure, volume, within=0 if is_tomotherapy(table) else 0.001)
         stated = re.fullmatch(r"% of (\d{1,9}(?:\.\d+)?) cc", unit)
@@ -99,10 +104,10 @@ def read(table: Table) -> Contents:
 
 def _without_totals(table: Table) -> tuple[Table, list[float]]:
     """The table less Brainlab's row of “[%] 1200.000”, and each column's 100% from that row."""
-    stated = [_TOTAL.fullmatch(cell) for cell in table.rows[0]] if table.rows else [None]
-    totals = [found and read_with(found[1].replace(",", "."), ".") for found in stated]
-    if None in totals:
+    stated = [_TOTAL.fullmatch(cell) for cell in table.rows[0]] if table.rows else []
+    if not any(stated):
         return table, []
+    totals = [read_with(found[1].replace(",", "."), ".") if found else None for found in stated]
     rest = replace(table, rows=table.rows[1:], row_numbers=table.row_numbers[1:])
     return rest, [total or 0.0 for total in totals]
 
@@ -123,8 +128,8 @@ def _from_percentages(curves: list[tuple[_Columns, Values, Values]], totals: lis
         dvh = cumulative_dvh(each.structure, dose_gy, volume_pct, volume_cc=volume_cc or None)
         contents.add(each.structure, each.plan, dvh)
         contents.notes = [
-            "The file states no units. Its second row was taken as what 100% is: "
-            f"{whole_dose:g} {unit} for the dose, and each structure's volume in cc. Check both."
+            "The file gives no units. The row under the header was read as the 100% values: "
+            f"{whole_dose:g} {unit}, and each structure's volume in cc. Check them in the planning system."
         ]
     return contents
 
@@ -212,7 +217,8 @@ def _values(
         if not isinstance(volume, float):
             continue
         if not isinstance(dose, float) or max(abs(dose), abs(volume)) > LARGEST:
-            raise InputError(f"Row {table.row_numbers[row]} has no valid dose and volume.", EXPORT_AGAIN)
+            cause = f"Row {table.row_numbers[row]} lacks its dose, or has a number too large for a DVH."
+            raise InputError(cause, EXPORT_AGAIN)
         rows.append((dose, -volume, table.row_numbers[row]))
     # The rows may have been sorted the other way.
     dose_column, negated, row_numbers = np.array(sorted(rows), np.float64).reshape(-1, 3).T

@@ -12,7 +12,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
 def write_csv(header: Iterable[object], rows: Iterable[Iterable[object]]) -> bytes:
-    """None and NaN become empty cells. The byte-order mark is what makes Excel read UTF-8."""
+    """A CSV file, with empty cells for None and NaN. Its byte-order mark makes Excel read UTF-8."""
     text = io.StringIO()
     csv.writer(text).writerows([_cell(value) for value in row] for row in chain([header], rows))
     return text.getvalue().encode("utf-8-sig")

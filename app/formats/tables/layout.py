@@ -1,6 +1,7 @@
 """Which row of a table is its header."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from app.formats.numbers import read_with
 from app.formats.tables.headings import known_unit, matching
@@ -9,7 +10,7 @@ HEADER_WITHIN_ROWS = 50
 Record = tuple[int, list[str]]
 
 
-def header_position(records: list[Record], expected: list[str]) -> tuple[int, bool]:
+def header_position(records: list[Record], expected: Sequence[str]) -> tuple[int, bool]:
     """Where the table starts, and whether that row is a header."""
     top = [cells for _, cells in records[:HEADER_WITHIN_ROWS]]
     filled = [sum(map(bool, cells)) for cells in top]
@@ -35,12 +36,12 @@ def header_position(records: list[Record], expected: list[str]) -> tuple[int, bo
     return max(headers, key=lambda i: (filled[i], i if usual == 1 else -i)), True
 
 
-def fit(cells: list[str], expected: list[str]) -> int:
+def fit(cells: list[str], expected: Sequence[str]) -> int:
     """How many of the cells are expected headings."""
-    texts = (
-        [cell[:200] for cell in cells[:500] if cell] if expected and sum(map(_is_number, cells)) < 3 else []
-    )
-    return len({index for name in expected for index in matching(texts, name)}) if texts else 0
+    if not expected or sum(map(_is_number, cells)) >= 3:
+        return 0
+    texts = [cell[:200] for cell in cells[:500] if cell]
+    return len({index for name in expected for index in matching(texts, name)})
 
 
 def _is_number(cell: str) -> bool:

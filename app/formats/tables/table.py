@@ -10,16 +10,9 @@ from app.formats import limits
 from app.formats.numbers import Exact, ambiguous_number, decimal_marks, read_with
 from app.formats.sources import Source
 from app.formats.tables.headings import known_unit, matching, split_unit
-from app.formats.tables.layout import (
-    HEADER_WITHIN_ROWS,
-    Record,
-    fit,
-    has_number,
-    header_position,
-    is_units,
-)
+from app.formats.tables.layout import HEADER_WITHIN_ROWS, Record, fit, has_number, header_position, is_units
 from app.formats.tables.splitting import split
-from app.formats.tables.workbooks import read_sheets
+from app.formats.tables.workbooks import Sheets, read_sheets
 from app.formats.text import decode
 
 _INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\ufeff\u200b\u200e\u200f\x1a")
@@ -29,7 +22,7 @@ _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 @dataclass(frozen=True)
 class Table:
-    """`row_numbers` are as a spreadsheet shows them. `skipped` has (row number, why) for rows left out."""
+    """A table's cells as text. Rows are numbered as in a spreadsheet; `skipped` has (row number, why)."""
 
     name: str
     columns: list[str]
@@ -101,32 +94,44 @@ class Table:
 
 
 def read_table(source: Source | str, expected: Iterable[str] = ()) -> Table:
-    """`source` is a file, or pasted text. `expected` column names help to find the header and the sheet."""
+    """The table in a file or in pasted text. `expected` column names help to find the header and sheet."""
     expected = list(expected)
     if isinstance(source, str):
         limits.TABLE_BYTES.check(len(source), "Pasted text")
-        return _from_text("Pasted text", source, expected)
-    data = source.read(limits.TABLE_BYTES)
+        return table_in("Pasted text", source, expected)
+    name, data = source.name, source.read(limits.TABLE_BYTES)
     if data.startswith(b"PK\x03\x04"):
-        return _from_workbook(source.name, data, expected)
+        return table_in(name, read_sheets(name, data), expected)
     if data.startswith(_OLD_EXCEL):
         cause = "It is an old or a password-protected Excel workbook."
-        raise InputError(cause, "Save it as XLSX or CSV, without a password.", file=source.name)
+        raise InputError(cause, "Save it as XLSX or CSV, without a password.", file=name)
     text = decode(data)
     if data and (not text or "\0" in text):
-        raise InputError(
-            "It is neither a CSV file nor a workbook.", "Save it as XLSX or CSV.", file=source.name
-        )
-    return _from_text(source.name, text, expected)
+        raise InputError("It is neither a CSV file nor a workbook.", "Save it as XLSX or CSV.", file=name)
+    return table_in(name, text, expected)
 
 
-def _from_text(name: str, text: str, expected: list[str]) -> Table:
-    rows, delimiter = split(name, text)
+def table_in(name: str, content: str | Sheets, expected: Sequence[str]) -> Table:
+    """The table in a file's text, or on the best of its sheets."""
+    rows, delimiter = (
+        split(name, content) if isinstance(content, str) else (_sheet(name, content, expected), "")
+    )
+    if delimiter == "," and _is_one_column(rows):
+        rows, delimiter = [[",".join(cells)] for cells in rows], ""
     return _table(name, rows, expected, delimiter)
 
 
-def _from_workbook(name: str, data: bytes, expected: list[str]) -> Table:
-    sheets = read_sheets(name, data)
+def _is_one_column(rows: list[list[str]]) -> bool:
+    """Whether there is a single heading, and every comma under it is a decimal comma."""
+    filled = filter(any, rows)
+    heading = next(filled, [])
+    is_heading = len(heading) == 1 and not has_number(heading)
+    return is_heading and all(
+        len(cells) == 1 or read_with(",".join(cells), ",") is not None for cells in filled
+    )
+
+
+def _sheet(name: str, sheets: Sheets, expected: Sequence[str]) -> list[list[str]]:
     rank = {
         title: (
             max((fit(row, expected) for row in rows[:HEADER_WITHIN_ROWS]), default=0),
@@ -139,45 +144,27 @@ def _from_workbook(name: str, data: bytes, expected: list[str]) -> Table:
     if len(best) > 1:
         cause = f"The sheets {', '.join(f'“{title}”' for title in best)} could each be the table."
         raise AmbiguousError(cause, "Hide the others, or save the one that you need as CSV.", file=name)
-    return _table(name, sheets[best[0]] if best else [], expected, "")
+    return sheets[best[0]] if best else []
 
 
-def _table(name: str, rows: list[list[str]], expected: list[str], delimiter: str) -> Table:
-    for cells in rows:
-        cells[:] = map(_clean, cells)
-    records = [(number, cells) for number, cells in enumerate(rows, 1) if any(cells)]
-    ruled = {number for number, cells in records if all(map(_RULED_LINE.fullmatch, cells))}
-    records = [record for record in records if record[0] not in ruled]
+def _table(name: str, rows: list[list[str]], expected: Sequence[str], delimiter: str) -> Table:
+    records, skipped = _records(rows)
     if not records:
         raise InputError("The table is empty.", "Give a header row, and a row for each case.", file=name)
     limits.TABLE_COLUMNS.check(max(len(cells) for _, cells in records), name)
     at, has_header = header_position(records, expected)
-    skipped = [(number, "It is above the header.") for number, _ in records[:at]]
-    skipped += [(number, "It is only a ruled line.") for number in ruled]
     header, body = records[at][1], records[at + has_header :]
-    if at and not has_header and delimiter == "," and all(map(_may_be_decimal, body)):
-        cause = "It could be one column with decimal commas, or two columns without a header."
-        raise AmbiguousError(cause, "Give each column a heading, with semicolons between them.", file=name)
-    if not has_header:
+    skipped += [(number, "It is above the header.") for number, _ in records[:at]]
+    if has_header:
+        skipped += [(number, "It repeats the header.") for number, cells in body if cells == header]
+        body = [record for record in body if record[1] != header]
+        if body and is_units(body[0][1]):
+            header = list(map(_with_unit, header, body.pop(0)[1] + [""] * len(header)))
+    else:
         header = [""] * max(len(cells) for _, cells in body)
-    elif body and is_units(body[0][1]):
-        units = body.pop(0)[1] + [""] * len(header)
-        header = [_with_unit(heading, known_unit(unit)) for heading, unit in zip(header, units, strict=False)]
     limits.TABLE_CELLS.check(len(header) * len(body), name)
-    skipped += [
-        (number, "It repeats the header.") for number, cells in body if cells == records[at][1] and has_header
-    ]
-    body = [record for record in body if not has_header or record[1] != records[at][1]]
     for number, cells in body:
-        if any(cells[len(header) :]):
-            raise AmbiguousError(
-                f"Row {number} has more cells than the header, so its values can't be given their columns.",
-                "Give every column a heading. With decimal commas, separate the cells by semicolons.",
-                file=name,
-            )
-        if delimiter == " " and len(cells) < len(header):
-            cause = f"Row {number} has fewer cells than the header, and spaces don't show which are missing."
-            raise AmbiguousError(cause, "Separate the cells by tabs, commas or semicolons.", file=name)
+        _check_width(name, number, cells, len(header), delimiter)
         cells += [""] * (len(header) - len(cells))
     kept = [i for i, heading in enumerate(header) if heading or any(cells[i] for _, cells in body)]
     above = (records[at - 1][1] if at and has_header else []) + [""] * len(header)
@@ -195,11 +182,31 @@ def _table(name: str, rows: list[list[str]], expected: list[str], delimiter: str
     )
 
 
-def _may_be_decimal(record: Record) -> bool:
-    return len(record[1]) <= 2 and all(cell.lstrip("-").isdigit() for cell in record[1])
+def _records(rows: list[list[str]]) -> tuple[list[Record], list[tuple[int, str]]]:
+    """The rows that hold something, cleaned and numbered, and the ruled lines that were left out."""
+    clean = lru_cache(typed=True)(_clean)  # equal cells share one string: most of a DVH table is 100 or 0
+    records, skipped = [], []
+    for number, cells in enumerate(rows, 1):
+        cells[:] = map(clean, cells)
+        if not all(map(_RULED_LINE.fullmatch, cells)):
+            records.append((number, cells))
+        elif any(cells):
+            skipped.append((number, "It is only a ruled line."))
+    return records, skipped
 
 
-def _with_unit(heading: str, unit: str | None) -> str:
+def _check_width(name: str, number: int, cells: list[str], width: int, delimiter: str) -> None:
+    if any(cells[width:]):
+        cause = f"Row {number} has more cells than the header, so its values can't be given their columns."
+        remedy = "Give every column a heading. With decimal commas, separate the cells by semicolons."
+        raise AmbiguousError(cause, remedy, file=name)
+    if delimiter == " " and len(cells) < width:
+        cause = f"Row {number} has fewer cells than the header, and spaces don't show which are missing."
+        raise AmbiguousError(cause, "Separate the cells by tabs, commas or semicolons.", file=name)
+
+
+def _with_unit(heading: str, below: str) -> str:
+    unit = known_unit(below)
     return heading if unit in (None, split_unit(heading)[1]) else f"{heading} ({unit})"
 
 
@@ -208,11 +215,4 @@ def _clean(cell: str) -> str:
         return cell
     cell = (cell if cell.isascii() and "\x1a" not in cell else cell.translate(_INVISIBLE)).strip()
     # ="00123" is how an export keeps Excel from dropping the zeros.
-    cell = cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
-    return _shared(cell) if len(cell) < 12 else cell
-
-
-@lru_cache(maxsize=1024)
-def _shared(cell: str) -> str:
-    """One string for equal cells, since most of a DVH table is 100 or 0."""
-    return cell
+    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell

@@ -5,18 +5,20 @@ import io
 import re
 import warnings
 import zipfile
+from itertools import islice
 from typing import Any
 
 from app.errors import InputError
 from app.formats import limits
 from app.formats.numbers import Exact
 
+Sheets = dict[str, list[list[str]]]
 _LITERALS = re.compile(r'"[^"]*"|[\\_*].')
 warnings.filterwarnings("ignore", module="openpyxl")  # about features that reading values doesn't need
 
 
-def read_sheets(name: str, data: bytes) -> dict[str, list[list[str]]]:
-    """The rows of each visible sheet, from its cell A1."""
+def read_sheets(name: str, data: bytes, first_rows: int | None = None) -> Sheets:
+    """The rows of each visible sheet, from its cell A1: all of them, or only the first."""
     from openpyxl import load_workbook  # slow to load, and most tables are text
 
     try:
@@ -24,7 +26,7 @@ def read_sheets(name: str, data: bytes) -> dict[str, list[list[str]]]:
             limits.WORKBOOK_BYTES.check(sum(entry.file_size for entry in archive.infolist()), name)
         workbook = load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
         visible = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
-        return {sheet.title: _rows(name, sheet) for sheet in visible}
+        return {sheet.title: _rows(name, sheet, first_rows) for sheet in visible}
     except InputError:
         raise
     except Exception:  # A damaged workbook fails in the zip, in the XML or in any of openpyxl's checks.
@@ -32,11 +34,11 @@ def read_sheets(name: str, data: bytes) -> dict[str, list[list[str]]]:
         raise InputError(cause, "Save it as XLSX or CSV.", file=name) from None
 
 
-def _rows(name: str, sheet: Any) -> list[list[str]]:
+def _rows(name: str, sheet: Any, first_rows: int | None) -> list[list[str]]:
     sheet.reset_dimensions()  # Some programs state them wrongly, which would cut the table short.
     rows: list[list[str]] = []
     cells_read = 0
-    for number, cells in enumerate(sheet.iter_rows(), 1):
+    for number, cells in enumerate(islice(sheet.iter_rows(), first_rows), 1):
         cells_read += len(cells) or 1
         limits.TABLE_CELLS.check(cells_read, name)
         texts = [_text(cell) for cell in cells]

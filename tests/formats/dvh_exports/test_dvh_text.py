@@ -160,9 +160,10 @@ def test_dx_is_the_highest_dose_on_a_flat_stretch():
         (table().replace("30;50,0", "30;80,0"), "rows 16 and 17"),
         (table().replace("30;50,0", "30;half"), "Row 17, column “Leber"),
         ("Dose (Gy),A (%)\n10,80\n20,50\n30,0", "starts at 80%"),
+        ("Dose (Gy),A (%)\n10,1\n20,0.5\n30,0", "starts at 1%"),
         ("Dose (Gy),A (cc)\n10,80\n20,50\n30,0", "doesn't start at 0 Gy"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_doubtful_export_says_why(text, why):
     with pytest.raises(InputError, match=rf"export\.txt: .*{why}"):
@@ -217,6 +218,7 @@ def test_a_structure_named_for_its_dose_is_no_dose_column():
             ),
             "several patients",
         ),
+        (re.sub(r"(?m)^,2[024]\.0,.*\n", "", tomotherapy()), "starts at 70%"),
         (eclipse().replace("Structure", "Struktur").replace("Dose", "Dosis"), "another language"),
     ],
     ids=lambda value: value if len(value) < 20 else "",
@@ -259,6 +261,19 @@ def test_brainlab_gives_what_100_percent_is_under_the_names(whole, assumed):
     export = read(_tabs(["Dose", "Liver"], [f"[%] {whole}", "[%] 1200.000"], *_falling(100)))
     assert _summary(export) == [("Liver", 1200, 15)]
     assert assumed in export.notes[0]
+
+
+def test_brainlabs_table_may_have_a_column_of_remarks():
+    rows = [[*row, "seen"] for row in _falling(100)]
+    export = read(_tabs(["Dose", "Liver", "Note"], ["[%] 50.000", "[%] 1200.000", ""], *rows))
+    assert _summary(export) == [("Liver", 1200, 15)]
+
+
+def test_a_long_table_is_known_by_its_first_rows_so_a_later_fault_is_named():
+    rows = [f"{step / 100:.2f},{100 - step / 60:.3f},{'seen ' * 9}" for step in range(6001)]
+    assert _summary(read("\n".join(["Dose (Gy),Liver (%),Note", *rows]))) == [("Liver", None, 30)]
+    with pytest.raises(InputError, match="Row 6003 has more cells"):
+        read("\n".join(["Dose (Gy),Liver (%),Note", *rows, "60,1,0,0"]))
 
 
 def test_brainlabs_dose_is_refused_where_it_could_be_gy_or_cgy():

@@ -86,6 +86,9 @@ def test_rows_keep_their_numbers_and_those_left_out_are_listed():
     ("text", "columns", "last"),
     [
         ("volume\n42.5\n30.1", ["volume"], [42.5, 30.1]),
+        ("volume\n42,5\n30,1", ["volume"], [42.5, 30.1]),
+        ("volume\n42\n\n30\n-28,25\n1.100,5", ["volume"], [42, 30, -28.25, 1100.5]),
+        ("Doses\n42.5,30.1\n3.5,4", ["Column 1", "Column 2"], [30.1, 4]),
         ("1,5\t2,5\n3\t4", ["Column 1", "Column 2"], [2.5, 4]),
         ("A B\n100 102\n101 103", ["A", "B"], [102, 103]),
         ("a\tb\n1.002\t1.005\n0.998\t1.001", ["a", "b"], [1.005, 1.001]),
@@ -130,14 +133,17 @@ def test_a_doubtful_cell_names_its_row_column_and_cause(data, kind, why):
         (b"\xd0\xcf\x11\xe0" + bytes(100), "Save it as XLSX"),
         (workbook()[:-100], "can't be read as an XLSX"),
         (workbook(lambda sheet: sheet.parent.copy_worksheet(sheet)), "could each be the table"),
-        ("volume\n42,5\n30,1", "one column with decimal commas"),
         ("Old MU   New MU\n100.5   102\n101   103", "fewer cells than the header"),
     ],
-    ids=range(10),
+    ids=range(9),
 )
 def test_a_table_that_cant_be_read_says_why(data, why):
     with pytest.raises(InputError, match=why):
         table_of(data)
+
+
+def test_whole_numbers_under_one_heading_are_not_guessed_to_be_decimals():
+    assert "could be 100.102 or 100102" in str(read_table("Monitor units\n100,102\n101,103").numbers(0)[0])
 
 
 def test_a_far_cell_is_refused_before_the_sheet_is_allocated():
