@@ -35,6 +35,7 @@ def _tune_process() -> None:
     # A pydantic plugin would see every patient's values, and looking for one takes 10 ms.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # Collecting garbage among the modules, as they load and again at exit, was a third of a short command.
+    gc.disable()
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
 
@@ -67,6 +68,8 @@ def main(arguments: list[str] | None = None) -> None:
             app.add_typer(command, name=name, cls=Group, no_args_is_help=True)
         else:
             app.command(name, cls=Command)(command)
+    gc.freeze()
+    gc.enable()
     try:
         app(arguments, prog_name="foredose")
     except (ForedoseError, OSError) as error:

@@ -1,6 +1,7 @@
 """Running the command as a user would, but in this process."""
 
 import contextlib
+import gc
 import io
 import json
 from dataclasses import dataclass
@@ -26,4 +27,6 @@ def foredose(*words):
             main([str(word) for word in words])
         except SystemExit as stop:
             code = stop.code or 0
+        finally:
+            gc.unfreeze()  # or the tests' own garbage would stay
     return Ran(code, out.getvalue(), err.getvalue())
