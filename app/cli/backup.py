@@ -76,7 +76,7 @@ def verify(
         ),
     ] = None,
 ) -> None:
-    """Check the database and every stored file, and say how to mend each gap. The server can keep running."""
+    """Report any damage to the database or its files, and how to repair it. The server can keep running."""
     with closing(reach_clinic(read_settings(), {})) as clinic:
         if damage := database_damage(clinic):
             raise ConflictError(f"The database is damaged ({damage}).", _RESTORE)

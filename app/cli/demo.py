@@ -18,7 +18,10 @@ def demo(
     port: Port = 8000,
     fresh: Annotated[bool, typer.Option("--fresh", help="Discard what was done in the demo before.")] = False,
 ) -> None:
-    """Try every tool on simulated patients, on this computer only. It never opens the clinic's data."""
+    """Try every tool on simulated patients, on this computer only. It never opens the clinic's data.
+
+    Its own data is in the folder `demo`, inside FOREDOSE_DATA_DIR.
+    """
     start_logging()
     listener, url = listen("127.0.0.1", port)
     settings = read_settings()

@@ -48,7 +48,7 @@ def test_empty_and_uncovered_structures_have_reasons_and_no_numbers(case):
     table = foredose("dvh", case).out
     assert re.search(r"PTV +8.00 +40.00 +50.00 +60.00", table)
     assert re.search(r"CTV +empty +–", table)
-    assert re.search(r"Lung: 24.\d% of it is outside the dose grid", table)
+    assert re.search(r"Lung: 24.\d% of it is outside the dose grid. Not evaluable: Min.Gy., Mean", table)
 
 
 def test_without_a_dose_there_are_only_volumes(case):

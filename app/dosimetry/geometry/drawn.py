@@ -171,8 +171,8 @@ def _slice_notices(reading: Reading, added_slices: int) -> Iterator[Notice]:
         yield Notice(code="single_slice", message=message, severity="note")
     if doubtful := [gap for gap in reading.gaps if gap.verdict != "separate"]:
         message = (
-            f"“{structure.name}” has no contour {reading.where(doubtful)}, and is taken as separate pieces. "
-            "If it is one piece, its volume is too small: interpolate it and export again."
+            f"“{structure.name}” has no contour {reading.where(doubtful)}, and is treated as separate "
+            "pieces. If it is one piece, its volume is too small: interpolate it and export again."
         )
         yield Notice(code="skipped_slices", message=message)
     elif reading.gaps:

@@ -11,7 +11,7 @@ from app.toolkit.display.charts import Axis, Chart, Ink, Series, Stroke
 from app.toolkit.display.numbers import counted, fixed
 from app.toolkit.display.presentation import Block, Presentation, Section, Table, Text
 from app.toolkit.dvh.schemas import DvhSummary, StructureSummary
-from app.toolkit.dvh.summary import Curve
+from app.toolkit.dvh.summary import EMPTY, Curve
 
 
 def shown(value: float | None) -> str:
@@ -50,21 +50,28 @@ def leading_notices(summary: DvhSummary) -> list[Notice]:
 
 def remarks(summary: DvhSummary) -> list[str]:
     """Why values are missing, and what else to know. Structures with the same remark share it."""
-    about = defaultdict(list)
+    about, leading = defaultdict(list), leading_notices(summary)
     for structure in summary.structures:
-        # A partly covered structure has a note that explains its missing values.
-        reasons = [why for why in structure.withheld.values() if "outside the dose grid" not in why]
-        note = structure.note
-        if len(reasons) < len(structure.withheld):
-            note = note or "Part of it is outside the dose grid."
-            note += " Metrics that this could change are not evaluable."
-        for remark in dict.fromkeys(filter(None, [note, *reasons])):
+        for remark in _remarks_on(structure):
             about[remark].append(row_label(summary, structure))
-    everything, leading = len(summary.structures), leading_notices(summary)
-    return [notice.message for notice in summary.warnings if notice not in leading] + [
+    everything = len(summary.structures)
+    shared = [
         remark if len(names) == everything > 1 else f"{', '.join(names)}: {remark}"
-        for remark, names in about.items()
+        for remark, names in sorted(about.items(), key=lambda pair: pair[0] != EMPTY)
     ]
+    return shared + [n.message for n in summary.warnings if n not in leading and n.code != "separate_pieces"]
+
+
+def _remarks_on(structure: StructureSummary) -> list[str]:
+    # A partly covered structure has a note that explains its missing values.
+    cut_off = [metric for metric, why in structure.withheld.items() if "outside the dose grid" in why]
+    note = structure.note
+    if cut_off:
+        note = f"{note or 'Part of it is outside the dose grid.'} Not evaluable: {', '.join(cut_off)}."
+    found = [note, *(why for metric, why in structure.withheld.items() if metric not in cut_off)]
+    if any(notice.code == "separate_pieces" for notice in structure.warnings):
+        found.append("In separate pieces. The slices between them are not counted as volume.")
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def present(summary: DvhSummary) -> Presentation:

@@ -27,7 +27,7 @@ class _OnePlan(Inputs):
         "Prescription",
         None,
         unit="Gy",
-        hint="For doses in % and indices. It defaults to the plan's.",
+        hint="Needed for relative doses and conformity indices. It defaults to the plan's.",
         gt=0,
         le=500,
     )

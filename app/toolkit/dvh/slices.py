@@ -8,6 +8,7 @@ import numpy as np
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.geometry.sections import isodose_levels, section, view_axes
 from app.dosimetry.geometry.structure import Structure
+from app.formats.names import standard_name
 from app.toolkit.display.charts import Ink, Stroke
 from app.toolkit.display.drawings import Drawing, Label, Lines
 from app.toolkit.display.looks import FIRST_TARGETS, isodose_look, role_of
@@ -27,7 +28,11 @@ def by_interest(found: CaseDvhs) -> tuple[list[int], int]:
     targets, organs, others = (
         [i for i in usable if roles[i] == role] for role in ("target", "organ", "other")
     )
-    targets.sort(key=lambda i: (-_median_gy(found.curves[i]), -(found.curves[i].volume_cc or 0)))
+    # PTVs and well-known organs come before the others. Then the hotter targets do, and the larger organs.
+    known = {index: standard_name(found.curves[index].name) for index in usable}
+    size_cc = {index: found.curves[index].volume_cc or 0 for index in usable}
+    targets.sort(key=lambda i: (known[i] != "PTV", -_median_gy(found.curves[i]), -size_cc[i]))
+    organs.sort(key=lambda i: (not known[i], -size_cc[i]))
     first = targets[:FIRST_TARGETS] + organs + targets[FIRST_TARGETS:]
     return first + others, min(len(first or others), _FIRST_STRUCTURES)
 

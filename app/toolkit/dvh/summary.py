@@ -20,6 +20,7 @@ from app.toolkit.contract.regimen import settle_fractions
 from app.toolkit.contract.results import SIMULATED_CASE
 from app.toolkit.dvh.schemas import DoseSource, DvhRequest, DvhSummary, StructureSummary
 
+EMPTY = "Empty, since no contour encloses a volume."
 _NO_DOSE = Notice(
     code="no_dose",
     message="There is no dose for this structure set, so only volumes are given.",
@@ -170,7 +171,8 @@ def _contoured(structure_set: StructureSet, name: str, dose: PlannedDose | None)
     if structure.is_empty:
         if stored:
             return Curve(name, stored.volume_cc, stored)
-        return Curve(name, 0, note="Empty, since no contour encloses a volume.", is_empty=True)
+        is_point = structure_set.roi_type(name) in ("MARKER", "ISOCENTER")
+        return Curve(name, 0, note="A point, with no volume." if is_point else EMPTY, is_empty=True)
     dvh, note = stored, None
     if dose and dose.dvhs.grid:
         dvh = dose.dvh(name)
