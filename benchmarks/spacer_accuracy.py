@@ -21,7 +21,7 @@ from tests.support.spacer_r import RECIPE, cohort_rows, figures_like_r, read_fig
 CLINICS = {"Like the paper": AS_PUBLISHED, "Doses a third lower": Practice(0.9, 0.006, sd_pct=0.8)}
 PLANS = (("update", 5), ("update", 12), ("refit", 12), ("auto", 12), ("refit", 20), ("refit", 60))
 COHORTS, NEW_PATIENTS, R_COHORTS = 100, 300, 12
-FIGURES = ("Pre-RV55: mean absolute error (points)", "Pre-RV55: within the 95% interval (%)")
+FIGURES = ("Pre-RV55: mean absolute error (percentage points)", "Pre-RV55: within the 95% interval (%)")
 
 
 def fit(columns, method):

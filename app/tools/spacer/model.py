@@ -10,7 +10,7 @@ from app.tools.spacer import paper
 from app.tools.spacer.display.card import card
 from app.tools.spacer.method.equations import PUBLISHED, SpacerParameters
 from app.tools.spacer.paper import QUANTITIES
-from app.tools.spacer.schemas import MEASUREMENTS, Measurements
+from app.tools.spacer.schemas import MEASUREMENTS, Limits, Measurements
 
 _FIGURE_NAMES = ("r_squared", "predicted_r_squared", "mae", "mae_pct_of_range")
 _PAPER_CONDITIONS = {
@@ -89,12 +89,9 @@ def slot(parameters: SpacerParameters) -> str:
 def purpose(model: ModelFile[SpacerParameters]) -> dict[str, str]:
     """What the model is for. Its parameters overrule the `conditions`, which are only words."""
     parameters = model.parameters
-    own = parameters.cutoffs_pct
     stated = _scope(parameters)["conditions"] | {
         "Predicts": f"Rectal {parameters.metric}, in % of the whole rectum",
-        "Cut-offs": "ω1 = {:g}%, ω2 = {:g} percentage points".format(*own)
-        if own
-        else "The clinic's settings",
+        "Cut-offs": str(parameters.limits(Limits())) if parameters.cutoffs_pct else "The clinic's settings",
     }
     return stated | (_PAPER_CONDITIONS if parameters == PUBLISHED else {}) | model.conditions | stated
 

@@ -11,9 +11,10 @@ from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.display.numbers import formatted
 from app.toolkit.display.presentation import Block, Facts, Table, Text
 from app.tools.spacer import paper
+from app.tools.spacer.display.text import rounded
 from app.tools.spacer.method.equations import PAPER_LEVEL_GY, clip_pct, quantity_names
 from app.tools.spacer.paper import Quantity
-from app.tools.spacer.schemas import MEASUREMENTS
+from app.tools.spacer.schemas import MEASUREMENTS, Limits
 
 
 class MeasuredDose(Inputs):
@@ -63,17 +64,17 @@ def review(inputs: Mapping[str, Any], outputs: Mapping[str, Any], dose: Measured
         )
         where = "within" if low <= value <= high else "outside"
         rows.append((name, formatted(value, ".1f"), f"{predicted:.1f}", f"{where} {low:.1f} to {high:.1f}"))
-    if post_pct is not None and (target_pct := outputs["target_rv55_pct"]) is not None:
-        met = "goal met" if round(post_pct, 1) <= round(target_pct, 1) else "above the goal"
-        rows.append(("After the implant", f"{post_pct:.1f}", f"{target_pct:.1f}", met))
+    limits = Limits(omega1_pct=outputs["omega1_pct"], omega2_pct=outputs["omega2_pct"])
+    goal = rounded(outputs["pre_rv55_pct"]["value"], outputs["delta_rv55_pct"]["value"], limits).goal
+    if post_pct is not None and goal is not None:
+        met = "goal met" if round(post_pct, 1) <= round(float(goal), 1) else "above the goal"
+        rows.append(("After the implant", f"{post_pct:.1f}", goal, met))
     columns = (metric, "Measured (%)", "Predicted (%)", "Against the prediction")
     blocks: list[Block] = [Table(title="Measured against predicted", columns=columns, rows=tuple(rows))]
     if post_pct is None:
         return Finding(blocks=tuple(blocks), observations=tuple(observations))
 
-    step = paper.stopped_at(
-        pre_pct, clip_pct(pre_pct - post_pct), outputs["omega1_pct"], outputs["omega2_pct"]
-    )
+    step = paper.stopped_at(pre_pct, clip_pct(pre_pct - post_pct), *limits.pair)
     agrees = (step is None) == (outputs["decision"] == "spacer")
     verdict = f"On the measured values the flowchart gives “{'no spacer' if step else 'spacer'}”"
     blocks.append(Text(paragraphs=(f"{verdict}, {'as advised' if agrees else 'unlike the advice'}.",)))

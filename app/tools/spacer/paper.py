@@ -7,7 +7,7 @@ flowchart (4). "Ours" marks what the paper leaves open or doesn't have.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -126,7 +126,7 @@ class Predictor:
 # CTV's. Table 3 and section 3.B cube the distance, but Table 4 and the model in Table 7 use its inverse cube.
 PREDICTORS: dict[PredictorName, Predictor] = {
     "overlap_pct": Predictor("x", "Rectum in PTV", "% of rectum", "100 × overlap / rectum", "overlap_pct"),
-    "ctv_pct": Predictor("c", "Normalised CTV", "% of rectum", "100 × CTV / rectum", "ctv_pct"),
+    "ctv_pct": Predictor("c", "CTV / rectal volume", "%", "100 × CTV / rectum", "ctv_pct"),
     "rectum_cc": Predictor("R", "Rectal volume", "cc", "the whole organ", "rectum_cc"),
     "overlap_cc": Predictor("O", "Overlap volume", "cc", "the rectum inside the PTV", "overlap_cc"),
     "ctv_cc": Predictor("C", "CTV volume", "cc", "prostate and 1 cm of seminal vesicles", "ctv_cc"),
@@ -329,7 +329,7 @@ OMEGAS: dict[Quantity, str] = {"pre_rv55_pct": "ω1", "delta_rv55_pct": "ω2"}
 Step = Literal["omega1", "omega2"]
 
 
-def reaches(value_pct: float, limit_pct: float) -> bool:
+def reaches(value_pct: float | Floats, limit_pct: float | Floats) -> Any:
     """Whether a value is at least its limit, allowing for binary rounding. The paper drops those "below"."""
     return value_pct >= limit_pct - 1e-9
 

@@ -41,7 +41,7 @@ class TypedMeasurements(Inputs):
         "Wall to CTV distance",
         None,
         unit="cm",
-        hint="The mean distance between their contour points, usually about 2 cm. It is not the gap.",
+        hint="The mean distance between their contour points, usually about 2 cm: not the shortest.",
         ge=0.5,
         le=8,
     )
@@ -105,28 +105,29 @@ class AssessmentInputs(TreatmentInputs, TypedMeasurements, VariantChoice, Struct
     spacer_present: bool | None = entry("Spacer already in place", None)
 
 
+cutoff_before = partial(entry, "Cut-off ω1, without a spacer", unit="%", ge=0, le=30)
+cutoff_reduction = partial(entry, "Cut-off ω2, for the reduction", unit="percentage points", ge=0, le=30)
+
+
 class Limits(Inputs):
     """The flowchart's cut-offs. The defaults are the paper's."""
 
-    omega1_pct: float = entry(
-        "Cut-off ω1, without a spacer",
-        OMEGA1_PCT,
-        unit="%",
-        hint="No spacer is advised if the rectum's Vx is below it. The paper's is 3, for V55Gy.",
-        ge=0,
-        le=30,
+    omega1_pct: float = cutoff_before(
+        OMEGA1_PCT, hint="The least rectal V55Gy (or a model's own Vx) for a spacer. The paper's is 3."
     )
-    omega2_pct: float = entry(
-        "Cut-off ω2, for the reduction",
-        OMEGA2_PCT,
-        unit="%",
-        hint="No spacer is advised for a smaller reduction, in percentage points. The paper's is 3.5.",
-        ge=0,
-        le=30,
+    omega2_pct: float = cutoff_reduction(
+        OMEGA2_PCT, hint="The least reduction for which a spacer is advised. The paper's is 3.5."
     )
+
+    @property
+    def pair(self) -> tuple[float, float]:
+        return self.omega1_pct, self.omega2_pct
 
     def of(self, quantity: Quantity) -> float:
         return self.omega1_pct if quantity == "pre_rv55_pct" else self.omega2_pct
+
+    def __str__(self) -> str:
+        return f"ω1 = {self.omega1_pct:g}%, ω2 = {self.omega2_pct:g} percentage points"
 
 
 class SpacerPolicy(Limits):
@@ -136,7 +137,7 @@ class SpacerPolicy(Limits):
         "Default prescription",
         PRESCRIPTION_GY,
         unit="Gy",
-        hint="For a patient with no plan or entry.",
+        hint="For a patient with no plan, if none is entered.",
         gt=0,
         le=200,
     )

@@ -11,6 +11,7 @@ from app.toolkit.contract.regimen import Regimen
 from app.toolkit.models.model_file import ModelFile
 from app.tools.spacer import paper
 from app.tools.spacer.display.result import present, reason
+from app.tools.spacer.display.text import rounded
 from app.tools.spacer.method import applicability, regimens
 from app.tools.spacer.method.equations import PUBLISHED, SpacerParameters
 from app.tools.spacer.method.facts import PatientFacts, case_facts, stated_regimen, typed_facts
@@ -74,7 +75,7 @@ def assess(
     named = regimens.read_for(parameters, regimen)
     # An outcome with no regimen joins a cohort as the paper's, so any other is recorded even if assumed.
     recorded = regimen if regimen.differs_from(PUBLISHED.treatment.regimen) else facts.regimen
-    treatment, variant = parameters.treatment, parameters.variants[number]
+    variant = parameters.variants[number]
     given = partial(
         Assessment,
         **vars(facts.measurements),
@@ -86,25 +87,18 @@ def assess(
         structures=facts.structures,
         margins_mm=facts.margins_mm or None,
     )
-    overlap_cc = facts.measurements.overlap_cc
-    obstacles = tuple(applicability.obstacles(parameters, regimen, overlap_cc, facts.spacer_evidence))
-    if obstacles:
+    if obstacles := tuple(applicability.obstacles(parameters, facts, regimen)):
         return given(decision="not_applicable", reason=obstacles[0].message, warnings=obstacles)
 
     values = facts.measurements.predictors
     pre, delta = variant.pre_rv55_pct.predict(values), variant.delta_rv55_pct.predict(values)
     pre_pct, delta_pct = pre.interval(), delta.interval()
-    step = paper.stopped_at(pre_pct.value, delta_pct.value, limits.omega1_pct, limits.omega2_pct)
+    step = paper.stopped_at(pre_pct.value, delta_pct.value, *limits.pair)
     target_pct = paper.target_pct(pre_pct.value, delta_pct.value)
-    extrapolations = [
-        *applicability.other_regimen(parameters, regimen),
-        *applicability.outside_ranges(parameters, variant, values),
-        *applicability.large_reduction(parameters, delta_pct.value),
-        *applicability.other_margins(treatment, facts.margins_mm, facts.contours),
-    ]
+    extrapolations = list(applicability.extrapolations(parameters, variant, facts, regimen, delta_pct.value))
     return given(
         decision="no_spacer" if step else "spacer",
-        reason=reason(named.metric, step, pre_pct.value, delta_pct.value, target_pct, limits),
+        reason=reason(named.metric, step, rounded(pre_pct.value, delta_pct.value, limits), limits),
         stopped_at=step,
         extrapolation=bool(extrapolations),
         pre_rv55_pct=pre_pct,

@@ -192,6 +192,7 @@ def test_an_entered_distance_replaces_the_measured_one(assess, boxes):
     answer = assess(case=case_of(boxes), variant=1, distance_cm=2)
     assert answer.result.delta_rv55_pct.value == pytest.approx(-4.26 + 1.25 * 4.4 + 0.23 * 20 - 0.0077 * 90)
     assert "The contours give" in messages(answer)["distance_entered"]
+    assert "cm (entered)" in answer.present().model_dump_json()
     assert "distance_unused" in messages(assess(case=case_of(boxes), distance_cm=2))
 
 

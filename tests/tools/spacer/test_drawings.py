@@ -104,8 +104,8 @@ def test_any_equation_gets_a_ruler_for_each_predictor_with_numbers_apart(coeffic
     ("overlap_cc", "last_lines", "arrows"),
     [
         (1, ["This patient: 2.4%", "The dose is already low"], ["No"]),
-        (2, ["This patient: 3.8%", "This patient: 2.9 points", "The gain is too small"], ["Yes", "No"]),
-        (4, ["This patient: 6.5%", "This patient: 5.1 points", "Plan for 1.4%"], ["Yes", "Yes"]),
+        (2, ["This patient: 3.8%", "This patient: 2.9", "The reduction is too small"], ["Yes", "No"]),
+        (4, ["This patient: 6.5%", "This patient: 5.1", "Aim for 1.4%"], ["Yes", "Yes"]),
     ],
 )
 def test_the_flowchart_lights_only_this_patients_path(assess, overlap_cc, last_lines, arrows):

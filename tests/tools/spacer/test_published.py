@@ -1,6 +1,7 @@
 """The published models against the paper's tables, and the values worked from them."""
 
 import math
+from decimal import Decimal
 
 import pytest
 from hypothesis import given
@@ -10,8 +11,11 @@ from scipy import stats
 from app.errors import InputError
 from app.toolkit.contract.inputs import problems_of
 from app.toolkit.models.model_file import load_model
+from app.tools.spacer.display.text import rounded
 from app.tools.spacer.method.equations import Prediction
 from app.tools.spacer.model import KIND, published_model
+from app.tools.spacer.paper import stopped_at
+from app.tools.spacer.schemas import Limits
 
 PARAMETERS = published_model().parameters
 TABLE_3_MEANS = {
@@ -111,6 +115,23 @@ def test_a_value_equal_to_its_limit_passes(assess, omega1_pct, omega2_pct, step)
     assert result.chance_of_omega2 == pytest.approx(0.5, abs=1e-4)
 
 
+def test_the_three_figures_add_up_as_they_are_shown(assess):
+    # 3.77 − 2.93 is 0.84, and 6.51 − 5.13 is 1.38.
+    assert [number.value for number in assess(100, 40, 2).present().numbers] == ["3.8", "2.9", "0.9"]
+    assert "from 6.5% to 1.4%" in assess(100, 40, 4).present().headline
+
+
+@given(st.floats(0, 12), st.floats(0, 1), st.floats(0, 6), st.floats(0, 6))
+def test_rounding_keeps_the_sum_and_the_advice(pre_pct, share, omega1_pct, omega2_pct):
+    limits = Limits(omega1_pct=round(omega1_pct, 2), omega2_pct=round(omega2_pct, 2))
+    pre, delta, goal = map(Decimal, rounded(pre_pct, share * pre_pct, limits))
+    assert pre - delta == goal
+    assert float(goal) == pytest.approx(pre_pct - share * pre_pct, abs=0.1001)
+    assert stopped_at(float(pre), float(delta), *limits.pair) == stopped_at(
+        pre_pct, share * pre_pct, *limits.pair
+    )
+
+
 def test_a_near_miss_is_not_rounded_up_to_its_limit(assess):
     shown = assess(100, 40, 2.5).present()
     assert "only 3.48 percentage points" in shown.headline
@@ -148,7 +169,7 @@ def test_an_unstated_regimen_is_said_to_be_assumed(assess):
     [
         ((100, 40, 10.5), {}, "Rectum in PTV is 10.5%"),
         ((100, 40, 0.1), {}, "Rectum in PTV is 0.10%"),
-        ((100, 19, 3), {}, "Normalised CTV is 19.0%"),
+        ((100, 19, 3), {}, "CTV / rectal volume is 19.0%"),
         ((150, 40, 3), {}, "Rectal volume is 150.0 cc"),
         ((100, 40, 3), {"variant": 1, "distance_cm": 1.7}, "Wall to CTV is 1.70 cm"),
         ((100, 40, 3), {"posterior_margin_mm": 3}, "3 mm posterior"),

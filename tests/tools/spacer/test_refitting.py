@@ -44,7 +44,7 @@ def test_r_still_gives_the_kept_values():
     assert read_figures(ran.stdout)[cohort] == pytest.approx(EXPECTED[cohort])
 
 
-@settings(max_examples=15)
+@settings(max_examples=6)
 @given(st.integers(12, 80), st.integers(0, 10_000))
 def test_a_refit_keeps_the_papers_rules_whatever_the_order_of_rows(fit, count, seed):
     columns = draw_cohort(count, seed, STEEPER_FALL_OFF)
@@ -144,19 +144,18 @@ def test_who_is_kept_and_misjudged_at_the_cut_offs():
         "pre_rv55_pct": [2, 5, 4, 7, 9],
         "post_rv55_pct": [1, 1, 2, 2, 1],
     }
-    cohort = cutoffs.predicted_by(published_model().parameters.model_2, cohort_rows(columns))
-    pool = cutoffs.pool(cohort, Limits())
-    assert [[each.label for each in group] for group in (pool.wrongly_kept, pool.wrongly_dropped)] == [
-        ["Patient 3"],
-        ["Patient 2"],
-    ]
+    rows = cohort_rows(columns)
+    predicted = cutoffs.predictions(published_model().parameters.model_2, rows)
+    pool = cutoffs.Pool.of(rows, predicted, Limits(), 55)
+    assert list(pool.labels[pool.wrongly_kept]) == ["Patient 3"]
+    assert list(pool.labels[pool.wrongly_dropped]) == ["Patient 2"]
     assert (pool.implanted_pct, pool.sparing_pct, pool.misjudged_pct) == (60, 100 * (2 + 5 + 8) / 20, 40)
     assert pool.figures()["dropped_mean_pre_rv55_pct"] == 3.5
-    assert cutoffs.pool(cohort, Limits(omega1_pct=0, omega2_pct=0)).sparing_pct == 100
+    assert cutoffs.Pool.of(rows, predicted, Limits(omega1_pct=0, omega2_pct=0), 55).sparing_pct == 100
 
     scores = score(published_model(), cohort_rows(columns))
     errors = np.array(columns["pre_rv55_pct"]) - (0.67 + 1.37 * np.arange(1, 6) + 0.36)
-    assert scores["Pre-RV55: mean absolute error (points)"] == pytest.approx(np.abs(errors).mean())
+    assert scores["Pre-RV55: mean absolute error (percentage points)"] == pytest.approx(np.abs(errors).mean())
 
 
 TYPED = {

@@ -35,7 +35,7 @@ def test_a_record_keeps_the_limits_that_were_in_force(api):
     second = api().post(ASSESSMENTS, json=VOLUMES).json()
     assert (second["decision"], second["omega2_pct"]) == ("no_spacer", 4.5)
     assert api().get(f"/api/v1/records/{first.json()['id']}").json().items() >= first.json().items()
-    assert "ω2 = 4.5%" in api().get("/api/v1/spacer/nomograms").json()["delta_rv55_pct"]["svg"]
+    assert "ω2 = 4.5<" in api().get("/api/v1/spacer/nomograms").json()["delta_rv55_pct"]["svg"]
 
 
 @pytest.mark.parametrize("from_files", [False, True])
@@ -141,7 +141,7 @@ def test_typing_updates_the_result_and_the_sliders_update_the_explorer(browse, e
     page.goto(explorer)
     page.fill("#omega2_pct", "5")
     page.locator("#result").get_by_text("implant 2 of 5 patients").wait_for()
-    assert page.inner_text("#omega2_pct-value") == "5%"
+    assert page.inner_text("#omega2_pct-value") == "5"
     assert_accessible(page)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Container
 from app.toolkit.display.presentation import Block, Section, Table, Text
 from app.toolkit.models.model_file import ModelFile
 from app.tools.spacer import paper
-from app.tools.spacer.display.text import formula
+from app.tools.spacer.display.text import definitions, formula
 from app.tools.spacer.method.equations import PUBLISHED, Equation, SpacerParameters
 from app.tools.spacer.paper import PREDICTORS, QUANTITIES, PredictorName
 from app.tools.spacer.schemas import VARIANT_TITLES
@@ -71,23 +71,13 @@ def card(model: ModelFile[SpacerParameters]) -> list[Section]:
 
 
 def input_table(parameters: SpacerParameters, names: Container[PredictorName]) -> Table:
-    pre, delta = parameters.names.values()
-    return Table(
-        title="Inputs",
-        columns=("Input", "Symbol", "Definition", "Fitted range"),
-        rows=tuple(
-            (
-                each.title,
-                each.symbol,
-                each.definition,
-                "{:.4g} to {:.4g}".format(*parameters.fitted_ranges[name]),
-            )
-            for name, each in PREDICTORS.items()
-            if name in names
-        ),
-        note=f"{pre} is the percentage of the rectum that gets {parameters.dose_level_gy:g} Gy or more "
-        f"without a spacer. {delta} is the number of percentage points by which a spacer lowers it.",
+    rows = tuple(
+        (each.title, each.symbol, each.definition, "{:.4g} to {:.4g}".format(*parameters.fitted_ranges[name]))
+        for name, each in PREDICTORS.items()
+        if name in names
     )
+    columns = ("Input", "Symbol", "Definition", "Fitted range")
+    return Table(title="Inputs", columns=columns, rows=rows, note=definitions(parameters))
 
 
 def _uncertainty(equation: Equation) -> tuple[str, str, str]:

@@ -1,40 +1,36 @@
 """The flowchart as a picture, blank or with one patient's path lit."""
 
-from collections.abc import Mapping
-
 from app.toolkit.display.charts import Ink
 from app.toolkit.display.drawings import Box, Drawing, Label, Lines, Point, Shape
-from app.tools.spacer.display.text import against
-from app.tools.spacer.paper import OMEGAS, Quantity
-from app.tools.spacer.schemas import Assessment, Limits
+from app.tools.spacer.display.text import UNITS, Rounded
+from app.tools.spacer.paper import Step
+from app.tools.spacer.schemas import Limits
 
 _TOP, _BOTTOM = 42, 160  # the rows' centres
-_WIDE, _NARROW, _END_X = 216, 144, 644
-# Each step's name, question, way out, centre, and the edge that its "Yes" leads to.
+_WIDE, _NARROW, _END_X = 224, 136, 648
+# Each step's name, what it tests, its way out, its centre, and the edge that its "Yes" leads to.
 _STEPS = (
-    ("omega1", "Is the rectal dose high?", "The dose is already low", 112, 288),
-    ("omega2", "Would a spacer gain enough?", "The gain is too small", 396, 572),
+    ("omega1", "{} without a spacer", "The dose is already low", 114, 292),
+    ("omega2", "Reduction with a spacer", "The reduction is too small", 404, 580),
 )
 
 
 def flowchart_drawing(
-    names: Mapping[Quantity, str], limits: Limits, result: Assessment | None = None
+    metric: str, limits: Limits, patient: Rounded | None = None, stopped_at: Step | None = None
 ) -> Drawing:
     shapes: list[Shape] = []
     said = []
-    reached = result is not None
-    for quantity, (name, question, why_not, x, next_x) in zip(names, _STEPS, strict=True):
-        limit_pct = limits.of(quantity)
-        unit = "%" if quantity == "pre_rv55_pct" else " points"
-        test = f"{names[quantity]} ≥ {OMEGAS[quantity]} ({limit_pct:g}{unit})"
-        stops = result is not None and result.stopped_at == name
-        text: tuple[str, ...] = (question, test)
-        if reached:
-            text += (f"This patient: {against(getattr(result, quantity).value, limit_pct)}{unit}",)
-            said.append(f"{test}: {'no' if stops else 'yes'}.")
-        elif result is None:
-            said.append(f"Unless {test}, no spacer.")
-        question_box = _box(x, _TOP, _WIDE, text, "blue", reached)
+    reached = patient is not None
+    for number, (quantity, unit) in enumerate(UNITS.items()):
+        step, tested, why_not, x, next_x = _STEPS[number]
+        text = [tested.format(metric), f"at least {limits.of(quantity):g}{unit}?"]
+        question, stops = " ".join(text), stopped_at == step
+        if patient is None:
+            said.append(f"{question} If not, no spacer.")
+        elif reached:
+            said.append(f"{question} {'No' if stops else 'Yes'}.")
+            text.append(f"This patient: {patient[number]}{unit if unit == '%' else ''}")
+        question_box = _box(x, _TOP, _WIDE, tuple(text), "blue", reached)
         reached = reached and not stops
         shapes += [
             question_box,
@@ -42,11 +38,11 @@ def flowchart_drawing(
             *_arrow((x, _TOP + question_box.height / 2), (x, _BOTTOM - 31), "No", stops),
             *_arrow((x + _WIDE / 2, _TOP), (next_x - 3, _TOP), "Yes", reached),
         ]
-    aim = "Both cut-offs are met"
-    if reached and result and result.target_rv55_pct is not None:
-        aim = f"Plan for {result.target_rv55_pct:.1f}%"
-    shapes.append(_box(_END_X, _TOP, _NARROW, ("Spacer", aim), "green", reached))
-    ending = f"The path ends at “{'Spacer' if reached else 'No spacer'}”." if result else "Otherwise, spacer."
+    aim = (f"Aim for {patient.goal}%",) if reached and patient and patient.goal else ()
+    shapes.append(_box(_END_X, _TOP, _NARROW, ("Spacer", *aim), "green", reached))
+    ending = (
+        f"The path ends at “{'Spacer' if reached else 'No spacer'}”." if patient else "Otherwise, spacer."
+    )
     description = " ".join((*said, ending))
     return Drawing(title="Flowchart", description=description, width=720, height=192, shapes=tuple(shapes))
 

@@ -7,12 +7,13 @@ the widest effect spans 100 points, and the total maps back to the outcome.
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import pairwise
 
+from app.toolkit.contract.results import Interval
 from app.toolkit.display.drawings import Dot, Drawing, Label, Lines, Point, Scale, Shape, round_step
 from app.toolkit.display.numbers import formatted
-from app.tools.spacer.display.text import against
+from app.tools.spacer.display.text import UNITS, against
 from app.tools.spacer.method.equations import Equation, SpacerParameters, clip_pct
 from app.tools.spacer.paper import OMEGAS, PREDICTORS, PredictorName, Quantity, Range, Values
 
@@ -30,6 +31,7 @@ class Ruler:
     coefficient: float
     low: float
     high: float
+    fitted: Range
 
     def term(self, reading: float) -> float:
         return self.coefficient * PREDICTORS[self.predictor].transform(reading)
@@ -83,7 +85,7 @@ def _nomogram(
         start = math.floor(low / step + 1e-9) * step
         if start == 0 and read_as != name:  # zero has no inverse
             start = low
-        rulers.append(Ruler(name, beta, start, math.ceil(high / step - 1e-9) * step))
+        rulers.append(Ruler(name, beta, start, math.ceil(high / step - 1e-9) * step, fitted_ranges[read_as]))
     return Nomogram(equation.intercept, tuple(rulers))
 
 
@@ -96,14 +98,13 @@ def nomogram_drawing(
 ) -> Drawing:
     equation, name = parameters.variants[number].equations[quantity], parameters.names[quantity]
     nomogram = _nomogram(equation, parameters.fitted_ranges, values)
-    ranges = tuple(parameters.fitted_ranges[PREDICTORS[each.predictor].read_as] for each in nomogram.rulers)
-    shapes = _blank(nomogram, ranges, name, OMEGAS[quantity], limit_pct)
+    shapes = _blank(nomogram, quantity, name, limit_pct)
     description = (
         "Read each predictor's points on the top scale, add them, and read the outcome below the total."
     )
     if values:
-        prediction = equation.predict(values)
-        marks, description = _patient(nomogram, values, prediction.half_width, name, limit_pct)
+        marks, said = _patient(nomogram, values, equation.predict(values).interval(), limit_pct)
+        description = f"{said}{UNITS[quantity]} as {name}."
         shapes += marks
     else:
         ruler_ys, total_y, outcome_y = _rows(nomogram)
@@ -166,20 +167,17 @@ def _name(y: float, title: str, unit: str = "") -> list[Shape]:
     return [Label(x=1, y=y + (2 if unit else 4), text=title, bold=True), *below]
 
 
-@lru_cache(maxsize=32)
-def _blank(
-    nomogram: Nomogram, fitted_ranges: tuple[Range, ...], name: str, omega: str, limit_pct: float
-) -> tuple[Shape, ...]:
-    """The nomogram's scales and labels, which are the same for nearly every patient."""
+def _blank(nomogram: Nomogram, quantity: Quantity, name: str, limit_pct: float) -> tuple[Shape, ...]:
+    """The nomogram's scales and labels, with its cut-off."""
     ruler_ys, total_y, outcome_y = _rows(nomogram)
     shapes = [*_name(_POINTS_Y, "Points"), _scale(_POINTS_Y, 0, 100, lambda p: _x(p / 100), above=True)]
     bands = []
-    for y, ruler, fitted in zip(ruler_ys, nomogram.rulers, fitted_ranges, strict=True):
+    for y, ruler in zip(ruler_ys, nomogram.rulers, strict=True):
         predictor = PREDICTORS[PREDICTORS[ruler.predictor].read_as]
         place = lambda reading, ruler=ruler: _x(nomogram.points(ruler, reading) / 100)  # noqa: E731
         shapes += _name(y, predictor.label, f"{predictor.symbol}, {predictor.unit}")
         shapes.append(_scale(y, ruler.low, ruler.high, place))
-        bands.append(_band(place(fitted[0]), place(fitted[1]), y))
+        bands.append(_band(place(ruler.fitted[0]), place(ruler.fitted[1]), y))
     fitted_band = Lines(paths=tuple(bands), closed=True, fill=0.16, width=0, ink="grey", label="Fitted range")
 
     full = _full_total(nomogram)
@@ -189,11 +187,11 @@ def _blank(
     shapes += [
         *_name(total_y, "Total points"),
         _scale(total_y, 0, full, lambda points: _x(points / full), above=True),
-        *_name(outcome_y, name, "% of rectum"),
+        *_name(outcome_y, name, "% of rectum" if quantity == "pre_rv55_pct" else "percentage points"),
         _scale(outcome_y, low, high, lambda pct: _outcome_x(nomogram, pct)),
     ]
     if low <= limit_pct <= high:
-        x, text = _outcome_x(nomogram, limit_pct), f"{omega} = {limit_pct:g}%"
+        x, text = _outcome_x(nomogram, limit_pct), f"Cut-off {OMEGAS[quantity]} = {limit_pct:g}"
         ticks = (((x, outcome_y - 13), (x, outcome_y + 5)), ((x, outcome_y + 23), (x, outcome_y + 29)))
         shapes.append(Lines(paths=ticks, ink="orange", width=2))
         shapes.append(
@@ -207,11 +205,7 @@ def _band(start: float, end: float, y: float) -> tuple[Point, ...]:
 
 
 def _patient(
-    nomogram: Nomogram,
-    values: Values,
-    half_width_pct: float,
-    name: str,
-    limit_pct: float,
+    nomogram: Nomogram, values: Values, interval: Interval, limit_pct: float
 ) -> tuple[tuple[Shape, ...], str]:
     """A patient's marks and their description. The readings have a column that no guide can cross."""
     ruler_ys, total_y, outcome_y = _rows(nomogram)
@@ -227,13 +221,11 @@ def _patient(
         marks += [Dot(x=x, y=y), Dot(x=x, y=_POINTS_Y, radius=3), *_reading(y, points, reading)]
         said.append(f"{reading} earns {points}")
 
-    outcome_pct = nomogram.outcome_pct(sum(earned))
-    x = _outcome_x(nomogram, outcome_pct)
+    x = _x(sum(earned) / _full_total(nomogram))
     guides.append(((x, total_y), (x, outcome_y)))
-    low_pct, high_pct = clip_pct(outcome_pct - half_width_pct), clip_pct(outcome_pct + half_width_pct)
-    start, end = (min(max(_outcome_x(nomogram, pct), _LEFT), _RIGHT) for pct in (low_pct, high_pct))
+    start, end = (min(max(_outcome_x(nomogram, pct), _LEFT), _RIGHT) for pct in (interval.low, interval.high))
     total = f"{sum(round(points, 1) for points in earned):.1f} points"  # as the column adds up
-    answer = f"{against(clip_pct(outcome_pct), limit_pct)}%"
+    answer = against(interval.value, limit_pct)
     band = (_band(start, end, outcome_y),)
     return (
         Lines(paths=band, closed=True, fill=0.25, width=0, ink="blue", label="95% prediction interval"),
@@ -242,8 +234,8 @@ def _patient(
         Dot(x=x, y=total_y, radius=3),
         Dot(x=x, y=outcome_y, radius=6),
         *_reading(total_y, total),
-        *_reading(outcome_y, answer, f"{low_pct:.1f} to {high_pct:.1f}", size=17),
-    ), f"{'; '.join(said)}. The total of {total} gives a {name} of {answer}."
+        *_reading(outcome_y, answer, f"{interval.low:.1f} to {interval.high:.1f}", size=17),
+    ), f"{'; '.join(said)}. The total of {total} gives {answer}"
 
 
 def _reading(y: float, text: str, below: str = "", size: float = 13) -> list[Label]:

@@ -11,12 +11,12 @@ from app.toolkit.display.slices import Layer, View, slice_drawing
 from app.toolkit.models.model_file import ModelFile
 from app.tools.spacer.display.flowchart import flowchart_drawing
 from app.tools.spacer.display.nomogram import nomogram_drawing
-from app.tools.spacer.display.text import against, formula
+from app.tools.spacer.display.text import Rounded, definitions, formula, rounded
 from app.tools.spacer.method.equations import SpacerParameters
 from app.tools.spacer.method.facts import PatientFacts
 from app.tools.spacer.method.regimens import read_for
 from app.tools.spacer.paper import PREDICTORS, QUANTITIES, Contours, Step, Values
-from app.tools.spacer.schemas import Assessment, Limits
+from app.tools.spacer.schemas import VARIANT_TITLES, Assessment, Limits
 
 _VERDICTS = {"spacer": "Spacer advised", "no_spacer": "No spacer advised", "not_applicable": "Not applicable"}
 
@@ -30,99 +30,77 @@ def present(
 ) -> Presentation:
     verdict = _VERDICTS[result.decision] + (", by extrapolation" if result.extrapolation else "")
     headline = f"{verdict}: {result.reason[0].lower()}{result.reason[1:]}"
-    anatomy: list[Section] = []
-    basis: list[Block] = []
+    anatomy: tuple[Section, ...] = ()
+    entered: tuple[Block, ...] = (_measured(result, facts),)
     if facts.contours:
-        anatomy.append(
-            Section(title="Anatomy", blocks=(*_pictures(facts.contours, result), _measured(result)))
+        anatomy, entered = (
+            (Section(title="Anatomy", blocks=(*_pictures(facts.contours, result), *entered)),),
+            (),
         )
-    else:
-        basis.append(_measured(result))
-    if result.decision == "not_applicable":
-        scope = Section(title="Basis", blocks=(*basis, _scope(result, model)))
-        return Presentation(headline=headline, tone="caution", sections=(*anatomy, scope))
+    scope = _scope(result, model, limits)
+    if not (result.pre_rv55_pct and result.delta_rv55_pct):
+        basis = Section(title="Basis", blocks=(*entered, scope))
+        return Presentation(headline=headline, tone="caution", sections=(*anatomy, basis))
 
-    headline = f"{headline.removesuffix('.')}, at {regimen}."
     parameters, values = read_for(model.parameters, regimen), facts.measurements.predictors
-    nomograms = tuple(
-        nomogram_drawing(parameters, result.variant, q, limits.of(q), values) for q in QUANTITIES
-    )
-    flowchart = flowchart_drawing(parameters.names, limits, result)
-    doubtful = result.extrapolation or result.target_rv55_pct is None
+    shown = rounded(result.pre_rv55_pct.value, result.delta_rv55_pct.value, limits)
+    flowchart = flowchart_drawing(parameters.metric, limits, shown, result.stopped_at)
+    nomograms = (nomogram_drawing(parameters, result.variant, q, limits.of(q), values) for q in QUANTITIES)
+    doubtful = result.extrapolation or shown.goal is None
     return Presentation(
-        headline=headline,
+        headline=f"{headline.removesuffix('.')}, at {regimen}.",
         tone="caution" if doubtful else "positive" if result.decision == "spacer" else "neutral",
-        numbers=_numbers(result, parameters),
+        numbers=(
+            _prediction(f"{parameters.metric} without a spacer", shown.pre, "%", result.pre_rv55_pct),
+            _prediction("Reduction with a spacer", shown.delta, "percentage points", result.delta_rv55_pct),
+            _goal(shown.goal, result),
+        ),
         sections=(
             Section(title="How the advice was reached", blocks=(flowchart, _chances(result, parameters))),
-            Section(title="Nomograms", blocks=nomograms),
+            Section(title="Nomograms", blocks=tuple(nomograms)),
             *anatomy,
-            Section(
-                title="Basis", blocks=(*basis, *_workings(result, parameters, values), _scope(result, model))
-            ),
+            Section(title="Basis", blocks=(*entered, *_workings(result, parameters, values), scope)),
         ),
     )
 
 
-def reason(
-    metric: str, step: Step | None, pre_pct: float, delta_pct: float, target_pct: float | None, limits: Limits
-) -> str:
+def reason(metric: str, step: Step | None, shown: Rounded, limits: Limits) -> str:
     """The sentence that explains the flowchart's answer."""
-    pre, delta = against(pre_pct, limits.omega1_pct), against(delta_pct, limits.omega2_pct)
+    before = f"Rectal {metric} is expected to be {shown.pre}% without a spacer"
     if step == "omega1":
-        return (
-            f"Rectal {metric} is expected to be {pre}% without one, below the {limits.omega1_pct:g}% cut-off."
-        )
+        return f"{before}, below the {limits.omega1_pct:g}% cut-off."
     if step == "omega2":
         return (
-            f"Rectal {metric} is expected to fall by only {delta} percentage points from {pre}%, "
-            f"short of the {limits.omega2_pct:g} required."
+            f"A spacer would lower rectal {metric} by only {shown.delta} percentage points "
+            f"from {shown.pre}%, short of the {limits.omega2_pct:g} required."
         )
-    if target_pct is None:
-        return (
-            f"Rectal {metric} is expected to be {pre}% without one, and the reduction also meets its cut-off."
-        )
-    return f"Rectal {metric} is expected to fall from {pre}% to {target_pct:.1f}%."
+    if shown.goal is None:
+        return f"{before}, and the reduction also meets its cut-off."
+    return f"Rectal {metric} is expected to fall from {shown.pre}% to {shown.goal}%."
 
 
-def _numbers(result: Assessment, parameters: SpacerParameters) -> tuple[KeyNumber, ...]:
-    def number(label: str, interval: Interval | None, limit_pct: float, unit: str) -> KeyNumber:
-        assert interval is not None
-        note = f"95% interval {interval.low:.1f} to {interval.high:.1f}"
-        return KeyNumber(label=label, value=against(interval.value, limit_pct), unit=unit, note=note)
+def _prediction(label: str, value: str, unit: str, interval: Interval) -> KeyNumber:
+    note = f"95% interval {interval.low:.1f} to {interval.high:.1f}"
+    return KeyNumber(label=label, value=value, unit=unit, note=note)
 
+
+def _goal(goal: str | None, result: Assessment) -> KeyNumber:
     label = "Planning goal with a spacer" if result.decision == "spacer" else "Planning goal, if implanted"
-    if result.target_rv55_pct is None:
-        target = KeyNumber(label=label, value="None", note="The equations disagree")
-    else:
-        target = KeyNumber(
-            label=label,
-            value=f"{result.target_rv55_pct:.1f}",
-            unit="%",
-            note=f"{parameters.metric} to plan for",
-        )
-    pre, delta = parameters.names.values()
-    return (
-        number(f"Without a spacer ({pre})", result.pre_rv55_pct, result.omega1_pct, "%"),
-        number(
-            f"Reduction with a spacer ({delta})",
-            result.delta_rv55_pct,
-            result.omega2_pct,
-            "percentage points",
-        ),
-        target,
-    )
+    if goal is None:
+        return KeyNumber(label=label, value="None", note="The equations disagree")
+    return KeyNumber(label=label, value=goal, unit="%", note="The difference: a guide, not a constraint")
 
 
 def _chances(result: Assessment, parameters: SpacerParameters) -> Table:
-    pre, delta = parameters.names.values()
     assert result.chance_of_omega1 is not None and result.chance_of_omega2 is not None
+    before = f"{parameters.metric} of at least {result.omega1_pct:g}% without a spacer"
+    reduction = f"Reduction of at least {result.omega2_pct:g} percentage points"
     return Table(
-        title="Probability of reaching each cut-off",
-        columns=("Cut-off", "Probability that the planned value reaches it"),
+        title="Probability that this patient's plans reach each cut-off",
+        columns=("Cut-off", "Probability"),
         rows=(
-            (f"{pre} of at least {result.omega1_pct:g}% (ω1)", chance_words(result.chance_of_omega1)),
-            (f"{delta} of at least {result.omega2_pct:g} points (ω2)", chance_words(result.chance_of_omega2)),
+            (before, chance_words(result.chance_of_omega1)),
+            (reduction, chance_words(result.chance_of_omega2)),
         ),
         note="A probability near 50% is a close call, which clinical risk factors may settle.",
     )
@@ -156,7 +134,7 @@ def _pictures(contours: Contours, result: Assessment) -> tuple[Drawing, ...]:
     )
 
 
-def _measured(result: Assessment) -> Facts:
+def _measured(result: Assessment, facts: PatientFacts) -> Facts:
     def named(part: str) -> str:
         return f" ({result.structures[part]})" if result.structures else ""
 
@@ -173,8 +151,7 @@ def _measured(result: Assessment) -> Facts:
     if result.wall_cc is not None:
         items.append(("Rectal wall", f"{result.wall_cc:.1f} cc"))
     if result.distance_cm is not None:
-        entered = any(notice.code == "distance_entered" for notice in result.warnings)
-        items.append(("Wall to CTV", f"{result.distance_cm:.2f} cm{' (entered)' * entered}"))
+        items.append(("Wall to CTV", f"{result.distance_cm:.2f} cm{' (entered)' * facts.distance_entered}"))
     return Facts(title="Measured" if result.structures else "Entered", items=tuple(items))
 
 
@@ -188,27 +165,34 @@ def _workings(result: Assessment, parameters: SpacerParameters, values: Values) 
             f"{' ' * len(name)} = {formula(equation, values)} = {mean}%",
         ]
     rows = [
-        (PREDICTORS[key].title, PREDICTORS[key].symbol, f"{values[key]:.4g}", f"{low:.4g} to {high:.4g}")
+        (
+            PREDICTORS[key].title,
+            PREDICTORS[key].symbol if key in variant.reads else "",
+            f"{values[key]:.4g}",
+            f"{low:.4g} to {high:.4g}",
+        )
         for key, (low, high) in parameters.ranges_of(variant).items()
     ]
     return (
-        Text(title=f"Equations of Model {result.variant}", paragraphs=tuple(lines), verbatim=True),
-        Table(title="Inputs", columns=("Input", "Symbol", "This patient", "Fitted range"), rows=tuple(rows)),
+        Text(title=f"Equations ({VARIANT_TITLES[result.variant]})", paragraphs=tuple(lines), verbatim=True),
+        Table(
+            title="Inputs",
+            columns=("Input", "Symbol", "This patient", "Fitted range"),
+            rows=tuple(rows),
+            note=definitions(parameters),
+        ),
     )
 
 
-def _scope(result: Assessment, model: ModelFile[SpacerParameters]) -> Facts:
+def _scope(result: Assessment, model: ModelFile[SpacerParameters], limits: Limits) -> Facts:
     treatment = model.parameters.treatment
     cohort = f"{model.patients} patients, " if model.patients else ""
     return Facts(
         title="Cohort and limits",
         items=(
             ("Fitted on", f"{cohort}{treatment.regimen}, scanned before the implant"),
-            ("Its PTV margin", treatment.margins),
-            ("Cut-offs", f"ω1 = {result.omega1_pct:g}%, ω2 = {result.omega2_pct:g}%"),
-            (
-                "Predicts",
-                f"The share of the rectum that gets {result.dose_level_gy:g} Gy or more, not toxicity",
-            ),
+            ("PTV margin in that cohort", treatment.margins),
+            ("Cut-offs", str(limits)),
+            ("Predicts", f"Rectal V{result.dose_level_gy:g}Gy, in % of the whole rectum; not toxicity"),
         ),
     )

@@ -9,6 +9,7 @@ from app.notices import Notice
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.models.ranges import outside_range
 from app.tools.spacer.method.equations import SpacerParameters, Treatment, Variant
+from app.tools.spacer.method.facts import PatientFacts
 from app.tools.spacer.method.regimens import stands_in
 from app.tools.spacer.paper import OMEGA1_PCT, OMEGA2_PCT, PREDICTORS, Contours, Values
 
@@ -17,12 +18,10 @@ from app.tools.spacer.paper import OMEGA1_PCT, OMEGA2_PCT, PREDICTORS, Contours,
 MARGIN_TOLERANCE_MM = 0.9
 
 
-def obstacles(
-    parameters: SpacerParameters, regimen: Regimen, overlap_cc: float, spacer_evidence: str | None
-) -> Iterator[Notice]:
+def obstacles(parameters: SpacerParameters, facts: PatientFacts, regimen: Regimen) -> Iterator[Notice]:
     """Each reason why the model says nothing about this patient, in one sentence."""
-    if spacer_evidence:
-        message = f"{spacer_evidence}, and the model needs the anatomy before the implant."
+    if facts.spacer_evidence:
+        message = f"{facts.spacer_evidence}, and the model needs the anatomy before the implant."
         yield Notice(code="spacer_present", message=message)
     own = parameters.treatment.regimen
     if regimen.differs_from(own) and not stands_in(parameters, regimen):
@@ -30,7 +29,7 @@ def obstacles(
         if regimen.prescription_gy and not regimen.fractions and regimen.prescription_gy > 70:
             message += " Enter the number of fractions, since conventional fractionation can be estimated."
         yield Notice(code="other_regimen", message=message)
-    if overlap_cc == 0:
+    if facts.measurements.overlap_cc == 0:
         message = "The rectum doesn't overlap the PTV, and the model holds only where it does."
         yield Notice(code="no_overlap", message=message)
 
@@ -49,46 +48,50 @@ def assumptions(parameters: SpacerParameters, regimen: Regimen, used: Regimen) -
         yield Notice(code="regimen_assumed", message=f"{stated}, so this assumes {used}.", severity="note")
     if parameters.cutoffs_pct == (OMEGA1_PCT, OMEGA2_PCT):
         message = (
-            "The cut-offs are those that the paper proposes for V55Gy at 60 Gy in 20, not for "
+            "The cut-offs are those that the paper proposes for V55Gy at 60 Gy in 20 fractions, not for "
             f"{parameters.metric} at {assumed}. Train the model with your own."
         )
         yield Notice(code="papers_cutoffs", message=message)
 
 
-def other_regimen(parameters: SpacerParameters, regimen: Regimen) -> Iterator[Notice]:
-    """A caution where V55Gy at 60 Gy in 20 is given as V70Gy."""
+def extrapolations(
+    parameters: SpacerParameters,
+    variant: Variant,
+    facts: PatientFacts,
+    regimen: Regimen,
+    reduction_pct: float,
+) -> Iterator[Notice]:
+    """Each way in which the patient is unlike the model's cohort, though it still gives an answer."""
     if stands_in(parameters, regimen):
         message = (
             f"The model predicts V55Gy at {parameters.treatment.regimen}, which the paper chose to stand for "
-            f"V70Gy at 78 Gy in 39. It has not been tested at {regimen}. The result is an extrapolation."
+            f"V70Gy at 78 Gy in 39 fractions. It has not been tested at {regimen}."
         )
         yield Notice(code="extrapolation_regimen", message=message)
-
-
-def large_reduction(parameters: SpacerParameters, reduction_pct: float) -> Iterator[Notice]:
-    largest_pct = parameters.largest_reduction_pct
-    if reduction_pct > largest_pct:
+    if outside := " ".join(_outside_ranges(parameters, variant, facts.measurements.predictors)):
+        yield Notice(code="extrapolation", message=f"{outside} The result is an extrapolation.")
+    if reduction_pct > (largest_pct := parameters.largest_reduction_pct):
         message = (
             f"The predicted reduction is above {largest_pct:.3g} percentage points, beyond any in the "
-            "model's cohort, and may have a large error. The result is an extrapolation."
+            "model's cohort, and may have a large error."
         )
         yield Notice(code="extrapolation_reduction", message=message)
+    if differing := other_margins(parameters.treatment, facts.margins_mm, facts.contours):
+        yield Notice(code="extrapolation_margins", message=differing)
 
 
-def outside_ranges(parameters: SpacerParameters, variant: Variant, values: Values) -> Iterator[Notice]:
-    """A caution for each input that is outside the range of the model's cohort."""
+def _outside_ranges(parameters: SpacerParameters, variant: Variant, values: Values) -> Iterator[str]:
     for name, fitted in parameters.ranges_of(variant).items():
         predictor = PREDICTORS[name]
         unit = predictor.unit.removesuffix(" of rectum")
         if outside := outside_range(predictor.label, values[name], fitted, unit):
-            yield Notice(code="extrapolation", message=f"{outside} The result is an extrapolation.")
+            yield outside
 
 
 def other_margins(
     treatment: Treatment, margins_mm: Mapping[str, float], contours: Contours | None
-) -> Iterator[Notice]:
-    """A caution if the PTV's margins aren't the model's. Without contours they were typed, and are exact."""
-    expected_mm = treatment.margins_mm
+) -> str | None:
+    """The sentence that says the PTV's margins aren't the model's, or None. Typed ones must match exactly."""
     differing: dict[str, list[str]] = {}
     for side, margin_mm in margins_mm.items():
         tolerance_mm = 0.05 if contours is None else MARGIN_TOLERANCE_MM
@@ -96,12 +99,7 @@ def other_margins(
             # Along the patient, a margin comes in whole slices.
             slice_mm = float(np.median(contours.ptv.upper_mm - contours.ptv.lower_mm))
             tolerance_mm = max(tolerance_mm, slice_mm - 0.05)
-        if abs(margin_mm - expected_mm[side]) > tolerance_mm:
-            differing.setdefault(f"{round(margin_mm, 1) + 0.0:g} mm", []).append(side)
-    if differing:
-        found = "; ".join(f"{margin} {', '.join(sides)}" for margin, sides in differing.items())
-        message = (
-            f"The PTV's margins ({found}) differ from the model's ({treatment.margins}). "
-            "The result is an extrapolation."
-        )
-        yield Notice(code="extrapolation_margins", message=message)
+        if abs(margin_mm - treatment.margins_mm[side]) > tolerance_mm:
+            differing.setdefault(f"{round(margin_mm, 1):zg} mm", []).append(side)
+    found = "; ".join(f"{margin} {', '.join(sides)}" for margin, sides in differing.items())
+    return f"The PTV's margins ({found}) differ from the model's ({treatment.margins})." if found else None

@@ -183,14 +183,12 @@ class SpacerParameters(Frozen):
     @property
     def has_papers_metric(self) -> bool:
         """Whether it predicts V55Gy at 60 Gy in 20."""
-        same_regimen = not self.treatment.regimen.differs_from(
-            Regimen(paper.PRESCRIPTION_GY, paper.FRACTIONS)
-        )
-        return same_regimen and self.dose_level_gy == PAPER_LEVEL_GY
+        papers = Regimen(paper.PRESCRIPTION_GY, paper.FRACTIONS)
+        return self.dose_level_gy == PAPER_LEVEL_GY and not self.treatment.regimen.differs_from(papers)
 
     def limits(self, clinics: Limits) -> Limits:
         """The cut-offs in force: the model's own, or else the clinic's."""
-        omega1_pct, omega2_pct = self.cutoffs_pct or (clinics.omega1_pct, clinics.omega2_pct)
+        omega1_pct, omega2_pct = self.cutoffs_pct or clinics.pair
         return Limits(omega1_pct=omega1_pct, omega2_pct=omega2_pct)
 
     @property

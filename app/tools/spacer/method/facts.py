@@ -31,6 +31,7 @@ class PatientFacts:
     margins_mm: dict[str, float]  # from CTV to PTV, by side
     contours: Contours | None = None
     structures: dict[str, str | None] | None = None
+    distance_entered: bool = False  # in place of the one that the contours give
 
 
 def stated_regimen(inputs: AssessmentInputs, case: Case | None) -> Regimen:
@@ -76,7 +77,8 @@ def case_facts(inputs: AssessmentInputs, case: Case, treatment: Treatment, varia
         report(Notice(code="ptv_built", message=message, severity="note"))
 
     measurements = measure(contours, with_wall=not variant.reads.isdisjoint(("wall_cc", "distance_cm")))
-    if inputs.distance_cm is not None and "distance_cm" in variant.reads:
+    distance_entered = inputs.distance_cm is not None and "distance_cm" in variant.reads
+    if distance_entered:
         drawn = f" The contours give {measurements.distance_cm:.2f} cm." if measurements.distance_cm else ""
         message = f"The wall's distance was entered as {inputs.distance_cm:g} cm, and that is used.{drawn}"
         report(Notice(code="distance_entered", message=message))
@@ -89,6 +91,7 @@ def case_facts(inputs: AssessmentInputs, case: Case, treatment: Treatment, varia
         margins_mm=treatment.margins_mm if built else measured_margins_mm(contours),
         contours=contours,
         structures={"rectum": contours.rectum.name, "ctv": contours.ctv.name, "ptv": ptv},
+        distance_entered=distance_entered,
     )
 
 
@@ -144,11 +147,7 @@ def measure(contours: Contours, with_wall: bool) -> Measurements:
 def spacer_name(structure_set: StructureSet) -> str | None:
     """The name of the contour of an implanted spacer, if there is one."""
     for name in structure_set.names:
-        plain = name.casefold()
-        if (
-            _SPACER_NAME.search(plain)
-            and not _NOT_IMPLANTED.search(plain)
-            and not structure_set.is_empty(name)
-        ):
+        is_implant = _SPACER_NAME.search(name.casefold()) and not _NOT_IMPLANTED.search(name.casefold())
+        if is_implant and not structure_set.is_empty(name):
             return name
     return None

@@ -1,34 +1,20 @@
-"""What a pair of cut-offs does to a cohort: who gets a spacer, what is gained, and who is misjudged."""
+"""What a pair of cut-offs does to a cohort: who gets a spacer, what is gained, and who is misclassified."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
-from typing import NamedTuple
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from app.errors import InputError
-from app.tools.spacer.method.equations import PAPER_LEVEL_GY, Variant, clip_pct
-from app.tools.spacer.paper import stopped_at
+from app.tools.spacer.method.equations import Variant
+from app.tools.spacer.paper import Floats, reaches
 from app.tools.spacer.schemas import Limits
 from app.tools.spacer.training.rows import CohortRow
 
-Pair = tuple[float, float]  # Pre-RV55 and ΔRV55, in % of the rectum
-
-
-class Patient(NamedTuple):
-    label: str
-    measured: Pair
-    predicted: Pair
-
-
-def patients(rows: Sequence[CohortRow], predictions: Sequence[Pair]) -> list[Patient]:
-    return [
-        Patient(
-            row.patient_id or f"Patient {number}",
-            (row.pre_rv55_pct, row.delta_rv55_pct),
-            (clip_pct(pre_pct), clip_pct(delta_pct)),
-        )
-        for number, (row, (pre_pct, delta_pct)) in enumerate(zip(rows, predictions, strict=True), 1)
-    ]
+Mask = NDArray[np.bool_]  # one for each patient
 
 
 def usable_rows(variant: Variant, rows: Sequence[CohortRow]) -> list[CohortRow]:
@@ -41,72 +27,81 @@ def usable_rows(variant: Variant, rows: Sequence[CohortRow]) -> list[CohortRow]:
     return usable
 
 
-def predicted_by(variant: Variant, rows: Sequence[CohortRow]) -> list[Patient]:
-    pre, delta = variant.pre_rv55_pct, variant.delta_rv55_pct
-    return patients(rows, [(pre.mean(row.predictors), delta.mean(row.predictors)) for row in rows])
+def predictions(variant: Variant, rows: Sequence[CohortRow]) -> list[list[float]]:
+    """Each patient's Pre-RV55 and ΔRV55 by a model."""
+    equations = variant.equations.values()
+    return [[each.mean(row.predictors) for each in equations] for row in rows]
 
 
 @dataclass(frozen=True)
 class Pool:
-    """A cohort, split by the flowchart. A patient is misjudged if their measured values go the other way."""
+    """A cohort, split by the flowchart into those who are kept for an implant and those who are dropped.
 
+    A patient is misclassified if their measured values go the other way.
+    """
+
+    labels: NDArray[np.str_]
+    measured: Floats  # a row for each patient: Pre-RV55 and ΔRV55, in % of the rectum
+    predicted: Floats
     limits: Limits
-    rightly_kept: list[Patient]
-    wrongly_kept: list[Patient]
-    wrongly_dropped: list[Patient]
-    rightly_dropped: list[Patient]
     dose_level_gy: float
 
-    @property
-    def kept(self) -> list[Patient]:
-        return self.rightly_kept + self.wrongly_kept
+    @classmethod
+    def of(
+        cls, rows: Sequence[CohortRow], predicted: ArrayLike, limits: Limits, dose_level_gy: float
+    ) -> Self:
+        labels = np.array([row.patient_id or f"Patient {number}" for number, row in enumerate(rows, 1)])
+        measured = np.array([(row.pre_rv55_pct, row.delta_rv55_pct) for row in rows])
+        return cls(labels, measured, np.clip(predicted, 0, 100), limits, dose_level_gy)
+
+    def _advised(self, values: Floats) -> Mask:
+        return reaches(values, np.array(self.limits.pair)).all(axis=1)
+
+    @cached_property
+    def kept(self) -> Mask:
+        return self._advised(self.predicted)
+
+    @cached_property
+    def misjudged(self) -> Mask:
+        return self.kept != self._advised(self.measured)
 
     @property
-    def dropped(self) -> list[Patient]:
-        return self.wrongly_dropped + self.rightly_dropped
+    def wrongly_kept(self) -> Mask:
+        return self.misjudged & self.kept
 
     @property
-    def count(self) -> int:
-        return len(self.kept) + len(self.dropped)
+    def wrongly_dropped(self) -> Mask:
+        return self.misjudged & ~self.kept
 
     @property
     def implanted_pct(self) -> float:
-        return 100 * len(self.kept) / self.count
+        return 100 * int(self.kept.sum()) / len(self.labels)
 
     @property
     def misjudged_pct(self) -> float:
-        return 100 * (len(self.wrongly_kept) + len(self.wrongly_dropped)) / self.count
+        return 100 * int(self.misjudged.sum()) / len(self.labels)
 
     @property
     def sparing_pct(self) -> float | None:
         """The reduction in V55Gy that is gained, as a share of what implanting everyone gave."""
-        gained, forgone = (sum(each.measured[1] for each in group) for group in (self.kept, self.dropped))
-        return 100 * gained / (gained + forgone) if gained + forgone > 0 else None
+        reductions = self.measured[:, 1]
+        return float(100 * reductions[self.kept].sum() / reductions.sum()) if reductions.sum() > 0 else None
 
     def figures(self) -> dict[str, float | None]:
-        def mean(values: list[float]) -> float | None:
-            return fmean(values) if values else None
+        def mean(values: Floats) -> float | None:
+            return float(values.mean()) if values.size else None
 
+        pre_pct, delta_pct = self.measured.T
         return {
             "omega1_pct": self.limits.omega1_pct,
             "omega2_pct": self.limits.omega2_pct,
-            "patients": self.count,
-            "implanted": len(self.kept),
+            "patients": len(self.labels),
+            "implanted": int(self.kept.sum()),
             "implanted_pct": self.implanted_pct,
             "sparing_pct": self.sparing_pct,
-            "wrongly_kept": len(self.wrongly_kept),
-            "wrongly_dropped": len(self.wrongly_dropped),
-            "implanted_mean_delta_rv55_pct": mean([each.measured[1] for each in self.kept]),
-            "implanted_mean_post_rv55_pct": mean([each.measured[0] - each.measured[1] for each in self.kept]),
-            "dropped_mean_pre_rv55_pct": mean([each.measured[0] for each in self.dropped]),
+            "wrongly_kept": int(self.wrongly_kept.sum()),
+            "wrongly_dropped": int(self.wrongly_dropped.sum()),
+            "implanted_mean_delta_rv55_pct": mean(delta_pct[self.kept]),
+            "implanted_mean_post_rv55_pct": mean((pre_pct - delta_pct)[self.kept]),
+            "dropped_mean_pre_rv55_pct": mean(pre_pct[~self.kept]),
         }
-
-
-def pool(cohort: Sequence[Patient], limits: Limits, dose_level_gy: float = PAPER_LEVEL_GY) -> Pool:
-    omegas = limits.omega1_pct, limits.omega2_pct
-    groups: list[list[Patient]] = [[], [], [], []]
-    for patient in cohort:
-        dropped = stopped_at(*patient.predicted, *omegas) is not None
-        should_drop = stopped_at(*patient.measured, *omegas) is not None
-        groups[2 * dropped + should_drop].append(patient)
-    return Pool(limits, groups[0], groups[1], groups[2], groups[3], dose_level_gy)

@@ -15,6 +15,7 @@ from app.tools.spacer.method.equations import (
     PAPER_LEVEL_GY,
     PUBLISHED,
     SpacerParameters,
+    Treatment,
     Variant,
     clip_pct,
     quantity_names,
@@ -75,34 +76,13 @@ def train(
         for name, column in varying.items()
         if PREDICTORS[name].read_as == name
     }
-    notes = []
-    if assumed:
-        titles = ", ".join(str(CohortRow.model_fields[name].title) for name in assumed)
-        notes.append(
-            f"Not stated, and so assumed to be the paper's: {titles}. The model is labelled as for "
-            f"{treatment.regimen}, with margins of {treatment.margins}. If that is wrong, train it again."
-        )
-    if not options.prescription_gy and 0 < (lacking := sum(not row.prescription_gy for row in rows)) < len(
-        rows
-    ):
-        notes.append(
-            f"Rows with no prescription, assumed to have the others' {treatment.regimen}: {lacking}."
-        )
+    notes = list(_assumptions(rows, options, treatment, assumed))
     if method == "refit":
         variants = _refit(varying, measured, quantity_names(level_gy), progress, notes)
         notes += _unused_columns(rows)
     else:
         variants, ranges = _update(columns, measured)
-        notes.append(
-            "The published model was updated, so no predictors were selected. "
-            f"The method “refit” follows the paper's recipe, from {LEAST_PATIENTS['refit']} patients."
-        )
-        notes.append("Model 1 is left out: the paper doesn't give enough of it to update.")
-        if unlike_paper:
-            notes.append(
-                "The published model is biased in these patients, and an update removes only part of that. "
-                f"Refit once there are {LEAST_PATIENTS['refit']} or more."
-            )
+        notes += _about_the_update(unlike_paper)
 
     progress(0.9, "Writing the report")
     fitted = {
@@ -119,8 +99,8 @@ def train(
         largest_reduction_pct=max(float(measured["delta_rv55_pct"].max()), PAPER_LARGEST_REDUCTION_PCT),
     )
     parameters = with_cutoffs(parameters, options)
-    held_out = [each.held_out.tolist() for each in variants[2].values()]
-    pool = cutoffs.pool(cutoffs.patients(rows, list(zip(*held_out, strict=True))), options, level_gy)
+    held_out = np.column_stack([each.held_out for each in variants[2].values()])
+    pool = cutoffs.Pool.of(rows, held_out, options, level_gy)
     validation: dict[str, Any] = {
         "method": method,
         **{
@@ -142,6 +122,33 @@ def train(
         validation=validation,
         report=report(validation, variants, measured, pool),
     )
+
+
+def _assumptions(
+    rows: Sequence[CohortRow], options: TrainingOptions, treatment: Treatment, assumed: Sequence[str]
+) -> Iterator[str]:
+    if assumed:
+        titles = ", ".join(str(CohortRow.model_fields[name].title) for name in assumed)
+        yield (
+            f"Not stated, and so assumed to be the paper's: {titles}. The model is labelled as for "
+            f"{treatment.regimen}, with margins of {treatment.margins}. If that is wrong, train it again."
+        )
+    lacking = sum(not row.prescription_gy for row in rows)
+    if not options.prescription_gy and 0 < lacking < len(rows):
+        yield f"Rows with no prescription, assumed to have the others' {treatment.regimen}: {lacking}."
+
+
+def _about_the_update(unlike_paper: bool) -> Iterator[str]:
+    yield (
+        "The published model was updated, so no predictors were selected. "
+        f"The method “refit” follows the paper's recipe, from {LEAST_PATIENTS['refit']} patients."
+    )
+    yield "Model 1 is left out: the paper doesn't give enough of it to update."
+    if unlike_paper:
+        yield (
+            "The published model is biased in these patients, and an update removes only part of that. "
+            f"Refit once there are {LEAST_PATIENTS['refit']} or more."
+        )
 
 
 def _unlike_paper(rows: Sequence[CohortRow]) -> bool:
@@ -246,12 +253,13 @@ def score(model: ModelFile[SpacerParameters], rows: Sequence[CohortRow]) -> dict
         name = model.parameters.names[quantity]
         pairs = [(row.measured(quantity), equation.predict(row.predictors)) for row in rows]
         errors = [measured - clip_pct(predicted.mean) for measured, predicted in pairs]
-        figures[f"{name}: mean absolute error (points)"] = fmean(map(abs, errors))
-        figures[f"{name}: measured minus predicted (points)"] = fmean(errors)
+        figures[f"{name}: mean absolute error (percentage points)"] = fmean(map(abs, errors))
+        figures[f"{name}: measured minus predicted (percentage points)"] = fmean(errors)
         figures[f"{name}: within the 95% interval (%)"] = 100 * fmean(
             abs(measured - predicted.mean) <= predicted.half_width for measured, predicted in pairs
         )
-    pool = cutoffs.pool(cutoffs.predicted_by(variant, rows), model.parameters.limits(Limits()))
+    limits, level_gy = model.parameters.limits(Limits()), model.parameters.dose_level_gy
+    pool = cutoffs.Pool.of(rows, cutoffs.predictions(variant, rows), limits, level_gy)
     whose = "its own" if model.parameters.cutoffs_pct else "the paper's"
     figures[f"Implanted at {whose} cut-offs (%)"] = pool.implanted_pct
     figures[f"Misclassified at {whose} cut-offs (%)"] = pool.misjudged_pct

@@ -14,7 +14,7 @@ from app.tools.spacer.training.fitting import Fitted
 
 _ERRORS = {
     "predicted_r_squared": "Predicted R²",
-    "mae": "MAE (points)",
+    "mae": "MAE (percentage points)",
     "mae_pct_of_range": "MAE (% of range)",
 }
 

@@ -38,13 +38,13 @@ class CohortTreatment(TreatmentInputs):
     """How a cohort was planned, and the rectal dose level that it was measured at."""
 
     prescription_gy: float | None = entry(
-        "Prescription", None, unit="Gy", hint="If nothing states it, 60 Gy in 20 is assumed.", ge=15, le=200
+        "Prescription", None, unit="Gy", hint="If none is stated, 60 Gy is assumed.", ge=15, le=200
     )
     dose_level_gy: float | None = entry(
         "Rectal dose level",
         None,
         unit="Gy",
-        hint="The x of the rectum's Vx, such as 70 at 78 Gy in 39. If nothing states it, it is 55.",
+        hint="The x of the rectum's Vx, such as 70 for V70Gy. If none is stated, it is 55.",
         ge=5,
         le=200,
     )
@@ -74,7 +74,7 @@ class TrainingOptions(Limits, CohortTreatment, ModelDescription):
         "Method",
         "auto",
         labels={
-            "auto": "Automatic: update for a small cohort, else refit",
+            "auto": "Automatic: update for a small cohort, otherwise refit",
             "refit": "Refit afresh, by the paper's recipe",
             "update": "Update the published model",
         },
@@ -119,7 +119,7 @@ def cohort_level_gy(prescription_gy: float, *sources: CohortTreatment) -> float:
 
 def with_cutoffs(parameters: SpacerParameters, limits: Limits) -> SpacerParameters:
     """The model with these cut-offs as its own, unless the clinic's settings are meant for its metric."""
-    own = None if parameters.has_papers_metric else (limits.omega1_pct, limits.omega2_pct)
+    own = None if parameters.has_papers_metric else limits.pair
     return parameters.model_copy(update={"cutoffs_pct": own})
 
 
@@ -144,8 +144,8 @@ def extract(case: Case, options: ExtractionOptions, aliases: Mapping[str, str]) 
     first = map_structures(options.model_copy(update={"structure_set": before.uid}), case, needs, aliases)
     second = map_structures(options.model_copy(update={"structure_set": after.uid}), case, needs[:1], aliases)
     contours = read_contours(before, first, treatment)
-    for notice in other_margins(treatment, measured_margins_mm(contours), contours):
-        raise InputError(notice.message.partition(". The")[0] + ".", "State the cohort's own margins.")
+    if differing := other_margins(treatment, measured_margins_mm(contours), contours):
+        raise InputError(differing, "State the cohort's own margins.")
     pre_pct, regimen = _volume_pct(case, before, first, options.regimen)
     post_pct, regimen = _volume_pct(case, after, second.model_copy(update={"plan": None}), regimen)
     planned = {"prescription_gy": regimen.prescription_gy, "fractions": regimen.fractions}

@@ -1,12 +1,13 @@
 """A form for linear equations that were fitted elsewhere, such as in R or a spreadsheet."""
 
 import math
+from itertools import product
 from typing import Any
 
 from pydantic import ValidationError, create_model
 
 from app.errors import InputError
-from app.toolkit.contract.inputs import Inputs, entry, validate
+from app.toolkit.contract.inputs import Inputs, detail, entry, validate
 from app.toolkit.display.numbers import counted
 from app.toolkit.models.model_file import Check, ManualEntry, ModelFile
 from app.toolkit.models.typed_model import TYPED_TOLERANCE, TypedModel, require_range, require_reproduced
@@ -46,21 +47,15 @@ def _fields() -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for pair in zip(*(_equation_fields(quantity).items() for quantity in QUANTITIES), strict=True):
         fields.update(pair)
-    for key in _RANGED:
+    for key, (end, word) in product(_RANGED, (("low", "lowest"), ("high", "highest"))):
         each = PREDICTORS[key]
-        for end, word in (("low", "lowest"), ("high", "highest")):
-            title, hint = f"{each.label}: {word} in the cohort", f"Needed if an equation uses {each.symbol}."
-            fields[f"{key}_{end}"] = (
-                float | None,
-                entry(title, None, hint=hint, unit=each.unit, ge=0, le=1e5),
-            )
-    for measured in MEASUREMENTS:
-        info = Measurements.model_fields[measured]
-        default = ... if info.is_required() else None
-        title = f"Check patient: {info.title}"
+        title, hint = f"{each.label}: {word} in the cohort", f"Needed if an equation uses {each.symbol}."
+        fields[f"{key}_{end}"] = (float | None, entry(title, None, hint=hint, unit=each.unit, ge=0, le=1e5))
+    for measured, info in Measurements.model_fields.items():
+        default, unit = ... if info.is_required() else None, detail(Measurements, measured, "unit")
         fields[f"check_{measured}"] = (
             info.annotation,
-            entry(title, default, unit=measured.rpartition("_")[2]),
+            entry(f"Check patient: {info.title}", default, unit=unit),
         )
     for quantity, name in QUANTITIES.items():
         hint = "As your own software predicts it. It guards against a slip of typing or of units."

@@ -35,14 +35,14 @@ def try_cutoffs_on_a_cohort(
     cohort_id: str, trial: Annotated[queries.Trial, Query()], clinic: TheClinic, _: ModelBuilder
 ) -> dict[str, Any]:
     """Who would be implanted at ω1 and ω2, what sparing is gained, and who is misjudged."""
-    found = queries.explore(clinic, queries.spacer_cohort(clinic, cohort_id), trial)
+    found = queries.explore(clinic, *queries.spacer_cohort(clinic, cohort_id), trial)
     return {
         "model_id": found.model.version.id,
         "variant": found.variant,
         **found.pool.figures(),
         "misjudged": {
-            "wrongly_kept": [patient.label for patient in found.pool.wrongly_kept],
-            "wrongly_dropped": [patient.label for patient in found.pool.wrongly_dropped],
+            "wrongly_kept": found.pool.labels[found.pool.wrongly_kept].tolist(),
+            "wrongly_dropped": found.pool.labels[found.pool.wrongly_dropped].tolist(),
         },
         "warnings": [notice.model_dump() for notice in found.notices],
     }

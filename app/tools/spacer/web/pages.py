@@ -46,7 +46,7 @@ def _extras(setting: Setting) -> dict[str, Any]:
         "default_regimen": setting.context.policy.regimen,
         "has_variants": len({number for each in models for number in each.variants}) > 1,
         "preview": (
-            flowchart_drawing(parameters.names, limits),
+            flowchart_drawing(parameters.metric, limits),
             *(nomogram_drawing(parameters, number, each, limits.of(each)) for each in QUANTITIES),
         ),
         "asked_always": [name for name in wall if name in always],
@@ -85,19 +85,19 @@ def _sheet(request: Request, clinic: TheClinic, sheet: str | None) -> Response:
         sheets={name: parameters.names[quantity] for name, quantity in _SHEETS.items()},
         variants={number: VARIANT_TITLES[number] for number in parameters.variants},
         inputs=input_table(parameters, parameters.variants[blanks.variant].reads),
-        flowchart=flowchart_drawing(parameters.names, blanks.limits),
+        flowchart=flowchart_drawing(parameters.metric, blanks.limits),
     )
 
 
 @router.get("/spacer/cohorts/{cohort_id}/cutoffs")
 def cutoff_explorer(cohort_id: str, request: Request, clinic: TheClinic, _: ModelBuilder) -> Response:
-    cohort = queries.spacer_cohort(clinic, cohort_id)
-    active, limits = queries.in_force(clinic, queries.regimen_of(queries.cohort_rows(clinic, cohort)))
+    cohort, rows = queries.spacer_cohort(clinic, cohort_id)
+    active, limits = queries.in_force(clinic, rows)
     form = Form(queries.Trial, {**vars(limits), "model_id": active.version.id, **request.query_params})
     values: dict[str, Any] = {"cohort": cohort, "form": form, "limits": limits, "found": None}
     with form.catching():
-        found = queries.explore(clinic, cohort, form.parse())
-        values |= {"found": found, "shown": cutoffs.explore(found.patients, found.pool)}
+        found = queries.explore(clinic, cohort, rows, form.parse())
+        values |= {"found": found, "shown": cutoffs.explore(found.pool)}
     if is_live(request):
         return render(request, "spacer/cutoff_result.html", live=True, **values)
     with clinic.reading() as session:

@@ -18,14 +18,17 @@ from app.toolkit.display.drawings import Drawing
 from app.tools.spacer.display.nomogram import nomogram_drawing
 from app.tools.spacer.display.text import formula
 from app.tools.spacer.paper import Quantity
-from app.tools.spacer.schemas import AssessmentInputs, Limits, VariantChoice
+from app.tools.spacer.schemas import AssessmentInputs, Limits, VariantChoice, cutoff_before, cutoff_reduction
 from app.tools.spacer.tool import ASSESSMENT
 from app.tools.spacer.training import cutoffs
 from app.tools.spacer.training.rows import CohortRow, require_alike
 
 
-def in_force(clinic: Clinic, regimen: Regimen, model_id: str | None = None) -> tuple[LoadedModel, Limits]:
-    """The model that is named, or else the regimen's, with its cut-offs."""
+def in_force(
+    clinic: Clinic, rows: Sequence[CohortRow], model_id: str | None = None
+) -> tuple[LoadedModel, Limits]:
+    """The model that is named, or else the one for a cohort's regimen, with its cut-offs."""
+    regimen = next((row.regimen for row in rows if row.prescription_gy and row.fractions), Regimen())
     inputs = AssessmentInputs(prescription_gy=regimen.prescription_gy, fractions=regimen.fractions)
     setting = with_model_for(prepare(clinic, ASSESSMENT), inputs)
     model = setting.model
@@ -72,8 +75,8 @@ def blank_nomograms(clinic: Clinic, choice: NomogramChoice) -> Blanks:
 class Trial(VariantChoice):
     """Cut-offs to try on a cohort. What is left out is the clinic's own."""
 
-    omega1_pct: float | None = entry("Cut-off ω1, without a spacer", None, unit="%", ge=0, le=30)
-    omega2_pct: float | None = entry("Cut-off ω2, for the reduction", None, unit="%", ge=0, le=30)
+    omega1_pct: float | None = cutoff_before(None)
+    omega2_pct: float | None = cutoff_reduction(None)
     model_id: str | None = entry("Model", None, max_length=64)
 
 
@@ -81,38 +84,29 @@ class Trial(VariantChoice):
 class Exploration:
     model: LoadedModel
     variant: int
-    patients: list[cutoffs.Patient]
     pool: cutoffs.Pool
     notices: list[Notice]
 
 
-def spacer_cohort(clinic: Clinic, cohort_id: str) -> Cohort:
+def spacer_cohort(clinic: Clinic, cohort_id: str) -> tuple[Cohort, list[CohortRow]]:
     with clinic.reading() as session:
         cohort = cohorts.find(session, cohort_id)
-    if cohort.tool != ASSESSMENT.tool:
-        raise NotFoundError("That is not a spacer cohort.", "Choose one from the list of cohorts.")
-    return cohort
+        if cohort.tool != ASSESSMENT.tool:
+            raise NotFoundError("That is not a spacer cohort.", "Choose one from the list of cohorts.")
+        return cohort, cast(list[CohortRow], cohorts.rows(clinic, session, cohort))
 
 
-def cohort_rows(clinic: Clinic, cohort: Cohort) -> list[CohortRow]:
-    with clinic.reading() as session:
-        return cast(list[CohortRow], cohorts.rows(clinic, session, cohort))
-
-
-def regimen_of(rows: Sequence[CohortRow]) -> Regimen:
-    return next((row.regimen for row in rows if row.prescription_gy and row.fractions), Regimen())
-
-
-def explore(clinic: Clinic, cohort: Cohort, trial: Trial) -> Exploration:
-    rows = cohort_rows(clinic, cohort)
-    model, clinic_limits = in_force(clinic, regimen_of(rows), trial.model_id)
+def explore(clinic: Clinic, cohort: Cohort, rows: Sequence[CohortRow], trial: Trial) -> Exploration:
+    """What the trial's cut-offs and model would have advised for a cohort's patients."""
+    model, limits = in_force(clinic, rows, trial.model_id)
     if not rows:
         raise InputError("The cohort has no usable patient.", "See on its page why each was left out.")
-    require_alike(model.file.parameters, rows)
-    number, variant = model.file.parameters.variant(trial.variant)
-    patients = cutoffs.predicted_by(variant, cutoffs.usable_rows(variant, rows))
-    tried = trial.model_dump(include=set(Limits.model_fields), exclude_none=True)
-    pool = cutoffs.pool(patients, clinic_limits.model_copy(update=tried), model.file.parameters.dose_level_gy)
+    parameters = model.file.parameters
+    require_alike(parameters, rows)
+    number, variant = parameters.variant(trial.variant)
+    usable = cutoffs.usable_rows(variant, rows)
+    limits = limits.model_copy(update=trial.model_dump(include=set(Limits.model_fields), exclude_none=True))
+    pool = cutoffs.Pool.of(usable, cutoffs.predictions(variant, usable), limits, parameters.dose_level_gy)
 
     notices = []
     if model.version.origin == "simulated" or any(row.simulated for row in rows):
@@ -121,7 +115,7 @@ def explore(clinic: Clinic, cohort: Cohort, trial: Trial) -> Exploration:
     if model.version.cohort_id == cohort.id:
         message = "This model was trained on these patients, so it will misclassify somewhat more new ones."
         notices.append(Notice(code="in_sample", message=message))
-    if lacking := len(rows) - len(patients):
+    if lacking := len(rows) - len(usable):
         message = f"{lacking} of {len(rows)} patients are left out: they lack a measurement of the wall."
         notices.append(Notice(code="rows_lacking", message=message))
-    return Exploration(model, number, patients, pool, notices)
+    return Exploration(model, number, pool, notices)
