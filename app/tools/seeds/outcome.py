@@ -9,7 +9,7 @@ from app.errors import InputError
 from app.toolkit.contract.analysis import Finding, Observation, Outcome
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.display.presentation import Facts, Table
-from app.tools.seeds.paper import to_mci
+from app.tools.seeds.display.abacus import strength
 from app.tools.seeds.schemas import MAX_SEEDS, STRENGTH_U, VOLUME_CC, OrderResult
 
 
@@ -60,7 +60,7 @@ def contradiction(choice: str, count: SeedCount) -> str | None:
 
 
 def review(inputs: Mapping[str, Any], outputs: Mapping[str, Any], count: SeedCount) -> Finding:
-    order = OrderResult.model_validate({k: v for k, v in outputs.items() if k in OrderResult.model_fields})
+    order = OrderResult.of_record(outputs)
     strength_u = count.strength_u or order.implant_strength_u
     lines = [("Implanted", count.implanted_seeds), ("Assayed", count.assayed_seeds)]
     lines += [("Returned", count.returned_seeds), *([("Lost", count.lost_seeds)] if count.lost_seeds else [])]
@@ -106,8 +106,7 @@ def _facts(order: OrderResult, count: SeedCount, strength_u: float | None) -> li
         facts.append(("Expected", f"{order.expected_seeds:.1f} seeds"))
     if strength_u and order.isotope == "I-125":
         for name, seeds in (("implanted", count.implanted_seeds), ("returned", count.returned_seeds)):
-            total_u = seeds * strength_u
-            facts.append((name.capitalize(), f"{total_u:.1f} U ({to_mci(total_u):.1f} mCi)"))
+            facts.append((f"Total strength {name}", strength(seeds * strength_u, 1)))
     return facts + ([("Note", count.note)] if count.note else [])
 
 

@@ -1,6 +1,7 @@
 """The inputs and result of a seed order, the clinic's settings, and the parameters of a seed model."""
 
 import math
+from collections.abc import Mapping
 from datetime import date
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
@@ -127,7 +128,7 @@ class OrderInputs(CaseInputs):
     width_cm: float | None = entry("Width", None, unit="cm", ge=1, le=12)
     height_cm: float | None = entry("Height", None, unit="cm", ge=1, le=12)
     isotope: Literal["I-125", "Pd-103", "Cs-131"] = entry(
-        "Isotope", "I-125", hint="The published model is for I-125."
+        "Radionuclide", "I-125", hint="The published model is for I-125."
     )
     prescription_gy: float | None = entry(
         "Prescription",
@@ -137,13 +138,23 @@ class OrderInputs(CaseInputs):
         **PRESCRIPTION_GY,
     )
     strength_u: float | None = entry(
-        "Strength on the implant date", None, unit="U", hint="Left empty, it is the model's.", **STRENGTH_U
+        "Strength on the implant date",
+        None,
+        unit="U",
+        hint="The air-kerma strength per seed, not mCi: 1 mCi is 1.27 U. Left empty, it is the model's.",
+        **STRENGTH_U,
     )
     reference_strength_u: float | None = entry(
-        "Strength on the reference date", None, unit="U", hint="If the supplier has fixed it.", **STRENGTH_U
+        "Strength on the reference date",
+        None,
+        unit="U",
+        hint="If the supplier sets the strength. The number of seeds is adjusted to it.",
+        **STRENGTH_U,
     )
-    reference_date: date | None = entry("Supplier's reference date", None)
-    implant_date: date | None = entry("Implant date", None, hint="For the decay of the strength.")
+    reference_date: date | None = entry(
+        "Supplier's reference date", None, hint="As on the calibration certificate."
+    )
+    implant_date: date | None = entry("Implant date", None, hint="Decay is counted to this day.")
     cartridge_size: int | None = entry("Seeds per cartridge", None, hint="1 for loose seeds.", ge=1, le=50)
     assay_seeds: int | None = entry("Seeds for assay", None, hint="Ordered loose, as extras.", ge=0, le=50)
     own_order: int | None = entry(
@@ -240,6 +251,10 @@ class OrderResult(Result):
     reference_strength_mci: float | None = None
     order_strength_u: float | None = None  # what to ask the supplier for; None for the clinic's usual
     order_strength_date: date | None = None  # the reference date, or else the implant date
+
+    @classmethod
+    def of_record(cls, outputs: Mapping[str, Any]) -> Self:
+        return cls.model_validate({key: value for key, value in outputs.items() if key in cls.model_fields})
 
     @property
     def implant_strength_u(self) -> float | None:

@@ -9,6 +9,7 @@ import pydicom
 import pytest
 
 from app.tools.seeds.simulate import DEMO, implants
+from app.tools.seeds.training import recipe
 from tests.support.commands import foredose
 
 
@@ -87,7 +88,8 @@ def test_an_implant_plan_supplies_the_prescription(shared_data, tmp_path):
     assert "planned to 145 and 160 Gy" in foredose(*words).err
 
 
-def test_train_on_counts_alone_from_a_messy_sheet(tmp_path):
+def test_train_on_counts_alone_from_a_messy_sheet(tmp_path, monkeypatch):
+    monkeypatch.setattr(recipe, "installed", lambda: ["Ridge"])
     rows = [(row["volume_cc"], row["implanted_seeds"]) for row in implants(80, 1)]
     clean, messy = tmp_path / "clean.csv", tmp_path / "messy.csv"
     clean.write_text("volume_cc,implanted_seeds\n" + "\n".join(f"{v},{n}" for v, n in rows))

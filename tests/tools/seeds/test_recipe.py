@@ -8,7 +8,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from app.toolkit.models.training import train
-from app.tools.seeds.paper import FEATURES, PUBLISHED, expected_seeds, folds, margin_order, training_and_test
+from app.tools.seeds.paper import (
+    ALGORITHMS,
+    FEATURES,
+    PUBLISHED,
+    expected_seeds,
+    folds,
+    margin_order,
+    training_and_test,
+)
 from app.tools.seeds.simulate import Practice, implants
 from app.tools.seeds.tool import TOOL
 from app.tools.seeds.training import recipe as training_recipe
@@ -21,7 +29,11 @@ ROWS = [ImplantRow(**row) for row in implants(150, 2, Practice((4, 4)))]
 
 @pytest.fixture(scope="module")
 def model():
-    return train(TOOL, ROWS, TrainingOptions(method="paper"))
+    with pytest.MonkeyPatch.context() as patch:
+        # Each still runs, but briefly: the comparison fits these three about 350 times.
+        for name, length in ("MLP", "max_iter"), ("CatBoost", "iterations"), ("XGBoost", "n_estimators"):
+            patch.setitem(ALGORITHMS[name][1], length, 8)
+        return train(TOOL, ROWS, TrainingOptions(method="paper"))
 
 
 def test_nine_algorithms_on_three_scalings_of_eighteen_features(model):

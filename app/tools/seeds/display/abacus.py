@@ -1,10 +1,11 @@
 """A model's orders against prostate volume, as a chart and as a table to print."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+
+import numpy as np
 
 from app.toolkit.contract.frozen import Frozen
-from app.toolkit.display.charts import Axis, Chart, Series
+from app.toolkit.display.charts import Axis, Chart, Guide, Series
 from app.toolkit.display.presentation import Table
 from app.tools.seeds.method.demand import Demand, published_order
 from app.tools.seeds.paper import PUBLISHED, seed_strength_u, to_mci
@@ -43,23 +44,27 @@ def abacus_chart(
     abacus: Abacus, accepted_risk_pct: float, marks: Sequence[Series] = (), strength_u: float | None = None
 ) -> Chart:
     """Expected seeds and orders against volume, at the model's strengths or at one throughout."""
+    starts_cc = (
+        () if strength_u or not abacus.rows[0].strength_u else (abacus.rows[0].volume_cc, *abacus.steps_cc)
+    )
     return Chart(
-        title=f"The nomogram at {strength_u:.3f} U on the implant date" if strength_u else "The nomogram",
+        title="Seeds against prostate volume" + (f", at {strength_u:.3f} U" if strength_u else ""),
         description="Expected seeds and the orders against prostate volume. "
         "The count drops wherever stronger seeds take over.",
         x=VOLUME_AXIS,
         y=Axis(label="Seeds"),
         series=(*_curves(abacus, accepted_risk_pct, strength_u), *marks),
+        guides=tuple(
+            Guide(axis="x", value=cc, label=f"{seed_strength_u(abacus, cc):.3f} U", stroke="dotted")
+            for cc in starts_cc
+        ),
     )
 
 
-@lru_cache(maxsize=16)  # they are the same for every patient, and most of the work of an order
 def _curves(abacus: Abacus, accepted_risk_pct: float, strength_u: float | None) -> tuple[Series, ...]:
     volumes = _chart_volumes_cc(abacus)
     demands = [Demand.of(abacus, volume, strength_u) for volume in volumes]
-    low, high = zip(
-        *([round(seeds, 1) for seeds in demand.likely_range()] for demand in demands), strict=True
-    )
+    low, high = np.round([demand.likely_range() for demand in demands], 1).T.tolist()
     series = [
         Series(
             label="Expected seeds",
@@ -121,7 +126,7 @@ def order_table(abacus: Abacus, accepted_risk_pct: float, step_cc: int = 5) -> T
         title="The nomogram as a table",
         columns=(
             "Volume (cc)",
-            "Seed strength",
+            "Air-kerma strength per seed",
             "Expected seeds",
             f"{published_name(abacus)} (risk)",
             "Recommended order (risk)",

@@ -1,5 +1,7 @@
 """The model card of a seed model."""
 
+from collections.abc import Iterator
+
 from app.toolkit.display.presentation import Section, Text
 from app.toolkit.models.model_file import ModelFile
 from app.tools.seeds.display.abacus import abacus_chart, order_table, published_name
@@ -35,7 +37,7 @@ def card(model: ModelFile[Abacus]) -> list[Section]:
     abacus = model.parameters
     sections = [
         Section(title="Orders at 5% risk", blocks=(abacus_chart(abacus, 5), order_table(abacus, 5))),
-        Section(title="Equations", blocks=(Text(paragraphs=_equations(abacus), verbatim=True),)),
+        Section(title="Equations", blocks=(Text(paragraphs=tuple(_equations(abacus)), verbatim=True),)),
     ]
     if model.origin == "published":
         sections.append(Section(title="Derived, and not in the paper", blocks=(Text(paragraphs=_DERIVED),)))
@@ -43,36 +45,24 @@ def card(model: ModelFile[Abacus]) -> list[Section]:
     return [*sections, Section(title="Limits", blocks=(Text(paragraphs=_LIMITS),))]
 
 
-def _equations(abacus: Abacus) -> tuple[str, ...]:
-    shared = ("T(v) = seeds × strength, linear between the rows", "Expected seeds = T(v) / strength")
-    normal = "1 − Φ((order + 0.5 − expected) / SD)"
+def _equations(abacus: Abacus) -> Iterator[str]:
+    yield "T(v) = seeds × strength, linear between the rows"
+    yield "Expected seeds = T(v) / strength"
     first, last = abacus.rows[0], abacus.rows[-1]
-    spread = f"SD = {first.sd_seeds:.3g} seeds"
-    if last.sd_seeds != first.sd_seeds:
-        spread += f" at {first.volume_cc:g} cc, and {last.sd_seeds:.3g} at {last.volume_cc:g} cc"
+    growing = f" at {first.volume_cc:g} cc, and {last.sd_seeds:.3g} at {last.volume_cc:g} cc"
+    yield f"SD = {first.sd_seeds:.3g} seeds{growing if last.sd_seeds != first.sd_seeds else ''}"
+    normal = "1 − Φ((order + 0.5 − expected) / SD)"
     if abacus.skewness:
         normal += f", corrected for a skewness of {abacus.skewness:.2f}"
     if abacus.degrees_of_freedom:
-        return (
-            *shared,
-            spread,
-            f"Risk = P(t > (order + 0.5 − expected) / SD), df = {abacus.degrees_of_freedom}",
-            "Recommended order = the smallest within the accepted risk",
-        )
-    if abacus.scores:
-        return (
-            *shared,
-            spread,
-            f"Score = (needed − expected) / SD, for each of {len(abacus.scores)} implants, held out",
-            "Conformal risk = (1 + scores of at least (order + 1 − expected) / SD) / (1 + all scores)",
-            f"Risk = the larger of the conformal risk and {normal}",
-            "Recommended order = the smallest within the accepted risk",
-        )
-    enlarged = 1 + (abacus.margin_pct or 0) / 100
-    return (
-        *shared,
-        f"{published_name(abacus)} = T({enlarged:g} v) / the strength for v, rounded up",
-        spread,
-        f"Risk = {normal}",
-        "Recommended order = the smallest within the accepted risk, and at least that order",
-    )
+        yield f"Risk = P(t > (order + 0.5 − expected) / SD), df = {abacus.degrees_of_freedom}"
+    elif abacus.scores:
+        yield f"Score = (needed − expected) / SD, for each of {len(abacus.scores)} implants, held out"
+        yield "Conformal risk = (1 + scores of at least (order + 1 − expected) / SD) / (1 + all scores)"
+        yield f"Risk = the larger of the conformal risk and {normal}"
+    else:
+        enlarged = 1 + (abacus.margin_pct or 0) / 100
+        yield f"Risk = {normal}"
+        yield f"{published_name(abacus)} = T({enlarged:g} v) / the strength for v, rounded up"
+    floor = "" if abacus.fitted else ", and at least that order"
+    yield f"Recommended order = the smallest within the accepted risk{floor}"

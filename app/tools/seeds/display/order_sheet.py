@@ -13,7 +13,7 @@ def as_decided(shown: Presentation, outputs: Mapping[str, Any], choice: str | No
     sheet = next((each for each in shown.sections if each.title == SHEET), None)
     if sheet is None:
         return shown
-    result = OrderResult.model_validate({k: v for k, v in outputs.items() if k in OrderResult.model_fields})
+    result = OrderResult.of_record(outputs)
     # The first release's sheet also has a table of every order.
     seed, *tables = sheet.blocks
     others = [each for each in shown.sections if each is not sheet]

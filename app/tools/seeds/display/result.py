@@ -121,7 +121,7 @@ def quantity_number(order: Order) -> KeyNumber:
 def _numbers(result: OrderResult, demand: Demand) -> tuple[KeyNumber, ...]:
     numbers = [quantity_number(result.orders["recommended"])]
     if order_u := result.order_strength_u:
-        note = f"{to_mci(order_u):.3f} mCi, {_strength_date(result)}"
+        note = f"Per seed, {_strength_date(result)}. Apparent activity {to_mci(order_u):.3f} mCi"
         numbers.append(KeyNumber(label="Strength to order", value=f"{order_u:.3f}", unit="U", note=note))
     elif estimate_u := result.strength_u:
         basis = f"the paper's total strength for {result.prescription_gy or PRESCRIPTION_GY:g} Gy"
@@ -129,11 +129,9 @@ def _numbers(result: OrderResult, demand: Demand) -> tuple[KeyNumber, ...]:
         numbers.append(KeyNumber(label="Estimated strength", value=f"{estimate_u:.2f}", unit="U", note=note))
     low, high = demand.likely_range()
     notes = [] if result.extrapolation else [f"90% interval {low:.0f} to {high:.0f}"]
-    if result.total_activity_mci:
-        notes.append(
-            f"Implanted activity {result.total_activity_mci:.1f} mCi ({result.total_strength_u:.1f} U)"
-        )
-    value = f"{demand.expected_seeds:.1f}"
+    if result.total_strength_u:
+        notes.append(f"In all {strength(result.total_strength_u, 1)}")
+    value = f"{demand.expected_seeds:.0f}"
     expected = KeyNumber(label="Expected to be implanted", value=value, unit="seeds", note=". ".join(notes))
     return (*numbers, expected)
 
@@ -148,7 +146,8 @@ def _basis(inputs: OrderInputs, result: OrderResult, abacus: Abacus) -> tuple[Bl
     lines = [f"Volume = {working[result.volume_from]}{volume_cc:g} cc"]
     if result.extrapolation:
         lines.append(f"T = the paper's T × {result.prescription_gy:g} Gy / {PRESCRIPTION_GY} Gy")
-    if abacus.rows[0].strength_u:
+    if model_u := seed_strength_u(abacus, volume_cc):
+        lines.append(f"The model's air-kerma strength per seed at this volume = {model_u:.3f} U")
         total = f"{result.total_strength_u:.2f} U / {result.implant_strength_u:.3f} U"
         lines.append(f"Expected seeds = T({volume_cc:g}) / strength = {total} = {result.expected_seeds:.1f}")
     else:
@@ -158,11 +157,11 @@ def _basis(inputs: OrderInputs, result: OrderResult, abacus: Abacus) -> tuple[Bl
         lines.append(f"Strength to order = {decay} = {_strength_to_order(result)}")
     source = PUBLISHED if abacus.fitted else abacus
     if result.published_order and source.rows[0].strength_u:
-        enlarged_cc = volume_cc * (1 + (source.margin_pct or 0) / 100)
+        margin = 1 + (source.margin_pct or 0) / 100
         each_u = result.implant_strength_u or seed_strength_u(source, volume_cc)
-        total = f"{total_strength_u(source, enlarged_cc):.2f} U / {each_u:.3f} U"
+        total = f"{total_strength_u(source, margin * volume_cc):.2f} U / {each_u:.3f} U"
         whose = "the paper's " if abacus.fitted else ""
-        enlarged = f"{whose}T({enlarged_cc:g}) / strength"
+        enlarged = f"{whose}T({margin:g} × {volume_cc:g}) / strength"
         name = published_name(abacus)
         lines.append(f"{name} = {enlarged} = {total}, rounded up = {result.published_order}")
     risk, rule = _risk_working(result, abacus)
@@ -193,7 +192,9 @@ def _risk_working(result: OrderResult, abacus: Abacus) -> tuple[list[str], str]:
         risk = f"P(t > {z})"
         rule += f". Student's t allows for the model having only {abacus.degrees_of_freedom + 1} implants."
     else:
-        rule += f", and never below the order that adds {abacus.margin_pct:g}% to the volume."
+        rule += f", and at least the order for the volume plus {abacus.margin_pct:g}%."
+    if not abacus.degrees_of_freedom:
+        rule += " Φ is the standard normal distribution function."
     lines = [f"Risk with {order.seeds} seeds = {risk} = {percent(order.risk_pct)}"]
     if order.packed_seeds != order.seeds and order.packed_risk_pct is not None:
         lines.append(
@@ -228,7 +229,7 @@ def _sheet(inputs: OrderInputs, result: OrderResult) -> Facts:
     items = [
         ("Quantity to order", quantities["Quantity to order"]),
         ("Strength to order", _strength_to_order(result, with_mci=True)),
-        ("Isotope", result.isotope),
+        ("Radionuclide", result.isotope),
         ("Prescription", prescription + ", by extrapolation" * result.extrapolation),
     ]
     if inputs.reference_date:
@@ -249,7 +250,7 @@ def _comparison(result: OrderResult, abacus: Abacus) -> Table:
         rows.insert(0, ("Before rounding to cartridges", *(str(order.seeds) for order in orders)))
     if not result.extrapolation:
         rows.append(("Risk of running short", *(percent(order.packed_risk_pct or 0) for order in orders)))
-        rows.append(("Expected leftovers", *(f"{order.packed_leftovers:.1f}" for order in orders)))
+        rows.append(("Expected leftover seeds", *(f"{order.packed_leftovers:.1f}" for order in orders)))
     return Table(
         title="Quantities compared",
         columns=("Quantity", *(names[key] for key in result.orders)),

@@ -12,7 +12,7 @@ from app.tools.seeds.schemas import FEWEST_FOR_A_SCALE, Abacus, Order, OrderInpu
 
 HALF_LIFE_DAYS = 59.4  # of iodine-125
 _SIMILAR_STRENGTH = 0.2  # about the span of the paper's strengths either side of their middle
-_SAME_STRENGTH = 0.05  # suppliers' classes of strength are about 8% apart
+SAME_STRENGTH = 0.05  # suppliers' classes of strength are about 8% apart
 _RETRAIN = "Leave it out, or train the model again with it stated."
 SCALABLE_GY = (80, 180)  # from a boost to monotherapy, with room either side
 
@@ -94,11 +94,8 @@ def with_order(implant: OrderResult, abacus: Abacus, inputs: OrderInputs, policy
         if inputs.reference_date:
             fields |= {"reference_strength_u": order_u, "reference_strength_mci": paper.to_mci(order_u)}
     elif estimate_u := estimated_strength_u(abacus, volume_cc):
-        fields |= {
-            "strength_u": estimate_u,
-            "strength_mci": paper.to_mci(estimate_u),
-            "strength_estimated": True,
-        }
+        fields |= {"strength_u": estimate_u, "strength_mci": paper.to_mci(estimate_u)}
+        fields["strength_estimated"] = True
     return implant.model_copy(update=fields)
 
 
@@ -126,7 +123,7 @@ def _obstacles(implant: OrderResult, abacus: Abacus, entered_u: float | None) ->
         yield Notice(code="volume_out_of_range", message=message)
     elif entered_u and abacus.rows[0].strength_u is None:
         estimate_u = estimated_strength_u(abacus, volume_cc) or 0
-        if not math.isclose(entered_u, estimate_u, rel_tol=_SAME_STRENGTH):
+        if not math.isclose(entered_u, estimate_u, rel_tol=SAME_STRENGTH):
             message = f"The model's cohort recorded no strength, so it has no count for {entered_u:.3f} U."
             yield Notice(code="other_strength", message=f"{message} {_RETRAIN}")
     if implant.isotope != "I-125":
@@ -198,7 +195,7 @@ def _cautions(
         yield Notice(code="reference_after_implant", message=message)
     if not abacus.fitted and not implant.extrapolation:
         message = (
-            f"The risks are estimates that assume an SD of {demand.sd_seeds:.2g} seeds. "
-            "A model trained on your own implants measures it."
+            f"The risk assumes that the number implanted varies with an SD of {demand.sd_seeds:.2g} seeds. "
+            "Train a model on your own implants to measure this."
         )
         yield Notice(code="assumed_spread", message=message, severity="note")

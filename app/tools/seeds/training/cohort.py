@@ -10,7 +10,7 @@ import numpy as np
 from app.errors import InputError
 from app.toolkit.display.numbers import counted
 from app.tools.seeds.paper import FEATURES, Floats, Indices
-from app.tools.seeds.schemas import FEWEST_CASES, Abacus, AbacusRow
+from app.tools.seeds.schemas import FEWEST_CASES, Abacus
 from app.tools.seeds.training.curve import KNOT_SPACING_CC
 from app.tools.seeds.training.rows import ImplantRow, TrainingOptions
 from app.tools.seeds.training.strength_bands import PAPER_BANDS, Bands, bands_from_counts, find_bands
@@ -20,6 +20,7 @@ NO_PRESCRIPTION = (
     "The cohort stated no prescription, and the model holds only if its implants shared one. An admin must "
     "state it before activating the model. The published nomogram, which it is compared with, is for 160 Gy."
 )
+NO_STRENGTHS = "No strengths were given, so the model gives counts at the strength that the cohort had."
 
 
 @dataclass(frozen=True)
@@ -49,23 +50,12 @@ class Cohort:
 
     @property
     def row_volumes_cc(self) -> Floats:
-        edges_cc = [edge for edge in self.bands.edges_cc if self.knots_cc[0] < edge < self.knots_cc[-1]]
-        # With no strengths in the table, it takes a row on each side to make a step.
-        below_cc = [round(edge - 0.01, 2) for edge in edges_cc if self.bands.relative]
-        return np.union1d(self.knots_cc, edges_cc + below_cc)
+        return self.bands.row_volumes_cc(self.knots_cc)
 
     def abacus(self, seeds: Floats, sds_seeds: Floats, **fields: Any) -> Abacus:
-        """The abacus with these expected seeds and SDs at `row_volumes_cc`."""
-        volumes_cc = self.row_volumes_cc
-        strengths = [None] * len(seeds) if self.bands.relative else self.bands.at(volumes_cc).tolist()
-        rows = zip(volumes_cc.tolist(), seeds.tolist(), strengths, sds_seeds.tolist(), strict=True)
-        return Abacus(
-            rows=tuple(AbacusRow(volume_cc=v, seeds=n, strength_u=u, sd_seeds=sd) for v, n, u, sd in rows),
-            largest_cc=volumes_cc[-1],
-            prescription_gy=self.prescription_gy,
-            strengths_assumed=self.bands is PAPER_BANDS,
-            **fields,
-        )
+        """The nomogram with these expected seeds and SDs at `row_volumes_cc`."""
+        fields |= {"prescription_gy": self.prescription_gy, "strengths_assumed": self.bands is PAPER_BANDS}
+        return self.bands.abacus(self.row_volumes_cc, seeds, sds_seeds, **fields)
 
 
 def gather(rows: Sequence[ImplantRow], options: TrainingOptions) -> Cohort:
@@ -131,11 +121,11 @@ def _bands(knots_cc: Floats, volumes_cc: Floats, seeds: Floats, strengths: Float
     if not known.any():
         bands = bands_from_counts(knots_cc, volumes_cc, seeds)
         if bands is PAPER_BANDS:
-            notes.append("No strengths were given. The counts step as the paper's do, so its are assumed.")
+            notes.append(
+                "No strengths were given. The paper's are assumed, since the counts step where they do."
+            )
             return bands
-        notes.append(
-            "No strengths were given, so the model gives counts at the strength that the cohort had."
-        )
+        notes.append(NO_STRENGTHS)
         if bands.edges_cc:
             places = ", ".join(f"{edge:g}" for edge in bands.edges_cc)
             notes.append(f"The counts drop at {places} cc, as they would if the seeds got stronger there.")

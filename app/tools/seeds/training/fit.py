@@ -5,7 +5,6 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 
 from app.errors import InputError
 from app.toolkit.models.model_file import ModelFile
@@ -63,11 +62,10 @@ def fit(rows: Sequence[ImplantRow], options: TrainingOptions, progress: Progress
 def _paper_abacus(cohort: Cohort, recipe: Recipe) -> Abacus:
     """The recipe's abacus, with the paper's margin and the SD of its own held-out errors."""
     sd_seeds = max(float(np.sqrt(np.mean(recipe.errors(recipe.winner.algorithm) ** 2))), 0.5)
+    seeds = recipe.abacus_seeds
     try:
-        return cohort.abacus(
-            recipe.abacus_seeds, np.full(len(recipe.abacus_seeds), sd_seeds), margin_pct=MARGIN_PCT
-        )
-    except ValidationError:
+        return cohort.abacus(seeds, np.full(len(seeds), sd_seeds), margin_pct=MARGIN_PCT)
+    except InputError:
         cause = "The paper's recipe gives no nomogram that rises with volume on this cohort."
         raise InputError(cause, "Order by the quantile model, or add implants.", field="method") from None
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from app.errors import InputError
 from app.tools.seeds.paper import Floats, folds
-from app.tools.seeds.schemas import MAX_SEEDS, Abacus
+from app.tools.seeds.schemas import Abacus
 from app.tools.seeds.training.cohort import Cohort
 from app.tools.seeds.training.curve import OUTLIER_SDS, Curve, fit_curve
 
@@ -28,8 +27,6 @@ def fit_quantile_model(cohort: Cohort) -> Abacus:
     curve, volumes_cc = _curve(cohort), cohort.row_volumes_cc
     seeds = curve.total(volumes_cc) / cohort.bands.at(volumes_cc)
     sds_seeds = widening * curve.sd_seeds(volumes_cc)
-    if seeds.min() < 1 or seeds.max() > MAX_SEEDS or sds_seeds.max() > 100:
-        raise InputError("The seed counts don't follow the volumes.", "Check the table's columns and units.")
     ascending = np.sort(np.clip(scores / widening, -1000, 1000))
     return cohort.abacus(
         seeds, sds_seeds, scores=tuple(ascending.round(5).tolist()), skewness=_skewness(usual)
@@ -38,7 +35,7 @@ def fit_quantile_model(cohort: Cohort) -> Abacus:
 
 def _skewness(scores: Floats) -> float:
     """The skewness, or 0 within two standard errors of it: five to the left, where it trims the order."""
-    from scipy.stats import skew
+    from scipy.stats import skew  # slow to load, and a typed order fits nothing
 
     skewness = float(skew(scores)) if scores.std() > 1e-3 else 0
     error = np.sqrt(6 / len(scores))

@@ -7,7 +7,7 @@ import numpy as np
 from app.toolkit.display.charts import Axis, Chart, Guide, Series, nth_look
 from app.toolkit.display.presentation import Block, Facts, Section, Table, Text
 from app.tools.seeds.display.abacus import VOLUME_AXIS, abacus_chart
-from app.tools.seeds.paper import FEATURES, expected_seeds
+from app.tools.seeds.paper import FEATURES, Floats, expected_seeds
 from app.tools.seeds.schemas import Abacus
 from app.tools.seeds.training.cohort import Cohort
 from app.tools.seeds.training.recipe import Recipe
@@ -22,12 +22,13 @@ def report(
     notes = list(cohort.notes)
     if not any(rule.key == "quantile" for rule in rules):
         notes.append(
-            "The cohort is just large enough for the bound, with no implant to spare for testing it."
+            "The cohort is just large enough for the model, with no implant to spare for testing it."
         )
     blocks: list[Block] = [Text(title="About the cohort", paragraphs=tuple(notes))] if notes else []
     if rules:
         blocks += [_as_ordered(rules, risk_pct), _at_equal_risk(rules, risk_pct)]
-    chart = abacus_chart(abacus, risk_pct, [_implants(cohort)])
+    seeds = cohort.seeds * cohort.strengths / cohort.bands.at(cohort.volumes_cc)
+    chart = abacus_chart(abacus, risk_pct, [implant_points(cohort.volumes_cc, seeds)])
     blocks.append(chart.model_copy(update={"title": "The model and the cohort"}))
     sections = [Section(title="Leftovers and shortfalls", blocks=tuple(blocks))]
     if recipe:
@@ -73,10 +74,9 @@ def _at_equal_risk(rules: Sequence[Rule], risk_pct: float) -> Table:
     )
 
 
-def _implants(cohort: Cohort) -> Series:
-    """The cohort as points: rounded and without repeats, since the model may go to another centre."""
-    seeds = cohort.seeds * cohort.strengths / cohort.bands.at(cohort.volumes_cc)
-    points = np.unique(np.column_stack([cohort.volumes_cc, seeds]).round(), axis=0)
+def implant_points(volumes_cc: Floats, seeds: Floats) -> Series:
+    """A cohort as points: rounded and without repeats, since the model may go to another centre."""
+    points = np.unique(np.column_stack([volumes_cc, seeds]).round(), axis=0)
     x, y = points[:: 1 + len(points) // _MOST_POINTS].T.tolist()
     return Series(label="Implants, at the model's strength", x=x, y=y, mark="points", ink="grey")
 

@@ -84,8 +84,8 @@ class TrainingOptions(ModelDescription):
         "Method",
         "auto",
         labels={
-            "auto": "Automatic: the quantile model from 19 implants, else a scale",
-            "quantile": "The quantile model",
+            "auto": "Automatic: the quantile model from 19 implants, otherwise a scale",
+            "quantile": "The quantile model: a curve with a bound on the risk",
             "scale": "One scale on the published total strength, from 5 implants",
             "paper": "The paper's recipe, with 10% on the volume",
         },

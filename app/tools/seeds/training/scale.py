@@ -1,21 +1,22 @@
 """A model from a few implants: the published total strength times a fitted scale, and its spread."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 from scipy.special import stdtrit
 
 from app.errors import InputError
-from app.toolkit.display.charts import Series
 from app.toolkit.display.presentation import Facts, Section, Text
 from app.toolkit.models.model_file import ModelFile
 from app.tools.seeds.display.abacus import abacus_chart
 from app.tools.seeds.method.demand import Demand
+from app.tools.seeds.method.order import SAME_STRENGTH
 from app.tools.seeds.model import build
 from app.tools.seeds.paper import PRESCRIPTION_GY, PUBLISHED, Floats, total_strength_u
-from app.tools.seeds.schemas import FEWEST_FOR_A_SCALE, MAX_SEEDS, STRENGTH_U, Abacus, AbacusRow
-from app.tools.seeds.training.cohort import NO_PRESCRIPTION, one_prescription_gy
+from app.tools.seeds.schemas import FEWEST_FOR_A_SCALE, STRENGTH_U, Abacus
+from app.tools.seeds.training.cohort import NO_PRESCRIPTION, NO_STRENGTHS, one_prescription_gy
+from app.tools.seeds.training.report import implant_points
 from app.tools.seeds.training.rows import ImplantRow, TrainingOptions
 from app.tools.seeds.training.rules import tally
 from app.tools.seeds.training.strength_bands import PAPER_BANDS, Bands
@@ -23,7 +24,6 @@ from app.tools.seeds.training.strength_bands import PAPER_BANDS, Bands
 # A few implants can agree by chance. The paper's SD is about 7% of the seeds.
 _LEAST_SPREAD = 0.04
 _MOST_SPREAD = 0.25
-_SAME_STRENGTH = 0.05  # suppliers' classes of strength are about 8% apart
 
 
 @dataclass(frozen=True)
@@ -65,11 +65,13 @@ def fit_scale(rows: Sequence[ImplantRow], options: TrainingOptions) -> ModelFile
     needed = np.array([row.needed_seeds for row in used], float)
     strengths_u = _strengths_u(used, options)
     if strengths_u is None:
-        notes.append(
-            "No strengths were given, so the model gives counts at the strength that the cohort had."
-        )
-    totals_u = np.array([total_strength_u(PUBLISHED, volume_cc) for volume_cc in volumes_cc])
-    published_seeds = totals_u / (PAPER_BANDS.at(volumes_cc) if strengths_u is None else strengths_u)
+        notes.append(NO_STRENGTHS)
+        bands = replace(PAPER_BANDS, relative=True)
+    else:
+        bands = _bands(volumes_cc, strengths_u)
+    published_seeds = _published_seeds(
+        volumes_cc, bands.at(volumes_cc) if strengths_u is None else strengths_u
+    )
     ratios = needed / published_seeds
     scale = Scale.of(ratios)
     if scale.sd > _MOST_SPREAD * scale.mean:
@@ -81,7 +83,7 @@ def fit_scale(rows: Sequence[ImplantRow], options: TrainingOptions) -> ModelFile
     risk = options.accepted_risk_pct / 100
     held_out = [Scale.of(np.delete(ratios, n)).demand(seeds) for n, seeds in enumerate(published_seeds)]
     result = tally(np.array([demand.recommended_order(risk) for demand in held_out], float), needed)
-    abacus = _abacus(scale, prescription_gy, volumes_cc, strengths_u)
+    abacus = _abacus(scale, bands, prescription_gy)
     validation = {
         "method": "scale",
         "accepted_risk_pct": options.accepted_risk_pct,
@@ -104,11 +106,7 @@ def fit_scale(rows: Sequence[ImplantRow], options: TrainingOptions) -> ModelFile
             ("Mean leftovers", f"{result.leftovers_mean:.1f} seeds"),
         )
     )
-    seeds = [
-        Demand.of(abacus, v).expected_seeds * r / scale.mean for v, r in zip(volumes_cc, ratios, strict=True)
-    ]
-    x, y = volumes_cc.round().tolist(), np.round(seeds).tolist()
-    points = Series(label="Implants, at the model's strength", x=x, y=y, mark="points", ink="grey")
+    points = implant_points(volumes_cc, ratios * _published_seeds(volumes_cc, bands.at(volumes_cc)))
     about = [Text(title="About the cohort", paragraphs=tuple(notes))] if notes else []
     chart = abacus_chart(abacus, options.accepted_risk_pct, [points])
     return build(
@@ -119,6 +117,11 @@ def fit_scale(rows: Sequence[ImplantRow], options: TrainingOptions) -> ModelFile
         validation=validation,
         report=(Section(title="The fitted scale", blocks=(*about, figures, chart)),),
     )
+
+
+def _published_seeds(volumes_cc: Floats, strengths_u: Floats) -> Floats:
+    """The seeds of these strengths that give the published total strength at each volume."""
+    return np.array([total_strength_u(PUBLISHED, volume_cc) for volume_cc in volumes_cc]) / strengths_u
 
 
 def _strengths_u(rows: Sequence[ImplantRow], options: TrainingOptions) -> Floats | None:
@@ -133,40 +136,22 @@ def _strengths_u(rows: Sequence[ImplantRow], options: TrainingOptions) -> Floats
 def _bands(volumes_cc: Floats, used_u: Floats) -> Bands:
     """The paper's strengths, or a multiple of them, if the cohort had those; else its median throughout."""
     multiples = used_u / PAPER_BANDS.at(volumes_cc)
-    if np.allclose(multiples, 1, rtol=_SAME_STRENGTH):
+    if np.allclose(multiples, 1, rtol=SAME_STRENGTH):
         return PAPER_BANDS
-    if np.ptp(used_u) and np.allclose(multiples, np.median(multiples), rtol=_SAME_STRENGTH):
+    if np.ptp(used_u) and np.allclose(multiples, np.median(multiples), rtol=SAME_STRENGTH):
         scaled_u = np.median(multiples) * np.array(PAPER_BANDS.strengths_u)
         allowed_u = scaled_u.clip(STRENGTH_U["ge"], STRENGTH_U["le"]).round(3)
         return Bands(PAPER_BANDS.edges_cc, tuple(allowed_u.tolist()))
     return Bands((), (round(float(np.median(used_u)), 3),))
 
 
-def _abacus(scale: Scale, prescription_gy: float | None, volumes_cc: Floats, used_u: Floats | None) -> Abacus:
+def _abacus(scale: Scale, bands: Bands, prescription_gy: float | None) -> Abacus:
     """The published table, scaled, at the strengths that the cohort had."""
-    row_volumes_cc = {PUBLISHED.largest_cc, *(row.volume_cc for row in PUBLISHED.rows)}
-    if used_u is None:  # with no strengths in the table, it takes a row on each side to make a step
-        row_volumes_cc |= {round(edge - 0.01, 2) for edge in PUBLISHED.steps_cc}
-    bands = PAPER_BANDS if used_u is None else _bands(volumes_cc, used_u)
-    rows = []
-    for volume_cc in sorted(row_volumes_cc):
-        strength_u = float(bands.at(np.array(volume_cc)))
-        demand = scale.demand(Demand.of(PUBLISHED, volume_cc, strength_u).expected_seeds)
-        if not 1 <= demand.expected_seeds <= MAX_SEEDS or demand.sd_seeds > 100:
-            raise InputError(
-                "The seed counts don't follow the volumes.", "Check the table's columns and units."
-            )
-        rows.append(
-            AbacusRow(
-                volume_cc=volume_cc,
-                seeds=demand.expected_seeds,
-                strength_u=None if used_u is None else strength_u,
-                sd_seeds=demand.sd_seeds,
-            )
-        )
-    return Abacus(
-        rows=tuple(rows),
-        largest_cc=PUBLISHED.largest_cc,
-        prescription_gy=prescription_gy,
-        degrees_of_freedom=scale.implants - 1,
+    knots_cc = np.array([*(row.volume_cc for row in PUBLISHED.rows), PUBLISHED.largest_cc])
+    volumes_cc = bands.row_volumes_cc(knots_cc)
+    published = _published_seeds(volumes_cc, bands.at(volumes_cc))
+    seeds, sds_seeds = published * scale.mean, published * scale.predictive_sd
+    freedom = scale.implants - 1
+    return bands.abacus(
+        volumes_cc, seeds, sds_seeds, prescription_gy=prescription_gy, degrees_of_freedom=freedom
     )

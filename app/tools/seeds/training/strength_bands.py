@@ -4,10 +4,14 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
+from app.errors import InputError
 from app.tools.seeds.paper import PUBLISHED, Floats
+from app.tools.seeds.schemas import Abacus, AbacusRow
 from app.tools.seeds.training.curve import KNOT_SPACING_CC, fit_curve
 
 _MOST_BANDS = 8
@@ -20,12 +24,34 @@ _LEAST_STEP = 0.05  # in the logarithm of the count
 
 @dataclass(frozen=True)
 class Bands:
+    """The seed strength that is used in each range of prostate volumes."""
+
     edges_cc: tuple[float, ...]  # each is the first volume of the next band
     strengths_u: tuple[float, ...]
     relative: bool = False  # no strength is known, and these are multiples of the first band's
 
     def at(self, volumes_cc: Floats) -> Floats:
         return np.array(self.strengths_u)[np.searchsorted(self.edges_cc, volumes_cc, side="right")]
+
+    def row_volumes_cc(self, knots_cc: Floats) -> Floats:
+        """The volumes of a nomogram's rows: the knots, and wherever the strength changes between them."""
+        edges_cc = [edge for edge in self.edges_cc if knots_cc[0] < edge < knots_cc[-1]]
+        # With no strengths in the table, it takes a row on each side to make a step.
+        below_cc = [round(edge - 0.01, 2) for edge in edges_cc if self.relative]
+        return np.union1d(knots_cc, edges_cc + below_cc)
+
+    def abacus(self, volumes_cc: Floats, seeds: Floats, sds_seeds: Floats, **fields: Any) -> Abacus:
+        """The nomogram with these strengths, and with these expected seeds and SDs at each volume."""
+        strengths = [None] * len(seeds) if self.relative else self.at(volumes_cc).tolist()
+        columns = zip(volumes_cc.tolist(), seeds.tolist(), strengths, sds_seeds.tolist(), strict=True)
+        try:
+            rows = tuple(
+                AbacusRow(volume_cc=v, seeds=n, strength_u=u, sd_seeds=sd) for v, n, u, sd in columns
+            )
+            return Abacus(rows=rows, largest_cc=volumes_cc[-1], **fields)
+        except ValidationError:
+            remedy = "Check the table's columns and units."
+            raise InputError("The seed counts don't follow the volumes.", remedy) from None
 
 
 ONE_STRENGTH = Bands((), (1,), relative=True)
