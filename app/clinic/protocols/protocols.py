@@ -1,6 +1,7 @@
 """The protocols in force: the starters and the clinic's own. Each change is a new, audited version."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -62,6 +63,11 @@ def history(session: Session, key: str) -> list[Version]:
     return versions
 
 
+def latest(clinic: Clinic, key: str) -> Version:
+    with clinic.reading() as session:
+        return history(session, key)[0]
+
+
 def numbered(versions: Sequence[Version], number: int | None) -> Version:
     """The version with this number, or the newest."""
     for each in versions:
@@ -78,6 +84,15 @@ def questions_about(clinic: Clinic, text: ProtocolText) -> list[str]:
     return questions(text.parsed_goals, known)
 
 
+@contextmanager
+def _changing(clinic: Clinic, actor: Actor) -> Iterator[Session]:
+    """An admin's transaction, during which no other changes a protocol."""
+    actor.require(Permission.ADMINISTER)
+    with clinic.transaction() as session:
+        lock(session, "protocols")
+        yield session
+
+
 def save(
     clinic: Clinic,
     actor: Actor,
@@ -85,81 +100,65 @@ def save(
     key: str | None = None,
     based_on: int | None = None,
     confirmed: bool | None = None,
-) -> Protocol:
+) -> Version:
     """Save a new protocol, or a new version of `key`. `based_on` is the version that was edited.
 
     Unless `confirmed` is given, a changed starter is unconfirmed, and any other protocol stays as it was.
     """
-    actor.require(Permission.ADMINISTER)
-    with clinic.transaction() as session:
-        lock(session, "protocols")
-        current = history(session, key)[0] if key else None
-        was = current.protocol if current else None
-        if was and was.text == text and (was.confirmed or not confirmed):
-            return was
-        if confirmed is None:
-            confirmed = was is None or (was.confirmed and not was.starter)
-        _require_unchanged(current, based_on)
+    with _changing(clinic, actor) as session:
+        current = history(session, key)[0] if key else Version(Protocol(name=text.name, key=new_id()))
+        was = current.protocol
+        if key and was.text == text and (was.confirmed or not confirmed):
+            return current
+        _require_unchanged(current, based_on if key else None)
         refuse_patient_ids(session, f"{text.name} {text.source}", "name")
-        return _append(
-            session, actor, "protocol.save", current, text, confirmed, bool(current and current.retired)
-        )
+        if confirmed is None:
+            confirmed = was.confirmed and not was.starter
+        changed = was.model_copy(update=dict(text) | {"confirmed": confirmed})
+        return _append(session, actor, "protocol.save", changed, current.retired)
 
 
-def confirm(clinic: Clinic, actor: Actor, key: str, based_on: int | None = None) -> Protocol:
+def confirm(clinic: Clinic, actor: Actor, key: str, based_on: int | None = None) -> Version:
     """Record that an admin has checked a protocol against its source."""
-    actor.require(Permission.ADMINISTER)
-    with clinic.transaction() as session:
-        lock(session, "protocols")
+    with _changing(clinic, actor) as session:
         current = history(session, key)[0]
         if current.protocol.confirmed:
-            return current.protocol
+            return current
         _require_unchanged(current, based_on)
-        return _append(
-            session, actor, "protocol.confirm", current, current.protocol.text, True, current.retired
-        )
+        changed = current.protocol.model_copy(update={"confirmed": True})
+        return _append(session, actor, "protocol.confirm", changed, current.retired)
 
 
-def set_retired(clinic: Clinic, actor: Actor, key: str, retired: bool) -> Protocol:
+def set_retired(clinic: Clinic, actor: Actor, key: str, retired: bool) -> Version:
     """Take a protocol out of use, or bring it back. Saved checks keep their goals either way."""
-    actor.require(Permission.ADMINISTER)
-    with clinic.transaction() as session:
-        lock(session, "protocols")
+    with _changing(clinic, actor) as session:
         current = history(session, key)[0]
-        protocol, action = current.protocol, "protocol.retire" if retired else "protocol.restore"
         if current.retired == retired:
-            return protocol
-        return _append(session, actor, action, current, protocol.text, protocol.confirmed, retired)
+            return current
+        action = "protocol.retire" if retired else "protocol.restore"
+        return _append(session, actor, action, current.protocol, retired)
 
 
-def _require_unchanged(current: Version | None, based_on: int | None) -> None:
-    if current and based_on not in (None, current.protocol.version):
+def _require_unchanged(current: Version, based_on: int | None) -> None:
+    if based_on not in (None, current.protocol.version):
         cause = f"Nothing was saved: {current.user_name} changed this protocol after you opened it."
         raise ConflictError(cause, "Compare yours with the newest version, and try again.")
 
 
-def _append(
-    session: Session,
-    actor: Actor,
-    action: str,
-    current: Version | None,
-    text: ProtocolText,
-    confirmed: bool,
-    retired: bool,
-) -> Protocol:
-    key, number = (current.protocol.key, current.protocol.version + 1) if current else (new_id(), 1)
-    others = {each.name.casefold() for each in in_force(session) if each.key != key}
-    if not retired and text.name.casefold() in others:
+def _append(session: Session, actor: Actor, action: str, protocol: Protocol, retired: bool) -> Version:
+    """Store a protocol as the version after its own."""
+    others = {each.name.casefold() for each in in_force(session) if each.key != protocol.key}
+    if not retired and protocol.name.casefold() in others:
         raise InputError("Another protocol in use has this name.", "Rename one of them.", field="name")
     row = ProtocolVersion(
-        key=key,
-        number=number,
-        values=text.model_dump(mode="json"),
-        confirmed=confirmed,
+        key=protocol.key,
+        number=protocol.version + 1,
+        values=protocol.text.model_dump(mode="json"),
+        confirmed=protocol.confirmed,
         retired=retired,
         user_name=actor.name,
     )
     session.add(row)
     session.flush()
-    audit.log(session, actor, action, key, name=text.name, version=number)
-    return _version(row).protocol
+    audit.log(session, actor, action, row.key, name=protocol.name, version=row.number)
+    return _version(row)

@@ -38,6 +38,7 @@ _HEADINGS = {
     "sign": "operator comparison comparator",
     "limit": "limits doselimit evaluator optimal ideal perprotocol",
     "variation": "acceptablevariation variationacceptable acceptable mandatory tolerance minordeviation",
+    "only_for": "appliesto",
     "unit": "unit units",
     "count": "fractions fx numberoffractions fractionation",
     "grade": "childpugh liverfunction",

@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from app.dosimetry.protocols.goals import LIVER_FUNCTIONS, NO_CIRRHOSIS, Goal, liver_function_words
 from app.errors import InputError
 from app.toolkit.contract.frozen import Frozen
-from app.toolkit.contract.inputs import Inputs, entry
+from app.toolkit.contract.inputs import Inputs, entry, validate
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.protocols.goal_text import parse_goals
 from app.toolkit.protocols.prescriptions import parse_targets
@@ -45,7 +45,7 @@ class ProtocolText(Inputs):
     name: str = entry("Name", min_length=1, max_length=100)
     site: str = entry("Site", "", hint="Such as Liver or Prostate.", max_length=60)
     fractions: tuple[Annotated[int, Field(ge=1, le=100)], ...] = entry(
-        "Fractions", (), hint="Each number that it covers.", max_length=100
+        "Fractions", (), hint="Each number of fractions that it applies to.", max_length=100
     )
     lowest_gy: float | None = entry("Lowest prescription", None, unit="Gy", gt=0, le=300)
     highest_gy: float | None = entry("Highest prescription", None, unit="Gy", gt=0, le=300)
@@ -79,6 +79,11 @@ class ProtocolText(Inputs):
                     "The lowest dose is above the highest.", "Swap them.", field=f"lowest_{kind}"
                 )
         return self
+
+    @property
+    def text(self) -> "ProtocolText":
+        """Only what an admin writes, without a subclass's own fields."""
+        return validate(ProtocolText, self.model_dump(include=set(ProtocolText.model_fields)))
 
     @property
     def parsed_goals(self) -> tuple[Goal, ...]:
@@ -149,10 +154,6 @@ class Protocol(ProtocolText):
     @property
     def stamp(self) -> ProtocolStamp:
         return ProtocolStamp(**self.model_dump(include=set(ProtocolStamp.model_fields)))
-
-    @property
-    def text(self) -> ProtocolText:
-        return ProtocolText(**self.model_dump(include=set(ProtocolText.model_fields)))
 
 
 def _within(value: float, low: float | None, high: float | None) -> bool:

@@ -21,7 +21,7 @@ from app.tools.rectum.model import KIND
 from app.tools.rectum.schemas import EstimateInputs, ScanInputs, TrainingOptions
 from app.tools.rectum.tool import ESTIMATE, TOOL
 
-app = typer.Typer(help="The rectum's shape during treatment, and the dose that it will get.")
+app = typer.Typer(help="Estimate the rectum's shape and dose during treatment.")
 
 _PLANNING = Options(flags={"structure_set": ("--planning", "--structure-set")})
 

@@ -24,9 +24,9 @@ MEAN_NAME = "zRectum_Mean"
 
 Method = Literal["shrinkage", "niw", "variational"]
 METHOD_NAMES: dict[Method, str] = {
-    "shrinkage": "Shrinkage",
-    "niw": "Normal-inverse-Wishart",
-    "variational": "Variational",
+    "shrinkage": "Shrinkage estimator",
+    "niw": "Bayesian (normal-inverse-Wishart)",
+    "variational": "Bayesian (variational)",
 }
 Estimator = Literal[Method, "own_scans"]  # the last needs no model
 ESTIMATOR_NAMES = METHOD_NAMES | {"own_scans": "Patient's own mean"}
@@ -58,7 +58,7 @@ REMARKS = {
 
 NEEDS = (
     StructureNeed("rectum", "Rectum", "Rectum"),
-    StructureNeed("prostate", "Prostate, to align scans on", None, without="Found by name if needed"),
+    StructureNeed("prostate", "Prostate (for alignment)", None, without="Chosen automatically"),
 )
 
 
@@ -67,14 +67,14 @@ class ScanInputs(CaseInputs):
         "Planning scan", None, hint="Its label or UID. The default is the plan's own.", max_length=200
     )
     rectum: str | None = entry("Rectum", None, max_length=200)
-    prostate: str | None = entry("Prostate", None, max_length=200)
+    prostate: str | None = entry(
+        "Prostate", None, hint="The structure to align repeat scans on.", max_length=200
+    )
     align: Literal["auto", "prostate"] = entry(
         "Align repeat scans",
         "auto",
-        labels={
-            "auto": "By frame of reference, else registration, else prostate",
-            "prostate": "On the prostate",
-        },
+        hint="Automatic uses a shared frame of reference, else a DICOM registration, else the prostate.",
+        labels={"auto": "Automatic", "prostate": "On the prostate's centroid"},
     )
     every_set: bool = entry(
         "Count every structure set as a scan",
@@ -87,8 +87,8 @@ class EstimateInputs(EffectiveDoseInputs, ScanInputs):
     method: Literal["auto", Estimator] = entry(
         "Method",
         "auto",
-        hint="Shrinkage uses the planning scan alone, and the others every scan. Only the patient's own mean "
-        "needs no model.",
+        hint="The shrinkage estimator blends the planning scan with the population's mean. The others use "
+        "every scan. The patient's own mean needs no trained model.",
         labels={"auto": "Automatic", **ESTIMATOR_NAMES},
     )
     leave_out: tuple[Annotated[str, Field(max_length=200)], ...] = entry(
@@ -101,7 +101,7 @@ class EstimateInputs(EffectiveDoseInputs, ScanInputs):
         "Coverage probability",
         10,
         unit="%",
-        hint="The coverage volume holds every point that the rectum occupies on at least this share of days.",
+        hint="The coverage volume is every point that the rectum occupies in this % of fractions or more.",
         ge=5,
         le=95,
     )
@@ -110,14 +110,14 @@ class EstimateInputs(EffectiveDoseInputs, ScanInputs):
 class TrainingOptions(ModelDescription):
     name: str = entry("Model's name", "Rectum shape", min_length=1, max_length=200)
     shrinkage: float | None = entry(
-        "Shrinkage λ",
+        "Shrinkage factor λ",
         None,
-        hint="The papers use 0.2. Left empty, it is chosen by cross-validation.",
+        hint="The population's share in an estimate from one scan. The default is by cross-validation.",
         ge=0,
         le=1,
     )
-    kappa: float = entry("κ", KAPPA, hint="The population mean's weight, in scans.", gt=0, le=100)
-    nu: float = entry("ν", NU, hint="The population covariance's weight, in scans.", ge=2, le=1000)
+    kappa: float = entry("Prior weight of the population's mean, κ", KAPPA, unit="scans", gt=0, le=100)
+    nu: float = entry("Prior weight of its day-to-day variation, ν", NU, unit="scans", ge=2, le=1000)
 
 
 class DoseBlock(Frozen):

@@ -53,7 +53,7 @@ def run(inputs: EstimateInputs, context: Context) -> Answer:
     case, model = context.case, context.model
     assert case is not None, "the analysis needs a case"
     if model is None and inputs.method not in ("auto", "own_scans"):
-        cause = f"{ESTIMATOR_NAMES[inputs.method]} needs a population model, and there is none."
+        cause = f"The method “{ESTIMATOR_NAMES[inputs.method]}” needs a population model, and there is none."
         raise InputError(cause, "Leave the method automatic, for the patient's own mean.", field="method")
     series = _series(case, inputs, context)
     if model is None or inputs.method == "own_scans":
@@ -63,7 +63,7 @@ def run(inputs: EstimateInputs, context: Context) -> Answer:
     treatment = _treatment(case, inputs)
     worked = forecast(series, basis.estimate, treatment, inputs.coverage_pct)
     if worked.coverage_volume.is_empty:
-        message = f"No point is covered on {inputs.coverage_pct}% of days, so the coverage volume is empty."
+        message = f"The coverage volume is empty: no point is in it in {inputs.coverage_pct}% of fractions."
         report(Notice(code="empty_coverage", message=message))
     volumes_cc = [volume_cc(as_shape(each)) for each in worked.courses]
     result = EstimateResult(

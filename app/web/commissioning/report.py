@@ -26,7 +26,7 @@ def _cells(check: Check) -> tuple[str, ...]:
 
     tolerance = f"± {shown(check.tolerance)}" if check.tolerance else "exact"
     name = f"{check.name} ({check.unit})" if check.unit else check.name
-    return name, shown(check.expected), shown(check.obtained), tolerance, "Pass" if check.passed else "MISS"
+    return name, shown(check.expected), shown(check.obtained), tolerance, "Pass" if check.passed else "FAIL"
 
 
 def _table(trial: TrialResult, prefix: str = "") -> Table:
@@ -43,13 +43,13 @@ def _summary(run: Run) -> list[Section]:
     rows = []
     for part, trials in _parts(run).items():
         passed = [check.passed for trial in trials for check in trial.checks]
-        rows.append((part, str(len(passed)), str(passed.count(False)), "Pass" if all(passed) else "MISS"))
-    counts = Table(title="", columns=("Part", "Checks", "Missed", "Result"), rows=tuple(rows))
+        rows.append((part, str(len(passed)), str(passed.count(False)), "Pass" if all(passed) else "FAIL"))
+    counts = Table(title="", columns=("Module", "Checks", "Failed", "Result"), rows=tuple(rows))
     missed = tuple((f"{trial.part}: {trial.title}", *_cells(check)[:-1]) for trial, check in run.misses)
-    misses = Table(title="", columns=("Trial", *_COLUMNS[:-1]), rows=missed)
+    misses = Table(title="", columns=("Test", *_COLUMNS[:-1]), rows=missed)
     libraries = ", ".join(f"{name} {version}" for name, version in run.libraries.items())
     return [
-        *([Section(title="Missed", blocks=(misses,))] if missed else []),
+        *([Section(title="Failed checks", blocks=(misses,))] if missed else []),
         Section(title="Summary", blocks=(counts, Text(paragraphs=_SCOPE))),
         Section(
             title="Installation", blocks=(Facts(items=(*run.installation.items(), ("Libraries", libraries))),)
@@ -66,7 +66,7 @@ def _details(run: Run, folded: bool) -> list[Section]:
 
 def headline(run: Run) -> str:
     if run.misses:
-        return f"Failed: {len(run.misses)} of {run.count} checks missed. Don't use this installation."
+        return f"Failed: {len(run.misses)} of {run.count} checks. Don't use this installation."
     return f"Passed: all {run.count} checks are within tolerance."
 
 

@@ -18,7 +18,7 @@ from app.ui.access import ModelBuilder, TheClinic
 from app.ui.rendering.pages import download, redirect, render
 from app.ui.rendering.paging import PageNumber, page_of
 from app.ui.routing import Router
-from app.web.commissioning import report
+from app.web.commissioning import report, running
 
 PAGE = "/admin/commissioning"
 pages = Router(prefix=PAGE)
@@ -27,9 +27,7 @@ api = Router(prefix="/commissioning", tags=["Commissioning"])
 
 def _run_and_keep(clinic: Clinic, actor: Actor) -> CommissioningRun:
     """In this process, and not in a worker, since this is the one that computes patients' results."""
-    from app.web.commissioning.running import commission
-
-    run, run_id = commission(), new_id()
+    run, run_id = running.commission(), new_id()
     with clinic.reading() as session:
         clinic_name = policies.in_force(clinic, session, policies.CLINIC).values.name
     kept = CommissioningRun(

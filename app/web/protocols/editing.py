@@ -24,7 +24,7 @@ from app.ui.forms.form import Form
 from app.ui.forms.uploads import uploaded
 from app.ui.rendering.pages import redirect, render
 from app.ui.routing import Router
-from app.web.protocols.protocols import BasedOn, newest_json
+from app.web.protocols.protocols import BasedOn, version_json
 
 pages = Router(prefix="/protocols")
 api = Router(prefix="/protocols", tags=["Protocols"])
@@ -83,22 +83,17 @@ def _starting_from(protocol: Protocol, key: str | None, **values: Any) -> Editor
     return Editor(Form(Edit, given), rows_of(protocol.parsed_goals), key)
 
 
-def _newest(clinic: Clinic, key: str) -> Protocol:
-    with clinic.reading() as session:
-        return protocols.history(session, key)[0].protocol
-
-
 @pages.get("/new")
 def new_page(request: Request, clinic: TheClinic, _: Admin, copy: str = "") -> Response:
     if not copy:
         return Editor(Form(Edit, {"confirmed": True}), []).show(request)
-    original = _newest(clinic, copy)
+    original = protocols.latest(clinic, copy).protocol
     return _starting_from(original, None, name=f"{original.name} (copy)").show(request)
 
 
 @pages.get("/{key}/edit")
 def edit_page(key: str, request: Request, clinic: TheClinic, _: Admin) -> Response:
-    protocol = _newest(clinic, key)
+    protocol = protocols.latest(clinic, key).protocol
     # A starter's confirmation is of its limits as they were, so a change calls for a new one.
     is_ticked = protocol.confirmed and not protocol.starter
     return _starting_from(protocol, key, based_on=protocol.version, confirmed=is_ticked).show(request)
@@ -137,24 +132,19 @@ def _submit(request: Request, clinic: Clinic, actor: Admin, posted: FormData, ke
             raise InputError("There is nothing to import.", "Paste cells, or choose a file.", field="files")
         elif posted.get("action") != "more":
             edit = editor.form.parse().model_copy(update={"goals": lines_of(enumerate(editor.rows, 1))})
-            editor.questions = protocols.questions_about(clinic, _text(edit))
+            editor.questions = protocols.questions_about(clinic, edit.text)
             if set(editor.questions) <= set(posted.getlist("accepted")):
                 editor.questions = []
-                saved = protocols.save(clinic, actor, _text(edit), key, edit.based_on, edit.confirmed)
+                saved = protocols.save(clinic, actor, edit.text, key, edit.based_on, edit.confirmed).protocol
                 return redirect(f"/protocols/{saved.key}", f"Version {saved.version} applies from now on.")
     return editor.show(request)
 
 
-def _text(edit: Edit) -> ProtocolText:
-    return validate(ProtocolText, edit.model_dump(include=set(ProtocolText.model_fields)))
-
-
 def _save(clinic: Clinic, actor: Admin, edit: Edit, key: str | None) -> dict[str, Any]:
-    text = _text(edit)
-    if not edit.accept_questions and (questions := protocols.questions_about(clinic, text)):
+    if not edit.accept_questions and (questions := protocols.questions_about(clinic, edit.text)):
         remedy = "Correct the protocol, or send it again with accept_questions."
         raise InputError(" ".join(questions), remedy, field="goals")
-    return newest_json(clinic, protocols.save(clinic, actor, text, key, edit.based_on, edit.confirmed).key)
+    return version_json(protocols.save(clinic, actor, edit.text, key, edit.based_on, edit.confirmed))
 
 
 @api.post("", status_code=201)
@@ -173,7 +163,7 @@ def _reading(clinic: Clinic, source: Source | str) -> dict[str, Any]:
     edit = validate(Edit, {"name": "Imported protocol", **fields})
     return {
         "protocol": edit.model_dump(mode="json", exclude_unset=True),
-        "questions": protocols.questions_about(clinic, _text(edit)),
+        "questions": protocols.questions_about(clinic, edit.text),
         "notes": [notice.message for notice in notices],
     }
 

@@ -33,6 +33,8 @@ api = Router(prefix="/protocols/{key}", tags=["Protocols"])
 
 _MOST_CHARTED_GOALS, _MOST_CHARTED_PLANS = 60, 300
 _WIDEST_PCT = 200
+_FEWEST_RANKED = 5
+_STATUSES = {"met": "Met", "variation": "Variation", "not_met": "Not met", "not_evaluable": "Not evaluable"}
 
 
 class Selection(Period):
@@ -64,26 +66,17 @@ class Across:
 
     def blocks(self) -> list[Block]:
         judged = [goal for goal in self.goals if goal.quartiles]
-        return [self._table(), self._chart(judged[:_MOST_CHARTED_GOALS])] if judged else []
+        return [self._table(judged), self._chart(judged[:_MOST_CHARTED_GOALS])] if judged else []
 
-    def _table(self) -> Table:
-        columns = (
-            "Goal",
-            "Plans",
-            "Median",
-            "Quartiles",
-            "Range",
-            "Met",
-            "Variation",
-            "Not met",
-            "Not evaluable",
+    def _table(self, judged: Sequence[Distribution]) -> Table:
+        """A row for each goal that some plan was judged on. The note names the others."""
+        cells = [_cells(goal, placed=self.this is not None) for goal in judged]
+        never = ", ".join(goal.goal for goal in self.goals if not goal.quartiles)
+        note = f"Quartiles and ranks need {_FEWEST_RANKED} plans." + (
+            never and f" Not evaluable in any: {never}."
         )
-        rows = [_cells(goal) for goal in self.goals]
-        if self.this is None:
-            return Table(title="", columns=columns, rows=tuple(rows))
-        placed = ((row[0], *_place(goal), *row[1:]) for row, goal in zip(rows, self.goals, strict=True))
         return Table(
-            title="", columns=(columns[0], "This plan", "Better than", *columns[1:]), rows=tuple(placed)
+            title="", columns=tuple(cells[0]), rows=tuple(tuple(c.values()) for c in cells), note=note
         )
 
     def _chart(self, goals: Sequence[Distribution]) -> Chart:
@@ -95,9 +88,9 @@ class Across:
             series.append(_series("This plan", [self.this], headings, mark="highlight", ink="orange"))
         newest = f", in the newest {_MOST_CHARTED_PLANS} plans" * (len(self.checks) > _MOST_CHARTED_PLANS)
         return Chart(
-            title=f"Each value as a share of its limit{newest}",
+            title=f"Each value as a percentage of its limit{newest}",
             description="For each goal, every plan's value in per cent of its limit.",
-            x=Axis(label=f"Value (% of the limit; anything past {_WIDEST_PCT}% is drawn there)", low=-3),
+            x=Axis(label=f"Value (% of the limit; capped at {_WIDEST_PCT}%)", low=-3),
             y=Axis(label="", categories=tuple(headings)),
             series=tuple(series),
             guides=(Guide(axis="x", value=100, label="Limit"),),
@@ -105,18 +98,22 @@ class Across:
         )
 
 
-def _cells(goal: Distribution) -> tuple[str, ...]:
-    counts = [goal.counts.get(status, 0) for status in ("met", "variation", "not_met", "not_evaluable")]
-    spread = [ABSENT] * 3
-    if goal.quartiles:
-        least, lower, median, upper, most = map(significant, goal.quartiles)
-        spread = [median, f"{lower} to {upper}", f"{least} to {most}"]
-    return goal.goal, str(sum(counts[:3])), *spread, *map(str, counts)
-
-
-def _place(goal: Distribution) -> tuple[str, str]:
-    better = ABSENT if goal.better_than_pct is None else f"{goal.better_than_pct:.0f}% of the others"
-    return significant(goal.this_plan), better
+def _cells(goal: Distribution, placed: bool) -> dict[str, str]:
+    """A goal's row, by heading. With `placed`, it shows where one plan lies."""
+    counts = {title: goal.counts.get(status, 0) for status, title in _STATUSES.items()}
+    plans = sum(counts.values()) - counts["Not evaluable"]
+    least, lower, median, upper, most = map(significant, goal.quartiles)
+    is_ranked = plans >= _FEWEST_RANKED and goal.better_than_pct is not None
+    rank = f"{goal.better_than_pct:.0f}% of the others" if is_ranked else ABSENT
+    return {
+        "Goal": goal.goal,
+        **({"This plan": significant(goal.this_plan), "Better than": rank} if placed else {}),
+        "Plans": str(plans),
+        "Median": median,
+        "Quartiles": f"{lower} to {upper}" if plans >= _FEWEST_RANKED else ABSENT,
+        "Range": f"{least} to {most}",
+        **{title: str(count) for title, count in counts.items()},
+    }
 
 
 def _series(label: str, checks: Sequence[SavedCheck], headings: Sequence[str], **look: Any) -> Series:

@@ -7,7 +7,6 @@ from fastapi import Body, Query, Request, Response
 from app.clinic.protocols import protocols
 from app.clinic.protocols.protocols import Version
 from app.toolkit.contract.inputs import Inputs, entry
-from app.toolkit.protocols.rows import COLUMNS, rows_of
 from app.toolkit.protocols.table import protocol_csv
 from app.ui.access import Admin, Posted, TheClinic
 from app.ui.forms.form import Form
@@ -31,11 +30,6 @@ def version_json(version: Version) -> dict[str, Any]:
     return version.protocol.model_dump(mode="json") | {"covers": version.protocol.whom} | saved
 
 
-def newest_json(clinic: TheClinic, key: str) -> dict[str, Any]:
-    with clinic.reading() as session:
-        return version_json(protocols.history(session, key)[0])
-
-
 @pages.get("")
 def list_page(request: Request, clinic: TheClinic) -> Response:
     with clinic.reading() as session:
@@ -54,11 +48,7 @@ def protocol_page(key: str, request: Request, clinic: TheClinic, version: Versio
     with clinic.reading() as session:
         versions = protocols.history(session, key)
     shown = protocols.numbered(versions, version)
-    rows = rows_of(shown.protocol.parsed_goals)
-    columns = {name: title for name, title in COLUMNS.items() if any(row[name] for row in rows)}
-    return render(
-        request, "protocols/protocol.html", shown=shown, versions=versions, rows=rows, columns=columns
-    )
+    return render(request, "protocols/protocol.html", shown=shown, versions=versions)
 
 
 @api.get("/{key}")
@@ -90,8 +80,7 @@ def confirm_a_protocol(
     key: str, clinic: TheClinic, actor: Admin, seen: BasedOn | None = None
 ) -> dict[str, Any]:
     """An admin's word that every limit has been checked against the source."""
-    protocols.confirm(clinic, actor, key, seen.based_on if seen else None)
-    return newest_json(clinic, key)
+    return version_json(protocols.confirm(clinic, actor, key, seen.based_on if seen else None))
 
 
 @pages.post("/{key}/retirement")
@@ -108,5 +97,4 @@ def retire_a_protocol(
     key: str, clinic: TheClinic, actor: Admin, retired: Annotated[bool, Body(embed=True)] = True
 ) -> dict[str, Any]:
     """With `retired` false, it is brought back into use."""
-    protocols.set_retired(clinic, actor, key, retired)
-    return newest_json(clinic, key)
+    return version_json(protocols.set_retired(clinic, actor, key, retired))

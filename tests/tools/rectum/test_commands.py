@@ -57,7 +57,7 @@ def test_the_demos_samples_give_readable_estimates(rectum_model_file, tmp_path):
     first, second = (
         estimate(rectum_model_file, tmp_path, tmp_path / name).out for name in DEMO.samples(tmp_path)
     )
-    assert "Shrinkage, from 1 scan" in first and "NTCP" in first
+    assert "Shrinkage estimator, from 1 scan" in first and "NTCP" in first
     assert second.count("DICOM rigid registration") == 3
 
 

@@ -47,7 +47,18 @@ def test_the_dvh_and_its_band_in_a_sloping_dose(answer, cylinder):
     assert (band.estimated_pct[at], band.daily_mean_pct[at]) == pytest.approx((50, 50), abs=0.7)
     assert band.high_pct[at] == pytest.approx(100 * share[16 * u > -spread_gy].sum(), abs=2)
     assert band.daily_low_pct[at] < band.low_pct[at] < 50
-    assert f"EUD of {result.eud_gy.estimated.value:.1f} Gy" in found.present().headline
+    assert (
+        f"no clear change from the plan: a gEUD of {result.eud_gy.estimated.value:.1f} Gy"
+        in found.present().headline
+    )
+
+
+@pytest.mark.parametrize(("y_mm", "change"), [(12, "lower"), (-12, "higher")])
+def test_the_headline_says_which_way_the_dose_will_differ(answer, cylinder, y_mm, change):
+    files = sloping_dose(scan(cylinder(20)))
+    for day in (2, 3, 4):
+        files |= scan(cylinder(20, centre_mm=(day, y_mm)), day=day)
+    assert f"likely to be {change} than planned" in answer(files).present().headline
 
 
 def test_figures_that_can_not_be_known_are_withheld(answer, cylinder):
@@ -191,7 +202,7 @@ def test_a_hooked_rectum_keeps_its_hook(estimated, case_of, method):
     assert {"turns_back", "own_shape_kept", "simulated_model"} <= codes(found)
     mean = exported(found, case_of).structure("zRectum_Mean")
     assert max(len(mean.outlines_at(z_mm)) for z_mm in mean.z_mm) == 2
-    titles = [block.title.partition(" at ")[0] for block in found.present().sections[0].blocks]
+    titles = [block.title.partition(" at ")[0] for block in found.present().sections[2].blocks]
     assert titles == [
         "Contours, sagittal",
         "Contours, axial",

@@ -57,7 +57,7 @@ def test_one_scan_is_told_what_is_needed_and_why_a_copy_is_no_second(estimated, 
 
 
 def test_a_population_method_is_refused_without_a_model(estimated, three_days):
-    with pytest.raises(InputError, match="Variational needs a population model"):
+    with pytest.raises(InputError, match=r"\(variational\)” needs a population model"):
         estimated(three_days, None, method="variational")
 
 

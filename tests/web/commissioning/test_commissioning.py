@@ -89,7 +89,7 @@ def test_a_broken_engine_is_caught(monkeypatch, title, module, name, broken):
     monkeypatch.setattr(running, "PARTS", {title: trials})
     monkeypatch.setattr(module, name, broken)
     ran = foredose("commission")
-    assert (ran.code, "MISS" in ran.out, "Runs to its end" in ran.out) == (1, True, False)
+    assert (ran.code, "FAIL" in ran.out, "Runs to its end" in ran.out) == (1, True, False)
     assert ran.out.splitlines()[-1].startswith("Failed: ")
 
 

@@ -3,15 +3,16 @@
 import numpy as np
 
 from app.toolkit.display.drawings import Drawing
+from app.toolkit.display.numbers import counted
 from app.toolkit.display.presentation import Facts, Section, Text
 from app.toolkit.display.slices import Layer, slice_drawing
 from app.toolkit.models.model_file import ModelFile
 from app.tools.rectum.method.estimation import population_of
 from app.tools.rectum.method.surface import as_shape, length_mm, spread_mm, volume_cc
 from app.tools.rectum.paper import Floats
-from app.tools.rectum.schemas import METHOD_NAMES, POINTS, RINGS, Estimator, ShapeParameters
+from app.tools.rectum.schemas import METHOD_NAMES, POINTS, RINGS, Method, ShapeParameters
 
-EQUATIONS: dict[Estimator, tuple[str, ...]] = {
+_EQUATIONS: dict[Method, tuple[str, ...]] = {
     "shrinkage": ("mean = (1 − λ)·s + λ·μ0",),
     "niw": (
         "mean = (κ·μ0 + J·m) / (κ + J)",
@@ -22,7 +23,6 @@ EQUATIONS: dict[Estimator, tuple[str, ...]] = {
         "μ* = Λ*·(Λ⁻¹·μ0 + J(ν + J)·Ψ*⁻¹·m)",
         "Ψ* = Ψ + Σ(s − μ*)(s − μ*)ᵀ + J·Λ*",
     ),
-    "own_scans": ("mean = m = Σs / J", "covariance = Σ(s − m)(s − m)ᵀ / (J − 1)"),
 }
 STATIC_DOSE = "The dose distribution is assumed to stay as planned while the rectum moves through it."
 OWN_SCANS_LIMITS = (
@@ -34,9 +34,11 @@ OWN_SCANS_LIMITS = (
 LIMITS = (
     STATIC_DOSE,
     "The model fits patients who were prepared, scanned and contoured as its cohort was. A spacer, a rectal "
-    "balloon or another rule for the contour's ends needs a model of its own.",
-    "In the paper (Rørtveit et al. 2021, 37 patients) shrinkage improved the shape and the DVH at 52.5 to "
-    "65 Gy, but not EUD or D5%.",
+    "balloon or different cranial and caudal contour limits need a model of its own.",
+)
+EVIDENCE = (
+    "In the published study (Rørtveit et al. 2021, 37 patients) the method improved the shape and the DVH at "
+    "52.5 to 65 Gy. Its gEUD and D5% were no more accurate than the planned ones."
 )
 
 
@@ -45,16 +47,24 @@ def describe(model: ModelFile[ShapeParameters]) -> list[Section]:
     mean = as_shape(population.mean)
     within, between = population.within, population.between
     facts = {
-        "Mean shape, μ0": f"{volume_cc(mean):.0f} cc, {length_mm(mean):.0f} mm long",
-        "From day to day, R0": f"{spread_mm(within):.1f} mm RMS, in {len(within)} modes",
-        "Between patients, Λ": f"{spread_mm(between):.1f} mm RMS, in {len(between)} modes",
-        "Shrinkage, λ": f"{settings.shrinkage:g}: the population's share in an estimate from one scan",
-        "κ": f"{settings.kappa:g}: the population's mean counts as this many scans",
-        "ν": f"{settings.nu:g}: the population's daily motion counts as this many scans",
-        "δ of Λ and of Ψ": f"{settings.delta_between_mm2:.0f} and {settings.delta_within_mm2:.0f} mm²: "
-        "the variational model's allowance for changes that the cohort didn't show",
+        "Mean shape": f"{volume_cc(mean):.0f} cc, {length_mm(mean):.0f} mm long",
+        "Variation from day to day": f"{spread_mm(within):.1f} mm RMS",
+        "Variation between patients": f"{spread_mm(between):.1f} mm RMS",
+        "Shrinkage factor": f"{settings.shrinkage:g}: the population's share in an estimate from one scan",
         "Method for several scans": METHOD_NAMES[settings.several_scans],
-        "Surface points": f"{RINGS} rings of {POINTS}",
+    }
+    symbols = {
+        "s": f"One scan's surface points: {RINGS} rings of {POINTS}",
+        "J, m": "The number of the patient's scans, and their mean",
+        "μ0": "The population's mean shape",
+        "R0": f"The covariance from day to day, in {counted(len(within), 'principal component')}",
+        "Λ": f"The covariance between patients, in {counted(len(between), 'principal component')}",
+        "λ": f"The shrinkage factor: {settings.shrinkage:g}",
+        "κ": f"The prior weight of the population's mean: {settings.kappa:g} scans",
+        "ν, Ψ": f"The prior weight of R0: {settings.nu:g} scans. Ψ is ν·R0",
+        "μ*, Λ*, Ψ*": "The patient's estimated mean shape, its covariance, and Ψ updated with their scans",
+        "δ": f"Added to the diagonals of Λ and Ψ in the variational model: {settings.delta_between_mm2:.0f} "
+        f"and {settings.delta_within_mm2:.0f} mm²",
     }
     pictures = [
         _mode_picture(f"Largest variation {title}", mean, as_shape(modes[0]))
@@ -62,17 +72,17 @@ def describe(model: ModelFile[ShapeParameters]) -> list[Section]:
         if len(modes)
     ]
     equations = [
-        Text(title=name, paragraphs=EQUATIONS[key], verbatim=True) for key, name in METHOD_NAMES.items()
+        Text(title=name, paragraphs=_EQUATIONS[key], verbatim=True) for key, name in METHOD_NAMES.items()
     ]
-    symbols = (
-        "s is a scan's surface points, and m the mean of the patient's J scans. Ψ is ν·R0. "
-        "A star marks a value that has been updated with the patient's scans."
-    )
     own = "The papers match points by deformable registration. This model's rings are Foredose's own design."
     return [
         Section(title="The population", blocks=(Facts(items=tuple(facts.items())), *pictures)),
-        Section(title="Equations", blocks=(Text(paragraphs=(symbols,)), *equations)),
-        Section(title="Limits", blocks=(Text(paragraphs=(*LIMITS, own)),)),
+        Section(
+            title="Equations and parameters",
+            blocks=(*equations, Facts(items=tuple(symbols.items()))),
+            folded=True,
+        ),
+        Section(title="Limits", blocks=(Text(paragraphs=(*LIMITS, EVIDENCE, own)),)),
     ]
 
 

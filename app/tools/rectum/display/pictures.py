@@ -58,7 +58,14 @@ class Views:
     def coverage(self, view: View, position_mm: float) -> Drawing:
         trace = self.worked.coverage.axial if view == "axial" else self.worked.coverage.sagittal
         layers = [
-            Layer(f"{level}% of days", trace(position_mm, level / 100), "grey", stroke, fill=0.18, width=1.2)
+            Layer(
+                f"{level}% of fractions",
+                trace(position_mm, level / 100),
+                "grey",
+                stroke,
+                fill=0.18,
+                width=1.2,
+            )
             for level, stroke in _LEVELS.items()
         ]
         return self._drawing(
@@ -119,12 +126,12 @@ def dvh_chart(band: DvhBand, rectum: str, daily: bool) -> Chart:
         if daily
         else (band.estimated_pct, band.low_pct, band.high_pct)
     )
-    label = "Average day" if daily else "Estimated mean shape"
-    spread = f"{BAND:.0%} of days" if daily else f"{BAND:.0%} band"
+    label = "Average fraction" if daily else "Estimated mean shape"
+    spread = f"{BAND:.0%} of fractions" if daily else f"{BAND:.0%} interval"
     return Chart(
-        title="DVH from day to day" if daily else "DVH over the course",
+        title="DVH of a single fraction" if daily else "DVH for the whole course",
         description=f"The planned cumulative DVH, against the {label.lower()} with its {spread}.",
-        x=Axis(label="One day's dose, scaled to the whole course (Gy)" if daily else "Dose (Gy)", low=0),
+        x=Axis(label="One fraction's dose, scaled to the whole course (Gy)" if daily else "Dose (Gy)", low=0),
         y=Axis(label="Volume (%)", low=0, high=100),
         series=(
             Series(

@@ -7,7 +7,7 @@ from app.toolkit.contract.results import Interval
 from app.toolkit.display.numbers import counted, fixed
 from app.toolkit.display.presentation import Facts, KeyNumber, Presentation, Section, Table, Text
 from app.toolkit.models.model_file import ModelFile
-from app.tools.rectum.display.card import EQUATIONS, LIMITS, OWN_SCANS_LIMITS
+from app.tools.rectum.display.card import EVIDENCE, LIMITS, OWN_SCANS_LIMITS
 from app.tools.rectum.display.pictures import Views, dvh_chart
 from app.tools.rectum.method.forecast import COURSES_SAMPLED, DAYS_SAMPLED, Forecast
 from app.tools.rectum.method.surface import spread_mm
@@ -21,6 +21,7 @@ from app.tools.rectum.schemas import (
     ShapeParameters,
 )
 
+_NTCP = "NTCP, late grade ≥ 2"
 _DOUBTFUL = {"outside_population", "unlike_planning_scan"}
 
 
@@ -31,21 +32,16 @@ def present(
     planes = views.main_planes_mm().items()
     pictures = [draw(view, at_mm) for draw in (views.contours, views.coverage) for view, at_mm in planes]
     slices = [views.contours("axial", views.axial_mm(share)) for share in (0.85, 0.6, 0.35, 0.1)]
-    sections = [
-        Section(title="Shape", blocks=tuple(pictures)),
-        Section(title="More slices", blocks=tuple(slices), folded=True),
-    ]
+    sections = []
     if result.dvh:
-        rectum = views.planning.name
+        course, daily = (dvh_chart(result.dvh, views.planning.name, daily) for daily in (False, True))
         sections += [
-            Section(
-                title="Dose", blocks=(dvh_chart(result.dvh, rectum, daily=False), _dvh_table(result.dvh))
-            ),
-            Section(
-                title="Dose from day to day", blocks=(dvh_chart(result.dvh, rectum, daily=True),), folded=True
-            ),
+            Section(title="Dose", blocks=(course, _dvh_table(result.dvh, with_model=model is not None))),
+            Section(title="Dose in a single fraction", blocks=(daily,), folded=True),
         ]
     sections += [
+        Section(title="Shape", blocks=tuple(pictures)),
+        Section(title="More slices", blocks=tuple(slices), folded=True),
         Section(title="Scans and export", blocks=(_scans(result), _exported(result))),
         Section(title="Basis", blocks=_basis(result, worked, model)),
     ]
@@ -59,18 +55,22 @@ def present(
 
 
 def _headline(result: EstimateResult) -> str:
-    expected, planned = f"{result.mean_cc.value:.0f} cc", f"{result.planning_cc:.0f} cc"
+    """Whether the dose will differ from the plan's, judged by gEUD's interval; without a dose, the volume."""
+    volume = f"{result.mean_cc.value:.0f} cc (planned {result.planning_cc:.0f} cc)"
+    finding = f"the mean rectal volume during treatment is estimated at {volume}"
     if (eud := result.eud_gy) and eud.estimated and eud.planned is not None:
-        expected += f" with an EUD of {eud.estimated.value:.1f} Gy"
-        planned += f" and {eud.planned:.1f} Gy"
+        change = "shows no clear change from the plan"
+        if not eud.estimated.low <= eud.planned <= eud.estimated.high:
+            change = (
+                f"is likely to be {'lower' if eud.estimated.value < eud.planned else 'higher'} than planned"
+            )
+        dose = f"{eud.estimated.value:.1f} Gy (planned {eud.planned:.1f} Gy)"
+        finding = f"rectal dose during treatment {change}: a gEUD of {dose}"
     if result.method == "own_scans":
-        scans = len(result.scans)
-        return f"The patient's own mean rectum over {scans} scans is {expected}, against {planned} planned."
-    outside = any(notice.code == "outside_population" for notice in result.warnings)
-    opening = "By extrapolation, the" if outside else "The"
-    return (
-        f"{opening} rectum's mean shape in treatment is estimated at {expected}, against {planned} planned."
-    )
+        return f"For the patient's own mean rectum over {len(result.scans)} scans, {finding}."
+    if any(notice.code == "outside_population" for notice in result.warnings):
+        return f"By extrapolation, {finding}."
+    return f"{finding[0].upper()}{finding[1:]}."
 
 
 def _figure(value: float) -> str:
@@ -80,20 +80,20 @@ def _figure(value: float) -> str:
 
 def _numbers(result: EstimateResult) -> tuple[KeyNumber, ...]:
     def number(label: str, unit: str, planned: float | None, found: Interval | None) -> KeyNumber:
-        before = "" if planned is None else f" (planned {_figure(planned)})"
+        before = "" if planned is None else f"Planned {_figure(planned)}; "
         if found is None:
-            return KeyNumber(label=label, value="Not evaluable", note=f"See the warnings{before}")
-        note = f"{BAND:.0%} interval {_figure(found.low)} to {_figure(found.high)}{before}"
+            return KeyNumber(label=label, value="Not evaluable", note=f"{before}see the cautions")
+        note = f"{before}{BAND:.0%} interval {_figure(found.low)} to {_figure(found.high)}"
         return KeyNumber(label=label, value=_figure(found.value), unit=unit, note=note)
 
-    doses = ("EUD", "Gy", result.eud_gy), ("D5%", "Gy", result.d5_gy), ("NTCP", "%", result.ntcp_pct)
+    doses = ("gEUD", "Gy", result.eud_gy), ("D5%", "Gy", result.d5_gy), (_NTCP, "%", result.ntcp_pct)
     return (
-        number("Volume", "cc", result.planning_cc, result.mean_cc),
+        number("Mean volume", "cc", result.planning_cc, result.mean_cc),
         *(number(label, unit, each.planned, each.estimated) for label, unit, each in doses if each),
     )
 
 
-def _dvh_table(band: DvhBand) -> Table:
+def _dvh_table(band: DvhBand, with_model: bool) -> Table:
     top_gy = band.dose_gy[-1]
     step_gy = next((step for step in (1, 2, 5, 10, 20) if top_gy <= 9 * step), top_gy / 8)
     rows = []
@@ -102,8 +102,8 @@ def _dvh_table(band: DvhBand) -> Table:
         planned, estimated, low, high = (np.interp(level_gy, band.dose_gy, curve) for curve in curves)
         if level_gy >= band.dose_gy[0] and max(planned, high) > 0:
             rows.append((f"V{level_gy:g}Gy", fixed(planned), fixed(estimated), f"{low:.1f} to {high:.1f}"))
-    columns = ("Volume (%)", "Planned", "Estimated", f"{BAND:.0%} interval")
-    return Table(title="Dose-volume values", columns=columns, rows=tuple(rows))
+    columns = ("Metric", "Planned (%)", "Estimated (%)", f"{BAND:.0%} interval")
+    return Table(title="Dose-volume values", columns=columns, rows=tuple(rows), note=EVIDENCE * with_model)
 
 
 def _scans(result: EstimateResult) -> Table:
@@ -120,10 +120,10 @@ def _scans(result: EstimateResult) -> Table:
 def _exported(result: EstimateResult) -> Facts:
     share = int(result.coverage_structure[-2:])
     covered = (
-        f"{result.coverage_cc:.1f} cc: every point that the rectum occupies on at least {share}% of days"
+        f"{result.coverage_cc:.1f} cc: every point that the rectum occupies in at least {share}% of fractions"
     )
     mean = f"{result.mean_cc.value:.1f} cc: the estimated mean shape"
-    title = "In the exported structure set, which replaces no contour"
+    title = "Structures for export (existing contours are unchanged)"
     return Facts(title=title, items=((MEAN_NAME, mean), (result.coverage_structure, covered)))
 
 
@@ -132,27 +132,35 @@ def _basis(
 ) -> tuple[Facts | Text, ...]:
     count, weight, lkb = len(result.scans), result.population_weight, RECTUM_LKB
     scans = "the planning shape" if count == 1 else f"the mean of {count} scans"
-    equations = EQUATIONS[result.method]
-    if model and weight is not None:
-        worked_out = f"     = {1 - weight:.3f} × {scans} + {weight:.3f} × the population's mean"
-        equations = equations[0], worked_out
+    if model is None:
+        equation = f"{scans}, point by point"
+    elif weight is None:
+        equation = (
+            f"a blend of {scans} and the population's mean shape. The population counts most in the ways "
+            "that a rectum changes from day to day. The model card has the equations."
+        )
+    else:
+        equation = f"{1 - weight:.3f} × {scans} + {weight:.3f} × the population's mean shape"
     facts = {
         "Method": f"{ESTIMATOR_NAMES[result.method]}, from {counted(count, 'scan')}",
+        "Estimated shape": equation[0].upper() + equation[1:],
         "Change from the planning shape": f"{result.shift_mm:.1f} mm RMS",
         "Uncertainty of the mean shape": f"{spread_mm(worked.estimate.doubt):.1f} mm RMS",
         "Motion from day to day": f"{spread_mm(worked.estimate.daily):.1f} mm RMS",
-        "Shapes sampled": f"{DAYS_SAMPLED} days for coverage, and {COURSES_SAMPLED} courses for intervals",
+        "Shapes sampled": f"{DAYS_SAMPLED} fractions for coverage, {COURSES_SAMPLED} courses for intervals",
     }
     if model:
         usual = f"up to {model.parameters.usual_distance.rms_mm:g} mm in the model's patients"
         facts["Distance from the population's mean"] = f"{result.population_distance_mm:.1f} mm RMS ({usual})"
     if result.eud_gy:
-        facts["EUD"] = f"gEUD of the physical dose, not EQD2, with a = 1/{lkb.n:g}"
+        facts["gEUD"] = f"Of the physical dose, not EQD2, with a = {1 / lkb.n:.1f}"
     if result.ntcp_pct:
         values = f"n {lkb.n:g}, m {lkb.m:g}, TD50 {lkb.td50_gy:g} Gy, α/β {lkb.alpha_beta_gy:g} Gy"
-        facts["NTCP"] = f"Lyman-Kutcher-Burman (Michalski 2010): {values}, {result.fractions} fractions"
+        facts["NTCP"] = (
+            "Late rectal toxicity or bleeding of grade ≥ 2, by Lyman-Kutcher-Burman (Michalski 2010): "
+            f"{values}, {result.fractions} fractions"
+        )
     return (
         Facts(items=tuple(facts.items())),
-        Text(paragraphs=equations, verbatim=True),
         Text(title="Limits", paragraphs=LIMITS if model else OWN_SCANS_LIMITS),
     )

@@ -64,6 +64,8 @@ def slices_of(rectum: Structure) -> list[list[Piece]]:
 
 def filled(rectum: Structure) -> Structure:
     """The solid organ: the rectum with its holes filled."""
+    if not shapely.get_num_interior_rings(shapely.get_parts(rectum.polygons)).any():
+        return rectum
     solids = [shapely.union_all(_without_holes(rectum, level)) for level in range(len(rectum.z_mm))]
     return Structure.from_polygons(rectum.name, solids, rectum.lower_mm, rectum.upper_mm, rectum.slices_mm)
 

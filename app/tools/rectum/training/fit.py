@@ -51,7 +51,7 @@ def fit(rows: Sequence[ShapeRow], options: TrainingOptions, progress: Progress) 
     progress(0.95, "Writing the report")
 
     volumes, lengths = [row.planning_cc for row in rows], [length_mm(row.shapes.values()[0]) for row in rows]
-    counts = [row.scans for row in rows]
+    counts = sorted({min(row.scans for row in rows), max(row.scans for row in rows)})
     figures = validation(rows, far, tuning, evaluation)
     return KIND.build(
         parameters_of(population, tuning.settings, _usual_distance(patients, population)),
@@ -60,7 +60,7 @@ def fit(rows: Sequence[ShapeRow], options: TrainingOptions, progress: Progress) 
         source="Fitted by the method of Rørtveit et al. 2021.",
         patients=len(rows),
         input_ranges={"planning_cc": _rounded_range(volumes), "length_mm": _rounded_range(lengths)},
-        conditions={"Scans": f"{sum(counts)}, from {min(counts)} to {max(counts)} a patient"},
+        conditions={"Scans": f"{figures['scans']} ({' to '.join(map(str, counts))} per patient)"},
         validation=figures,
         report=report(figures),
     )

@@ -24,15 +24,16 @@ MEASURES = {
 }
 _CANDIDATES: dict[str, str] = {
     "planning": "Planning shape",
-    "paper_shrinkage": f"Shrinkage, λ = {SHRINKAGE}",
-    "average": "Plain average",
+    "paper_shrinkage": f"Shrinkage with the papers' λ of {SHRINKAGE}",
+    "average": "Patient's own mean",
     **{str(key): name for key, name in METHOD_NAMES.items()},
 }
 _DOSE_MEASURES = {
-    "dvh_52_to_65_gy_points": "DVH at 52.5 to 65 Gy (points)",
-    "eud_gy": "EUD (Gy)",
+    "dvh_52_to_65_gy_points": "DVH at 52.5 to 65 Gy (percentage points)",
+    "eud_gy": "gEUD (Gy)",
     "d5_gy": "D5% (Gy)",
 }
+_ERRORS = ("Bias", "Mean absolute error")
 _FEW_PATIENTS = 15
 
 
@@ -116,7 +117,7 @@ def report(figures: Mapping[str, Any]) -> tuple[Section, ...]:
         f"From the planning shape to the estimate, Dice went from {before['dice']['mean']:.3f} to "
         f"{after['dice']['mean']:.3f}, and the Hausdorff distance from "
         f"{before['hausdorff_mm']['mean']:.1f} to {after['hausdorff_mm']['mean']:.1f} mm.",
-        "The paper found 0.74 to 0.78, and 15.6 to 13.4 mm.",
+        "In the paper, Dice rose from 0.74 to 0.78, and the Hausdorff distance fell from 15.6 to 13.4 mm.",
     ]
     if after["dice"]["mean"] <= before["dice"]["mean"]:
         summary.append("On this cohort the estimate is no better than the planning shape.")
@@ -128,28 +129,22 @@ def report(figures: Mapping[str, Any]) -> tuple[Section, ...]:
         )
     if figures["patients"] < _FEW_PATIENTS:
         summary.append("With so few patients, these figures and the model itself are uncertain.")
-    one: list[Block] = [
-        Text(paragraphs=tuple(summary)),
-        _shape_table("From the planning scan", figures["one_scan"]),
-    ]
-    if figures["several_scans"]:
-        one.append(
-            _shape_table(f"From the first {figures['several_scans_used']} scans", figures["several_scans"])
-        )
-    cohort = [
-        (f"Repeat scans aligned by: {ALIGNMENT_NAMES[k]}", f"{n} of the patients")
-        for k, n in figures["alignments"].items()
-    ]
-    cohort += [(REMARKS.get(code, code), f"{n} of the patients") for code, n in figures["remarks"].items()]
+    tables = [_shape_table("From the planning scan", figures["one_scan"])]
+    if several := figures["several_scans"]:
+        tables.append(_shape_table(f"From the first {figures['several_scans_used']} scans", several))
+    charts = _lambda_chart(figures), _coverage_chart(figures["coverage"])
+    counts = {f"Repeat scans aligned by: {ALIGNMENT_NAMES[k]}": n for k, n in figures["alignments"].items()}
+    counts |= {REMARKS.get(code, code): n for code, n in figures["remarks"].items()}
+    cohort = [(label, counted(n, "patient")) for label, n in counts.items()]
     return (
-        Section(title="Shape", blocks=(*one, _lambda_chart(figures), _coverage_chart(figures["coverage"]))),
+        Section(title="Shape", blocks=(Text(paragraphs=tuple(summary)), *tables, *charts)),
         Section(title="Dose", blocks=_dose_blocks(figures["dose"])),
         Section(title="The scans", blocks=(Facts(items=(("Scans", str(figures["scans"])), *cohort)),)),
     )
 
 
 def _p_text(p: float | None) -> str:
-    return "" if p is None else f" (p {p_value(p)})"
+    return "" if p is None else f" (p = {p_value(p)})".replace("= <", "< ")
 
 
 def _shape_table(title: str, candidates: Mapping[str, Any]) -> Table:
@@ -218,9 +213,12 @@ def _dose_blocks(dose: Mapping[str, Any] | None) -> tuple[Block, ...]:
         series.append(Series(label=_CANDIDATES[key], x=dose["dose_gy"], y=bias.tolist(), **band, **look))
     table = Table(
         title=f"Error against the mean of the later scans, in {counted(dose['patients'], 'patient')}",
-        columns=("Measure", "Bias, planning", "Bias, estimate", "Absolute, planning", "Absolute, estimate"),
+        columns=(
+            "Measure",
+            *(f"{error}, {whose}" for error in _ERRORS for whose in ("planned", "estimated")),
+        ),
         rows=tuple(rows),
-        note="The paper's DVH bias went from −1.3 to −0.2 points, with no gain in EUD or D5%.",
+        note="The paper's DVH bias went from −1.3 to −0.2 points, with no gain in gEUD or D5%.",
     )
     chart = Chart(
         title="DVH bias by dose level",

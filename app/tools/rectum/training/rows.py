@@ -21,7 +21,7 @@ _DOSE_SPACING_MM = 2.5
 _DOSE_MARGIN_MM = 10
 
 
-def needs(_options: ScanInputs) -> Sequence[StructureNeed]:
+def needs(_model_or_options: object) -> Sequence[StructureNeed]:
     return NEEDS
 
 

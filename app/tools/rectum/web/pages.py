@@ -12,12 +12,12 @@ from app.ui.routing import Router
 
 
 def _scans(setting: Setting) -> Mapping[str, Any]:
-    """The choices of "Scans to leave out", for the template."""
+    """The choices of "Scans to leave out", and whether there is a dose of the type EFFECTIVE."""
     case = setting.context.case
     if case is None:
-        return {"scans": {}}
-    scans = drawn_sets(case)
-    return {"scans": {choice_of(case, each): f"{label_of(case, each)} {each.date}" for each in scans}}
+        return {"scans": {}, "has_effective_dose": False}
+    scans = {choice_of(case, each): f"{label_of(case, each)} {each.date}" for each in drawn_sets(case)}
+    return {"scans": scans, "has_effective_dose": any(dose.effective for dose in case.doses)}
 
 
 router = Router()
