@@ -6,6 +6,7 @@ from app.formats.cases.intake import find_cases
 from app.formats.sources import Source
 from app.toolkit.contract.analysis import Context
 from app.toolkit.models.training import train
+from app.tools.rectum.method import forecast
 from app.tools.rectum.method.correspondence import to_tube
 from app.tools.rectum.model import CHECK_INPUTS, KIND, parameters_of
 from app.tools.rectum.paper import Population
@@ -21,6 +22,19 @@ from app.tools.rectum.schemas import (
 from app.tools.rectum.simulate import patient_files
 from app.tools.rectum.tool import ESTIMATE, TOOL
 from app.tools.rectum.training.rows import extract
+
+
+@pytest.fixture
+def all_samples():
+    """For a test of the intervals or the coverage volume, which need every sampled shape."""
+
+
+@pytest.fixture(autouse=True)
+def _few_samples(request, monkeypatch):
+    """Sampling is most of an estimate's time, and the mean shape doesn't depend on it."""
+    if "all_samples" not in request.fixturenames:
+        monkeypatch.setattr(forecast, "DAYS_SAMPLED", 20)
+        monkeypatch.setattr(forecast, "COURSES_SAMPLED", 20)
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,7 @@ def exported(answer, case_of):
     return case_of(answer.files()).structure_set()
 
 
+@pytest.mark.usefixtures("all_samples")
 def test_one_scan_is_shrunk_in_the_patients_own_place(answer, cylinder, case_of):
     found = answer(scan(cylinder(15, centre_mm=(30, -200))))
     assert (found.result.method, found.result.population_weight, found.finding) == ("shrinkage", 0.2, None)
@@ -30,6 +31,7 @@ def test_one_scan_is_shrunk_in_the_patients_own_place(answer, cylinder, case_of)
     assert reach_mm == pytest.approx(16 + 1.2816 * 8**0.5, abs=0.7)
 
 
+@pytest.mark.usefixtures("all_samples")
 def test_the_dvh_and_its_band_in_a_sloping_dose(answer, cylinder):
     found = answer(sloping_dose(scan(cylinder(15))))
     result, band = found.result, found.result.dvh

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.linalg import inv
 
+from app.tools.rectum import paper
 from app.tools.rectum.method.estimation import Anchor, estimate
 from app.tools.rectum.paper import Population, fit_population, normal_inverse_wishart, shrinkage, variational
 from app.tools.rectum.schemas import Settings, TrainingOptions
@@ -73,6 +74,17 @@ def test_the_population_equals_its_dense_equations(seed, size):
     assert population.mean == pytest.approx(means.mean(axis=0))
     assert np.allclose(dense(population.within), within)
     assert np.allclose(dense(population.between), vectors * values.clip(0) @ vectors.T, atol=1e-7)
+
+
+def test_a_large_cohorts_population_is_fitted_in_bounded_memory(monkeypatch):
+    random = np.random.default_rng(3)
+    scales = 0.8 ** np.arange(100)
+    patients = [scales * (2 * random.normal(size=100) + random.normal(size=(5, 100))) for _ in range(60)]
+    whole = fit_population(patients)
+    monkeypatch.setattr(paper, "_MOST_VALUES", 8000)
+    monkeypatch.setattr(paper, "MAX_DIRECTIONS", 40)
+    assert paper.stacked(patients).size <= 8000
+    assert np.allclose(dense(fit_population(patients).within), dense(whole.within), atol=1e-4)
 
 
 @given(seeds)

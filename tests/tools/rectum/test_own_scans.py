@@ -17,6 +17,7 @@ def three_days(cylinder):
     return files | scan(cylinder(15, centre_mm=(0, 2)), day=2) | scan(cylinder(15, centre_mm=(0, 4)), day=3)
 
 
+@pytest.mark.usefixtures("all_samples")
 def test_the_mean_its_dose_and_students_interval(estimated, three_days, case_of):
     found = estimated(three_days, None)
     written = case_of(found.files()).structure_set()

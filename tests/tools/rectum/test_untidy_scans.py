@@ -20,9 +20,13 @@ def estimate(folder, model, change):
     return mean["volume_cc"], {warning["code"] for warning in found["warnings"]}
 
 
+@pytest.fixture(scope="module")
+def tidy_cc(tmp_path_factory, rectum_model_file):
+    return estimate(tmp_path_factory.mktemp("scans") / "tidy", rectum_model_file, list)[0]
+
+
 @pytest.mark.parametrize(("change", "code"), UNTIDY.values(), ids=UNTIDY)
-def test_the_exported_mean_matches_the_tidy_scans(tmp_path, rectum_model_file, change, code):
-    tidy_cc, _ = estimate(tmp_path / "tidy", rectum_model_file, list)
+def test_the_exported_mean_matches_the_tidy_scans(tmp_path, rectum_model_file, tidy_cc, change, code):
     untidy_cc, codes = estimate(tmp_path / "untidy", rectum_model_file, change)
     assert untidy_cc == approx(tidy_cc, rel=0.03)
     assert code in codes

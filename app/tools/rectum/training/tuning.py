@@ -24,6 +24,7 @@ from app.tools.rectum.paper import (
 from app.tools.rectum.schemas import METHOD_NAMES, Method, Settings, TrainingOptions
 
 _SEVERAL = 3
+_LARGE_COHORT = 100
 _MOST_DELTA_FOLDS = 60  # ample to choose among a dozen pairs, and the slowest part of a fold
 
 
@@ -68,11 +69,12 @@ def tune(
     anchor = anchor and Anchor(anchor.reads @ basis.T, anchor.moves @ basis.T)
     several = int(np.clip(np.median([len(scans) for scans in patients]) - 1, 1, _SEVERAL))
     candidates = _delta_candidates(population, options.nu)
+    # Every fold is kept for the evaluation, which in a large cohort is much of the memory.
+    precision = np.float32 if len(patients) > _LARGE_COHORT else np.float64
     folds, misses = [], np.zeros((len(patients), len(candidates)))
     for index, (scans, others) in enumerate(leave_one_out(patients)):
         progress(index / len(patients), f"Leaving out patient {index + 1} of {len(patients)}")
-        # Every fold is kept for the evaluation, and single precision halves that memory.
-        kept = Population(others.mean, others.within.astype(np.float32), others.between.astype(np.float32))
+        kept = Population(others.mean, others.within.astype(precision), others.between.astype(precision))
         folds.append(fold := Fold(scans, kept, anchor))
         if index % math.ceil(len(patients) / _MOST_DELTA_FOLDS):
             continue
