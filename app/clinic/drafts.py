@@ -4,7 +4,6 @@ They are files in the data folder, so typing takes no database lock, and no back
 folder of their own. Keeping is best effort: with a full disk, pages work without it.
 """
 
-import hashlib
 import os
 import shutil
 import time
@@ -19,6 +18,7 @@ from pydantic import BaseModel, ValidationError
 from app.clinic.accounts.roles import Actor
 from app.clinic.clinic import Clinic
 from app.clinic.storage.files import writing
+from app.clinic.storage.schema import digest
 from app.formats.limits import MB
 
 DRAFTS_FOLDER = "drafts"
@@ -30,7 +30,7 @@ Part = TypeVar("Part", bound=BaseModel)
 
 
 def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
+    return digest(text)[:32]
 
 
 def _root(clinic: Clinic) -> Path:

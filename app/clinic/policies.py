@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Annotated, Any
 
 from pydantic import Field
-from sqlalchemy import bindparam, select
+from sqlalchemy import Select, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from app.clinic.accounts.roles import Actor, Permission
@@ -64,14 +64,6 @@ class InForce:
     number: int  # 0 until the defaults are first changed
 
 
-_NEWEST = (
-    select(PolicyVersion.values, PolicyVersion.number)
-    .where(PolicyVersion.scope == bindparam("scope"))
-    .order_by(PolicyVersion.number.desc())
-    .limit(1)
-)
-
-
 def schemas(clinic: Clinic) -> dict[str, type[Inputs]]:
     return {name: tool.policy for name, tool in clinic.tools.items() if tool.policy} | {CLINIC: ClinicPolicy}
 
@@ -85,13 +77,16 @@ def schema_of(clinic: Clinic, scope: str) -> type[Inputs]:
 
 def in_force(clinic: Clinic, session: Session, scope: str) -> InForce:
     schema = schema_of(clinic, scope)
-    values, number = session.connection().execute(_NEWEST, {"scope": scope}).first() or ({}, 0)
-    return InForce(schema.model_validate(values), number)
+    newest = session.scalar(_newest_first(scope).limit(1))
+    return InForce(schema.model_validate(newest.values), newest.number) if newest else InForce(schema(), 0)
 
 
 def history(session: Session, scope: str) -> Sequence[PolicyVersion]:
-    versions = select(PolicyVersion).where(PolicyVersion.scope == scope)
-    return session.scalars(versions.order_by(PolicyVersion.number.desc())).all()
+    return session.scalars(_newest_first(scope)).all()
+
+
+def _newest_first(scope: str) -> Select[PolicyVersion]:
+    return select(PolicyVersion).filter_by(scope=scope).order_by(PolicyVersion.number.desc())
 
 
 def change(clinic: Clinic, actor: Actor, scope: str, values: Inputs, based_on: int | None = None) -> InForce:
@@ -107,8 +102,6 @@ def change(clinic: Clinic, actor: Actor, scope: str, values: Inputs, based_on: i
             cause = "Nothing was saved: these settings were changed after you opened them."
             raise ConflictError(cause, "Compare yours with the newest saved version, and save again.")
         session.add(PolicyVersion(scope=scope, number=current.number + 1, values=after, user_name=actor.name))
-        changed = {
-            name: {"from": before[name], "to": after[name]} for name in after if after[name] != before[name]
-        }
+        changed = audit.changes(before, after)
         audit.log(session, actor, "settings.change", scope, version=current.number + 1, changed=changed)
         return InForce(values, current.number + 1)

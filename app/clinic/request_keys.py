@@ -1,13 +1,12 @@
 """Making a thing once, however often its request is sent: a retry, a reload or a double click."""
 
-import hashlib
 from typing import Any, TypeVar
 
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from app.clinic.accounts.roles import Actor
 from app.clinic.storage.database import lock
-from app.clinic.storage.schema import Base
+from app.clinic.storage.schema import Base, digest
 
 Made = TypeVar("Made", bound=Any)
 
@@ -23,8 +22,7 @@ class RequestKey(Base):
 
 def request_key(actor: Actor, given: str | None, *content: object) -> str | None:
     """A hash of who asked, the key that they gave (if any) and what they asked for."""
-    parts = repr((actor.name, given, *content)).encode(errors="replace")
-    return hashlib.sha256(parts).hexdigest() if given else None
+    return digest(repr((actor.name, given, *content))) if given else None
 
 
 def made_before(session: Session, key: str | None, kind: type[Made]) -> Made | None:

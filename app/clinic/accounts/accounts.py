@@ -125,16 +125,8 @@ def change(clinic: Clinic, actor: Actor, name: str, wanted: UserChange) -> User:
         if password_hash:
             lockout.lift(session, user.name)
         after = {"roles": user.roles, "active": user.active}
-        changed = {k: {"from": before[k], "to": after[k]} for k in after if after[k] != before[k]}
-        audit.log(
-            session,
-            actor,
-            "user.change",
-            user.name,
-            **after,
-            changed=changed,
-            password_reset=bool(password_hash),
-        )
+        details = {"changed": audit.changes(before, after), "password_reset": bool(password_hash)}
+        audit.log(session, actor, "user.change", user.name, **after, **details)
         return user
 
 

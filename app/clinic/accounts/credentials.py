@@ -1,6 +1,5 @@
 """Sign-ins, API tokens and the first admin's link. All are in the database, so all can be revoked."""
 
-import hashlib
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,7 +18,7 @@ from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
 from app.clinic.request_keys import made_before, remember
 from app.clinic.storage.database import lock
-from app.clinic.storage.schema import now
+from app.clinic.storage.schema import digest, now
 from app.errors import ConflictError, ForbiddenError, NotFoundError
 from app.toolkit.contract.inputs import Inputs, entry
 
@@ -34,10 +33,6 @@ class NewToken(Inputs):
     expires_in_days: int | None = entry(
         "Expires after", None, unit="days", hint="Leave it empty for never.", ge=1, le=3650
     )
-
-
-def digest(secret: str) -> str:
-    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
 def issue(session: Session, kind: Kind, user_name: str | None, label: str = "") -> tuple[Credential, str]:

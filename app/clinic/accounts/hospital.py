@@ -10,18 +10,17 @@ from filelock import FileLock, Timeout
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from app.clinic.accounts import accounts, credentials
+from app.clinic.accounts import accounts
 from app.clinic.accounts.orm import Credential, Identity, User
 from app.clinic.accounts.roles import SYSTEM, Actor
 from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
 from app.clinic.links import links
-from app.clinic.links.failures import TRY_LATER
-from app.clinic.links.link import Link, LinkDownError, LinkError
+from app.clinic.links.link import TRY_LATER, Link, LinkDownError, LinkError
 from app.clinic.links.sign_on import directory, provider
 from app.clinic.links.sign_on.person import Person, UnconfirmedError
 from app.clinic.storage.database import lock
-from app.clinic.storage.schema import now
+from app.clinic.storage.schema import digest, now
 from app.errors import InputError, SignInError
 
 # Added to a name that another user already has.
@@ -82,7 +81,7 @@ def confirm(clinic: Clinic, name: str) -> Actor:
     """
     before = _read(clinic, name)[1]
     # One process asks at a time, since a refresh token may be used only once.
-    turn = FileLock(clinic.folder("confirming") / credentials.digest(name), timeout=0 if before.holds else -1)
+    turn = FileLock(clinic.folder("confirming") / digest(name), timeout=0 if before.holds else -1)
     with suppress(Timeout), turn:
         identity = _read(clinic, name)[1]
         if identity.asked_at == before.asked_at and identity.is_due:

@@ -1,6 +1,5 @@
 """Limiting wrong passwords, without letting one person's guesses lock everyone out."""
 
-import hashlib
 from collections import Counter
 from datetime import timedelta
 
@@ -9,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from app.clinic.accounts.orm import CLOCK_SKEW, SignInAttempt
 from app.clinic.storage.database import lock
-from app.clinic.storage.schema import now
+from app.clinic.storage.schema import digest, now
 from app.errors import RateLimitError
 
 WINDOW = timedelta(minutes=15)
@@ -22,17 +21,12 @@ SUSPECT_ADDRESS = 50
 PER_NAME_AND_SUSPECT_ADDRESS = 2
 
 
-def _hashed(name: str) -> str:
-    """A name as it is stored, since people type passwords into the name box too."""
-    return hashlib.sha256(name.encode(errors="replace")).hexdigest()
-
-
 def _recent() -> ColumnElement[bool]:
     return SignInAttempt.at.between(now() - WINDOW, now() + CLOCK_SKEW)
 
 
 def _failures_by_address(session: Session, name: str) -> Counter[str]:
-    theirs = SignInAttempt.name_hash == _hashed(name)
+    theirs = SignInAttempt.name_hash == digest(name)
     return Counter(session.scalars(select(SignInAttempt.address).where(theirs, _recent())))
 
 
@@ -59,7 +53,7 @@ def count_attempt(session: Session, name: str, address: str) -> SignInAttempt:
     if _refused(session, _failures_by_address(session, name), address):
         remedy = f"Try again in {WINDOW // timedelta(minutes=1)} minutes, or ask an admin to unlock you."
         raise RateLimitError("There have been too many wrong passwords.", remedy)
-    attempt = SignInAttempt(name_hash=_hashed(name), address=address)
+    attempt = SignInAttempt(name_hash=digest(name), address=address)
     session.add(attempt)
     return attempt
 
@@ -71,5 +65,5 @@ def take_back(session: Session, attempt: SignInAttempt) -> None:
 
 def lift(session: Session, name: str, address: str | None = None) -> None:
     """Forget a name's failures from one address, or from all."""
-    theirs = delete(SignInAttempt).where(SignInAttempt.name_hash == _hashed(name))
+    theirs = delete(SignInAttempt).where(SignInAttempt.name_hash == digest(name))
     session.execute(theirs if address is None else theirs.where(SignInAttempt.address == address))

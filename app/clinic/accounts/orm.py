@@ -87,6 +87,6 @@ class SignInAttempt(Base):
     __tablename__ = "sign_in_attempts"
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    name_hash: Mapped[str]
+    name_hash: Mapped[str]  # not the name, since people type passwords into its box too
     address: Mapped[str]
     at: Mapped[datetime] = mapped_column(default=now, index=True)

@@ -15,6 +15,7 @@ from app.clinic.clinic import Clinic
 from app.clinic.links import links
 from app.clinic.links.link import Link, LinkError
 from app.clinic.links.sign_on import directory, provider
+from app.clinic.storage.schema import digest
 from app.errors import ConflictError, InputError
 from app.toolkit.contract.inputs import Inputs, Secret, entry
 
@@ -79,7 +80,7 @@ def start(clinic: Clinic, session: Session, name: str) -> str:
 
 def sign_out(clinic: Clinic, actor: Actor, secret: str) -> None:
     with clinic.transaction() as session:
-        session.execute(delete(Credential).where(Credential.secret_hash == credentials.digest(secret)))
+        session.execute(delete(Credential).where(Credential.secret_hash == digest(secret)))
         audit.log(session, actor, "user.sign_out", actor.name)
 
 

@@ -6,11 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from app.clinic.links.link import Link, LinkDownError, LinkError
-from app.errors import ForedoseError
-
-TRY_LATER = "Try again later, or ask an admin to test the connection."
-CHECK_SETTINGS = "Ask an admin to check the link’s settings."
+from app.clinic.links.link import Link, LinkError
 
 
 @contextmanager
@@ -22,8 +18,6 @@ def failures_explained(link: Link[Any], *library_errors: type[Exception]) -> Ite
     expected: tuple[type[Exception], ...] = (OSError, *library_errors)
     try:
         yield
-    except ForedoseError:
-        raise
     except expected as error:
         raise explain(link, error) from None
 
@@ -34,19 +28,16 @@ def explain(link: Link[Any], error: BaseException) -> LinkError:
         if isinstance(cause, ssl.SSLCertVerificationError):
             remedy = "An admin must check the host name, and enter the authority that signed the certificate."
             reason = cause.verify_message.rstrip(".")
-            return LinkError(f"{link.system} has a certificate that isn't trusted ({reason}).", remedy)
+            return link.error(f"has a certificate that isn't trusted ({reason})", remedy)
         if isinstance(cause, TimeoutError):
-            within = f"{link.settings.timeout_s:g} s"
-            return LinkDownError(f"{link.system} didn't answer within {within}.", TRY_LATER)
+            return link.outage(f"didn't answer within {link.settings.timeout_s:g} s")
         if isinstance(cause, ssl.SSLError) and cause.errno == ssl.SSL_ERROR_SSL:
-            return LinkError(
-                f"{link.system} didn't accept a TLS connection ({cause.reason}).", CHECK_SETTINGS
-            )
+            return link.error(f"didn't accept a TLS connection ({cause.reason})")
         if isinstance(cause, socket.gaierror):
-            return LinkDownError(f"{link.system} has a host name that can't be looked up.", TRY_LATER)
+            return link.outage("has a host name that can't be looked up")
         if isinstance(cause, ConnectionRefusedError):
-            return LinkDownError(f"{link.system} refused the connection.", TRY_LATER)
-    return LinkDownError(f"{link.system} can't be reached, or broke off the connection.", TRY_LATER)
+            return link.outage("refused the connection")
+    return link.outage("can't be reached, or broke off the connection")
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -3,13 +3,13 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import httpx2
 from pydantic import AfterValidator
 
-from app.clinic.links.failures import CHECK_SETTINGS, TRY_LATER, failures_explained
-from app.clinic.links.link import Link, LinkDownError, LinkError, LinkSettings
+from app.clinic.links.failures import failures_explained
+from app.clinic.links.link import Link, LinkSettings
 from app.toolkit.contract.inputs import entry
 
 logging.getLogger("httpx2").setLevel(logging.WARNING)  # it logs each URL, which can hold a patient's ID
@@ -29,7 +29,6 @@ def _address(text: str, *schemes: str) -> str:
 
 HttpsUrl = Annotated[str, AfterValidator(lambda text: _address(text, "https"))]
 _ProxyUrl = Annotated[str, AfterValidator(lambda text: text and _address(text, "http", "https"))]
-C = TypeVar("C", bound=httpx2.Client)
 
 
 class HttpSettings(LinkSettings):
@@ -39,29 +38,28 @@ class HttpSettings(LinkSettings):
 
 
 @contextmanager
-def connected(link: Link[Any], client: type[C], **options: Any) -> Iterator[C]:
+def connected(link: Link[Any]) -> Iterator[httpx2.Client]:
     """A client that verifies certificates, times out, follows no redirect and raises only LinkError."""
     settings: HttpSettings = link.settings
     with (
         failures_explained(link, httpx2.HTTPError, httpx2.InvalidURL),
-        client(
+        httpx2.Client(
             verify=settings.tls(),
             timeout=settings.timeout_s,
             proxy=settings.proxy or None,
             trust_env=False,  # a proxy that was set for installing software must not see patients
-            **options,
-        ) as opened,
+        ) as client,
     ):
-        yield opened
+        yield client
 
 
 def require_success(link: Link[Any], response: httpx2.Response) -> httpx2.Response:
     """The response, if its status is 2xx."""
     status = f"HTTP {response.status_code} {httpx2.codes.get_reason_phrase(response.status_code)}".strip()
     if response.is_server_error or response.status_code in (408, 429):
-        raise LinkDownError(f"{link.system} can't answer just now ({status}).", TRY_LATER)
+        raise link.outage(f"can't answer just now ({status})")
     if not response.is_success:
-        raise LinkError(f"{link.system} refused the request ({status}).", CHECK_SETTINGS)
+        raise link.error(f"refused the request ({status})")
     return response
 
 
@@ -72,5 +70,5 @@ def json_object(link: Link[Any], response: httpx2.Response) -> dict[str, Any]:
     except ValueError:
         content = None
     if not isinstance(content, dict):
-        raise LinkError(f"{link.system} answered, but not with a JSON object.", CHECK_SETTINGS)
+        raise link.error("answered, but not with a JSON object")
     return content

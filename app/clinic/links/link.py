@@ -10,6 +10,9 @@ from pydantic import field_validator
 from app.errors import ConflictError, InputError, UnavailableError
 from app.toolkit.contract.inputs import Inputs, Secret, entry
 
+TRY_LATER = "Try again later, or ask an admin to test the connection."
+CHECK_SETTINGS = "Ask an admin to check the link’s settings."
+
 
 class LinkError(UnavailableError):
     """A hospital system refused, or answered wrongly. Trying again won't help until something is changed."""
@@ -97,3 +100,11 @@ class Link(Generic[S]):
         """The other end, as a message begins with it."""
         name = self.settings.model_dump().get("name") if self.kind.several else None
         return f"{self.kind.system} “{name}”" if name else self.kind.system
+
+    def error(self, what: str, remedy: str = CHECK_SETTINGS) -> LinkError:
+        """A lasting failure. `what` goes on from the system's name: "refused the request"."""
+        return LinkError(f"{self.system} {what}.", remedy)
+
+    def outage(self, what: str, remedy: str = TRY_LATER) -> LinkDownError:
+        """A failure that may pass, so that a job tries again."""
+        return LinkDownError(f"{self.system} {what}.", remedy)

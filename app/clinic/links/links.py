@@ -4,7 +4,6 @@ A link's secrets are a file in the data folder, which every process shares and n
 its file is off, even if it has no secrets, so that a restored copy doesn't contact the hospital's systems.
 """
 
-import hashlib
 import json
 import shutil
 from collections.abc import Mapping, Sequence
@@ -22,13 +21,11 @@ from app.clinic.links.link import Kind, Link, LinkError, LinkOffError, S
 from app.clinic.links.orm import StoredLink
 from app.clinic.storage.database import lock
 from app.clinic.storage.files import writing
-from app.clinic.storage.schema import new_id, now
+from app.clinic.storage.schema import digest, new_id, now
 from app.errors import ConflictError, InputError, NotFoundError
 from app.toolkit.contract.inputs import validate
 
 State = Literal["on", "off", "restored"]
-RESTORED = "This link came from a backup, which holds no secrets, so it is off."
-SAVE_AGAIN = "An admin must check its settings, enter any secrets again and save it."
 
 
 def stored(session: Session, kind: Kind[Any] | None = None) -> Sequence[StoredLink]:
@@ -71,7 +68,8 @@ def state(clinic: Clinic, row: StoredLink) -> State:
 def _opened(clinic: Clinic, kind: Kind[S], row: StoredLink) -> Link[S]:
     secrets = secrets_of(clinic, row)
     if secrets is None:
-        raise LinkError(RESTORED, SAVE_AGAIN)
+        cause = "This link came from a backup, which holds no secrets, so it is off."
+        raise LinkError(cause, "An admin must check its settings, enter any secrets again and save it.")
     return Link(row.id, kind, validate(kind.settings, row.settings | secrets))
 
 
@@ -145,7 +143,7 @@ def _changes(kind: Kind[Any], before: Mapping[str, Any], after: Mapping[str, Any
 
 def _brief(value: Any) -> Any:
     if isinstance(value, str) and "BEGIN CERTIFICATE" in value:
-        return f"text with SHA-256 {hashlib.sha256(value.encode()).hexdigest()[:16]}"
+        return f"text with SHA-256 {digest(value)[:16]}"
     return value
 
 

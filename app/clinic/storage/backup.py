@@ -20,7 +20,7 @@ from app.clinic.storage.migrate import changing_schema, revision_of, upgrade
 from app.clinic.storage.presence import present
 from app.clinic.storage.schema import now
 from app.clinic.storage.stored_files import named_files
-from app.clinic.storage.table_copy import copy_readable_rows, tables_of
+from app.clinic.storage.table_copy import copy_rows, tables_of
 from app.errors import ConflictError
 from app.formats.sources import ZIP_FAULTS
 
@@ -97,7 +97,7 @@ def write_backup(clinic: Clinic, target: Path) -> Backup:
                 remedy = "Check FOREDOSE_DATA_DIR and FOREDOSE_DATABASE_URL."
                 raise ConflictError("The database is empty, so there is nothing to back up.", remedy)
             upgrade(scratch, revision)
-            unreadable = copy_readable_rows(source, scratch)
+            unreadable = copy_rows(source, scratch)
         with scratch_database(copy) as scratch:
             hashes = named_files(scratch, tables_of(scratch))
         with writing(target) as file, zip_writer(file) as archive:

@@ -38,13 +38,6 @@ def sync_folder(folder: Path) -> None:
             os.close(handle)
 
 
-def chunks_of(source: Source) -> Iterator[bytes]:
-    """A source's bytes, a little at a time."""
-    with source.open() as stream:
-        while chunk := stream.read(_CHUNK_BYTES):
-            yield chunk
-
-
 class FileStore:
     """Put a file here before committing the row that names it, so that no row ever lacks its file."""
 
@@ -65,9 +58,9 @@ class FileStore:
         if not path.parent.is_dir():
             path.parent.mkdir(mode=0o700, exist_ok=True)
             sync_folder(self.folder)
-        with writing(path) as file:
+        with source.open() as stream, writing(path) as file:
             written = hashlib.sha256()
-            for chunk in chunks_of(source):
+            while chunk := stream.read(_CHUNK_BYTES):
                 file.write(chunk)
                 written.update(chunk)
             if written.hexdigest() != source.sha256:

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 
 from alembic import command
@@ -24,6 +25,12 @@ def _config() -> Config:
     return config
 
 
+@cache
+def _revisions() -> list[str]:
+    """This release's migrations, newest first."""
+    return [each.revision for each in ScriptDirectory.from_config(_config()).walk_revisions()]
+
+
 @contextmanager
 def changing_schema(engine: Engine) -> Iterator[Connection]:
     """A transaction in which tables can be changed, by one process at a time."""
@@ -42,9 +49,7 @@ def changing_schema(engine: Engine) -> Iterator[Connection]:
 def revision_of(connection: Connection) -> str | None:
     """The database's last migration, or None if it is empty. A newer release's is refused."""
     current = MigrationContext.configure(connection).get_current_revision()
-    if current and current not in {
-        each.revision for each in ScriptDirectory.from_config(_config()).walk_revisions()
-    }:
+    if current and current not in _revisions():
         raise ConflictError(
             "The database was written by a newer release of Foredose.",
             "Upgrade Foredose, or restore a backup that this release made.",
@@ -54,7 +59,7 @@ def revision_of(connection: Connection) -> str | None:
 
 def is_current(connection: Connection) -> bool:
     """Whether the database has this release's schema."""
-    return revision_of(connection) == ScriptDirectory.from_config(_config()).get_current_head()
+    return revision_of(connection) == _revisions()[0]
 
 
 def upgrade(connection: Connection, revision: str = "head") -> None:

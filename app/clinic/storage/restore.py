@@ -55,7 +55,8 @@ def restore(clinic: Clinic, source: Path, *, replace: bool = False) -> Path | No
         with scratch_database(copy) as scratch, changing_schema(clinic.engine) as target:
             _drop_everything(target)
             upgrade(target)
-            copy_rows(scratch, target)
+            if METADATA.tables.keys() & copy_rows(scratch, target):
+                raise _not_whole(source)
             with Session(target) as session:
                 session.execute(delete(Credential).where(Credential.kind != "token"))
                 audit.log(session, COMMAND_LINE, "database.restore", replaced=bool(replaced))
@@ -83,13 +84,11 @@ def mend(clinic: Clinic, wanted: Collection[str], source: Path) -> int:
 def _files_in(backup: Path) -> dict[str, Source]:
     """A backup's stored files, by the hash that each should have."""
     with zipfile.ZipFile(backup) as archive:
-        return {
-            entry.filename.removeprefix("files/"): Source(
-                backup.name, member=(Source.from_path(backup), entry)
-            )
-            for entry in archive.infolist()
-            if entry.filename.startswith("files/")
-        }
+        entries = [each for each in archive.infolist() if each.filename.startswith("files/")]
+    whole = Source.from_path(backup)
+    return {
+        each.filename.removeprefix("files/"): Source(backup.name, member=(whole, each)) for each in entries
+    }
 
 
 def _in_use(clinic: Clinic) -> bool | None:
@@ -106,9 +105,12 @@ def _in_use(clinic: Clinic) -> bool | None:
         raise
 
 
+def _not_whole(backup: Path) -> InputError:
+    return InputError("This is not a whole Foredose backup.", "Use another copy of it.", file=backup.name)
+
+
 def _unpack(source: Path, copy: Path) -> tuple[set[str], list[Source]]:
     """Unpack the database and upgrade it. Returns the hashes that it names, and their verified files."""
-    damaged = InputError("This is not a whole Foredose backup.", "Use another copy of it.", file=source.name)
     try:
         with zipfile.ZipFile(source) as archive:
             left_out = json.loads(archive.read(LEFT_OUT)) if LEFT_OUT in archive.namelist() else {}
@@ -119,16 +121,16 @@ def _unpack(source: Path, copy: Path) -> tuple[set[str], list[Source]]:
                 shutil.copyfileobj(packed, file)
         with scratch_database(copy) as scratch:
             if revision_of(scratch) is None:
-                raise damaged
+                raise _not_whole(source)
             upgrade(scratch)
             named = named_files(scratch)
         files, wanted = _files_in(source), named.difference(left_out.get("files", ()))
         if any(files[sha256].sha256 != sha256 for sha256 in wanted):
-            raise damaged
+            raise _not_whole(source)
     except (*ZIP_FAULTS, KeyError, DatabaseError) as error:
         if code_of(error) == "SQLITE_FULL":
             raise
-        raise damaged from None
+        raise _not_whole(source) from None
     return named, [files[sha256] for sha256 in wanted]
 
 

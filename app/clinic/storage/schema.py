@@ -1,5 +1,6 @@
-"""What every table is declared with."""
+"""What every table is declared with, and the times, IDs and hashes that rows hold."""
 
+import hashlib
 import secrets
 from datetime import UTC, datetime
 from typing import Any
@@ -15,6 +16,11 @@ def now() -> datetime:
 def new_id() -> str:
     """For anything that appears in a URL: it says nothing, and can't be guessed."""
     return secrets.token_hex(12)
+
+
+def digest(text: str) -> str:
+    """The SHA-256 of a text, which stands for it where the text itself mustn't be kept."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
 class UtcTime(TypeDecorator[datetime]):

@@ -19,16 +19,8 @@ def tables_of(connection: Connection) -> MetaData:
     return metadata
 
 
-def copy_rows(source: Connection, target: Connection) -> None:
-    """Fill the target's tables from the source's."""
-    sources = tables_of(source).tables
-    for table in tables_of(target).sorted_tables:
-        if table.name in sources:
-            _copy_table(source, sources[table.name], target, table)
-
-
-def copy_readable_rows(source: Connection, target: Connection) -> list[str]:
-    """Fill the target's tables from a source that may be damaged. Returns those that couldn't be read."""
+def copy_rows(source: Connection, target: Connection) -> list[str]:
+    """Fill the target's tables from the source's. Returns those that it lacks, or that are damaged."""
     sources, unreadable = tables_of(source).tables, []
     for table in tables_of(target).sorted_tables:
         if table.name not in sources:

@@ -13,6 +13,7 @@ from app.clinic.clinic import Clinic
 from app.clinic.links import links
 from app.clinic.links.link import LinkError
 from app.clinic.links.sign_on import directory, provider
+from app.clinic.storage.schema import digest
 from app.errors import ForedoseError, InputError, NotFoundError
 from app.ui.access import Posted, TheClinic, User, cookie_name, own_url, set_secret
 from app.ui.forms.form import Form
@@ -80,7 +81,7 @@ def check(request: Request, clinic: TheClinic, posted: Posted) -> Response:
 
 def _attempt_cookie(clinic: Clinic, state: str) -> str:
     """A cookie for each attempt, so that several tabs can sign in at once."""
-    return f"{cookie_name(clinic)}_{credentials.digest(state)[:12]}"
+    return f"{cookie_name(clinic)}_{digest(state)[:12]}"
 
 
 @pages.get("/sign-in/provider")

@@ -8,10 +8,11 @@ from fastapi import Request, Response
 
 from app.clinic.links.dicom import fetching
 from app.clinic.links.dicom import peer as peers
+from app.clinic.links.dicom.fetching import Choice, Lookup
 from app.clinic.links.dicom.query import Listed
 from app.clinic.links.link import LinkError
 from app.formats.dicom.files import Kind
-from app.toolkit.contract.inputs import Inputs, entry
+from app.formats.patient import Patient
 from app.ui.access import Posted, TheClinic, User
 from app.ui.forms.form import Form
 from app.ui.rendering.pages import redirect, render
@@ -20,22 +21,6 @@ from app.web.cases.cases import case_json
 
 pages = Router(prefix="/retrieval")
 api = Router(prefix="/retrieval", tags=["Cases"])
-
-
-class Lookup(Inputs):
-    patient_id: str = entry(
-        "Patient ID", hint="The whole ID, with its leading zeros.", min_length=1, max_length=64
-    )
-    link_id: str | None = entry("From", None, max_length=64)
-
-
-class Choice(Lookup):
-    uids: tuple[str, ...] = entry(
-        "The choice of plans and structure sets",
-        hint="Their SOP Instance UIDs.",
-        min_length=1,
-        max_length=100,
-    )
 
 
 @contextmanager
@@ -50,13 +35,14 @@ def catching(form: Form[Any]) -> Iterator[None]:
 
 def _page(request: Request, form: Form[Any], found: Sequence[Listed] | None) -> Response:
     status = 503 if any(isinstance(each, LinkError) for each in form.problems) else form.status
-    doses = [each for each in found or () if each.kind is Kind.DOSE]
-    by_patient: dict[Any, list[Listed]] = {}
-    for each in sorted(found or (), key=lambda each: each.kind is not Kind.PLAN):
+    choices = sorted(found or (), key=lambda each: each.kind is not Kind.PLAN)
+    by_patient: dict[Patient, list[Listed]] = {}
+    for each in choices:
         if each.kind is not Kind.DOSE:
             by_patient.setdefault(each.patient, []).append(each)
-    values = {"searched": found is not None, "by_patient": by_patient}
-    return render(request, "links/retrieval.html", status, form=form, doses=doses, **values)
+    doses = [each for each in choices if each.kind is Kind.DOSE]
+    values = {"searched": found is not None, "by_patient": by_patient, "doses": doses}
+    return render(request, "links/retrieval.html", status, form=form, **values)
 
 
 @pages.get("")
@@ -69,8 +55,7 @@ def lookup_form(request: Request, clinic: TheClinic, actor: User, posted: Posted
     """A search is posted, to keep the patient out of the URL."""
     form, found = Form(Lookup, posted), None
     with catching(form):
-        asked = form.parse()
-        found = fetching.look_up(clinic, actor, peers.source(clinic, asked.link_id), asked.patient_id)
+        found = fetching.look_up(clinic, actor, form.parse())
     return _page(request, form, found)
 
 
@@ -78,14 +63,11 @@ def lookup_form(request: Request, clinic: TheClinic, actor: User, posted: Posted
 def retrieval_form(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
     form, found = Form(Choice, posted), None
     with catching(form):
-        asked = form.parse()
-        peer = peers.source(clinic, asked.link_id)
-        stored = fetching.fetch_case(clinic, actor, peer, asked.patient_id, asked.uids)
+        stored = fetching.fetch_case(clinic, actor, form.parse())
         return redirect(f"/cases/{stored.id}", f"Retrieved: {stored.contents}.")
     if not any(isinstance(each, LinkError) or each.field == "patient_id" for each in form.problems):
         with catching(form):
-            again = Form(Lookup, posted).parse()
-            found = fetching.look_up(clinic, actor, peers.source(clinic, again.link_id), again.patient_id)
+            found = fetching.look_up(clinic, actor, Form(Lookup, posted).parse())
     return _page(request, form, found)
 
 
@@ -97,8 +79,7 @@ def list_peers_to_retrieve_from(clinic: TheClinic) -> dict[str, Any]:
 @api.post("/search")
 def find_a_patient_in_a_peer(asked: Lookup, clinic: TheClinic, actor: User) -> dict[str, Any]:
     """Their plans, structure sets and doses. `link_id` is needed only if there are several peers."""
-    found = fetching.look_up(clinic, actor, peers.source(clinic, asked.link_id), asked.patient_id)
-    return {"objects": list(map(_listed_json, found))}
+    return {"objects": list(map(_listed_json, fetching.look_up(clinic, actor, asked)))}
 
 
 def _listed_json(listed: Listed) -> dict[str, Any]:
@@ -110,5 +91,4 @@ def _listed_json(listed: Listed) -> dict[str, Any]:
 @api.post("/cases", status_code=201)
 def retrieve_a_case(asked: Choice, clinic: TheClinic, actor: User) -> dict[str, Any]:
     """A plan brings its structure set and its doses, and no images."""
-    peer = peers.source(clinic, asked.link_id)
-    return case_json(fetching.fetch_case(clinic, actor, peer, asked.patient_id, asked.uids))
+    return case_json(fetching.fetch_case(clinic, actor, asked))

@@ -19,7 +19,6 @@ pages = Router(prefix="/admin/links")
 api = Router(tags=["Links"])
 
 Values = Annotated[dict[str, Any], Body(embed=True)]
-_SAVED = "The link is saved. Now test the connection."
 
 
 def _find(clinic: Clinic, link_id: str) -> tuple[Kind[Any], StoredLink]:
@@ -41,13 +40,19 @@ def _link_json(clinic: Clinic, row: StoredLink) -> dict[str, Any]:
     }
 
 
-def _show(
-    request: Request, kind: Kind[Any], form: Form[Any], link: dict[str, Any] | None = None, version: str = ""
+def _edit(
+    request: Request, kind: Kind[Any], row: StoredLink | None, posted: FormData | None = None
 ) -> Response:
-    about = kind.about.format(url=own_url(request))
-    values = {"kind": kind, "about": about, "form": form, "link": link, "version": version}
-    restored = f"{links.RESTORED} {links.SAVE_AGAIN}"
-    return render(request, "links/link.html", form.status, restored=restored, **values)
+    """The page of a link, or of a new one. What was `posted` is saved first."""
+    clinic, actor = request.app.state.clinic, request.state.actor
+    form, version = Form(kind.settings, row.settings if row else None), row.version if row else ""
+    if posted is not None:
+        form, version = Form(kind.settings, posted), str(posted.get("version", ""))
+        with form.catching():
+            saved = links.save(clinic, actor, kind, _typed(form, posted), row.id if row else None, version)
+            return redirect(f"/admin/links/{saved.id}", "The link is saved. Now test the connection.")
+    values = {"kind": kind, "link": row and _link_json(clinic, row), "form": form, "version": version}
+    return render(request, "links/link.html", form.status, own_url=own_url(request), **values)
 
 
 def _typed(form: Form[Any], posted: FormData) -> dict[str, Any]:
@@ -64,35 +69,22 @@ def links_page(request: Request, clinic: TheClinic, actor: Admin) -> Response:
 
 @pages.get("/new/{kind_name}")
 def new_link_page(kind_name: str, request: Request, _: Admin) -> Response:
-    kind = kind_named(kind_name)
-    return _show(request, kind, Form(kind.settings))
+    return _edit(request, kind_named(kind_name), None)
 
 
 @pages.post("/new/{kind_name}")
-def new_link_form(
-    kind_name: str, request: Request, clinic: TheClinic, actor: Admin, posted: Posted
-) -> Response:
-    kind = kind_named(kind_name)
-    form = Form(kind.settings, posted)
-    with form.catching():
-        return redirect(f"/admin/links/{links.save(clinic, actor, kind, _typed(form, posted)).id}", _SAVED)
-    return _show(request, kind, form)
+def new_link_form(kind_name: str, request: Request, _: Admin, posted: Posted) -> Response:
+    return _edit(request, kind_named(kind_name), None, posted)
 
 
 @pages.get("/{link_id}")
 def link_page(link_id: str, request: Request, clinic: TheClinic, _: Admin) -> Response:
-    kind, row = _find(clinic, link_id)
-    return _show(request, kind, Form(kind.settings, row.settings), _link_json(clinic, row), row.version)
+    return _edit(request, *_find(clinic, link_id))
 
 
 @pages.post("/{link_id}")
-def link_form(link_id: str, request: Request, clinic: TheClinic, actor: Admin, posted: Posted) -> Response:
-    kind, row = _find(clinic, link_id)
-    form, version = Form(kind.settings, posted), str(posted.get("version", ""))
-    with form.catching():
-        links.save(clinic, actor, kind, _typed(form, posted), link_id, version)
-        return redirect(f"/admin/links/{row.id}", _SAVED)
-    return _show(request, kind, form, _link_json(clinic, row), version)
+def link_form(link_id: str, request: Request, clinic: TheClinic, _: Admin, posted: Posted) -> Response:
+    return _edit(request, *_find(clinic, link_id), posted)
 
 
 @pages.post("/{link_id}/test")

@@ -10,7 +10,7 @@ from app.clinic.accounts.accounts import NewUser, PasswordChange, UserChange
 from app.clinic.accounts.orm import Credential, SignInAttempt
 from app.clinic.accounts.sign_in import SignIn
 from app.clinic.audit.orm import AuditEntry
-from app.clinic.storage.schema import now
+from app.clinic.storage.schema import digest, now
 from app.errors import ConflictError, ForbiddenError, InputError, RateLimitError
 from tests.support.web import actor, sign_in_secret, token
 
@@ -128,7 +128,7 @@ def test_a_token_is_revoked_by_its_owner_or_an_admin(clinic):
 def fail(clinic, name, times, address="a", at=None):
     with clinic.transaction() as session:
         for _ in range(times):
-            session.add(SignInAttempt(name_hash=credentials.digest(name), address=address, at=at or now()))
+            session.add(SignInAttempt(name_hash=digest(name), address=address, at=at or now()))
 
 
 @pytest.mark.parametrize("remedy", ["reset", "unlock"])

@@ -4,7 +4,6 @@ import logging
 import zipfile
 from contextlib import closing
 
-import httpx2
 import pytest
 
 from app.clinic.links import http, links
@@ -29,8 +28,10 @@ class PrinterSettings(http.HttpSettings):
 
 
 def ask_printer(link):
-    with http.connected(link, httpx2.Client, headers={"key": link.settings.key}) as client:
-        return http.json_object(link, client.get(link.settings.url))["says"]
+    with http.connected(link) as client:
+        return http.json_object(link, client.get(link.settings.url, headers={"key": link.settings.key}))[
+            "says"
+        ]
 
 
 PRINTER = Kind("printer", "Printer", "At {url}.", "The printer", PrinterSettings, ask_printer, ("url",), True)

@@ -13,8 +13,8 @@ from pynetdicom.status import STATUS_FAILURE, STATUS_UNKNOWN, code_to_category
 
 from app.clinic.links.dicom.entity import MAX_PDU_BYTES, READ_SYNTAXES, Entity, size_limit
 from app.clinic.links.dicom.settings import PeerSettings
-from app.clinic.links.failures import CHECK_SETTINGS, TRY_LATER, explain, failures_explained
-from app.clinic.links.link import Link, LinkDownError, LinkError
+from app.clinic.links.failures import explain, failures_explained
+from app.clinic.links.link import Link, LinkError
 from app.formats.limits import FILE_BYTES
 
 Peer = Link[PeerSettings]
@@ -23,7 +23,7 @@ PROPOSED_SYNTAX = uid.ImplicitVRLittleEndian  # which every peer must accept (PS
 _TRANSIENT = 0x02  # PS3.8 9.3.4
 # Out of resources. A702, that an object couldn't be sent, is about that object or its destination.
 _BUSY = set(range(0xA700, 0xA800)) - {0xA702}
-_SEE_ITS_LOG = "Ask its administrator to look in its log."
+SEE_ITS_LOG = "Ask its administrator to look in its log."
 
 
 class Connection:
@@ -70,7 +70,7 @@ class Connection:
         accepted = {context.abstract_syntax for context in self.association.accepted_contexts}
         if refused := [uid.UID(each).name for each in sop_classes if each not in accepted]:
             self.association.release()
-            raise LinkError(f"{self.peer.system} doesn't offer {', or '.join(refused)}.", CHECK_SETTINGS)
+            raise self.peer.error(f"doesn't offer {', or '.join(refused)}")
 
     def _on_open(self, event: evt.Event) -> None:
         self._was_open = True
@@ -101,29 +101,28 @@ class Connection:
                 settings.tls().wrap_socket(plain, server_hostname=settings.host).close()
 
     def _rejection(self, answer: A_ASSOCIATE_RJ) -> LinkError:
-        cause = f"{self.peer.system} rejected the association ({answer.reason_str})."
+        what = f"rejected the association ({answer.reason_str})"
         if answer.result == _TRANSIENT:
-            return LinkDownError(cause, TRY_LATER)
-        return LinkError(cause, "Ask an admin to check both AE titles, and that the peer knows Foredose.")
+            return self.peer.outage(what)
+        return self.peer.error(what, "An admin must check both AE titles, and that the peer knows Foredose.")
 
     def _silence(self) -> LinkError:
         if self._too_large:
-            cause = f"{self.peer.system} sent an object of over {FILE_BYTES.most:,} bytes."
-            return LinkError(cause, FILE_BYTES.remedy)
+            return self.peer.error(f"sent an object of over {FILE_BYTES.most:,} bytes", FILE_BYTES.remedy)
         if self._has_timed_out():
             return explain(self.peer, TimeoutError())
         remedy = "Try again. If it recurs, an admin must check TLS, and that the peer permits Foredose this."
-        return LinkDownError(f"{self.peer.system} broke off the association.", remedy)
+        return self.peer.outage("broke off the association", remedy)
 
-    def require_success(self, status: Dataset, what: str, remedy: str = _SEE_ITS_LOG) -> None:
+    def require_success(self, status: Dataset, what: str, remedy: str = SEE_ITS_LOG) -> None:
         """Raise if no response came, or its status is a failure. Its comment may name the patient."""
         if "Status" not in status:
             raise self._silence()
-        cause = f"{self.peer.system} refused {what} (status {status.Status:04X})."
+        refused = f"refused {what} (status {status.Status:04X})"
         if status.Status in _BUSY:
-            raise LinkDownError(cause, remedy)
+            raise self.peer.outage(refused, remedy)
         if code_to_category(status.Status) in (STATUS_FAILURE, STATUS_UNKNOWN, "Cancel"):
-            raise LinkError(cause, remedy)
+            raise self.peer.error(refused, remedy)
 
 
 def _keep_responses_for_their_request(association: Association) -> None:

@@ -1,6 +1,5 @@
 """Passing the objects of a C-MOVE from the receiver's process to the one that asked, in the data folder."""
 
-import hashlib
 import tempfile
 import time
 from collections.abc import Iterator
@@ -8,19 +7,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from app.clinic.clinic import Clinic
+from app.clinic.storage.schema import digest
 
 _ABANDONED_AFTER_S = 600  # longer than any time-out
-
-
-def _name(sop_instance_uid: str) -> str:
-    return f"moved-{hashlib.sha256(sop_instance_uid.encode()).hexdigest()}"
 
 
 @contextmanager
 def awaiting(clinic: Clinic, sop_instance_uid: str) -> Iterator[Path]:
     """An empty file, which the receiver fills when the object arrives."""
     with tempfile.TemporaryDirectory(dir=clinic.folder("incoming"), ignore_cleanup_errors=True) as folder:
-        path = Path(folder, _name(sop_instance_uid))
+        path = Path(folder, digest(sop_instance_uid))
         path.touch()
         yield path
 
@@ -28,7 +24,7 @@ def awaiting(clinic: Clinic, sop_instance_uid: str) -> Iterator[Path]:
 def hand_over(clinic: Clinic, sop_instance_uid: str, data: bytes) -> bool:
     """Give an object to those who await it, and say whether anyone does."""
     is_awaited = False
-    for path in clinic.folder("incoming").glob(f"*/{_name(sop_instance_uid)}"):
+    for path in clinic.folder("incoming").glob(f"*/{digest(sop_instance_uid)}"):
         with suppress(FileNotFoundError):  # they have just given up
             if time.time() - path.stat().st_mtime < _ABANDONED_AFTER_S:
                 # Whole or not at all, since two users can ask for one object at once.

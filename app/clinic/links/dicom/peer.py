@@ -19,10 +19,7 @@ def _test(peer: Peer) -> str:
     settings = peer.settings
     uses = {"C-ECHO": VERIFICATION}
     if settings.retrieval != "none":
-        uses |= {
-            "C-FIND": FIND,
-            f"C-{settings.retrieval.upper()}": retrieval.MODELS[settings.retrieval],
-        }
+        uses |= {"C-FIND": FIND, f"C-{settings.retrieval.upper()}": retrieval.MODELS[settings.retrieval]}
     if settings.reports != "none":
         uses["Encapsulated PDF"] = uid.EncapsulatedPDFStorage
     if settings.structure_sets:

@@ -9,7 +9,6 @@ from pydicom import Dataset
 
 from app.clinic.links.dicom.association import Connection
 from app.clinic.links.dicom.entity import FIND
-from app.clinic.links.link import LinkError
 from app.errors import InputError
 from app.formats.dicom.files import Kind, display_name, iso_date
 from app.formats.dicom.new_files import new_item
@@ -105,8 +104,9 @@ def find(connection: Connection, level: str, wanted: tuple[str, ...], **keys: An
         if match is not None:
             matches.append(match)
         if len(matches) > MOST_MATCHES:
-            cause = f"{connection.peer.system} gave more than {MOST_MATCHES:,} matches."
-            raise LinkError(cause, "Export the plan from it instead.")
+            raise connection.peer.error(
+                f"gave more than {MOST_MATCHES:,} matches", "Export the plan from it instead."
+            )
     return matches
 
 
@@ -118,6 +118,8 @@ def _text(item: Dataset, *keywords: str) -> str:
 def _uid(connection: Connection, item: Dataset, keyword: str) -> str:
     """One UID. An empty one, or a list, would match other patients' objects in the next request."""
     if not re.fullmatch(r"[\w.-]+", text := _text(item, keyword)):
-        cause = f"{connection.peer.system} answered a query without a valid {keyword}."
-        raise LinkError(cause, "Ask its administrator whether it supports Study Root queries.")
+        raise connection.peer.error(
+            f"answered a query without a valid {keyword}",
+            "Ask its administrator whether it supports Study Root queries.",
+        )
     return text

@@ -1,5 +1,6 @@
 """Retrieving plans with the structure sets and doses that belong to them, by C-GET or C-MOVE."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -9,10 +10,9 @@ from pynetdicom import evt
 from app.clinic.cases import cases
 from app.clinic.clinic import Clinic
 from app.clinic.links.dicom import handover
-from app.clinic.links.dicom.association import Connection, Peer, connected
+from app.clinic.links.dicom.association import SEE_ITS_LOG, Connection, Peer, connected
 from app.clinic.links.dicom.entity import FIND, GET, MOVE, SUCCESS
 from app.clinic.links.dicom.query import MODALITIES, Listed, list_objects, matching_key
-from app.clinic.links.link import LinkError
 from app.errors import InputError
 from app.formats.cases.case import Case
 from app.formats.dicom.dose import DoseFile
@@ -24,11 +24,10 @@ from app.formats.sources import Source
 
 MODELS = {"get": GET, "move": MOVE}
 RETRIEVED_CLASSES = [each for each, kind in SOP_CLASSES.items() if kind in MODALITIES.values()]
-_REMEDIES = {
-    "get": "Ask its administrator to look in its log.",
-    "move": "An admin must check that Foredose’s receiver runs, that it lists the peer as a sender, and that "
-    "the peer has the receiver’s AE title and address.",
-}
+_CHECK_RECEIVER = (
+    "An admin must check that Foredose’s receiver runs, that it lists the peer as a sender, and that "
+    "the peer has the receiver’s AE title and address."
+)
 
 
 class Archive:
@@ -36,7 +35,7 @@ class Archive:
 
     def __init__(self, clinic: Clinic, connection: Connection, patient_id: str) -> None:
         self._clinic, self._connection, self._patient_id = clinic, connection, patient_id
-        self._system = connection.peer.system
+        self._peer = connection.peer
         self._fetched: dict[str, Source] = {}
         self.objects = list_objects(connection, patient_id)
 
@@ -47,7 +46,7 @@ class Archive:
         """These plans and structure sets, with all that belongs to them."""
         wanted = dict.fromkeys(each for one in chosen for each in (one, *self._belonging_to(one)))
         if len({each.patient.birth_date for each in wanted} - {""}) > 1:
-            cause = f"{self._system} has more than one birth date under this ID."
+            cause = f"{self._peer.system} has more than one birth date under this ID."
             raise InputError(cause, "Retrieve one person’s objects at a time.")
         return cases.one_case(map(self._fetch, wanted))
 
@@ -62,7 +61,7 @@ class Archive:
         uids = set(read_plan(self._fetch(plan)).structure_set_uids)
         found = [each for each in self.of_kind(Kind.STRUCTURE_SET) if each.uid in uids]
         if len(found) < len(uids):
-            cause = f"{self._system} lacks the structure set that the plan refers to, under this ID."
+            cause = f"{self._peer.system} lacks the structure set that the plan refers to, under this ID."
             raise InputError(cause, "Export it from the planning system.")
         return found
 
@@ -78,21 +77,23 @@ class Archive:
 
     def _fetch(self, listed: Listed) -> Source:
         if listed.uid not in self._fetched:
-            method = self._connection.peer.settings.retrieval
-            data = self._get(listed) if method == "get" else self._move(listed)
-            if not data:
-                raise LinkError(
-                    f"{self._system} didn't send a {listed.kind.value} that it lists.", _REMEDIES[method]
-                )
-            name = f"{listed.kind.value} {Source.from_bytes('', data).sha256[:8]}.dcm"
-            source = Source.from_bytes(name, data)
-            header = read_header(source)
-            sent = header and (header.kind, header.uid, patient_key(header.patient.id))
-            if sent != (listed.kind, listed.uid, patient_key(self._patient_id)):
-                cause = f"{self._system} sent another patient’s or another object than was asked for."
-                raise LinkError(f"{cause} Nothing was kept.", "Tell its administrator.")
-            self._fetched[listed.uid] = source
+            self._fetched[listed.uid] = self._retrieved(listed)
         return self._fetched[listed.uid]
+
+    def _retrieved(self, listed: Listed) -> Source:
+        """An object from the peer, if it is the one that was asked for."""
+        by_get, kind = self._peer.settings.retrieval == "get", listed.kind.value
+        data = self._get(listed) if by_get else self._move(listed)
+        if not data:
+            remedy = SEE_ITS_LOG if by_get else _CHECK_RECEIVER
+            raise self._peer.error(f"didn't send a {kind} that it lists", remedy)
+        source = Source.from_bytes(f"{kind} {hashlib.sha256(data).hexdigest()[:8]}.dcm", data)
+        header = read_header(source)
+        sent = header and (header.kind, header.uid, patient_key(header.patient.id))
+        if sent != (listed.kind, listed.uid, patient_key(self._patient_id)):
+            what = "sent another patient’s or another object than was asked for"
+            raise self._peer.error(what, "Nothing was kept. Tell its administrator.")
+        return source
 
     def _get(self, listed: Listed) -> bytes:
         data, association = b"", self._connection.association
@@ -105,14 +106,14 @@ class Archive:
 
         association.bind(evt.EVT_C_STORE, keep)
         for status, _ in association.send_c_get(_identifier(listed), GET):
-            self._connection.require_success(status, "the C-GET", _REMEDIES["get"])
+            self._connection.require_success(status, "the C-GET")
         return data
 
     def _move(self, listed: Listed) -> bytes:
-        association, destination = self._connection.association, self._connection.peer.settings.own_ae_title
+        association, destination = self._connection.association, self._peer.settings.own_ae_title
         with handover.awaiting(self._clinic, listed.uid) as path:
             for status, _ in association.send_c_move(_identifier(listed), destination, MOVE):
-                self._connection.require_success(status, "the C-MOVE", _REMEDIES["move"])
+                self._connection.require_success(status, "the C-MOVE", _CHECK_RECEIVER)
             return path.read_bytes()
 
 

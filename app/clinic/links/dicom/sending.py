@@ -20,9 +20,9 @@ DUPLICATE = 0x0111  # PS3.7 C.5.10: the peer has the object already
 
 
 def takes(settings: PeerSettings, item: str) -> bool:
-    return (
-        settings.reports != "none" if item == REPORT else settings.structure_sets and item.startswith("RS.")
-    )
+    if item == REPORT:
+        return settings.reports != "none"
+    return settings.structure_sets and item.startswith("RS.")
 
 
 def send(clinic: Clinic, peer: Peer, parcel: Parcel) -> str:

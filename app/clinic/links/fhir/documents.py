@@ -14,7 +14,7 @@ from app.clinic.links.fhir import patients
 from app.clinic.links.fhir.resources import DocumentReference
 from app.clinic.links.fhir.server import FHIR, Server, connected
 from app.clinic.links.fhir.settings import FhirSettings
-from app.clinic.links.link import Link, LinkDownError, LinkError
+from app.clinic.links.link import Link
 from app.clinic.storage.schema import now
 
 # How long a server may still act on a request that Foredose has given up on.
@@ -77,8 +77,10 @@ def _filed(server: Server, delivery: Delivery) -> list[DocumentReference]:
         found = list(filter(None, [server.read(DocumentReference, delivery.reference)]))
     own = [each for each in found if identifier in each.identifiers_in(_URI)]
     if found and not own:
-        cause = f"{server.link.system} gave another document in place of this report."
-        raise LinkError(cause, "Ask an admin whether the link still leads to the same server.")
+        raise server.link.error(
+            "gave another document in place of this report",
+            "Ask an admin whether the link still leads to the same server.",
+        )
     return own
 
 
@@ -103,8 +105,10 @@ def _subject(server: Server, parcel: Parcel) -> str:
     registered = patients.find(server, patient.id)
     registered.require_agreement(patient, "Nothing was filed. Check whose record this is.")
     if not registered.compared_with(patient):
-        cause = f"{server.link.system} has no name or birth date that could be compared with the record’s."
-        raise LinkError(cause, "Have it added there, and try again.")
+        raise server.link.error(
+            "has no name or birth date that could be compared with the record’s",
+            "Have it added there, and try again.",
+        )
     return registered.resource.reference
 
 
@@ -117,7 +121,7 @@ def recall(_clinic: Clinic, link: Link[FhirSettings], parcel: Parcel) -> None:
                 server.update(document, status=_IN_ERROR, docStatus=_IN_ERROR)
     withdrawal = parcel.stands.withdrawal
     if not (filed or parcel.delivery.arrived_at) and withdrawal and now() < withdrawal.at + LATE_ARRIVAL:
-        raise LinkDownError(f"{link.system} doesn't have the report, but it may yet arrive.", "Wait.")
+        raise link.outage("doesn't have the report, but it may yet arrive", "Wait.")
 
 
 FILING = Destination(

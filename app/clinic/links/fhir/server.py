@@ -10,12 +10,11 @@ import httpx2
 from pydantic import ValidationError
 
 from app.clinic.links import http
-from app.clinic.links.failures import CHECK_SETTINGS, TRY_LATER
 from app.clinic.links.fhir import resources
-from app.clinic.links.fhir.authentication import credentials
+from app.clinic.links.fhir.authentication import authenticate
 from app.clinic.links.fhir.resources import Bundle, CapabilityStatement, Element, Found, Resource
 from app.clinic.links.fhir.settings import FhirSettings
-from app.clinic.links.link import Kind, Link, LinkDownError, LinkError
+from app.clinic.links.link import Kind, Link, LinkError
 
 E = TypeVar("E", bound=Element)
 R = TypeVar("R", bound=Resource)
@@ -39,7 +38,7 @@ class Server:
     """An authenticated connection."""
 
     def __init__(self, link: Link[FhirSettings], client: httpx2.Client) -> None:
-        self.link, self._client, self._credentials = link, client, credentials(link, client)
+        self.link, self._client = link, client
         self._base = httpx2.URL(f"{link.settings.base_url.rstrip('/')}/")
 
     def _request(self, method: str, address: str, headers: Any = None, **content: Any) -> httpx2.Response:
@@ -47,13 +46,13 @@ class Server:
         url = self._base.join(address)
         if (url.scheme, url.netloc, url.userinfo) != (self._base.scheme, self._base.netloc, b""):
             remedy = "Ask IT to have it give its links under the base URL."
-            raise LinkError(f"{self.link.system} put the rest of its answer at another address.", remedy)
+            raise self.link.error("put the rest of its answer at another address", remedy)
         headers = {"Accept": _JSON, **(headers or {})}
-        return self._client.request(method, url, headers=headers, auth=self._credentials, **content)
+        return self._client.request(method, url, headers=headers, **content)
 
     def _accepted(self, response: httpx2.Response) -> httpx2.Response:
         if response.status_code == 409 or (response.status_code == 412 and response.request.method == "PUT"):
-            raise LinkDownError(f"{self.link.system} was changing the same document.", TRY_LATER)
+            raise self.link.outage("was changing the same document")
         try:
             return http.require_success(self.link, response)
         except LinkError as error:
@@ -66,7 +65,7 @@ class Server:
         with suppress(ValidationError):
             if content.get("resourceType") == kind.__name__:
                 return kind.model_validate(content)
-        raise LinkError(f"{self.link.system} answered, but not with a valid {kind.__name__}.", CHECK_SETTINGS)
+        raise self.link.error(f"answered, but not with a valid {kind.__name__}")
 
     def _resource(self, kind: type[E], response: httpx2.Response) -> E:
         return self._parsed(kind, http.json_object(self.link, self._accepted(response)))
@@ -91,16 +90,15 @@ class Server:
             following = next((each.url for each in page.link if each.relation == "next"), None)
             if following is None:
                 if (page.total or 0) > len(found):
-                    raise LinkError(f"{self.link.system} left some of its matches out.", CHECK_SETTINGS)
+                    raise self.link.error("left some of its matches out")
                 return list({each.id: each for each in found}.values())
             response = self._request("GET", following, headers)
-        cause = f"{self.link.system} answered a search for one identifier with over {MOST_PAGES} pages."
-        raise LinkError(cause, CHECK_SETTINGS)
+        raise self.link.error(f"answered a search for one identifier with over {MOST_PAGES} pages")
 
     def _matches(self, kind: type[R], page: Bundle) -> Iterator[R]:
         for entry in page.entry:
             if codes := _faults(entry.resource):
-                raise LinkError(f"{self.link.system} didn't complete the search ({codes}).", CHECK_SETTINGS)
+                raise self.link.error(f"didn't complete the search ({codes})")
             if entry.resource.resource_type == kind.__name__:
                 yield self._parsed(kind, _json(entry.resource))
 
@@ -111,7 +109,7 @@ class Server:
         response = self._accepted(self._request("POST", kind, headers, json=resource))
         located = re.search(rf"\b{kind}/{resources.ID_PATTERN}", response.headers.get("location", ""))
         if not located:  # the next attempt finds it by its identifier
-            raise LinkDownError(f"{self.link.system} didn't say where it put the document.", TRY_LATER)
+            raise self.link.outage("didn't say where it put the document")
         return located[0]
 
     def update(self, resource: Resource, **changes: str) -> None:
@@ -133,7 +131,8 @@ def _faults(outcome: Found) -> str:
 
 @contextmanager
 def connected(link: Link[FhirSettings]) -> Iterator[Server]:
-    with http.connected(link, httpx2.Client) as client:
+    with http.connected(link) as client:
+        authenticate(link, client)
         yield Server(link, client)
 
 
@@ -145,17 +144,14 @@ def _test(link: Link[FhirSettings]) -> str:
     with connected(link) as server:
         statement = server.capabilities()
         if not statement.fhir_version.startswith("4.0"):
-            cause = f"{link.system} speaks FHIR {statement.fhir_version}, and Foredose needs R4 (4.0)."
-            raise LinkError(cause, CHECK_SETTINGS)
+            raise link.error(f"speaks FHIR {statement.fhir_version}, and Foredose needs R4 (4.0)")
         offered = {each.type: each.interaction for rest in statement.rest for each in rest.resource}
         for kind, needed in searched.items():
             name = kind.__name__
             if lacking := needed - {each.code for each in offered.get(name, ())}:
-                cause = f"{link.system} doesn't offer {' or '.join(sorted(lacking))} for {name}."
-                raise LinkError(cause, CHECK_SETTINGS)
+                raise link.error(f"doesn't offer {' or '.join(sorted(lacking))} for {name}")
             if server.search(kind, link.settings.identifier_system, _NOBODY):
-                cause = f"{link.system} ignores the identifier in a search for {name}."
-                raise LinkError(cause, CHECK_SETTINGS)
+                raise link.error(f"ignores the identifier in a search for {name}")
     names = " and ".join(kind.__name__ for kind in searched)
     return f"It speaks FHIR {statement.fhir_version}, and answers searches for {names}. Nothing was written."
 

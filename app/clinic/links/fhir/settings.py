@@ -7,6 +7,7 @@ from joserfc.jwk import RSAKey
 from pydantic import model_validator
 
 from app.clinic.links import http
+from app.clinic.links.oauth import is_token
 from app.errors import InputError
 from app.toolkit.contract.inputs import Secret, entry
 
@@ -93,11 +94,6 @@ class FhirSettings(http.HttpSettings):
             remedy = "Paste it from BEGIN to END, with its dashes and without a passphrase."
             raise InputError("This is not an RSA private key.", remedy, field="private_key")
         return self
-
-
-def is_token(text: object) -> bool:
-    """Whether this can stand after "Bearer" in a header."""
-    return isinstance(text, str) and bool(text) and all("!" <= each <= "~" for each in text)
 
 
 def _is_uri(text: str) -> bool:

@@ -13,8 +13,8 @@ from ldap3.core.exceptions import LDAPException, LDAPInvalidFilterError, LDAPSta
 from ldap3.utils.conv import escape_bytes
 from pydantic import field_validator
 
-from app.clinic.links.failures import CHECK_SETTINGS, TRY_LATER, explain, failures_explained
-from app.clinic.links.link import Kind, Link, LinkDownError, LinkError
+from app.clinic.links.failures import explain, failures_explained
+from app.clinic.links.link import CHECK_SETTINGS, Kind, Link, LinkError
 from app.clinic.links.sign_on.person import Person, SignOnSettings, confirm_entry, groups_entry, in_turn
 from app.clinic.storage.schema import now
 from app.toolkit.contract.inputs import Secret, entry
@@ -132,13 +132,10 @@ class _Directory:
             accepted = self.bind(self.settings.bind_dn, self.settings.bind_password)
         except (LDAPException, OSError) as error:
             if isinstance(error, LDAPStartTLSError) and not self.tls.failure:
-                raise LinkError(f"{self.link.system} doesn't offer StartTLS.", CHECK_SETTINGS) from None
+                raise self.link.error("doesn't offer StartTLS") from None
             raise explain(self.link, self.tls.failure or error) from None
         if not accepted:
-            cause = (
-                f"{self.link.system} refused the service account ({self.connection.result['description']})."
-            )
-            raise LinkError(cause, CHECK_SETTINGS)
+            raise self.link.error(f"refused the service account ({self.connection.result['description']})")
 
     def close(self) -> None:
         with suppress(LDAPException, OSError):
@@ -159,8 +156,7 @@ class _Directory:
     def _result(self) -> int:
         result = self.connection.result
         if result["result"] in _FAULTS:
-            cause = f"{self.link.system} can't answer just now ({result['description']})."
-            raise LinkDownError(cause, TRY_LATER)
+            raise self.link.outage(f"can't answer just now ({result['description']})")
         return result["result"]
 
     def search(self, dn: str, scope: str, wanted: str, attributes: Sequence[str] = ()) -> list[Any] | None:
@@ -169,11 +165,11 @@ class _Directory:
             self.connection.search(dn, wanted, scope, attributes=list(attributes) or None, size_limit=2)
         except LDAPInvalidFilterError:
             raise LinkError("The filter for people is not a valid LDAP filter.", CHECK_SETTINGS) from None
-        if self._result() == results.RESULT_NO_SUCH_OBJECT:
+        if (result := self._result()) == results.RESULT_NO_SUCH_OBJECT:
             return None
-        if self._result() not in (results.RESULT_SUCCESS, results.RESULT_SIZE_LIMIT_EXCEEDED):
+        if result not in (results.RESULT_SUCCESS, results.RESULT_SIZE_LIMIT_EXCEEDED):
             reason = self.connection.result["description"]
-            raise LinkError(f"{self.link.system} refused to search “{dn}” ({reason}).", CHECK_SETTINGS)
+            raise self.link.error(f"refused to search “{dn}” ({reason})")
         return [each for each in self.connection.response if each["type"] == "searchResEntry"]
 
     def people(self, wanted: str) -> list[Any]:
@@ -186,10 +182,10 @@ class _Directory:
         keys = (settings.name_key, settings.id_key)
         found = self.search(settings.people_dn, ldap3.SUBTREE, f"(&{wanted}{usable})", keys)
         if found is None:
-            raise LinkError(f"{self.link.system} has no “{settings.people_dn}”.", CHECK_SETTINGS)
+            raise self.link.error(f"has no “{settings.people_dn}”")
         for key in keys:
             if not all(each["raw_attributes"].get(key) for each in found):
-                raise LinkError(f"{self.link.system} doesn't show a person's {key}.", CHECK_SETTINGS)
+                raise self.link.error(f"doesn't show a person's {key}")
         return found
 
     def names(self, found: Any) -> list[str]:
@@ -260,12 +256,12 @@ def _test(link: Link[DirectorySettings]) -> str:
 
 
 def _require_people_and_groups(directory: _Directory) -> None:
-    settings, system = directory.settings, directory.link.system
+    link, settings = directory.link, directory.settings
     if not directory.people(f"({settings.name_key}=*)"):
-        raise LinkError(f"{system} shows nobody with a {settings.name_key}.", CHECK_SETTINGS)
+        raise link.error(f"shows nobody with a {settings.name_key}")
     for _, group in settings.groups():
         if not directory.search(group, ldap3.BASE, "(objectClass=*)"):
-            raise LinkError(f"{system} has no group “{group}”.", CHECK_SETTINGS)
+            raise link.error(f"has no group “{group}”")
 
 
 DIRECTORY = Kind(

@@ -9,8 +9,7 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from app.clinic.accounts.roles import ROLES, Role
-from app.clinic.links.failures import TRY_LATER
-from app.clinic.links.link import Link, LinkDownError, LinkSettings
+from app.clinic.links.link import Link, LinkSettings
 from app.errors import InputError
 from app.toolkit.contract.inputs import entry
 
@@ -64,7 +63,7 @@ class UnconfirmedError(Exception):
 def in_turn(link: Link[Any]) -> Iterator[None]:
     """Limit the threads that wait for a sign-on server, so that one which hangs leaves some for others."""
     if not _TURNS.acquire(timeout=_WAIT_FOR_TURN_S):
-        raise LinkDownError(f"{link.system} is slow to answer.", TRY_LATER)
+        raise link.outage("is slow to answer")
     try:
         yield
     finally:

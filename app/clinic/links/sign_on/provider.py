@@ -1,26 +1,25 @@
 """Signing on with OpenID Connect: the authorization code flow of Core 1.0, with PKCE (RFC 7636)."""
 
-import hashlib
 import json
 import secrets
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from authlib.integrations.httpx_client import OAuth2Client
+import httpx2
+from authlib.integrations.httpx_client import OAuth2ClientAuth
+from authlib.oauth2 import OAuth2Client
 from authlib.oidc.core import CodeIDToken
-from httpx2 import Response
 from joserfc import jwt
 from joserfc.errors import ExpiredTokenError, JoseError
 from joserfc.jwk import KeySet
 from joserfc.jws import JWSRegistry
 
 from app.clinic.clinic import Clinic
-from app.clinic.links import http, links
-from app.clinic.links.failures import CHECK_SETTINGS, TRY_LATER
-from app.clinic.links.link import Kind, Link, LinkDownError, LinkError
+from app.clinic.links import http, links, oauth
+from app.clinic.links.link import Kind, Link
 from app.clinic.links.sign_on.person import (
     Person,
     SignOnSettings,
@@ -30,6 +29,7 @@ from app.clinic.links.sign_on.person import (
     in_turn,
 )
 from app.clinic.storage.files import writing
+from app.clinic.storage.schema import digest
 from app.errors import InputError
 from app.toolkit.contract.inputs import Secret, entry
 
@@ -39,10 +39,6 @@ _CLOCK_SKEW_S = 60
 _NO_REDIRECT = f"https://foredose.invalid{CALLBACK_PATH}"  # only named, in the test of the connection
 # Only those with a public key: never "none", and never a shared secret.
 _ALGORITHMS = [*(f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)), "Ed25519"]
-# The standard codes (RFC 6749 §4.1.2.1 and §5.2). Any other text may be a stranger's, so it isn't shown.
-_CLIENT_ERRORS = ("invalid_client", "unauthorized_client")
-_REQUEST_ERRORS = ("invalid_request", "invalid_scope", "unsupported_grant_type", "unsupported_response_type")
-_SERVER_ERRORS = ("server_error", "temporarily_unavailable")
 
 
 class ProviderSettings(SignOnSettings, http.HttpSettings):
@@ -89,30 +85,27 @@ class Attempt:
     secret: str = field(default_factory=secrets.token_urlsafe, repr=False)
 
     def derived(self, purpose: str) -> str:
-        return hashlib.sha256(f"{purpose} {self.secret}".encode(errors="replace")).hexdigest()
+        return digest(f"{purpose} {self.secret}")
 
 
 class _Provider:
     """A client, with the provider's metadata (Discovery 1.0). Nothing is cached, so keys can be rotated."""
 
-    def __init__(self, link: Link[ProviderSettings], client: OAuth2Client) -> None:
+    def __init__(self, link: Link[ProviderSettings], client: httpx2.Client) -> None:
         self.link, self.settings, self.client = link, link.settings, client
         self.metadata = self._get(f"{self.settings.issuer.rstrip('/')}/.well-known/openid-configuration")
         if (issuer := self.metadata.get("issuer")) != self.settings.issuer:
-            raise LinkError(f"{link.system} gives its issuer as “{str(issuer)[:200]}”.", CHECK_SETTINGS)
+            raise link.error(f"gives its issuer as “{str(issuer)[:200]}”")
         if "S256" not in (self.metadata.get("code_challenge_methods_supported") or ["S256"]):
-            raise LinkError(f"{link.system} doesn't offer PKCE with S256.", CHECK_SETTINGS)
-        methods = self.metadata.get("token_endpoint_auth_methods_supported") or ["client_secret_basic"]
-        if self.settings.client_secret and "client_secret_basic" not in methods:
-            client.token_endpoint_auth_method = "client_secret_post"
+            raise link.error("doesn't offer PKCE with S256")
 
     def _get(self, url: str) -> dict[str, Any]:
-        return http.json_object(self.link, self.client.request("GET", url, withhold_token=True))
+        return http.json_object(self.link, self.client.get(url))
 
     def endpoint(self, name: str) -> str:
         url = self.metadata.get(name)
         if not isinstance(url, str) or not url.startswith("https://"):
-            raise LinkError(f"{self.link.system} has no {name} over HTTPS.", CHECK_SETTINGS)
+            raise self.link.error(f"has no {name} over HTTPS")
         return url
 
     def keys(self) -> KeySet:
@@ -120,23 +113,20 @@ class _Provider:
         try:
             return KeySet.import_key_set(published)
         except (JoseError, KeyError, TypeError, ValueError):
-            raise LinkError(f"{self.link.system} publishes no usable keys.", CHECK_SETTINGS) from None
+            raise self.link.error("publishes no usable keys") from None
 
-    def tokens(self, grant_type: str, **grant: str) -> dict[str, Any] | None:
+    def tokens(self, **grant: str) -> dict[str, Any] | None:
         """The tokens for a code or a refresh token, or None if that is wrong, expired or used."""
-        response = self.client.post(
-            self.endpoint("token_endpoint"),
-            data={"grant_type": grant_type, **grant},
-            auth=self.client.client_auth(self.client.token_endpoint_auth_method),
+        settings, url = self.settings, self.endpoint("token_endpoint")
+        offered = self.metadata.get("token_endpoint_auth_methods_supported") or ["client_secret_basic"]
+        method = "client_secret_basic" if "client_secret_basic" in offered else "client_secret_post"
+        identity = OAuth2ClientAuth(
+            settings.client_id, settings.client_secret, method if settings.client_secret else "none"
         )
-        if error := _error_code(response):
-            if error == "invalid_grant":
-                return None
-            raise _refusal(self.link, error)
-        tokens = http.json_object(self.link, response)
-        if not isinstance(tokens.get("access_token"), str):
-            raise LinkError(f"{self.link.system} gave no access token.", CHECK_SETTINGS)
-        return tokens
+        try:
+            return oauth.request_tokens(self.link, self.client, url, identity, **grant)
+        except oauth.InvalidGrantError:
+            return None
 
     def id_claims(self, tokens: Mapping[str, Any], nonce: str | None = None) -> dict[str, Any]:
         """The claims of the ID token, validated as in Core §3.1.3.7."""
@@ -152,11 +142,10 @@ class _Provider:
             CodeIDToken(token.claims, token.header, options, expected).validate(leeway=_CLOCK_SKEW_S)
         except ExpiredTokenError:
             remedy = "Ask IT to check both servers' clocks."
-            raise LinkError(f"{self.link.system} gave an ID token that has expired.", remedy) from None
+            raise self.link.error("gave an ID token that has expired", remedy) from None
         except (JoseError, TypeError, ValueError) as error:
             reason = getattr(error, "claim", None) or getattr(error, "error", "unreadable")
-            cause = f"{self.link.system} gave an ID token that is not valid ({reason})."
-            raise LinkError(cause, CHECK_SETTINGS) from None
+            raise self.link.error(f"gave an ID token that is not valid ({reason})") from None
         return token.claims
 
     def user_info(self, tokens: Mapping[str, Any], subject: str) -> dict[str, Any]:
@@ -164,38 +153,19 @@ class _Provider:
         if "userinfo_endpoint" not in self.metadata:
             return {}
         bearer = {"Authorization": f"Bearer {tokens['access_token']}"}
-        url = self.endpoint("userinfo_endpoint")
-        response = self.client.request("GET", url, withhold_token=True, headers=bearer)
+        response = self.client.get(self.endpoint("userinfo_endpoint"), headers=bearer)
         if response.status_code in (401, 403):
             return {}
         claims = http.json_object(self.link, response)
         if claims.get("sub") != subject:  # Core §5.3.2
-            raise LinkError(f"{self.link.system} described another person.", CHECK_SETTINGS)
+            raise self.link.error("described another person")
         return claims
 
 
 @contextmanager
 def _connected(link: Link[ProviderSettings]) -> Iterator[_Provider]:
-    client_id, secret = link.settings.client_id, link.settings.client_secret
-    options = {"client_id": client_id, "client_secret": secret, "code_challenge_method": "S256"}
-    with in_turn(link), http.connected(link, OAuth2Client, **options) as client:
+    with in_turn(link), http.connected(link) as client:
         yield _Provider(link, client)
-
-
-def _error_code(response: Response) -> object:
-    """The code of a token endpoint's refusal (RFC 6749 §5.2), if this is one."""
-    with suppress(ValueError, AttributeError):
-        return response.json().get("error") if response.is_client_error else None
-    return None
-
-
-def _refusal(link: Link[ProviderSettings], code: object) -> LinkError:
-    if code in _SERVER_ERRORS:
-        return LinkDownError(f"{link.system} can't answer just now ({code}).", TRY_LATER)
-    if code in _CLIENT_ERRORS:
-        return LinkError(f"{link.system} refused Foredose’s client ID or secret ({code}).", CHECK_SETTINGS)
-    reason = f" ({code})" if code in _REQUEST_ERRORS else ""
-    return LinkError(f"{link.system} refused the request{reason}.", CHECK_SETTINGS)
 
 
 def _claim(claims: Mapping[str, Any], path: str) -> Any:
@@ -215,14 +185,13 @@ def _person(settings: ProviderSettings, claims: Mapping[str, Any]) -> Person:
 def _tokens_file(clinic: Clinic, link: Link[ProviderSettings], subject: str) -> Path:
     """Where a person's tokens are kept. Those of another issuer or client are never found, so never sent."""
     whose = json.dumps([link.settings.issuer, link.settings.client_id, subject])
-    return links.secrets_folder(clinic, link.id) / hashlib.sha256(whose.encode()).hexdigest()
+    return links.secrets_folder(clinic, link.id) / digest(whose)
 
 
 def _keep(path: Path, tokens: Mapping[str, Any]) -> None:
+    kept = {name: tokens.get(name) for name in ("access_token", "refresh_token")}
     with writing(path) as file:
-        file.write(
-            json.dumps({name: tokens.get(name) for name in ("access_token", "refresh_token")}).encode()
-        )
+        file.write(json.dumps(kept).encode())
 
 
 def authorization_url(link: Link[ProviderSettings], attempt: Attempt) -> str:
@@ -230,7 +199,7 @@ def authorization_url(link: Link[ProviderSettings], attempt: Attempt) -> str:
     settings = link.settings
     prompts = ["login"] * settings.prompt_login + ["consent"] * settings.prompt_consent
     with _connected(link) as provider:
-        return provider.client.create_authorization_url(
+        return OAuth2Client(None, settings.client_id, code_challenge_method="S256").create_authorization_url(
             provider.endpoint("authorization_endpoint"),
             redirect_uri=attempt.redirect_uri,
             scope=list(dict.fromkeys(["openid", *settings.scopes.split()])),
@@ -251,15 +220,13 @@ def authenticate(
     if answer.get("error") == "access_denied":
         raise InputError(f"{link.system} didn't sign you in.", "Try again, or ask IT.")
     if "error" in answer or not answer.get("code"):
-        raise _refusal(link, answer.get("error"))
+        raise oauth.refusal(link, answer.get("error"))
     with _connected(link) as provider:
-        names_itself = "iss" in answer or provider.metadata.get(
-            "authorization_response_iss_parameter_supported"
-        )
-        if names_itself and answer.get("iss") != settings.issuer:  # RFC 9207
+        names_itself = provider.metadata.get("authorization_response_iss_parameter_supported")
+        if (names_itself or "iss" in answer) and answer.get("iss") != settings.issuer:  # RFC 9207
             raise InputError("This answer came from another provider.", START_AGAIN)
         tokens = provider.tokens(
-            "authorization_code",
+            grant_type="authorization_code",
             code=answer["code"],
             redirect_uri=attempt.redirect_uri,
             code_verifier=attempt.derived("verifier"),
@@ -283,7 +250,7 @@ def look_up(clinic: Clinic, link: Link[ProviderSettings], subject: str) -> Perso
     tokens, claims = json.loads(path.read_bytes()), {}
     with _connected(link) as provider:
         if tokens["refresh_token"]:
-            fresh = provider.tokens("refresh_token", refresh_token=tokens["refresh_token"])
+            fresh = provider.tokens(grant_type="refresh_token", refresh_token=tokens["refresh_token"])
             if fresh is None:
                 path.unlink(missing_ok=True)
                 raise UnconfirmedError
@@ -291,7 +258,7 @@ def look_up(clinic: Clinic, link: Link[ProviderSettings], subject: str) -> Perso
             _keep(path, tokens)  # at once, since the earlier refresh token may now be void
             claims = provider.id_claims(tokens) if "id_token" in tokens else {}
             if claims and claims["sub"] != subject:
-                raise LinkError(f"{link.system} described another person.", CHECK_SETTINGS)
+                raise link.error("described another person")
         has_id_token = bool(claims)
         if _claim(claims, claim) is None:
             claims = provider.user_info(tokens, subject) | claims
@@ -310,7 +277,9 @@ def _test(link: Link[ProviderSettings]) -> str:
         provider.keys()
         # A provider checks the client before the code, so a made-up code shows whether the secret is right.
         made_up = secrets.token_urlsafe()
-        provider.tokens("authorization_code", code=made_up, code_verifier=made_up, redirect_uri=_NO_REDIRECT)
+        provider.tokens(
+            grant_type="authorization_code", code=made_up, code_verifier=made_up, redirect_uri=_NO_REDIRECT
+        )
     return "The provider publishes its keys, and accepts the client. To check the groups, try signing in."
 
 

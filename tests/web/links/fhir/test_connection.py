@@ -75,7 +75,9 @@ def test_client_credentials_from_a_real_provider(tried, record_system, provider,
     caplog.set_level(logging.DEBUG)
 
     assert "It speaks FHIR" in tried(**settings)
-    assert "an access token (invalid_client)" in tried(**settings | {"secret": "wrong", "key_id": "wrong"})
+    assert "client ID or secret (invalid_client)" in tried(
+        **settings | {"secret": "wrong", "key_id": "wrong"}
+    )
     provider.change(failing=True)
     assert "can't answer just now (HTTP 500" in tried(**settings)
     shown = caplog.text + api("admin").get("/api/v1/links").text + api("admin").get("/api/v1/audit").text
