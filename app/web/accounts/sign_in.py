@@ -11,10 +11,9 @@ from app.clinic.accounts.accounts import NewAccount
 from app.clinic.accounts.roles import ROLES
 from app.clinic.clinic import Clinic
 from app.clinic.links import links
-from app.clinic.links.link import LinkError
 from app.clinic.links.sign_on import directory, provider
 from app.clinic.storage.schema import digest
-from app.errors import ForedoseError, InputError, NotFoundError
+from app.errors import NotFoundError
 from app.ui.access import Posted, TheClinic, User, cookie_name, own_url, set_secret
 from app.ui.forms.form import Form
 from app.ui.rendering.pages import redirect, render
@@ -32,8 +31,7 @@ def address_of(request: Request) -> str:
 def _for_stranger(
     request: Request, clinic: Clinic, template: str, form: Form[Any], **values: Any
 ) -> Response:
-    is_outage = any(isinstance(problem, LinkError) for problem in form.problems)
-    response = render(request, template, 503 if is_outage else form.status, form=form, **values)
+    response = render(request, template, form.status, form=form, **values)
     if cookie_name(clinic) not in request.cookies:
         set_secret(response, clinic, request.state.secret)
     return response
@@ -47,15 +45,7 @@ def signed_in(clinic: Clinic, secret: str, wanted: object = "/", note: str = "")
     return response
 
 
-def _show(
-    request: Request,
-    clinic: Clinic,
-    wanted: object,
-    problem: ForedoseError | None = None,
-    form: Form[sign_in.SignIn] | None = None,
-) -> Response:
-    form = form or Form(sign_in.SignIn)
-    form.problems += [problem] if problem else []
+def _show(request: Request, clinic: Clinic, form: Form[sign_in.SignIn], wanted: object) -> Response:
     offered = {
         "has_provider": bool(links.only(clinic, provider.PROVIDER)),
         "has_directory": bool(links.only(clinic, directory.DIRECTORY)),
@@ -65,18 +55,15 @@ def _show(
 
 @pages.get("/sign-in")
 def ask(request: Request, clinic: TheClinic, next: str = "/") -> Response:
-    return _show(request, clinic, next)
+    return _show(request, clinic, Form(sign_in.SignIn), next)
 
 
 @pages.post("/sign-in")
 def check(request: Request, clinic: TheClinic, posted: Posted) -> Response:
     form, wanted = Form(sign_in.SignIn, posted), posted.get("next", "/")
-    try:
-        with form.catching():
-            return signed_in(clinic, sign_in.sign_in(clinic, form.parse(), address_of(request)), wanted)
-    except LinkError as error:
-        form.problems.append(error)
-    return _show(request, clinic, wanted, form=form)
+    with form.catching():
+        return signed_in(clinic, sign_in.sign_in(clinic, form.parse(), address_of(request)), wanted)
+    return _show(request, clinic, form, wanted)
 
 
 def _attempt_cookie(clinic: Clinic, state: str) -> str:
@@ -87,31 +74,30 @@ def _attempt_cookie(clinic: Clinic, state: str) -> str:
 @pages.get("/sign-in/provider")
 def go_to_provider(request: Request, clinic: TheClinic, next: str = "/") -> Response:
     """A link leads here and not a form, since the pages' policy lets no form end at another host."""
-    attempt = provider.Attempt(own_url(request) + provider.CALLBACK_PATH)
-    try:
+    form, attempt = Form(sign_in.SignIn), provider.Attempt(own_url(request) + provider.CALLBACK_PATH)
+    with form.catching():
         response = redirect(provider.authorization_url(links.use(clinic, provider.PROVIDER), attempt))
-    except LinkError as error:
-        return _show(request, clinic, next, error)
-    response.set_cookie(
-        _attempt_cookie(clinic, attempt.derived("state")),
-        f"{attempt.secret}:{quote(next[:1000], safe='')}",
-        max_age=_ATTEMPT_LASTS_S,
-        httponly=True,
-        secure=clinic.settings.behind_tls,
-    )
-    return response
+        response.set_cookie(
+            _attempt_cookie(clinic, attempt.derived("state")),
+            f"{attempt.secret}:{quote(next[:1000], safe='')}",
+            max_age=_ATTEMPT_LASTS_S,
+            httponly=True,
+            secure=clinic.settings.behind_tls,
+        )
+        return response
+    return _show(request, clinic, form, next)
 
 
 @pages.get(provider.CALLBACK_PATH)
 def come_back_from_provider(request: Request, clinic: TheClinic, state: str = "") -> Response:
     cookie = _attempt_cookie(clinic, state)
     secret, _, wanted = request.cookies.get(cookie, "").partition(":")
-    attempt = provider.Attempt(own_url(request) + provider.CALLBACK_PATH, secret)
-    try:
+    form, attempt = Form(sign_in.SignIn), provider.Attempt(own_url(request) + provider.CALLBACK_PATH, secret)
+    with form.catching():
         new_secret = sign_in.sign_in_by_provider(clinic, attempt, request.query_params)
         response = signed_in(clinic, new_secret, unquote(wanted))
-    except (InputError, LinkError) as error:
-        response = _show(request, clinic, unquote(wanted) or "/", error)
+    if form.problems:
+        response = _show(request, clinic, form, unquote(wanted) or "/")
     response.delete_cookie(cookie, httponly=True, secure=clinic.settings.behind_tls)
     return response
 

@@ -20,7 +20,6 @@ from app.ui.rendering.pages import redirect, render
 from app.ui.routing import Router
 from app.web.cohorts.api import Keying
 from app.web.jobs import job_json
-from app.web.links.retrieval import catching
 
 pages = Router(prefix="/cohorts")
 api = Router(prefix="/cohorts", tags=["Cohorts"])
@@ -41,7 +40,7 @@ def _new(request: Request, clinic: Clinic, actor: Actor, tool: str, posted: Form
     if posted:
         with options.catching():
             chosen = options.parse()
-            with catching(form):
+            with form.catching():
                 asked = form.parse()
                 job = cohort_filling.new_cohort(clinic, actor, tool, asked.name, chosen, asked)
                 return redirect(f"/cohorts/{job.cohort_id}")
@@ -57,7 +56,7 @@ def _more(
         lacking = cohort_filling.without_files(session, cohort_id)
     form = Form(PatientList, posted or {"patient_ids": lacking})
     if posted:
-        with catching(form):
+        with form.catching():
             cohort_filling.add_patients(clinic, actor, cohort_id, form.parse())
             return redirect(f"/cohorts/{cohort_id}")
     values = {"form": form, "cohort": cohort, "tool": clinic.tool(cohort.tool), "lacking": lacking}

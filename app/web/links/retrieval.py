@@ -1,7 +1,6 @@
 """Finding a patient in a DICOM peer and retrieving their plan."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 from fastapi import Request, Response
@@ -23,18 +22,7 @@ pages = Router(prefix="/retrieval")
 api = Router(prefix="/retrieval", tags=["Cases"])
 
 
-@contextmanager
-def catching(form: Form[Any]) -> Iterator[None]:
-    """Keep a peer's failure with the form too, so that what was typed isn't lost."""
-    try:
-        with form.catching():
-            yield
-    except LinkError as error:
-        form.problems.append(error)
-
-
 def _page(request: Request, form: Form[Any], found: Sequence[Listed] | None) -> Response:
-    status = 503 if any(isinstance(each, LinkError) for each in form.problems) else form.status
     choices = sorted(found or (), key=lambda each: each.kind is not Kind.PLAN)
     by_patient: dict[Patient, list[Listed]] = {}
     for each in choices:
@@ -42,7 +30,7 @@ def _page(request: Request, form: Form[Any], found: Sequence[Listed] | None) -> 
             by_patient.setdefault(each.patient, []).append(each)
     doses = [each for each in choices if each.kind is Kind.DOSE]
     values = {"searched": found is not None, "by_patient": by_patient, "doses": doses}
-    return render(request, "links/retrieval.html", status, form=form, **values)
+    return render(request, "links/retrieval.html", form.status, form=form, **values)
 
 
 @pages.get("")
@@ -54,7 +42,7 @@ def lookup_page(request: Request) -> Response:
 def lookup_form(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
     """A search is posted, to keep the patient out of the URL."""
     form, found = Form(Lookup, posted), None
-    with catching(form):
+    with form.catching():
         found = fetching.look_up(clinic, actor, form.parse())
     return _page(request, form, found)
 
@@ -62,11 +50,11 @@ def lookup_form(request: Request, clinic: TheClinic, actor: User, posted: Posted
 @pages.post("/cases")
 def retrieval_form(request: Request, clinic: TheClinic, actor: User, posted: Posted) -> Response:
     form, found = Form(Choice, posted), None
-    with catching(form):
+    with form.catching():
         stored = fetching.fetch_case(clinic, actor, form.parse())
         return redirect(f"/cases/{stored.id}", f"Retrieved: {stored.contents}.")
     if not any(isinstance(each, LinkError) or each.field == "patient_id" for each in form.problems):
-        with catching(form):
+        with form.catching():
             found = fetching.look_up(clinic, actor, Form(Lookup, posted).parse())
     return _page(request, form, found)
 
