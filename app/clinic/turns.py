@@ -6,7 +6,7 @@ the server's few places and keeps it until the request ends. In a command or a j
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 
 from app.errors import UnavailableError
@@ -23,6 +23,18 @@ class Abandoned(Exception):
 def take_turn() -> None:
     """Wait for this request's turn at heavy work. Call it outside any transaction."""
     _take.get()()
+
+
+@contextmanager
+def carried_through() -> Iterator[None]:
+    """Heavy work that a stored change calls for. It goes on if the user has gone, or the queue is full."""
+    with suppress(Abandoned, UnavailableError):
+        take_turn()
+    before = _take.set(lambda: None)
+    try:
+        yield
+    finally:
+        _take.reset(before)
 
 
 class Turns:

@@ -77,7 +77,7 @@ def run_piece(clinic: Clinic, piece_id: str) -> None:
             job = jobs.hold(session, job.id)
             if session.connection().execute(delete(Piece).where(Piece.id == piece_id)).rowcount:
                 left = session.scalar(select(func.count()).where(Piece.job_id == job.id)) or 0
-                job.progress = 1 - left / job.pieces
+                job.progress, job.message = 1 - left / job.pieces, ""  # any outage is over
                 store(session, job)
                 if not (left or job.finished_at):
                     jobs.finish(session, SYSTEM, job, "done")

@@ -7,6 +7,7 @@ its file is off, even if it has no secrets, so that a restored copy doesn't cont
 import json
 import shutil
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,7 +18,16 @@ from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
 from app.clinic.links.failures import failures_explained
-from app.clinic.links.link import Kind, Link, LinkError, LinkOffError, S
+from app.clinic.links.link import (
+    CHECK_SETTINGS,
+    TRY_LATER,
+    Kind,
+    Link,
+    LinkError,
+    LinkOffError,
+    LinkSettings,
+    S,
+)
 from app.clinic.links.orm import StoredLink
 from app.clinic.storage.database import lock
 from app.clinic.storage.files import writing
@@ -70,7 +80,13 @@ def _opened(clinic: Clinic, kind: Kind[S], row: StoredLink) -> Link[S]:
     if secrets is None:
         cause = "This link came from a backup, which holds no secrets, so it is off."
         raise LinkError(cause, "An admin must check its settings, enter any secrets again and save it.")
-    return Link(row.id, kind, validate(kind.settings, row.settings | secrets))
+    return Link(row.id, kind, _validated(kind.settings, json.dumps(row.settings | secrets)))
+
+
+@lru_cache(maxsize=32)
+def _validated(schema: type[LinkSettings], values: str) -> Any:
+    """Settings from their JSON. Most pages ask which links are on, and checking a private key takes 0.3 s."""
+    return validate(schema, json.loads(values))
 
 
 def switched_on(clinic: Clinic, kind: Kind[S]) -> list[Link[S]]:
@@ -187,7 +203,8 @@ def try_out(clinic: Clinic, actor: Actor, kind: Kind[Any], link_id: str) -> Stor
         with failures_explained(link):
             row.test_passed, row.test_message = True, kind.test(link)
     except LinkError as error:
-        row.test_passed, row.test_message = False, error.cause
+        only_names_an_admin = error.remedy in (CHECK_SETTINGS, TRY_LATER)
+        row.test_passed, row.test_message = False, error.cause if only_names_an_admin else str(error)
     row.tested_at = now()
     with clinic.transaction() as session:
         lock(session, "links")

@@ -16,6 +16,7 @@ from app.clinic.links.deliveries.deliveries import Offer
 from app.clinic.links.deliveries.orm import REPORT, Delivery
 from app.clinic.records import records, standing
 from app.clinic.records.standing import Standing
+from app.clinic.turns import carried_through
 from app.errors import ConflictError, InputError
 from app.toolkit.contract.inputs import Inputs, entry
 from app.ui.access import Posted, TheClinic, User
@@ -77,13 +78,13 @@ def send_automatically(clinic: Clinic, actor: Actor, record_id: str) -> None:
         corrects = any((e.link_id, e.item) == (offer.link.id, REPORT) and e.attempted for e in outbox.made)
         is_automatic = offer.destination.automatic(offer.link.settings) and not outbox.stands.record.simulated
         if offer.item == REPORT and (corrects or is_automatic) and not obstacle:
-            _request(clinic, actor, record_id, offer)
+            with carried_through():
+                _request(clinic, actor, record_id, offer)
 
 
 def _request(clinic: Clinic, actor: Actor, record_id: str, offer: Offer) -> Delivery:
-    return deliveries.request(
-        clinic, actor, record_id, offer, partial(pdfs.current_issue, clinic, actor, record_id)
-    )
+    issue = partial(pdfs.current_issue, clinic, actor, record_id)
+    return deliveries.request(clinic, actor, record_id, offer, issue)
 
 
 def _send(clinic: Clinic, actor: Actor, record_id: str, sending: Sending) -> Delivery:

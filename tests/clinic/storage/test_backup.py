@@ -1,3 +1,4 @@
+import sqlite3
 import stat
 import threading
 import zipfile
@@ -20,8 +21,8 @@ from tests.support.web import Client
 
 
 def add_patient(client, patient_id):
-    case = client.post("/api/v1/cases", files={"files": ("RS.dcm", pelvis_file(patient_id))}).json()["cases"][
-        0
+    [case] = client.post("/api/v1/cases", files={"files": ("RS.dcm", pelvis_file(patient_id))}).json()[
+        "cases"
     ]
     return client.post("/api/v1/spacer/assessments", json={"case_id": case["id"]}).json()["id"]
 
@@ -89,14 +90,18 @@ def test_restore_replaces_only_when_asked_and_keeps_what_it_replaced(api, clinic
     assert rows_of(clinic) == after
 
 
-@pytest.mark.parametrize("damage", ["cut", "file missing", "file changed", "not a database"])
+@pytest.mark.parametrize("damage", ["cut", "file missing", "file changed", "not a database", "table lost"])
 def test_a_damaged_backup_changes_nothing(api, clinic, tmp_path, damage):
     add_patient(api(), "A")
     whole, damaged = tmp_path / "whole.zip", tmp_path / "damaged.zip"
     backup.back_up(clinic, whole)
     with zipfile.ZipFile(whole) as source, zipfile.ZipFile(damaged, "w") as target:
         database, file = source.namelist()
-        target.writestr(database, b"text" * 500 if damage == "not a database" else source.read(database))
+        with closing(sqlite3.connect(source.extract(database, tmp_path))) as copy:
+            if damage == "table lost":
+                copy.execute("DROP TABLE policy_versions")
+        content = (tmp_path / database).read_bytes()
+        target.writestr(database, b"text" * 500 if damage == "not a database" else content)
         if damage != "file missing":
             target.writestr(file, source.read(file) + b"\0" * (damage == "file changed"))
     if damage == "cut":

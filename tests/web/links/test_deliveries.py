@@ -1,6 +1,10 @@
 """Deliveries, to a destination that the test plays."""
 
+import threading
+from unittest.mock import AsyncMock
+
 import pytest
+from fastapi import Request
 from sqlalchemy import select
 
 from app.clinic.audit.orm import AuditEntry
@@ -104,6 +108,18 @@ def test_each_decision_goes_by_itself_and_an_outdated_one_stays(clinic, chart, a
     assert order.states() == ["arrived", "stopped", "arrived"]
     first, last = chart.sent
     assert [each.id for each in last.earlier] == [first.delivery.id] and first.content != last.content
+
+
+@pytest.mark.parametrize("trouble", ["the browser has gone", "the queue is full"])
+def test_a_decision_is_sent_though_its_request_gets_no_turn(clinic, chart, api, monkeypatch, trouble):
+    chart.automatic, order = True, Order(api(), **PATIENT)
+    if trouble == "the queue is full":
+        monkeypatch.setattr(order.client.app.state.turns, "_queue", threading.Semaphore(0))
+    else:
+        monkeypatch.setattr(Request, "is_disconnected", AsyncMock(return_value=True))
+    order.decide()
+    run_jobs(clinic)
+    assert order.states() == ["arrived"]
 
 
 def test_a_changed_decision_follows_a_report_that_was_sent_by_hand(clinic, chart, order):

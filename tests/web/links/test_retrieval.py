@@ -14,7 +14,10 @@ from hypothesis import strategies as st
 from pydicom.data import get_testdata_file
 from pynetdicom import AE, evt
 from pynetdicom.sop_class import RTPlanStorage
+from sqlalchemy import select
 
+from app.clinic.jobs.orm import Piece
+from app.clinic.jobs.work import run_piece
 from app.clinic.links.dicom import query
 from app.clinic.links.dicom.association import connected
 from app.clinic.links.dicom.entity import FIND, GET, VERIFICATION
@@ -250,6 +253,10 @@ def test_a_list_of_ids_fills_a_cohort_through_an_outage(clinic, orthanc, api, pa
     orthanc.start()
     assert "refused the connection. Foredose keeps trying" in text_of(pages("planner").get(url))
     end_waits(clinic)
+    with clinic.reading() as session:
+        first = session.scalar(select(Piece.id).order_by(Piece.number))
+    run_piece(clinic, first)
+    assert "keeps trying" not in text_of(pages("planner").get(url))
     run_jobs(clinic)
     assert planner.get(f"/api/v1/jobs/{job['id']}").json()["state"] == "done"
     rows = rows_of(planner, job["cohort_id"])

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from app.clinic.accounts.roles import SYSTEM
 from app.clinic.links import http, links
 from app.clinic.links.kinds import KINDS
 from app.clinic.links.link import Kind, LinkError
@@ -13,6 +14,7 @@ from app.clinic.settings import Settings
 from app.clinic.startup import reach_clinic
 from app.clinic.storage.backup import back_up
 from app.clinic.storage.restore import restore
+from app.errors import InputError
 from app.toolkit.contract.inputs import Secret, entry
 from tests.support.links import authority, authority_pem, https_server, refusing_port, set_up, silent_port
 from tests.support.web import text_of
@@ -72,6 +74,7 @@ def test_each_failure_is_named(api, clinic, values):
             ({"url": f"https://127.0.0.1:{silent}", "timeout_s": 0.1}, "didn't answer within 0.1 s"),
             ({"url": other}, "isn't trusted (IP address mismatch"),
             ({"ca_certificates": ""}, "isn't trusted (unable to get local issuer"),
+            ({"ca_certificates": ""}, "enter the authority that signed the certificate"),
             ({"key": "wrong"}, "refused the request (HTTP 401 Unauthorized)"),
             ({"url": values["url"] + "/fault"}, "can't answer just now (HTTP 500"),
             ({"url": values["url"] + "/page"}, "not with a JSON object"),
@@ -131,6 +134,24 @@ def test_the_form_keeps_and_removes_secrets_and_refuses_a_stale_page(api, pages,
     assert links.switched_on(clinic, PRINTER) == []
     assert "Ward 1 Off" in text_of(admin.get("/admin/links"))
     assert len(list(clinic.folder("secrets").iterdir())) == 1
+
+
+@pytest.mark.parametrize("kind", [each for each in KINDS if "proxy" in each.settings.model_fields])
+def test_a_stored_secret_is_not_sent_through_a_new_proxy(clinic, kind):
+    settings = {
+        "oidc": {"issuer": "https://127.0.0.1", "client_id": "us", "admin_groups": ["it"]},
+        "fhir": {"base_url": "https://127.0.0.1", "identifier_system": "urn:oid:2.999"},
+    }[kind.name]
+    set_up(clinic, kind, **settings, **{kind.settings.secret_fields()[0]: SECRET})
+    with pytest.raises(InputError, match="not sent to a new address"):
+        set_up(clinic, kind, proxy="http://127.0.0.1:3128")
+
+
+def test_a_link_is_checked_once_for_each_saved_version(clinic):
+    first = set_up(clinic, PRINTER, url="https://127.0.0.1", key=SECRET)
+    assert links.use(clinic, PRINTER, first.id).settings is first.settings
+    links.save(clinic, SYSTEM, PRINTER, {"key": "another"}, first.id)
+    assert links.use(clinic, PRINTER, first.id).settings.key == "another"
 
 
 def test_only_admins_see_or_change_links(api, pages):

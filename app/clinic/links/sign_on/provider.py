@@ -290,5 +290,5 @@ PROVIDER = Kind(
     system="The hospital’s sign-on",
     settings=ProviderSettings,
     test=_test,
-    address=("issuer",),
+    address=("issuer", "proxy"),
 )
