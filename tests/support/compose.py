@@ -15,6 +15,7 @@ from pathlib import Path
 import yaml
 
 from tests.support.environment import ROOT, program
+from tests.support.links import free_port
 
 WEB_ADDRESSES = ("127.0.0.1", "127.0.0.4")
 
@@ -25,13 +26,6 @@ def configure(folder, *overrides, **variables):
     command = [program("docker-compose"), "--env-file", folder / "env", "-f", ROOT / "docker-compose.yml"]
     command += [word for file in overrides for word in ("-f", file)]
     return subprocess.run([*command, "config"], env={"PATH": os.defpath}, capture_output=True, text=True)
-
-
-def _free_ports(count):
-    with ExitStack() as stack:
-        return [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
-        ]
 
 
 class _Names(socketserver.BaseRequestHandler):
@@ -55,7 +49,7 @@ class Deployment(ExitStack):
         configured = configure(folder, DATABASE_PASSWORD=postgres.password, **variables)
         assert configured.returncode == 0, configured.stderr
         self.services = yaml.safe_load(configured.stdout)["services"]
-        self.ports = dict(zip((8000, 8080, 8443, 11112), _free_ports(4), strict=True)) | {5432: postgres.port}
+        self.ports = {port: free_port() for port in (8000, 8080, 8443, 11112)} | {5432: postgres.port}
         names = self.enter_context(socketserver.UDPServer(("127.0.0.1", 0), _Names))
         threading.Thread(target=names.serve_forever, daemon=True).start()
         self.callback(names.shutdown)

@@ -1,9 +1,15 @@
-"""A hospital's DICOM systems: Debian's Orthanc and DCMTK, each with a configuration and ports of its own."""
+"""A hospital's DICOM systems: Debian's Orthanc and DCMTK, each with a configuration and ports of its own.
+
+Orthanc 1.10 and dcmqrscp have no setting for the address that they listen on, so they take every interface.
+Each is set to answer only callers on this computer.
+"""
 
 import io
 import json
 import shutil
+import socketserver
 import subprocess
+import threading
 from contextlib import contextmanager
 
 import httpx2
@@ -147,6 +153,29 @@ class Dcmqrscp(_Peer):
             path.write_bytes(data)
         stored = dcmtk("storescu", self.port, "-R", *paths, sender="FOREDOSE", called="DCMQR")
         assert stored.returncode == 0, stored.stderr
+
+
+@contextmanager
+def storescp(folder, port, *options):
+    """DCMTK's storage server on loopback. It can't choose an address, so it is handed each connection."""
+    command, started = [dcmtk_program("storescp"), "--inetd", "-od", folder, *options], []
+
+    class Handing(socketserver.TCPServer):
+        allow_reuse_address = True
+
+        def process_request(self, connection, _):
+            with connection:
+                started.append(subprocess.Popen(command, stdin=connection, stdout=subprocess.DEVNULL))
+
+    with Handing(("127.0.0.1", port), None) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()
+            for process in started:
+                process.kill()
+                process.wait()
 
 
 def retrieve_in_chromium(page, patient_id):

@@ -1,6 +1,7 @@
 """A hospital's certificate authority, and servers on loopback that refuse, hang or fail."""
 
 import os
+import secrets
 import signal
 import socket
 import ssl
@@ -42,9 +43,17 @@ def set_up(clinic, kind, **values):
     return links.use(clinic, kind, row.id) if row.settings["enabled"] else None
 
 
+def change(clinic, link, **values):
+    """Change some of a link's settings."""
+    links.save(clinic, SYSTEM, link.kind, values, link.id)
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """A port that stays free until a server takes it, being below those that the system hands out."""
+    while True:
+        port = 20_000 + secrets.randbelow(12_000)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def wait_until_listening(process, port):
@@ -83,6 +92,7 @@ class Server:
 def frozen(process):
     """A server that hangs: its port accepts, and nothing answers until the block ends."""
     os.kill(process.pid, signal.SIGSTOP)
+    os.waitpid(process.pid, os.WUNTRACED)  # until then, one of its threads could still answer
     try:
         yield
     finally:

@@ -11,6 +11,7 @@ import ldap3
 from app.clinic.accounts.roles import ROLES
 from app.clinic.links.sign_on.directory import DIRECTORY
 from app.clinic.links.sign_on.provider import PROVIDER
+from app.formats.whole_files import replacing
 from tests.support.environment import program, require
 from tests.support.links import (
     Server,
@@ -152,7 +153,8 @@ class Provider(Server):
 
     def change(self, **state):
         self.state |= state
-        (self.folder / "state.json").write_text(json.dumps(self.state))
+        with replacing(self.folder / "state.json", flush=False) as file:  # the server may be reading it
+            file.write(json.dumps(self.state).encode())
 
     def add_person(self, name, groups):
         self.change(

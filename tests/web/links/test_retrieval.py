@@ -27,7 +27,7 @@ from app.formats.dicom.new_files import new_item
 from tests.support.browser import assert_accessible
 from tests.support.dicom_network import Dcmqrscp, changed, retrieve_in_chromium, uid_of
 from tests.support.jobs import end_waits, run_jobs
-from tests.support.links import frozen, refusing_port, set_up, silent_port
+from tests.support.links import change, frozen, refusing_port, set_up, silent_port
 from tests.support.pelvis import pelvis_file
 from tests.support.planned_case import planned_files
 from tests.support.web import text_of
@@ -149,12 +149,12 @@ def scripted_peer(clinic, sends, status=0xFF00):
 
 
 @pytest.mark.parametrize(
-    ("change", "words"),
+    ("other", "words"),
     [({"PatientID": "OTHER"}, "another patient’s"), ({"SOPInstanceUID": "1.9"}, "didn't send")],
 )
-def test_an_object_that_was_not_asked_for_is_not_kept(clinic, api, change, words):
+def test_an_object_that_was_not_asked_for_is_not_kept(clinic, api, other, words):
     plan = two_plans()["RP0.dcm"]
-    with scripted_peer(clinic, changed(plan, **change)):
+    with scripted_peer(clinic, changed(plan, **other)):
         assert words in retrieve(api(), plan).json()["message"]
     assert stored_files(clinic) == []
 
@@ -202,7 +202,7 @@ def test_settings_that_cannot_work_are_refused(clinic, orthanc, wrong):
 
 
 def test_a_response_waits_for_its_request_however_late_that_looks(clinic, orthanc, monkeypatch):
-    with connected(orthanc.link(clinic, timeout_s=5), [VERIFICATION]) as connection:
+    with connected(orthanc.link(clinic), [VERIFICATION]) as connection:
         association = connection.association
         send = association.dimse.send_msg
 
@@ -218,10 +218,11 @@ def test_a_response_waits_for_its_request_however_late_that_looks(clinic, orthan
 
 def test_an_archive_that_hangs_and_comes_back_loses_nothing(clinic, orthanc, pages):
     orthanc.load(*two_plans().values())
-    orthanc.link(clinic, timeout_s=2)
+    link = orthanc.link(clinic, timeout_s=0.2)
     with frozen(orthanc.process):
         answer = pages().submit("/retrieval", {"patient_id": ID})
-    assert answer.status_code == 503 and "didn't answer within 2 s" in text_of(answer) and ID in answer.text
+    assert answer.status_code == 503 and "didn't answer within 0.2 s" in text_of(answer) and ID in answer.text
+    change(clinic, link, timeout_s=30)
     assert "Plan B" in text_of(pages().submit("/retrieval", {"patient_id": ID}))
     unchosen = text_of(pages().submit("/retrieval/cases", {"patient_id": ID}))
     assert "is missing" in unchosen and "Plan B" in unchosen

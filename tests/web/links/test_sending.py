@@ -3,17 +3,17 @@
 import os
 import subprocess
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pydicom
 import pytest
 
 from app.clinic.jobs import jobs
 from app.clinic.links.dicom.peer import PEER
-from tests.support.dicom_network import changed, dcmtk_program
+from tests.support.dicom_network import changed, storescp
 from tests.support.environment import program
 from tests.support.jobs import end_waits, run_jobs
-from tests.support.links import Server, free_port, frozen, set_up
+from tests.support.links import change, free_port, frozen, set_up
 from tests.support.pelvis import pelvis_file
 from tests.support.processes import COMMAND
 from tests.support.web import text_of
@@ -105,11 +105,12 @@ def test_a_worker_that_starts_later_sends_what_waits_and_takes_up_a_retry(clinic
 
 
 def test_a_report_waits_for_an_archive_that_hangs(clinic, orthanc, api, pages):
-    orthanc.link(clinic, reports="automatic", timeout_s=2)
+    link = orthanc.link(clinic, reports="automatic", timeout_s=0.2)
     url = typed_order(api())
     with frozen(orthanc.process):
         run_jobs(clinic)
-    assert "didn't answer within 2 s" in delivery(api(), url)["message"]
+    assert "didn't answer within 0.2 s" in delivery(api(), url)["message"]
+    change(clinic, link, timeout_s=30)
     end_waits(clinic)
     run_jobs(clinic)
     assert (len(orthanc.reports()), delivery(api(), url)["state"]) == (1, "arrived")
@@ -119,21 +120,12 @@ def test_a_report_waits_for_an_archive_that_hangs(clinic, orthanc, api, pages):
     assert len(orthanc.reports()) == 1
 
 
-@contextmanager
-def storescp(folder, port, *options):
-    server = Server()
-    server.folder, server.port = folder, port
-    server.command = [dcmtk_program("storescp"), "-od", folder, *options, str(port)]
-    with server:
-        yield
-
-
 @pytest.mark.parametrize(
     ("options", "state", "words"),
     [
         (["--refuse"], "failed", "rejected the association"),
         (["--abort-after"], "waiting", "broke off the association"),
-        (["--sleep-during", "30"], "waiting", "didn't answer within 1.5 s"),
+        (["--sleep-during", "30"], "waiting", "didn't answer within 0.5 s"),
         (["--filename-extension", "/no-such-folder"], "waiting", "refused the report (status A700)"),
     ],
 )
@@ -141,13 +133,15 @@ def test_a_peer_that_refuses_fails_or_hangs_gets_the_report_once_it_is_back(
     clinic, api, tmp_path_factory, options, state, words
 ):
     port, folder = free_port(), tmp_path_factory.mktemp("storescp")
-    address = {"host": "127.0.0.1", "port": port, "ae_title": "TPS", "use_tls": False, "timeout_s": 1.5}
-    set_up(clinic, PEER, name="TPS", reports="automatic", **address)
+    address = {"host": "127.0.0.1", "port": port, "ae_title": "TPS", "use_tls": False}
+    timeout_s = 0.5 if "--sleep-during" in options else 30
+    link = set_up(clinic, PEER, name="TPS", reports="automatic", timeout_s=timeout_s, **address)
     url = typed_order(api())
     with storescp(folder, port, *options):
         run_jobs(clinic)
     first = delivery(api(), url)
     assert first["state"] == state and words in first["message"]
+    change(clinic, link, timeout_s=30)
     api().post(f"{url}/deliveries/{first['id']}/retry").raise_for_status()
     with storescp(folder, port):
         run_jobs(clinic)
