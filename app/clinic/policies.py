@@ -33,7 +33,7 @@ class PolicyVersion(Base):
 
 
 class ClinicPolicy(Inputs):
-    name: str = entry("Clinic's name", "", hint="It heads each PDF report.", max_length=200)
+    name: str = entry("Clinic’s name", "", hint="It heads each PDF report.", max_length=200)
     allow_self_approval: bool = entry(
         "Let an admin approve their own model",
         False,
@@ -43,16 +43,17 @@ class ClinicPolicy(Inputs):
         "Delete unused cases after",
         None,
         unit="days",
-        hint="Uploaded or received cases that no record uses, counted from their last file. It applies to "
-        "those already stored too. With no value, none is deleted.",
+        hint="Cases that no record uses, counted from their last file. This includes those already stored. "
+        "Leave it empty to keep them.",
         ge=1,
         le=36500,
     )
     acceptance_criteria: tuple[Annotated[str, Field(max_length=300)], ...] = entry(
         "Acceptance criteria for models",
         (),
-        hint="One per line. Limits on the review's figures are checked automatically: “Patients >= 20”, or "
-        "for one tool “Seeds: Ran short <= 7”. The approver confirms any other line.",
+        hint="One per line. A limit on a figure of the model’s review page, by the name and unit shown "
+        "there, is checked automatically: “Patients >= 20” or, for one tool, “Seeds: Ran short <= 7”. The "
+        "approver confirms any other line.",
         lines=4,
         max_length=50,
     )

@@ -19,7 +19,11 @@ from app.toolkit.contract.inputs import Inputs, Secret, entry
 PASSWORDS = PasswordHash.recommended()
 MIN_PASSWORD = 10
 _PASSWORD_HINT = f"At least {MIN_PASSWORD} characters. A few unrelated words make a good one."
-_ROLE_LABELS = {role: role.capitalize() for role in ROLES}
+_ROLE_LABELS = {
+    "oncologist": "Oncologist: records clinical decisions",
+    "planner": "Planner (physicist or dosimetrist): trains models and runs commissioning",
+    "admin": "Admin (usually the responsible physicist): approves models, and manages settings and users",
+}
 
 
 class NewAccount(Inputs):
@@ -30,7 +34,7 @@ class NewAccount(Inputs):
     @classmethod
     def _plain(cls, name: str) -> str:
         if not name[:1].isalnum() or not all(letter.isalnum() or letter in "._-@" for letter in name):
-            remedy = "Start with a letter or digit, and use only those and . _ - @"
+            remedy = "Start with a letter or digit, and use no spaces and no symbols but . _ - @"
             raise InputError("That can't be a user name.", remedy, field="name")
         return name.lower()
 
@@ -41,7 +45,7 @@ class NewUser(NewAccount):
 
 class UserChange(Inputs):
     roles: tuple[Role, ...] = entry("Roles", (), labels=_ROLE_LABELS, min_length=1)
-    active: bool = entry("May sign in", True, hint="Clearing this ends their sign-ins and API tokens.")
+    active: bool = entry("May sign in", True, hint="Turning this off ends their sign-ins and API tokens.")
     password: Secret | None = entry(
         "New password", None, hint="Leave it empty to keep theirs.", min_length=MIN_PASSWORD, max_length=256
     )

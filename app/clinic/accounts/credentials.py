@@ -29,7 +29,7 @@ _NOTE_USE_EVERY = timedelta(seconds=30)
 
 
 class NewToken(Inputs):
-    label: str = entry("What it is for", hint="Such as the script that will use it.", max_length=100)
+    label: str = entry("Token name", hint="Such as the script that will use it.", max_length=100)
     expires_in_days: int | None = entry(
         "Expires after", None, unit="days", hint="Leave it empty for never.", ge=1, le=3650
     )

@@ -29,7 +29,7 @@ class LinkDownError(LinkError):
 class LinkSettings(Inputs):
     """The settings that every link has. Fields typed `Secret` are kept out of the database."""
 
-    enabled: bool = entry("Switched on", True, hint="While it is off, only its test contacts the server.")
+    enabled: bool = entry("Enabled", True, hint="You can test the connection while it is disabled.")
     timeout_s: float = entry(
         "Time-out", 10, unit="s", hint="How long to wait for each answer.", ge=0.1, le=300
     )

@@ -78,7 +78,7 @@ def state(clinic: Clinic, row: StoredLink) -> State:
 def _opened(clinic: Clinic, kind: Kind[S], row: StoredLink) -> Link[S]:
     secrets = secrets_of(clinic, row)
     if secrets is None:
-        cause = "This link came from a backup, which holds no secrets, so it is off."
+        cause = "This link came from a backup, which holds no secrets, so it is disabled."
         raise LinkError(cause, "An admin must check its settings, enter any secrets again and save it.")
     return Link(row.id, kind, _validated(kind.settings, json.dumps(row.settings | secrets)))
 
@@ -106,7 +106,7 @@ def use(clinic: Clinic, kind: Kind[S], link_id: str | None = None) -> Link[S]:
     with clinic.reading() as session:
         row = session.get(StoredLink, link_id or kind.name)
     if row is None or row.kind != kind.name or not row.settings["enabled"]:
-        raise LinkOffError(f"{kind.system} is not set up, or is switched off.", "Ask an admin.")
+        raise LinkOffError(f"{kind.system} is not set up, or is disabled.", "Ask an admin.")
     return _opened(clinic, kind, row)
 
 

@@ -1,4 +1,4 @@
-"""Asking an OAuth 2 token endpoint for tokens (RFC 6749), for sign-on and for the record system."""
+"""Asking an OAuth 2 token endpoint for tokens (RFC 6749), for sign-on and for the EHR."""
 
 from contextlib import suppress
 from typing import Any

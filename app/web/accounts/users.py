@@ -48,9 +48,8 @@ def users_page(request: Request, clinic: TheClinic, _: Admin) -> Response:
 def new_user_form(request: Request, clinic: TheClinic, actor: Admin, posted: Posted) -> Response:
     form = Form(NewUser, posted)
     with form.catching():
-        return redirect(
-            "/admin/users", f"{accounts.create(clinic, actor, form.parse()).name} can now sign in."
-        )
+        user = accounts.create(clinic, actor, form.parse())
+        return redirect("/admin/users", f"{user.name} can now sign in.")
     return _show_all(request, clinic, form)
 
 
@@ -63,9 +62,8 @@ def user_page(name: str, request: Request, clinic: TheClinic, _: Admin) -> Respo
 def user_form(name: str, request: Request, clinic: TheClinic, actor: Admin, posted: Posted) -> Response:
     form = Form(UserChange, posted)
     with form.catching():
-        return redirect(
-            "/admin/users", f"{accounts.change(clinic, actor, name, form.parse()).name} is changed."
-        )
+        user = accounts.change(clinic, actor, name, form.parse())
+        return redirect("/admin/users", f"The changes to {user.name} are saved.")
     return _show_one(request, clinic, name, form)
 
 

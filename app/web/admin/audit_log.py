@@ -17,13 +17,14 @@ from app.ui.forms.form import Form
 from app.ui.rendering.pages import download_csv, render
 from app.ui.rendering.paging import Page, page_of
 from app.ui.routing import Router
-from app.web.admin.audit_wording import Worded, worded
+from app.web.admin.audit_wording import ACTIONS, Worded, worded
 
 pages = Router(prefix="/admin/audit")
 api = Router(prefix="/audit", tags=["Audit and erasure"])
 
 MAX_EXPORTED = 1_000_000
 _PAGE_SIZE = 50
+_CHOICES = {"": "Any"} | dict(sorted(ACTIONS.items(), key=lambda each: each[1]))
 
 
 def _page(clinic: Clinic, wanted: Filter) -> Page[Worded]:
@@ -61,7 +62,7 @@ def audit_page(
 ) -> Response:
     """A record and a case link here with their ID as `subject`."""
     form = Form(PatientFilter, {"subject": subject})
-    return render(request, "admin/audit.html", form=form, page=_page(clinic, form.parse()))
+    return render(request, "admin/audit.html", form=form, actions=_CHOICES, page=_page(clinic, form.parse()))
 
 
 @pages.post("")
@@ -72,7 +73,7 @@ def audit_form(request: Request, clinic: TheClinic, actor: Admin, posted: Posted
         if "export" in posted:
             return _export(clinic, actor, form.parse())
         page = _page(clinic, form.parse())
-    return render(request, "admin/audit.html", form.status, form=form, page=page)
+    return render(request, "admin/audit.html", form.status, form=form, actions=_CHOICES, page=page)
 
 
 def _page_json(clinic: Clinic, wanted: Filter) -> dict[str, Any]:

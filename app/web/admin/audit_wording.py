@@ -9,21 +9,21 @@ from app.clinic.audit.orm import AuditEntry
 from app.clinic.clinic import Clinic
 from app.ui.forms.form import Spec, specs_of
 
-_ACTIONS = {
+ACTIONS = {
     "alias.add": "Added a structure alias",
     "alias.remove": "Removed a structure alias",
     "audit.export": "Exported the audit log",
     "case.add_files": "Added files to a case",
-    "case.discard_changed": "Discarded a changed object",
+    "case.discard_changed": "Discarded a changed DICOM object",
     "case.download": "Downloaded from a case",
     "case.expire": "Deleted an unused case that had expired",
-    "case.keep_changed": "Kept a changed object",
+    "case.keep_changed": "Kept a changed DICOM object",
     "case.remove": "Removed a case",
     "case.remove_files": "Removed files from a case",
-    "case.retrieve": "Retrieved a case from a DICOM peer",
-    "case.set_aside": "Set a changed object aside",
-    "case.undo_changed": "Set a kept object aside again",
-    "case.use_changed": "Replaced an object with its newer version",
+    "case.retrieve": "Retrieved a case from a DICOM node",
+    "case.set_aside": "Held a changed DICOM object for review",
+    "case.undo_changed": "Held a kept DICOM object for review again",
+    "case.use_changed": "Replaced a DICOM object with its newer version",
     "case.view": "Viewed a case",
     "cohort.add_cases": "Added cases to a cohort",
     "cohort.correct": "Corrected a cohort's structures or plans",
@@ -34,9 +34,9 @@ _ACTIONS = {
     "cohort.read_again": "Read a cohort's files again",
     "cohort.remove_file": "Removed a file from a cohort",
     "cohort.remove_row": "Removed a patient from a cohort",
-    "cohort.retrieve": "Asked a DICOM peer for a cohort's patients",
-    "cohort.set_aside": "Set a cohort's row aside",
-    "cohort.take_back": "Took a cohort's row back",
+    "cohort.retrieve": "Asked a DICOM node for a cohort's patients",
+    "cohort.set_aside": "Excluded a patient from a cohort",
+    "cohort.take_back": "Included a patient in a cohort again",
     "cohort.view": "Viewed a cohort",
     "commissioning.run": "Ran commissioning",
     "database.restore": "Restored a backup",
@@ -86,16 +86,12 @@ _ACTIONS = {
     "user.unlock": "Unlocked a user",
     "user.wrong_password": "Gave a wrong password",
 }
-_PAGES = {
-    "record": "/records",
-    "report": "/records",
-    "delivery": "/records",
-    "case": "/cases",
-    "cohort": "/cohorts",
-    "model": "/models",
-    "job": "/jobs",
-    "link": "/admin/links",
-    "settings": "/admin/settings",
+# By an action's noun: what its subject is, and where the page of such a subject is.
+_SUBJECTS = {
+    **dict.fromkeys(("record", "report", "delivery"), ("record", "/records")),
+    **{noun: (noun, f"/{noun}s") for noun in ("case", "cohort", "model", "job")},
+    "link": ("link", "/admin/links"),
+    "settings": ("settings", "/admin/settings"),
 }
 _LABELS = {"sha256": "SHA-256", "active": "May sign in"}
 
@@ -104,14 +100,15 @@ _LABELS = {"sha256": "SHA-256", "active": "May sign in"}
 class Worded:
     entry: AuditEntry
     action: str
-    page: str  # the address of its subject, if that has one
+    noun: str  # what its subject is, if that has a page
+    page: str
     details: list[tuple[str, str]]
 
 
 def worded(clinic: Clinic, entry: AuditEntry) -> Worded:
-    folder = _PAGES.get(entry.action.partition(".")[0])
+    noun, folder = _SUBJECTS.get(entry.action.partition(".")[0], ("", ""))
     page = f"{folder}/{entry.subject}" if folder and entry.subject else ""
-    return Worded(entry, _ACTIONS.get(entry.action, entry.action), page, list(_details(clinic, entry)))
+    return Worded(entry, ACTIONS.get(entry.action, entry.action), noun, page, list(_details(clinic, entry)))
 
 
 def _details(clinic: Clinic, entry: AuditEntry) -> Iterator[tuple[str, str]]:
@@ -126,7 +123,7 @@ def _details(clinic: Clinic, entry: AuditEntry) -> Iterator[tuple[str, str]]:
 
 
 def _label(name: str) -> str:
-    return _LABELS.get(name, name.replace("_", " ").capitalize())
+    return _LABELS.get(name, name[:1].upper() + name[1:].replace("_", " "))
 
 
 def _change(before: Any, after: Any, spec: Spec | None) -> str:
@@ -139,6 +136,8 @@ def _change(before: Any, after: Any, spec: Spec | None) -> str:
         }
         listed = [f"{verb} {_text(each, spec)}" for verb, some in parts.items() for each in some]
         return "; ".join(listed) or "reordered"
+    if before is None and spec is None:  # as when a link is first set up
+        return _text(after)
     return f"from {_text(before, spec)} to {_text(after, spec)}"
 
 

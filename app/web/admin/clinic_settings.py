@@ -93,7 +93,7 @@ def export_structure_aliases(clinic: TheClinic, _: Admin) -> Response:
 @pages.post("/aliases/forget")
 def alias_form(clinic: TheClinic, actor: Admin, posted: Posted) -> Response:
     aliases.forget(clinic, actor, str(posted.get("name", "")))
-    return redirect(f"/admin/settings/{policies.CLINIC}", "The name is forgotten.")
+    return redirect(f"/admin/settings/{policies.CLINIC}", "The alias is removed.")
 
 
 def _policy_json(current: policies.InForce) -> dict[str, Any]:

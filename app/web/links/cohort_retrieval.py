@@ -1,4 +1,4 @@
-"""Filling a cohort from a DICOM peer, by a list of patient IDs."""
+"""Filling a cohort from a DICOM node, by a list of patient IDs."""
 
 from typing import Any
 

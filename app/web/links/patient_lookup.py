@@ -1,4 +1,4 @@
-"""Looking a patient up in the record system. The ID is posted, to keep it out of the URL."""
+"""Looking a patient up in the EHR. The ID is posted, to keep it out of the URL."""
 
 from fastapi import Request, Response
 

@@ -1,4 +1,4 @@
-"""Finding a patient in a DICOM peer and retrieving their plan."""
+"""Finding a patient in a DICOM node and retrieving their plan."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -24,7 +24,7 @@ def test_retrieved_scans_give_a_structure_set_that_goes_back_unchanged(
     case = planner.post("/api/v1/retrieval/cases", json=whom | {"uids": [each["uid"] for each in listed]})
     record = planner.post("/api/v1/rectum/estimates", json={"case_id": case.json()["id"]}).json()
     url, [name] = f"/records/{record['id']}", record["exports"]
-    assert "Send the structure set to the DICOM peer “PACS”" in text_of(pages("planner").get(url))
+    assert "Send the structure set to the DICOM node “PACS”" in text_of(pages("planner").get(url))
 
     for _ in range(2):
         pages("planner").submit(f"{url}/deliveries", {"link_id": link.id, "item": name}).raise_for_status()

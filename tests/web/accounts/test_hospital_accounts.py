@@ -196,7 +196,7 @@ def test_nothing_is_contacted_without_a_link_that_is_on(clinic, pages, directory
     for _ in ("never set up", "switched off"):
         assert "hospital’s sign-on" not in text_of(pages(None).get("/sign-in"))
         assert "name or password is wrong" in text_of(directory.sign_in(pages(None), "olga"))
-        assert "not set up, or is switched off" in text_of(provider.sign_in(pages(None), "olga"))
+        assert "not set up, or is disabled" in text_of(provider.sign_in(pages(None), "olga"))
         assert pages("admin").get("/admin/links").status_code == 200
         directory.link(clinic, enabled=False)
         provider.link(clinic, enabled=False)

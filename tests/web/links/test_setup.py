@@ -132,7 +132,7 @@ def test_the_form_keeps_and_removes_secrets_and_refuses_a_stale_page(api, pages,
     assert "Another link has that name" in text_of(admin.submit("/admin/links/new/printer", values))
     save(enabled="false")
     assert links.switched_on(clinic, PRINTER) == []
-    assert "Ward 1 Off" in text_of(admin.get("/admin/links"))
+    assert "Ward 1 Disabled" in text_of(admin.get("/admin/links"))
     assert len(list(clinic.folder("secrets").iterdir())) == 1
 
 

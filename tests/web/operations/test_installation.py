@@ -89,10 +89,10 @@ def test_the_age_is_that_of_the_last_complete_backup(clinic, api, pages, tmp_pat
 def test_a_low_disk_and_the_lack_of_a_worker_are_marked(clinic, pages, monkeypatch):
     usage = namedtuple("usage", "total free")
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage(10**11, 2 * 10**9))
-    assert "2.0 GB of 100.0 GB Low Workers running 0 Jobs and" in text_of(pages("admin").get("/"))
+    assert "2.0 GB of 100.0 GB Low Background workers 0 Jobs and" in text_of(pages("admin").get("/"))
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage(10**11, 2 * 10**10))
     with present(clinic, "worker"):
-        assert "20.0 GB of 100.0 GB Workers running 1 Failed jobs" in text_of(pages("admin").get("/"))
+        assert "20.0 GB of 100.0 GB Background workers 1 Failed jobs" in text_of(pages("admin").get("/"))
 
 
 def test_failed_jobs_and_deliveries_are_shown_until_they_are_past(clinic, api, browse, status, monkeypatch):

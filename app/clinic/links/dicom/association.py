@@ -104,14 +104,14 @@ class Connection:
         what = f"rejected the association ({answer.reason_str})"
         if answer.result == _TRANSIENT:
             return self.peer.outage(what)
-        return self.peer.error(what, "An admin must check both AE titles, and that the peer knows Foredose.")
+        return self.peer.error(what, "An admin must check both AE titles, and that the node knows Foredose.")
 
     def _silence(self) -> LinkError:
         if self._too_large:
             return self.peer.error(f"sent an object of over {FILE_BYTES.most:,} bytes", FILE_BYTES.remedy)
         if self._has_timed_out():
             return explain(self.peer, TimeoutError())
-        remedy = "Try again. If it recurs, an admin must check TLS, and that the peer permits Foredose this."
+        remedy = "Try again. If it recurs, an admin must check TLS, and that the node permits Foredose this."
         return self.peer.outage("broke off the association", remedy)
 
     def require_success(self, status: Dataset, what: str, remedy: str = SEE_ITS_LOG) -> None:

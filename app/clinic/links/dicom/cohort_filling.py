@@ -46,13 +46,13 @@ class PlanChoice(Inputs):
 
 class PatientList(PlanChoice):
     patient_ids: tuple[str, ...] = entry(
-        "Patient IDs",
+        "List of patient IDs",
         hint="One on each line, with its leading zeros.",
         lines=8,
         min_length=1,
         max_length=5000,
     )
-    link_id: str | None = entry("From", None, max_length=64)
+    link_id: str | None = entry("DICOM node", None, max_length=64)
 
 
 def new_cohort(
@@ -164,13 +164,13 @@ def _chosen(archive: retrieval.Archive, choice: PlanChoice, several_scans: bool)
     """The approved plans, or else all. A tool of several scans chooses so on each structure set."""
     plans, scans = archive.of_kind(Kind.PLAN), archive.of_kind(Kind.STRUCTURE_SET)
     if not (plans or scans):
-        raise InputError("The DICOM peer has no plan or structure set under this ID.", "Check the ID.")
+        raise InputError("The DICOM node has no plan or structure set under this ID.", "Check the ID.")
     rivals = defaultdict(list)
     for plan in plans:
         if choice.plan_label.casefold() in plan.label.casefold() and plan.approval != "rejected":
             rivals[tuple(archive.structure_sets_of(plan) if several_scans else ())].append(plan)
     if (plans or choice.plan_label) and not rivals:
-        raise InputError("Each plan is rejected, or has another label.", "Add the ID again, with its label.")
+        raise InputError("Every plan is rejected, or has another label.", "Add the ID again, with its label.")
     best = [[each for each in some if each.approval == "approved"] or some for some in rivals.values()]
     return [*chain(*best), *(scans if (several_scans and choice.unplanned_scans) or not plans else ())]
 

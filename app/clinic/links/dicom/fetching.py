@@ -18,13 +18,13 @@ class Lookup(Inputs):
     patient_id: str = entry(
         "Patient ID", hint="The whole ID, with its leading zeros.", min_length=1, max_length=64
     )
-    link_id: str | None = entry("From", None, max_length=64)
+    link_id: str | None = entry("DICOM node", None, max_length=64)
 
 
 class Choice(Lookup):
     uids: tuple[str, ...] = entry(
-        "The choice of plans and structure sets",
-        hint="Their SOP Instance UIDs.",
+        "Plan or structure set",
+        hint="The SOP Instance UID of each.",
         min_length=1,
         max_length=100,
     )

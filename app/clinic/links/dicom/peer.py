@@ -1,4 +1,4 @@
-"""The DICOM peer as a kind of link, and as a destination of deliveries."""
+"""A DICOM node, or peer, as a kind of link, and as a destination of deliveries."""
 
 from pydicom import uid
 
@@ -15,7 +15,7 @@ from app.formats.dicom.new_files import new_uid
 
 
 def _test(peer: Peer) -> str:
-    """Negotiate all that the peer is set up for, then echo, and query for a study that doesn't exist."""
+    """Negotiate all that the node is set up for, then echo, and query for a study that doesn't exist."""
     settings = peer.settings
     uses = {"C-ECHO": VERIFICATION}
     if settings.retrieval != "none":
@@ -33,10 +33,10 @@ def _test(peer: Peer) -> str:
 
 PEER = Kind(
     "dicom",
-    "DICOM peers",
-    "A planning system or an archive, from which users retrieve plans and to which they send reports and "
-    "structure sets. Add Foredose’s AE title and address to the peer too.",
-    "The DICOM peer",
+    "DICOM node (planning system or PACS)",
+    "Users retrieve plans from it, and send it reports and structure sets. Foredose’s AE title and address "
+    "must also be entered on the node.",
+    "The DICOM node",
     PeerSettings,
     _test,
     address=("host", "port"),
@@ -58,7 +58,7 @@ def source(clinic: Clinic, link_id: str | None) -> Peer:
     """The peer with this ID to retrieve from or, with no ID, the only one."""
     found = [each for each in sources(clinic) if link_id in (None, each.id)]
     if len(found) > 1:
-        raise InputError("Several DICOM peers are set up.", "Choose one.", field="link_id")
+        raise InputError("Several DICOM nodes are set up.", "Choose one.", field="link_id")
     if not found:
-        raise LinkOffError("No such DICOM peer is set up to retrieve from.", "Ask an admin.")
+        raise LinkOffError("No such DICOM node is set up to retrieve from.", "Ask an admin.")
     return found[0]

@@ -25,8 +25,8 @@ from app.formats.sources import Source
 MODELS = {"get": GET, "move": MOVE}
 RETRIEVED_CLASSES = [each for each, kind in SOP_CLASSES.items() if kind in MODALITIES.values()]
 _CHECK_RECEIVER = (
-    "An admin must check that Foredose’s receiver runs, that it lists the peer as a sender, and that "
-    "the peer has the receiver’s AE title and address."
+    "An admin must check that Foredose’s receiver runs, that it lists the node as a sender, and that "
+    "the node has the receiver’s AE title and address."
 )
 
 

@@ -1,4 +1,4 @@
-"""The settings of a DICOM peer."""
+"""The settings of a DICOM node."""
 
 import ssl
 import tempfile
@@ -32,31 +32,31 @@ class PeerSettings(LinkSettings):
     name: str = entry("Name", hint="What users call it, such as PACS.", min_length=1, max_length=60)
     host: Annotated[str, AfterValidator(_host)] = entry("Host", min_length=1, max_length=253)
     port: int = entry("Port", hint="Often 104 or 11112, or 2762 with TLS.", ge=1, le=65535)
-    ae_title: AeTitle = entry("Its AE title", min_length=1, max_length=16)
+    ae_title: AeTitle = entry("Remote (called) AE title", min_length=1, max_length=16)
     own_ae_title: AeTitle = entry(
-        "Foredose’s AE title",
+        "Local (calling) AE title",
         "FOREDOSE",
-        hint="The peer must know it. For C-MOVE it is the receiver’s.",
+        hint="Foredose’s own. For C-MOVE, use the AE title of Foredose’s DICOM receiver.",
         min_length=1,
         max_length=16,
     )
     retrieval: Literal["get", "move", "none"] = entry(
-        "Retrieve from it",
+        "Query/retrieve",
         "get",
-        labels={"get": "By C-GET", "move": "By C-MOVE, through the receiver", "none": "Never"},
+        labels={"get": "C-GET", "move": "C-MOVE, to Foredose’s DICOM receiver", "none": "Off"},
     )
     reports: Literal["none", "on_request", "automatic"] = entry(
-        "Send it reports",
+        "Send reports",
         "none",
-        labels={"none": "Never", "on_request": "When a user asks", "automatic": "After each decision"},
+        labels={"none": "Never", "on_request": "On request", "automatic": "After each decision"},
     )
-    structure_sets: bool = entry("Users can send it structure sets", False)
+    structure_sets: bool = entry("Allow export of structure sets (RTSTRUCT)", False)
     use_tls: bool = entry("Use TLS", True, hint="Without it, patients’ data crosses the network unencrypted.")
     client_certificate: str = entry(
-        "Client certificate", "", hint="In PEM format, if the peer asks for one.", lines=4, max_length=100_000
+        "Client certificate", "", hint="In PEM format, if the node asks for one.", lines=4, max_length=100_000
     )
     client_key: Secret | None = entry(
-        "Client certificate’s key", None, hint="In PEM format, with no password.", lines=4, max_length=100_000
+        "Client private key", None, hint="In PEM format, with no passphrase.", lines=4, max_length=100_000
     )
     timeout_s: float = entry(
         "Time-out", 30, unit="s", hint="How long to wait for each answer or object.", ge=0.1, le=300
@@ -68,7 +68,7 @@ class PeerSettings(LinkSettings):
             self._identified(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
         except ssl.SSLError:
             cause = "The client certificate and its key are not a matching pair."
-            remedy = "Paste both in PEM format, the key with no password."
+            remedy = "Paste both in PEM format, the key with no passphrase."
             raise InputError(cause, remedy, field="client_certificate") from None
         return self
 

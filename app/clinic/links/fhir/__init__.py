@@ -1,1 +1,1 @@
-"""The hospital's record system, by FHIR R4."""
+"""The hospital's electronic health record (EHR), by FHIR R4."""

@@ -1,4 +1,4 @@
-"""The credentials that Foredose presents to the record system."""
+"""The credentials that Foredose presents to the EHR."""
 
 import httpx2
 from authlib.integrations.httpx_client import OAuth2ClientAuth

@@ -107,7 +107,7 @@ def _subject(server: Server, parcel: Parcel) -> str:
     if not registered.compared_with(patient):
         raise server.link.error(
             "has no name or birth date that could be compared with the record’s",
-            "Have it added there, and try again.",
+            "Have one added to the patient in the EHR, and try again.",
         )
     return registered.resource.reference
 

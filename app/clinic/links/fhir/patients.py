@@ -1,4 +1,4 @@
-"""Finding a patient in the record system, and checking a name and birth date against it."""
+"""Finding a patient in the EHR, and checking a name and birth date against it."""
 
 import unicodedata
 from dataclasses import dataclass
@@ -25,14 +25,14 @@ _SPELLINGS = (
 
 
 class MismatchError(ConflictError):
-    """The record system has another name or birth date. The message names nobody, so a page shows `known`."""
+    """The EHR has another name or birth date. The message names nobody, so a page shows `known`."""
 
     known: Patient
 
 
 @dataclass(frozen=True)
 class Registered:
-    """A patient as the record system has them."""
+    """A patient as the EHR has them."""
 
     id: str
     resource: resources.Patient
@@ -60,7 +60,7 @@ class Registered:
 
     def require_agreement(self, other: Patient, remedy: str) -> None:
         if differing := [part for part, agrees in self.compared_with(other).items() if not agrees]:
-            cause = f"The record system has another {' and '.join(differing)} under this patient ID."
+            cause = f"The EHR has another {' and '.join(differing)} under this patient ID."
             error = MismatchError(cause, remedy, field="patient_id")
             error.known = self.patient
             raise error
@@ -108,14 +108,14 @@ def find(server: Server, patient_id: str) -> Registered:
     theirs = [each for each in answered if key in map(patient_key, each.identifiers_in(system))]
     in_use = [p for p in theirs if p.active and all(each.type != "replaced-by" for each in p.link)]
     if len(in_use) > 1:
-        cause = f"The record system has {len(in_use)} patients with this ID."
+        cause = f"The EHR has {len(in_use)} patients with this ID."
         raise ConflictError(cause, "Ask its administrator to merge or correct them.", field="patient_id")
     if theirs and not in_use:
-        cause = "In the record system, this ID’s patient is inactive or was merged into another."
+        cause = "In the EHR, this ID’s patient is inactive or was merged into another."
         raise NotFoundError(cause, "Use the patient’s current ID.", field="patient_id")
     if not in_use:
         remedy = "Check the ID, with its leading zeros."
-        raise NotFoundError("The record system has no patient with this ID.", remedy, field="patient_id")
+        raise NotFoundError("The EHR has no patient with this ID.", remedy, field="patient_id")
     return Registered(patient_id, in_use[0])
 
 
@@ -135,7 +135,7 @@ def look_up(clinic: Clinic, actor: Actor, patient_id: str) -> Registered:
 
 @dataclass(frozen=True)
 class Check:
-    """Whom a new record is for, and what the record system said of them. `outcome` is kept with it."""
+    """Whom a new record is for, and what the EHR said of them. `outcome` is kept with it."""
 
     patient: Patient
     outcome: dict[str, object] | None = None
@@ -156,6 +156,6 @@ def check(clinic: Clinic, actor: Actor, patient: Patient, *, may_be_unchecked: b
     registered.require_agreement(patient, remedy)
     completed = registered.completing(patient)
     said = [f"The {part} agrees." for part in registered.compared_with(patient)]
-    said += ["The name is from there."] * (completed.name != patient.name)
-    said += ["The birth date is from there."] * (completed.birth_date != patient.birth_date)
-    return Check(completed, {"found": True, "message": " ".join(["Found in the record system.", *said])})
+    said += ["The name is from the EHR."] * (completed.name != patient.name)
+    said += ["The birth date is from the EHR."] * (completed.birth_date != patient.birth_date)
+    return Check(completed, {"found": True, "message": " ".join(["Found in the EHR.", *said])})

@@ -158,9 +158,9 @@ def _test(link: Link[FhirSettings]) -> str:
 
 FHIR = Kind(
     "fhir",
-    "Record system (FHIR R4)",
-    "Fills in and checks a patient’s name and birth date, and files each decided record’s report.",
-    "The record system",
+    "Electronic health record (EHR), by FHIR R4",
+    "Fills in and checks a patient’s name and birth date, and files the PDF report after each decision.",
+    "The EHR",
     FhirSettings,
     _test,
     address=("base_url", "token_url", "proxy"),

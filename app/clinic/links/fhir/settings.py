@@ -1,4 +1,4 @@
-"""The settings of the link to the record system."""
+"""The settings of the link to the EHR."""
 
 from typing import Literal, Self
 
@@ -22,17 +22,19 @@ _NEEDED = {
 
 
 class FhirSettings(http.HttpSettings):
-    base_url: http.HttpsUrl = entry("Base URL", hint="Its address, without /metadata.", max_length=500)
+    base_url: http.HttpsUrl = entry(
+        "Base URL", hint="The FHIR server’s address, without /metadata.", max_length=500
+    )
     identifier_system: str = entry(
         "Identifier system",
-        hint="The URI under which it keeps the patient IDs that the planning system uses.",
+        hint="The URI of the patient IDs that the planning system uses, such as urn:oid:1.2.3.",
         min_length=1,
         max_length=500,
     )
     reports: Literal["automatic", "on_request", "never"] = entry(
-        "File reports",
+        "Send reports",
         "automatic",
-        labels={"automatic": "As each record is decided", "on_request": "On request", "never": "Never"},
+        labels={"automatic": "After each decision", "on_request": "On request", "never": "Never"},
     )
     document_type: str = entry(
         "Document type",
@@ -61,10 +63,10 @@ class FhirSettings(http.HttpSettings):
         max_length=500,
     )
     private_key: Secret | None = entry(
-        "Private key", None, hint="RSA, in PEM format, without a passphrase.", lines=4, max_length=20_000
+        "Private key", None, hint="For SMART: RSA, in PEM format, no passphrase.", lines=4, max_length=20_000
     )
     key_id: str = entry(
-        "Key ID", "", hint="The kid under which its public key is registered.", max_length=200
+        "Key ID", "", hint="The “kid” with which the public key is registered.", max_length=200
     )
 
     @model_validator(mode="after")

@@ -35,24 +35,27 @@ _WINDOWS_EPOCH = datetime(1601, 1, 1, tzinfo=UTC)
 
 class DirectorySettings(SignOnSettings):
     product: Literal["active-directory", "ldap"] = entry(
-        "Directory", labels={"active-directory": "Active Directory", "ldap": "OpenLDAP or another"}
+        "Directory type", labels={"active-directory": "Active Directory", "ldap": "OpenLDAP or another"}
     )
     urls: tuple[str, ...] = entry(
-        "Servers",
+        "Server list",
         hint="One per line, tried in turn: ldaps://HOST, or ldap://HOST for StartTLS.",
         lines=2,
         min_length=1,
         max_length=5,
     )
     bind_dn: str = entry(
-        "Service account",
-        hint="Its distinguished name. It only needs to read people and groups.",
+        "Service account (bind DN)",
+        hint="It only needs to read users and groups.",
         min_length=1,
         max_length=500,
     )
     bind_password: Secret = entry("Service account’s password", min_length=1, max_length=500)
     people_dn: str = entry(
-        "People are under", hint="Such as ou=people,dc=example,dc=org.", min_length=1, max_length=500
+        "User search base (base DN)",
+        hint="Such as ou=people,dc=example,dc=org.",
+        min_length=1,
+        max_length=500,
     )
     oncologist_groups: tuple[str, ...] = groups_entry("oncologist", "Distinguished names, one per line.")
     planner_groups: tuple[str, ...] = groups_entry("planner")
@@ -65,7 +68,7 @@ class DirectorySettings(SignOnSettings):
         "Permanent ID attribute", "", hint="By default objectGUID or entryUUID.", pattern=_ATTRIBUTE
     )
     people_filter: str = entry(
-        "Only people who match",
+        "User filter",
         "",
         hint="An optional LDAP filter, such as (!(employeeType=former)).",
         pattern=r"^(\(.+\))?$",
@@ -164,7 +167,7 @@ class _Directory:
         try:
             self.connection.search(dn, wanted, scope, attributes=list(attributes) or None, size_limit=2)
         except LDAPInvalidFilterError:
-            raise LinkError("The filter for people is not a valid LDAP filter.", CHECK_SETTINGS) from None
+            raise LinkError("The user filter is not a valid LDAP filter.", CHECK_SETTINGS) from None
         if (result := self._result()) == results.RESULT_NO_SUCH_OBJECT:
             return None
         if result not in (results.RESULT_SUCCESS, results.RESULT_SIZE_LIMIT_EXCEEDED):

@@ -24,8 +24,8 @@ def groups_entry(role: Role, hint: str = "") -> Any:
 
 def confirm_entry() -> Any:
     """The field that limits how long a person's groups are believed."""
-    hint = "Someone who loses their group loses their sign-ins and API tokens within this time."
-    return entry("Confirm groups within", 15, unit="minutes", hint=hint, ge=1, le=1440)
+    hint = "Someone removed from every group is signed out, and loses their API tokens, within this time."
+    return entry("Recheck group membership within", 15, unit="minutes", hint=hint, ge=1, le=1440)
 
 
 class SignOnSettings(LinkSettings):

@@ -43,14 +43,14 @@ _ALGORITHMS = [*(f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in 
 
 class ProviderSettings(SignOnSettings, http.HttpSettings):
     issuer: http.HttpsUrl = entry(
-        "Issuer", hint="Its address, without /.well-known/openid-configuration.", max_length=500
+        "Issuer", hint="The provider’s URL, without /.well-known/openid-configuration.", max_length=500
     )
     client_id: str = entry("Client ID", min_length=1, max_length=500)
     client_secret: Secret | None = entry(
         "Client secret", None, hint="Leave it empty for a public client.", max_length=1000
     )
     oncologist_groups: tuple[str, ...] = groups_entry(
-        "oncologist", "As the groups claim has them, one per line."
+        "oncologist", "Group names as in the groups claim, one per line."
     )
     planner_groups: tuple[str, ...] = groups_entry("planner")
     admin_groups: tuple[str, ...] = groups_entry("admin")
@@ -62,18 +62,22 @@ class ProviderSettings(SignOnSettings, http.HttpSettings):
         max_length=500,
     )
     groups_claim: str = entry(
-        "Groups claim", "groups", hint="Or a path, such as realm_access.roles.", min_length=1, max_length=200
+        "Groups claim",
+        "groups",
+        hint="Its name, or a path such as realm_access.roles.",
+        min_length=1,
+        max_length=200,
     )
     name_claim: str = entry("User name claim", "preferred_username", min_length=1, max_length=200)
     prompt_login: bool = entry(
-        "Ask who is signing in each time",
+        "Always require sign-in at the provider",
         True,
-        hint="Otherwise the next person at a shared computer can come in as the last one.",
+        hint="Keep it on for shared computers, or the next person is signed in as the previous one.",
     )
     prompt_consent: bool = entry(
         "Ask for consent",
         True,
-        hint="Clear it if your provider grants offline_access, which confirms groups later, without that.",
+        hint="Turn it off if your provider grants offline_access without a consent prompt.",
     )
 
 

@@ -1,4 +1,4 @@
-"""Setting the record system up, authenticating to it, and testing the connection."""
+"""Setting the EHR up, authenticating to it, and testing the connection."""
 
 import base64
 import logging

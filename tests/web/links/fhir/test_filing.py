@@ -1,4 +1,4 @@
-"""Filing reports in the record system."""
+"""Filing reports in the EHR."""
 
 import base64
 import hashlib

@@ -1,4 +1,4 @@
-"""Looking a patient up in the record system, and the check of every save."""
+"""Looking a patient up in the EHR, and the check of every save."""
 
 import logging
 import re
@@ -166,14 +166,14 @@ def test_a_mismatch_with_the_files_stops_the_save_whatever_is_ticked(
     assert refused.status_code == 409 and f"another {part} under this patient ID" in refused.text
     assert "Müller" not in refused.text
     page = pages().submit("/seeds", {"case_id": subject["case_id"], "action": "save", "confirmed": "true"})
-    assert f"the record system has {NAME} , born {BORN}" in text_of(page)
+    assert f"the EHR has {NAME} , born {BORN}" in text_of(page)
     assert api().get("/api/v1/records").json()["records"] == []
 
 
 def test_a_save_keeps_the_files_identifiers_and_fills_their_gaps(record_system, api, pages):
     record = save(api(), case_id=case_of(api(), "MUELLER, JAN", "")).json()
     assert (record["patient_name"], record["patient_birth_date"]) == ("MUELLER, JAN", BORN)
-    said = "Found in the record system. The name agrees. The birth date is from there."
+    said = "Found in the EHR. The name agrees. The birth date is from the EHR."
     assert record["patient_check"] == {"found": True, "message": said}
     assert said in text_of(pages().get(f"/records/{record['id']}"))
 
@@ -186,7 +186,7 @@ def test_nothing_is_asked_for_simulated_files_a_preview_or_a_link_that_is_off(
     api().post("/api/v1/seeds/orders/preview", json={"volume_cc": 40, **KNOWN}).raise_for_status()
     record_system.link(clinic, enabled=False)
     assert "patient_check" not in save(api(), patient_id="8").json()
-    assert "record system" not in text_of(pages().get("/seeds"))
+    assert "EHR" not in text_of(pages().get("/seeds"))
     assert look_up(api()).status_code == 409 and not record_system.requests
 
 
