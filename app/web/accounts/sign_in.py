@@ -133,5 +133,5 @@ def set_up(request: Request, clinic: TheClinic, posted: Posted) -> Response:
     form, token = Form(NewAccount, posted), str(posted.get("token", ""))
     with form.catching():
         secret = credentials.create_first_admin(clinic, token, form.parse())
-        return signed_in(clinic, secret, "/admin/users", "You are the first admin. Add your colleagues here.")
+        return signed_in(clinic, secret, "/", "You are the first admin.")
     return _for_stranger(request, clinic, "accounts/setup.html", form, token=token)

@@ -1,6 +1,7 @@
 import re
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from datetime import timedelta
+from itertools import islice
 
 import pytest
 from sqlalchemy import select, update
@@ -49,13 +50,16 @@ def test_a_name_is_one_user_in_any_letter_case_and_a_password_keeps_its_spaces(c
 
 
 def test_guesses_are_limited_even_when_sent_at_once(clinic, user):
-    def guess(_):
+    def guess():
         with pytest.raises((InputError, RateLimitError)) as raised:
             attempt(clinic, "wrong")
         return raised.type
 
-    with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(guess, range(8))).count(InputError) == lockout.PER_NAME_AND_ADDRESS
+    # No password can be checked until the guesses past the limit have been refused.
+    with ThreadPoolExecutor(8) as pool, sign_in._HASHING, sign_in._HASHING:
+        guesses = [pool.submit(guess) for _ in range(8)]
+        list(islice(as_completed(guesses, 60), 8 - lockout.PER_NAME_AND_ADDRESS))
+    assert [each.result() for each in guesses].count(InputError) == lockout.PER_NAME_AND_ADDRESS
     with pytest.raises(RateLimitError):
         attempt(clinic, PASSWORD)
     assert attempt(clinic, PASSWORD, address="elsewhere")

@@ -115,19 +115,19 @@ def test_a_running_worker_takes_over_from_one_that_is_stopped(clinic, start_work
     assert jobs.lacks_worker(clinic, job)
 
 
-def test_a_lasting_database_error_is_logged_and_ends_the_job(clinic, start_worker, capfd):
-    job = train(clinic, lifecycle.cohort(clinic))
+def test_a_lasting_crash_or_database_error_ends_the_job_and_the_worker_lives(clinic, start_worker, capfd):
+    cohort_id = lifecycle.cohort(clinic)
+    job = train(clinic, cohort_id)
     with clinic.transaction() as session:
         session.execute(text("ALTER TABLE cohort_members RENAME TO mislaid"))
-    start_worker()
+    worker = start_worker()
     job = jobs.wait(clinic, job.id, 120)
     assert job.state == "failed" and "3 times (SQLITE_ERROR)" in job.message
     assert capfd.readouterr().err.count("A piece of a job failed (SQLITE_ERROR)") == 3
 
-
-def test_a_job_that_keeps_crashing_fails_and_the_worker_lives(clinic, start_worker):
-    worker = start_worker()
-    crashing = jobs.wait(clinic, train(clinic, lifecycle.cohort(clinic), fault="crash").id, 120)
+    with clinic.transaction() as session:
+        session.execute(text("ALTER TABLE mislaid RENAME TO cohort_members"))
+    crashing = jobs.wait(clinic, train(clinic, cohort_id, fault="crash").id, 120)
     assert worker.poll() is None
     assert crashing.state == "failed" and "stopped 3 times" in crashing.message
 

@@ -4,6 +4,7 @@ import httpx2
 import pytest
 
 from app.clinic.accounts import lockout
+from tests.support.commands import foredose
 from tests.support.processes import run_foredose, started
 from tests.support.web import text_of
 
@@ -19,23 +20,23 @@ def stranger(pages):
     return pages(None)
 
 
-def test_the_first_start_prints_a_link_that_creates_one_admin(tmp_path):
-    place = {"FOREDOSE_DATA_DIR": str(tmp_path)}
-    with started("serve", "--no-worker", **place) as server, httpx2.Client(timeout=60) as browser:
+def test_the_first_start_prints_a_link_that_creates_one_admin(tmp_path, monkeypatch):
+    monkeypatch.setenv("FOREDOSE_DATA_DIR", str(tmp_path))
+    with started("serve", "--no-worker") as server, httpx2.Client(timeout=60) as browser:
         assert server.url.startswith("http://127.0.0.1:")
         server.stdout.readline()
         link = server.stdout.readline().strip()
         assert browser.get(f"{server.url}/setup?token=guess").status_code == 403
         form = dict(re.findall(r'name="(csrf|token)" value="([^"]+)"', browser.get(link).text))
         created = browser.post(f"{server.url}/setup", data=form | {"name": "first", "password": PASSWORD})
-        assert browser.get(server.url + created.headers["location"]).status_code == 200
+        assert "Before clinical use" in browser.get(server.url + created.headers["location"]).text
         assert browser.get(link).status_code == 403
 
-        bearer = run_foredose("users", "token", "first", **place).stdout.strip()
+        bearer = foredose("users", "token", "first").out.strip()
         account = browser.get(f"{server.url}/api/v1/account", headers={"Authorization": f"Bearer {bearer}"})
         assert account.json()["roles"] == ["admin"]
 
-        taken = run_foredose("serve", "--port", server.url.rpartition(":")[2], **place)
+        taken = run_foredose("serve", "--port", server.url.rpartition(":")[2])
         assert (taken.returncode, taken.stderr.count("\n")) == (1, 1)
         assert "Choose another --port" in taken.stderr
 

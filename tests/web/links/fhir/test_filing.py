@@ -10,7 +10,6 @@ from datetime import timedelta
 
 import pytest
 
-from app.clinic.jobs import jobs
 from app.clinic.links.fhir import documents
 from app.clinic.startup import open_clinic
 from tests.support.deliveries import Order
@@ -89,21 +88,17 @@ def test_a_filing_outlasts_an_outage_and_a_restart(clinic, record_system, order)
     assert (order.states(), statuses(record_system)) == (["arrived"], ["current"])
 
 
-def test_a_worker_killed_before_the_answer_files_once_after_its_restart(clinic, record_system, order, api):
+def test_a_worker_killed_before_the_answer_files_once_after_its_restart(clinic, record_system, order):
     environment = os.environ | {"FOREDOSE_DATA_DIR": str(clinic.settings.data_dir)}
-    [job] = api("planner").get("/api/v1/jobs").json()["jobs"]
     record_system.instead = lambda r: is_filing(r) and (record_system.serve(r), worker.kill()) and (500, b"")
-    for is_restart in False, True:
-        with subprocess.Popen([*COMMAND, "worker"], env=environment) as worker:
-            try:
-                if is_restart:
-                    jobs.wait(clinic, job["id"], 120)
-                else:
-                    worker.wait(120)
-            finally:
-                worker.kill()
-        assert statuses(record_system) == ["current"]
-        assert order.states() == ["arrived" if is_restart else "waiting"]
+    with subprocess.Popen([*COMMAND, "worker"], env=environment) as worker:
+        try:
+            worker.wait(120)
+        finally:
+            worker.kill()
+    assert (order.states(), statuses(record_system)) == (["waiting"], ["current"])
+    try_again(clinic, record_system)
+    assert (order.states(), statuses(record_system)) == (["arrived"], ["current"])
 
 
 @pytest.mark.parametrize("search_lags", [False, True])

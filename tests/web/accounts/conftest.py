@@ -1,0 +1,1 @@
+from tests.support.passwords import cheap_passwords  # noqa: F401
