@@ -1,7 +1,8 @@
 // Every PDF. app/ui/rendering/pdf.py describes the data.
 #let r = json(bytes(sys.inputs.report))
 #let (ink, muted, rule, brand) = ("#17212b", "#566170", "#dde2e8", "#12497f").map(rgb)
-#let (warn, warn-tint, tint) = ("#7a4a00", "#fff5e0", "#f1f4f8").map(rgb)
+#let (warn, warn-tint, tint, bad) = ("#7a4a00", "#fff5e0", "#f1f4f8", "#b3261e").map(rgb)
+#let tones = (positive: rgb("#1a6b3e"), neutral: brand, caution: rgb("#c98200"), negative: bad)
 // A report that should take one page is set more tightly.
 #let spaced(usual, tight) = if r.one_page { tight } else { usual }
 #let dashes = (solid: "solid", dashed: "dashed", dotted: "dotted", dashdot: "dash-dotted")
@@ -78,7 +79,8 @@
         (1fr,) + (27mm,) * (b.columns.len() - 2) + (14mm,)
       } else { b.columns.len() },
       stroke: (_, _) => (bottom: 0.4pt + rule), inset: (left: 0pt, right: spaced(10pt, 6pt), y: spaced(3.5pt, 2.2pt)),
-      table.header(..b.columns.map(title => text(fill: muted, bold(title)))), ..rows.flatten(),
+      table.header(..b.columns.map(title => text(fill: muted, bold(title)))),
+      ..rows.flatten().map(cell => if cell.starts-with("✕") { text(fill: bad, bold(cell)) } else { cell }),
     )
     if r.one_page and b.columns.len() <= 5 and 12 < b.rows.len() and b.rows.len() <= 80 {
       grid(columns: (1fr, 1fr), column-gutter: 8pt, ..b.rows.chunks(calc.ceil(b.rows.len() / 2)).map(listing))
@@ -106,24 +108,32 @@
 }
 
 #heading(r.title)
-#block(width: 100%, fill: tint, inset: spaced(11pt, 7pt), radius: 4pt, above: spaced(12pt, 7pt), {
+#block(width: 100%, fill: tint, stroke: (left: 3pt + tones.at(r.tone)), inset: spaced(11pt, 7pt), above: spaced(12pt, 7pt), {
+  show regex("[\\d.]+ (Gy|cc)\\b"): box
   text(size: spaced(12pt, 10pt), bold(r.headline))
   for (name, value) in r.beneath_headline { block(above: 7pt)[#bold(name + ".") #value] }
   if r.numbers != () {
     grid(columns: (1fr,) * calc.min(r.numbers.len(), 4), gutter: 10pt, ..r.numbers.map(n => [
-      #small(n.label) \ #text(size: spaced(15pt, 10pt), bold(n.value)) #n.unit \ #small(n.note)
+      #small(n.label) \ #text(size: spaced(15pt, 10pt), bold(n.value))#if n.unit != "%" [ ]#n.unit \ #small(n.note)
     ]))
   }
 })
-#for warning in r.warnings {
+#let is-simulated(warning) = warning.code.starts-with("simulated")
+#for warning in r.warnings.filter(each => not is-simulated(each)) {
   let is-caution = warning.severity == "caution"
   block(width: 100%, fill: if is-caution { warn-tint } else { tint }, inset: spaced(6pt, 3pt), radius: 3pt, above: spaced(5pt, 2pt), below: spaced(5pt, 2pt))[
     #bold(if is-caution [Caution.] else [Note.]) #warning.message
   ]
 }
+#if r.warnings.any(is-simulated) { block(above: 5pt, small(r.warnings.filter(is-simulated).map(each => each.message).join(" "))) }
 #for section in r.first { show-section(section) }
 #if r.signer != "" {
   block(above: spaced(30pt, 24pt), breakable: false, grid(columns: (2fr, 2fr, 1fr), column-gutter: 14pt, row-gutter: 4pt,
     ..(line(length: 100%, stroke: 0.5pt + muted),) * 3, ..(r.signer, "Signature", "Date").map(small)))
 }
 #for section in r.sections { show-section(section) }
+#if r.appendix != () {
+  pagebreak()
+  heading("Appendix")
+  for section in r.appendix { show-section(section) }
+}

@@ -14,7 +14,7 @@ from app.dosimetry.geometry.structure import Structure
 from app.dosimetry.metrics import Metric, evaluate, parse_metric
 from app.dosimetry.radiobiology import Conversion, declared
 from app.errors import InputError
-from app.formats.cases.added_plans import PlacedDose, addable_plans, placed_doses
+from app.formats.cases.added_plans import PlacedDose, placed_doses
 from app.formats.cases.case import Case
 from app.formats.cases.plan_dvhs import PlanDvhs
 from app.formats.dicom.plan import Plan
@@ -24,8 +24,6 @@ from app.toolkit.contract.inputs import entry
 from app.toolkit.contract.planned_indices import TargetIndices
 from app.toolkit.contract.regimen import EffectiveDoseInputs, settle_fractions
 from app.toolkit.display.numbers import counted
-
-__all__ = ["AddedPlan", "PlannedDose", "SumInputs", "addable_plans", "planned_dose"]
 
 MOST_ADDED = 8
 MOST_CONVERSIONS = 8  # Each takes a grid of its own.

@@ -168,7 +168,7 @@ class Gathered(Generic[T]):
         """Take what `read_case` returned or raised."""
         patient = shortened(case.patient.id or case_id, 200)
         if isinstance(outcome, ForedoseError):
-            where, why = f"The patient of {case_name(case)}", shortened(str(outcome), 2000)
+            where, why = f"The case of {case_name(case)}", shortened(str(outcome), 2000)
             self.refused.append(LeftOut(where=where, why=why, patient=patient))
             return
         values, read = outcome

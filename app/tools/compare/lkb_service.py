@@ -137,9 +137,7 @@ def _require_response(
 ) -> None:
     terms = TERMS[study.endpoint]
     if not fit.rising[0] or resampled.rising.mean() < _USABLE_SHARE:
-        cause = (
-            f"These outcomes show no clear rise in {terms.model} with dose, so its parameters have no bounds."
-        )
+        cause = f"These outcomes show no clear rise in {terms.model} with dose, so the model can't be fitted."
         remedy = f"Check the structure, and that 1 means {terms.event}; or add patients with other doses."
         raise InputError(cause, remedy)
     if geud_gy[events].min() >= geud_gy[~events].max():

@@ -8,7 +8,7 @@ TOOL = Tool(
     name="compare",
     title="Compare",
     question="Does a new planning method change anything?",
-    summary="Compare two dose algorithms or techniques: do they differ, and by enough to matter?",
+    summary="Compare two dose algorithms or techniques, or fit NTCP and TCP to your patients’ outcomes.",
     analyses=(COMPARISON, LKB),
     pair_links=(("Compare its plans", "/compare/plans"),),
 )

@@ -168,41 +168,39 @@ class AnalysisPage:
         confirmed: bool = False,
         note: str = "",
     ) -> Response:
-        presentation = None
+        stored, live, presentation = setting.stored_case, is_live(request), None
         step: dict[str, Any] = {"mapping": None, "picture": []}
         with form.catching():
-            if setting.stored_case:
+            if stored and not (live and evaluation):  # a live result comes without the form
                 step = self.confirm_step(setting, form, with_picture=evaluation is None)
             if evaluation:
                 presentation = evaluation.answer.present()
         values = {
             "analysis": self.analysis,
             "setting": setting,
-            "answered_by": evaluation.setting.model if evaluation else None,
-            "form": form,
-            "subject": subject,
-            "stored": setting.stored_case,
-            **step,
+            "evaluation": evaluation,
             "presentation": presentation,
-            "warnings": evaluation.answer.result.warnings if evaluation else (),
-            "confirmed": confirmed or presentation is not None,
-            "live": is_live(request),
+            "form": form,
+            "stored": stored,
+            "live": live,
+            **step,
         }
-        if is_live(request):
+        if live:
             return render(request, "parts/live_result.html", **values)
-        ready: Any = ()
-        if self.analysis.structures and not setting.stored_case:
-            with request.app.state.clinic.reading() as session:
-                ready = cases.newest(session, _READY_CASES)
-        if setting.stored_case:
-            values["scans"] = _scans(setting.stored_case)
         clinic, posted = request.app.state.clinic, getattr(request.state, "posted", {})
-        values["lookup"] = patient_lookup.of_form(
-            clinic, request.state.actor, subject, posted, setting.stored_case
-        )
+        if self.analysis.structures and not stored:
+            with clinic.reading() as session:
+                values["ready_cases"] = cases.newest(session, _READY_CASES)
         if note:
             values["note"] = note
-        values |= {"ready_cases": ready, "save_key": save_key(request), **self.extras(setting)}
+        values |= {
+            "subject": subject,
+            "confirmed": confirmed or presentation is not None,
+            "scans": _scans(stored) if stored else "",
+            "lookup": patient_lookup.of_form(clinic, request.state.actor, subject, posted, stored),
+            "save_key": save_key(request),
+            **self.extras(setting),
+        }
         return render(request, self.template, max(form.status, subject.status), **values)
 
 

@@ -28,7 +28,8 @@ def labelled(schema: type[Inputs] | None, values: Mapping[str, Any]) -> tuple[tu
             text = f"{len(each):,}"
         else:
             words = [spec.labels.get(str(one), _word(one)) if spec else _word(one) for one in each]
-            text = f"{', '.join(words)} {spec.unit if spec else ''}".strip()
+            unit = spec.unit if spec else ""
+            text = f"{', '.join(words)}{'' if unit == '%' else ' '}{unit}".strip()
         items.append((spec.label if spec else name, text))
     return tuple(items)
 
@@ -60,6 +61,9 @@ def provenance(clinic: Clinic, record: Record) -> list[Facts]:
     # A structure set or a plan is stored by its UID, and a reader knows it by its file.
     files = {file["uid"]: file["name"] for file in basis["files"] if file["uid"]}
     inputs = {k: files.get(v, v) if isinstance(v, str) else v for k, v in record.inputs.items()}
+    specs = specs_of(analysis.inputs) if analysis else {}
+    unticked = [name for name, spec in specs.items() if spec.default == ("false",) and not inputs.get(name)]
+    inputs = {name: value for name, value in inputs.items() if name not in unticked}
     groups = {
         "Inputs": labelled(analysis.inputs if analysis else None, inputs),
         "Limits in force": labelled(tool.policy if tool else None, basis["limits"] or {}),

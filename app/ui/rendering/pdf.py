@@ -58,11 +58,14 @@ def _unprintable(text: str) -> list[str]:
 def pdf_of(report: Report) -> bytes:
     take_turn()
     shown = report.presentation
-    printed = [each for each in shown.sections if not (shown.one_page and each.folded)]
+    printed = [each for each in shown.sections if not each.folded]
+    if report.first and printed and not printed[0].title:  # or it would read as part of the section above
+        printed[0] = printed[0].model_copy(update={"title": "Results"})
     data: dict[str, Any] = report.model_dump(exclude={"presentation", "first", "last"}) | {
         **shown.model_dump(exclude={"sections"}),
         "first": _sections(report.first),
         "sections": _sections([*printed, *report.last]),
+        "appendix": _sections([each for each in shown.sections if each.folded and not shown.one_page]),
     }
     if missing := _unprintable(json.dumps(data, ensure_ascii=False)):
         codes = ", ".join(f"U+{ord(each):04X}" for each in missing[:3]) + ", …" * (len(missing) > 3)

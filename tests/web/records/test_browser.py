@@ -147,7 +147,7 @@ def test_a_studys_versions_link_and_a_widened_margin_is_shown(api, browse):
     with page.expect_navigation():
         page.locator("button[value=save]").click()
     expect(page.locator(".notice.caution", has_text="widened from 2% to 5%")).to_be_visible()
-    expect(page.locator("tr", has_text="Equivalence margin").locator("td")).to_have_text(["2 %", "5 %"])
+    expect(page.locator("tr", has_text="Equivalence margin").locator("td")).to_have_text(["2%", "5%"])
     second = page.url
     page.goto(f"/records/{first}")
     follow(page, "a later version")

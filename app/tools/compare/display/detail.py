@@ -209,7 +209,6 @@ def _p_curve(resampled: Resampling) -> Iterator[Block]:
             ),
         ),
         guides=(Guide(axis="y", value=ALPHA, label="0.05", ink="red"),),
-        half_width=True,
     )
 
 
@@ -236,7 +235,6 @@ def _power(group: Group) -> Iterator[Block]:
             Guide(axis="y", value=WANTED_POWER, label="80%"),
             Guide(axis="x", value=summary.patients, label="Now", stroke="dotted"),
         ),
-        half_width=True,
     )
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from app.formats.tables.csv_export import write_csv
 from app.toolkit.contract.results import Interval
@@ -56,7 +57,8 @@ def present(study: LkbStudy, result: LkbResult, geud_gy: Values, fit: Fits, resa
     basis = {
         "Model": f"{terms.model} = Φ((gEUD − {terms.dose}) / (m × {terms.dose})), "
         f"with {terms.dose} = {td50} and m = {significant(result.m.value)}",
-        "gEUD": f"(Σ vᵢ·Dᵢ^a)^(1/a), with a = 1/n, of doses in EQD2 with α/β {study.used_alpha_beta_gy:g} Gy",
+        "gEUD": f"(Σ vᵢ·Dᵢ^a)^(1/a){'' if study.is_control else ', with a = 1/n'}. "
+        f"Doses are in EQD2, with α/β = {study.used_alpha_beta_gy:g} Gy.",
         "γ50": "The normalised slope at 50%, 1/(m·√(2π))",
         "Fit": f"Maximum likelihood; the log-likelihood is {significant(result.log_likelihood)}",
         "95% CIs": f"From {RESAMPLES:,} bootstrap resamples of patients, with random seed {study.seed}. "
@@ -96,10 +98,13 @@ def _response(study: LkbStudy, geud_gy: Values, fit: Fits, resampled: Fits) -> t
         high=tuple(high.round(3)),
         spread_label="95% confidence band",
     )
+    rates = [scipy.stats.binomtest(int(events[each].sum()), len(each)).proportion_ci() for each in fifths]
     observed = Series(
-        label="Observed, by quintile of gEUD",
+        label="Observed, with exact 95% CI",
         x=tuple(geud_gy[each].mean() for each in fifths),
         y=tuple(100 * events[each].mean() for each in fifths),
+        low=tuple(100 * rate.low for rate in rates),
+        high=tuple(100 * rate.high for rate in rates),
         mark="points",
         ink="orange",
     )

@@ -8,12 +8,12 @@ from typing import Any
 from app.clinic.records.answering import Setting
 from app.dosimetry.protocols.goals import Goal
 from app.errors import InputError
+from app.formats.cases.added_plans import addable_plans
 from app.formats.cases.case import Case
 from app.formats.cases.plan_dvhs import PlanDvhs, dvh_choices, plan_dvhs
 from app.formats.dicom.structure_set import StructureSet
 from app.formats.names import standard_name
 from app.toolkit.contract.mapping import NO_STRUCTURE, StructureNeed, choice_of
-from app.toolkit.contract.planned import addable_plans
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.display.presentation import Block, Table
 from app.toolkit.protocols.choosing import by_name, fitting, library
