@@ -3,11 +3,16 @@
 They are head-and-neck plans, so this is evidence for the method and not for the liver.
 """
 
-from functools import partial
+import resource
+import sys
+import time
+from collections import defaultdict
+from itertools import product
 
 import numpy as np
 from sklearn.linear_model import RidgeCV
 
+from app.errors import InputError
 from app.formats.cases.intake import find_cases
 from app.toolkit.commands.batch import map_cases
 from app.toolkit.contract.results import Interval
@@ -19,25 +24,36 @@ from app.tools.liver.method.predictor import forecast
 from app.tools.liver.method.regressions import Networks
 from app.tools.liver.paper import EDGES_MM, STARTS, stratified_split
 from app.tools.liver.tool import TOOL
-from app.tools.liver.training.rows import ExtractionOptions, PlanRow, TrainingOptions, extract, patients_of
+from app.tools.liver.training.rows import ExtractionOptions, TrainingOptions, extract, patients_of
 from benchmarks.harness import SHARED_DATA
 
 ORGANS = ("Parotid_L", "Parotid_R", "Bone_Mandible", "Brainstem")
+HIGH_TARGETS = ("PTV_7000", None)
 PRESCRIPTION_GY = 70
 
 
-def cohort(part, organ, high_target):
-    options = ExtractionOptions(
-        organ=organ, target=("PTV_All",), high_target=high_target, prescription_gy=PRESCRIPTION_GY
-    )
-    cases = find_cases([SHARED_DATA / "openkbp" / part]).cases
-    rows = []
-    for case, row in map_cases(partial(extract, options=options, aliases={}), cases):
-        if isinstance(row, PlanRow):
-            rows.append(row)
-        elif row.field != "organ":  # not every patient has every organ
-            print(f"Left out, {case.sources[0].name}: {row}")
+def rows_of(case):
+    """A patient's row, or error, for each organ and high-dose target. They share the reference plans."""
+    rows = {}
+    for organ, high in product(ORGANS, HIGH_TARGETS):
+        options = ExtractionOptions(
+            organ=organ, target=("PTV_All",), high_target=high, prescription_gy=PRESCRIPTION_GY
+        )
+        try:
+            rows[organ, high] = extract(case, options, {})
+        except InputError as error:
+            if error.field != "organ":  # not every patient has every organ
+                print(f"Left out, {case.sources[0].name}: {error}")
     return rows
+
+
+def cohorts(part):
+    """The rows of each organ and high-dose target."""
+    found = defaultdict(list)
+    for _, rows in map_cases(rows_of, find_cases([SHARED_DATA / "openkbp" / part]).cases):
+        for key, row in rows.items():
+            found[key].append(row)
+    return found
 
 
 def cumulative_rings(patients, with_high_target):
@@ -48,11 +64,13 @@ def cumulative_rings(patients, with_high_target):
     return np.hstack([rings, within[:, 1]]) if with_high_target else rings
 
 
-def score(organ, high_target):
+def score(training, unseen, high_target):
     """Each figure, for each validation patient."""
-    training, unseen = (cohort(part, organ, high_target) for part in ("train", "validation"))
     known, new = patients_of(training), patients_of(unseen)
+    start = time.process_time()
     parameters = train(TOOL, training, TrainingOptions()).parameters
+    seconds, peak_mb = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(f"{len(training)} plans: {seconds:.0f} s of CPU, {peak_mb:.0f} MB so far", file=sys.stderr)
     found = [forecast(parameters, row.ring_fractions, row.geometry, row.reference) for row in unseen]
     expected, low, high = (
         np.array([getattr(f, part) for f in found]) for part in ("expected", "low", "high")
@@ -97,7 +115,8 @@ def line(name, figures):
 
 
 def main():
-    for high_target in "PTV_7000", None:
+    training, unseen = cohorts("train"), cohorts("validation")
+    for high_target in HIGH_TARGETS:
         print(f"\nHigh-dose target: {high_target}\n")
         print(
             "| Organ | Patients | Network | Ridge | Typed rings | Chosen | Over network | Over ridge "
@@ -105,7 +124,7 @@ def main():
         )
         scored = []
         for organ in ORGANS:
-            scored.append(score(organ, high_target))
+            scored.append(score(training[organ, high_target], unseen[organ, high_target], high_target))
             print(line(organ, scored[-1]), flush=True)
         print(line("Pooled", np.concatenate(scored)), flush=True)
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from app.dosimetry.reference_plan.band import COVERAGE, KNOTS
+from app.dosimetry.reference_plan.band import KNOTS
 from app.dosimetry.reference_plan.intent import FULL_ARC_DEG, NINE_FIELDS_DEG
 from app.formats.cases.intake import find_cases
+from app.toolkit.dose_prediction.band import LEVEL
 from benchmarks.harness import SHARED_DATA
 from tests.support.reference_plans import CLINICAL, OPENKBP, R50_VARIATION, ball_in_liver, only_case
 
@@ -34,7 +35,7 @@ def band_edges(groups, columns):
     """The band's two edges at each knot, from errors weighted by nearness to it. Groups weigh the same."""
     real, expected = np.concatenate([group[:2, :, columns].reshape(2, -1) for group in groups], axis=1)
     sizes = np.array([group[0, :, columns].size for group in groups])
-    errors, tail = real - expected, (1 - COVERAGE) / 2
+    errors, tail = real - expected, (1 - LEVEL) / 2
     nearness = [np.interp(expected, KNOTS, knot) / sizes.repeat(sizes) for knot in np.eye(len(KNOTS))]
     below, above = np.transpose(
         [np.quantile(errors, [tail, 1 - tail], weights=each, method="inverted_cdf") for each in nearness]

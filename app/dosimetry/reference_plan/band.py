@@ -12,7 +12,6 @@ from app.dosimetry.dvh import Dvh
 from app.dosimetry.metrics import Metric, evaluate
 from app.dosimetry.reference_plan.intent import Technique
 
-COVERAGE = 0.9
 # The reference plan's dose, and the least and most that real plans gave there, all over the top prescription.
 KNOTS = (0.0, 0.05, 0.15, 0.3, 0.5, 0.7, 0.9, 1.05)
 DOSE_EDGES = (
@@ -44,13 +43,12 @@ class BandedDvh:
         return cls(dvh, low, high)
 
     def metric(
-        self, metric: str | Metric, prescription_gy: float | None = None
+        self, metric: str | Metric, prescription_gy: float | None = None, fractions: int | None = None
     ) -> tuple[float, float, float]:
         """A metric's expected value, and the least and the greatest in the band."""
-        expected, *edges = (
-            evaluate(dvh, metric, prescription_gy) for dvh in (self.expected, self.low, self.high)
-        )
-        return expected, min(edges), max(edges)
+        dvhs = self.expected, self.low, self.high
+        values = [evaluate(dvh, metric, prescription_gy, fractions) for dvh in dvhs]
+        return values[0], min(values), max(values)
 
 
 def _edges(doses: np.ndarray, table: tuple[tuple[float, ...], ...], technique: Technique) -> np.ndarray:

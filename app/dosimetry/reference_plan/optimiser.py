@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.dosimetry.dose import DoseGrid
 from app.dosimetry.geometry.sampling import sample
 from app.dosimetry.geometry.structure import Structure
 from app.dosimetry.reference_plan.beams import Beamlets, assumed_bounds_mm, cross_section
@@ -38,8 +39,7 @@ _ALL_ORGANS_POINTS = 100_000
 class Optimum(NamedTuple):
     """A plan's dose, scaled until the targets of the top dose level are just covered."""
 
-    grid: Grid
-    dose: np.ndarray
+    dose: DoseGrid
     coverage: tuple[float, ...]  # each target's D95% over its prescription
 
 
@@ -121,7 +121,7 @@ class Optimiser:
         coverage = np.array([term.coverage(doses[term.points]) for term in targets])
         scale = 1 / min(each for each, term in zip(coverage, targets, strict=True) if term.prescribed == 1)
         dose = np.minimum(self._beamlets.dose(fluence * np.float32(scale)), self._technique.highest_dose)
-        return Optimum(self._grid, dose, tuple((coverage * scale).tolist()))
+        return Optimum(self._grid.dose(dose), tuple((coverage * scale).tolist()))
 
     def _fluence(self, targets: list[TargetTerm], organs: list[OrganTerm | LimitTerm]) -> np.ndarray:
         """The fluence after a fixed number of accelerated projected gradient steps (FISTA).

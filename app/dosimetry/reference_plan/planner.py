@@ -19,7 +19,9 @@ from app.errors import InputError, LimitError
 
 MOST_TARGETS, MOST_ORGANS = 50, 100
 WIDEST_MM, LONGEST_MM = 800, 2200
-KEPT_BYTES = 40_000_000  # of recent plans' doses: about twenty of a liver
+# A patient's plans are asked for again at each edit of a form, and when the result is saved. These keep about
+# twenty plans of a liver, and 20 MB of DVHs.
+KEPT_BYTES, KEPT_DVHS = 40_000_000, 1000
 
 
 def share_inside(part: Structure, whole: Structure) -> float:
@@ -32,14 +34,23 @@ def share_inside(part: Structure, whole: Structure) -> float:
 class ReferencePlan:
     """An estimate of the achievable dose. It is no treatment plan, and its grid is never exported."""
 
-    dose: DoseGrid
+    request: Hashable  # all that decides its dose over the top prescription
+    optimum: Optimum
     top_gy: float
     technique: Technique
-    coverage: tuple[float, ...]  # each target's D95% over its prescription
+
+    @property
+    def dose(self) -> DoseGrid:
+        return replace(self.optimum.dose, values_gy=self.top_gy * self.optimum.dose.values_gy)
 
     def dvh(self, structure: Structure) -> Dvh:
         """The DVH of a target, an organ or a part of one."""
-        return compute_dvh(structure, self.dose)
+        dvh, top_gy = self._relative_dvh(structure), self.top_gy
+        return replace(dvh, dose_gy=top_gy * dvh.dose_gy, covered_mean_gy=top_gy * dvh.covered_mean_gy)
+
+    @cached(LRUCache(KEPT_DVHS), key=lambda plan, each: (plan.request, each.fingerprint), lock=Lock())
+    def _relative_dvh(self, structure: Structure) -> Dvh:
+        return compute_dvh(structure, self.optimum.dose)
 
     def banded(self, organ: Structure) -> BandedDvh:
         """An organ's DVH, with the band of the reference plan's errors on public plans."""
@@ -95,8 +106,7 @@ class Planner:
             )
             for name, organ in zip(names, self.organs, strict=True)
         ]
-        grid, dose, coverage = self._optimum(organs)
-        return ReferencePlan(grid.dose(dose * np.float32(self.top_gy)), self.top_gy, self.technique, coverage)
+        return ReferencePlan(self._request(organs), self._optimum(organs), self.top_gy, self.technique)
 
     @property
     def _structures(self) -> list[Structure]:
@@ -121,7 +131,6 @@ class Planner:
             self.technique,
         )
 
-    # A patient's plans are asked for again at each edit of a form, and when the result is saved.
-    @cached(LRUCache(KEPT_BYTES, lambda optimum: optimum.dose.nbytes), key=_request, lock=Lock())
+    @cached(LRUCache(KEPT_BYTES, lambda optimum: optimum.dose.values_gy.nbytes), key=_request, lock=Lock())
     def _optimum(self, organs: Sequence[Organ]) -> Optimum:
         return self._optimiser.optimum(organs)

@@ -60,7 +60,7 @@ class Band(Frozen):
         squares = (((achieved - predicted) / _at(usual, predicted))[:, SCORED_COLUMNS] ** 2).mean(axis=1)
         plans = _PUBLIC_PLANS + len(squares)
         scale = math.sqrt((_PUBLIC_PLANS + squares.sum()) / plans)
-        scores = scale * stdtrit(plans, np.arange(1, _QUANTILES + 1) / (_QUANTILES + 1))
+        scores = scale * t_scores(plans)
         return cls(
             usual_error=Array.of(usual), scores=Array.of(np.outer(scores, np.ones(len(OUTPUTS))), "<f4")
         )
@@ -79,6 +79,11 @@ class Band(Frozen):
     def possible_curves(self, predicted: Floats) -> Floats:
         """One prediction with each past patient's error added: equally likely outcomes of planning."""
         return never_rising(predicted + _at(self.usual_error.values(), predicted) * self.scores.values())
+
+
+def t_scores(degrees_of_freedom: int) -> Floats:
+    """Evenly spaced quantiles of Student's t, which stand for the scores of patients."""
+    return stdtrit(degrees_of_freedom, np.arange(1, _QUANTILES + 1) / (_QUANTILES + 1))
 
 
 def held_out_coverage(predicted: Floats, achieved: Floats) -> Floats:

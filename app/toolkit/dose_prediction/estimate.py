@@ -15,6 +15,7 @@ from app.errors import InputError
 from app.formats.dicom.plan import Plan
 from app.formats.names import standard_name
 from app.notices import Notice, report
+from app.toolkit.contract.results import Interval
 from app.toolkit.dose_prediction.curves import MEAN
 from app.toolkit.dose_prediction.forecast import Forecast
 from app.toolkit.dose_prediction.objectives import limit_of
@@ -34,8 +35,8 @@ from app.toolkit.protocols.prescriptions import is_target
 
 UNCALIBRATED = Notice(
     code="reference_plan",
-    message="The reference plan is a physics estimate that this clinic's plans haven't calibrated. "
-    "Its band is the spread of its errors on public head-and-neck, brain and breast plans.",
+    message="Doses are estimated from an idealised plan on these contours (the reference plan), "
+    "which this clinic's plans haven't calibrated.",
 )
 TRADE_OFF_WEIGHTS = (0.0, 1.0, 3.0, 10.0)
 _ALONE_WEIGHT = 3.0
@@ -87,23 +88,16 @@ class Estimate:
         self._planner = Planner(case.targets, case.spared, self.technique, case.body)
         self._limits = self._limits_at(case.top_gy)
         self._plan = self._planner.plan(limits=self._limits)
-        self._dvhs: dict[tuple[ReferencePlan, str], Dvh] = {}
         report(*self._short_coverage())
 
     def forecast(self, organ: str) -> Forecast:
-        top_gy = self.case.top_gy
-        return Forecast.of_reference(
-            BandedDvh.around(self._dvh(self._plan, organ), top_gy, self.technique), top_gy
-        )
+        return Forecast.of_reference(self._plan.banded(self.case.organs[organ].structure), self.case.top_gy)
 
-    def mean_at(self, organ: str, prescription_gy: float) -> tuple[float, float, float]:
+    def mean_at(self, organ: str, prescription_gy: float) -> Interval:
         """An organ's mean dose with its band, if every target's dose were scaled to another prescription."""
-        scale = prescription_gy / self.case.top_gy
-        plan = self._plan
-        if scale != 1 and any(self._limits.values()):
-            plan = self._planner.plan(limits=self._limits_at(prescription_gy))
-        value, low, high = BandedDvh.around(self._dvh(plan, organ), plan.top_gy, self.technique).metric(MEAN)
-        return scale * value, scale * low, scale * high
+        plan = replace(self._planner.plan(limits=self._limits_at(prescription_gy)), top_gy=prescription_gy)
+        value, low, high = plan.banded(self.case.organs[organ].structure).metric(MEAN)
+        return Interval(value=value, low=low, high=high)
 
     def summary(self, trade_off_organ: str | None = None) -> ReferenceSummary:
         """The set-up. With an organ, also the conflicts and that organ's trade-off, which take more plans."""
@@ -129,25 +123,17 @@ class Estimate:
         return max(self.spared, key=difficulty, default=None)
 
     def _dvh(self, plan: ReferencePlan, organ: str) -> Dvh:
-        if (plan, organ) not in self._dvhs:
-            self._dvhs[plan, organ] = plan.dvh(self.case.organs[organ].structure)
-        return self._dvhs[plan, organ]
+        return plan.dvh(self.case.organs[organ].structure)
 
     def _limits_at(self, prescription_gy: float) -> dict[str, list[Limit]]:
         """The goals' limits at a prescription, in the scale of this plan's own."""
         scale, target_cc = self.case.top_gy / prescription_gy, self.case.target.volume_cc
-        return {
-            name: [
-                replace(limit, dose_gy=scale * limit.dose_gy)
-                for goal in goals
-                if (
-                    limit := limit_of(
-                        goal, self.case.organs[name].structure.volume_cc, prescription_gy, target_cc
-                    )
-                )
-            ]
-            for name, goals in self.goals.items()
-        }
+        limits = {}
+        for name, goals in self.goals.items():
+            organ_cc = self.case.organs[name].structure.volume_cc
+            own = (limit_of(goal, organ_cc, prescription_gy, target_cc) for goal in goals)
+            limits[name] = [replace(limit, dose_gy=scale * limit.dose_gy) for limit in own if limit]
+        return limits
 
     def _judged(self, plan: ReferencePlan) -> dict[str, PredictedGoal]:
         """The goals that can be evaluated in a plan, by their labels."""
@@ -191,13 +177,13 @@ class Estimate:
         steps = []
         for weight in TRADE_OFF_WEIGHTS:
             limits = self._limits if weight else {**self._limits, organ: []}
-            plan = self._plan if weight == 1 else self._planner.plan({organ: weight}, limits)
+            plan = self._planner.plan({organ: weight}, limits)
             doses_gy = {name: evaluate(self._dvh(plan, name), metric) for name, metric in metrics.items()}
             steps.append(TradeOffStep(weight=weight, doses_gy=doses_gy))
         return TradeOff(organ=organ, metrics=metrics, steps=tuple(steps))
 
     def _short_coverage(self) -> Iterator[Notice]:
-        pairs = zip(self.case.targets, self._plan.coverage, strict=True)
+        pairs = zip(self.case.targets, self._plan.optimum.coverage, strict=True)
         if short := [f"“{t.structure.name}” ({share:.0%})" for t, share in pairs if share < _COVERED]:
             message = f"The reference plan's D95% is short of the prescription in {', '.join(short)}."
             yield Notice(code="reference_undercovered", message=f"{message} Doses near it may be too low.")

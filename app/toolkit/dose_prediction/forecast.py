@@ -17,11 +17,9 @@ from app.toolkit.dose_prediction.band import Band
 from app.toolkit.dose_prediction.curves import (
     METRIC_COLUMNS,
     METRICS,
-    SCORED_COLUMNS,
     Floats,
     as_dvh,
     curve_of,
-    scored_mse,
 )
 from app.toolkit.dose_prediction.schemas import Basis, PredictedGoal
 from app.toolkit.protocols.judging import unjudged
@@ -46,10 +44,6 @@ class Forecast:
     def of_reference(cls, dvhs: BandedDvh, top_gy: float) -> Self:
         expected, low, high = (curve_of(each) / top_gy for each in (dvhs.expected, dvhs.low, dvhs.high))
         return cls(REFERENCE_PLAN, expected, low, high, reference=dvhs)
-
-    @classmethod
-    def of_model(cls, method: str, expected: Floats, band: Band) -> Self:
-        return cls(method, expected, *band.edges(expected), band=band)
 
     @property
     def basis(self) -> Basis:
@@ -117,29 +111,11 @@ def predicted_goals(
         found: dict[str, Any] = {"prescription_gy": gy if goal.metric.needs_prescription else None}
         try:
             goal = goal.at(gy, target_cc)
-            value, *edges = (
-                evaluate(each, goal.metric, gy, fractions) for each in (dvhs.expected, dvhs.low, dvhs.high)
-            )
-            found["predicted"] = Interval(value=value, low=min(value, *edges), high=max(value, *edges))
+            value, low, high = dvhs.metric(goal.metric, gy, fractions)
+            found["predicted"] = Interval(value=value, low=low, high=high)
             found["chance"] = chance(goal, possible, gy, fractions) if possible else None
         except MetricUnavailable as error:
             lacks_volume = not organ_cc and "cc" in (goal.metric.unit, goal.metric.amount_unit)
             found["withheld"] = f"{goal.metric} needs the organ's volume." if lacks_volume else error.cause
         lines.append(PredictedGoal.of(unjudged(goal, organ), **found))
     return lines
-
-
-def scores(found: Sequence[tuple[Forecast, Sequence[float], float]]) -> dict[str, float]:
-    """A model's errors by label, from each forecast with the real curve in Gy and its prescription."""
-    expected, low, high = np.stack([[each.expected, each.low, each.high] for each, _, _ in found], axis=1)
-    prescriptions_gy = np.array([gy for _, _, gy in found])
-    achieved = np.maximum([doses_gy for _, doses_gy, _ in found], 0) / prescriptions_gy[:, None]
-    error_gy = (achieved - expected)[:, -1] * prescriptions_gy
-    inside = ((low <= achieved) & (achieved <= high))[:, SCORED_COLUMNS]
-    return {
-        "RMS error of D10% to D90% and the mean (% of the prescription)": 100
-        * scored_mse(expected, achieved) ** 0.5,
-        "Mean dose: absolute error (Gy)": float(np.abs(error_gy).mean()),
-        "Mean dose: achieved minus predicted (Gy)": float(error_gy.mean()),
-        "Inside the 90% band (%)": 100 * float(inside.mean()),
-    }

@@ -6,9 +6,9 @@ from contextlib import suppress
 from app.dosimetry.metrics import MetricUnavailable
 from app.dosimetry.protocols.goals import Goal
 from app.dosimetry.reference_plan.intent import Limit
-from app.formats.tables.csv_export import write_csv
 from app.toolkit.dose_prediction.curves import DECILES_PCT, MEAN, METRICS
 from app.toolkit.dose_prediction.forecast import Forecast
+from app.toolkit.dose_prediction.marks import marked_csv
 from app.toolkit.dose_prediction.schemas import Objective
 
 # Shares of the top prescription. Lower doses are scatter, which no optimiser steers, and higher ones are
@@ -107,19 +107,10 @@ def objective_files(objectives: Sequence[Objective], marks: Sequence[str]) -> di
     """The objectives by file name. Each row, and the script, carries the marks."""
     if not objectives:
         return {}
-    note = ["; ".join(marks)] if marks else []
     columns = ("structure", "type", "metric", "volume_pct", "volume_cc", "dose_gy", "ambitious_gy", "source")
-    rows = (
-        [
-            *(each.structure, "upper", each.metric, each.volume_pct),
-            *(value and round(value, 2) for value in (each.volume_cc, each.dose_gy, each.ambitious_gy)),
-            each.source,
-            *note,
-        ]
-        for each in objectives
-    )
+    rows = ([(dict(each) | {"type": "upper"})[column] for column in columns] for each in objectives)
     return {
-        "objectives.csv": write_csv([*columns, *["note"] * len(note)], rows),
+        "objectives.csv": marked_csv(columns, rows, marks, decimals=2),
         "objectives-raystation.py": raystation_script(objectives, marks).encode("ascii", "replace"),
     }
 

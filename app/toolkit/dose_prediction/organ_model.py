@@ -17,7 +17,7 @@ from app.toolkit.models.model_file import ModelFile
 from app.toolkit.models.ranges import outside_range
 from app.toolkit.protocols.matching import Matcher
 
-UNTESTED = "The prediction is an extrapolation, and its band may be too narrow."
+UNTESTED = "The prediction is an extrapolation, and its interval may be too narrow."
 _NEAR_PRESCRIPTION = 0.1
 _OTHER_SITE = 2  # A target this many times outside the training volumes is taken to be of another site.
 

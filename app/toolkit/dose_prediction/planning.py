@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,7 +25,10 @@ from app.toolkit.dose_prediction.forecast import Forecast, predicted_goals
 from app.toolkit.dose_prediction.objectives import objectives_of
 from app.toolkit.dose_prediction.schemas import Objective, PredictedGoal
 from app.toolkit.dose_prediction.technique import is_stereotactic, usual_technique
+from app.toolkit.protocols.choosing import by_name
+from app.toolkit.protocols.matching import Matcher, parse_choices
 from app.toolkit.protocols.prescriptions import named_dose_gy
+from app.toolkit.protocols.protocol import Protocol
 
 SPARINGS = (0.0, 0.3, 1.0, 3.0, 10.0)  # how hard every organ is spared, over the usual weight
 _NOT_ORGANS = ("Body", "Skin", "Prostate", "ProstateBed", "SeminalVes", *TARGET_CLASSES)
@@ -129,6 +132,21 @@ class PlanningCase:
             goals=goals,
             target_cc=target_cc,
         )
+
+
+def drawn_matcher(scan: StructureSet, aliases: Mapping[str, str], choices: Iterable[str] = ()) -> Matcher:
+    """A matcher of the structures that have contours. `choices` are lines such as Duodenum=OAR_duo."""
+    drawn = [name for name in scan.names if not scan.is_empty(name)]
+    return Matcher(drawn, scan, aliases, parse_choices(choices, scan.names))
+
+
+def named_protocol(protocols: Sequence[Protocol], name: str, regimen: Regimen, grade: str | None) -> Protocol:
+    """The protocol of this name, provided that it covers the regimen and the Child-Pugh class."""
+    protocol = by_name(protocols, name)
+    if misfits := list(protocol.misfits(regimen, grade)):
+        cause = f"“{protocol.name}” is for {protocol.whom}, and doesn't cover {' or '.join(misfits)}."
+        raise InputError(cause, "Choose another protocol.", field="protocol")
+    return protocol
 
 
 def standard_of(name: str, aliases: Mapping[str, str]) -> str | None:

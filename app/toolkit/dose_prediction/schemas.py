@@ -16,8 +16,8 @@ class TechniqueChoice(Inputs):
     beams: Literal["arc", "nine_fields"] | None = entry(
         "Beams",
         None,
-        hint="The default is the RTPLAN's. Without one, an arc if stereotactic, and otherwise nine fields.",
-        labels={"arc": "A full arc", "nine_fields": "Nine even fields"},
+        hint="By default the RTPLAN's. Without one, an arc if stereotactic, and otherwise nine fields.",
+        labels={"arc": "A full arc", "nine_fields": "Nine equally spaced fields"},
     )
     target_dose: Literal["stereotactic", "homogeneous"] | None = entry(
         "Dose in the target",

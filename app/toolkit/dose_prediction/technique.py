@@ -64,7 +64,7 @@ def _beam_words(technique: Technique) -> str:
     if technique.is_arc:
         return "A full arc" if technique.gantry_deg == FULL_ARC_DEG else "Partial arcs"
     if technique.gantry_deg == NINE_FIELDS_DEG:
-        return "Nine even fields"
+        return "Nine equally spaced fields"
     return f"Fields at {', '.join(f'{angle:.0f}°' for angle in technique.gantry_deg)}"
 
 

@@ -1,4 +1,4 @@
-"""How judged goals read: the findings in words, their table, and their marks on a DVH."""
+"""How judged goals read: the goals and the findings in words, and their marks on a DVH."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,6 +8,7 @@ from app.dosimetry.metrics import parse_metric
 from app.dosimetry.protocols.goals import status_of
 from app.toolkit.display.charts import Ink, Mark
 from app.toolkit.display.numbers import ABSENT, counted, fixed, formatted
+from app.toolkit.display.presentation import KeyNumber
 from app.toolkit.protocols.judging import GoalResult
 
 G = TypeVar("G", bound=GoalResult)
@@ -19,6 +20,7 @@ STATUS_WORDS = {
     "met": "✓ Met",
 }
 _MOST_NAMED = 4
+_COLD_VOLUME = "CV is the volume that receives less than that dose."
 
 
 def decimals_of(goal: GoalResult) -> int:
@@ -34,23 +36,37 @@ def decimals_of(goal: GoalResult) -> int:
     return decimals
 
 
-def value_words(goal: GoalResult, with_unit: bool = True) -> str:
-    if goal.value is None:
-        return ABSENT
-    number = fixed(goal.value, decimals_of(goal))
-    return _with_unit(number, goal.unit) if with_unit else number
+def metric_words(metric: str) -> str:
+    """A metric as planners name it, without its unit: “Dmean”, “V20Gy”."""
+    name = metric.partition("[")[0]
+    name = {"D0%": "Max", "D100%": "Min"}.get(name, name)
+    return f"D{name[0].lower()}{name[1:]}" if name.startswith(("Mean", "Max", "Min", "Median")) else name
 
 
-def _with_unit(number: str, unit: str) -> str:
+def with_unit(number: str, unit: str) -> str:
     return f"{number}{'' if unit == '%' else ' '}{unit}".strip()
+
+
+def goal_words(goal: GoalResult, variation: str = " (acceptable: {})") -> str:
+    """A goal for a reader: “Dmean ≤ 13 Gy (acceptable: 15 Gy)”. `variation` formats the last part."""
+    if goal.limit is None:
+        return goal.goal.replace(goal.metric, metric_words(goal.metric))
+    return f"{metric_words(goal.metric)} {_limit_words(goal, variation)}"
+
+
+def _limit_words(goal: GoalResult, variation: str) -> str:
+    limit = f"{goal.sign} {with_unit(f'{goal.limit:.7g}', goal.unit)}"
+    if goal.variation is None:
+        return limit
+    return limit + variation.format(with_unit(f"{goal.variation:.7g}", goal.unit))
+
+
+def value_words(goal: GoalResult) -> str:
+    return ABSENT if goal.value is None else with_unit(fixed(goal.value, decimals_of(goal)), goal.unit)
 
 
 def margin_words(goal: GoalResult) -> str:
     return formatted(goal.margin, f"+.{decimals_of(goal)}f")
-
-
-def status_words(goal: GoalResult) -> str:
-    return "Absent (optional)" if goal.is_excused else STATUS_WORDS[goal.status]
 
 
 def worst_first(goals: Iterable[G]) -> list[G]:
@@ -65,17 +81,20 @@ def worst_first(goals: Iterable[G]) -> list[G]:
 
 def missed_words(goals: Sequence[GoalResult]) -> str:
     """“misses a goal: …”, for the worst of the missed goals; nothing if none is."""
-    missed = [goal for goal in worst_first(goals) if goal.status == "not_met"]
-    which = "a goal" if len(missed) == 1 else f"{len(missed)} goals, the worst"
-    return f"misses {which}: {missed[0].label}, at {value_words(missed[0])}" if missed else ""
+    return _worst_words("misses", [goal for goal in goals if goal.status == "not_met"])
 
 
 def variation_words(goals: Sequence[GoalResult]) -> str:
-    varied = [goal for goal in worst_first(goals) if goal.status == "variation"]
-    which = "a goal" if len(varied) == 1 else f"{len(varied)} goals, the furthest"
-    if not varied:
+    varied = [goal for goal in goals if goal.status == "variation"]
+    return _worst_words("needs the acceptable variation for", varied)
+
+
+def _worst_words(verb: str, goals: Sequence[GoalResult]) -> str:
+    if not goals:
         return ""
-    return f"needs the acceptable variation for {which}: {varied[0].label}, at {value_words(varied[0])}"
+    worst, which = worst_first(goals)[0], f"{len(goals)} goals. The worst" if goals[1:] else "a goal"
+    value = f"{worst.structure} {metric_words(worst.metric)} is {value_words(worst)}"
+    return f"{verb} {which}: {value} (goal {_limit_words(worst, '; acceptable: {}')})"
 
 
 def structure_words(goals: Iterable[GoalResult]) -> str:
@@ -85,29 +104,46 @@ def structure_words(goals: Iterable[GoalResult]) -> str:
     return f"{', '.join(names[: _MOST_NAMED - 1])} and {len(names) - _MOST_NAMED + 1} more"
 
 
-def unevaluable_words(goals: Sequence[GoalResult]) -> Iterator[str]:
-    """A sentence on the goals that can't be evaluated, and one on those of absent optional structures."""
-    unknown = [goal for goal in goals if goal.status == "not_evaluable"]
-    if needed := [goal for goal in unknown if not goal.is_excused]:
-        are = "is" if len(needed) == 1 else "are"
-        yield f"{counted(len(needed), 'goal')} {are} not evaluable ({structure_words(needed)})."
-    if excused := [goal for goal in unknown if goal.is_excused]:
-        are = "is" if len(excused) == 1 else "are"
-        were = "was" if len({goal.structure for goal in excused}) == 1 else "were"
-        absent = f"{structure_words(excused)} (optional) {were} not found"
-        yield f"{absent}, so {counted(len(excused), 'goal')} {are} not evaluable."
+def unevaluable_words(goals: Iterable[GoalResult]) -> str:
+    """A sentence on the goals that can't be evaluated, but for those of absent optional structures."""
+    needed = [goal for goal in goals if goal.status == "not_evaluable" and not goal.is_excused]
+    are = "are" if needed[1:] else "is"
+    return (
+        f"{counted(len(needed), 'goal')} {are} not evaluable ({structure_words(needed)})." if needed else ""
+    )
 
 
-def tally_words(goals: Sequence[GoalResult]) -> str:
-    """The counts other than those met: “1 not met, 2 not evaluable”."""
+def absent_words(goals: Iterable[GoalResult]) -> str:
+    """A sentence on the optional structures that have goals but no contours, or nothing."""
+    names = ", ".join(dict.fromkeys(goal.structure for goal in goals if goal.is_excused))
+    return names and f"Optional and not contoured, so not evaluable: {names}."
+
+
+def tone_of(
+    is_failed: bool, is_doubted: bool, goals: Iterable[GoalResult]
+) -> Literal["negative", "caution", "neutral", "positive"]:
+    """A check's tone. It is positive only where every goal was evaluated, and met."""
+    if is_failed or is_doubted:
+        return "negative" if is_failed else "caution"
+    return "positive" if all(goal.status == "met" for goal in goals) else "neutral"
+
+
+def goals_met(label: str, goals: Sequence[GoalResult]) -> KeyNumber:
+    """How many of the evaluable goals are met, with the other counts."""
     counts = Counter[str](goal.status for goal in goals)
-    words = {"not_met": "not met", "variation": "within variation", "not_evaluable": "not evaluable"}
-    return ", ".join(f"{counts[status]} {text}" for status, text in words.items() if counts[status])
+    evaluated = len(goals) - counts["not_evaluable"]
+    if not evaluated:
+        return KeyNumber(label=label, value="Not evaluable")
+    words = {"not_met": "not met", "variation": "within variation", "not_evaluable": "more not evaluable"}
+    note = ", ".join(f"{counts[status]} {text}" for status, text in words.items() if counts[status])
+    return KeyNumber(label=label, value=f"{counts['met']} of {evaluated}", note=note)
 
 
-def reasons_note(goals: Iterable[GoalResult]) -> str:
-    """Why goals aren't evaluable, each reason once. An absent optional structure needs none."""
-    return " ".join(dict.fromkeys(goal.withheld for goal in goals if goal.withheld and not goal.is_excused))
+def goals_note(goals: Sequence[GoalResult]) -> str:
+    """What goes under a table of goals: why any aren't evaluable, each reason once, and what CV means."""
+    reasons = [goal.withheld for goal in goals if not goal.is_excused]
+    terms = [_COLD_VOLUME for goal in goals if goal.metric.startswith("CV") and not goal.is_excused]
+    return " ".join(filter(None, dict.fromkeys([*reasons, absent_words(goals), *terms])))
 
 
 def goal_marks(goals: Iterable[GoalResult], volume_cc: float | None, ink: Ink) -> Iterator[Mark]:

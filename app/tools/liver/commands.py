@@ -4,20 +4,12 @@ from typing import Annotated
 
 import typer
 
+from app.toolkit.commands.batch import Json, Paths, SamePatient
 from app.toolkit.commands.options import Options, with_options
-from app.toolkit.commands.running import (
-    FilesOut,
-    Json,
-    Model,
-    ModelOut,
-    Paths,
-    SamePatient,
-    model_from,
-    run_analysis,
-)
+from app.toolkit.commands.running import FilesOut, Model, ModelOut, model_from, run_analysis
+from app.toolkit.commands.training import train_command
 from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.inputs import validate
-from app.toolkit.models.training import train_command
 from app.toolkit.protocols.table import with_protocol_file
 from app.tools.liver.method.structures import Structures
 from app.tools.liver.model import KIND

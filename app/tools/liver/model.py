@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from app.errors import InputError
 from app.formats.numbers import parse_number
 from app.toolkit.contract.inputs import entry
 from app.toolkit.dose_prediction.anatomy import Geometry
-from app.toolkit.dose_prediction.band import FEWEST_PATIENTS, Band
+from app.toolkit.dose_prediction.band import FEWEST_PATIENTS, Band, t_scores
 from app.toolkit.dose_prediction.curves import from_metrics, short_name
 from app.toolkit.dose_prediction.learning.examples import ReferenceDoses
 from app.toolkit.dose_prediction.organ_model import fractions_words
@@ -26,7 +25,6 @@ from app.tools.liver.method.structures import Definition, organ_of
 from app.tools.liver.paper import MEAN, METRICS, RING_COUNT, Floats
 from app.tools.liver.schemas import LEAST_PRESCRIPTION_GY, MOST_PRESCRIPTION_GY, require_within_organ
 
-_SCORES = 199
 _GY: dict[str, Any] = {"unit": "Gy", "ge": LEAST_PRESCRIPTION_GY, "le": MOST_PRESCRIPTION_GY}
 _NEAR: dict[str, Any] = {"unit": "%", "ge": 0, "le": 100}
 
@@ -51,7 +49,7 @@ class LinearEntry(TypedModel):
     organ: str = entry(
         "Organ", "Liver", hint="A liver is taken without its GTVs.", min_length=1, max_length=200
     )
-    protocol: str = entry("Protocol", "", max_length=80)
+    protocol: str = entry("Model label", "", max_length=80)
     patients: int = entry("Patients", ge=FEWEST_PATIENTS, le=100_000)
     fractions: int = entry("Fractions", ge=1, le=100)
     lowest_gy: float = entry("Lowest prescription", **_GY)
@@ -61,7 +59,8 @@ class LinearEntry(TypedModel):
     coefficients: str = entry(
         "Coefficients",
         hint="A line for each of D0, D10, … D100 and Mean: its name, the intercept, the coefficients of "
-        "the twenty ring fractions, and the cross-validated RMS error. Doses are over the prescription.",
+        "the twenty ring fractions, and the cross-validated RMS error. "
+        "Doses are fractions of the prescription.",
         lines=12,
         max_length=20_000,
     )
@@ -81,7 +80,6 @@ def _linear_model(entered: LinearEntry) -> ModelFile[Parameters]:
     require_range("The prescription", entered.lowest_gy, entered.highest_gy, ("lowest_gy", "highest_gy"))
     require_range("The share in rings 1 to 4", *near_pct, ("least_near_pct", "most_near_pct"))
     table = from_metrics(_table(entered.coefficients).T)
-    scores = stats.t.ppf(np.arange(1, _SCORES + 1) / (_SCORES + 1), entered.patients - 1)
     parameters = Parameters(
         definition=Definition.of_table(entered.organ),
         protocol=entered.protocol,
@@ -90,7 +88,7 @@ def _linear_model(entered: LinearEntry) -> ModelFile[Parameters]:
         from_rings=Predictor(
             method="Linear in the ring fractions, fitted elsewhere",
             parts=(Linear(coefficients=Array.of(table[:-1])),),
-            band=Band.constant(table[-1], scores),
+            band=Band.constant(table[-1], t_scores(entered.patients - 1)),
         ),
     )
     rings = entered.example_rings
@@ -100,7 +98,7 @@ def _linear_model(entered: LinearEntry) -> ModelFile[Parameters]:
     require_within_organ(sum(rings), "example_rings")
     example = {"ring_fractions": list(rings), "prescription_gy": entered.highest_gy}
     mean_gy = check_outputs(parameters, example)[MEAN]
-    remedy = "Check the coefficients' order and decimals, and that they give dose over the prescription."
+    remedy = "Check the coefficients' order and decimals, and that they give fractions of the prescription."
     require_reproduced("mean", mean_gy, entered.example_mean_gy, remedy, "example_mean_gy")
     return KIND.build(
         parameters,
@@ -133,7 +131,7 @@ def _table(text: str) -> Floats:
         else:
             rows[name] = values
             continue
-        remedy = "Give the name, the intercept, twenty coefficients and the error, all over the prescription."
+        remedy = "Give the name, the intercept, twenty coefficients and the RMS error."
         raise InputError(f"Coefficients: line {number} {problem}.", remedy, field="coefficients")
     if missing := [name for name in names if name not in rows]:
         raise InputError(

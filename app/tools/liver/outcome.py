@@ -13,6 +13,7 @@ from app.toolkit.display.presentation import Table, Text
 from app.toolkit.dose_prediction.band import LEVEL
 from app.toolkit.dose_prediction.curves import from_metrics, short_name
 from app.toolkit.dose_prediction.display import band_words, gy_words
+from app.toolkit.protocols.display import metric_words
 from app.tools.liver.method.planned import Planned
 from app.tools.liver.method.structures import generalised
 from app.tools.liver.paper import MEAN
@@ -48,7 +49,7 @@ def of_check(result: PlanCheck, planned: Planned, simulated: bool, aliases: Mapp
     if planned.doses_gy()[1] is None:
         row = row_of(planned, generalised(result.definition, result.organ), aliases)
         row = row.model_copy(update={"simulated": simulated, "fractions": result.fractions})
-    words = "can be collected into a cohort" if row else "can't join a cohort, since part of it is unknown"
+    words = "is kept for training a model" if row else "can't train a model, since part of it is unknown"
     return Finding(
         blocks=(Text(paragraphs=(f"This plan's DVH {words}.",)),),
         observations=_observations(result, result.planned),
@@ -70,7 +71,7 @@ def review(inputs: Mapping[str, Any], outputs: Mapping[str, Any], achieved: Inpu
         if gy is not None:
             band = (result.predicted or {}).get(metric)
             place = "" if not band else "Above" if gy > band.high else "Below" if gy < band.low else "Inside"
-            rows.append((short_name(metric), gy_words(gy), band_words(band) if band else "None", place))
+            rows.append((metric_words(metric), gy_words(gy), band_words(band) if band else "None", place))
     row = None
     if None not in doses_gy.values():
         row = PlanRow(
@@ -84,7 +85,7 @@ def review(inputs: Mapping[str, Any], outputs: Mapping[str, Any], achieved: Inpu
         )
     table = Table(
         title="Achieved doses",
-        columns=("Metric", "Achieved (Gy)", "Predicted (Gy)", "Against the band"),
+        columns=("Metric", "Achieved (Gy)", "Predicted (Gy)", "Against the interval"),
         rows=tuple(rows),
         note="" if row else "With all twelve doses, the plan could also join a cohort.",
     )

@@ -11,8 +11,8 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
-from scipy import stats
 
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.integer[Any]]
@@ -336,5 +336,5 @@ def correlation(a: Floats, b: Floats) -> tuple[float, float] | tuple[None, None]
     """Pearson's r and its two-sided P. There are none where either side never varies."""
     if min(np.ptp(a), np.ptp(b)) <= 1e-12:
         return None, None
-    test = stats.pearsonr(a, b)
+    test = scipy.stats.pearsonr(a, b)
     return float(test.statistic), float(test.pvalue)

@@ -39,9 +39,9 @@ Verdict = Literal[
 
 class Policy(Inputs):
     goals: str = entry(
-        "Goals in place of the protocols",
+        "Goals that override the protocols",
         "",
-        hint="Normally empty. Goals typed here, one per line, overrule the protocols in this tool only.",
+        hint="Normally empty. For the liver tool only, one per line, like “Liver, 5 fractions: Mean <= 13”.",
         lines=2,
         max_length=20_000,
     )
@@ -49,7 +49,7 @@ class Policy(Inputs):
         "Plan-check threshold",
         1.0,
         unit="Gy",
-        hint="A metric is flagged when it is above the 90% band and more than this above the prediction.",
+        hint="A metric is flagged when it is above the 90% interval and more than this above the prediction.",
         ge=0,
         le=20,
     )
@@ -173,7 +173,7 @@ class CheckInputs(PatientInputs):
         "Curve in the DVH export", None, hint="Its name, if it isn't found by itself.", max_length=200
     )
     dvh_plan: str | None = entry("Plan in the DVH export", None, max_length=400)
-    rbe_weighted: bool = entry("Judge an effective dose: it is RBE-weighted only, not EQD2 or BED", False)
+    rbe_weighted: bool = entry("An effective dose is RBE-weighted only, not EQD2 or BED", False)
     threshold_gy: float | None = entry(
         "Threshold", None, unit="Gy", hint="Leave it empty to use the clinic's.", ge=0, le=20
     )

@@ -18,14 +18,13 @@ from app.tools.liver.display import exports
 from app.tools.liver.display import result as presentation
 from app.tools.liver.method.checking import check
 from app.tools.liver.method.planned import read_planned
-from app.tools.liver.method.prediction import Patient, predict, ring_fields, wanted_structures
+from app.tools.liver.method.prediction import Patient, predict, rings_result, wanted_structures
 from app.tools.liver.method.predictor import Parameters
 from app.tools.liver.method.structures import Contoured, Structures, contoured, organ_of
 from app.tools.liver.schemas import (
     TYPED_RING_FIELDS,
     CheckInputs,
     PredictionInputs,
-    RingsResult,
     required_prescription,
 )
 
@@ -71,9 +70,7 @@ def _planned_fractions(inputs: PredictionInputs | CheckInputs, case: Case | None
 
 def run_rings(inputs: Structures, context: Context) -> Answer:
     found = _contoured(inputs, context)
-    result = RingsResult(
-        **ring_fields(found.anatomy.rings, found, found.definition), warnings=tuple(found.notices)
-    )
+    result = rings_result(found.anatomy.rings, found, found.definition)
     return Answer(result, partial(presentation.of_rings, result, found))
 
 
@@ -91,7 +88,8 @@ def run_prediction(inputs: PredictionInputs, context: Context) -> Answer:
     else:
         for field in (name for name in TYPED_RING_FIELDS if getattr(inputs, name) is not None):
             remedy = "Leave it out, or leave out the files."
-            raise InputError(f"{field} is typed, but the contours give it.", remedy, field=field)
+            label = PredictionInputs.model_fields[field].title
+            raise InputError(f"“{label}” is typed, but the contours give it.", remedy, field=field)
         found = _contoured(inputs, context)
         rings = found.anatomy.rings
         regimen = _intended_regimen(regimen, context.case, found, inputs.plan, context)

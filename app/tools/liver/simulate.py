@@ -91,6 +91,6 @@ DEMO = DemoKit(
         Example("liver.check", {"child_pugh": "A"}, "liver-good-plan.zip"),
         Example("liver.check", {"child_pugh": "A"}, "liver-poor-plan.zip"),
     ),
-    cohort=partial(write_samples, count=24),
+    cohort=partial(write_samples, count=20),
     training_options={"name": "Simulated liver SBRT", "starts": 5},
 )

@@ -4,6 +4,7 @@ Their dose comes from the reference plan's engine, so they are no evidence for i
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import contourpy
 import numpy as np
@@ -68,6 +69,11 @@ class LiverPatient:
         return _axes(parts, steps_mm, border_mm)
 
     def structures(self) -> list[Structure]:
+        """The body, the liver, each GTV and the PTV."""
+        return self._structures
+
+    @cached_property
+    def _structures(self) -> list[Structure]:
         x, y, z = self.axes_mm((GRID_MM, GRID_MM, SLICE_MM), 12)
         outline = np.column_stack([np.cos(_CIRCLE), np.sin(_CIRCLE)]) * self.body_radii_mm
         found = [

@@ -2,6 +2,7 @@
 
 from app.toolkit.contract.analysis import Analysis, Outcome
 from app.toolkit.contract.tool import Tool
+from app.toolkit.dose_prediction.learning import cohort
 from app.toolkit.models.trainer import Extraction, Trainer
 from app.tools.liver import outcome, service
 from app.tools.liver.method.structures import Structures, needs
@@ -11,7 +12,7 @@ from app.tools.liver.training import fit, rows
 
 PREDICTION = Analysis(
     kind="liver.prediction",
-    title="Dose prediction",
+    title="Liver DVH prediction",
     page="/liver",
     inputs=PredictionInputs,
     result=Prediction,
@@ -22,7 +23,7 @@ PREDICTION = Analysis(
 )
 CHECK = Analysis(
     kind="liver.check",
-    title="Plan check",
+    title="Liver plan check",
     page="/liver/check",
     inputs=CheckInputs,
     result=PlanCheck,
@@ -57,7 +58,7 @@ TOOL = Tool(
         options=rows.TrainingOptions,
         fit=fit.fit,
         score=fit.score,
-        remarks=fit.remarks,
+        remarks=cohort.remarks,
         pools_regimens=True,
         table_row=rows.TableRow,
         from_table=rows.from_table,

@@ -12,22 +12,15 @@ from app.errors import AmbiguousError, ForedoseError, InputError
 from app.formats.cases.case import Case
 from app.formats.whole_files import replacing
 from app.toolkit.commands.aliases import given_aliases
+from app.toolkit.commands.batch import Json, Paths, SamePatient, for_each_case
 from app.toolkit.commands.options import with_options
-from app.toolkit.commands.running import (
-    FilesOut,
-    Json,
-    ModelOut,
-    Paths,
-    SamePatient,
-    for_each_case,
-    run_analysis,
-)
+from app.toolkit.commands.running import FilesOut, ModelOut, run_analysis
 from app.toolkit.commands.terminal import json_line, readable, say
+from app.toolkit.commands.training import train_command
 from app.toolkit.contract.analysis import Context
 from app.toolkit.display.numbers import counted
 from app.toolkit.display.presentation import Presentation, Section, Table
 from app.toolkit.models.model_file import MAX_MODEL_BYTES, load_model
-from app.toolkit.models.training import train_command
 from app.toolkit.protocols.choosing import by_name, library
 from app.toolkit.protocols.prescriptions import is_target
 from app.toolkit.protocols.protocol import ProtocolChoice

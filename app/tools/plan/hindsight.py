@@ -10,6 +10,7 @@ from app.toolkit.display.presentation import Text
 from app.toolkit.dose_prediction.band import LEVEL
 from app.toolkit.dose_prediction.curves import MEAN
 from app.toolkit.dose_prediction.schemas import PredictedGoal
+from app.toolkit.protocols.display import metric_words
 from app.toolkit.protocols.judging import GoalResult
 from app.toolkit.protocols.prescriptions import is_target
 from app.toolkit.protocols.protocol import Protocol
@@ -38,9 +39,11 @@ def achievable(
         and (own := planned.get((goal.structure, goal.metric, goal.sign)))
         and own.value is not None
     ]
-    if worse := [goal.label for goal in goals if is_worse(goal)]:
-        message = f"Look again at {'; '.join(worse)}: the plan is worse than the band of what is achievable."
-        report(Notice(code="above_achievable", message=f"{message} This is not a verdict."))
+    if worse := [f"{goal.structure} {metric_words(goal.metric)}" for goal in goals if is_worse(goal)]:
+        message = (
+            f"A better plan may be possible for {'; '.join(worse)}: it is outside the achievable interval."
+        )
+        report(Notice(code="above_achievable", message=f"{message} This doesn't change the verdict."))
     return goals
 
 
@@ -62,7 +65,7 @@ def finding(checked: Checked, protocol: Protocol | None, inputs: CheckInputs, co
         return Finding(blocks=(Text(paragraphs=(f"This plan can't join a cohort. {error.cause}",)),))
     row = row.model_copy(update={"simulated": bool(context.case and context.case.simulated)})
     return Finding(
-        blocks=(Text(paragraphs=("This plan's doses can be collected into a cohort.",)),),
+        blocks=(Text(paragraphs=("This plan's doses are kept for training a model.",)),),
         observations=tuple(_observations(row, context.model.parameters)) if context.model else (),
         row=row.model_dump(mode="json"),
     )

@@ -9,7 +9,7 @@ from app.notices import Notice, report
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.display.presentation import Facts, Section, Text
 from app.toolkit.dose_prediction.anatomy import Geometry, OrganAnatomy
-from app.toolkit.dose_prediction.display import MODEL_LIMITS
+from app.toolkit.dose_prediction.display import MODEL_LIMITS, method_words
 from app.toolkit.dose_prediction.forecast import Forecast
 from app.toolkit.dose_prediction.learning.calibration import Calibration
 from app.toolkit.dose_prediction.learning.examples import Examples, ReferenceDoses
@@ -95,15 +95,10 @@ def slot(parameters: Parameters) -> str:
 
 def check_outputs(parameters: Parameters, inputs: Mapping[str, Any]) -> dict[str, float]:
     """The doses and band edges, in Gy, for one of a model file's check cases."""
-    geometry, reference = (
-        Geometry.model_validate(inputs["geometry"]),
-        ReferenceDoses.model_validate(inputs["reference"]),
-    )
-    return (
-        parameters.organs[inputs["organ"]]
-        .forecast(geometry, reference)
-        .check_outputs(inputs["prescription_gy"])
-    )
+    geometry = Geometry.model_validate(inputs["geometry"])
+    reference = ReferenceDoses.model_validate(inputs["reference"])
+    forecast = parameters.organs[inputs["organ"]].forecast(geometry, reference)
+    return forecast.check_outputs(inputs["prescription_gy"])
 
 
 def conditions(parameters: Parameters) -> dict[str, str]:
@@ -117,11 +112,11 @@ def conditions(parameters: Parameters) -> dict[str, str]:
 
 def _describe(model: ModelFile[Parameters]) -> Sequence[Section]:
     methods = tuple(
-        (name, f"{fit.calibration.method}, from {fit.plans} plans")
+        (name, f"{method_words(fit.calibration.method)}, from {fit.plans} plans")
         for name, fit in model.parameters.organs.items()
     )
     band = (
-        "An organ's band is the reference plan's public one, rescaled toward this cohort's held-out errors. "
+        "An organ's interval is the reference plan's public one, rescaled toward the held-out errors. "
         "From 19 plans on it is conformal, from those errors alone."
     )
     return [

@@ -6,11 +6,11 @@ from functools import partial
 
 from app.errors import InputError
 from app.formats.cases.case import Case
-from app.notices import collecting
+from app.notices import collecting, ranked
 from app.toolkit.contract.analysis import Answer, Context
 from app.toolkit.contract.mapping import choice_of
 from app.toolkit.contract.results import SIMULATED_MODEL
-from app.toolkit.dose_prediction.display import marks_of
+from app.toolkit.dose_prediction.marks import marks_of
 from app.toolkit.dose_prediction.organ_model import OrganModel
 from app.toolkit.protocols.choosing import library
 from app.toolkit.protocols.judging import unconfirmed
@@ -70,7 +70,7 @@ def run_prediction(inputs: PredictionInputs, context: Context) -> Answer:
         intent = read_intent(case, inputs, context.aliases)
         protocol = protocol_for(intent, inputs, library(context.protocols))
         predicted = predict(intent, protocol, inputs, models_of(context))
-    notices = sorted([*noticed, *unconfirmed(protocol)], key=lambda each: each.severity == "note")
+    notices = ranked([*noticed, *unconfirmed(protocol)])
     predicted = replace(predicted, result=predicted.result.model_copy(update={"warnings": tuple(notices)}))
     marks = marks_of(
         case.simulated or SIMULATED_MODEL in notices,

@@ -54,7 +54,7 @@ class CheckInputs(TypedGoals, SumInputs, CaseInputs, StructureChoices, ProtocolC
         lines=2,
         max_length=50,
     )
-    achievable: bool = entry("Set the achievable value beside each organ's goal", False)
+    achievable: bool = entry("Show the achievable value beside each organ's goal", False)
     compare_plan: str | None = entry("Plan to compare with", None, hint="Its label or UID.", max_length=200)
 
     @field_validator("target")

@@ -9,7 +9,7 @@ from app.formats.cases.added_plans import main_plan
 from app.formats.cases.case import Case
 from app.formats.cases.plan_dvhs import plan_dvhs, plans_of
 from app.formats.names import standard_name
-from app.notices import Notice, collecting
+from app.notices import Notice, collecting, ranked
 from app.toolkit.contract.analysis import Answer, Context
 from app.toolkit.contract.mapping import NO_STRUCTURE, choice_of
 from app.toolkit.contract.regimen import plan_regimen
@@ -20,7 +20,7 @@ from app.toolkit.protocols.matching import Matcher
 from app.toolkit.protocols.protocol import Protocol
 from app.tools.plan import hindsight
 from app.tools.plan.display import exports
-from app.tools.plan.display.result import present, ranked
+from app.tools.plan.display.result import present
 from app.tools.plan.method.checking import Checked, check
 from app.tools.plan.method.reading import protocol_of, read_plan, structure_set_of
 from app.tools.plan.schemas import CheckInputs, PlanCheck
@@ -63,6 +63,8 @@ def run_check(inputs: CheckInputs, context: Context) -> Answer:
         with collecting() as also_noticed:
             other = _compared(checked, protocol, inputs, context)
         noticed += [_about(other, each) for each in also_noticed if each not in noticed]
+    # The result shows the regimen, so no note repeats it.
+    noticed = [each for each in noticed if not each.code.endswith("regimen_from_plan")]
     used = dict.fromkeys(goal.protocol_structure for goal in checked.result.goals)
     result = PlanCheck(
         **dict(checked.result),
@@ -72,7 +74,7 @@ def run_check(inputs: CheckInputs, context: Context) -> Answer:
         added=plan.dose.added,
         compared=other and other.result,
         achievable=tuple(achievable),
-        warnings=ranked([*noticed, *unconfirmed(protocol)]),
+        warnings=tuple(ranked([*noticed, *unconfirmed(protocol)])),
     )
     return Answer(
         result,

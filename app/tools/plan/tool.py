@@ -3,6 +3,7 @@
 from app.toolkit.contract.analysis import Analysis
 from app.toolkit.contract.mapping import StructureNeed
 from app.toolkit.contract.tool import Tool
+from app.toolkit.dose_prediction.learning import cohort
 from app.toolkit.models.trainer import Extraction, Trainer
 from app.tools.plan import predicting, service
 from app.tools.plan.model import KIND
@@ -49,7 +50,7 @@ TOOL = Tool(
     name="plan",
     title="Plan",
     question="Does this plan meet the protocol?",
-    summary="Check every goal of a protocol, for any site, or predict what each organ can be kept to.",
+    summary="Check every goal of a protocol, for any site, or predict achievable organ doses.",
     analyses=(CHECK, PREDICTION),
     model=KIND,
     slots_for=predicting.slots_for,
@@ -59,7 +60,7 @@ TOOL = Tool(
         options=rows.TrainingOptions,
         fit=fit.fit,
         score=fit.score,
-        remarks=fit.remarks,
+        remarks=cohort.remarks,
         extraction=Extraction(PlanningInputs, rows.extract),
         pools_regimens=True,
     ),

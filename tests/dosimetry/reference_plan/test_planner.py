@@ -35,7 +35,7 @@ def test_each_lesion_gets_its_own_dose():
     plan = Planner(lesions, [], SBRT).plan()
     for lesion in lesions:
         assert evaluate(plan.dvh(lesion.structure), "D95%[Gy]") == pytest.approx(lesion.dose_gy, rel=0.03)
-    assert plan.coverage == pytest.approx([1, 1, 1], abs=0.02)
+    assert plan.optimum.coverage == pytest.approx([1, 1, 1], abs=0.02)
 
 
 def test_a_boost_inside_a_lower_level_is_planned_alike_in_either_order():
@@ -122,7 +122,8 @@ def test_keeping_the_organs_gradient_for_some_steps_hardly_moves_the_dose(monkey
     organs = [Organ(LEFT, weight=10), Organ(BEHIND, serial=True, limits=(Limit(20, 1),))]
     kept = Optimiser([PTV], organs, SBRT, None).optimum(organs)
     monkeypatch.setattr("app.dosimetry.reference_plan.optimiser._ORGANS_EVERY", 1)
-    assert kept.dose == pytest.approx(Optimiser([PTV], organs, SBRT, None).optimum(organs).dose, abs=0.005)
+    renewed = Optimiser([PTV], organs, SBRT, None).optimum(organs)
+    assert np.abs(kept.dose.values_gy - renewed.dose.values_gy).max() < 0.005
 
 
 def test_a_plan_is_optimised_again_only_when_its_relative_dose_could_differ(monkeypatch):

@@ -91,7 +91,7 @@ def test_a_sound_plan_is_named_and_meets_the_goals_of_every_organ(tmp_path):
 
     assert (result["verdict"], result["plan"], result["not_judged"]) == ("goals_met", "SBRT", [])
     assert result["target_d95_pct"] == pytest.approx(100, abs=0.01)
-    assert headline == "Plan “SBRT” meets every goal for the uninvolved liver, Duodenum."
+    assert headline == "Plan “SBRT” meets every goal for the uninvolved liver and Duodenum."
 
 
 @pytest.mark.parametrize("drawn_as", ["Duodenum", "OAR_duodenum"])
@@ -105,7 +105,7 @@ def test_another_organs_goal_is_judged(tmp_path, drawn_as):
         "goals_not_met",
         pytest.approx(52, abs=0.01),
     )
-    assert headline == f"Plan “SBRT” misses a goal: {drawn_as} D0.5cc[Gy] ≤ 30, at 52.0 Gy."
+    assert headline == f"Plan “SBRT” misses a goal: {drawn_as} D0.5cc is 52.0 Gy (goal ≤ 30 Gy)."
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,8 @@ def test_the_starters_judge_each_liver_function_as_the_plan_tool_does(
     assert [(g["value"], g["status"]) for g in same["goals"]] == [
         (g["value"], g["status"]) for g in result["goals"]
     ]
-    assert not result["protocol"]["confirmed"] and "12 goals for absent optional structures" in headline
+    assert not result["protocol"]["confirmed"] and "Stomach, Bowel_Small" in result["not_judged"][0]
+    assert "Stomach" not in headline
 
 
 def test_a_target_named_for_a_lower_dose_is_held_to_that(tmp_path):
@@ -169,7 +170,7 @@ def test_an_underdosed_target_leads_the_headline(tmp_path, liver_training):
         pytest.approx(72, abs=0.01),
     )
     assert "“SBRT” underdoses its target: D95% is 72% of the prescription" in headline
-    assert "spares" not in headline and "meets" not in headline
+    assert "keeps" not in headline and "meets" not in headline
     assert set(result["metric_verdicts"].values()) <= {"withheld", "improvable"}
 
 
@@ -190,8 +191,8 @@ def test_a_liver_that_no_goal_covers_gets_no_reassurance(tmp_path, good_plan, li
     assert alone["verdict"] == "not_judged"
     for result, headline in others_met, predicted:
         assert result["verdict"] == "incomplete"
-        assert "can't be fully judged. Not judged: the dose limits for Liver" in headline
-        assert "spares" not in headline and "meets" not in headline
+        assert "is incomplete. No dose limit for Liver is known to apply" in headline
+        assert "keeps" not in headline and "meets" not in headline
 
 
 def test_a_narrow_miss_shows_the_digit_that_decides_it(tmp_path):
@@ -201,7 +202,7 @@ def test_a_narrow_miss_shows_the_digit_that_decides_it(tmp_path):
     shown = " ".join(foredose("liver", "check", tmp_path, "--child-pugh", "A", "--goal", goal).out.split())
 
     assert mean_gy == pytest.approx(8.04, abs=0.001)
-    assert "Mean[Gy] ≤ 8 8.04 ✕ Not met" in shown and "Planned mean dose 8.04 Gy" in shown
+    assert "Dmean ≤ 8 Gy 8.04 Gy −0.04 ✕ Not met" in shown and "Planned mean dose 8.04 Gy" in shown
 
 
 @pytest.mark.parametrize(
@@ -230,7 +231,7 @@ def test_an_export_without_the_target_says_that_coverage_is_unknown(tmp_path):
     (write(tmp_path) / "plan.dvh").write_text(raystation(curves(dose(), ["Liver-GTV"])))
     result, headline = check(tmp_path)
     assert result["target_d95_pct"] is None
-    assert headline.startswith("Plan “SBRT” is only partly judged. Not judged: the coverage of PTV.")
+    assert headline.startswith("The check of plan “SBRT” is incomplete. The coverage of PTV is unknown.")
 
 
 def test_the_models_fractions_are_not_assumed_beside_an_rtplan_of_others(tmp_path, liver_training):
@@ -285,7 +286,7 @@ def test_an_effective_dose_is_judged_only_on_the_users_word(tmp_path):
     result, headline = check(tmp_path)
 
     assert (result["verdict"], [goal["met"] for goal in result["goals"]]) == ("incomplete", [None, None])
-    assert "Not judged: an effective dose" in headline
+    assert "is incomplete. Its dose is an effective dose" in headline
     assert check(tmp_path, "--rbe-weighted")[0]["verdict"] == "goals_met"
     assert "effective dose" in foredose("liver", "train", tmp_path, "--out", tmp_path / "model.json").err
 

@@ -112,9 +112,10 @@ def test_with_no_model_the_pages_give_the_reference_plan_and_goals_and_lead_to_t
     case = {"case_id": upload(api(), good_plan), "child_pugh": "A"}
 
     assert "/cohorts/new?tool=liver" in pages("admin").get("/liver").text
-    assert "Physics estimate, not yet calibrated" in text_of(pages().submit("/liver", case))
+    assert "Uncalibrated estimate" in text_of(pages().submit("/liver", case))
     assert re.search(
-        r"Liver: Mean\[Gy\] ≤ 13 / 15 [\d.]+ ✓ Met", text_of(pages().submit("/liver/check", case))
+        r"Liver-GTV Dmean ≤ 13 Gy \(15 Gy\) \S+ Gy \S+ ✓ Met",
+        text_of(pages().submit("/liver/check", case)),
     )
 
 
@@ -148,7 +149,7 @@ def test_from_upload_through_prediction_to_a_poor_plan_being_flagged(browse, act
 
     page.get_by_text("The record is saved.").wait_for()
     assert page.get_by_text("can probably be improved").first.is_visible()
-    assert "Too high" in page.get_by_role("row", name=re.compile(r"^Mean \d")).inner_text()
+    assert "Too high" in page.get_by_role("row", name=re.compile(r"^Dmean \d")).inner_text()
     assert page.get_by_text("trained on simulated patients").first.is_visible()
 
 
@@ -186,7 +187,7 @@ def test_an_empty_installation_goes_from_contours_to_objectives_and_on_to_the_ch
     page.get_by_label("Fractions").fill("5")
     page.get_by_label("Liver function").select_option("A")
     page.get_by_role("button", name="Confirm and calculate").click()
-    page.get_by_text("Physics estimate, not yet calibrated").wait_for()
+    page.get_by_text("Uncalibrated estimate").wait_for()
     assert page.get_by_text("DVH of the uninvolved liver").first.is_visible()
     assert page.get_by_role("columnheader", name="Upper objective").is_visible()
     assert_accessible(page)

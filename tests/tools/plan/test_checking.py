@@ -73,7 +73,7 @@ def test_each_goal_has_its_value_margin_and_status_in_the_order_given(phantom):
     assert (mean["structure"], mean["metric"]) == ("OAR_duodenum", "Mean[Gy]")
     assert (mean["value"], mean["margin"], share["value"]) == pytest.approx((10, 1, 50), abs=0.1)
     assert kidneys["value"] == pytest.approx((8 * 10 + 20) / 9, abs=0.05) and empty["value"] is None
-    assert "misses 2 goals, the worst: Liver V20Gy[%] ≤ 40, at 50." in shown
+    assert "misses 2 goals. The worst: Liver V20Gy is 50." in shown
     assert "1 goal is not evaluable (Stomach)." in shown
 
 
@@ -101,7 +101,7 @@ def test_an_absent_optional_structure_is_counted_but_leaves_the_verdict(phantom,
     with_cord = write(tmp_path, {"Cord": Sphere(4)})
 
     assert check(phantom, goals=goals)["verdict"] == "goals_met"
-    assert "(optional) was not found, so 1 goal is not evaluable" in run(phantom, goals=goals).out
+    assert "Optional and not contoured, so not evaluable" in run(phantom, goals=goals).out
     assert (
         check(phantom, goals=goals[1:])["verdict"] == check(with_cord, goals=goals)["verdict"] == "incomplete"
     )

@@ -134,7 +134,7 @@ def test_the_page_goes_from_contours_to_a_record(browse, prostates):
     page.set_input_files("#files", prostates[0] / "RS.dcm")
     page.get_by_label("Fractions").fill("20")
     page.get_by_role("button", name="Confirm and calculate").click()
-    page.get_by_text("Physics estimate, not yet calibrated").wait_for()
+    page.get_by_text("Uncalibrated estimate").wait_for()
     assert_accessible(page)
     page.get_by_role("button", name="Save record").click()
     page.get_by_role("link", name="Download objectives.csv").wait_for()

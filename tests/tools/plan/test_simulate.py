@@ -13,4 +13,4 @@ def test_the_demo_starts_with_a_plan_that_meets_its_goals_and_one_that_does_not(
     with clinic.reading() as session:
         missing, meeting, estimate = search.newest(session, 5)
     assert "“Conformal” misses a goal" in missing.headline and "meets the 10 goals" in meeting.headline
-    assert missing.simulated and meeting.simulated and "achievable doses" in estimate.headline
+    assert missing.simulated and meeting.simulated and "goals look achievable" in estimate.headline

@@ -70,7 +70,7 @@ def test_forty_goals_fit_on_one_page(api):
     goals = [f"{organ}: V{gy}Gy <= 50 / 90" for organ in organs for gy in range(15, 65, 5)]
     record = api().post(CHECKS, json={"case_id": upload(api(), dicom_files("1", 0, 1)), "goal": goals}).json()
     text = text_in(api().get(f"/api/v1/records/{record['id']}/report.pdf").content)
-    assert "Page 1 of 1" in text and text.count("≤ 50 / 90") >= 40
+    assert "Page 1 of 1" in text and text.count("≤ 50% (90%)") >= 40
 
 
 def test_the_inbox_offers_the_protocol_that_fits(api, pages, clinic):
@@ -93,7 +93,7 @@ def test_from_a_real_upload_through_a_missed_goal_to_an_approved_pdf(browse, sha
     page.get_by_text("More goals").click()
     page.get_by_label("Goals", exact=True).fill("Rectum: Mean <= 30 / 35")
     page.get_by_role("button", name="Confirm and calculate").click()
-    page.get_by_text("misses a goal: Rectum Mean[Gy] ≤ 30 / 35, at 39.").wait_for()
+    page.get_by_text("misses a goal: Rectum Dmean is 39.").wait_for()
     assert_accessible(page)
 
     page.get_by_role("button", name="Save record").click()

@@ -38,14 +38,18 @@ _CURVE_SIZES, _CURVE_DRAWS, _MOST_TESTED = (5, 10, 20, 40, 80, 160), 3, 20
 
 
 class Calibration(Frozen):
-    """The corrections that are averaged for one organ, with their 90% band."""
+    """The regressions that are averaged for one organ, with their 90% band."""
 
     method: str = Field(max_length=200)
     parts: tuple[Annotated[Correction, Field(discriminator="type")], ...] = Field(min_length=1, max_length=8)
     band: Band
 
+    def predict(self, patients: Examples) -> Floats:
+        return _average(self.parts, patients)
+
     def forecast(self, patient: Examples) -> Forecast:
-        return Forecast.of_model(self.method, _average(self.parts, patient)[0], self.band)
+        expected = self.predict(patient)[0]
+        return Forecast(self.method, expected, *self.band.edges(expected), band=self.band)
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,17 @@ class Calibrated:
 
     calibration: Calibration
     held_out: Floats
+
+    def figures(self, examples: Examples, prescriptions_gy: Floats) -> dict[str, Any]:
+        """Its held-out figures. Squared errors are of dose over the prescription."""
+        achieved, held_out = examples.curves, self.held_out
+        return {
+            "chosen": self.calibration.method,
+            "mse": scored_mse(held_out, achieved),
+            "uncorrected_mse": scored_mse(examples.reference, achieved),
+            "coverage": float(held_out_coverage(held_out, achieved)[SCORED_COLUMNS].mean()),
+            "mean_dose_error_gy": float(np.mean(np.abs(held_out - achieved)[:, -1] * prescriptions_gy)),
+        }
 
 
 def calibrate(examples: Examples, random: np.random.Generator) -> Calibrated:
@@ -71,9 +86,8 @@ def calibrate(examples: Examples, random: np.random.Generator) -> Calibrated:
     }
     chosen, held_out = choose(curves, examples.curves, fold)
     parts = tuple(CORRECTIONS[name](examples, random) for name in candidates[chosen])
-    return Calibrated(
-        Calibration(method=chosen, parts=parts, band=Band.calibrate(held_out, examples.curves)), held_out
-    )
+    band = Band.calibrate(held_out, examples.curves)
+    return Calibrated(Calibration(method=chosen, parts=parts, band=band), held_out)
 
 
 def choose(curves: Mapping[str, Floats], achieved: Floats, fold: np.ndarray) -> tuple[str, Floats]:
@@ -86,17 +100,6 @@ def choose(curves: Mapping[str, Floats], achieved: Floats, fold: np.ndarray) -> 
     for out in (fold == number for number in np.unique(fold)):
         nested[out] = curves[best_on(~out)][out]
     return best_on(fold >= 0), nested
-
-
-def summary(examples: Examples, held_out: Floats, prescriptions_gy: Floats) -> dict[str, Any]:
-    """A calibration's held-out figures. Squared errors are of dose over the prescription."""
-    achieved = examples.curves
-    return {
-        "mse": scored_mse(held_out, achieved),
-        "uncorrected_mse": scored_mse(examples.reference, achieved),
-        "coverage": float(held_out_coverage(held_out, achieved)[SCORED_COLUMNS].mean()),
-        "mean_dose_error_gy": float(np.mean(np.abs(held_out - achieved)[:, -1] * prescriptions_gy)),
-    }
 
 
 def learning_curve(
@@ -118,26 +121,20 @@ def learning_curve(
     return [*points, {"plans": len(examples), "mse": scored_mse(held_out, examples.curves)}]
 
 
-def learning_chart(series: Sequence[Series]) -> Chart:
+def learning_chart(curves: Mapping[str, Sequence[Mapping[str, float]]]) -> Chart:
+    """Learning curves, by label."""
+    series = []
+    for index, (label, points) in enumerate(curves.items()):
+        ink, stroke = nth_look(index)
+        plans = tuple(each["plans"] for each in points)
+        errors_pct = tuple(round(100 * each["mse"] ** 0.5, 2) for each in points)
+        series.append(Series(label=label, x=plans, y=errors_pct, mark="line+points", ink=ink, stroke=stroke))
     return Chart(
         title="Error against the number of plans",
-        description="The held-out error of D10% to D90% and the mean, from the reference plan's own.",
+        description="The held-out error of D10% to D90% and Dmean. At no plans, it is the reference plan's.",
         x=Axis(label="Training plans", low=0),
         y=Axis(label="RMS error (% of the prescription)", low=0),
         series=tuple(series),
-    )
-
-
-def learning_series(label: str, points: Sequence[Mapping[str, float]], index: int = 0) -> Series:
-    ink, stroke = nth_look(index)
-    errors_pct = tuple(round(100 * each["mse"] ** 0.5, 2) for each in points)
-    return Series(
-        label=label,
-        x=tuple(each["plans"] for each in points),
-        y=errors_pct,
-        mark="line+points",
-        ink=ink,
-        stroke=stroke,
     )
 
 

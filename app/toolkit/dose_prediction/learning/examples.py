@@ -36,7 +36,7 @@ class ReferenceDoses(Frozen):
     @classmethod
     def of(cls, case: PlanningCase, anatomy: OrganAnatomy) -> Self:
         plans, points_mm = case.usual_plans, anatomy.points_mm
-        doses = [plan.dose.nearest(points_mm)[0] / case.top_gy for plan in plans]
+        doses = [plan.optimum.dose.nearest(points_mm)[0] for plan in plans]
         x_mm, y_mm, z_mm = (points_mm - case.target.centroid_mm).T
         above_mm = points_mm[:, 2] - case.target.bounds_mm[1, 2]
         place = np.array([np.abs(x_mm), y_mm, z_mm, above_mm]) / _PLACE_MM

@@ -1,15 +1,10 @@
 """The model's card: its method, its limits and what it was trained on."""
 
-from app.toolkit.display.presentation import Facts, Section, Text
-from app.toolkit.dose_prediction.display import MODEL_LIMITS
+from app.toolkit.display.presentation import Section, Text
+from app.toolkit.dose_prediction.display import MODEL_LIMITS, facts, method_words
 from app.toolkit.dose_prediction.organ_model import regimen_words
 from app.toolkit.models.model_file import ModelFile
 from app.tools.liver.method.predictor import Parameters
-
-
-def method_words(method: str) -> str:
-    """A candidate's name for a reader. Model files and JSON keep their own."""
-    return method.replace("Dose pooled by position", "Voxel-wise regression")
 
 
 def conditions(parameters: Parameters) -> dict[str, str]:
@@ -27,27 +22,22 @@ def conditions(parameters: Parameters) -> dict[str, str]:
 
 def _band_words(parameters: Parameters) -> str:
     if not parameters.from_rings:
-        return "The reference plan's public band, rescaled toward cross-validated errors"
+        return "The reference plan's public interval, rescaled toward cross-validated errors"
     return "Conformal, from cross-validated errors" if parameters.cases else "From the entered errors"
 
 
 def describe(model: ModelFile[Parameters]) -> list[Section]:
     parameters = model.parameters
-    method = (
-        ("From contours", method_words(parameters.predictor(has_contours=True).method)),
-        (
-            "From typed rings",
-            parameters.from_rings.method if parameters.from_rings else "None: too few plans",
-        ),
-        ("Rings", "Twenty, each 5 mm wide, by 3D distance from the merged targets, over the organ's volume"),
-        (
-            "Outputs",
-            "Dmax, D10% to D90%, Dmin and the mean dose, over the prescription; the curve never rises",
-        ),
-        ("90% band", _band_words(parameters)),
-    )
+    rings = parameters.from_rings
+    method = {
+        "From contours": method_words(parameters.predictor(has_contours=True).method),
+        "From typed rings": method_words(rings.method) if rings else "None: too few plans",
+        "Rings": "The organ's share in each of twenty shells, 5 mm thick, around the merged targets",
+        "Outputs": "Dmax, D10% to D90%, Dmin and Dmean, as fractions of the prescription",
+        "90% prediction interval": _band_words(parameters),
+    }
     patent = "The authors of the ring method state that it is patented in China (ZL201610529290.8)."
     return [
-        Section(title="Method", blocks=(Facts(items=method),)),
+        Section(title="Method", blocks=(facts(method),)),
         Section(title="Limits", blocks=(Text(paragraphs=(*MODEL_LIMITS, patent)),)),
     ]

@@ -1,5 +1,7 @@
 """The DVH with its band, and the rings as a chart and on a slice."""
 
+from collections.abc import Sequence
+
 import contourpy
 import numpy as np
 import shapely
@@ -7,12 +9,13 @@ import shapely
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.geometry.distances import signed_distance_mm
 from app.dosimetry.geometry.sections import isodose_levels
-from app.toolkit.display.charts import Axis, Chart, Guide, Series
+from app.toolkit.display.charts import Axis, Chart, Series
 from app.toolkit.display.drawings import Drawing
 from app.toolkit.display.looks import OVERLAY_INKS, isodose_look, look_of
 from app.toolkit.display.slices import Layer, slice_drawing
-from app.toolkit.dose_prediction.display import dvh_series
+from app.toolkit.dose_prediction import display
 from app.toolkit.protocols.display import goal_marks
+from app.toolkit.protocols.judging import GoalResult
 from app.tools.liver.display.tables import organ_words
 from app.tools.liver.method.planned import Planned
 from app.tools.liver.method.prediction import Predicted
@@ -29,32 +32,19 @@ def _rounded(values: Floats) -> tuple[float, ...]:
     return tuple(np.round(values, 3).tolist())
 
 
-def dvh_chart(predicted: Predicted, planned: Planned | None = None) -> Chart:
+def dvh_chart(predicted: Predicted, goals: Sequence[GoalResult], planned: Planned | None = None) -> Chart:
+    """The organ's DVH, with the limits of those `goals` that are its own, which come first."""
     result, outlook, series = predicted.result, predicted.forecast, []
     gy = result.prescription_gy
     assert gy
     if outlook:
         label = "Predicted" if outlook.band else "Reference plan"
-        series.append(dvh_series(label, outlook, gy, "black"))
+        series.append(display.predicted_series(label, outlook, gy, "black"))
     if planned:
-        dvh = planned.dvh
-        doses_gy = np.linspace(0, dvh.dose_gy[-1] * 1.001, 200)
-        label = "Planned" if dvh.covered_fraction == 1 else "Planned, within the dose grid"
-        volumes_pct = _rounded(100 * dvh.fraction_at(doses_gy))
         ink, _ = look_of(planned.found.whole_organ.name)
-        series.append(Series(label=label, x=_rounded(doses_gy), y=volumes_pct, ink=ink, stroke="dashed"))
-    shown = " and ".join(each.label.lower() for each in series)
-    own = result.goals[: len(predicted.goals.own)]
-    marks = tuple(goal_marks(own, result.organ_cc, "red"))
-    return Chart(
-        title=f"DVH of the {organ_words(result)}" + ". A triangle marks a goal's limit" * bool(marks),
-        description=f"The {shown} share of the organ that receives at least each dose.",
-        x=Axis(label="Dose (Gy)", low=0),
-        y=Axis(label="Volume (%)", low=0, high=100),
-        series=tuple(series),
-        marks=marks,
-        guides=(Guide(axis="x", value=gy, label="Prescription"),),
-    )
+        series.append(display.planned_series("Planned", planned.dvh, ink, "dashed"))
+    marks = list(goal_marks(goals[: len(predicted.goals.own)], result.organ_cc, "red"))
+    return display.dvh_chart(f"DVH of the {organ_words(result)}", series, marks, gy)
 
 
 def ring_chart(result: RingsResult, half_width: bool) -> Chart:
@@ -72,21 +62,20 @@ def ring_chart(result: RingsResult, half_width: bool) -> Chart:
 def _slice_mm(anatomy: Anatomy) -> float:
     """The z of the slice to show: where the target is widest, or else where the organ is nearest to it."""
     organ, target = anatomy.organ, anatomy.target
-    area = np.append(target.outlines.areas_mm2, 0)[target.slab_at(organ.z_mm)] * np.sqrt(
-        organ.outlines.areas_mm2
-    )
+    target_mm2 = np.append(target.outlines.areas_mm2, 0)[target.slab_at(organ.z_mm)]
+    area = target_mm2 * np.sqrt(organ.outlines.areas_mm2)
     if area.any():
         return float(organ.z_mm[np.argmax(area)])
     return float(anatomy.points_mm[len(anatomy.points_mm) // 20, 2])
 
 
 def _outlines(found: Contoured, z_mm: float) -> list[Layer]:
-    organ, anatomy = found.whole_organ, found.anatomy
-    layers = [Layer(found.definition.organ, organ.outlines_at(z_mm), *look_of(organ.name), fill=0.04)]
+    organ, anatomy, used = found.whole_organ, found.anatomy, found.definition
+    layers = [Layer(used.organ, organ.outlines_at(z_mm), *look_of(organ.name), fill=0.04)]
     for label, structure, fill in (
-        ("Targets", anatomy.target, 0),
-        ("High-dose target", anatomy.high_target, 0),
-        ("Subtracted", found.lesions, 0.2),
+        (", ".join(used.target), anatomy.target, 0),
+        (used.high_target or "", anatomy.high_target, 0),
+        (", ".join(used.minus), found.lesions, 0.2),
     ):
         if structure:
             layers.append(Layer(label, structure.outlines_at(z_mm), *look_of(structure.name), fill=fill))
@@ -123,17 +112,8 @@ def ring_slice(found: Contoured) -> Drawing:
 
 def dose_slice(found: Contoured, dose: DoseGrid, prescription_gy: float) -> Drawing:
     z_mm = _slice_mm(found.anatomy)
-    lines = isodose_levels(dose, "axial", z_mm, [share * prescription_gy for share in _ISODOSE_SHARES])
-    layers = [
-        Layer(
-            f"{share * prescription_gy:.3g} Gy ({share:.0%})",
-            own,
-            *isodose_look(rank),
-            width=1.3,
-            closed=False,
-        )
-        for rank, (share, own) in enumerate(zip(_ISODOSE_SHARES, lines, strict=True))
-    ]
-    return slice_drawing(
-        f"Planned dose at z = {z_mm:.1f} mm", [*_outlines(found, z_mm), *layers], half_width=True
-    )
+    levels_gy, layers = [share * prescription_gy for share in _ISODOSE_SHARES], _outlines(found, z_mm)
+    for rank, lines in enumerate(isodose_levels(dose, "axial", z_mm, levels_gy)):
+        label = f"{levels_gy[rank]:.3g} Gy ({_ISODOSE_SHARES[rank]:.0%})"
+        layers.append(Layer(label, lines, *isodose_look(rank), width=1.3, closed=False))
+    return slice_drawing(f"Planned dose at z = {z_mm:.1f} mm", layers, half_width=True)

@@ -1,9 +1,9 @@
 """The tables of a result, and how their numbers read."""
 
-from collections.abc import Iterator
+from itertools import pairwise
 
 from app.toolkit.contract.results import Interval
-from app.toolkit.display.numbers import chance_words, fixed
+from app.toolkit.display.numbers import fixed
 from app.toolkit.display.presentation import Table
 from app.toolkit.dose_prediction.curves import SCORED
 from app.toolkit.dose_prediction.display import (
@@ -11,28 +11,27 @@ from app.toolkit.dose_prediction.display import (
     amount_words,
     band_words,
     gy_words,
-    metric_words,
     range_words,
     table,
 )
-from app.toolkit.dose_prediction.schemas import PredictedGoal
-from app.toolkit.protocols import display
+from app.toolkit.protocols.display import decimals_of, metric_words
 from app.tools.liver.paper import EDGES_MM
-from app.tools.liver.schemas import PlanCheck, Prediction, RingsResult
+from app.tools.liver.schemas import MeanAtPrescription, PlanCheck, Prediction, RingsResult
 
-_VERDICTS = {
-    "as_expected": "As expected",
-    "improvable": "▲ Too high",
-    "better": "▼ Better",
-    "withheld": "Not evaluable",
-}
+_VERDICTS = {"improvable": "▲ Too high", "better": "▼ Lower than predicted", "withheld": "Not evaluable"}
+_SINGLE_POINT = "* A single point of the organ, which is predicted less reliably"
 
 
 def planned_words(result: PlanCheck, metric: str) -> str:
     """One of the organ's planned doses, to as many digits as it has beside a goal."""
-    own = (g for g in result.goals if g.structure == result.organ and g.metric == metric)
-    beside = (display.value_words(goal, with_unit=False) for goal in own)
-    return max((gy_words(result.planned[metric]), *beside), key=len)
+    own = (
+        g for g in result.goals if (g.structure, g.metric) == (result.organ, metric) and g.value is not None
+    )
+    return max([gy_words(result.planned[metric]), *(fixed(g.value, decimals_of(g)) for g in own)], key=len)
+
+
+def _metric_cell(metric: str) -> str:
+    return metric_words(metric) + "*" * (metric not in SCORED)
 
 
 def organ_words(result: RingsResult) -> str:
@@ -43,12 +42,10 @@ def organ_words(result: RingsResult) -> str:
 
 
 def rings(result: RingsResult) -> Table:
+    names = (f"{number}: {a:g} to {b:g} mm" for number, (a, b) in enumerate(pairwise(EDGES_MM), 1))
     shares = [
         ("Inside the targets", result.inside_target_fraction),
-        *(
-            (f"{i + 1}: {EDGES_MM[i]:g} to {EDGES_MM[i + 1]:g} mm", f)
-            for i, f in enumerate(result.ring_fractions)
-        ),
+        *zip(names, result.ring_fractions, strict=True),
         (f"Past {EDGES_MM[-1]:g} mm", result.beyond_rings_fraction),
     ]
     cc = result.organ_cc
@@ -62,13 +59,13 @@ def rings(result: RingsResult) -> Table:
 def predicted(result: Prediction) -> Table:
     rows = (
         {
-            "Metric": metric_words(metric),
+            "Metric": _metric_cell(metric),
             "Predicted (Gy)": gy_words(band.value),
             f"{BAND_WORDS[result.basis or 'model']} (Gy)": range_words(band),
         }
         for metric, band in (result.predicted or {}).items()
     )
-    return table("Predicted doses", rows)
+    return table("Predicted doses", rows, f"{_SINGLE_POINT}.")
 
 
 def checked(result: PlanCheck) -> Table:
@@ -77,72 +74,41 @@ def checked(result: PlanCheck) -> Table:
         return table("Planned doses", rows.values())
     if result.basis == "reference_plan":
         for metric, band in result.predicted.items():
-            rows[metric]["Reference plan (Gy, band)"] = band_words(band)
-            rows[metric]["Review"] = "▲ Above the band" if metric in result.above_reference_plan else ""
-        note = "The reference plan isn't calibrated, so a dose above its band is no verdict on the plan."
+            rows[metric]["Reference plan (Gy, 90% interval)"] = band_words(band)
+            rows[metric]["Review"] = "▲ Above the interval" if metric in result.above_reference_plan else ""
+        note = "The reference plan isn't calibrated, so a dose above its interval is no verdict on the plan."
         return table("Planned against the reference plan", rows.values(), note)
     for metric, band in result.predicted.items():
         row, saving = rows[metric], result.savings_gy.get(metric)
-        row["Metric"] += "" if metric in SCORED else "*"
-        row["Predicted (Gy, 90% band)"] = band_words(band)
-        row["Verdict"] = _verdict_words(result.metric_verdicts[metric], result.planned[metric], band)
-        row["Could save (Gy)"] = gy_words(saving.value) if saving else ""
-    note = f"Too high: above the band, and more than {result.threshold_gy:g} Gy above the prediction. "
-    note += "* A single point, which doesn't decide the plan's verdict."
+        row["Metric"] = _metric_cell(metric)
+        row["Predicted (Gy, 90% interval)"] = band_words(band)
+        row["Verdict"] = _verdict_words(result, metric, band)
+        row["Possible reduction (Gy)"] = gy_words(saving.value) if saving else ""
+    note = f"Too high: above the interval, and more than {result.threshold_gy:g} Gy above the prediction. "
+    note += f"{_SINGLE_POINT} and doesn't decide the plan's verdict."
     return table("Planned against predicted", rows.values(), note)
 
 
-def _verdict_words(verdict: str, planned_gy: float | None, band: Interval) -> str:
-    is_outside = planned_gy is not None and not band.low <= planned_gy <= band.high
-    return "Within the threshold" if verdict == "as_expected" and is_outside else _VERDICTS[verdict]
-
-
-def goals(result: PlanCheck) -> Iterator[Table]:
-    def cells(goal: PredictedGoal) -> dict[str, str]:
-        found = {
-            "Goal": f"{goal.structure}: {goal.goal}",
-            "Planned": display.value_words(goal, with_unit=False),
-            "Status": display.status_words(goal),
-            "Margin": display.margin_words(goal),
-        }
-        if result.basis == "reference_plan":
-            found["Reference plan (band)"] = band_words(goal.predicted, goal.unit) if goal.predicted else ""
-        elif result.predicted:
-            found["Predicted (90% band)"] = band_words(goal.predicted, goal.unit) if goal.predicted else ""
-            found["Probability of meeting it"] = (
-                "" if goal.chance is None else chance_words(goal.chance).capitalize()
-            )
-        return found | ({"Source": goal.source} if any(each.source for each in result.goals) else {})
-
-    absent = ", ".join(dict.fromkeys(goal.structure for goal in result.goals if goal.is_excused))
-    note = display.reasons_note(result.goals) + (
-        absent and f" Optional and absent, so not evaluable: {absent}."
-    )
-    rows = [cells(goal) for goal in display.worst_first(result.goals) if not goal.is_excused]
-    if result.protocol and rows:
-        yield table(result.protocol.label, rows, note.strip())
+def _verdict_words(result: PlanCheck, metric: str, band: Interval) -> str:
+    planned_gy, verdict = result.planned[metric] or 0, result.metric_verdicts[metric]
+    if verdict != "as_expected":
+        return _VERDICTS[verdict]
+    if band.low <= planned_gy <= band.high:
+        return "As predicted"
+    return f"{'Above' if planned_gy > band.high else 'Below'}, by under {result.threshold_gy:g} Gy"
 
 
 def by_prescription(result: Prediction) -> Table:
-    rows = (
-        {
-            "Prescription (Gy)": f"{each.prescription_gy:g}"
-            + " (this one)" * (each.prescription_gy == result.prescription_gy),
-            "Achievable mean (Gy, band)": band_words(each.mean_gy),
+    def cells(each: MeanAtPrescription) -> dict[str, str]:
+        own = " (this one)" * (each.prescription_gy == result.prescription_gy)
+        found = {
+            "Prescription (Gy)": f"{each.prescription_gy:g}{own}",
+            "Achievable Dmean (Gy, 90% interval)": band_words(each.mean_gy),
         }
-        | (
-            {"Limit (Gy)": fixed(each.limit_gy)}
-            if any(e.limit_gy for e in result.mean_by_prescription)
-            else {}
-        )
-        for each in result.mean_by_prescription
-    )
-    note = "In the same number of fractions."
-    return table(
-        "Mean dose at each prescription",
-        rows,
-        note if result.basis == "model" else f"{note} It recommends no prescription.",
-    )
+        return found | ({"Limit (Gy)": fixed(each.limit_gy)} if each.limit_gy else {})
+
+    note = "In the same number of fractions." + " It recommends no prescription." * (result.basis != "model")
+    return table("Mean dose at each prescription", map(cells, result.mean_by_prescription), note)
 
 
 def similar(result: Prediction) -> Table:
@@ -152,9 +118,12 @@ def similar(result: Prediction) -> Table:
             "Rings differ by": f"{case.ring_difference:.1%}",
             "Organ (cc)": amount_words(case.organ_cc, "cc") if case.organ_cc else "",
             "Prescription (Gy)": f"{case.prescription_gy:g}",
-            f"Mean at {result.prescription_gy:g} Gy": f"{gy_words(case.scaled_mean_gy)} Gy",
+            f"Dmean at {result.prescription_gy:g} Gy": f"{gy_words(case.scaled_mean_gy)} Gy",
         }
         for case in result.similar_cases
     )
-    note = "A case's number is its place in the training cohort. Rings are compared as running totals."
+    note = (
+        "Similarity is by the cumulative ring volumes alone, so their doses can differ from the prediction. "
+        "A case's number is its place in the training cohort."
+    )
     return table("", rows, note)

@@ -9,6 +9,7 @@ from app.formats.names import standard_name
 from app.formats.vocabulary import TARGET_CLASSES
 from app.notices import Notice
 from app.toolkit.contract.mapping import merged, named
+from app.toolkit.contract.regimen import Regimen
 from app.toolkit.dose_prediction.anatomy import Geometry
 from app.toolkit.dose_prediction.organ_model import (
     UNTESTED,
@@ -99,9 +100,8 @@ def unusual_anatomy(
     reasons = []
     for name, value in measures(rings.fractions, rings.organ_cc, geometry).items():
         label, unit = _LABELS[name]
-        if reason := outside_range(
-            label, value, model.input_ranges.get(name, (value, value)), unit, volume_margin(model.patients)
-        ):
+        trained = model.input_ranges.get(name, (value, value))
+        if reason := outside_range(label, value, trained, unit, volume_margin(model.patients)):
             reasons.append(reason)
     if cases := model.parameters.cases:
         nearest = ring_distances(np.array(rings.fractions), cases.rings.values()).min()
@@ -111,9 +111,14 @@ def unusual_anatomy(
         yield Notice(code="anatomy_outside_range", message=" ".join([*reasons, UNTESTED]))
 
 
-def unusual_conditions(parameters: Parameters, gy: float, found: Contoured | None) -> Iterator[Notice]:
-    """A caution for a prescription, or a definition of the organ, that the training plans didn't have."""
-    yield from other_prescription(parameters.prescription_range_gy, gy)
+def cautions(
+    model: ModelFile[Parameters], rings: Rings, given: Regimen, found: Contoured | None
+) -> Iterator[Notice]:
+    """The ways in which a patient's anatomy, regimen or structures are not those of the training plans."""
+    parameters = model.parameters
+    assert given.prescription_gy
+    yield from unusual_anatomy(model, rings, found.anatomy.geometry if found else None)
+    yield from other_prescription(parameters.prescription_range_gy, given.prescription_gy)
     wanted = parameters.definition
     used = found.definition if found else wanted
     if used.leaves_out != wanted.leaves_out:
@@ -122,3 +127,11 @@ def unusual_conditions(parameters: Parameters, gy: float, found: Contoured | Non
     if len(wanted.target) > max(1, len(used.target)):
         message = f"The model merges {', '.join(wanted.target)}. Check that no target is missing here."
         yield Notice(code="fewer_targets", message=message)
+    if parameters.fractions and not given.fractions:
+        message = f"The model's own {parameters.fractions} fractions are assumed."
+        yield Notice(code="fractions_assumed", message=message, severity="note")
+    if given.fractions and not parameters.fractions:
+        message = (
+            f"The model doesn't state its number of fractions. Check that its plans had {given.fractions}."
+        )
+        yield Notice(code="model_fractions_unknown", message=message)

@@ -7,10 +7,9 @@ from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.planned import PlannedDose
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.contract.results import Interval
-from app.toolkit.display.numbers import counted
-from app.toolkit.dose_prediction.curves import SCORED, short_name
+from app.toolkit.dose_prediction.curves import SCORED
 from app.toolkit.dose_prediction.schemas import PredictedGoal
-from app.toolkit.protocols.display import structure_words
+from app.toolkit.protocols.display import absent_words, metric_words, unevaluable_words
 from app.toolkit.protocols.judging import GoalResult, PlanUnderCheck, every_name, verdict_of
 from app.toolkit.protocols.matching import Matcher, parse_choices
 from app.tools.liver.method.planned import COVERED_PCT, Planned
@@ -55,17 +54,20 @@ def check(predicted: Predicted, planned: Planned, inputs: CheckInputs, context: 
     if undercovered:
         message = "A target is underdosed, so a low dose to the organ is no sign of a good plan."
         warnings.append(Notice(code="target_undercovered", message=f"{message} Check the prescription."))
-    lower = [name for name in planned.targets_gy if (plan.prescription_gy(name) or 0) < _least_gy(planned)]
+    least_gy = planned.prescription_gy * COVERED_PCT / 100
+    lower = [name for name in planned.targets_gy if (plan.prescription_gy(name) or 0) < least_gy]
     if lower and verdicts:
-        message = (
-            f"The prediction is for {planned.prescription_gy:g} Gy to every target, but {', '.join(lower)}"
+        message = f"The prediction is for {planned.prescription_gy:g} Gy to every target"
+        warnings.append(
+            Notice(code="target_levels", message=f"{message}, but {', '.join(lower)} is prescribed less.")
         )
-        warnings.append(Notice(code="target_levels", message=f"{message} is prescribed less."))
     if undercovered or lower:
         verdicts = {metric: own if own == "improvable" else "withheld" for metric, own in verdicts.items()}
     if above := tuple(_above_reference_plan(result, doses_gy, threshold_gy)):
-        message = f"Look again at the plan's sparing: {result.organ} is above the reference plan's band"
-        message += f" in {', '.join(map(short_name, above))}. This is not a verdict."
+        message = (
+            f"A better plan may be possible: {result.organ} is above the reference plan's interval in "
+            f"{', '.join(map(metric_words, above))}. This doesn't change the verdict."
+        )
         warnings.append(Notice(code="above_reference_plan", message=message))
     uncovered = any(notice.code == "goals_not_judged" for notice in warnings)
     # With no liver function given and no goal in force, the verdict is that of the prediction alone.
@@ -121,10 +123,6 @@ def _judged_goals(predicted: Predicted, plan: PlanUnderCheck) -> Iterator[Predic
     yield from map(PredictedGoal.of, plan.judge(predicted.goals.others))
 
 
-def _least_gy(planned: Planned) -> float:
-    return planned.prescription_gy * COVERED_PCT / 100
-
-
 def _least_cover_pct(result: Prediction, context: Context) -> float:
     """The lowest acceptable D95%. Another organ's model may merge several dose levels into its target."""
     trained = context.model.input_ranges.get("target_d95_pct") if context.model else None
@@ -134,28 +132,24 @@ def _least_cover_pct(result: Prediction, context: Context) -> float:
 def _gaps(
     predicted: Predicted, planned: Planned, goals: Sequence[GoalResult], uncovered: bool
 ) -> Iterator[str]:
-    """What the verdict doesn't speak for."""
+    """What the verdict doesn't speak for, as sentences."""
     result = predicted.result
     if not planned.is_physical:
-        yield "an effective dose"
+        yield "Its dose is an effective dose, so limits of physical dose don't apply."
         return
     if uncovered and result.goals:
-        yield "the goals that depend on the liver function"
+        yield "The goals that depend on the Child-Pugh class are not checked."
     elif uncovered:
-        yield f"the dose limits for {result.organ}, as no goal is known to cover this patient"
+        yield f"No dose limit for {result.organ} is known to apply to this patient."
     if predicted.parameters and not result.predicted:
-        yield "the sparing, as the model doesn't apply"
-    unknown = [goal for goal in goals if goal.status == "not_evaluable"]
-    if needed := [goal for goal in unknown if not goal.is_excused]:
-        yield f"{counted(len(needed), 'goal')} for {structure_words(needed)}"
-    if excused := [goal for goal in unknown if goal.is_excused]:
-        yield f"{counted(len(excused), 'goal')} for absent optional structures ({structure_words(excused)})"
+        yield "The model doesn't apply, so the sparing is not assessed."
+    yield from filter(None, (unevaluable_words(goals), absent_words(goals)))
     if planned.doses_gy()[1]:
-        yield "the dose outside the grid"
+        yield f"Part of {result.organ} is outside the dose grid."
     if unseen := [name for name, doses in planned.targets_gy.items() if not doses]:
-        yield f"the coverage of {', '.join(unseen)}"
+        yield f"The coverage of {', '.join(unseen)} is unknown."
     if result.fractions and not planned.regimen.fractions:
-        yield f"the number of fractions, which is assumed to be {result.fractions}"
+        yield f"The model's {result.fractions} fractions are assumed."
 
 
 def _verdict(

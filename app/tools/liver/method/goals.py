@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from app.dosimetry.protocols.goals import Goal
-from app.errors import AmbiguousError, InputError
+from app.errors import AmbiguousError
 from app.formats.names import standard_name
 from app.notices import Notice
 from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.regimen import Regimen
-from app.toolkit.protocols.choosing import by_name, covering, library, listed
+from app.toolkit.dose_prediction.planning import named_protocol
+from app.toolkit.protocols.choosing import covering, library, listed
 from app.toolkit.protocols.goal_text import goal_line, parse_goals
 from app.toolkit.protocols.judging import unconfirmed
 from app.toolkit.protocols.protocol import Protocol, ProtocolChoice
@@ -34,7 +35,7 @@ def goals_in_force(
     """The goals of the named protocol; or else those typed for this tool; or else of the one that fits."""
     protocols, grade = library(context.protocols), choice.child_pugh
     if choice.protocol:
-        protocol: Protocol | None = _named(protocols, choice.protocol, regimen, grade)
+        protocol: Protocol | None = named_protocol(protocols, choice.protocol, regimen, grade)
     elif context.policy and context.policy.goals:
         protocol = _typed(context.policy.goals)
     else:
@@ -56,14 +57,6 @@ def goals_in_force(
     own = [goal for goal in covered if _is_own(goal, organ, used)]
     notices = [*_uncovered(organ, written, covered, regimen.fractions, grade), *unconfirmed(protocol)]
     return GoalsInForce(protocol, own, [goal for goal in covered if goal not in own], notices)
-
-
-def _named(protocols: Sequence[Protocol], name: str, regimen: Regimen, grade: str | None) -> Protocol:
-    protocol = by_name(protocols, name)
-    if misfits := list(protocol.misfits(regimen, grade)):
-        cause = f"“{protocol.name}” is for {protocol.whom}, and doesn't cover {' or '.join(misfits)}."
-        raise InputError(cause, "Choose another protocol.", field="protocol")
-    return protocol
 
 
 def _typed(text: str) -> Protocol:
@@ -98,7 +91,7 @@ def _is_own(goal: Goal, organ: str, used: Definition) -> bool:
     """Whether a goal is for the organ as it is defined here, and not for the whole of an uninvolved liver."""
     if organ != "Liver" or not _is_for(goal, organ):
         return _is_for(goal, organ)
-    return standard_name(goal.structure) in (_UNINVOLVED, f"Liver-{used.leaves_out}".removesuffix("-"))
+    return standard_name(goal.structure) in (_UNINVOLVED, used.standard(organ))
 
 
 def _uncovered(
@@ -111,8 +104,8 @@ def _uncovered(
     waiting = [g for g in relevant if g.may_cover(fractions, grade) and not g.covers(fractions, grade)]
     if waiting:
         missing = [] if fractions else ["the number of fractions"]
-        missing += ["the liver function"] if not grade and any(g.liver_function for g in waiting) else []
-        message = f"Some goals are not judged until you give {' and '.join(missing)}."
+        missing += ["the Child-Pugh class"] if not grade and any(g.liver_function for g in waiting) else []
+        message = f"Give {' and '.join(missing)}: the goals that depend on it are not checked."
         yield Notice(code="goals_not_judged", message=message)
     elif not own:
         yield Notice(code="no_goals", message=f"The clinic has no goals for {organ}.", severity="note")

@@ -20,9 +20,7 @@ class RingModel(OrganModel):
     @property
     def scope(self) -> Scope:
         parameters = self.file.parameters
-        organ = f"{organ_of(parameters.definition.organ)}-{parameters.definition.leaves_out}".removesuffix(
-            "-"
-        )
+        organ = parameters.definition.standard(organ_of(parameters.definition.organ))
         target_range_cc = self.file.input_ranges.get("target_cc", (0, math.inf))
         return Scope([organ], parameters.fraction_counts, parameters.prescription_range_gy, target_range_cc)
 

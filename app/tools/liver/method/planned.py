@@ -150,7 +150,7 @@ def _own_curves(names: list[str], found: Contoured) -> list[str]:
     """Those of an export's structures that are named for the organ, as it is defined."""
     used = found.definition
     if _has_lost_volume(found):
-        return candidates(names, f"{found.organ}-{used.leaves_out}")
+        return candidates(names, used.standard(found.organ))
     return [used.organ] if used.organ in names else candidates(names, standard_name(used.organ) or used.organ)
 
 

@@ -1,10 +1,9 @@
-"""A trained model's parameters, the DVH that they forecast, and the chance that it meets a goal."""
+"""A trained model's parameters, the DVH that they forecast, and the highest prescription that it allows."""
 
 import math
 from collections.abc import Sequence
 from typing import Annotated, Self
 
-import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from app.dosimetry.metrics import MetricUnavailable, evaluate
@@ -13,9 +12,9 @@ from app.errors import InputError
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.dose_prediction.anatomy import Geometry
-from app.toolkit.dose_prediction.band import Band
-from app.toolkit.dose_prediction.curves import as_dvh, never_rising
+from app.toolkit.dose_prediction.curves import as_dvh
 from app.toolkit.dose_prediction.forecast import Forecast
+from app.toolkit.dose_prediction.learning.calibration import Calibration
 from app.toolkit.dose_prediction.learning.corrections import Correction
 from app.toolkit.dose_prediction.learning.examples import ReferenceDoses
 from app.toolkit.dose_prediction.learning.kernels import require_shapes
@@ -26,20 +25,18 @@ from app.toolkit.models.arrays import Array
 from app.tools.liver.method.pointwise import Pointwise
 from app.tools.liver.method.regressions import GaussianProcess, Linear, Networks, Patients
 from app.tools.liver.method.rings import Anatomy
-from app.tools.liver.method.structures import Definition, Name, organ_of
-from app.tools.liver.paper import METRICS, RING_COUNT, Floats, Rings
+from app.tools.liver.method.structures import Definition, organ_of
+from app.tools.liver.paper import METRICS, RING_COUNT, Rings
 
 PRESCRIPTION_STEP_GY = 0.5
 
 Part = Annotated[Linear | GaussianProcess | Networks | Pointwise | Correction, Field(discriminator="type")]
 
 
-class Predictor(Frozen):
-    """One of the candidate methods, which averages its parts, with its 90% band."""
+class Predictor(Calibration):
+    """One of the candidate methods, whose parts may be regressions on rings or geometry too."""
 
-    method: Name
-    parts: tuple[Part, ...] = Field(min_length=1, max_length=8)
-    band: Band
+    parts: tuple[Part, ...] = Field(min_length=1, max_length=8)  # type: ignore[assignment]
 
     @property
     def needs_contours(self) -> bool:
@@ -50,9 +47,6 @@ class Predictor(Frozen):
     @property
     def needs_reference(self) -> bool:
         return any(isinstance(part, Correction) for part in self.parts)
-
-    def predict(self, patients: Patients) -> Floats:
-        return np.mean([never_rising(part.predict(patients)) for part in self.parts], axis=0)
 
 
 class Cases(Frozen):
@@ -121,8 +115,7 @@ def forecast(
     """The model's own curve and band, as its check cases hold them."""
     lacks_reference = parameters.needs_reference and not reference
     predictor = parameters.predictor(has_contours=geometry is not None and not lacks_reference)
-    expected = predictor.predict(Patients.of([rings], [geometry], references=[reference]))[0]
-    return Forecast.of_model(predictor.method, expected, predictor.band)
+    return predictor.forecast(Patients.of([rings], [geometry], references=[reference]))
 
 
 def forecast_patient(

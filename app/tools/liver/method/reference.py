@@ -1,21 +1,20 @@
 """The reference plan for a patient of this tool, whose organ and targets have been confirmed."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 
-from app.dosimetry.protocols.goals import Goal
 from app.dosimetry.reference_plan.intent import Target
 from app.dosimetry.reference_plan.planner import share_inside
 from app.formats.dicom.plan import Plan
 from app.formats.names import candidates
 from app.notices import Notice, report
+from app.toolkit.contract.mapping import NO_STRUCTURE
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.dose_prediction.estimate import Estimate, place_goals
-from app.toolkit.dose_prediction.planning import PlanningCase, named_levels
-from app.toolkit.dose_prediction.schemas import PredictedGoal, TechniqueChoice
-from app.toolkit.protocols.matching import Matcher
+from app.toolkit.dose_prediction.planning import PlanningCase, drawn_matcher, named_levels
+from app.toolkit.dose_prediction.schemas import PredictedGoal
 from app.tools.liver.method.goals import GoalsInForce
 from app.tools.liver.method.structures import Contoured
+from app.tools.liver.schemas import PatientInputs
 
 _ELECTIVE_SHARE = 0.8  # of the top dose, as in 56 and 70 Gy
 _WITHIN = 0.95
@@ -24,9 +23,10 @@ _WITHIN = 0.95
 def planning_case(found: Contoured, regimen: Regimen, aliases: Mapping[str, str]) -> PlanningCase:
     """The patient with every organ at risk, and this tool's organ as it is defined."""
     assert regimen.prescription_gy
+    found.require_sound()
     targets = _dose_levels(found, regimen.prescription_gy, aliases)
     case = PlanningCase.of(found.structure_set, targets, regimen, aliases)
-    standard = f"{found.organ}-{found.definition.leaves_out}".removesuffix("-")
+    standard = found.definition.standard(found.organ)
     return case.with_organ(found.anatomy.organ.renamed(found.definition.organ), standard)
 
 
@@ -51,25 +51,21 @@ def _dose_levels(found: Contoured, top_gy: float, aliases: Mapping[str, str]) ->
     return [Target(high, top_gy), *rest]
 
 
-@dataclass(frozen=True)
-class Steered:
-    """The reference plan under the goals in force, and those that are for other organs than this tool's."""
-
-    estimate: Estimate
-    others: Mapping[str, Sequence[Goal]]  # by organ
-    unplaced: Sequence[PredictedGoal]  # their structures are absent or can't be derived
-
-
 def steered(
     found: Contoured,
     case: PlanningCase,
     goals: GoalsInForce,
-    matcher: Matcher,
-    choice: TechniqueChoice,
+    inputs: PatientInputs,
     plan: Plan | None,
-) -> Steered:
-    own = found.definition.organ
+    aliases: Mapping[str, str],
+) -> tuple[Estimate, list[PredictedGoal]]:
+    """The reference plan under the goals in force, and the goals whose structures can't be had."""
+    scan, own = found.structure_set, found.definition.organ
+    # A check's choices may name curves of an export, which have no contours.
+    drawn = {NO_STRUCTURE, *drawn_matcher(scan, aliases).names}
+    choices = [line for line in inputs.structure if line.partition("=")[2].strip() in drawn]
+    matcher = drawn_matcher(scan, aliases, choices)
     # The organ's name stands for it as it is defined here, so a goal for its whole can't be predicted.
     wanted = [goal for goal in goals.others if own not in matcher.find(goal.structure)]
     case, others, unplaced = place_goals(case, wanted, matcher)
-    return Steered(Estimate(case, {own: goals.own, **others}, choice, plan), others, unplaced)
+    return Estimate(case, {own: goals.own, **others}, inputs, plan), unplaced

@@ -1,13 +1,14 @@
 """From a case's structures to the organ and its targets, with what a planner should know about them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from threading import Lock
 from typing import Annotated, Any, Self
 
+from cachetools import LRUCache, cached
 from pydantic import Field
 
-from app.dosimetry.geometry.booleans import difference
+from app.dosimetry.geometry.booleans import difference, union
 from app.dosimetry.geometry.structure import Structure
 from app.dosimetry.reference_plan.planner import share_inside
 from app.errors import InputError
@@ -17,7 +18,7 @@ from app.formats.names import candidates, standard_name
 from app.notices import Notice
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.contract.inputs import entry
-from app.toolkit.contract.mapping import CaseInputs, StructureNeed, merged, named
+from app.toolkit.contract.mapping import CaseInputs, StructureNeed, named
 from app.toolkit.models.model_file import ModelFile
 from app.tools.liver.method.rings import Anatomy
 
@@ -69,6 +70,10 @@ class Definition(Frozen):
         if self.minus:
             return ", ".join(sorted({standard_name(name) or "GTV" for name in self.minus}))
         return (standard_name(self.organ) or "").partition("-")[2]
+
+    def standard(self, organ: str) -> str:
+        """The TG-263 name of an organ that is defined so, such as Liver-GTV."""
+        return f"{organ}-{self.leaves_out}".removesuffix("-")
 
     @property
     def organ_words(self) -> str:
@@ -149,7 +154,8 @@ def contoured(case: Case, inputs: Structures, wanted: Definition, aliases: Mappi
         cause = f"“{name}” is named as both the organ and a target."
         raise InputError(cause, "Choose another.", field="target")
     whole = structure_set.structure(name)
-    lesions, anatomy = _measured(structure_set, name, tuple(minus), tuple(targets), tuple(high))
+    groups = ([structure_set.structure(each) for each in names] for names in (minus, targets, high))
+    lesions, anatomy = _measured([whole], *groups)
     target = anatomy.target
     used = Definition(
         organ=name, minus=tuple(minus), target=tuple(targets), high_target=high[0] if high else None
@@ -173,22 +179,20 @@ def contoured(case: Case, inputs: Structures, wanted: Definition, aliases: Mappi
     return Contoured(structure_set, whole, lesions, anatomy, used, which, untargeted, notices, faults)
 
 
+def _shapes(*groups: Sequence[Structure]) -> Hashable:
+    return tuple(tuple((each.name, each.fingerprint) for each in group) for group in groups)
+
+
 # While a prescription is typed, the same structures are asked about again and again.
-@lru_cache(maxsize=1)
-def _measured(
-    structure_set: StructureSet,
-    name: str,
-    minus: tuple[str, ...],
-    targets: tuple[str, ...],
-    high: tuple[str, ...],
-) -> tuple[Structure | None, Anatomy]:
-    whole, lesions = structure_set.structure(name), merged(structure_set, minus)
-    target = merged(structure_set, targets)
-    assert target
+@cached(LRUCache(1), key=_shapes, lock=Lock())
+def _measured(*groups: Sequence[Structure]) -> tuple[Structure | None, Anatomy]:
+    """The merged tumours and the anatomy, from the organ, its tumours, the targets and any high-dose one."""
+    whole, lesions, target, high = (union(*each) if each[1:] else next(iter(each), None) for each in groups)
+    assert whole and target
     organ = difference(whole, lesions) if lesions else whole
     if organ.volume_cc < 0.001 * whole.volume_cc:
-        raise InputError(f"Nothing is left of “{name}”.", "Subtract only the tumours.", field="minus")
-    return lesions, Anatomy(organ, target, merged(structure_set, high))
+        raise InputError(f"Nothing is left of “{whole.name}”.", "Subtract only the tumours.", field="minus")
+    return lesions, Anatomy(organ, target, high)
 
 
 def _lesion_notices(name: str, organ: str, in_organ: float, in_target: float) -> Iterator[Notice]:

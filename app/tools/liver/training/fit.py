@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from app.errors import InputError, LimitError
+from app.errors import InputError
+from app.toolkit.display.numbers import counted
 from app.toolkit.display.presentation import Section
 from app.toolkit.dose_prediction.band import FEWEST_PATIENTS, LEVEL, Band
 from app.toolkit.dose_prediction.curves import METRIC_COLUMNS
-from app.toolkit.dose_prediction.forecast import scores
-from app.toolkit.dose_prediction.learning import calibration
-from app.toolkit.dose_prediction.learning.fractions import fraction_counts, require_poolable
+from app.toolkit.dose_prediction.learning import calibration, cohort
 from app.toolkit.models.arrays import Array
 from app.toolkit.models.model_file import ModelFile
 from app.toolkit.models.trainer import Progress
@@ -54,13 +53,12 @@ class _Learnt:
 
 def fit(rows: Sequence[PlanRow], options: TrainingOptions, progress: Progress) -> ModelFile[Parameters]:
     definition = _definition(rows, options)
-    counts = fraction_counts(
-        [row.fractions for row in rows if not _misfit(row, definition, ())], options.fractions
-    )
+    stated = [row.fractions for row in rows if not _misfit(row, definition, ())]
+    counts = cohort.fraction_counts(stated, options.fractions)
     reasons = _reasons_to_leave_out(rows, definition, counts)
-    numbers = [number for number, reason in reasons.items() if not reason]
+    numbers = [number for number in range(1, len(rows) + 1) if number not in reasons]
     used = [rows[number - 1] for number in numbers]
-    _require_size(used, [reason for reason in reasons.values() if reason])
+    _require_size(used, list(reasons.values()))
     patients = patients_of(used)
     if np.ptp(patients.rings, axis=0).max() < 1e-6:
         raise InputError("Every patient has the same rings.", "Train on the plans of different patients.")
@@ -81,7 +79,7 @@ def fit(rows: Sequence[PlanRow], options: TrainingOptions, progress: Progress) -
         cases=cases,
     )
     figures = learnt.figures | _evidence(learnt, used, patients, definition, options.seed)
-    figures["left_out"] = [{"case": number, "reason": reason} for number, reason in reasons.items() if reason]
+    figures["left_out"] = cohort.listed(reasons)
     return KIND.build(
         parameters,
         _check_inputs(used, parameters),
@@ -98,17 +96,10 @@ def fit(rows: Sequence[PlanRow], options: TrainingOptions, progress: Progress) -
 def _from_few(patients: Patients, cases: Cases, options: TrainingOptions) -> _Learnt:
     """A correction to the reference plan, which is all that so few plans can teach."""
     found = calibration.calibrate(patients, np.random.default_rng(options.seed))
-    figures = calibration.summary(patients, found.held_out, np.array(cases.prescriptions_gy))
-    figures |= {
-        "chosen": found.calibration.method,
-        "compared_on": len(patients),
-        "band_level": LEVEL,
-        "outliers": [],
-    }
-    everyone = np.ones(len(patients), bool)
-    return _Learnt(
-        None, Predictor(**dict(found.calibration)), everyone, found.held_out, figures, report.few_sections
-    )
+    figures = found.figures(patients, np.array(cases.prescriptions_gy))
+    figures |= {"compared_on": len(patients), "band_level": LEVEL, "outliers": []}
+    predictor, everyone = Predictor(**dict(found.calibration)), np.ones(len(patients), bool)
+    return _Learnt(None, predictor, everyone, found.held_out, figures, report.few_sections)
 
 
 def _from_many(
@@ -149,16 +140,10 @@ def _evidence(
     """The check that the fraction numbers may be pooled, and the error against the number of plans."""
     tested, own = patients[learnt.tested], list(compress(rows, learnt.tested))
     errors = (tested.curves - learnt.held_out)[:, -1]
-    pooled = require_poolable([row.fractions for row in own], errors, definition.organ_words)
+    pooled = cohort.require_poolable([row.fractions for row in own], errors, definition.organ_words)
     has_reference, random = all(row.reference for row in own), np.random.default_rng(seed)
     curve = calibration.learning_curve(tested, learnt.held_out, random) if has_reference else []
     return {"by_fractions": pooled, "learning_curve": curve}
-
-
-def remarks(model: ModelFile[Parameters]) -> list[tuple[int, str]]:
-    """The index of each row that is an outlier or was left out, with the reason."""
-    figures: Any = model.validation
-    return [(plan["case"] - 1, plan["reason"]) for plan in (*figures["outliers"], *figures["left_out"])]
 
 
 def score(model: ModelFile[Parameters], rows: Sequence[PlanRow]) -> dict[str, float]:
@@ -170,10 +155,6 @@ def score(model: ModelFile[Parameters], rows: Sequence[PlanRow]) -> dict[str, fl
         if not _misfit(row, parameters.definition, parameters.fraction_counts)
         and (parameters.from_rings or row.reference)
     ]
-    if not fitting:
-        raise InputError(
-            f"No plan of this cohort is of the kind “{slot(parameters)}”.", "Use another cohort."
-        )
     found = [
         (
             forecast(parameters, row.ring_fractions, row.geometry, row.reference),
@@ -182,7 +163,7 @@ def score(model: ModelFile[Parameters], rows: Sequence[PlanRow]) -> dict[str, fl
         )
         for row in fitting
     ]
-    return {"Plans": len(fitting), **scores(found)}
+    return {"Plans": len(fitting), **cohort.scores(found, slot(parameters))}
 
 
 def _definition(rows: Sequence[PlanRow], options: TrainingOptions) -> Definition:
@@ -204,26 +185,20 @@ def _definition(rows: Sequence[PlanRow], options: TrainingOptions) -> Definition
 def _reasons_to_leave_out(
     rows: Sequence[PlanRow], definition: Definition, counts: Sequence[int]
 ) -> dict[int, str]:
-    """Why each row is left out, or "", by its number. A copy is, or it would be tested on itself."""
-    first: dict[tuple[float, ...], int] = {}
-    reasons = {}
-    for number, row in enumerate(rows, 1):
-        reasons[number] = _misfit(row, definition, counts)
-        if (
-            not reasons[number]
-            and (own := first.setdefault(row.ring_fractions + row.doses_gy, number)) != number
-        ):
-            reasons[number] = f"It has the same rings and doses as case {own}."
-    with_reference = sum(rows[number - 1].reference is not None for number in first.values())
-    if len(first) < FEWEST_PATIENTS and with_reference >= calibration.FEWEST_PLANS:
-        lacking = f"In a cohort under {FEWEST_PATIENTS}, each plan must be read from its RTSTRUCT and RTDOSE."
-        reasons |= {number: lacking for number in first.values() if not rows[number - 1].reference}
+    """Why rows are left out, by their numbers."""
+    misfits = (_misfit(row, definition, counts) for row in rows)
+    reasons = cohort.left_out(misfits, (row.ring_fractions + row.doses_gy for row in rows), "rings and doses")
+    lacking = [number for number, row in enumerate(rows, 1) if number not in reasons and not row.reference]
+    usable = len(rows) - len(reasons)
+    if usable < FEWEST_PATIENTS and usable - len(lacking) >= calibration.FEWEST_PLANS:
+        why = f"In a cohort under {FEWEST_PATIENTS}, each plan must be read from its RTSTRUCT and RTDOSE."
+        reasons |= dict.fromkeys(lacking, why)
     return reasons
 
 
 def _misfit(row: PlanRow, definition: Definition, counts: Sequence[int]) -> str:
-    if counts and row.fractions and row.fractions not in counts:
-        return f"It has {row.fractions} fractions, not {' or '.join(map(str, counts))}."
+    if reason := cohort.other_fractions(row.fractions, counts):
+        return reason
     if own := row.definition:
         same = organ_of(own.organ).casefold() == organ_of(definition.organ).casefold()
         if not same or own.leaves_out != definition.leaves_out:
@@ -234,18 +209,15 @@ def _misfit(row: PlanRow, definition: Definition, counts: Sequence[int]) -> str:
 
 
 def _require_size(rows: Sequence[PlanRow], left_out: Sequence[str]) -> None:
-    count = len(rows)
-    if count < (calibration.FEWEST_PLANS if all(row.reference for row in rows) else FEWEST_PATIENTS):
+    cohort.require_at_most(MOST_PATIENTS, len(rows))
+    if len(rows) < (calibration.FEWEST_PLANS if all(row.reference for row in rows) else FEWEST_PATIENTS):
         cause = (
-            f"The cohort has {count} usable patients, too few for a 90% band. It needs {FEWEST_PATIENTS}, "
+            f"The cohort has {counted(len(rows), 'usable patient')}, too few for a 90% band. It needs "
+            f"{FEWEST_PATIENTS}, or {calibration.FEWEST_PLANS} that are read from their RTSTRUCT and RTDOSE."
         )
-        cause += f"or {calibration.FEWEST_PLANS} that are read from their RTSTRUCT and RTDOSE."
         if left_out:
             cause += f" {len(left_out)} more can't be used. The first: {left_out[0]}"
         raise InputError(cause, "Add more plans.")
-    if count > MOST_PATIENTS:
-        cause = f"The cohort has {count:,} patients, and the limit is {MOST_PATIENTS:,}."
-        raise LimitError(cause, "Keep the most recent plans.")
 
 
 def _cases(rows: Sequence[PlanRow], numbers: Sequence[int], patients: Patients, farthest: float) -> Cases:
@@ -262,9 +234,8 @@ def _cases(rows: Sequence[PlanRow], numbers: Sequence[int], patients: Patients, 
 def _ranges(rows: Sequence[PlanRow]) -> dict[str, tuple[float, float]]:
     seen: dict[str, list[float]] = {}
     for row in rows:
-        own = measures(row.ring_fractions, row.organ_cc, row.geometry) | {
-            "prescription_gy": row.prescription_gy
-        }
+        own = measures(row.ring_fractions, row.organ_cc, row.geometry)
+        own["prescription_gy"] = row.prescription_gy
         if row.target_cover_gy is not None:
             own["target_d95_pct"] = 100 * row.target_cover_gy / row.prescription_gy
         for name, value in own.items():

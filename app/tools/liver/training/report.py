@@ -10,10 +10,10 @@ from app.toolkit.display.numbers import fixed
 from app.toolkit.display.presentation import Block, Section, Table, Text
 from app.toolkit.dose_prediction.band import FEWEST_PATIENTS
 from app.toolkit.dose_prediction.curves import METRIC_COLUMNS
-from app.toolkit.dose_prediction.display import metric_words, table
-from app.toolkit.dose_prediction.learning.calibration import learning_chart, learning_series
-from app.toolkit.dose_prediction.learning.fractions import pooling_table
-from app.tools.liver.display.card import method_words
+from app.toolkit.dose_prediction.display import MSE_NOTE, method_words, table
+from app.toolkit.dose_prediction.learning.calibration import learning_chart
+from app.toolkit.dose_prediction.learning.cohort import left_out_table, pooling_table
+from app.toolkit.protocols.display import metric_words
 from app.tools.liver.method.regressions import Patients
 from app.tools.liver.paper import FOLDS, METRICS, Floats
 from app.tools.liver.training.validation import Fitted
@@ -44,7 +44,7 @@ def sections(figures: Mapping[str, Any], fitted: Fitted, patients: Patients) -> 
         ),
     )
     yield Section(title="Plans to review", blocks=tuple(_review(figures)))
-    yield Section(title="The paper's analysis", blocks=tuple(_papers_tables(figures)))
+    yield Section(title="The analysis of Zhang 2024", blocks=tuple(_papers_tables(figures)))
     predicted, achieved = fitted.networks.metrics(patients), patients.curves[:, METRIC_COLUMNS]
     plots = [
         _regression(
@@ -65,28 +65,28 @@ def few_sections(figures: Mapping[str, Any]) -> Iterator[Section]:
         f"The reference plan was corrected with {figures['compared_on']} plans. With each left out in turn, "
         f"the MSE was {figures['mse']:.4f}, against {figures['uncorrected_mse']:.4f} uncorrected. "
         f"The mean dose was off by {figures['mean_dose_error_gy']:.2f} Gy on average, "
-        f"and the band held {figures['coverage']:.0%} of the doses."
+        f"and the interval held {figures['coverage']:.0%} of the doses."
     )
     later = (
-        f"The paper's network, the other candidates and the search for outliers need {FEWEST_PATIENTS} plans."
+        f"The neural network, the other candidates and the search for outliers need {FEWEST_PATIENTS} plans."
     )
     yield Section(title="Cross-validation", blocks=(Text(paragraphs=(summary, later)), *_evidence(figures)))
-    if left_out := tuple(_left_out(figures)):
+    if left_out := tuple(left_out_table(figures)):
         yield Section(title="Plans to review", blocks=left_out)
 
 
 def _evidence(figures: Mapping[str, Any]) -> Iterator[Block]:
     if figures["learning_curve"]:
-        yield learning_chart([learning_series("Held-out error", figures["learning_curve"])])
-    yield from pooling_table(figures["by_fractions"])
+        yield learning_chart({"Held-out error": figures["learning_curve"]})
+    yield from pooling_table(figures)
 
 
 def _summary(figures: Mapping[str, Any]) -> Text:
     def words(found: Mapping[str, Any]) -> str:
         return (
             f"{method_words(found['chosen'])}. On {found['compared_on']} held-out patients the mean dose "
-            f"was off by {found['metrics']['Mean[Gy]']['error_gy']:.2f} Gy on average, and the 90% band held "
-            f"{found['coverage']:.0%} of the doses."
+            f"was off by {found['metrics']['Mean[Gy]']['error_gy']:.2f} Gy on average, and the 90% interval "
+            f"held {found['coverage']:.0%} of the doses."
         )
 
     rings = figures["from_rings"]
@@ -104,11 +104,11 @@ def _candidates(figures: Mapping[str, Any]) -> Table:
             "Candidate": method_words(name) + (" (chosen)" if name == figures["chosen"] else ""),
             "MSE": fixed(own["mse"], 5),
             "Mean dose: R": fixed(own["mean_dose_r"], 3),
-            "Mean dose: error (Gy)": fixed(own["mean_dose_error_gy"], 2),
+            "Mean dose: absolute error (Gy)": fixed(own["mean_dose_error_gy"], 2),
         }
         for name, own in figures["candidates"].items()
     )
-    note = f"{FOLDS} folds by patient. MSE is of D10% to D90% and the mean, over the prescription."
+    note = f"{FOLDS} folds by patient. {MSE_NOTE}"
     return table("Candidates", rows, note)
 
 
@@ -118,13 +118,13 @@ def _by_metric(figures: Mapping[str, Any]) -> Table:
             "Metric": metric_words(metric),
             "R": fixed(own["r"], 3),
             "MSE": fixed(own["mse"], 5),
-            "Error (Gy)": fixed(own["error_gy"], 2),
-            "Band's width (Gy)": fixed(own["band_width_gy"], 2),
-            "Inside the band": f"{own['coverage']:.0%}",
+            "Mean absolute error (Gy)": fixed(own["error_gy"], 2),
+            "Interval width (Gy)": fixed(own["band_width_gy"], 2),
+            "Inside the interval": f"{own['coverage']:.0%}",
         }
         for metric, own in figures["metrics"].items()
     )
-    note = "Both the choice of candidate and the band are scored on patients that they didn't see."
+    note = "Both the choice of candidate and the interval are scored on patients that they didn't see."
     return table("The model, by metric", rows, note)
 
 
@@ -146,12 +146,7 @@ def _review(figures: Mapping[str, Any]) -> Iterator[Block]:
     yield (
         table("Outlying plans", outliers, note) if outliers else Text(paragraphs=("No plan is an outlier.",))
     )
-    yield from _left_out(figures)
-
-
-def _left_out(figures: Mapping[str, Any]) -> Iterator[Table]:
-    if left_out := [{"Case": str(own["case"]), "Why": own["reason"]} for own in figures["left_out"]]:
-        yield table("Plans that were left out", left_out)
+    yield from left_out_table(figures)
 
 
 def _papers_tables(figures: Mapping[str, Any]) -> Iterator[Table]:

@@ -18,20 +18,14 @@ from app.toolkit.contract.regimen import Regimen
 from app.toolkit.display.charts import Series
 from app.toolkit.dose_prediction.anatomy import POINT_COUNT, Geometry
 from app.toolkit.dose_prediction.curves import LEVELS_PCT, OUTPUTS, from_metrics, short_name
+from app.toolkit.dose_prediction.learning.cohort import CohortOptions
 from app.toolkit.dose_prediction.learning.examples import ReferenceDoses
 from app.toolkit.models.arrays import Array
-from app.toolkit.models.model_file import ModelDescription
 from app.toolkit.models.trainer import Row, Traits
 from app.tools.liver.method.planned import Planned, read_planned
 from app.tools.liver.method.reference import planning_case
 from app.tools.liver.method.regressions import Patients
-from app.tools.liver.method.structures import (
-    Definition,
-    contoured,
-    generalised,
-    needs_of,
-    organ_of,
-)
+from app.tools.liver.method.structures import Definition, contoured, generalised, needs_of, organ_of
 from app.tools.liver.paper import METRICS, RING_COUNT, normalised
 from app.tools.liver.schemas import CheckInputs, PlanInputs, plausible_prescription, require_within_organ
 
@@ -59,9 +53,8 @@ class PlanRow(PlanFacts):
 
     @model_validator(mode="after")
     def _paired(self) -> Self:
-        if (self.point_doses_gy.shape if self.point_doses_gy else None) != (
-            (POINT_COUNT,) if self.geometry else None
-        ):
+        shape = self.point_doses_gy.shape if self.point_doses_gy else None
+        if shape != ((POINT_COUNT,) if self.geometry else None):
             raise ValueError("the geometry needs a dose at each of its points")
         return self
 
@@ -126,30 +119,21 @@ class ExtractionOptions(PlanInputs):
     )
 
 
-class TrainingOptions(ModelDescription):
-    name: str | None = entry("Model's name", None, max_length=200)
+class TrainingOptions(CohortOptions):
     protocol: str = entry(
-        "Protocol",
+        "Model label",
         "",
-        hint="Such as VMAT. One model is active for each organ, regimen and protocol.",
+        hint="Such as VMAT. One model is active per organ, fractions and label.",
         max_length=80,
     )
     organ: str | None = entry("Organ", None, hint="Where it isn't the uninvolved liver.", max_length=200)
-    fractions: int | None = entry(
-        "Fractions",
-        None,
-        hint="Plans with another number are left out. Otherwise they may be pooled.",
-        ge=1,
-        le=100,
-    )
     starts: int | None = entry(
         "Starts of each network",
         None,
-        hint="Left empty, the paper's 100, and fewer past 200 patients.",
+        hint="Random restarts: 100, and fewer past 200 patients.",
         ge=1,
         le=1000,
     )
-    seed: int = entry("Random seed", 0, ge=0, le=2**31)
 
 
 def require_a_dvh(doses_gy: Mapping[str, float | None], prescription_gy: float) -> None:

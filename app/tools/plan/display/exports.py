@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from app.formats.tables.csv_export import write_csv
+from app.toolkit.dose_prediction.marks import marked_csv, marks_of
 from app.toolkit.protocols.across import goal_cells, goal_columns, goal_titles
 from app.tools.plan.schemas import PlanCheck
 
-_SIMULATED = "SIMULATED: not for treating anyone"
 _KEYS = ("structure", "metric", "sign", "limit", "variation", "unit", "value", "margin", "status", "withheld")
 
 
@@ -15,14 +15,13 @@ def _protocol(result: PlanCheck) -> str:
 
 
 def files(result: PlanCheck, simulated: bool) -> dict[str, bytes]:
-    note = [_SIMULATED] * simulated
     rows = (
-        (plan.plan, _protocol(result), *(getattr(goal, key) for key in _KEYS), *note)
+        (plan.plan, _protocol(result), *(getattr(goal, key) for key in _KEYS))
         for plan in (result, result.compared)
         if plan
         for goal in plan.goals
     )
-    return {"goals.csv": write_csv(("plan", "protocol", *_KEYS, *["note"] * simulated), rows)}
+    return {"goals.csv": marked_csv(("plan", "protocol", *_KEYS), rows, marks_of(simulated), decimals=12)}
 
 
 def batch_csv(checks: Sequence[tuple[str, PlanCheck | str]]) -> bytes:

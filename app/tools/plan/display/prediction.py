@@ -3,29 +3,30 @@
 from collections.abc import Iterator
 
 from app.dosimetry.protocols.goals import LIVER_FUNCTIONS
-from app.formats.tables.csv_export import write_csv
 from app.toolkit.contract.regimen import Regimen
-from app.toolkit.display.charts import Axis, Chart, Guide, Mark
+from app.toolkit.display.charts import Chart, Mark
 from app.toolkit.display.looks import look_of
 from app.toolkit.display.numbers import counted
-from app.toolkit.display.presentation import Facts, KeyNumber, Presentation, Section, Table, Text
+from app.toolkit.display.presentation import KeyNumber, Presentation, Section, Table, Text
 from app.toolkit.dose_prediction import display
 from app.toolkit.dose_prediction.curves import MEAN, OUTPUTS
+from app.toolkit.dose_prediction.marks import EXTRAPOLATION, marked_csv
 from app.toolkit.dose_prediction.objectives import objective_files
-from app.toolkit.protocols.display import goal_marks
+from app.toolkit.protocols.display import goal_marks, metric_words, unevaluable_words
 from app.tools.plan.method.prediction import Predicted
 from app.tools.plan.schemas import PlanPrediction
 
 _MOST_CURVES, _MOST_BANDS = 12, 3
+_SHOWN = (MEAN, "D0%[Gy]", "D50%[Gy]")
 
 
 def present(predicted: Predicted, marks: list[str]) -> Presentation:
     result = predicted.result
-    missed = display.missed_words(result.goals)
-    goals = display.goals_table(result.protocol.label if result.protocol else "Goals", result.goals)
+    is_doubted = EXTRAPOLATION in marks or any(map(display.is_missed, result.goals))
+    goals = display.outlook_table(result.protocol, result.goals)
     sections = [
         Section(blocks=(*goals, _chart(predicted), _organs_table(result))),
-        *display.reference_sections(result.reference_plan),
+        *display.reference_sections(result.reference_plan, result.goals),
     ]
     if result.objectives:
         objectives = display.objectives_table(result.objectives, marks)
@@ -33,41 +34,38 @@ def present(predicted: Predicted, marks: list[str]) -> Presentation:
             Section(title="Optimisation objectives", blocks=(objectives,), folded=len(objectives.rows) > 12)
         )
     return Presentation(
-        headline=f"{_opening(result, 'Extrapolation' in marks)} {missed or _met_words(result)}".strip(),
-        tone="caution" if missed or "Extrapolation" in marks else "neutral",
+        headline="Extrapolation. " * (EXTRAPOLATION in marks) + _headline(result),
+        tone="caution" if is_doubted else "neutral",
         numbers=tuple(_numbers(result)),
         sections=(*sections, _basis(result)),
     )
 
 
-def _opening(result: PlanPrediction, extrapolation: bool) -> str:
-    organs, regimen = counted(len(result.organs), "organ"), Regimen(result.prescription_gy, result.fractions)
-    modelled = sum(result.basis[name] == "model" for name in result.organs)
-    if not modelled:
-        return f"Physics estimate, not yet calibrated: the achievable doses of {organs} at {regimen}."
-    rest = len(result.organs) - modelled
-    sources = "from trained models"
-    if rest:
-        sources = f"{modelled} {sources} and {rest} from the uncalibrated reference plan"
-    opening = "Extrapolation: the" if extrapolation else "The"
-    return f"{opening} achievable doses of {organs} at {regimen}, {sources}."
-
-
-def _met_words(result: PlanPrediction) -> str:
-    judged = sum(goal.predicted is not None for goal in result.goals)
-    unknown = sum(goal.predicted is None and not goal.is_excused for goal in result.goals)
-    within = f"The estimate is within the limit for {counted(judged, 'goal')}." if judged else ""
-    return within + (f" {counted(unknown, 'goal')} can't be evaluated." if unknown else "")
+def _headline(result: PlanPrediction) -> str:
+    regimen, judged = (
+        Regimen(result.prescription_gy, result.fractions),
+        [g for g in result.goals if g.predicted],
+    )
+    if missed := display.out_of_reach_words(judged):
+        finding = f"At {regimen}, {missed}"
+    elif judged:
+        which = {1: "The organ goal looks", 2: "Both organ goals look"}
+        finding = f"{which.get(len(judged), f'All {len(judged)} organ goals look')} achievable at {regimen}."
+    else:
+        finding = f"These are the achievable doses of {counted(len(result.organs), 'organ')} at {regimen}."
+    unknown = unevaluable_words(goal for goal in result.goals if not goal.predicted)
+    estimated = sum(basis == "reference_plan" for basis in result.basis.values())
+    if estimated == len(result.basis):
+        return f"Uncalibrated estimate. {finding} {unknown}".strip()
+    partly = f"For {counted(estimated, 'organ')}, the estimate is uncalibrated." if estimated else ""
+    return " ".join(filter(None, [finding, unknown, partly]))
 
 
 def _numbers(result: PlanPrediction) -> Iterator[KeyNumber]:
-    note = f"In {counted(result.fractions, 'fraction')}" if result.fractions else ""
-    yield KeyNumber(label="Highest prescription", value=f"{result.prescription_gy:.4g}", unit="Gy", note=note)
+    yield display.prescription_number("Highest prescription", result.prescription_gy, result.fractions)
     if judged := [goal for goal in result.goals if goal.predicted]:
         within = sum(not display.is_missed(goal) for goal in judged)
-        yield KeyNumber(
-            label="Organ goals within reach", value=f"{within} of {len(judged)}", note="By the estimate"
-        )
+        yield KeyNumber(label="Organ goals within reach", value=f"{within} of {len(judged)}")
 
 
 def _by_dose(result: PlanPrediction) -> list[str]:
@@ -82,33 +80,21 @@ def _chart(predicted: Predicted) -> Chart:
     for name in names:
         ink, stroke = look_of(name)
         forecast, banded = predicted.forecasts[name], len(names) <= _MOST_BANDS
-        series.append(display.dvh_series(name, forecast, result.prescription_gy, ink, stroke, banded))
-        marks += goal_marks(
-            (goal for goal in result.goals if goal.structure == name), result.volumes_cc[name], ink
-        )
-    left_out = f" ({len(names)} of {len(result.organs)} organs)" if len(names) < len(result.organs) else ""
-    return Chart(
-        title=f"Achievable DVHs{left_out}" + ". A triangle marks a goal's limit" * bool(marks),
-        description="The predicted share of each organ that receives at least each dose.",
-        x=Axis(label="Dose (Gy)", low=0),
-        y=Axis(label="Volume (%)", low=0, high=100),
-        series=tuple(series),
-        marks=tuple(marks),
-        guides=(Guide(axis="x", value=result.prescription_gy, label="Prescription"),),
-    )
+        series.append(display.predicted_series(name, forecast, result.prescription_gy, ink, stroke, banded))
+        goals = (goal for goal in result.goals if goal.structure == name)
+        marks += goal_marks(goals, result.volumes_cc[name], ink)
+    some = f" of {len(names)} of {len(result.organs)} organs" if len(names) < len(result.organs) else ""
+    return display.dvh_chart(f"Achievable DVHs{some}", series, marks, result.prescription_gy)
 
 
 def _organs_table(result: PlanPrediction) -> Table:
     rows = (
         {"Organ": name}
-        | {
-            display.metric_words(m): display.band_words(result.organs[name][m])
-            for m in (MEAN, "D0%[Gy]", "D50%[Gy]")
-        }
+        | {metric_words(metric): display.band_words(result.organs[name][metric]) for metric in _SHOWN}
         | {"From": display.SOURCE_WORDS[result.basis[name]]}
         for name in _by_dose(result)
     )
-    return display.table("Achievable doses, in Gy, with their bands", rows)
+    return display.table("Achievable doses, in Gy, with their 90% intervals", rows)
 
 
 def _basis(result: PlanPrediction) -> Section:
@@ -121,17 +107,17 @@ def _basis(result: PlanPrediction) -> Section:
         "Models": "; ".join(f"{model} for {', '.join(organs)}" for model, organs in by_model.items()),
         **display.reference_facts(result.reference_plan),
     }
-    items = tuple((label, words) for label, words in facts.items() if words)
     limits = (*display.MODEL_LIMITS * bool(result.models), *display.REFERENCE_LIMITS)
-    return Section(title="Basis", blocks=(Facts(items=items), Text(paragraphs=limits)))
+    return Section(title="Basis", blocks=(display.facts(facts), Text(paragraphs=limits)))
 
 
 def files(predicted: Predicted, marks: list[str]) -> dict[str, bytes]:
-    result, note = predicted.result, ["; ".join(marks)] if marks else []
+    result, gy = predicted.result, predicted.result.prescription_gy
     rows = (
-        [name, metric, *(round(float(each) * result.prescription_gy, 3) for each in doses), own.basis, *note]
+        [name, metric, *(gy * each for each in doses), own.basis]
         for name, own in predicted.forecasts.items()
         for metric, *doses in zip(OUTPUTS, own.expected, own.low, own.high, strict=True)
     )
-    header = ["structure", "metric", "predicted_gy", "low_gy", "high_gy", "basis", *["note"] * len(note)]
-    return {"predicted-dvhs.csv": write_csv(header, rows)} | objective_files(result.objectives, marks)
+    header = ["structure", "metric", "predicted_gy", "low_gy", "high_gy", "basis"]
+    dvhs = marked_csv(header, rows, marks, decimals=3)
+    return {"predicted-dvhs.csv": dvhs} | objective_files(result.objectives, marks)

@@ -1,152 +1,144 @@
 """How a plan check reads: the worst finding, the goals, and the DVHs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
+from app.dosimetry.dvh import Dvh
 from app.dosimetry.protocols.goals import LIVER_FUNCTIONS
-from app.notices import Notice
 from app.toolkit.contract.regimen import Regimen
-from app.toolkit.display.numbers import ABSENT, counted
-from app.toolkit.display.presentation import Facts, KeyNumber, Presentation, Section, Table
-from app.toolkit.dose_prediction.display import achievable_words
-from app.toolkit.protocols import display
+from app.toolkit.display.charts import Chart, Mark, Series, Stroke
+from app.toolkit.display.looks import look_of
+from app.toolkit.display.numbers import counted, fixed
+from app.toolkit.display.presentation import Block, Facts, KeyNumber, Presentation, Section
+from app.toolkit.dose_prediction import display
+from app.toolkit.protocols import display as words
 from app.toolkit.protocols.judging import GoalResult
-from app.tools.plan.display.chart import dvh_charts
 from app.tools.plan.method.checking import Checked
 from app.tools.plan.schemas import PlanCheck, PlanResult
 
 _TARGET_CODES = ("target_underdosed", "target_overdosed")
-_FIRST_CODES = ("protocol_misfit", *_TARGET_CODES, "plans_added")
-
-
-def ranked(notices: Iterable[Notice]) -> tuple[Notice, ...]:
-    """Cautions before notes, and the gravest first. The result shows the regimen, so no note repeats it."""
-    kept = (each for each in notices if not each.code.endswith("regimen_from_plan"))
-    return tuple(sorted(kept, key=lambda each: (each.severity == "note", each.code not in _FIRST_CODES)))
+_PAIRED_STROKES: tuple[tuple[Stroke, Stroke], ...] = (("solid", "dashed"), ("dashdot", "dotted"))
+_MOST_CURVES, _MOST_PAIRS = 16, 10
 
 
 def present(result: PlanCheck, checked: Checked, other: Checked | None) -> Presentation:
     off_target = [notice.message for notice in result.warnings if notice.code in _TARGET_CODES]
     is_doubted = any(each.code in (*_TARGET_CODES, "regimen_assumed") for each in result.warnings)
-    is_whole = all(goal.status == "met" for goal in result.goals)
+    is_doubted |= result.verdict != "goals_met"
     return Presentation(
-        headline=" ".join([*_findings(result), *off_target[:1]]),
-        tone="caution"
-        if result.verdict != "goals_met" or is_doubted
-        else "positive"
-        if is_whole
-        else "neutral",
-        numbers=tuple(_numbers(result)),
+        headline=" ".join(filter(None, [*_findings(result, checked), *off_target[:1]])),
+        tone=words.tone_of(result.verdict == "goals_not_met", is_doubted, result.goals),
+        numbers=tuple(_numbers(result, checked)),
         sections=(
-            Section(blocks=(_goals_table(result), *_achievable_table(result), *dvh_charts(checked, other))),
+            Section(blocks=(*_goals_table(result), *_chart(checked, other))),
             Section(title="Basis", blocks=(_basis(result),)),
-            *_sources(result.goals),
+            *display.sources_section(result.goals),
         ),
         one_page=True,
     )
 
 
-def _findings(result: PlanCheck) -> Iterator[str]:
+def _findings(result: PlanCheck, checked: Checked) -> Iterator[str]:
     """The headline's sentences, worst first."""
-    goals, plan = result.goals, f"Plan “{result.plan}”"
-    if result.added:
-        plan += f", with {' and '.join(f'“{each.plan}”' for each in result.added)} added,"
-    met = sum(goal.status == "met" for goal in goals)
-    if result.verdict == "goals_not_met":
-        yield f"{plan} {display.missed_words(goals)}."
-    elif all(goal.status == "not_evaluable" for goal in goals):
-        yield f"{plan} can't be judged."
-    elif result.verdict == "incomplete":
-        yield f"{plan} can't be fully judged."
-    elif result.verdict == "variation":
-        yield f"{plan} {display.variation_words(goals)}."
-    elif met == len(goals):
-        yield f"{plan} meets {'its goal' if met == 1 else 'both goals' if met == 2 else f'all {met} goals'}."
-    else:
-        yield f"{plan} meets the {counted(met, 'goal')} that can be evaluated."
-    yield from display.unevaluable_words(goals)
+    added = " and ".join(f"“{each.plan}”" for each in result.added)
+    yield f"Plan “{result.plan}”{added and f', with {added} added,'} {_verdict_words(result)}."
+    yield words.unevaluable_words(result.goals)
     if any(notice.code == "regimen_assumed" for notice in result.warnings):
         yield "Its fractionation is assumed to be the protocol's."
-    if result.verdict == "incomplete" and (varied := display.variation_words(goals)):
+    if result.verdict == "incomplete" and (varied := words.variation_words(result.goals)):
         yield f"It {varied}."
-
-
-def _numbers(result: PlanCheck) -> Iterator[KeyNumber]:
-    def tally(label: str, plan: PlanResult) -> KeyNumber:
-        met = sum(goal.status == "met" for goal in plan.goals)
-        return KeyNumber(
-            label=label, value=f"{met} of {len(plan.goals)}", note=display.tally_words(plan.goals)
-        )
-
-    yield tally(f"Goals met by “{result.plan}”" if result.compared else "Goals met", result)
+    if result.protocol and result.verdict != "goals_not_met" and checked.unchecked_ptvs:
+        yield "No goal checks the target's coverage."
     if result.compared:
-        yield tally(f"Goals met by “{result.compared.plan}”", result.compared)
-    if result.prescription_gy:
-        note = f"In {counted(result.fractions, 'fraction')}" if result.fractions else ""
-        yield KeyNumber(label="Prescription", value=f"{result.prescription_gy:.4g}", unit="Gy", note=note)
+        yield f"Plan “{result.compared.plan}” {_verdict_words(result.compared)}."
 
 
-def _goals_table(result: PlanCheck) -> Table:
-    """Every goal, worst first. Those of absent optional structures share a row for each structure."""
-    other = result.compared
-    shown = [goal for goal in display.worst_first(result.goals) if other or not goal.is_excused]
-    columns: tuple[str, ...] = ("Structure", "Goal", "Value", "Margin", "Status")
-    rows = [(_structure(goal), goal.goal, *_cells(goal)) for goal in shown]
-    if other:
-        columns = (*columns[:2], result.plan, *columns[3:], other.plan, "Margin", "Status")
-        rows = [(*row, *cells) for row, cells in zip(rows, _paired(shown, other.goals), strict=True)]
+def _verdict_words(result: PlanResult) -> str:
+    goals, met = result.goals, sum(goal.status == "met" for goal in result.goals)
+    if result.verdict == "incomplete":
+        return "can't be checked" + " in full" * any(goal.status != "not_evaluable" for goal in goals)
+    if result.verdict != "goals_met":
+        return words.missed_words(goals) or words.variation_words(goals)
+    if met < len(goals):
+        return f"meets the {counted(met, 'goal')} that can be evaluated"
+    return "meets " + {1: "its goal", 2: "both goals"}.get(met, f"all {met} goals")
+
+
+def _numbers(result: PlanCheck, checked: Checked) -> Iterator[KeyNumber]:
+    if result.compared:
+        for plan in result, result.compared:
+            yield words.goals_met(f"Goals met by “{plan.plan}”", plan.goals)
     else:
-        absent: dict[str, list[str]] = {}
-        for goal in filter(lambda goal: goal.is_excused, result.goals):
-            absent.setdefault(goal.structure, []).append(goal.goal)
-        rows += [
-            (name, "; ".join(goals), ABSENT, ABSENT, "Absent (optional)") for name, goals in absent.items()
-        ]
-    note = display.reasons_note([*result.goals, *(other.goals if other else ())])
-    if any(goal.variation is not None for goal in result.goals):
-        note = f"After a / stands the acceptable variation. {note}".strip()
-    title = result.protocol.label if result.protocol else "Goals"
-    return Table(title=title, columns=columns, rows=tuple(rows), note=note)
+        yield words.goals_met("Goals met", result.goals)
+    if result.prescription_gy:
+        yield display.prescription_number("Prescription", result.prescription_gy, result.fractions)
+    for name, dvh in checked.unchecked_ptvs.items():
+        if dvh.covered_fraction == 1:
+            cover_gy = fixed(float(dvh.dose_at(0.95)))
+            yield KeyNumber(label=f"{name}: D95%", value=cover_gy, unit="Gy", note="It has no goal")
 
 
-def _achievable_table(result: PlanCheck) -> Iterator[Table]:
-    if result.achievable:
-        yield Table(
-            title="Planned against achievable",
-            columns=("Goal", "Planned", "Achievable (band)", "From"),
-            rows=tuple(
-                (
-                    goal.label,
-                    display.value_words(goal),
-                    achievable_words(goal),
-                    "Model" if goal.chance else "Reference plan",
-                )
-                for goal in result.achievable
-            ),
-        )
+def _goals_table(result: PlanCheck) -> Iterator[Block]:
+    """Every goal, worst first, beside the other plan's value and what is achievable."""
+    other, achievable = result.compared, {goal.label: goal for goal in result.achievable}
+
+    def cells(goal: GoalResult) -> dict[str, str]:
+        own = display.planned_cells(goal, f"“{result.plan}”" if other else "")
+        own |= _paired(goal, other, result.plan) if other else {}
+        return own | (display.predicted_cells(achievable[goal.label]) if goal.label in achievable else {})
+
+    # A structure that only the other plan has keeps its rows.
+    drawn = {goal.protocol_structure for goal in other.goals if not goal.absent} if other else set()
+    goals = [
+        goal.model_copy(update={"optional": False}) if goal.protocol_structure in drawn else goal
+        for goal in words.worst_first(result.goals)
+    ]
+    return display.goals_table(result.protocol, goals, cells)
 
 
-def _structure(goal: GoalResult) -> str:
-    return f"{goal.structure} ({goal.prescription_gy:.4g} Gy)" if goal.prescription_gy else goal.structure
+def _paired(goal: GoalResult, other: PlanResult, first: str) -> dict[str, str]:
+    """The second plan's cells for one of the first's goals. Whatever differs stands beside its value."""
+    key = goal.protocol_structure, goal.metric, goal.sign
+    alike: Sequence[GoalResult] = [g for g in other.goals if (g.protocol_structure, g.metric, g.sign) == key]
+    alike = [each for each in alike if each.structure == goal.structure] or alike
+    alike = [each for each in alike if each.goal == goal.goal] or alike
+    if len({each.label for each in alike}) != 1:
+        alike = [goal.model_copy(update={"value": None, "margin": None, "status": "not_evaluable"})]
+    own, heading = alike[0], f"“{other.plan}”" + " (the second)" * (other.plan == first)
+    differences = [own.structure] * (own.structure != goal.structure and not own.absent)
+    differences += [words.goal_words(own)] * (own.goal != goal.goal)
+    differences += [own.withheld] * (own.withheld not in ("", goal.withheld))
+    cells = display.planned_cells(own, heading)
+    return cells | ({heading: f"{cells[heading]} ({', '.join(differences)})"} if differences else {})
 
 
-def _cells(goal: GoalResult) -> tuple[str, ...]:
-    return display.value_words(goal), display.margin_words(goal), display.status_words(goal)
+def _chart(checked: Checked, other: Checked | None) -> Iterator[Chart]:
+    """One chart, unless no structure has a DVH. Past its room, the structures that do best are left out."""
+    own, beside = _dvhs(checked), _dvhs(other) if other else {}
+    names = list(own)[: _MOST_PAIRS if other else _MOST_CURVES]
+    series: list[Series] = []
+    marks: list[Mark] = []
+    for name in names:
+        ink, stroke = look_of(name)
+        if other:
+            # The line style tells the plans apart, and two structures of one colour.
+            this, that = _PAIRED_STROKES[any(each.ink == ink for each in series)]
+            series.append(display.planned_series(f"{name}, {checked.result.plan}", own[name], ink, this))
+            if name in beside:
+                series.append(display.planned_series(f"{name}, {other.result.plan}", beside[name], ink, that))
+        else:
+            series.append(display.planned_series(name, own[name], ink, stroke))
+        goals = (goal for goal in checked.result.goals if goal.structure == name)
+        marks += words.goal_marks(goals, own[name].volume_cc, ink)
+    title = f"DVHs of {len(names)} of {len(own)} structures" if len(names) < len(own) else "DVHs"
+    unit = "Gy EQD2; targets in Gy" if checked.plan.dose.alpha_beta_gy else "Gy"
+    if names:
+        yield display.dvh_chart(title, series, marks, None, unit)
 
 
-def _paired(goals: Sequence[GoalResult], others: Sequence[GoalResult]) -> Iterator[tuple[str, ...]]:
-    """The second plan's cells for each of the first's goals. A limit of its own stands beside its value."""
-    for goal in goals:
-        key = goal.protocol_structure, goal.metric, goal.sign
-        alike = [each for each in others if (each.protocol_structure, each.metric, each.sign) == key]
-        alike = [each for each in alike if each.structure == goal.structure] or alike
-        alike = [each for each in alike if each.goal == goal.goal] or alike
-        if not alike or len({each.label for each in alike}) > 1:
-            yield ABSENT, ABSENT, display.STATUS_WORDS["not_evaluable"]
-            continue
-        value, *rest = _cells(alike[0])
-        own = [alike[0].structure] * (alike[0].structure != goal.structure and not alike[0].absent)
-        own += [alike[0].goal] * (alike[0].goal != goal.goal)
-        yield f"{value} ({', '.join(own)})" if own else value, *rest
+def _dvhs(checked: Checked) -> dict[str, Dvh]:
+    evaluated = (goal for goal in words.worst_first(checked.result.goals) if goal.value is not None)
+    judged = {goal.structure: checked.plan.dvh(goal.structure, goal.protocol_structure) for goal in evaluated}
+    return judged | checked.unchecked_ptvs
 
 
 def _basis(result: PlanCheck) -> Facts:
@@ -160,10 +152,4 @@ def _basis(result: PlanCheck) -> Facts:
         "Liver function": result.child_pugh and LIVER_FUNCTIONS[result.child_pugh],
         "Structures": "; ".join(renamed),
     }
-    return Facts(items=tuple((label, words) for label, words in facts.items() if words))
-
-
-def _sources(goals: Sequence[GoalResult]) -> Iterator[Section]:
-    if rows := tuple((goal.structure, goal.goal, goal.source) for goal in goals if goal.source):
-        table = Table(title="", columns=("Structure", "Goal", "Note"), rows=rows)
-        yield Section(title="Notes on the goals", blocks=(table,), folded=True)
+    return display.facts(facts)

@@ -1,14 +1,20 @@
 """One plan against a protocol and any typed goals."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
+from app.dosimetry.dvh import Dvh
 from app.dosimetry.protocols.goals import Goal
 from app.errors import InputError
-from app.notices import Notice, report
+from app.notices import Notice, collecting, report
 from app.toolkit.protocols.judging import GoalResult, PlanUnderCheck, verdict_of
+from app.toolkit.protocols.prescriptions import is_target
 from app.toolkit.protocols.protocol import Protocol
 from app.tools.plan.schemas import PlanResult
+
+_MOST_UNCHECKED = 3
 
 
 @dataclass(frozen=True)
@@ -17,6 +23,17 @@ class Checked:
 
     plan: PlanUnderCheck
     result: PlanResult
+
+    @cached_property
+    def unchecked_ptvs(self) -> dict[str, Dvh]:
+        """The PTVs' DVHs by name, where no goal is about any target."""
+        plan, dvhs = self.plan, {}
+        ptvs = plan.matcher.find("PTV")
+        if not any(goal.structure in ptvs or is_target(goal.structure) for goal in self.result.goals):
+            for name in ptvs[:_MOST_UNCHECKED]:
+                with suppress(InputError), collecting():
+                    dvhs[name] = plan.dvh(name, "PTV")
+        return dvhs
 
 
 def check(plan: PlanUnderCheck, protocol: Protocol | None, typed: Sequence[Goal]) -> Checked:
@@ -46,7 +63,7 @@ def _protocol_goals(plan: PlanUnderCheck, protocol: Protocol) -> list[GoalResult
     obstacle = ""
     if misfits := list(protocol.misfits(regimen, plan.liver_function)):
         obstacle = f"{name} is for {protocol.whom}, and doesn't cover {' or '.join(misfits)}."
-        report(Notice(code="protocol_misfit", message=f"{obstacle} Its goals are not judged."))
+        report(Notice(code="protocol_misfit", message=f"{obstacle} Its goals are not evaluable."))
     elif unknowns := protocol.unknowns(regimen):
         message = f"{name} is for {protocol.whom}, which is assumed. Give {' and '.join(unknowns)}."
         report(Notice(code="regimen_assumed", message=message))

@@ -12,11 +12,17 @@ from app.formats.dicom.plan import Plan
 from app.formats.dicom.structure_set import StructureSet
 from app.notices import Notice, report
 from app.toolkit.contract.regimen import Regimen, plan_regimen
-from app.toolkit.dose_prediction.planning import PlanningCase, named_levels, standard_of
+from app.toolkit.dose_prediction.planning import (
+    PlanningCase,
+    drawn_matcher,
+    named_levels,
+    named_protocol,
+    standard_of,
+)
 from app.toolkit.dose_prediction.technique import intended_plan
-from app.toolkit.protocols.choosing import by_name, fitting, listed
+from app.toolkit.protocols.choosing import fitting, listed
 from app.toolkit.protocols.goal_text import parse_goals
-from app.toolkit.protocols.matching import Matcher, parse_choices
+from app.toolkit.protocols.matching import Matcher
 from app.toolkit.protocols.prescriptions import named_dose_gy, parse_targets
 from app.toolkit.protocols.protocol import Protocol
 from app.tools.plan.method.reading import NO_PROTOCOL
@@ -38,8 +44,7 @@ class Intent:
 
 def read_intent(case: Case, inputs: PlanningInputs, aliases: Mapping[str, str]) -> Intent:
     scan = case.structure_set(inputs.structure_set)
-    drawn = [name for name in scan.names if not scan.is_empty(name)]
-    matcher = Matcher(drawn, scan, aliases, parse_choices(inputs.structure, scan.names))
+    matcher = drawn_matcher(scan, aliases, inputs.structure)
     plan = intended_plan(case, scan, inputs.plan)
     stated = {plan_regimen(each, highest_level=True) for each in ([plan] if plan else case.plans_for(scan))}
     planned = stated.pop() if len(stated) == 1 else Regimen()
@@ -70,21 +75,19 @@ def _targets(
     scan: StructureSet, matcher: Matcher, inputs: PlanningInputs, planned_gy: float | None
 ) -> list[Target]:
     """The targets that were entered or, failing those, the PTVs, if their doses are beyond doubt."""
-    typed = parse_targets([line for line in inputs.target if "=" in line], "target")
+    lines = [line.strip() for line in inputs.target if line.strip()]
+    typed = parse_targets([line for line in lines if "=" in line], "target")
     absent = _absent_levels(matcher, typed)
     targets = [Target(scan.structure(scan.exact_name(n)), gy) for n, gy in typed.items() if n not in absent]
-    bare = [scan.exact_name(line.strip()) for line in inputs.target if line.strip() and "=" not in line]
+    bare = [scan.exact_name(line) for line in lines if "=" not in line]
     if bare or not targets:
-        targets += _at_prescription(
-            scan, bare or matcher.find("PTV"), inputs.prescription_gy or planned_gy, bool(bare)
-        )
+        names = bare or matcher.find("PTV")
+        targets += _at_prescription(scan, names, inputs.prescription_gy or planned_gy, bool(bare))
     top_gy = max(each.dose_gy for each in targets)
     if inputs.prescription_gy and not math.isclose(top_gy, inputs.prescription_gy, rel_tol=_SAME_DOSE):
         cause = f"The highest target dose is {top_gy:g} Gy, not {inputs.prescription_gy:g} Gy."
         raise InputError(cause, "Correct it, or leave it out.", field="prescription_gy")
-    if len({each.structure.name for each in targets}) + len(absent) < len(
-        [line for line in inputs.target if line.strip()]
-    ):
+    if len({each.structure.name for each in targets}) + len(absent) < len(lines):
         raise InputError("A target is given twice.", "Give each once, with its total dose.", field="target")
     return targets
 
@@ -140,10 +143,7 @@ def protocol_for(intent: Intent, inputs: PredictionInputs, protocols: Sequence[P
     """The named protocol, or else the only one that fits. A prediction needs none."""
     regimen = intent.case.regimen
     if inputs.protocol not in (None, "", NO_PROTOCOL):
-        protocol = by_name(protocols, str(inputs.protocol))
-        if misfits := list(protocol.misfits(regimen, inputs.child_pugh)):
-            cause = f"“{protocol.name}” is for {protocol.whom}, and doesn't cover {' or '.join(misfits)}."
-            raise InputError(cause, "Choose another protocol.", field="protocol")
+        protocol = named_protocol(protocols, str(inputs.protocol), regimen, inputs.child_pugh)
         if protocol.unknowns(regimen) or not protocol.admits_prescription(regimen.prescription_gy):
             message = f"“{protocol.name}” is for {protocol.whom}. Check that it holds for {regimen}."
             report(Notice(code="regimen_assumed", message=message))
@@ -152,11 +152,8 @@ def protocol_for(intent: Intent, inputs: PredictionInputs, protocols: Sequence[P
         return None
     found = fitting(protocols, intent.matcher, regimen, inputs.child_pugh)
     if found[1:]:
-        report(
-            Notice(
-                code="protocols_fit", message=f"No goals are used until you choose one of: {listed(found)}."
-            )
-        )
+        message = f"No goals are used until you choose one of: {listed(found)}."
+        report(Notice(code="protocols_fit", message=message))
     elif found:
         message = f"“{found[0].name}” is used, since it fits the regimen and the structures."
         report(Notice(code="protocol_fitted", message=message, severity="note"))
@@ -170,13 +167,10 @@ def goals_for(protocol: Protocol | None, inputs: PredictionInputs, regimen: Regi
     waiting = [goal for goal in possible if not goal.covers(regimen.fractions, inputs.child_pugh)]
     if waiting:
         lacks_function = not inputs.child_pugh and any(goal.liver_function for goal in waiting)
-        missing = "the liver function" if lacks_function else "the number of fractions"
+        missing = "the Child-Pugh class" if lacks_function else "the number of fractions"
         names = ", ".join(dict.fromkeys(goal.structure for goal in waiting))
-        report(
-            Notice(
-                code="goals_not_judged", message=f"Goals for {names} aren't used until you give {missing}."
-            )
-        )
+        message = f"Goals for {names} aren't used until you give {missing}."
+        report(Notice(code="goals_not_judged", message=message))
     return [goal for goal in possible if goal not in waiting]
 
 

@@ -1,14 +1,14 @@
 """Every organ's achievable DVH: from a trained model that covers the patient, or else the reference plan."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from app.errors import InputError
-from app.notices import Notice, report
+from app.notices import Notice, collecting, report
 from app.toolkit.contract.results import SIMULATED_MODEL
 from app.toolkit.dose_prediction.estimate import UNCALIBRATED, Estimate, place_goals
 from app.toolkit.dose_prediction.forecast import Forecast
-from app.toolkit.dose_prediction.organ_model import OrganModel
+from app.toolkit.dose_prediction.organ_model import UNTESTED, OrganModel
 from app.toolkit.dose_prediction.planning import PlanningCase, unknown_organs
 from app.toolkit.protocols.matching import Matcher
 from app.toolkit.protocols.protocol import Protocol
@@ -54,7 +54,9 @@ def predict(
     suiting = [
         model for model in models if model.covers(intent.case, matcher, protocol.name if protocol else None)
     ]
-    with_models, modelled = model_forecasts(intent.case, matcher, suiting, asked and [*asked, *goals])
+    with collecting() as noticed:
+        with_models, modelled = model_forecasts(intent.case, matcher, suiting, asked and [*asked, *goals])
+    report(*_one_of_each_kind(noticed))
     case = replace(
         case,
         organs={**with_models.organs, **case.organs},
@@ -93,6 +95,17 @@ def predict(
         ),
     )
     return Predicted(result, forecasts)
+
+
+def _one_of_each_kind(notices: Sequence[Notice]) -> Iterator[Notice]:
+    """The notices, with the cautions of extrapolation for every organ joined into one for each reason."""
+    reasons: dict[str, list[str]] = {}
+    for notice in notices:
+        if notice.message.endswith(UNTESTED):
+            reasons.setdefault(notice.code, []).append(notice.message.removesuffix(UNTESTED))
+        else:
+            yield notice
+    yield from (Notice(code=code, message="".join(own) + UNTESTED) for code, own in reasons.items())
 
 
 def _with_unknown_organs(case: PlanningCase, matcher: Matcher) -> PlanningCase:

@@ -6,17 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from app.errors import InputError, LimitError
+from app.errors import InputError
 from app.toolkit.display.numbers import fixed
 from app.toolkit.display.presentation import Block, Section, Text
 from app.toolkit.dose_prediction.curves import Floats
-from app.toolkit.dose_prediction.display import table
-from app.toolkit.dose_prediction.forecast import scores
-from app.toolkit.dose_prediction.learning import calibration
+from app.toolkit.dose_prediction.display import MSE_NOTE, table
+from app.toolkit.dose_prediction.learning import calibration, cohort
 from app.toolkit.dose_prediction.learning.calibration import FEWEST_PLANS
 from app.toolkit.dose_prediction.learning.examples import Examples
-from app.toolkit.dose_prediction.learning.fractions import fraction_counts, pooling_table, require_poolable
-from app.toolkit.dose_prediction.organ_model import dose_ceiling, fractions_words
+from app.toolkit.dose_prediction.organ_model import dose_ceiling
 from app.toolkit.models.model_file import ModelFile
 from app.toolkit.models.trainer import Progress
 from app.tools.plan.model import KIND, OrganFit, Parameters, conditions, slot
@@ -26,11 +24,13 @@ MOST_PLANS, MOST_ORGANS = 500, 40
 
 
 def fit(rows: Sequence[PlanRow], options: TrainingOptions, progress: Progress) -> ModelFile[Parameters]:
-    counts = fraction_counts([row.fractions for row in rows], options.fractions)
-    reasons = dict(enumerate(_reasons_to_leave_out(rows, counts), 1))
-    used = [rows[number - 1] for number, reason in reasons.items() if not reason]
+    counts = cohort.fraction_counts([row.fractions for row in rows], options.fractions)
+    misfits = (cohort.other_fractions(row.fractions, counts) for row in rows)
+    reasons = cohort.left_out(misfits, (row.fingerprint for row in rows), "doses")
+    used = [row for number, row in enumerate(rows, 1) if number not in reasons]
+    cohort.require_at_most(MOST_PLANS, len(used))
     plans = Counter(name for row in used for name in row.organs)
-    names = _organs_to_fit(plans, len(used))
+    names = _organs_to_fit(plans)
     random, fits, organs, pooled = np.random.default_rng(options.seed), {}, {}, []
     for index, name in enumerate(names):
         progress(index / len(names), f"Cross-validating {name}")
@@ -38,7 +38,7 @@ def fit(rows: Sequence[PlanRow], options: TrainingOptions, progress: Progress) -
         examples = examples_of(own, name)
         found = calibration.calibrate(examples, random)
         errors = (examples.curves - found.held_out)[:, -1]
-        pooled += require_poolable([row.fractions for row in own], errors, name, len(names))
+        pooled += cohort.require_poolable([row.fractions for row in own], errors, name, len(names))
         fits[name] = OrganFit(
             plans=len(own),
             volume_range_cc=_range(row.organs[name].geometry.volumes_cc[2] for row in own),
@@ -47,8 +47,7 @@ def fit(rows: Sequence[PlanRow], options: TrainingOptions, progress: Progress) -
         )
         organs[name] = {
             "plans": len(own),
-            "chosen": found.calibration.method,
-            **calibration.summary(examples, found.held_out, _prescriptions_gy(own)),
+            **found.figures(examples, _prescriptions_gy(own)),
             "learning_curve": calibration.learning_curve(examples, found.held_out, random),
         }
     checked_under = {row.protocol for row in used}
@@ -63,7 +62,7 @@ def fit(rows: Sequence[PlanRow], options: TrainingOptions, progress: Progress) -
         "organs": organs,
         "too_few_plans": {name: count for name, count in plans.items() if name not in fits},
         "by_fractions": pooled,
-        "left_out": [{"case": number, "reason": reason} for number, reason in reasons.items() if reason],
+        "left_out": cohort.listed(reasons),
     }
     return KIND.build(
         parameters,
@@ -91,57 +90,25 @@ def examples_of(rows: Sequence[PlanRow], name: str) -> Examples:
     )
 
 
-def remarks(model: ModelFile[Parameters]) -> list[tuple[int, str]]:
-    """The index of each row that was left out, with the reason."""
-    figures: Any = model.validation
-    return [(plan["case"] - 1, plan["reason"]) for plan in figures.get("left_out", ())]
-
-
 def score(model: ModelFile[Parameters], rows: Sequence[PlanRow]) -> dict[str, float]:
     """A model's errors on those of these plans that it is for, pooled over its organs."""
     parameters = model.parameters
+    counts, organs = parameters.fraction_counts, parameters.organs
     fitting = [
         row
         for row in rows
-        if not _misfit(row, parameters.fraction_counts) and row.organs.keys() & parameters.organs
+        if row.organs.keys() & organs and not cohort.other_fractions(row.fractions, counts)
     ]
-    if not fitting:
-        raise InputError(
-            f"No plan of this cohort is of the kind “{slot(parameters)}”.", "Use another cohort."
-        )
     found = [
-        (parameters.organs[name].forecast(own.geometry, own.reference), own.doses_gy, row.prescription_gy)
+        (organs[name].forecast(own.geometry, own.reference), own.doses_gy, row.prescription_gy)
         for row in fitting
         for name, own in row.organs.items()
-        if name in parameters.organs
+        if name in organs
     ]
-    return {"Plans": len(fitting), **scores(found)}
+    return {"Plans": len(fitting), **cohort.scores(found, slot(parameters))}
 
 
-def _misfit(row: PlanRow, counts: Sequence[int]) -> str:
-    is_other = counts and row.fractions and row.fractions not in counts
-    return (
-        f"It has {row.fractions} fractions, and the model is for {fractions_words(counts)}."
-        if is_other
-        else ""
-    )
-
-
-def _reasons_to_leave_out(rows: Sequence[PlanRow], counts: Sequence[int]) -> Iterator[str]:
-    """Why each row is left out, or "". A copy is, since one fold would test what another trained on."""
-    first: dict[str, int] = {}
-    for number, row in enumerate(rows, 1):
-        reason = _misfit(row, counts)
-        if not reason and (own := first.setdefault(row.fingerprint, number)) != number:
-            reason = f"It has the same doses as case {own}."
-        yield reason
-
-
-def _organs_to_fit(plans: Counter[str], patients: int) -> list[str]:
-    if patients > MOST_PLANS:
-        raise LimitError(
-            f"The cohort has {patients:,} plans, and the limit is {MOST_PLANS}.", "Keep the most recent."
-        )
+def _organs_to_fit(plans: Counter[str]) -> list[str]:
     names = sorted(name for name, count in plans.most_common(MOST_ORGANS) if count >= FEWEST_PLANS)
     if not names:
         most = max(plans.values(), default=0)
@@ -174,19 +141,14 @@ def _report(figures: Mapping[str, Any]) -> Iterator[Block]:
             "Plans": str(own["plans"]),
             "MSE": fixed(own["mse"], 4),
             "Reference plan's MSE": fixed(own["uncorrected_mse"], 4),
-            "Mean dose: error (Gy)": fixed(own["mean_dose_error_gy"], 2),
-            "Inside the band": f"{own['coverage']:.0%}",
+            "Mean dose: absolute error (Gy)": fixed(own["mean_dose_error_gy"], 2),
+            "Inside the interval": f"{own['coverage']:.0%}",
         }
         for name, own in organs.items()
     )
-    yield table("Held-out errors", rows, "MSE is of D10% to D90% and the mean, over the prescription.")
-    curves = (
-        calibration.learning_series(name, own["learning_curve"], i)
-        for i, (name, own) in enumerate(organs.items())
-    )
-    yield calibration.learning_chart(list(curves))
-    yield from pooling_table(figures["by_fractions"])
+    yield table("Held-out errors", rows, MSE_NOTE)
+    yield calibration.learning_chart({name: own["learning_curve"] for name, own in organs.items()})
+    yield from cohort.pooling_table(figures)
     if few := ", ".join(f"{name} ({count})" for name, count in figures["too_few_plans"].items()):
         yield Text(paragraphs=(f"Too few plans, so left to the reference plan: {few}.",))
-    if left_out := [{"Case": str(own["case"]), "Why": own["reason"]} for own in figures["left_out"]]:
-        yield table("Plans that were left out", left_out)
+    yield from cohort.left_out_table(figures)

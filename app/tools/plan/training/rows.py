@@ -18,11 +18,11 @@ from app.toolkit.contract.inputs import entry
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.dose_prediction.anatomy import POINT_COUNT, Geometry
 from app.toolkit.dose_prediction.curves import OUTPUTS, curve_of
+from app.toolkit.dose_prediction.learning.cohort import CohortOptions
 from app.toolkit.dose_prediction.learning.examples import ReferenceDoses
 from app.toolkit.dose_prediction.learning.kernels import require_shapes
 from app.toolkit.dose_prediction.planning import PlanningCase
 from app.toolkit.models.arrays import Array
-from app.toolkit.models.model_file import ModelDescription
 from app.toolkit.models.trainer import Row, Traits
 from app.tools.plan.method.intent import Intent, read_intent, with_named_organs
 from app.tools.plan.model import anatomy_of
@@ -77,18 +77,10 @@ class PlanRow(Row):
         ).hexdigest()
 
 
-class TrainingOptions(ModelDescription):
+class TrainingOptions(CohortOptions):
     protocol: str = entry(
         "Protocol", "", hint="Its name. The model is then not used under another protocol.", max_length=1000
     )
-    fractions: int | None = entry(
-        "Fractions",
-        None,
-        hint="Plans with another number are left out. Otherwise they may be pooled.",
-        ge=1,
-        le=100,
-    )
-    seed: int = entry("Random seed", 0, ge=0, le=2**31)
 
 
 def extract(case: Case, options: PlanningInputs, aliases: Mapping[str, str]) -> PlanRow:

@@ -5,9 +5,8 @@ from typing import Any
 
 from app.clinic.records.answering import Setting
 from app.toolkit.contract.mapping import StructureNeed
-from app.toolkit.dose_prediction.planning import organs_at_risk
+from app.toolkit.dose_prediction.planning import drawn_matcher, organs_at_risk
 from app.toolkit.protocols.choosing import library
-from app.toolkit.protocols.matching import Matcher
 from app.tools.plan.method.reading import NO_PROTOCOL
 from app.tools.plan.tool import CHECK, PREDICTION
 from app.tools.plan.web import confirming
@@ -35,7 +34,7 @@ class PredictionPage(AnalysisPage):
     def confirm_step(self, setting: Setting, form: Form[Any], with_picture: bool) -> dict[str, Any]:
         mapping, context = case_mapping.propose(setting, form), setting.context
         scan = mapping.structure_set
-        matcher = Matcher([name for name in scan.names if not scan.is_empty(name)], scan, context.aliases)
+        matcher = drawn_matcher(scan, context.aliases)
         organs = {each.name: standard for each, standard in organs_at_risk(scan, context.aliases)}
         choices = {
             "ptvs": matcher.find("PTV"),
