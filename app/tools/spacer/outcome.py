@@ -16,6 +16,8 @@ from app.tools.spacer.method.equations import PAPER_LEVEL_GY, clip_pct, quantity
 from app.tools.spacer.paper import Quantity
 from app.tools.spacer.schemas import MEASUREMENTS, Limits
 
+_ROWS = {"pre_rv55_pct": "Without a spacer", "delta_rv55_pct": "Reduction (percentage points)"}
+
 
 class MeasuredDose(Inputs):
     pre_rv55_pct: float = entry(
@@ -28,13 +30,13 @@ class MeasuredDose(Inputs):
     post_rv55_pct: float | None = entry(
         "With the spacer", None, unit="%", hint="Leave it empty if none was implanted.", ge=0, le=100
     )
-    rise_confirmed: bool = entry("It really is higher with the spacer", False)
+    rise_confirmed: bool = entry("Accept a higher value with the spacer than without", False)
 
     @model_validator(mode="after")
     def _not_swapped(self) -> Self:
         if (self.post_rv55_pct or 0) > self.pre_rv55_pct and not self.rise_confirmed:
             cause = "The rectal dose is higher with the spacer than without it."
-            remedy = "Check that the two aren't swapped. If they are right, confirm that it is higher."
+            remedy = "Check that the two aren't swapped. If they are right, accept the higher value."
             raise InputError(cause, remedy, field="post_rv55_pct")
         return self
 
@@ -44,11 +46,11 @@ def review(inputs: Mapping[str, Any], outputs: Mapping[str, Any], dose: Measured
     level_gy = outputs.get("dose_level_gy", PAPER_LEVEL_GY)  # older records have none
     metric = f"V{level_gy:g}Gy"
     if outputs["decision"] == "not_applicable":
-        items = [("Before the spacer", f"{pre_pct:g}%")]
+        items = [("Without a spacer", f"{pre_pct:g}%")]
         if post_pct is not None:
-            items.append(("After the spacer", f"{post_pct:g}%"))
+            items.append(("With the spacer", f"{post_pct:g}%"))
         why = Text(paragraphs=("The model didn't apply, so this counts in neither monitoring nor cohorts.",))
-        return Finding(blocks=(Facts(title="Measured", items=tuple(items)), why))
+        return Finding(blocks=(Facts(title="Planned", items=tuple(items)), why))
 
     measured: dict[Quantity, float] = {"pre_rv55_pct": pre_pct}
     if post_pct is not None:
@@ -63,20 +65,22 @@ def review(inputs: Mapping[str, Any], outputs: Mapping[str, Any], dose: Measured
             )
         )
         where = "within" if low <= value <= high else "outside"
-        rows.append((name, formatted(value, ".1f"), f"{predicted:.1f}", f"{where} {low:.1f} to {high:.1f}"))
+        rows.append(
+            (_ROWS[quantity], formatted(value, ".1f"), f"{predicted:.1f}", f"{where} {low:.1f} to {high:.1f}")
+        )
     limits = Limits(omega1_pct=outputs["omega1_pct"], omega2_pct=outputs["omega2_pct"])
     goal = rounded(outputs["pre_rv55_pct"]["value"], outputs["delta_rv55_pct"]["value"], limits).goal
     if post_pct is not None and goal is not None:
         met = "goal met" if round(post_pct, 1) <= round(float(goal), 1) else "above the goal"
-        rows.append(("After the implant", f"{post_pct:.1f}", goal, met))
-    columns = (metric, "Measured (%)", "Predicted (%)", "Against the prediction")
-    blocks: list[Block] = [Table(title="Measured against predicted", columns=columns, rows=tuple(rows))]
+        rows.append(("With the spacer", f"{post_pct:.1f}", goal, met))
+    columns = (metric, "Planned (%)", "Predicted (%)", "Against the prediction")
+    blocks: list[Block] = [Table(title="Planned against predicted", columns=columns, rows=tuple(rows))]
     if post_pct is None:
         return Finding(blocks=tuple(blocks), observations=tuple(observations))
 
     step = paper.stopped_at(pre_pct, clip_pct(pre_pct - post_pct), *limits.pair)
     agrees = (step is None) == (outputs["decision"] == "spacer")
-    verdict = f"On the measured values the flowchart gives “{'no spacer' if step else 'spacer'}”"
+    verdict = f"On the planned values the flowchart gives “{'no spacer' if step else 'spacer'}”"
     blocks.append(Text(paragraphs=(f"{verdict}, {'as advised' if agrees else 'unlike the advice'}.",)))
     regimen = {name: outputs[name] for name in ("prescription_gy", "fractions")}
     if level_gy != PAPER_LEVEL_GY:

@@ -129,7 +129,7 @@ PREDICTORS: dict[PredictorName, Predictor] = {
     "ctv_pct": Predictor("c", "CTV / rectal volume", "%", "100 × CTV / rectum", "ctv_pct"),
     "rectum_cc": Predictor("R", "Rectal volume", "cc", "the whole organ", "rectum_cc"),
     "overlap_cc": Predictor("O", "Overlap volume", "cc", "the rectum inside the PTV", "overlap_cc"),
-    "ctv_cc": Predictor("C", "CTV volume", "cc", "prostate and 1 cm of seminal vesicles", "ctv_cc"),
+    "ctv_cc": Predictor("V", "CTV volume", "cc", "prostate and 1 cm of seminal vesicles", "ctv_cc"),
     "wall_cc": Predictor("W", "Rectal wall volume", "cc", "the whole rectum's inner 3 mm", "wall_cc"),
     "distance_cm": Predictor("d", "Wall to CTV", "cm", "mean distance between contour points", "distance_cm"),
     "inverse_distance_cubed": Predictor(

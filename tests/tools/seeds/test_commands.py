@@ -23,7 +23,7 @@ def test_order_sheet_in_the_terminal():
     dates = "--reference-date", "2027-01-04", "--implant-date", "2027-01-11"
     ran = foredose("seeds", "order", "--volume-cc", 42, "--cartridge-size", 15, "--assay-seeds", 5, *dates)
     assert ran.out.startswith(
-        "Order 80 seeds (5 × 15 in cartridges and 5 for assay) of 0.687 U, as at 2027-01-04"
+        "Order 80 seeds (5 cartridges of 15, plus 5 for assay) of 0.687 U, as at 2027-01-04"
     )
     assert "Risk with 72 seeds = 1 − Φ((72 + 0.5 − 63.8) / 5) = 4.1%" in ran.out
     assert "Risk with 75, in whole cartridges = 1.0%" in ran.out  # 1 − Φ(11.7 / 5)

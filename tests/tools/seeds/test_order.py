@@ -186,7 +186,7 @@ def test_cartridges_round_up_and_assay_seeds_are_extra():
     sent = {key: (each.cartridges, each.total_seeds) for key, each in given.result.orders.items()}
     assert sent == {"recommended": (6, 95), "published": (5, 80), "own": (4, 65)}
     assert given.result.orders["published"].packed_risk_pct == pytest.approx(100 * stats.norm.sf(1.5))
-    assert given.present().headline.startswith("Order 95 seeds (6 × 15 in cartridges and 5 for assay)")
+    assert given.present().headline.startswith("Order 95 seeds (6 cartridges of 15, plus 5 for assay)")
     assert "published" not in answer(volume_cc=42, cartridge_size=15).choices  # both make 5 cartridges
     assert given.choices[given.advice].endswith("95 seeds of 0.633 U, as at the implant date")
 

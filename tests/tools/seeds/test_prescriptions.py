@@ -140,5 +140,5 @@ def test_the_result_and_its_sheet_order_one_quantity():
         ("Strength to order", "0.633"),
     ]
     (sheet,) = shown.sections[0].blocks
-    assert dict(sheet.items)["Quantity to order"] == "85 seeds (8 × 10 in cartridges and 5 for assay)"
+    assert dict(sheet.items)["Quantity to order"] == "85 seeds (8 cartridges of 10, plus 5 for assay)"
     assert dict(sheet.items)["Prescription"] == "160 Gy"

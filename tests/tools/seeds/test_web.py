@@ -127,7 +127,7 @@ def test_the_form_works_without_javascript_and_keeps_what_was_typed(pages):
 
 
 def test_the_abacus_page_lists_every_volume(pages):
-    assert "24 0.506 U (0.398 mCi) 59.5 62 (28%) 68 (3.7%)" in text_of(pages("planner").get("/seeds/abacus"))
+    assert "24 68 (3.7%) 0.506 U (0.398 mCi) 59.5 62 (28%)" in text_of(pages("planner").get("/seeds/abacus"))
 
 
 def test_from_a_volume_to_a_balanced_count_in_the_browser(browse):

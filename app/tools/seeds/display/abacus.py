@@ -126,18 +126,18 @@ def order_table(abacus: Abacus, accepted_risk_pct: float, step_cc: int = 5) -> T
         title="The nomogram as a table",
         columns=(
             "Volume (cc)",
+            "Recommended order (risk)",
             "Air-kerma strength per seed",
             "Expected seeds",
             f"{published_name(abacus)} (risk)",
-            "Recommended order (risk)",
         ),
         rows=tuple(
             (
                 f"{line.volume_cc:g}",
+                _with_risk(line.recommended_order, line.recommended_risk_pct),
                 strength(line.strength_u) if line.strength_u else "Not recorded",
                 f"{line.expected_seeds:.1f}",
                 _with_risk(line.published_order, line.published_risk_pct),
-                _with_risk(line.recommended_order, line.recommended_risk_pct),
             )
             for line in order_lines(abacus, accepted_risk_pct, step_cc)
         ),

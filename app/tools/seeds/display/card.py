@@ -64,5 +64,5 @@ def _equations(abacus: Abacus) -> Iterator[str]:
         enlarged = 1 + (abacus.margin_pct or 0) / 100
         yield f"Risk = {normal}"
         yield f"{published_name(abacus)} = T({enlarged:g} v) / the strength for v, rounded up"
-    floor = "" if abacus.fitted else ", and at least that order"
+    floor = "" if abacus.fitted else f", and at least the order for v + {abacus.margin_pct:g}%"
     yield f"Recommended order = the smallest within the accepted risk{floor}"

@@ -22,11 +22,12 @@ def present(
     contour = () if prostate is None else (_contour(prostate),)
     if not result.applicable:
         advice = (
-            "Order by the supplier's table or from a pre-plan. "
+            "Check the entries. If they are right, order by the supplier's table or from a pre-plan. "
             "A model trained on your own implants covers their volumes and their prescription."
         )
+        why = result.warnings[0].message.partition(". ")[0].removesuffix(".")
         return Presentation(
-            headline=f"No order is given{_prescribed(result)}: the model doesn't cover this implant.",
+            headline=f"No order is given: {why[0].lower()}{why[1:]}.",
             tone="caution",
             numbers=(KeyNumber(label="Prostate volume", value=f"{result.volume_cc:g}", unit="cc"),),
             sections=(Section(blocks=(Text(title="What to do", paragraphs=(advice,)),)), *contour),
@@ -35,7 +36,7 @@ def present(
     demand = Demand.of(abacus, result.volume_cc, result.implant_strength_u)
     # Both charts show risks, which an extrapolation doesn't state.
     nomogram = () if result.extrapolation else (_nomogram(result, abacus),)
-    risks = () if result.extrapolation else (_risk_chart(demand, result),)
+    risks = () if result.extrapolation else (_risk_chart(demand, result, abacus),)
     return Presentation(
         headline=_headline(result),
         tone="caution" if any(each.severity == "caution" for each in result.warnings) else "positive",
@@ -56,7 +57,9 @@ def present(
 
 def _nomogram(result: OrderResult, abacus: Abacus) -> Section:
     x, y = (result.volume_cc,), (result.recommended_order,)
-    patient = Series(label="This patient", x=x, y=y, mark="highlight", ink="black")
+    loose = result.recommended_order == result.orders["recommended"].total_seeds
+    label = "This patient" if loose else "This patient, before cartridges and assay"
+    patient = Series(label=label, x=x, y=y, mark="highlight", ink="black")
     model_u = seed_strength_u(abacus, result.volume_cc)
     chosen_u = result.implant_strength_u if model_u not in (None, result.implant_strength_u) else None
     return Section(blocks=(abacus_chart(abacus, result.accepted_risk_pct, [patient], chosen_u),))
@@ -81,26 +84,24 @@ def _strength_to_order(result: OrderResult, with_mci: bool = False) -> str:
     return f"{amount}, {_strength_date(result)}"
 
 
-def _prescribed(result: OrderResult) -> str:
-    return f" for {result.prescription_gy:g} Gy" if result.prescription_gy else ""
-
-
 def _strength_date(result: OrderResult) -> str:
     return f"as at {result.order_strength_date or 'the implant date'}"
 
 
 def _made_of(result: OrderResult, order: Order) -> str:
     """The parts of an order, if it has cartridges or seeds for assay."""
-    parts = [f"{order.cartridges} × {result.cartridge_size} in cartridges" if order.cartridges else ""]
+    parts = [
+        f"{counted(order.cartridges, 'cartridge')} of {result.cartridge_size}" if order.cartridges else ""
+    ]
     if result.assay_seeds:
         parts = [parts[0] or f"{order.seeds} for the implant", f"{result.assay_seeds} for assay"]
-    return f" ({' and '.join(parts)})" if parts[0] else ""
+    return f" ({', plus '.join(parts)})" if parts[0] else ""
 
 
 def _headline(result: OrderResult) -> str:
     """The order as it is sent, with cartridges, assay seeds and decay allowed for."""
     order = result.orders["recommended"]
-    regimen = f",{_prescribed(result)}" if result.prescription_gy else ""
+    regimen = f", for {result.prescription_gy:g} Gy" if result.prescription_gy else ""
     risk = f"but this is an extrapolation from {PRESCRIPTION_GY} Gy"
     if order.packed_risk_pct is not None:
         risk = f"and the risk of running short is {percent(order.packed_risk_pct)}"
@@ -165,6 +166,11 @@ def _basis(inputs: OrderInputs, result: OrderResult, abacus: Abacus) -> tuple[Bl
         name = published_name(abacus)
         lines.append(f"{name} = {enlarged} = {total}, rounded up = {result.published_order}")
     risk, rule = _risk_working(result, abacus)
+    order = result.orders["recommended"]
+    if order.total_seeds != order.seeds:
+        extras = {"to fill the cartridges": order.packed_seeds - order.seeds, "for assay": result.assay_seeds}
+        added = "".join(f" + {seeds} {why}" for why, seeds in extras.items() if seeds)
+        risk.append(f"Quantity to order = {order.seeds}{added} = {order.total_seeds}")
     scope = "is extrapolated to" if result.extrapolation else "holds for"
     meaning = (
         f"T is the model's {'total strength' if abacus.rows[0].strength_u else 'count'} at a volume. "
@@ -259,8 +265,8 @@ def _comparison(result: OrderResult, abacus: Abacus) -> Table:
     )
 
 
-def _risk_chart(demand: Demand, result: OrderResult) -> Chart:
-    counts = [order.seeds for order in result.orders.values()]
+def _risk_chart(demand: Demand, result: OrderResult, abacus: Abacus) -> Chart:
+    counts = [seeds for order in result.orders.values() for seeds in (order.seeds, order.packed_seeds)]
     first = min(round(demand.expected_seeds), *counts)
     sizes = tuple(range(first, max(round(demand.expected_seeds + 3 * demand.sd_seeds), *counts) + 2))
     chosen = result.orders["recommended"]
@@ -269,7 +275,7 @@ def _risk_chart(demand: Demand, result: OrderResult) -> Chart:
     ]
     if result.published_order not in (None, chosen.seeds):
         guides.append(
-            Guide(axis="x", value=result.published_order, label="Margin on the volume", ink="orange")
+            Guide(axis="x", value=result.published_order, label=published_name(abacus), ink="orange")
         )
     return Chart(
         title="Risk of running short against the order",
@@ -284,9 +290,9 @@ def _risk_chart(demand: Demand, result: OrderResult) -> Chart:
                 mark="line+points",
             ),
             Series(
-                label="Recommended order",
-                x=(chosen.seeds,),
-                y=(round(100 * demand.risk(chosen.seeds), 2),),
+                label="Recommended, for the implant",
+                x=(chosen.packed_seeds,),
+                y=(round(100 * demand.risk(chosen.packed_seeds), 2),),
                 mark="highlight",
                 ink="green",
             ),

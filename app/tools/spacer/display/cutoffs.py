@@ -21,7 +21,7 @@ def explore(pool: Pool) -> Presentation:
     patients = counted(len(pool.labels), "patient")
     implanted, sparing = int(pool.kept.sum()), fixed(pool.sparing_pct, 0)
     gain = "" if pool.sparing_pct is None else f", and gain {sparing}% of the possible sparing"
-    wrong = f"{pool.wrongly_kept.sum()} implanted needlessly, {pool.wrongly_dropped.sum()} missed"
+    wrong = f"False positives {pool.wrongly_kept.sum()}, false negatives {pool.wrongly_dropped.sum()}"
     return Presentation(
         headline=f"At {pool.limits}, you would implant {implanted} of {patients}{gain}.",
         numbers=(
@@ -48,17 +48,17 @@ def summary(pool: Pool) -> Facts:
     """The two groups in figures, with no patient named."""
     figures, metric = pool.figures(), f"V{pool.dose_level_gy:g}Gy"
     means = {
-        "Implanted: mean reduction (percentage points)": "implanted_mean_delta_rv55_pct",
-        f"Implanted: mean {metric} afterwards (%)": "implanted_mean_post_rv55_pct",
-        f"Not implanted: mean {metric} (%)": "dropped_mean_pre_rv55_pct",
+        "Advised: mean reduction (percentage points)": "implanted_mean_delta_rv55_pct",
+        f"Advised: mean {metric} with the spacer (%)": "implanted_mean_post_rv55_pct",
+        f"Not advised: mean {metric} without one (%)": "dropped_mean_pre_rv55_pct",
     }
     return Facts(
         title=f"At {pool.limits}",
         items=(
-            ("Implanted", f"{figures['implanted']} of {figures['patients']}"),
-            ("Implanted, though measured below a cut-off", str(figures["wrongly_kept"])),
-            ("Not implanted, though measured above both cut-offs", str(figures["wrongly_dropped"])),
-            ("Share of all sparing gained (%)", fixed(pool.sparing_pct, 0)),
+            ("Spacer advised", f"{figures['implanted']} of {figures['patients']}"),
+            ("False positives: advised, but the plans miss a cut-off", str(figures["wrongly_kept"])),
+            ("False negatives: not advised, but the plans reach both", str(figures["wrongly_dropped"])),
+            ("Sparing gained (% of that from implanting everyone)", fixed(pool.sparing_pct, 0)),
             *((label, fixed(figures[key])) for label, key in means.items()),
         ),
     )
@@ -68,8 +68,8 @@ def scatters(pool: Pool) -> tuple[Chart, ...]:
     """Measured against predicted, with the cut-off on both axes, as in the paper's Figure 6."""
     groups: tuple[tuple[str, Mask, Ink], ...] = (
         ("Advice confirmed by the plans", ~pool.misjudged, "grey"),
-        ("Implanted needlessly", pool.wrongly_kept, "orange"),
-        ("Missed", pool.wrongly_dropped, "purple"),
+        ("False positive", pool.wrongly_kept, "orange"),
+        ("False negative", pool.wrongly_dropped, "purple"),
     )
 
     def points(label: str, group: Mask, ink: Ink, step: int) -> Series:
@@ -81,9 +81,9 @@ def scatters(pool: Pool) -> tuple[Chart, ...]:
     return tuple(
         Chart(
             title=f"{name} against ω{step + 1}",
-            description=f"Each patient's measured and predicted {name}, with the cut-off drawn on both axes.",
-            x=Axis(label=f"Predicted {name} ({_UNITS[step]})"),
-            y=Axis(label=f"Measured {name} ({_UNITS[step]})"),
+            description=f"Each patient's planned and predicted {name}, with the cut-off drawn on both axes.",
+            x=Axis(label=f"Predicted ({_UNITS[step]})"),
+            y=Axis(label=f"Planned ({_UNITS[step]})"),
             series=tuple(points(label, group, ink, step) for label, group, ink in groups if group.any()),
             guides=(
                 Guide(axis="x", value=pool.limits.pair[step], label=f"ω{step + 1}"),
@@ -121,20 +121,20 @@ def _sweep(pool: Pool, step: int) -> Chart:
 def _misjudged(pool: Pool) -> Table | Text:
     wrong = [*np.flatnonzero(pool.wrongly_dropped), *np.flatnonzero(pool.wrongly_kept)]
     if not wrong:
-        return Text(paragraphs=("No one: the measured values give the same answer for every patient.",))
+        return Text(paragraphs=("No one: the planned values give the same answer for every patient.",))
 
     def pair(patient: int, step: int) -> str:
         values = float(pool.predicted[patient, step]), float(pool.measured[patient, step])
         return " / ".join(against(value, pool.limits.pair[step]) for value in values)
 
     rows = tuple(
-        (str(pool.labels[n]), "Implanted needlessly" if pool.kept[n] else "Missed", pair(n, 0), pair(n, 1))
+        (str(pool.labels[n]), "False positive" if pool.kept[n] else "False negative", pair(n, 0), pair(n, 1))
         for n in wrong[:_MOST_LISTED]
     )
     shown = f" The first {len(rows)} of {len(wrong)} are shown." if len(wrong) > len(rows) else ""
     return Table(
-        title="Patients whose measured values give the other answer",
+        title="Patients whose planned values give the other answer",
         columns=("Patient", "Verdict", *quantity_names(pool.dose_level_gy).values()),
         rows=rows,
-        note=f"Predicted / measured, in % of the rectum.{shown}",
+        note=f"Predicted / planned, in % of the rectum.{shown}",
     )

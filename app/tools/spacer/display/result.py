@@ -11,7 +11,7 @@ from app.toolkit.display.slices import Layer, View, slice_drawing
 from app.toolkit.models.model_file import ModelFile
 from app.tools.spacer.display.flowchart import flowchart_drawing
 from app.tools.spacer.display.nomogram import nomogram_drawing
-from app.tools.spacer.display.text import Rounded, definitions, formula, rounded
+from app.tools.spacer.display.text import UNITS, Rounded, definitions, formula, rounded
 from app.tools.spacer.method.equations import SpacerParameters
 from app.tools.spacer.method.facts import PatientFacts
 from app.tools.spacer.method.regimens import read_for
@@ -162,7 +162,7 @@ def _workings(result: Assessment, parameters: SpacerParameters, values: Values) 
         name, mean = parameters.names[quantity], formatted(equation.mean(values), ".2f")
         lines += [
             f"{name} = {formula(equation)}",
-            f"{' ' * len(name)} = {formula(equation, values)} = {mean}%",
+            f"{' ' * len(name)} = {formula(equation, values)} = {mean}{UNITS[quantity]}",
         ]
     rows = [
         (

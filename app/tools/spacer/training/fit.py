@@ -254,13 +254,13 @@ def score(model: ModelFile[SpacerParameters], rows: Sequence[CohortRow]) -> dict
         pairs = [(row.measured(quantity), equation.predict(row.predictors)) for row in rows]
         errors = [measured - clip_pct(predicted.mean) for measured, predicted in pairs]
         figures[f"{name}: mean absolute error (percentage points)"] = fmean(map(abs, errors))
-        figures[f"{name}: measured minus predicted (percentage points)"] = fmean(errors)
+        figures[f"{name}: planned minus predicted (percentage points)"] = fmean(errors)
         figures[f"{name}: within the 95% interval (%)"] = 100 * fmean(
             abs(measured - predicted.mean) <= predicted.half_width for measured, predicted in pairs
         )
     limits, level_gy = model.parameters.limits(Limits()), model.parameters.dose_level_gy
     pool = cutoffs.Pool.of(rows, cutoffs.predictions(variant, rows), limits, level_gy)
     whose = "its own" if model.parameters.cutoffs_pct else "the paper's"
-    figures[f"Implanted at {whose} cut-offs (%)"] = pool.implanted_pct
+    figures[f"Spacer advised at {whose} cut-offs (%)"] = pool.implanted_pct
     figures[f"Misclassified at {whose} cut-offs (%)"] = pool.misjudged_pct
     return figures

@@ -68,7 +68,7 @@ def _refit_accuracy(figures: Mapping[str, Mapping[str, Any]]) -> tuple[Table, Ta
                 (title, p_value(each["p_value"]), fixed(each["r_squared"], 3), *_errors(each))
                 for title, each in figures.items()
             ),
-            note="It is optimistic, since every patient helped to choose the predictors.",
+            note="It tends to be optimistic, since every patient helped to choose the predictors.",
         ),
     )
 
@@ -81,7 +81,7 @@ def _update_accuracy(figures: Mapping[str, Mapping[str, Any]]) -> Table:
             (title, *_errors(each), fixed(each["published"]["mae"], 3), fixed(each["published"]["bias"], 3))
             for title, each in figures.items()
         ),
-        note="The paper's 21 patients and these count equally. Bias is measured minus predicted. "
+        note="The paper's 21 patients and these count equally. Bias is planned minus predicted. "
         "With few patients, these figures are rough.",
     )
 
@@ -110,9 +110,9 @@ def _scatter(title: str, measured: Floats, held_out: Floats) -> Chart:
     x, y = (tuple(values[order].round(2).tolist()) for values in (held_out, measured))
     return Chart(
         title=title,
-        description="Each patient's measured value against the prediction of a model made without them.",
+        description="Each patient's planned value against the prediction of a model made without them.",
         x=Axis(label="Predicted, held out (%)"),
-        y=Axis(label="Measured (%)"),
+        y=Axis(label="Planned (%)"),
         series=(
             Series(label="Identity", x=ends, y=ends, ink="grey", stroke="dashed"),
             Series(label="Patients", x=x, y=y, mark="points"),
@@ -138,16 +138,16 @@ def _selection(figures: Mapping[str, Mapping[str, Any]]) -> Table:
         for number, step in enumerate(each["dropped"], 1):
             if step["predictor"] == name:
                 vif = f" ({each['stepwise']['vif'][name]:.2f})" if step["by"] == "VIF" else ""
-                return f"{number}. {step['by']}{vif}"
+                return f"Dropped at step {number}: {step['by']}{vif}"
         return "Kept" if name in each["predictors"] else "–"
 
     return Table(
         title="Selected predictors",
-        columns=("Candidate", "Key", *figures),
+        columns=("Candidate", *figures),
         rows=tuple(
-            (predictor.title, name, *(fate(name, each) for each in figures.values()))
+            (predictor.title, *(fate(name, each) for each in figures.values()))
             for name, predictor in PREDICTORS.items()
             if any(name in each["candidates"] for each in figures.values())
         ),
-        note="The others were dropped in the order shown. Backward stepwise AIC comes first.",
+        note="Predictors go by backward stepwise AIC, then for a VIF of 5 or more, then to leave three.",
     )

@@ -44,7 +44,7 @@ class CohortTreatment(TreatmentInputs):
         "Rectal dose level",
         None,
         unit="Gy",
-        hint="The x of the rectum's Vx, such as 70 for V70Gy. If none is stated, it is 55.",
+        hint="Such as 70, to model V70Gy. If none is stated, it is 55.",
         ge=5,
         le=200,
     )
@@ -75,7 +75,7 @@ class TrainingOptions(Limits, CohortTreatment, ModelDescription):
         "auto",
         labels={
             "auto": "Automatic: update for a small cohort, otherwise refit",
-            "refit": "Refit afresh, by the paper's recipe",
+            "refit": "Refit by stepwise regression, as in the paper",
             "update": "Update the published model",
         },
     )
