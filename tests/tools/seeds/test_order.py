@@ -238,7 +238,7 @@ def test_the_published_model_passes_its_checks_and_its_card_says_what_is_derived
     card = {section.title: section for section in KIND.describe(published())}
     assert "0.7041" in card["Derived, and not in the paper"].blocks[0].paragraphs[0]
     table = card["Orders at 5% risk"].blocks[1]
-    assert table.rows[0] == ("20", "0.506 U (0.398 mCi)", "53.0", "57 (18%)", "61 (4.5%)")
+    assert table.rows[0] == ("20", "61 (4.5%)", "0.506 U (0.398 mCi)", "53.0", "57 (18%)")
 
 
 def test_the_published_file_never_changes():
