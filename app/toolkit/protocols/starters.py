@@ -13,7 +13,7 @@ _COMPENDIUM = (
     "VA and ASTRO compendium: Puckett et al., Pract Radiat Oncol 2026, doi:10.1016/j.prro.2025.11.003, "
     "tables 8 and 9"
 )
-_SINGLE = "# From one transcription only"
+_SINGLE = "# Not cross-checked: verify it against the paper"
 
 _LIVER_3 = """
 Liver-GTV, no cirrhosis: Mean[Gy] <= 12 / 15
@@ -78,7 +78,7 @@ Bowel, optional: V40.8Gy[cc] <= 17 {_SINGLE}
 _PACE_B = f"""
 Rectum: V18.1Gy[%] <= 50
 Rectum: V29Gy[%] <= 20
-Rectum: V36Gy[cc] <= 1 / 2 # The variation is from one transcription only
+Rectum: V36Gy[cc] <= 1 / 2 # The variation is not cross-checked: verify it against the paper
 Bladder: V18.1Gy[%] <= 40
 Bladder: V37Gy[cc] <= 10 {_SINGLE}
 Bowel, optional: V18.1Gy[cc] <= 5

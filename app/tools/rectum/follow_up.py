@@ -51,7 +51,7 @@ def finding(case: Case, worked: Forecast, model: ModelFile[ShapeParameters] | No
     truth = as_shape(shapes[0])
     before, after = shape_dice(series.planning.shape, truth), shape_dice(as_shape(first.mean), truth)
     table = Table(
-        title="The planning scan's prediction against the repeat scans",
+        title="Check of the model: its prediction from the planning scan alone, against the repeat scans",
         columns=("Measure", f"Predicted ({BAND:.0%} interval)", "Mean shape of the repeat scans"),
         rows=tuple(rows),
         note=f"Dice with that mean shape: the prediction {after:.2f}, the planning shape {before:.2f}.",
