@@ -73,7 +73,7 @@ class ScanInputs(CaseInputs):
     align: Literal["auto", "prostate"] = entry(
         "Align repeat scans",
         "auto",
-        hint="Automatic uses a shared frame of reference, else a DICOM registration, else the prostate.",
+        hint="By default on a shared frame of reference, else a DICOM registration, else the prostate.",
         labels={"auto": "Automatic", "prostate": "On the prostate's centroid"},
     )
     every_set: bool = entry(

@@ -87,10 +87,11 @@ class Across:
         if self.this:
             series.append(_series("This plan", [self.this], headings, mark="highlight", ink="orange"))
         newest = f", in the newest {_MOST_CHARTED_PLANS} plans" * (len(self.checks) > _MOST_CHARTED_PLANS)
+        top_pct = max([100, *(x for each in series for x in each.x)]) + 3
         return Chart(
             title=f"Each value as a percentage of its limit{newest}",
             description="For each goal, every plan's value in per cent of its limit.",
-            x=Axis(label=f"Value (% of the limit; capped at {_WIDEST_PCT}%)", low=-3),
+            x=Axis(label=f"Value (% of the limit; capped at {_WIDEST_PCT}%)", low=-3, high=top_pct),
             y=Axis(label="", categories=tuple(headings)),
             series=tuple(series),
             guides=(Guide(axis="x", value=100, label="Limit"),),

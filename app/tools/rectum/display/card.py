@@ -37,8 +37,8 @@ LIMITS = (
     "balloon or different cranial and caudal contour limits need a model of its own.",
 )
 EVIDENCE = (
-    "In the published study (Rørtveit et al. 2021, 37 patients) the method improved the shape and the DVH at "
-    "52.5 to 65 Gy. Its gEUD and D5% were no more accurate than the planned ones."
+    "In the published study (Rørtveit et al. 2021, 37 patients), estimates from one scan improved the shape "
+    "and the DVH at 52.5 to 65 Gy. Their gEUD and D5% were no more accurate than the planned ones."
 )
 
 
