@@ -5,6 +5,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from app.tools import tool_module
 from benchmarks.harness import FOREDOSE, Row, best_of, main, median_of
 from benchmarks.server import Client, bare_server, foredose_server, free_port, running
 
@@ -55,6 +56,23 @@ def picture_rows(client):
         yield Row(name, "page", "usual", median_of(lambda paths=paths: client.get(next(paths)), 5))
 
 
+def second_looks(client):
+    """A small case's first result as a page, beside its second: as a page, and live."""
+    for tool in "plan", "liver":
+        with tempfile.TemporaryDirectory() as folder:
+            patients = tool_module(tool, "simulate").write_samples(Path(folder), 5)
+            stored = [client.upload("/api/v1/cases", sorted(each.iterdir())) for each in patients]
+        forms = [{"case_id": each["cases"][0]["id"], "confirmed": "true"} for each in stored]
+
+        def look(live=False, tool=tool, forms=forms):
+            each = iter(forms)
+            return median_of(lambda: client.submit(f"/{tool}", next(each), live), len(forms) - 1)
+
+        first = look()
+        for via, live in ("page", False), ("live result", True):
+            yield Row(f"A second look at `/{tool}`", via, "small case", look(live), "the first look", first)
+
+
 def demo_row():
     def start():
         port = free_port()
@@ -78,12 +96,9 @@ def measure():
     with foredose_server() as client, bare_server() as bare:
         time.sleep(3)
         idle = megabytes(client.process.pid)
-        rows = [*page_rows(client, bare), *picture_rows(client)]
-        rows[
-            -1
-        ].note = (
-            f"the server idles at {idle:.0f} MB, and {megabytes(client.process.pid):.0f} MB after all this"
-        )
+        rows = [*page_rows(client, bare), *second_looks(client), *picture_rows(client)]
+        busy = megabytes(client.process.pid)
+        rows[-1].note = f"the server idles at {idle:.0f} MB, and {busy:.0f} MB after all this"
     return [*rows, demo_row()]
 
 

@@ -46,7 +46,7 @@ Paths = Annotated[
         help="A table (- for standard input), or plans as files, folders or zips.", metavar="PATH"
     ),
 ]
-Detail = Annotated[bool, typer.Option("--detail", help="Add the paper's bootstrap for each group.")]
+Detail = Annotated[bool, typer.Option("--detail", help="Add the paper's bootstrap for each comparison.")]
 Csv = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the results to a new CSV file.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Accept the proposed pairing of plans as A and B.")]
 Outcomes = Annotated[

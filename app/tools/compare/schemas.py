@@ -92,7 +92,7 @@ class Settings(StudySettings):
         "Equivalence margin",
         None,
         unit="%",
-        hint="The largest mean difference that wouldn't matter, in percent of B. Set it before the result.",
+        hint="The largest mean difference that wouldn't matter, in percent of B. Choose it beforehand.",
         ge=0.001,
         le=100,
     )
@@ -143,7 +143,12 @@ class Columns(Methods):
     patient: str | None = entry(
         "Patient", None, hint="The column of patient IDs, or “(none)”.", max_length=LONGEST_NAME
     )
-    by: tuple[Name, ...] | None = entry("Group by", None, max_length=MOST_GROUP_COLUMNS)
+    by: tuple[Name, ...] | None = entry(
+        "Group by",
+        None,
+        hint="A column such as Site or Metric. Each of its values is compared separately.",
+        max_length=MOST_GROUP_COLUMNS,
+    )
     unit: str = entry(
         "Unit", "", hint="Of the values, such as MU or Gy, if the table doesn't say.", max_length=20
     )

@@ -160,7 +160,7 @@ def controlled(count: int, seed: int) -> Iterator[dict[str, Any]]:
 
 def dvh_exports(patients: Iterable[Mapping[str, Any]], structure: str) -> Iterator[tuple[str, bytes]]:
     """The name and content of a DVH export for each patient from `followed` or `controlled`."""
-    edges_gy = np.arange(0, 106, 0.25)
+    edges_gy = np.arange(0, 106, 0.5)
     for each in patients:
         shares = (np.array(each["dose_gy"]) >= edges_gy[:, None]) @ each["volume_fraction"]
         rows = "".join(f"{gy:14.2f}{100 * share:26.4f}\n" for gy, share in zip(edges_gy, shares, strict=True))

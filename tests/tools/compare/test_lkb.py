@@ -144,6 +144,6 @@ def test_the_command_fits_dvh_exports(cohort_files, tmp_path):
     ran = foredose(*words)
     (line,) = ran.lines
     assert line["td50_gy"] == pytest.approx(dict(fit(patients, fixed_n=0.09).result.td50_gy), rel=0.005)
-    assert "Row 52. There is no usable DVH" in ran.err
+    assert "Row 36. There is no usable DVH" in ran.err
     table.write_text(outcomes.replace("yes", "2"))
     assert "not a grade" in foredose(*words).err

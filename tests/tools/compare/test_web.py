@@ -191,7 +191,7 @@ def test_an_lkb_fit_is_saved_from_the_page_and_extended_by_the_api(
         "extends": record.id,
         "patients": [patients[0] | {"patient": "X"}],
     }
-    assert api("oncologist").post(f"{API}/lkb-fits", json=added).json()["patients"] == 51
+    assert api("oncologist").post(f"{API}/lkb-fits", json=added).json()["patients"] == len(patients) + 1
     request = {"structure": "Rectum", "outcomes": outcomes, "case_ids": fields_of(shown)["case"][:2]}
     assert len(api("oncologist").post(f"{API}/outcomes", json=request).json()["patients"]) == 2
 
@@ -229,7 +229,11 @@ def test_tumour_control_is_the_same_by_page_api_and_command(pages, api, clinic, 
     record = saved(clinic, client.submit("/compare/lkb", fields_of(shown) | {"action": "save"}))
     assert record.outputs["events"] == sum(each["event"] for each in patients)
     assert record.outputs["td50_gy"]["low"] < 52 < record.outputs["td50_gy"]["high"]
-    assert "TCD50" in text_of(client.get("/compare/lkb", params={"from": record.id}))
+    reopened = client.get("/compare/lkb", params={"from": record.id})
+    assert "TCD50" in text_of(reopened)
+    renamed = client.submit("/compare/lkb", fields_of(reopened) | {"structure": "PTV", "action": "save"})
+    assert (renamed.status_code, "of another structure" in text_of(renamed)) == (422, True)
+    assert client.get("/compare", params={"from": record.id}).status_code == 404
     (tmp_path / "outcomes.csv").write_text(outcomes)
     words = ("--outcomes", tmp_path / "outcomes.csv", "--structure", "GTV", "--endpoint", "control")
     assert foredose("compare", folder, *words, "--fixed-a", -10, "--json").lines == [record.outputs]
@@ -358,7 +362,11 @@ def test_extending_a_fit_takes_changed_outcomes(api, cohort_files):
     lines = "".join(f"{int(each['patient'])},{int(each['event'] or each is late)}\n" for each in patients)
     request = {"structure": "Rectum", "outcomes": f"Patient,Outcome\n{lines}77,1\n", "extends": first["id"]}
     second = client.post(f"{API}/lkb-fits", json=client.post(f"{API}/outcomes", json=request).json()).json()
-    assert (second["patients"], second["events"], second["n"]) == (50, first["events"] + 1, first["n"])
+    assert (second["patients"], second["events"], second["n"]) == (
+        len(patients),
+        first["events"] + 1,
+        first["n"],
+    )
     assert [each["patient"] for each in second["inputs"]["left_out"]] == ["77"]
     assert "of 1 saved patient." in str(second["warnings"])
     assert "77" in second["study_patients"]
