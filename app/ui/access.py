@@ -75,7 +75,7 @@ def set_secret(response: Response, clinic: Clinic, secret: str) -> None:
 
 
 def csrf_token(secret: str) -> str:
-    """Only a page that was served to the cookie's holder can know it."""
+    """The token that a form posts, which only a page served to the cookie's holder can know."""
     return hashlib.sha256(f"csrf {secret}".encode(errors="replace")).hexdigest()
 
 
@@ -86,7 +86,7 @@ def _is_from_earlier_sign_in(request: Request, token: str) -> bool:
 
 
 async def check_csrf(request: Request) -> None:
-    """Every page route depends on this."""
+    """Refuse a form that lacks its user's CSRF token. Every page route depends on this."""
     if request.method not in ("GET", "HEAD"):
         given = str((await _posted(request)).get("csrf", ""))
         expected = csrf_token(request.state.secret)

@@ -22,6 +22,8 @@ from app.toolkit.protocols.protocol import Protocol
 
 @dataclass(frozen=True)
 class Context:
+    """What an analysis works with besides its inputs: a model, the clinic's settings and a case."""
+
     model: ModelFile[Any] | None = None
     policy: Any = None  # the clinic's limits: an instance of the tool's `policy`
     case: Case | None = None
@@ -66,7 +68,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Answer:
-    """The presentation and the files are made on demand, since `--json` and a preview need less."""
+    """A result with its presentation and its files, which are made on demand since `--json` needs neither."""
 
     result: Result
     present: Callable[[], Presentation]
@@ -87,6 +89,8 @@ def stated_regimen(outputs: Mapping[str, Any], _model: ModelFile[Any] | None) ->
 
 @dataclass(frozen=True)
 class Analysis:
+    """One question that a tool answers: its inputs, its result, and the function between them."""
+
     kind: str  # stored in records: "spacer.assessment"
     title: str  # "Spacer assessment"
     page: str  # "/spacer"

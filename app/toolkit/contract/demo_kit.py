@@ -30,7 +30,7 @@ class DemoKit:
 
 
 def write_zip(path: Path, members: Iterable[tuple[str, bytes]]) -> None:
-    """Its members carry a fixed date, so the same files always give the same zip."""
+    """Write a zip whose members carry a fixed date, so that the same files give the same bytes."""
     with zipfile.ZipFile(path, "w") as archive:
         for name, data in members:
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, compresslevel=1)

@@ -19,7 +19,7 @@ from app.toolkit.contract.frozen import Frozen
 
 
 class Inputs(Frozen):
-    """A validator that compares fields raises InputError, naming the field to correct."""
+    """The base of what a user enters. A validator that compares fields raises InputError, naming one."""
 
     # FastAPI takes these as request bodies, and warns at the first request if one is not yet built.
     model_config = ConfigDict(str_strip_whitespace=True, defer_build=False)

@@ -16,7 +16,7 @@ PRESCRIPTION_TOLERANCE = 0.01
 
 
 class EffectiveDoseInputs(Inputs):
-    """For a tool that converts dose to EQD2. Pass `rbe_weighted` to `radiobiology.declared`."""
+    """The inputs of a tool that converts dose to EQD2. Pass `rbe_weighted` to `radiobiology.declared`."""
 
     rbe_weighted: bool = entry(
         "An effective dose is RBE-weighted, and not yet converted to EQD2",
@@ -26,7 +26,7 @@ class EffectiveDoseInputs(Inputs):
 
 
 class Regimen(NamedTuple):
-    """What isn't known is None. `fraction_groups` has the plan's counts, where it has several groups."""
+    """A prescription and its fractions, each None if unknown. `fraction_groups` is for a plan with several."""
 
     prescription_gy: float | None = None
     fractions: int | None = None

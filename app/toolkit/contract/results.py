@@ -11,7 +11,7 @@ class Interval(Frozen):
 
 
 class Result(Frozen):
-    """A tool adds its own keys. They are the command's JSON, and the top level of a record in the API."""
+    """The base of a tool's result, whose keys are the command's JSON and the top level of an API record."""
 
     warnings: tuple[Notice, ...] = ()
 

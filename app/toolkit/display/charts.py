@@ -46,9 +46,9 @@ class Axis(Frozen):
 
 
 class Series(Frozen):
-    """`low` and `high` give a band around a line, or a whisker on each point, along the axis `spread`.
+    """A chart's line, points or bars. A line breaks where y is None; a "highlight" is a large marker.
 
-    A line breaks where y is None. A "highlight" is a large marker, for this patient.
+    `low` and `high` give a band around a line, or a whisker on each point, along the axis `spread`.
     """
 
     label: str

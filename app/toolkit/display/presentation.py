@@ -35,7 +35,7 @@ class Facts(Frozen):
 
 
 class Table(Frozen):
-    """The first column names the row."""
+    """A table of text, whose first column names the row."""
 
     type: Literal["table"] = "table"
     title: str

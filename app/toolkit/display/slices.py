@@ -40,7 +40,7 @@ def slice_drawing(
     window_mm: Points | None = None,
     half_width: bool = False,
 ) -> Drawing:
-    """`window_mm` is the lower and upper corner to show. It defaults to all the outlines."""
+    """The picture of one slice. `window_mm` is the lower and upper corner to show, by default all of it."""
     width, height = (360, 320) if half_width else (720, 440)
     if window_mm is None:
         drawn = [outline for layer in layers for outline in layer.outlines_mm if len(outline)]
@@ -84,7 +84,7 @@ def slice_drawing(
 
 
 def _pixels(points: Points) -> tuple[tuple[float, float], ...]:
-    """Only the points that the eye can tell apart, since a record keeps its pictures."""
+    """An outline thinned to the points that the eye can tell apart, since a record keeps its pictures."""
     along = np.concatenate([[0], np.hypot(*np.diff(points, axis=0).T).cumsum()]) // 1.5
     keep = np.diff(along, prepend=-1) > 0
     keep[-1] = True

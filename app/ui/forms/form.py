@@ -139,7 +139,7 @@ class Form(Generic[S]):
         return values
 
     def parse(self) -> S:
-        """Raises with every problem at once."""
+        """The validated inputs. It raises with every problem at once."""
         problems: list[ForedoseError] = []
         values = self._read(problems)
         try:

@@ -1,4 +1,4 @@
-"""A page names its charts by their content and goes out at once; each is drawn when the browser asks.
+"""The charts that pages have named, each kept by its content until the browser asks for its picture.
 
 The descriptions wait in the data folder, where every web process finds them, and are swept after a day.
 """

@@ -58,7 +58,7 @@ def _lines(lines: Lines) -> str:
 
 
 def _arrowheads(lines: Lines) -> str:
-    """As paths, since a marker needs an ID, and a page holds several drawings."""
+    """Arrowheads as path data, since a marker needs an ID, and a page holds several drawings."""
     heads = []
     for path in lines.paths:
         if len(path) > 1 and path[-1] != path[-2]:
@@ -98,5 +98,5 @@ def _scale(scale: Scale) -> str:
 
 
 def printable(text: str) -> str:
-    """XML allows no control characters, and a name from a file can hold them."""
+    """Text without control characters, which XML forbids and a name from a file can hold."""
     return text if text.isprintable() else "".join(letter if letter.isprintable() else " " for letter in text)

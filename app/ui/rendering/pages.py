@@ -31,7 +31,7 @@ _NOTE_COOKIE = "foredose_note"
 
 
 def when(time: datetime) -> str:
-    """In the server's time zone, which the TZ variable sets."""
+    """A time as pages show it: in the server's time zone, which the TZ variable sets."""
     return f"{time.astimezone():%Y-%m-%d %H:%M %Z}"
 
 
@@ -116,12 +116,12 @@ class Redirect(RedirectResponse):
 
 
 def redirect(url: str, note: str = "") -> RedirectResponse:
-    """After a form. The next page shows `note`, which names no patient."""
+    """The redirect after a form. The next page shows `note`, which names no patient."""
     return Redirect(url, note)
 
 
 def download(data: bytes, name: str, media_type: str = "application/octet-stream") -> Response:
-    """`name` names no patient."""
+    """A file to download, whose `name` names no patient."""
     plain = re.sub(r"[^A-Za-z0-9._-]+", "-", name)
     return Response(
         data, headers={"Content-Disposition": f'attachment; filename="{plain}"'}, media_type=media_type

@@ -23,6 +23,6 @@ class Page(Generic[T]):
 
 
 def page_of(fetch: Callable[[int, int], Sequence[T]], number: int, size: int = PAGE_SIZE) -> Page[T]:
-    """`fetch` takes a count and an offset."""
+    """One page of what `fetch` gives for a count and an offset."""
     rows = fetch(size + 1, (number - 1) * size)
     return Page(rows[:size], number, len(rows) > size)

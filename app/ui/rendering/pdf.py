@@ -21,6 +21,8 @@ from app.ui.rendering.drawing_svg import drawing_svg
 
 
 class Report(Frozen):
+    """A presentation with all that surrounds it in a PDF."""
+
     title: str
     clinic: str
     identity: tuple[tuple[str, str], ...]  # at the top of every page
@@ -82,7 +84,7 @@ def _sections(sections: Sequence[Section]) -> list[dict[str, Any]]:
 
 
 def _rows(blocks: Sequence[Block]) -> list[list[dict[str, Any]]]:
-    """Two pictures of half width share a row."""
+    """A section's blocks by row. Two pictures of half width share one."""
     rows: list[list[dict[str, Any]]] = []
     for block in map(_block, blocks):
         if block.get("half") and rows and len(rows[-1]) == 1 and rows[-1][0].get("half"):

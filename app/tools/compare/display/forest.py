@@ -26,7 +26,7 @@ _NO_PERCENTAGE = {"zero_reference", "negative_reference"}
 
 
 def forest(title: str, groups: Sequence[GroupResult], study: Comparison) -> Drawing:
-    """It is in percent, unless every group is judged in the same unit."""
+    """A forest plot of some groups: in percent, unless every group is judged in the same unit."""
     units = {judged_unit(group) for group in groups}
     unit = units.pop() if len(units) == 1 and (units != {""} or len(groups) == 1) else "%"
     estimates = [_plotted(group, unit) for group in groups]

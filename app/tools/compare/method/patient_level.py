@@ -117,7 +117,7 @@ def _reaches(patients: int, skewness: float | Values) -> Values:
     term = np.maximum(np.abs(skewness) - _IGNORED_SKEWNESS, 0) * (2 * t * t + 1) / (6 * math.sqrt(patients))
     longest = t * max(_LONGEST_REACH, _LONGEST_REACH_OF_ONE / patients)
     long_side = np.minimum(t + gain * term, longest)
-    return np.where([skewness < 0, skewness > 0], long_side, t)
+    return np.where(np.array([skewness < 0, skewness > 0]), long_side, t)
 
 
 @cache
