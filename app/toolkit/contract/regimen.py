@@ -26,7 +26,7 @@ class EffectiveDoseInputs(Inputs):
 
 
 class Regimen(NamedTuple):
-    """A prescription and its fractions, each None if unknown. `fraction_groups` is for a plan with several."""
+    """A prescription and its fractions, None if unknown. `fraction_groups` has a plan's several counts."""
 
     prescription_gy: float | None = None
     fractions: int | None = None
