@@ -1,7 +1,8 @@
 """Schemathesis over the whole API, on both engines, in a clinic that is stocked as the demo is.
 
-`python -m benchmarks.api_fuzz [--examples N] [--st PROGRAM]` exits non-zero on any 5xx, or on a job that
-met a bug. Install Schemathesis in an environment of its own (`uv tool install schemathesis`).
+`python -m benchmarks.api_fuzz [--examples N] [--st PROGRAM]` exits non-zero on any 5xx, on a job that met
+a bug, or on a route that got no request. It needs the tests' programs, and Schemathesis in an environment of
+its own (`uv tool install schemathesis`).
 """
 
 import argparse
@@ -27,6 +28,7 @@ from app.clinic.storage import backup
 from app.clinic.storage.restore import restore
 from app.tools import load_tools
 from app.web.demo import stocking
+from benchmarks.api_fuzz_links import hospital
 from benchmarks.api_fuzz_requests import PASSWORD, known
 from benchmarks.server import Client, free_port, running
 from tests.support.postgres import postgres_server
@@ -64,18 +66,16 @@ def fuzz(stocked, database_url, options):
             "-c",
             f"from benchmarks.api_fuzz import serve_demo; serve_demo({client.port})",
         ]
-        with running(server, client.port, **place):
-            real = known(clinic, client, folder) | {"own": [USER, token.id]}
+        with hospital(folder / "hospital") as mocks, running(server, client.port, **place):
+            real = known(clinic, client, folder, *mocks) | {"own": [USER, token.id]}
             (folder / "known.json").write_text(json.dumps(real))
-            client.get("/openapi.json")  # it is built on first use, and Schemathesis waits only 10 s
+            paths = client.get("/openapi.json")["paths"]  # built on first use; Schemathesis waits only 10 s
             command = [
                 *(options.st, "run", f"http://127.0.0.1:{client.port}/openapi.json"),
                 *("--header", f"Authorization: Bearer {secret}", "--max-redirects", "0"),
                 *("--checks", "not_a_server_error", "--phases", options.phases, "--continue-on-failure"),
                 *("--max-examples", str(options.examples), "--seed", str(options.seed), "--no-shrink"),
                 *("--suppress-health-check", "all", "--warnings", "off", "--request-timeout", "120"),
-                # A link with a random address would make the server call whatever is there.
-                *("--exclude-path-regex", "/links"),
             ]
             hooks = {"SCHEMATHESIS_HOOKS": str(Path(__file__).resolve().with_name("api_fuzz_hooks.py"))}
             failed = subprocess.run(command, cwd=folder, env=os.environ | hooks).returncode
@@ -87,8 +87,11 @@ def fuzz(stocked, database_url, options):
     print(f"{len(answers):,} requests: {dict(sorted(Counter(status for _, status in answers).items()))}")
     refused = sorted({operation for operation, _ in answers} - reached)
     print(f"{len(reached)} operations succeeded. Only refused: {refused}")
+    declared = {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods}
+    unsent = sorted(declared - {operation for operation, _ in answers})
+    print(f"Of {len(declared)} operations, never requested: {unsent}")
     print(f"Jobs that met a bug: {bugs}", flush=True)
-    return failed or bugs
+    return failed or bugs or unsent
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """IDs, files and requests that the API accepts, for the hooks to mix with what Schemathesis generates."""
 
 import json
+import time
 
 from sqlalchemy import select
 
@@ -13,6 +14,7 @@ from app.clinic.records.orm import Record
 from app.tools.compare import simulate as paired
 from app.tools.seeds import simulate
 from app.tools.spacer import simulate as prostate
+from benchmarks import api_fuzz_links
 
 PASSWORD = "a long enough phrase"
 _ABACUS = {"table": "volume_cc,seeds,strength_u\n20,50,0.5\n60,90,0.5", "prescription_gy": 160}
@@ -33,7 +35,7 @@ _OUTCOMES = {
 }
 
 
-def known(clinic, client, folder):
+def known(clinic, client, folder, links, archived):
     """`values` are by parameter. `requests` are by route, and a key in braces is a part of the path."""
     with clinic.reading() as session:
         saved = [records.get(session, each) for each in session.scalars(select(Record.id))]
@@ -43,12 +45,19 @@ def known(clinic, client, folder):
         *_of_cohorts(client, folder),
         *_of_models(client, folder),
         *_of_the_clinic(clinic),
+        *_of_protocols(client, folder),
+        *_of_corrections(client, folder),
+        *api_fuzz_links.requests(client, links, archived),
     ]
     scan = simulate.prostate_file((24, 17, 20))
     for label in b"Volume study", b"VOLUME STUDY", b"Volume Study":
         inbox.receive(clinic, "TPS", scan.replace(b"Volume study", label))
     with clinic.reading() as session:
         set_aside = [each.sha256 for each in waiting(session)]
+    kept = client.post(f"/api/v1/inbox/set-aside/{set_aside[0]}", {"action": "keep"})
+    requests.append(
+        ("inbox/kept/{case_id}/{sha256}/undo", {"{case_id}": kept["id"], "{sha256}": set_aside[0]})
+    )
     values = {
         **{f"{name}_id": _ids(client, f"{name}s") for name in ("record", "case", "cohort", "model", "job")},
         "run_id": [client.post("/api/v1/commissioning", {})["id"]],
@@ -58,11 +67,13 @@ def known(clinic, client, folder):
         "tool": [*clinic.tools],
         "scope": ["clinic", *clinic.tools],
         "name": [*ROLES],
+        "step": ["colleagues", "regimens", "protocols"],
+        "key": [each["key"] for each in client.get("/api/v1/protocols")["protocols"]],
     }
     by_route = {}
     for route, request in requests:
         by_route.setdefault(route, []).append(request)
-    return {"values": values, "requests": by_route}
+    return {"values": values, "requests": by_route, "links": links, "varied": api_fuzz_links.varied()}
 
 
 def _ids(client, name):
@@ -73,6 +84,7 @@ def _of_records(saved):
     for record in saved:
         own = {"{record_id}": record.id}
         yield _ANALYSES[record.kind], record.inputs | ({"case_id": record.case_id} if record.case_id else {})
+        yield "patients/{row_id}", {"{row_id}": record.id}
         for choice in record.basis["choices"]:
             yield "records/{record_id}/decision", own | {"choice": choice, "reason": "Why"}
         for name in record.basis["exports"]:
@@ -119,6 +131,7 @@ def _of_cohorts(client, folder):
         for row in client.get(f"/api/v1/cohorts/{edited}/rows")["rows"][:2]:
             where = {"{cohort_id}": edited, "{row_id}": row["id"]}
             yield "cohorts/{cohort_id}/rows/{row_id}/exclusion", where | {"reason": "Why"}
+            yield "GET cohorts/{cohort_id}/rows/{row_id}", where
 
 
 def _of_models(client, folder):
@@ -133,6 +146,45 @@ def _of_models(client, folder):
     file = client.get(f"/api/v1/models/{draft['id']}/file") | {"name": "Uploaded"}
     (folder / "model.json").write_text(json.dumps(file))
     yield "models", {"file": str(folder / "model.json")}
+
+
+def _of_protocols(client, folder):
+    goals = ["Rectum: V50Gy[%] <= 50", "PTV: D95%[%] >= 95"]
+    yield "protocols", {"name": "Ours", "goals": goals}
+    yield "protocols/readings/text", {"text": "\n".join(goals)}
+    saved = client.post("/api/v1/protocols", {"name": "Edited", "goals": goals})
+    yield "PUT protocols/{key}", {"{key}": saved["key"], "name": "Edited", "goals": goals[:1]}
+    (folder / "protocol.csv").write_bytes(client.get(f"/api/v1/protocols/{saved['key']}/protocol.csv"))
+    yield "protocols/readings/file", {"file": str(folder / "protocol.csv")}
+    (folder / "aliases.csv").write_text("Name,Standard name\nEnddarm hinten,Rectum\n")
+    yield "aliases/import", {"file": str(folder / "aliases.csv")}
+    for name in "Organ one", "Organ two", "Organ three":
+        client.post("/api/v1/aliases", {"name": name, "standard": "Rectum"})
+        yield "aliases", {"name": f"{name} again", "standard": "Bladder"}
+        yield "aliases/forget", {"name": name}
+
+
+def _of_corrections(client, folder):
+    """What changes something that is stored has records and rows of its own, so the others stay usable."""
+    for number in range(6):
+        order = {"volume_cc": 40, "patient_id": f"SIM-FUZZ-{number}"}
+        wrong, right = (client.post("/api/v1/seeds/orders", order)["id"] for _ in range(2))
+        client.post(f"/api/v1/records/{right}/outcome", _OUTCOMES["seeds.order"])
+        yield "records/{record_id}/replacement", {"{record_id}": wrong, "replaced_by": right}
+        yield "records/{record_id}/withdrawal", {"{record_id}": wrong, "reason": "Why"}
+        yield "records/{record_id}/outcome/withdrawal", {"{record_id}": right, "reason": "Why"}
+    pairs = paired.write_samples(folder, 3, 1)[1]
+    job = client.upload("/api/v1/cohorts/dicom", [pairs], tool="liver", name="Corrected")
+    while client.get(f"/api/v1/jobs/{job['id']}")["state"] in ("waiting", "running"):
+        time.sleep(1)
+    cohort, rows = {"{cohort_id}": job["cohort_id"]}, f"/api/v1/cohorts/{job['cohort_id']}/rows"
+    yield "cohorts/{cohort_id}/names", cohort | {"part": "organ", "name": "Rectum"}
+    for row in client.get(rows)["rows"]:
+        where = cohort | {"{row_id}": row["id"]}
+        yield "cohorts/{cohort_id}/rows/{row_id}", where
+        yield "cohorts/{cohort_id}/rows/{row_id}/correction", where | {"choices": {"organ": ["Rectum"]}}
+        for file in client.get(f"{rows}/{row['id']}")["files"]:
+            yield "cohorts/{cohort_id}/rows/{row_id}/files/{sha256}", where | {"{sha256}": file["sha256"]}
 
 
 def _of_the_clinic(clinic):

@@ -1,8 +1,7 @@
-"""Fuzzes a parser with atheris, under a memory cap. Anything raised but a Foredose error is a finding.
+"""Fuzzes a file reader with atheris, under a memory cap. An error not of Foredose's own is a finding.
 
     python -m benchmarks.fuzz_parsers dvh-text --seconds 600
-    python -m benchmarks.fuzz_parsers contours --seconds 600
-    python -m benchmarks.fuzz_parsers dose-plan-zip --seconds 600
+    python -m benchmarks.fuzz_parsers model --also liver-model.json
 
 It needs `pip install atheris`. It exits non-zero on a finding, and says where it saved the input.
 """
@@ -16,32 +15,95 @@ import sys
 import tempfile
 import warnings
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import atheris
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-with atheris.instrument_imports(include=["app.formats"], enable_loader_override=False):
+READING = ["app.formats", "app.toolkit.models", "app.toolkit.protocols", "app.tools.compare.reading"]
+with atheris.instrument_imports(include=READING, enable_loader_override=False):
     from app.errors import ForedoseError
+    from app.formats.alias_files import read_aliases
     from app.formats.cases.intake import find_cases
     from app.formats.dicom.files import is_dicom
     from app.formats.dvh_exports.reading import read_dvh_text
     from app.formats.names import standard_name
     from app.formats.sources import Source
+    from app.toolkit.contract.inputs import validate
+    from app.toolkit.models import cohort_rows
+    from app.toolkit.models.model_file import load_model
+    from app.toolkit.protocols.protocol import Protocol
+    from app.toolkit.protocols.table import protocol_csv, read_protocol
+    from app.tools import load_tools
+    from app.tools.compare.reading import table_rows
+    from app.tools.compare.reading.lkb_rows import read_outcomes
+    from app.tools.compare.schemas import Columns
+    from benchmarks import fuzz_seeds as seeds
+    from tests.support.dicom_samples import zipped
 
+TOOLS = load_tools()
 MEMORY_MB = 1000
 SECONDS_PER_INPUT = 10
-ODD_NUMBERS = b"0 -1 1 0.06 7 100 99999 1e11 1e-11 1e308 -1e308 1e-320 nan inf . 1,5 1.000".split()
+ODD_NUMBERS = b"0 -1 1 0.06 7 100 99999 1e11 1e-11 1e308 -1e308 1e-320 nan inf . 1,5 1.000 null []".split()
 
 
-def read_text(data):
-    source = Source.from_bytes("export.txt", data)
+def read_dvhs(source):
     find_cases([source])
-    with suppress(ForedoseError):
-        for curve in read_dvh_text(source).curves:
-            assert 0 <= curve.dvh.covered_fraction <= 1
-            assert curve.dvh.mean_gy >= 0
+    for curve in read_dvh_text(source).curves:
+        assert 0 <= curve.dvh.covered_fraction <= 1
+        assert curve.dvh.covered_mean_gy >= 0
+
+
+def read_cohort(tool, source):
+    trainer = TOOLS[tool].trainer
+    cohort_rows.table_entries(trainer, cohort_rows.open_table(trainer, source))
+
+
+def read_nomogram(source):
+    form = TOOLS["seeds"].model.manual_entry
+    typed = {"name": "Ours", "prescription_gy": 160, "table": source.read().decode(errors="replace")}
+    form.build(validate(form.inputs, typed))
+
+
+def read_pairs(source):
+    table_rows.table_rows(source, table_rows.open_table(source, Columns()), Columns())
+
+
+def read_goals(source):
+    protocol_csv(validate(Protocol, {"name": "Ours", **read_protocol(source)}))
+
+
+TABLE_READERS = {
+    "spacer": partial(read_cohort, "spacer"),
+    "seeds": partial(read_cohort, "seeds"),
+    "nomogram": read_nomogram,
+    "pairs": read_pairs,
+    "outcomes": partial(read_outcomes, endpoint="complication"),
+    "aliases": read_aliases,
+    "protocol": read_goals,
+    "dvh": read_dvhs,
+}
+OTHER_PARTS = seeds.workbook_parts("a")
+
+
+def read_table(data):
+    """The first byte chooses the reader."""
+    if data:
+        reader = list(seeds.TABLES)[data[0] % len(seeds.TABLES)]
+        name = "table.xlsx" if data[1:3] == b"PK" else "table.csv"
+        TABLE_READERS[reader](Source.from_bytes(name, data[1:]))
+
+
+def read_workbook(data):
+    """The XML is changed and then packed, since a changed zip seldom gets past its checksums."""
+    parts = dict(zip(seeds.FUZZED_PARTS, data[1:].split(b"\0"), strict=False))
+    read_table(data[:1] + zipped(OTHER_PARTS | parts))
+
+
+def read_model(data):
+    load_model(data, [tool.model for tool in TOOLS.values() if tool.model]).to_bytes()
 
 
 def read_dicom(data):
@@ -82,72 +144,33 @@ def mutate(data, most_bytes, seed):
     ]
 
 
-def text_seeds():
-    from tests.support import dvh_samples as samples
-
-    texts = [
-        samples.eclipse(),
-        samples.eclipse(("Relative dose [%]", "Structure Volume [cm³]")),
-        samples.eclipse(("Dose [Gy]", "dVolume / dDose [cm³ / Gy]")),
-        samples.raystation(outside_pct=10),
-        samples.monaco(),
-        samples.tomotherapy(),
-        samples.table(),
-        samples.table("Structure,Dose [cGy],Volume [cc]", lambda d: f"A,{100 * d},{samples.volume_pct(d)}"),
-    ]
-    return [text.encode() for text in texts]
-
-
-def _encodings(*datasets):
-    from pydicom import uid
-
-    from tests.support.dicom_samples import encoded
-
-    syntaxes = (None, uid.ExplicitVRLittleEndian, uid.ExplicitVRBigEndian, uid.DeflatedExplicitVRLittleEndian)
-    return [
-        encoded(dataset, syntax, delimited=delimited)
-        for dataset in datasets
-        for syntax in syntaxes
-        for delimited in (False, True)
-    ]
-
-
-def contour_seeds():
-    from tests.support.dicom_samples import box, structure_set
-
-    rois = [
-        ("PTV_1", box() + box(4.12345, (-2.00001, 0.00001))),
-        ("Blase ü", box(3.5, [0])),
-        ("", [("POINT", [(0, 0, 0)])]),
-    ]
-    return _encodings(structure_set(rois, SpecificCharacterSet="ISO_IR 101"))
-
-
-def other_seeds():
-    import numpy as np
-
-    from tests.support.dicom_samples import FRAME, dose, plan, registration, structure_set, zipped
-
-    objects = (dose(offsets_mm=(0, 5)), plan(), registration(FRAME, "1.2.3.101", np.eye(4)))
-    return [*_encodings(*objects), zipped({"a/RS.dcm": structure_set(), "b.zip": zipped({"RP": plan()})})]
-
-
 TARGETS = {
-    "dvh-text": (read_text, text_seeds),
-    "contours": (read_dicom, contour_seeds),
-    "dose-plan-zip": (read_dicom, other_seeds),
+    "dvh-text": (lambda data: read_dvhs(Source.from_bytes("export.txt", data)), seeds.dvh_exports),
+    "table": (read_table, seeds.tables),
+    "workbook": (read_workbook, seeds.workbooks),
+    "protocol": (lambda data: read_goals(Source.from_bytes("protocol.txt", data)), seeds.protocols),
+    "model": (read_model, seeds.models),
+    "contours": (read_dicom, seeds.contours),
+    "dose-plan-zip": (read_dicom, seeds.other_dicom),
 }
+
+
+def read_or_refuse(read, data):
+    with suppress(ForedoseError):
+        read(data)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("target", choices=TARGETS)
     parser.add_argument("--seconds", type=int, default=600)
+    parser.add_argument("--also", type=Path, nargs="+", default=[], help="more files to start from")
     options = parser.parse_args()
-    read, seeds = TARGETS[options.target]
+    read, valid = TARGETS[options.target]
+    corpus = [*valid(), *(path.read_bytes() for path in options.also)]
     folder = Path(tempfile.mkdtemp(prefix=f"fuzz-{options.target}-"))
     (folder / "corpus").mkdir()
-    for number, seed in enumerate(seeds()):
+    for number, seed in enumerate(corpus):
         (folder / "corpus" / str(number)).write_bytes(seed)
     warnings.simplefilter("ignore", UserWarning)
     # Overflow and invalid arithmetic mean that a bad number got past the checks.
@@ -158,11 +181,11 @@ def main():
         "max_total_time": options.seconds,
         "rss_limit_mb": MEMORY_MB,
         "timeout": SECONDS_PER_INPUT,
-        "max_len": 16384,
+        "max_len": max(16384, 2 * max(map(len, corpus))),
         "artifact_prefix": f"{folder}/",
     }
     words = [sys.argv[0], str(folder / "corpus"), *(f"-{flag}={value}" for flag, value in flags.items())]
-    atheris.Setup(words, read, custom_mutator=mutate)
+    atheris.Setup(words, partial(read_or_refuse, read), custom_mutator=mutate)
     atheris.Fuzz()
 
 

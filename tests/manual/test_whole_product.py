@@ -1,17 +1,23 @@
-"""The wheel's demo, run from another folder, and used as a new user would use it."""
+"""The wheel's demo, run from another folder, and used as a new user would use it.
+
+Each role works with and without JavaScript, at a different width. FOREDOSE_TEST_EVERY_WIDTH=1 checks every
+flow and page at all three widths in both modes, which takes several times as long.
+"""
 
 import html
+import os
 import re
 import subprocess
 import sys
 import zipfile
+from collections import Counter
 from urllib.parse import urlsplit
 
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from tests.support.browser import assert_accessible
-from tests.support.demo import running_demo, working_day
+from tests.support.browser import DESK, PHONE, TABLET, WIDTHS, accessibility_faults, resize
+from tests.support.demo import running_demo, signed_in, working_day
 from tests.support.environment import ROOT
 
 # Downloads, parts of pages, and what only a stranger sees.
@@ -21,6 +27,14 @@ NOT_PAGES = re.compile(
 )
 # The demo has no hospital link, so the links' own tests open these.
 NEED_A_LINK = re.compile(r"/(retrieval|deliveries|links/\{link_id\}|sign-in/\w+)$")
+
+# With JavaScript or not, and the widths: of the oncologist, planner and admin, or of the tour of every page.
+if os.environ.get("FOREDOSE_TEST_EVERY_WIDTH"):
+    DAYS = [(javascript, (width,) * 3) for javascript in (True, False) for width in WIDTHS]
+    TOURS = [(True, WIDTHS), (False, WIDTHS)]
+else:
+    DAYS = [(True, (TABLET, DESK, PHONE)), (False, (PHONE, TABLET, DESK))]
+    TOURS = [(True, (PHONE,))]
 
 
 @pytest.fixture
@@ -34,42 +48,55 @@ def unpacked_wheel(tmp_path):
 
 
 def test_a_working_day_and_every_page(unpacked_wheel, chromium, application, tmp_path):
-    def check(_, page):
-        assert_accessible(page)
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), page.url
-
+    faults = []
     with running_demo(tmp_path / "data", cwd=tmp_path, PYTHONPATH=str(unpacked_wheel)) as server:
-        working_day(chromium, server.url, tmp_path, lambda *_: None, javascript=False)
-        admin = working_day(chromium, server.url, tmp_path, check, width=820)
-        admin.set_viewport_size({"width": 1280, "height": 900})
+        for javascript, widths in DAYS:
+            seen = lambda _, page: faults.extend(faults_of(page))  # noqa: E731
+            working_day(chromium, server.url, tmp_path, seen, javascript, widths)
+        links = a_link_to_each_page(signed_in(chromium, server.url, "admin"), application)
+        for javascript, widths in TOURS:
+            faults += tour(signed_in(chromium, server.url, "admin", javascript=javascript), links, widths)
+    assert not faults, "\n".join(map(str, faults))
 
-        paths = [
-            route.path for route in iter_route_contexts(application.routes) if "GET" in (route.methods or ())
-        ]
-        pages = (path for path in paths if not (NOT_PAGES.search(path) or NEED_A_LINK.search(path)))
-        unseen = {re.sub(r"\{[^}]+\}", "[^/]+", path) for path in pages}
-        links, dead = ["/", "/sign-in"], []
-        for link in links:  # it grows as pages are read
-            answer = admin.request.get(link)
-            if not answer.ok:
-                dead.append(link)
-            elif answer.headers["content-type"].startswith("text/html"):
-                found = map(html.unescape, re.findall(r'(?:href|src)="(/[^"#]*)', answer.text()))
-                links += [each for each in dict.fromkeys(found) if is_new(each, links)]
-            matching = [pattern for pattern in unseen if re.fullmatch(pattern, urlsplit(link).path)]
-            if matching and answer.ok:
-                unseen.remove(min(matching, key=lambda pattern: "[" in pattern))
-                admin.goto(link)
-                check(link, admin)
-    assert not dead, dead
+
+def faults_of(page):
+    """What axe finds at the tab's width, and any width at which the page scrolls sideways."""
+    own = page.viewport_size["width"]
+    faults = [(own, *found) for found in accessibility_faults(page)]
+    for width in sorted(WIDTHS, key=lambda width: width == own):
+        resize(page, width)
+        if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
+            faults.append((width, "scrolls sideways"))
+    return [(page.url, "with JavaScript" if page.scripted else "without", *fault) for fault in faults]
+
+
+def tour(page, links, widths):
+    faults = []
+    for width in widths:
+        resize(page, width)
+        for link in links:
+            page.goto(link)
+            faults += faults_of(page)
+    return faults + page.faults
+
+
+def a_link_to_each_page(page, application):
+    """Follows the links from the home page. None may be dead, and together they must reach every page."""
+    paths = [each.path for each in iter_route_contexts(application.routes) if "GET" in (each.methods or ())]
+    pages = (path for path in paths if not (NOT_PAGES.search(path) or NEED_A_LINK.search(path)))
+    unseen = {re.sub(r"\{[^}]+\}", "[^/]+", path) for path in pages}
+    links, kinds, chosen = ["/", "/sign-in"], Counter(), []
+    for link in links:  # it grows as pages are read
+        answer = page.request.get(link)
+        assert answer.ok, link
+        if answer.headers["content-type"].startswith("text/html"):
+            for each in map(html.unescape, re.findall(r'(?:href|src)="(/[^"#]*)', answer.text())):
+                kind = re.sub(r"[0-9a-f]{24,}|\d+|=[^&]*", "", each)
+                if each not in links and kinds[kind] < 6:  # a few of each kind are enough
+                    kinds[kind] += 1
+                    links.append(each)
+        if matching := [pattern for pattern in unseen if re.fullmatch(pattern, urlsplit(link).path)]:
+            unseen.remove(min(matching, key=lambda pattern: "[" in pattern))
+            chosen.append(link)
     assert not unseen, unseen
-    assert not admin.faults
-
-
-def is_new(link, links):
-    """A few of each kind are enough."""
-
-    def kind(each):
-        return re.sub(r"[0-9a-f]{24,}|\d+|=[^&]*", "", each)
-
-    return link not in links and sum(kind(each) == kind(link) for each in links) < 6
+    return chosen

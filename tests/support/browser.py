@@ -8,6 +8,7 @@ from tests.support.environment import program
 from tests.support.web import sign_in_secret
 
 WCAG_AA = ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa"]
+DESK, TABLET, PHONE = WIDTHS = 1280, 820, 375
 
 
 @contextmanager
@@ -21,7 +22,7 @@ def chromium():
         browser.close()
 
 
-def open_page(browser, url, clinic=None, user=None, *, javascript=True, width=1280, provider=None):
+def open_page(browser, url, clinic=None, user=None, *, javascript=True, width=DESK, provider=None):
     """A tab, signed in as `user`. Its `faults` collects console errors and requests to other hosts.
 
     `provider` is the address of an OpenID provider that it may visit, whose certificate it doesn't check.
@@ -39,7 +40,7 @@ def open_page(browser, url, clinic=None, user=None, *, javascript=True, width=12
             [{"name": cookie_name(clinic), "value": sign_in_secret(clinic, user), "url": url}]
         )
     page = context.new_page()
-    page.faults = []
+    page.faults, page.scripted = [], javascript
 
     def on_console(message):
         # Chromium logs the status of a form that came back with its errors, which is as it should be.
@@ -52,10 +53,33 @@ def open_page(browser, url, clinic=None, user=None, *, javascript=True, width=12
     return page
 
 
-def assert_accessible(page):
+def resize(page, width):
+    page.set_viewport_size({"width": width, "height": 900})
+
+
+def accessibility_faults(page):
+    """What axe finds, as (rule, the first elements that break it)."""
     from axe_playwright_python.sync_playwright import Axe
 
     options = {"runOnly": WCAG_AA, "resultTypes": ["violations"], "preload": False}
-    violations = Axe().run(page, options=options).response["violations"]
-    found = [(each["id"], [node["html"][:160] for node in each["nodes"][:3]]) for each in violations]
+    with _running_scripts(page):
+        violations = Axe().run(page, options=options).response["violations"]
+    return [(each["id"], [node["html"][:160] for node in each["nodes"][:3]]) for each in violations]
+
+
+@contextmanager
+def _running_scripts(page):
+    """Lets axe run in a tab without JavaScript. The page has loaded, so its own scripts stay unrun."""
+    if page.scripted:
+        yield
+        return
+    session = page.context.new_cdp_session(page)
+    for disabled in True, False:  # a session passes on only a change of its own setting
+        session.send("Emulation.setScriptExecutionDisabled", {"value": disabled})
+    yield
+    session.send("Emulation.setScriptExecutionDisabled", {"value": True})
+
+
+def assert_accessible(page):
+    found = accessibility_faults(page)
     assert not found, f"{page.url}: {found}"

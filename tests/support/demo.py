@@ -3,7 +3,7 @@
 import time
 from contextlib import contextmanager
 
-from tests.support.browser import open_page
+from tests.support.browser import DESK, open_page
 from tests.support.processes import started
 
 
@@ -21,7 +21,6 @@ def running_demo(data_dir, **how):
 
 def signed_in(browser, url, role, **options):
     page = open_page(browser, url, **options)
-    page.scripted = options.get("javascript", True)
     page.goto("/")
     press(page, f"Sign in as {role}")
     return page
@@ -54,6 +53,15 @@ def press(page, name, role="button"):
         page.keyboard.press("Enter")
 
 
+def choose(page, name):
+    """From the menu, which a phone keeps behind a button."""
+    button = page.get_by_role("button", name="Menu")
+    if button.is_visible():
+        tab_to(page, button)
+        page.keyboard.press("Enter")
+    press(page, name, "link")
+
+
 def tab_to(page, target):
     focused = target.and_(page.locator(":focus"))
     for _ in range(200):
@@ -73,15 +81,23 @@ def headline(page):
     return page.inner_text(".answer .headline")
 
 
-def working_day(browser, url, folder, seen, **options):
-    """Each role's flows. `seen(name, page)` is called at each screen."""
-    page = signed_in(browser, url, "oncologist", **options)
+def working_day(browser, url, folder, seen, javascript=True, widths=(DESK, DESK, DESK)):
+    """Each role's flows in turn, each at its own width. `seen(name, page)` is called at each screen."""
+    flows = {"oncologist": oncologists_day, "planner": planners_day, "admin": admins_day}
+    for (role, flow), width in zip(flows.items(), widths, strict=True):
+        page = signed_in(browser, url, role, javascript=javascript, width=width)
+        flow(page, folder, seen)
+        assert page.faults == []
+        page.context.close()
+
+
+def oncologists_day(page, folder, seen):
     seen("home", page)
     press(page, "Will a rectal spacer help", "link")
     type_in(page, rectum_cc="79,2", ctv_cc="39.9", overlap_cc="90")
     press(page, "Calculate")
     seen("spacer-error", page)
-    press(page, "Spacer", "link")
+    choose(page, "Spacer")
     type_in(page, rectum_cc="79,2", ctv_cc="39.9", overlap_cc="2.4", patient_id="SIM-1")
     press(page, "Calculate")
     assert headline(page).startswith("Spacer advised")
@@ -94,15 +110,15 @@ def working_day(browser, url, folder, seen, **options):
     upload(page, "/spacer", sample(page, "spacer", "01.zip", folder))
     page.wait_for_selector("text=Are these the right structures?")
     seen("confirm", page)
-    press(page, "Seeds", "link")
+    choose(page, "Seeds")
     type_in(page, volume_cc="42", patient_id="SIM-2")
     press(page, "Calculate")
     assert headline(page).startswith("Order 72 seeds")
     seen("seeds", page)
     press(page, "Save record")
-    faults = page.faults
 
-    page = signed_in(browser, url, "planner", **options)
+
+def planners_day(page, folder, seen):
     for name, path, file, expected in (
         ("liver", "/liver/check", "poor-plan", "can probably be improved"),
         ("rectum", "/rectum", "repeat-scans", "mean shape"),
@@ -126,9 +142,9 @@ def working_day(browser, url, folder, seen, **options):
     press(page, "Train")
     wait_for_job(page, "Review the draft")
     press(page, "Review the draft", "link")
-    faults += page.faults
 
-    page = signed_in(browser, url, "admin", **options)
+
+def admins_day(page, _, seen):
     press(page, "review the draft", "link")
     seen("review", page)
     type_in(page, comment="Checked on the cohort.")
@@ -136,12 +152,10 @@ def working_day(browser, url, folder, seen, **options):
     type_in(page, comment="Back to the paper.")
     press(page, "Roll back")
     assert "is active again" in page.inner_text("main")
-    press(page, "Manage", "link")
+    choose(page, "Manage")
     press(page, "Commissioning", "link")
     press(page, "Run")
     seen("commissioning", page)
-    assert faults + page.faults == []
-    return page
 
 
 def wait_for_job(page, text):
