@@ -29,11 +29,16 @@ from app.formats.dvh_exports.curves import (
     is_cc,
 )
 from app.formats.numbers import read_with
-from app.formats.tables.headings import matching, split_unit
+from app.formats.tables.headings import heading_key, matching, split_unit
+from app.formats.tables.roles import is_patient_heading
 from app.formats.tables.table import Table
 
 DOSE_WORD = re.compile(r"(?i)(?<![a-z])(dos(e|is|i)|c?gy)(?![a-z])")
 _DOSE_HEADING = re.compile(r"(?i)(.*[ _])?dos(e|is|i)([ _]bins?)?|c?gy")
+_CONVERTED_DOSE = re.compile(r"(?i)eqd|^(bed|ntd|biological|equivalent|effective|fraction)[ _]")
+_DIFFERENTIAL = re.compile(r"(?i)differential|(?<![a-z])d(volume|v ?/ ?dd)")
+_STRUCTURE_HEADINGS = ("structure", "structure name", "structure ID", "ROI", "ROI name", "organ", "name")
+_PLAN_HEADINGS = ("plan", "plan name", "plan ID", "plan label")
 _VOLUME_WORDS = re.compile(r"(?i)[ _]*\b(relative |absolute )?(volume|value)$")
 _TOMOTHERAPY_NAME = re.compile(r"\((STANDARD|[A-Z]+ DVH)\)$")
 # No treatment gives half of a structure this many Gy, or this percentage of its prescription.
@@ -78,6 +83,7 @@ def read(table: Table) -> Contents:
         check_one_patient(row[index] for row in table.rows)
     table, totals = _without_totals(table)
     found = list(_columns(table))
+    _check_is_cumulative_and_physical(table, found)
     numbers = lru_cache(maxsize=2)(table.numbers)  # a dose column and a volume column at a time
     curves = [(each, *_values(table, each, numbers(each.dose), numbers(each.volume))) for each in found]
     if totals:
@@ -100,6 +106,15 @@ def read(table: Table) -> Contents:
         dvh = cumulative_dvh(each.structure, dose_gy, volume, volume_cc=volume_cc or None)
         contents.add(each.structure, each.plan, dvh)
     return contents
+
+
+def _check_is_cumulative_and_physical(table: Table, found: list[_Columns]) -> None:
+    if any(map(_DIFFERENTIAL.search, [*table.columns, *table.overheads])):
+        raise InputError("The table's headings say that it is a differential DVH.", EXPORT_AGAIN)
+    for heading in {table.columns[each.dose] for each in found}:
+        if _CONVERTED_DOSE.search(heading):
+            cause = f"The column “{heading}” seems not to be the physical dose of the whole course."
+            raise AmbiguousError(cause, "Give that dose, under the heading “Dose (Gy)”.")
 
 
 def _without_totals(table: Table) -> tuple[Table, list[float]]:
@@ -137,15 +152,17 @@ def _from_percentages(curves: list[tuple[_Columns, Values, Values]], totals: lis
 def _columns(table: Table) -> Iterator[_Columns]:
     stems = [split_unit(heading)[0] for heading in table.columns]
     doses = _dose_columns(table, stems)
-    absolute = {index for index in doses if table.unit(index) != "%"}
-    # Next to an absolute dose, the same dose in percent adds nothing.
+    absolute = {
+        index for index in doses if table.unit(index) != "%" and not _CONVERTED_DOSE.search(stems[index])
+    }
+    # Next to an absolute dose, the same dose in percent or as EQD2 adds nothing.
     usable = [index for index in doses if index in absolute or absolute.isdisjoint((index - 1, index + 1))]
-    names = [index for word in ("structure", "roi", "name") for index in matching(table.columns, word)]
+    names = _named(table, _STRUCTURE_HEADINGS)
     volumes = [index for index, stem in enumerate(stems) if _VOLUME_WORDS.search(stem)]
     if not doses:
         return
     if names and volumes:
-        plans, rows = matching(table.columns, "plan"), dict[tuple[str, ...], list[int]]()
+        plans, rows = _named(table, _PLAN_HEADINGS), dict[tuple[str, ...], list[int]]()
         patients = _patient_columns(table)
         for row, cells in enumerate(table.rows):
             key = (cells[names[0]], cells[plans[0]] if plans else "", *(cells[index] for index in patients))
@@ -184,8 +201,14 @@ def _direction(table: Table, index: int) -> float:
     return float(np.sign(last - first))
 
 
+def _named(table: Table, headings: Sequence[str]) -> list[int]:
+    return [index for heading in headings for index in matching(table.columns, heading)]
+
+
 def _patient_columns(table: Table) -> list[int]:
-    return [index for word in ("patient", "patient ID", "MRN") for index in matching(table.columns, word)]
+    """The columns that name patients. Here “Name” is the structure's, and “ID” may number the rows."""
+    keys = map(heading_key, table.columns)
+    return [i for i, key in enumerate(keys) if is_patient_heading(key) and key not in ("name", "id")]
 
 
 def _is_volumes(table: Table, index: int) -> bool:
@@ -220,6 +243,10 @@ def _values(
             cause = f"Row {table.row_numbers[row]} lacks its dose, or has a number too large for a DVH."
             raise InputError(cause, EXPORT_AGAIN)
         rows.append((dose, -volume, table.row_numbers[row]))
+    steps = np.diff([dose for dose, _, _ in rows])
+    if steps.min(initial=0) < 0 < steps.max(initial=0) and len({row[0] for row in rows}) < len(rows):
+        cause = f"The doses of “{columns.structure}” start again further down, as if it had two curves."
+        raise AmbiguousError(cause, "Tell the curves apart with a “Structure” or a “Plan” column.")
     # The rows may have been sorted the other way.
     dose_column, negated, row_numbers = np.array(sorted(rows), np.float64).reshape(-1, 3).T
     if len(rises := np.flatnonzero(-np.diff(negated) > 0.001 * np.abs(negated).max(initial=0))):

@@ -1,8 +1,9 @@
 """Splitting text into rows of cells."""
 
 import csv
+import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice
 
 from app.errors import AmbiguousError, InputError
@@ -10,7 +11,6 @@ from app.formats import limits
 
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _SAMPLE_LINES, _SAMPLE_WIDTH = 60, 500
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _SPACES = re.compile(r"(?<! ) ++(?![(\[])")  # but not those before a heading's unit
 
 
@@ -25,7 +25,7 @@ def find_delimiter(lines: Sequence[str]) -> str | None:
 
 def split(name: str, text: str) -> tuple[list[list[str]], str]:
     """The rows of a table, and its delimiter."""
-    filled = (line.strip(" \r\n") for line in _lines(text) if line.strip())
+    filled = (line.strip(" \n") for line in io.StringIO(text, newline=None) if line.strip())
     delimiter = find_delimiter(list(islice(filled, _SAMPLE_LINES))) if text.strip() else ""
     if delimiter is None:
         remedy = "Save it as XLSX, or with tabs or semicolons between the cells."
@@ -33,7 +33,7 @@ def split(name: str, text: str) -> tuple[list[list[str]], str]:
     delimiter = delimiter or "\t"
     limits.TABLE_CELLS.check(text.count(delimiter) + max(text.count("\n"), text.count("\r")), name)
     if delimiter == " ":
-        return [_SPACES.split(line.strip()) for line in _lines(text)], delimiter
+        return [_SPACES.split(line.strip()) for line in io.StringIO(text, newline=None)], delimiter
     rows = _cells(name, text, delimiter, strict=False)
     # A stray quotation mark makes one cell of all the rows up to the next.
     if '"' in text and any("\n" in cell for row in rows for cell in row):
@@ -41,16 +41,11 @@ def split(name: str, text: str) -> tuple[list[list[str]], str]:
     return rows, delimiter
 
 
-def _lines(text: str) -> Iterator[str]:
-    return (line[0].rstrip("\r\n") + "\n" for line in _LINE.finditer(text))
-
-
 def _cells(name: str, text: str, delimiter: str, *, strict: bool) -> list[list[str]]:
     rows: list[list[str]] = []
+    lines = io.StringIO(text, newline=None)
     try:
-        rows.extend(
-            csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=strict)
-        )
+        rows.extend(csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t", strict=strict))
     except csv.Error:
         fault = "" if strict else "has a cell far too long for a table, or "
         cause = f"Row {len(rows) + 1} {fault}opens a quotation mark that is never closed."

@@ -83,6 +83,19 @@ EXPORTS = {
     "table of fractions": (table("Dose (Gy)\tLeber", lambda d: f"{d}\t{volume_pct(d) / 100}"), None),
     "table, descending": (table(row=lambda d: f"{40 - d};{volume_pct(40 - d)}"), None),
     "table, long": (table("structure,dose_gy,volume_pct", lambda d: f"Leber,{d},{volume_pct(d)}"), None),
+    "table, long, as a script names its columns": (
+        table("ID,ROI Name,Plan ID,Dose (Gy),Volume (%)", lambda d: f"{d},Leber,A,{d},{volume_pct(d)}"),
+        None,
+    ),
+    "table, long, with EQD2 too": (
+        table("Organ,EQD2 dose (Gy),Dose (Gy),Volume", lambda d: f"Leber,{2 * d},{d},{volume_pct(d)}"),
+        None,
+    ),
+    "table with EQD2 too": (
+        table("Dose (Gy),EQD2 dose (Gy),Leber", lambda d: f"{d},{2 * d},{volume_pct(d)}"),
+        None,
+    ),
+    "table of a tumour bed": (table("Tumour bed dose (Gy);Leber (%)"), None),
     "table without units": (table("Dosis;Leber", lambda d: f"{100 * d};{volume_pct(d)}"), None),
 }
 
@@ -219,6 +232,14 @@ def test_a_structure_named_for_its_dose_is_no_dose_column():
             "several patients",
         ),
         (re.sub(r"(?m)^,2[024]\.0,.*\n", "", tomotherapy()), "starts at 70%"),
+        (table() + table(row=lambda d: f"{d};{volume_pct(min(d + 1, 40))}"), "two curves"),
+        (
+            table("Patient name;Dose (Gy);A", lambda d: f"{'XY'[d > 9]};{d};{volume_pct(d)}"),
+            "several patients",
+        ),
+        (table("EQD2 dose (Gy);Leber (%)"), "physical dose"),
+        (table("Fraction dose (Gy);Leber (%)"), "physical dose"),
+        ("Differential DVH\nDose (Gy),Body (cc)\n0,10\n10,5\n20,2\n30,0\n", "differential"),
         (eclipse().replace("Structure", "Struktur").replace("Dose", "Dosis"), "another language"),
     ],
     ids=lambda value: value if len(value) < 20 else "",
