@@ -59,24 +59,23 @@ def test_a_working_day_and_every_page(unpacked_wheel, chromium, application, tmp
     assert not faults, "\n".join(map(str, faults))
 
 
-def faults_of(page):
-    """What axe finds at the tab's width, and any width at which the page scrolls sideways."""
-    own = page.viewport_size["width"]
-    faults = [(own, *found) for found in accessibility_faults(page)]
+def faults_of(page, axe_widths=None):
+    """Any width at which the page scrolls sideways, and what axe finds, by default at the tab's own width."""
+    own, faults = page.viewport_size["width"], []
     for width in sorted(WIDTHS, key=lambda width: width == own):
         resize(page, width)
         if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
             faults.append((width, "scrolls sideways"))
+        if width in (axe_widths or [own]):
+            faults += [(width, *found) for found in accessibility_faults(page)]
     return [(page.url, "with JavaScript" if page.scripted else "without", *fault) for fault in faults]
 
 
 def tour(page, links, widths):
     faults = []
-    for width in widths:
-        resize(page, width)
-        for link in links:
-            page.goto(link)
-            faults += faults_of(page)
+    for link in links:
+        page.goto(link)
+        faults += faults_of(page, widths)
     return faults + page.faults
 
 
@@ -88,7 +87,7 @@ def a_link_to_each_page(page, application):
     links, kinds, chosen = ["/", "/sign-in"], Counter(), []
     for link in links:  # it grows as pages are read
         answer = page.request.get(link)
-        assert answer.ok, link
+        assert answer.ok, (link, answer.status)
         if answer.headers["content-type"].startswith("text/html"):
             for each in map(html.unescape, re.findall(r'(?:href|src)="(/[^"#]*)', answer.text())):
                 kind = re.sub(r"[0-9a-f]{24,}|\d+|=[^&]*", "", each)
