@@ -81,7 +81,7 @@ def running(command, port, **variables):
         command, cwd=ROOT, env=os.environ | variables, stdout=subprocess.DEVNULL
     ) as process:
         try:
-            for _ in range(600):
+            while process.poll() is None:
                 try:
                     Client(port).get("/healthz")
                     break
