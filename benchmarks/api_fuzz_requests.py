@@ -54,7 +54,7 @@ def known(clinic, client, folder, links, archived):
         inbox.receive(clinic, "TPS", scan.replace(b"Volume study", label))
     with clinic.reading() as session:
         set_aside = [each.sha256 for each in waiting(session)]
-    kept = client.post(f"/api/v1/inbox/set-aside/{set_aside[0]}", {"action": "keep"})
+    kept = client.post(f"/api/v1/inbox/set-aside/{set_aside[0]}", {"keep": True})
     requests.append(
         ("inbox/kept/{case_id}/{sha256}/undo", {"{case_id}": kept["id"], "{sha256}": set_aside[0]})
     )

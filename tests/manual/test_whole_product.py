@@ -28,8 +28,9 @@ NOT_PAGES = re.compile(
 # The demo has no hospital link, so the links' own tests open these.
 NEED_A_LINK = re.compile(r"/(retrieval|deliveries|links/\{link_id\}|sign-in/\w+)$")
 
+EVERY_WIDTH = bool(os.environ.get("FOREDOSE_TEST_EVERY_WIDTH"))
 # With JavaScript or not, and the widths: of the oncologist, planner and admin, or of the tour of every page.
-if os.environ.get("FOREDOSE_TEST_EVERY_WIDTH"):
+if EVERY_WIDTH:
     DAYS = [(javascript, (width,) * 3) for javascript in (True, False) for width in WIDTHS]
     TOURS = [(True, WIDTHS), (False, WIDTHS)]
 else:
@@ -49,9 +50,13 @@ def unpacked_wheel(tmp_path):
 
 def test_a_working_day_and_every_page(unpacked_wheel, chromium, application, tmp_path):
     faults = []
+
+    def seen(name, page):
+        if EVERY_WIDTH or page.scripted or name in ("spacer-error", "confirm", "columns"):
+            faults.extend(faults_of(page))
+
     with running_demo(tmp_path / "data", cwd=tmp_path, PYTHONPATH=str(unpacked_wheel)) as server:
         for javascript, widths in DAYS:
-            seen = lambda _, page: faults.extend(faults_of(page))  # noqa: E731
             working_day(chromium, server.url, tmp_path, seen, javascript, widths)
         links = a_link_to_each_page(signed_in(chromium, server.url, "admin"), application)
         for javascript, widths in TOURS:

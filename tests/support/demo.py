@@ -64,6 +64,10 @@ def choose(page, name):
 
 def tab_to(page, target):
     focused = target.and_(page.locator(":focus"))
+    if target.evaluate("(target) => document.activeElement === document.body && !!target.closest('main')"):
+        page.keyboard.press("Tab")
+        if page.locator('[href="#main"]:focus').count():  # the link that skips the menu
+            page.keyboard.press("Enter")
     for _ in range(200):
         if focused.count():
             return
