@@ -94,15 +94,20 @@ def record_system(_fhir_engine):
 
 
 def pytest_generate_tests(metafunc):
-    if metafunc.definition.get_closest_marker("both_engines") and "database_url" in metafunc.fixturenames:
-        metafunc.parametrize("database_url", ["sqlite", "postgresql"], indirect=True)
+    if metafunc.definition.get_closest_marker("both_engines") and "_server" in metafunc.fixturenames:
+        metafunc.parametrize("_server", ["sqlite", "postgresql"], indirect=True)
 
 
 @pytest.fixture
-def database_url(request):
-    """Empty, for SQLite. A test marked `both_engines` runs on a new PostgreSQL database too."""
-    on_postgres = getattr(request, "param", "") == "postgresql"
-    return request.getfixturevalue("postgres").new_database() if on_postgres else ""
+def _server(request):
+    """None, for SQLite. A test marked `both_engines` runs on PostgreSQL too."""
+    return request.getfixturevalue("postgres") if getattr(request, "param", "") == "postgresql" else None
+
+
+@pytest.fixture
+def database_url(_server):
+    """Empty for SQLite, or a new and empty PostgreSQL database."""
+    return _server.new_database() if _server else ""
 
 
 @pytest.fixture
@@ -121,9 +126,9 @@ def _new_clinic(tmp_path_factory):
 
 
 @pytest.fixture
-def clinic(_new_clinic, tmp_path, database_url, tools):
+def clinic(_new_clinic, tmp_path, _server, tools):
     """A new installation, with a user for each role."""
-    with closing(_new_clinic(tmp_path / "data", database_url, tools)) as opened:
+    with closing(_new_clinic(tmp_path / "data", _server, tools)) as opened:
         yield opened
 
 

@@ -6,7 +6,7 @@ import shutil
 import socket
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import timedelta
 
 import uvicorn
@@ -37,26 +37,24 @@ def add_users(clinic):
 
 
 class ClinicMaker:
-    """Opens new installations. On SQLite each is a copy of the first, which saves running the migrations."""
+    """Opens new installations. Each is a copy of the first of its kind, to save running the migrations."""
 
     def __init__(self, folder):
-        self.folder = folder
+        self.folder, self.templates = folder, {}
 
-    def __call__(self, data_dir, database_url, tools):
-        settings = Settings(data_dir=data_dir, database_url=database_url)
-        if database_url:
-            return _first_start(settings, tools)
-        template = self.folder / "-".join(["with", *tools])
-        if not template.exists():
-            _first_start(Settings(data_dir=template, database_url=""), tools).close()
-        shutil.copytree(template, data_dir)
-        return Clinic(settings, tools)
-
-
-def _first_start(settings, tools):
-    clinic = open_clinic(settings, tools)
-    add_users(clinic)
-    return clinic
+    def __call__(self, data_dir, postgres, tools):
+        """On SQLite, unless given a PostgreSQL server."""
+        kind = "-".join(["postgresql" if postgres else "sqlite", *tools])
+        if kind not in self.templates:
+            url = postgres.new_database() if postgres else ""
+            with closing(
+                open_clinic(Settings(data_dir=self.folder / kind, database_url=url), tools)
+            ) as first:
+                add_users(first)
+            self.templates[kind] = url
+        shutil.copytree(self.folder / kind, data_dir)
+        url = postgres.new_database(self.templates[kind]) if postgres else ""
+        return Clinic(Settings(data_dir=data_dir, database_url=url), tools)
 
 
 def sign_in_secret(clinic, name):
