@@ -51,6 +51,7 @@ def candidates(
     return leading or [name for name in names if ranks[name] == 2] or confirmed_stand_ins or stand_ins
 
 
+@lru_cache(maxsize=1024)
 def standard_name(name: str) -> str | None:
     """The standard name or target class of one of the common structures, or None."""
     sided = (f"{organ}_{side}" for organ in ORGANS_WITH_SIDES for side in "LR")
