@@ -34,11 +34,11 @@ def verdict_table(groups: Sequence[GroupResult], title: str = "Verdicts") -> Tab
         needed = f" (about {group.patients_needed:,} patients needed)" if group.patients_needed else ""
         return {
             "Comparison": group.label + _star(group),
+            "Verdict": finding_label(group) + (needed if group.tolerance != "exceeded" else ""),
             "Patients": f"{group.patients:,}",
             "Relative difference (%)": _with_interval(group.difference_pct),
             "Mean difference": _with_interval(group.difference, difference_unit(group)),
             "Adjusted p": p_value(group.holm_p),
-            "Verdict": finding_label(group) + (needed if group.tolerance != "exceeded" else ""),
         }
 
     note = (
