@@ -104,6 +104,8 @@ def gaps(clinic: Clinic, session: Session, cohort: Cohort) -> list[Gap]:
 
 def _is_open(cell: Cell, need: StructureNeed) -> bool:
     """Whether a part lacks its match. One that is never matched by name lacks nothing."""
+    if need.field == SCAN and len(cell.candidates) == 1:
+        return False  # the tool needs another structure set, and choosing this one gives none
     return cell.status in ("ambiguous", "missing") or (cell.status == "none" and bool(need.standard))
 
 

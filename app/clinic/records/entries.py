@@ -137,7 +137,9 @@ def withdraw_outcome(
 def _hold(session: Session, record_id: str) -> Standing:
     stands = standing.of(session, records.hold(session, record_id))
     if stands.withdrawal:
-        raise ConflictError("Nothing was recorded: this record is withdrawn.", "Use the corrected record.")
+        raise ConflictError(
+            "Nothing was recorded: this record is withdrawn.", "Open its corrected record, or make one."
+        )
     return stands
 
 

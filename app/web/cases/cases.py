@@ -35,6 +35,8 @@ from app.web.errors import problem_json
 pages = Router(prefix="/cases")
 api = Router(prefix="/cases", tags=["Cases"])
 
+_OTHER_CASES = 5  # of the same patient, that a case's page links to
+
 Files = Annotated[list[UploadFile], File(description="DICOM RT files, DVH exports, or zips of them.")]
 SamePatient = Annotated[bool, FormField(description="A DVH export that names no patient is this patient's.")]
 
@@ -54,6 +56,8 @@ def _found(clinic: Clinic, search: CaseSearch, page: int) -> Page[StoredCase]:
 def fed_by(clinic: Clinic, stored: StoredCase, scans: Sequence[StructureSet]) -> list[Analysis]:
     """The analyses that the case has the files for, and a structure named for each part in one of `scans`."""
     kinds = {file.kind for file in stored.files}
+    if not kinds & {"structures", "dvh"}:
+        return []
     with clinic.reading() as session:
         known = aliases.known(session)
     fed = []
@@ -111,8 +115,12 @@ def _show(request: Request, clinic: Clinic, case_id: str, **sent: Form[Any]) -> 
     with clinic.reading() as session:
         stored = cases.get(session, case_id, even_removed=True)
         own = record_search.of_case(session, case_id)
+        theirs = (
+            cases.newest(session, _OTHER_CASES, patient_id=stored.patient_id) if stored.patient_id else ()
+        )
         values: dict[str, Any] = {
             "stored": stored,
+            "other_cases": [each for each in theirs if each is not stored],
             "saved": standing.of_each(session, own),
             "flags": flags.of_each(clinic, session, own),
             "expires": removal.expiry_of(clinic, session, stored),

@@ -19,7 +19,7 @@ from app.clinic.records.answering import prepare
 from app.clinic.records.orm import Record
 from app.clinic.storage.files import DamagedFileError
 from app.clinic.storage.schema import now
-from app.errors import AmbiguousError, InputError
+from app.errors import AmbiguousError, InputError, NotFoundError
 from app.toolkit.contract.analysis import Analysis
 from app.toolkit.contract.inputs import Inputs, entry
 from app.toolkit.display.numbers import counted
@@ -124,7 +124,10 @@ def inbox_page(request: Request, clinic: TheClinic, page: PageNumber = 1) -> Res
 @pages.post("/set-aside/{sha256}")
 def set_aside_form(sha256: str, clinic: TheClinic, actor: User, posted: Posted) -> Response:
     action = Form(Button, posted).parse().action
-    stored = set_aside.settle(clinic, actor, sha256, action)
+    try:
+        stored = set_aside.settle(clinic, actor, sha256, action)
+    except NotFoundError:
+        return redirect("/inbox", "Nothing was changed: a colleague has already dealt with that file.")
     if stored is None:
         return redirect("/inbox", "The changed file is discarded.")
     done = "The new version is in use." if action == "replace" else "The changed file is kept."

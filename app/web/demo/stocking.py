@@ -31,7 +31,7 @@ _PLANNER = Actor("planner", ("planner",))
 
 
 def stock(clinic: Clinic) -> None:
-    """All that is quick."""
+    """Add all that takes only a moment. `train_models` does the rest."""
     with clinic.transaction() as session:
         if not accounts.users(session):
             for role in ROLES:
@@ -43,16 +43,18 @@ def stock(clinic: Clinic) -> None:
             index.parent.mkdir(parents=True, exist_ok=True)
             samples = kit.samples(index.parent)
             for sample in samples:
-                found = (
-                    find_cases([Source.from_path(index.parent / sample)]).cases
-                    if sample.endswith(".zip")
-                    else []
-                )
-                if len(found) == 1:
-                    cases.store(clinic, _PLANNER, found[0])
+                _store_case(clinic, kit, index.parent / sample)
             if kit.cohort is None:
                 _save_examples(clinic, kit)
             index.write_text(json.dumps(dict(samples)))
+
+
+def _store_case(clinic: Clinic, kit: DemoKit, sample: Path) -> None:
+    """Make a case of a sample that is one patient's files. One that no example uses waits in the inbox."""
+    found = find_cases([Source.from_path(sample)]).cases if sample.suffix == ".zip" else []
+    if len(found) == 1:
+        is_used = any(example.sample == sample.name for example in kit.examples)
+        cases.store(clinic, _PLANNER, found[0], origin="upload" if is_used else cases.RECEIVED)
 
 
 def train_models(clinic: Clinic) -> None:

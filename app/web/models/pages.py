@@ -27,19 +27,19 @@ _DRAFT_ADDED = "The model reproduces its check cases, and is stored as a draft."
 
 
 def waiting(clinic: Clinic, actor: Actor) -> list[tuple[str, str]]:
-    """For the home page: the drafts that this admin can decide on, and the tools that lack a model."""
-    tasks = []
-    if actor.may(Permission.ADMINISTER):
-        with clinic.reading() as session:
-            for tool in (tool for tool in clinic.tools.values() if tool.model):
-                versions = approval.statuses(session, tool.name)
-                for version in (version for version, status in versions if status == "draft"):
-                    if not approval.obstacle(clinic, session, actor, version):
-                        text = f"{tool.title}: review the draft “{version.name}”, by {version.user_name}"
-                        tasks.append((text, f"/models/{version.id}/review"))
-                if not versions and tool.trainer:
-                    tasks.append((f"{tool.title}: train its first model", f"/cohorts/new?tool={tool.name}"))
-    return tasks
+    """For the home page: the drafts that this admin can decide on."""
+    if not actor.may(Permission.ADMINISTER):
+        return []
+    with clinic.reading() as session:
+        return [
+            (
+                f"{tool.title}: review the draft “{each.name}”, by {each.user_name}",
+                f"/models/{each.id}/review",
+            )
+            for tool in clinic.tools.values()
+            for each, status in approval.statuses(session, tool.name)
+            if status == "draft" and not approval.obstacle(clinic, session, actor, each)
+        ]
 
 
 def _list(request: Request, clinic: Clinic, form: Form[Inputs]) -> Response:

@@ -98,9 +98,15 @@ def next_steps(clinic: Clinic, file: PatientFile, flags: Mapping[str, Sequence[F
         elif stands.awaiting and (kind := entries.outcome_kind(clinic, record)):
             yield NextStep(f"Add the outcome: {record.title}", f"{kind.title}.", f"{url}#outcome")
     used = {each.record.case_id for each in in_force}
-    flagging = {flag.case_id for some in flags.values() for flag in some}
+    flagging = {flag.case_id for each in in_force for flag in flags[each.record.id]}
+    outdated = {
+        each.record.case_id
+        for each in file.records
+        for flag in flags[each.record.id]
+        if flag.code == "outdated" and flag.case_id != each.record.case_id
+    }
     for case in file.cases:
-        if case.id not in used | flagging:
+        if case.id not in used | flagging | outdated:
             yield NextStep(
                 "Open the case", f"No record uses its files: {case.contents}.", f"/cases/{case.id}"
             )

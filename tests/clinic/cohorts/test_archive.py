@@ -311,6 +311,11 @@ def test_a_tool_that_reads_repeat_scans_has_the_grid_and_keeps_every_scan(build,
     assert cohort.send("GET", "/export").content.decode("utf-8-sig").startswith("Case,Patient ID,Scans,")
 
 
+def test_a_patient_who_lacks_a_second_scan_is_not_offered_their_only_one(build):
+    cohort = build(spacer_simulation.case_files(1, spacer_simulation.Pelvis()), tool="spacer")
+    assert cohort.states == ["invalid"] and cohort.get("/names") == {"parts": []}
+
+
 def test_an_implant_that_training_would_drop_is_not_counted(api):
     lines = [f"{25 + n},{50 + n}" for n in range(40)]
     table = {"file": ("t.csv", "\n".join(["volume_cc,implanted_seeds", *lines, "120,140"]))}

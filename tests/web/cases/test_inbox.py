@@ -44,6 +44,27 @@ def test_completeness_and_the_tools_go_by_the_newest_scan(clinic, api, pages, fr
     assert inbox_of(api)["cases"][0]["lacks"] == []
 
 
+def test_a_dose_alone_opens_in_no_tool(clinic, api):
+    send(clinic, dose_of())
+    assert inbox_of(api)["cases"][0]["feeds"] == []
+
+
+def test_the_second_of_two_colleagues_is_told_that_a_change_is_settled(clinic, api, pages):
+    send(clinic, contours(), contours(20))
+    url = f"/inbox/set-aside/{inbox_of(api)['set_aside'][0]['sha256']}"
+    pages("planner").submit(url, {"action": "replace"})
+    assert "a colleague has already dealt with" in pages().submit(url, {"action": "discard"}).text
+
+
+def test_corrected_contours_are_what_the_old_case_and_the_patients_page_lead_to(api, pages):
+    old = upload(api(), RS=contours()).json()["cases"][0]["id"]
+    record = assess(api(), old).json()["id"]
+    new = upload(api(), RS=contours(20)).json()["cases"][0]["id"]
+    assert f'<a href="/cases/{new}">a newer case' in pages().get(f"/cases/{old}").text
+    api().post(f"/api/v1/records/{record}/withdrawal", json={"reason": "Old contours"})
+    assert [step["url"] for step in api().get(f"/api/v1/patients/{old}").json()["next"]] == [f"/cases/{new}"]
+
+
 def test_another_creation_time_is_a_repeat_whether_sent_or_uploaded(clinic, api):
     send(clinic, contours(), plan_of(), dose_of())
     assert set(send(clinic, contours(**STAMP), plan_of(**STAMP), dose_of(**STAMP))) == {"repeated"}
