@@ -32,7 +32,9 @@ def liver_cc(radius_mm):
     return 3 * radius_mm**2 * 85 / 1000
 
 
-def files(number, *, plans=("Clinical",), fractions=5, radius_mm=None, extra=(), seed=0, **names):
+def files(
+    number, *, plans=("Clinical",), fractions=5, radius_mm=None, extra=(), seed=0, patient=None, **names
+):
     """One patient's files by name. `names` rename the liver, gtv or ptv; `extra` are further PTVs' names."""
     random, names = np.random.default_rng(number), USUAL | names
     x_mm, gtv_mm, fall_mm = random.uniform((0, 9, 14), (30, 15, 18))
@@ -45,10 +47,8 @@ def files(number, *, plans=("Clinical",), fractions=5, radius_mm=None, extra=(),
         ptv,
         *(replace(ptv, name=name) for name in extra),
     ]
-    patient, frame = (
-        Patient(patient_id(number), f"Simulated, Archive {number}"),
-        writing.new_uid("archive", number),
-    )
+    patient = patient or Patient(patient_id(number), f"Simulated, Archive {number}")
+    frame = writing.new_uid("archive", number)
     common = {"date": "2026-01-05", "simulated": True}
     contours = writing.structure_set_file(patient, structures, frame, label="Planning", seed=seed, **common)
     made = {"RS.dcm": contours}

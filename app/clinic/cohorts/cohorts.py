@@ -171,7 +171,7 @@ def hold_to_change(session: Session, cohort_id: str) -> Cohort:
     if jobs.unfinished(session, cohort_id):
         raise ConflictError("A job is using this cohort.", "Let it finish, or cancel it.")
     if summary(session, cohort_id).frozen:
-        raise ConflictError("The cohort is frozen, since a model was trained on it.", "Change a copy of it.")
+        raise ConflictError("The cohort is locked, since a model was trained on it.", "Change a copy of it.")
     return cohort
 
 

@@ -53,7 +53,7 @@ def start_training(
             screening.settle(clinic, session, cohort)
         if not cohorts.summary(session, cohort_id).used:
             raise InputError(
-                "The cohort has no usable patient.", "See why each was left out, and correct that."
+                "The cohort has no usable patient.", "See why each was excluded, and correct that."
             )
         jobs.require_room(session)
         given = options.model_dump(mode="json", exclude_unset=True)

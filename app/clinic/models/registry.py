@@ -38,7 +38,11 @@ def active_id(session: Session, version: ModelVersion) -> str | None:
 
 
 def all_active(clinic: Clinic, session: Session) -> list[ModelVersion]:
-    return [find(session, each) for tool in clinic.tools for each in active_ids(session, tool).values()]
+    """Every tool's active versions, in the order of the tools and then of their slots."""
+    newest = select(func.max(Activation.id)).group_by(Activation.tool, Activation.slot)
+    active = select(ModelVersion).join(Activation).where(Activation.id.in_(newest))
+    versions = session.scalars(active.order_by(Activation.slot)).all()
+    return [version for tool in clinic.tools for version in versions if version.tool == tool]
 
 
 def find(session: Session, model_id: str) -> ModelVersion:

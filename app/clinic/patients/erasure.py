@@ -46,7 +46,7 @@ _UPLOAD_SECONDS = 3600
 class Whom(Inputs):
     patient_id: str = entry(
         "Patient ID",
-        hint="With its leading zeros. For files that have none, give the ID in the case's address.",
+        hint="With its leading zeros. If there is none, paste the case ID from the case page’s URL.",
         min_length=1,
         max_length=200,
     )
@@ -60,7 +60,7 @@ class Whom(Inputs):
 
 
 class Erasure(Whom):
-    confirm_patient_id: str = entry("Patient ID again", hint="Erasure can't be undone.", max_length=200)
+    confirm_patient_id: str = entry("Repeated patient ID", hint="Erasure can't be undone.", max_length=200)
     reason: str = entry(
         "Reason", hint="For the audit log, so don't name the patient.", min_length=1, max_length=500
     )

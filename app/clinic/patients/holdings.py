@@ -145,7 +145,7 @@ def lasting_mentions(session: Session, held: Holdings) -> Iterator[tuple[str, st
     going = {record.id for record in held.rows[Record]}
     sent_to = select(Delivery.system).where(Delivery.record_id.in_(going), Delivery.attempted).distinct()
     for system in session.scalars(sent_to):
-        yield f"{system}, to which a report or a file was sent. Ask its administrator to erase that", ""
+        yield f"{system}, to which a report or a file was sent. Ask its administrator to erase that copy", ""
     reason = RecordEntry.values["reason"].as_string()
     for record_id, text in session.execute(select(RecordEntry.record_id, reason).where(reason != "")):
         if record_id not in going and held.mentions(text):

@@ -42,7 +42,7 @@ class Subject(Inputs):
         hint="Needed where the ID is known with another name or birth date.",
     )
     save_unchecked: bool = entry(
-        "Save without the record system’s check",
+        "Save without the EHR check",
         False,
         hint="Only where it is down, or has no single patient with this ID. The record will say so.",
     )

@@ -23,7 +23,7 @@ from app.toolkit.contract.mapping import StructureNeed, named
 def save(clinic: Clinic, actor: Actor, evaluation: Evaluation, key: str | None = None) -> Record:
     """Save a result as a record. The same result under the same `key`, as from a retry, is saved once."""
     if keyed_id := _keyed_id(actor, evaluation, key):
-        with clinic.reading() as session:  # so that a retry doesn't depend on the record system
+        with clinic.reading() as session:  # so that a retry doesn't depend on the EHR
             if earlier := records.find(session, keyed_id):
                 return earlier
     setting, answer, checked = evaluation.setting, evaluation.answer, _checked(clinic, actor, evaluation)
@@ -86,7 +86,7 @@ def save(clinic: Clinic, actor: Actor, evaluation: Evaluation, key: str | None =
 
 
 def _checked(clinic: Clinic, actor: Actor, evaluation: Evaluation) -> patients.Check:
-    """The patient as the record system confirms them. Simulated files are nobody's, so it isn't asked."""
+    """The patient as the EHR confirms them. Simulated files are nobody's, so it isn't asked."""
     case, patient = evaluation.setting.stored_case, evaluation.patient
     if case and case.simulated:
         return patients.Check(patient)

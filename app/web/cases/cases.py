@@ -11,9 +11,9 @@ from app.clinic.cases import aliases, cases, removal, uploads
 from app.clinic.cases.orm import StoredCase
 from app.clinic.cases.removal import Removal
 from app.clinic.clinic import Clinic
+from app.clinic.models import registry
 from app.clinic.records import flags, standing
 from app.clinic.records import search as record_search
-from app.clinic.records.answering import prepare
 from app.clinic.storage.files import DamagedFileError
 from app.errors import InputError
 from app.formats.cases.case import Case
@@ -42,7 +42,7 @@ SamePatient = Annotated[bool, FormField(description="A DVH export that names no 
 
 
 class CaseSearch(Inputs):
-    query: str = entry("Patient ID or name", "", hint="Any part of either.", max_length=200)
+    query: str = entry("Patient ID or name", "", hint="Part of a name or ID is enough.", max_length=200)
     patient_id: str = entry("Patient ID", "", hint="In place of the query: one whole ID.", max_length=200)
 
 
@@ -60,15 +60,16 @@ def fed_by(clinic: Clinic, stored: StoredCase, scans: Sequence[StructureSet]) ->
         return []
     with clinic.reading() as session:
         known = aliases.known(session)
+        models = [
+            registry.load(clinic, session, each.id).file for each in registry.all_active(clinic, session)
+        ]
     fed = []
     for analysis in clinic.analyses.values():
         if not analysis.structures or (analysis.needs_dose and not kinds & {"dose", "dvh"}):
             continue
-        if analysis.needs_contours:
-            needs = analysis.structures(prepare(clinic, analysis).context.model)
-            if not any(has_parts(scan, needs, known) for scan in scans):
-                continue
-        fed.append(analysis)
+        needs = map(analysis.structures, [model for model in models if model.kind == analysis.tool] or [None])
+        if not analysis.needs_contours or any(has_parts(s, each, known) for each in needs for s in scans):
+            fed.append(analysis)
     return fed
 
 
@@ -142,10 +143,10 @@ def _show(request: Request, clinic: Clinic, case_id: str, **sent: Form[Any]) -> 
 
 def _described(case: Case) -> dict[str, str]:
     """What each structure set, plan and dose is, by its file's name."""
-    scans = {each.source.name: f"structure set “{each.label}” {each.date}" for each in case.structure_sets}
-    plans = {each.source.name: f"plan “{each.label}”" for each in case.plans}
+    scans = {each.source.name: f"RTSTRUCT “{each.label}” {each.date}" for each in case.structure_sets}
+    plans = {each.source.name: f"RTPLAN “{each.label}”" for each in case.plans}
     doses = {
-        part.source.name: f"dose of {dose.dated_name}" if dose.plan else f"dose {file.created}"
+        part.source.name: f"RTDOSE, plan {dose.dated_name}" if dose.plan else f"RTDOSE {file.created}"
         for dose in case.plan_doses
         for file in dose.files
         for part in file.parts

@@ -39,7 +39,7 @@ def rounded(row: Mapping[str, Any]) -> dict[str, Any]:
     def short(value: Any) -> Any:
         if isinstance(value, list):
             return [short(each) for each in value]
-        return float(_cell(value)) if isinstance(value, float) else value
+        return float(f"{value:.5g}") if isinstance(value, float) else value
 
     return {f: short(v) for f, v in row.items() if f not in Row.model_fields and not isinstance(v, dict)}
 
@@ -56,7 +56,10 @@ def shown_values(schema: type[Row], rows: Sequence[Mapping[str, Any]]) -> tuple[
 def _cell(value: Any) -> str:
     if isinstance(value, bool):
         return "Yes" if value else "No"
-    return "" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        is_typed = round(value, 2) == value  # so that 36.25 Gy stays as it is
+        return f"{value:,g}" if is_typed else f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3g}"
+    return "" if value is None else str(value)
 
 
 def cohort_json(summary: Summary) -> dict[str, Any]:

@@ -96,7 +96,8 @@ def _read_cohort(clinic: Clinic, kit: DemoKit) -> Job:
         written = (path for path in Path(folder).rglob("*") if path.is_file())
         files = [Source.from_path(path, path.relative_to(folder).as_posix()) for path in written]
         reading = validate(from_cases.extraction_of(clinic, kit.tool).options, kit.extraction_options)
-        return from_cases.from_cases(clinic, SYSTEM, kit.tool, "Simulated patients", files, reading)
+        name = f"Simulated {kit.tool} patients"
+        return from_cases.from_cases(clinic, SYSTEM, kit.tool, name, files, reading)
 
 
 def _finished(clinic: Clinic, job: Job) -> Job:

@@ -119,7 +119,7 @@ def facts(loaded: LoadedModel) -> list[tuple[str, str]]:
         ("Origin", "Uploaded or typed in" if brought_in else _ORIGINS[version.origin]),
         ("Patients", f"{model.patients:,}" if model.patients else ""),
         ("Added", f"{when(version.created_at)} by {version.user_name}"),
-        ("Check cases", f"{len(model.checks)}, all reproduced"),
+        ("Self-test", f"{len(model.checks)} of {len(model.checks)} check cases reproduced"),
     ]
     return [(name, value) for name, value in items if value]
 
@@ -161,7 +161,7 @@ def _scores(session: Session, version: ModelVersion, job: Job, found: Comparison
     notes = [f"{title}: {side.problem}" for title, side in sides.items() if side.problem]
     if job.cohort_id and job.cohort_id == version.cohort_id:
         notes.append(
-            "This version was trained on these patients, so its figures are optimistic. See its validation."
+            "These figures are optimistic, as it was trained on the same patients. See its validation."
         )
     names = dict.fromkeys(name for side in sides.values() for name in side.figures)
     rows = tuple((name, *(figure(side.figures.get(name)) for side in sides.values())) for name in names)

@@ -51,21 +51,28 @@ def farthest(track: Track) -> list[Point]:
 
 
 def _summary_row(found: Figures) -> tuple[str, ...]:
-    interval = f" ({figure(found.bias_low)} to {figure(found.bias_high)})" if found.outcomes > 1 else ""
-    steady = "Too few to judge" if found.outcomes < drift.LEAST_OUTCOMES else "No drift"
+    interval = f" ({figure(found.bias_low)} to {figure(found.bias_high)})" if found.outcomes > 4 else ""
+    steady = "Too few cases" if found.outcomes < drift.LEAST_OUTCOMES else "No drift"
     return (
         _with_unit(found.quantity, found.unit),
         f"{found.outcomes:,}",
         figure(found.bias) + interval,
         figure(found.mean_absolute_error),
-        "–" if found.coverage is None else f"{found.coverage:.0%} (nominal {found.claimed_coverage:.0%})",
+        "–" if found.coverage is None else f"{found.coverage:.0%} (expected {found.claimed_coverage:.0%})",
         "Drift" if found.drift else steady,
     )
 
 
 def summary_table(found: Sequence[Figures]) -> Table:
     rows = tuple(map(_summary_row, found))
-    columns = ("Quantity", "Outcomes", "Bias (95% CI)", "Mean absolute error", "Interval coverage", "Drift")
+    columns = (
+        "Quantity",
+        "Outcomes",
+        "Bias (95% CI)",
+        "Mean absolute error",
+        "Within prediction interval",
+        "Trend",
+    )
     return Table(title="", columns=columns, rows=rows, note="Bias is observed minus predicted.")
 
 

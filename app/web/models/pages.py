@@ -107,8 +107,10 @@ def _show(
             "status": approval.status(session, version),
             "facts": display.facts(loaded),
             "source": loaded.file.source,
+            "cohort": cohorts.find(session, version.cohort_id) if version.cohort_id else None,
             "cautions": withdrawn.cautions_for(session, version),
-            "sections": [*kind_of(tool).describe(loaded.file), *loaded.file.report],
+            "card": kind_of(tool).describe(loaded.file),
+            "report": loaded.file.report,
             "active": registry.find(session, active_id) if active_id else None,
             "events": display.events(session, version),
             "purpose": display.purpose(clinic, loaded),
@@ -158,7 +160,7 @@ def comparison_part(model_id: str, request: Request, clinic: TheClinic, _: Model
     with clinic.reading() as session:
         version = registry.find(session, model_id)
         compared = display.compared(clinic, session, version)
-    return render(request, "models/comparison.html", version=version, compared=compared)
+    return render(request, "models/comparison.html", version=version, compared=compared, is_part=True)
 
 
 @pages.post("/{model_id}/comparison")

@@ -26,7 +26,7 @@ api = Router(prefix="/patients", tags=["Patients"])
 
 
 class PatientSearch(Inputs):
-    query: str = entry("Patient ID or name", "", hint="Any part of either.", max_length=200)
+    query: str = entry("Patient ID or name", "", hint="Part of a name or ID is enough.", max_length=200)
 
 
 def _found(clinic: Clinic, search: PatientSearch, page: int) -> Page[PatientRow]:

@@ -76,10 +76,8 @@ class Reading:
         saved, withdrawal, decision = self._saved.headline, self.stands.withdrawal, self.stands.decision
         if withdrawal:
             return {"Reason": withdrawal.reason, "Withdrawn": by(withdrawal), "Withdrawn result": saved}
-        if decision and self.record.basis["advice"] is None:
-            return {"Result": saved}
         if decision:
-            return {"Advice, not followed" if decision.values["overrides"] else "Advice": saved}
+            return {"Advice, not followed" if decision.values["overrides"] else "Result": saved}
         return {}
 
     def revisions(self) -> list[Notice]:

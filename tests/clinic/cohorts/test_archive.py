@@ -256,13 +256,13 @@ def test_a_hundred_messy_patients_become_a_model_in_at_most_15_corrections(brows
         names.first.click()
         after_reading()
         corrections += 1
-    assert page.locator(".headline").inner_text() == "99 patients are used, and 1 is left out."
+    assert page.locator(".headline").inner_text() == "99 patients are included, and 1 is excluded."
 
     page.locator("#left-out").get_by_role("link", name=archive.patient_id(99)).click()
     page.locator("#files").set_input_files(tmp_path / "RD.Clinical.dcm")
     after_reading()
     assert corrections + 1 <= 15
-    assert page.locator(".headline").inner_text() == "100 patients are used."
+    assert page.locator(".headline").inner_text() == "100 patients are included."
 
     page.get_by_role("link", name="Outliers (").click()
     page.locator("#used").get_by_role("link", name=archive.patient_id(8)).click()

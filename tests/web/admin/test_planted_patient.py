@@ -13,9 +13,12 @@ from sqlalchemy import select
 import app
 from app.clinic.cases.inbox import receive
 from app.clinic.cases.orm import Alias
+from app.clinic.records import records
 from app.clinic.storage.backup import back_up
 from app.clinic.storage.tables import METADATA
+from app.formats.patient import Patient
 from app.tools.compare import simulate as compare
+from tests.support import archive
 from tests.support.jobs import run_jobs
 from tests.support.pelvis import pelvis_file
 
@@ -73,8 +76,8 @@ def bytes_by_file(clinic):
     def unpacked(data):
         if not data.startswith(b"PK\x03\x04"):
             return data
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            return b"".join(map(archive.read, archive.namelist()))
+        with zipfile.ZipFile(io.BytesIO(data)) as opened:
+            return b"".join(map(opened.read, opened.namelist()))
 
     folder = clinic.settings.data_dir
     files = (path for path in folder.rglob("*") if path.is_file())
@@ -103,9 +106,9 @@ class Staff:
 
 def zipped(files):
     packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:
+    with zipfile.ZipFile(packed, "w") as opened:
         for name, data in files.items():
-            archive.writestr(name, data)
+            opened.writestr(name, data)
     return {"files": ("export.zip", packed.getvalue())}
 
 
@@ -152,6 +155,21 @@ def plant(clinic, api, pages):
     staff(f"/records/{misfiled}/report.pdf", method="GET")
     nameless = staff("/cases", files={"files": ("RS.dcm", pelvis_file("", name=NAME))})["cases"][0]["id"]
     staff("/spacer/assessments", {"case_id": nameless, "patient_id": ID})
+
+    plan = archive.files(1, patient=Patient(ID, NAME))
+    liver = staff("/cases", files=zipped(plan))["cases"][0]["id"]
+    staff("/liver/checks", {"case_id": liver})
+    scans = {
+        f"RS.{n}.dcm": pelvis_file(ID, name=NAME, rectum_radius_mm=12 + n, frame=f"1.7.{n}") for n in range(3)
+    }
+    estimate = {
+        "case_id": staff("/cases", files=zipped(scans))["cases"][0]["id"],
+        "structure_set": "RS.0.dcm",
+    }
+    made = staff("/rectum/estimates", estimate)["id"]
+    with clinic.reading() as session:
+        (exported,) = records.get(session, made).basis["exports"].values()
+    assert has_trace(clinic.files.read(exported))
 
     study(staff, ["S-1", "S-2"], left_out=[{"where": f"The patient of {ID}/RP.dcm", "why": "No dose."}])
     study(staff, ["S-1", "S-3"], name=f"Without {NAME}")
@@ -205,12 +223,8 @@ def test_no_byte_of_a_planted_patient_stays_and_no_one_elses_changes(
     preview = Staff(api("admin"))("/erasure/preview", {"patient_id": ID})
     counts = Staff(api("admin"))("/erasure", asked)
     assert counts.items() <= preview.items()
-    assert (counts["cases"], counts["records"], counts["studies"], len(preview["study_records"])) == (
-        3,
-        6,
-        5,
-        5,
-    )
+    assert (counts["cases"], counts["records"], counts["studies"]) == (4, 8, 5)
+    assert len(preview["study_records"]) == 5
 
     left = rows_by_table(clinic)
     assert [table for table, rows in left.items() if has_trace(" ".join(rows).encode())] == []

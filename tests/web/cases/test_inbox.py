@@ -154,7 +154,7 @@ def test_a_planner_reviews_a_change_uses_it_and_goes_back(clinic, browse):
     assert "is set aside, so it is not used here" in page.inner_text("main")
 
     page.goto("/inbox")
-    page.click("text=Use the new one")
+    page.click("text=Use the new version")
     assert "64.00" in page.inner_text(".structures tr:has-text('Rectum')")
     assert "replaced by a newer version" in page.inner_text("main")
     assert_accessible(page)

@@ -160,10 +160,12 @@ def test_columns_are_matched_and_rows_set_aside_without_javascript(pages):
     chosen = {"volume_cc": "<b>size", "name": "Ours"}
     assert "3 rows can be used" in text_of(planner.submit(preview.url.path, chosen))
     cohort = planner.submit(preview.url.path, chosen | {"import": "yes"})
-    assert "3 patients are used" in text_of(cohort)
+    assert "3 patients are included" in text_of(cohort)
     assert planner.get(preview.url.path).status_code == 404  # the table itself is gone
     aside = planner.submit(f"{cohort.url.path}/rows/1", {"reason": "Hip prosthesis"})
-    assert "2 patients are used, and 1 is left out" in text_of(aside) and "Hip prosthesis" in text_of(aside)
+    assert "2 patients are included, and 1 is excluded" in text_of(aside) and "Hip prosthesis" in text_of(
+        aside
+    )
     job = planner.submit(f"{cohort.url.path}/training")
     assert "It was cancelled" in text_of(planner.submit(f"{job.url.path}/cancel"))
 

@@ -82,7 +82,7 @@ def test_import_train_approve_and_roll_back(clinic, api, browse):
         planner.set_input_files("#file", messy_workbook())
         planner.get_by_label("CTV volume", exact=True).select_option("Gland")
         planner.get_by_role("button", name="Update the preview").click()
-        planner.get_by_text("40 rows can be used, and 3 would be left out.").wait_for()
+        planner.get_by_text("40 rows can be used, and 3 would be excluded.").wait_for()
         assert_accessible(planner)
         planner.get_by_role("button", name="Import the cohort").click()
         planner.get_by_text("It is a summary of other rows.").wait_for()
