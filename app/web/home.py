@@ -9,7 +9,6 @@ from app.clinic.operations import first_steps
 from app.clinic.operations.status import status_of
 from app.clinic.records import search, standing
 from app.clinic.records.worklist import Step
-from app.toolkit.display.numbers import counted
 from app.ui.access import ModelBuilder, TheClinic, User
 from app.ui.rendering.pages import render
 from app.ui.routing import Router
@@ -46,7 +45,6 @@ def home(request: Request, clinic: TheClinic, actor: User) -> Response:
         health=status_of(clinic) if is_admin else None,
         steps=first_steps.states(clinic) if is_admin and not clinic.demo else {},
         waivable=first_steps.WAIVABLE,
-        counted=counted,
     )
 
 

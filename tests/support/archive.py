@@ -13,6 +13,11 @@ from tests.support.shapes import ring
 USUAL = {"liver": "Liver", "gtv": "GTV", "ptv": "PTV"}
 _SLICES_MM = np.arange(-60.0, 61, 5)
 _CORNERS = 12
+_ANATOMIES_MM = (
+    (5, 10, 57),
+    (15, 12, 60),
+    (25, 14, 63),
+)  # the tumour's offset and radius; the liver's radius
 
 
 def patient_id(number):
@@ -36,9 +41,10 @@ def files(
     number, *, plans=("Clinical",), fractions=5, radius_mm=None, extra=(), seed=0, patient=None, **names
 ):
     """One patient's files by name. `names` rename the liver, gtv or ptv; `extra` are further PTVs' names."""
-    random, names = np.random.default_rng(number), USUAL | names
-    x_mm, gtv_mm, fall_mm = random.uniform((0, 9, 14), (30, 15, 18))
-    liver_mm = radius_mm or random.uniform(55, 65)
+    names = USUAL | names
+    # Reference plans are slow and are kept by shape, so patients share a few anatomies and differ in dose.
+    x_mm, gtv_mm, liver_mm = _ANATOMIES_MM[number % len(_ANATOMIES_MM)]
+    liver_mm, fall_mm = radius_mm or liver_mm, np.random.default_rng(number).uniform(14, 18)
     ptv = _cylinder(names["ptv"], gtv_mm + 5, 15, x_mm)
     structures = [
         _cylinder("Couch", 20, 5, 150),

@@ -116,7 +116,7 @@ def rows(clinic: Clinic, session: Session, cohort: Cohort, regimen: str | None =
     query = select(Member.row).filter_by(cohort_id=cohort.id, state="used").order_by(Member.id)
     if regimen:
         query = query.filter_by(regimen=regimen)
-    return [schema.model_validate(row) for row in session.scalars(query)]
+    return [schema.model_validate(row) for row in session.scalars(query.execution_options(yield_per=20))]
 
 
 def regimen_trained_on(session: Session, cohort_id: str, model_id: str) -> str | None:

@@ -181,5 +181,7 @@ def _items(
 def prune(session: Session, store: type[NamesPatients]) -> None:
     """Drop the terms of rows that were deleted in bulk or by a cascade, which the ORM doesn't see."""
     session.flush()
-    gone = ~exists().where(cast(store.item_column(), Text) == PatientTerm.item)
-    session.connection().execute(delete(PatientTerm).where(PatientTerm.store == store.__table__.name, gone))
+    ours = PatientTerm.store == store.__table__.name
+    # Not NOT EXISTS, in which the cast would have the table scanned once for every term.
+    gone = select(PatientTerm.item).where(ours).except_(select(cast(store.item_column(), Text)))
+    session.connection().execute(delete(PatientTerm).where(ours, PatientTerm.item.in_(gone)))

@@ -88,7 +88,7 @@ def _draw(clinic: Clinic, reading: Reading, issue: IssuedPdf) -> bytes:
             clinic=clinic_name,
             identity=tuple(identity.items()),
             banner=" ".join(faults),
-            footer=f"Record {record.id}, issue {issue.number}, issued {when(issue.at)} by {issue.user_name}.",
+            footer=f"Record {record.id}, issue {issue.number}, printed {when(issue.at)} by {issue.user_name}.",
             presentation=presentation,
             beneath_headline=tuple(reading.beneath_headline().items()),
             warnings=(*notices, *ranked(reading.warnings())),
@@ -123,18 +123,18 @@ def _decision(stands: Standing) -> list[Section]:
             "Earlier, and replaced" if blocks else "Withdrawn with the record" if stands.withdrawal else ""
         )
         blocks.append(Facts(title=title, items=tuple((k, v) for k, v in items.items() if v)))
-    blocks = blocks or [Text(paragraphs=("None had been recorded when this was issued.",))]
+    blocks = blocks or [Text(paragraphs=("No decision recorded.",))]
     return [Section(title="Clinical decision", blocks=tuple(blocks))] if stands.record.decidable else []
 
 
 def _outcome(clinic: Clinic, stands: Standing) -> list[Section]:
-    if not stands.outcome_entries:
+    kind = entries.outcome_kind(clinic, stands.record)  # none where the result is itself the outcome
+    if not (kind and stands.outcome_entries):
         return []
     *earlier, last = stands.outcome_entries
     if stands.outcome:
         items = [("Recorded", by(last)), *(("Corrects the entry of", by(each)) for each in earlier[-1:])]
     else:
         items = [("Outcome withdrawn", by(last)), ("Reason", last.values["reason"])]
-    kind = entries.outcome_kind(clinic, stands.record)  # none where the result is itself the outcome
     blocks = (*Finding.model_validate(last.finding).blocks, Facts(items=tuple(items)))
-    return [Section(title=kind.title if kind else "For monitoring the model", blocks=blocks)]
+    return [Section(title=kind.title, blocks=blocks)]

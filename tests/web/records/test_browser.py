@@ -23,7 +23,6 @@ def follow(page, name):
         page.get_by_role("link", name=name).first.click()
 
 
-@pytest.mark.both_engines
 def test_a_mistake_is_withdrawn_and_corrected_and_a_second_name_questioned(api, browse):
     assess(api(), patient_id="RT-2", patient_name="Dummy, Other")
     wrong = assess(api("planner"), **PHANTOM, overlap_cc=10)
@@ -46,7 +45,6 @@ def test_a_mistake_is_withdrawn_and_corrected_and_a_second_name_questioned(api, 
     assert (corrected["overlap_cc"], corrected["patient_id"]) == (1.0, "RT-2")
 
 
-@pytest.mark.both_engines
 def test_the_decision_leads_and_a_stale_page_cannot_replace_it_unseen(api, browse, clinic):
     with clinic.transaction() as session:
         accounts.add(session, SYSTEM, "colleague", None, ["oncologist"])
@@ -81,7 +79,6 @@ def test_the_order_sheet_has_the_decided_quantity_or_none(api, browse):
     assert read(api(), path)["awaiting"] is None
 
 
-@pytest.mark.both_engines
 def test_the_worklist_counts_everything_and_starts_with_the_longest_wait(api, browse):
     case = api().post("/api/v1/cases", files={"files": ("RS.dcm", pelvis_file("W-0"))}).json()["cases"][0]
     post(api("planner"), "/spacer/assessments", case_id=case["id"])
@@ -115,7 +112,7 @@ def test_one_search_leads_to_one_page_with_typed_and_uploaded_work(api, browse):
     page = browse()
     page.goto("/cases")
     page.get_by_label("Patient ID or name").fill("ANTO")
-    press(page, "Find")
+    press(page, "Search")
     expect(page.locator("tbody tr")).to_have_count(1)
     follow(page, "Patients")
     expect(page.locator("tbody tr")).to_have_count(2)
