@@ -16,7 +16,7 @@ from app.toolkit.contract.analysis import Finding
 from app.toolkit.display.presentation import Block, Facts, Section, Text
 from app.ui.access import TheClinic, User
 from app.ui.analysis import record_facts
-from app.ui.rendering.pages import download, when
+from app.ui.rendering.pages import download
 from app.ui.routing import Router
 from app.web.records.reading import Reading, by
 
@@ -88,7 +88,7 @@ def _draw(clinic: Clinic, reading: Reading, issue: IssuedPdf) -> bytes:
             clinic=clinic_name,
             identity=tuple(identity.items()),
             banner=" ".join(faults),
-            footer=f"Record {record.id}, issue {issue.number}, printed {when(issue.at)} by {issue.user_name}.",
+            footer=f"Record {record.id}, issue {issue.number}, printed {by(issue)}.",
             presentation=presentation,
             beneath_headline=tuple(reading.beneath_headline().items()),
             warnings=(*notices, *ranked(reading.warnings())),

@@ -7,7 +7,7 @@ from functools import cached_property
 from app.clinic.clinic import Clinic
 from app.clinic.records import flags, records, standing, versions
 from app.clinic.records.flags import Flag
-from app.clinic.records.orm import Record, RecordEntry, Withdrawal
+from app.clinic.records.orm import IssuedPdf, Record, RecordEntry, Withdrawal
 from app.clinic.records.standing import Standing
 from app.notices import Notice
 from app.toolkit.contract.study import Provenance
@@ -112,5 +112,5 @@ class Reading:
         }
 
 
-def by(entry: RecordEntry | Withdrawal) -> str:
+def by(entry: RecordEntry | Withdrawal | IssuedPdf) -> str:
     return f"{when(entry.at)} by {entry.user_name}"
