@@ -1,7 +1,6 @@
 """What a reference plan is asked for: targets with their doses, organs to spare, and a technique."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from app.dosimetry.geometry.structure import Structure
@@ -91,9 +90,9 @@ class Organ:
             )
 
     @classmethod
-    def usual(cls, structure: Structure, standard_name: str, limits: Iterable[Limit] = ()) -> "Organ":
+    def usual(cls, structure: Structure, standard_name: str) -> "Organ":
         """The organ as planners usually spare the one with this TG-263 name."""
-        return cls(structure, standard_name.lower().startswith(_SERIAL), limits=tuple(limits))
+        return cls(structure, standard_name.lower().startswith(_SERIAL))
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ from app.dosimetry.dvh import Dvh
 from app.dosimetry.metrics import MetricUnavailable, evaluate
 from app.dosimetry.protocols.goals import Goal
 from app.dosimetry.reference_plan.band import BandedDvh
+from app.toolkit.contract.analysis import Observation
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.contract.results import Interval
-from app.toolkit.dose_prediction.band import Band
+from app.toolkit.dose_prediction.band import LEVEL, Band
 from app.toolkit.dose_prediction.curves import (
     METRIC_COLUMNS,
     METRICS,
@@ -74,6 +75,14 @@ class Forecast:
     def dvhs(self, top_gy: float, organ_cc: float | None) -> BandedDvh:
         curves = self.expected, self.low, self.high
         return self.reference or BandedDvh(*(as_dvh(curve, top_gy, organ_cc) for curve in curves))
+
+
+def observation(quantity: str, band: Interval, gy: float) -> Observation:
+    """A predicted dose beside the planned one, for monitoring."""
+    value, low, high = band.value, band.low, band.high
+    return Observation(
+        quantity=quantity, unit="Gy", predicted=value, observed=gy, low=low, high=high, level=LEVEL
+    )
 
 
 def possible_dvhs(forecast: Forecast, prescription_gy: float, organ_cc: float | None) -> list[Dvh]:

@@ -47,7 +47,7 @@ def predict(
     out: FilesOut = None,
     as_json: Json = False,
 ) -> None:
-    """The DVH that a good plan should reach, with its band: from --model, or else from the reference plan."""
+    """The DVH that a good plan should reach: from --model, or else from the reference plan."""
     context = Context(model_from(KIND, model) if model else None, _policy(goals))
     run_analysis(PREDICTION, *with_protocol_file(inputs, context), paths, as_json, out=out)
 

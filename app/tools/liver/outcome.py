@@ -10,9 +10,9 @@ from app.toolkit.contract.analysis import Finding, Observation
 from app.toolkit.contract.inputs import Inputs
 from app.toolkit.contract.results import SIMULATED_CASE
 from app.toolkit.display.presentation import Table, Text
-from app.toolkit.dose_prediction.band import LEVEL
 from app.toolkit.dose_prediction.curves import from_metrics, short_name
 from app.toolkit.dose_prediction.display import band_words, gy_words
+from app.toolkit.dose_prediction.forecast import observation
 from app.toolkit.protocols.display import metric_words
 from app.tools.liver.method.planned import Planned
 from app.tools.liver.method.structures import generalised
@@ -29,15 +29,7 @@ AchievedDvh: type[Inputs] = create_model(
 
 def _observations(result: Prediction, doses_gy: Mapping[str, float | None]) -> tuple[Observation, ...]:
     return tuple(
-        Observation(
-            quantity="Mean dose" if metric == MEAN else short_name(metric),
-            unit="Gy",
-            predicted=band.value,
-            observed=gy,
-            low=band.low,
-            high=band.high,
-            level=LEVEL,
-        )
+        observation("Mean dose" if metric == MEAN else short_name(metric), band, gy)
         for metric in MONITORED
         if (band := (result.predicted or {}).get(metric)) and (gy := doses_gy[metric]) is not None
     )
@@ -45,15 +37,17 @@ def _observations(result: Prediction, doses_gy: Mapping[str, float | None]) -> t
 
 def of_check(result: PlanCheck, planned: Planned, simulated: bool, aliases: Mapping[str, str]) -> Finding:
     """A saved check as an outcome: its doses for monitoring, and its row for a cohort."""
-    row = None
-    if planned.doses_gy()[1] is None:
+    observations = _observations(result, result.planned)
+    try:
         row = row_of(planned, generalised(result.definition, result.organ), aliases)
-        row = row.model_copy(update={"simulated": simulated, "fractions": result.fractions})
-    words = "is kept for training a model" if row else "can't train a model, since part of it is unknown"
+    except InputError as error:
+        refusal = Text(paragraphs=(f"This plan can't train a model. {error.cause}",))
+        return Finding(blocks=(refusal,), observations=observations)
+    row = row.model_copy(update={"simulated": simulated, "fractions": result.fractions})
     return Finding(
-        blocks=(Text(paragraphs=(f"This plan's DVH {words}.",)),),
-        observations=_observations(result, result.planned),
-        row=row.model_dump(mode="json") if row else None,
+        blocks=(Text(paragraphs=("This plan's doses are kept for training a model.",)),),
+        observations=observations,
+        row=row.model_dump(mode="json"),
     )
 
 

@@ -67,9 +67,7 @@ def is_plausible(prescription_gy: float) -> bool:
 
 def plausible_prescription(gy: float | None) -> float | None:
     if gy is not None and not is_plausible(gy):
-        whole = (
-            f"Enter the dose of the whole course, from {LEAST_PRESCRIPTION_GY} to {MOST_PRESCRIPTION_GY} Gy."
-        )
+        whole = f"Enter the whole course's dose, from {LEAST_PRESCRIPTION_GY} to {MOST_PRESCRIPTION_GY} Gy."
         remedy = f"If it is in cGy, enter {gy / 100:g}." if is_plausible(gy / 100) else whole
         raise InputError(f"A prescription of {gy:g} Gy is not plausible.", remedy, field="prescription_gy")
     return gy

@@ -7,8 +7,8 @@ from app.errors import InputError
 from app.notices import Notice, collecting, report
 from app.toolkit.contract.analysis import Context, Finding, Observation
 from app.toolkit.display.presentation import Text
-from app.toolkit.dose_prediction.band import LEVEL
 from app.toolkit.dose_prediction.curves import MEAN
+from app.toolkit.dose_prediction.forecast import observation
 from app.toolkit.dose_prediction.schemas import PredictedGoal
 from app.toolkit.protocols.display import metric_words
 from app.toolkit.protocols.judging import GoalResult
@@ -17,8 +17,7 @@ from app.toolkit.protocols.protocol import Protocol
 from app.tools.plan.method.checking import Checked
 from app.tools.plan.method.intent import Intent, as_planning, read_intent
 from app.tools.plan.method.prediction import predict
-from app.tools.plan.model import Parameters
-from app.tools.plan.predicting import models_of
+from app.tools.plan.model import Parameters, models_of
 from app.tools.plan.schemas import CheckInputs
 from app.tools.plan.training.rows import PlanRow, row_of
 
@@ -31,15 +30,13 @@ def achievable(
     """The organs' goals, each with the planned and the achievable value. It reports any past the band."""
     intent = _intent(checked, protocol, inputs, context)
     predicted = predict(intent, protocol, as_planning(inputs), models_of(context)).result
-    planned = {(goal.structure, goal.metric, goal.sign): goal for goal in checked.result.goals}
+    planned = {goal.label: goal for goal in checked.result.goals}
     goals = [
         PredictedGoal.of(own, predicted=goal.predicted, chance=goal.chance)
         for goal in predicted.goals
-        if goal.predicted
-        and (own := planned.get((goal.structure, goal.metric, goal.sign)))
-        and own.value is not None
+        if goal.predicted and (own := planned.get(goal.label)) and own.value is not None
     ]
-    if worse := [f"{goal.structure} {metric_words(goal.metric)}" for goal in goals if is_worse(goal)]:
+    if worse := [f"{goal.structure} {metric_words(goal.metric)}" for goal in goals if _is_worse(goal)]:
         message = (
             f"A better plan may be possible for {'; '.join(worse)}: it is outside the achievable interval."
         )
@@ -47,7 +44,7 @@ def achievable(
     return goals
 
 
-def is_worse(goal: PredictedGoal) -> bool:
+def _is_worse(goal: PredictedGoal) -> bool:
     """Whether the planned value is materially past the band, on the side that the goal forbids."""
     assert goal.predicted and goal.value is not None
     slack = _MATERIAL * (goal.limit or 0)
@@ -62,7 +59,7 @@ def finding(checked: Checked, protocol: Protocol | None, inputs: CheckInputs, co
             intent, name = _intent(checked, protocol, inputs, context), protocol.name if protocol else ""
             row = row_of(intent, checked.plan.dose.dvhs, _organs(checked.result.goals, intent), name)
     except InputError as error:
-        return Finding(blocks=(Text(paragraphs=(f"This plan can't join a cohort. {error.cause}",)),))
+        return Finding(blocks=(Text(paragraphs=(f"This plan can't train a model. {error.cause}",)),))
     row = row.model_copy(update={"simulated": bool(context.case and context.case.simulated)})
     return Finding(
         blocks=(Text(paragraphs=("This plan's doses are kept for training a model.",)),),
@@ -104,12 +101,4 @@ def _observations(row: PlanRow, parameters: Parameters) -> Iterator[Observation]
     for name, own in row.organs.items():
         if fit := parameters.organs.get(name):
             mean = fit.forecast(own.geometry, own.reference).doses_gy(row.prescription_gy)[MEAN]
-            yield Observation(
-                quantity=f"{name}: mean dose",
-                unit="Gy",
-                predicted=mean.value,
-                observed=own.doses_gy[-1],
-                low=mean.low,
-                high=mean.high,
-                level=LEVEL,
-            )
+            yield observation(f"{name}: mean dose", mean, own.doses_gy[-1])

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from app.notices import Notice, report
+from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.display.presentation import Facts, Section, Text
 from app.toolkit.dose_prediction.anatomy import Geometry, OrganAnatomy
@@ -78,6 +79,11 @@ class ProtocolModel(OrganModel):
             if reason := outside_range(label, volume_cc, range_cc, "cc", volume_margin(fit.plans)):
                 report(Notice(code="anatomy_outside_range", message=f"{reason} {UNTESTED}"))
         return fit.forecast(anatomy.geometry, ReferenceDoses.of(case, anatomy))
+
+
+def models_of(context: Context) -> list[OrganModel]:
+    """This tool's own model for the patient, and then the other tools'."""
+    return [*([ProtocolModel(context.model)] if context.model else []), *context.organ_models]
 
 
 def anatomy_of(case: PlanningCase, organ: str) -> OrganAnatomy:

@@ -42,11 +42,14 @@ class TypedGoals(Inputs):
         return lines
 
 
-class CheckInputs(TypedGoals, SumInputs, CaseInputs, StructureChoices, ProtocolChoice):
+class Course(Inputs):
     prescription_gy: float | None = entry(
-        "Prescription", None, unit="Gy", hint="The whole course. It defaults to the plan's.", gt=0, le=300
+        "Prescription", None, unit="Gy", hint="The top dose level. By default the plan's.", gt=0, le=300
     )
     fractions: int | None = entry("Fractions", None, ge=1, le=100)
+
+
+class CheckInputs(Course, TypedGoals, SumInputs, CaseInputs, StructureChoices, ProtocolChoice):
     target: tuple[Line, ...] = entry(
         "Targets with their own prescription",
         (),
@@ -85,7 +88,7 @@ class PlanCheck(Result, PlanResult):
     achievable: tuple[PredictedGoal, ...] = ()  # on request
 
 
-class PlanningInputs(CaseInputs, StructureChoices):
+class PlanningInputs(Course, CaseInputs, StructureChoices):
     """The targets with their doses, and the regimen."""
 
     target: tuple[Line, ...] = entry(
@@ -95,15 +98,6 @@ class PlanningInputs(CaseInputs, StructureChoices):
         lines=3,
         max_length=50,
     )
-    prescription_gy: float | None = entry(
-        "Prescription",
-        None,
-        unit="Gy",
-        hint="The highest dose level. It defaults to the plan's.",
-        gt=0,
-        le=300,
-    )
-    fractions: int | None = entry("Fractions", None, ge=1, le=100)
     organ: tuple[Line, ...] = entry(
         "Organs", (), hint="The default is every organ at risk that is recognised.", max_length=100
     )

@@ -1,6 +1,7 @@
-"""The tool's analysis: a plan against a protocol, with another beside it on request."""
+"""The tool's two analyses: a plan against a protocol, and every organ's achievable DVH before planning."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 
 from app.dosimetry.protocols.derived import steps_of
@@ -13,26 +14,31 @@ from app.notices import Notice, collecting, ranked
 from app.toolkit.contract.analysis import Answer, Context
 from app.toolkit.contract.mapping import NO_STRUCTURE, choice_of
 from app.toolkit.contract.regimen import plan_regimen
+from app.toolkit.contract.results import SIMULATED_MODEL
+from app.toolkit.dose_prediction.marks import marks_of
 from app.toolkit.protocols.choosing import fitting, library
 from app.toolkit.protocols.goal_text import parse_goals
 from app.toolkit.protocols.judging import CHOICES, every_name, missed, unconfirmed
 from app.toolkit.protocols.matching import Matcher
 from app.toolkit.protocols.protocol import Protocol
 from app.tools.plan import hindsight
-from app.tools.plan.display import exports
+from app.tools.plan.display import exports, prediction
 from app.tools.plan.display.result import present
 from app.tools.plan.method.checking import Checked, check
+from app.tools.plan.method.intent import as_planning, protocol_for, read_intent
+from app.tools.plan.method.prediction import predict
 from app.tools.plan.method.reading import protocol_of, read_plan, structure_set_of
-from app.tools.plan.schemas import CheckInputs, PlanCheck
+from app.tools.plan.model import Parameters, models_of
+from app.tools.plan.schemas import CheckInputs, PlanCheck, PredictionInputs
 
 
 def _case(context: Context) -> Case:
     if context.case is None:
-        raise InputError("No files were given.", "Give the plan's DICOM RT files, or its DVH export.")
+        raise InputError("No files were given.", "Give the DICOM RT files, or a plan's DVH export.")
     return context.case
 
 
-def settle(inputs: CheckInputs, context: Context) -> CheckInputs:
+def settle_check(inputs: CheckInputs, context: Context) -> CheckInputs:
     """The inputs with their structure set named, so that a record says which contours it is of."""
     case = _case(context)
     scan, plan = main_plan(case, inputs.structure_set, inputs.plan, inputs.add_plan)
@@ -128,3 +134,52 @@ def _about(other: Checked, notice: Notice) -> Notice:
     name = f"“{other.result.plan}”"
     message = notice.message if name in notice.message else f"For {name}: {notice.message}"
     return notice.model_copy(update={"code": f"compared_{notice.code}", "message": message})
+
+
+def slots_for(
+    inputs: CheckInputs | PredictionInputs, context: Context, active: Mapping[str, Parameters]
+) -> list[str]:
+    """The active model that covers the patient. Of several, that of their protocol or else of most plans."""
+    if not active or context.case is None:
+        return []
+    planning = as_planning(inputs)
+    try:
+        intent = read_intent(context.case, planning, context.aliases)
+        protocol = protocol_for(intent, planning, library(context.protocols))
+    except InputError:
+        return []  # The analysis itself says what is wrong.
+    name = protocol.name if protocol else None
+
+    def merit(slot: str) -> tuple[bool, int]:
+        return active[slot].protocol == name, sum(fit.plans for fit in active[slot].organs.values())
+
+    covering = [slot for slot, each in active.items() if each.scope.covers(intent.case, intent.matcher, name)]
+    return sorted(covering, key=merit)[-1:]
+
+
+def settle_prediction(inputs: PredictionInputs, context: Context) -> PredictionInputs:
+    """The inputs with the structure set and each target's dose named, so that a record states them."""
+    case = _case(context)
+    targets = read_intent(case, inputs, context.aliases).case.targets
+    settled = {
+        "structure_set": choice_of(case, case.structure_set(inputs.structure_set)),
+        "target": tuple(f"{each.structure.name}={each.dose_gy:g}" for each in targets),
+    }
+    return inputs.model_copy(update=settled)
+
+
+def run_prediction(inputs: PredictionInputs, context: Context) -> Answer:
+    case = _case(context)
+    with collecting() as noticed:
+        intent = read_intent(case, inputs, context.aliases)
+        protocol = protocol_for(intent, inputs, library(context.protocols))
+        predicted = predict(intent, protocol, inputs, models_of(context))
+    notices = ranked([*noticed, *unconfirmed(protocol)])
+    predicted = replace(predicted, result=predicted.result.model_copy(update={"warnings": tuple(notices)}))
+    marks = marks_of(
+        case.simulated or SIMULATED_MODEL in notices,
+        "reference_plan" in predicted.result.basis.values(),
+        any(each.code.endswith("_outside_range") for each in notices),
+    )
+    shown, files = (partial(each, predicted, marks) for each in (prediction.present, prediction.files))
+    return Answer(predicted.result, shown, files)

@@ -5,7 +5,7 @@ from app.toolkit.contract.mapping import StructureNeed
 from app.toolkit.contract.tool import Tool
 from app.toolkit.dose_prediction.learning import cohort
 from app.toolkit.models.trainer import Extraction, Trainer
-from app.tools.plan import predicting, service
+from app.tools.plan import service
 from app.tools.plan.model import KIND
 from app.tools.plan.schemas import CheckInputs, PlanCheck, PlanningInputs, PlanPrediction, PredictionInputs
 from app.tools.plan.training import fit, rows
@@ -25,7 +25,7 @@ CHECK = Analysis(
     run=service.run_check,
     structures=_no_fixed_parts,
     offers=service.offers,
-    settle=service.settle,
+    settle=service.settle_check,
     needs_case=True,
     needs_dose=True,
     needs_contours=False,
@@ -38,9 +38,9 @@ PREDICTION = Analysis(
     page="/plan/predict",
     inputs=PredictionInputs,
     result=PlanPrediction,
-    run=predicting.run_prediction,
+    run=service.run_prediction,
     structures=_no_fixed_parts,
-    settle=predicting.settle,
+    settle=service.settle_prediction,
     needs_case=True,
     uses_protocols=True,
     uses_organ_models=True,
@@ -53,7 +53,7 @@ TOOL = Tool(
     summary="Check every goal of a protocol, for any site, or predict achievable organ doses.",
     analyses=(CHECK, PREDICTION),
     model=KIND,
-    slots_for=predicting.slots_for,
+    slots_for=service.slots_for,
     regimen_decides=True,
     trainer=Trainer(
         row=rows.PlanRow,

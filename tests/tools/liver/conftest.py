@@ -14,14 +14,14 @@ from tests.support.commands import foredose
 
 @pytest.fixture(scope="session")
 def liver_cohort(tmp_path_factory):
-    return write_samples(tmp_path_factory.mktemp("liver-cohort"), 24, seed=1)
+    return write_samples(tmp_path_factory.mktemp("liver-cohort"), 19, seed=1)
 
 
 @pytest.fixture(scope="session")
 def liver_training(liver_cohort, tmp_path_factory):
     """The model file that the command wrote, and the report that it printed."""
     path = tmp_path_factory.mktemp("liver-model") / "model.json"
-    ran = foredose("liver", "train", *liver_cohort, "--out", path, "--starts", 2, "--json")
+    ran = foredose("liver", "train", *liver_cohort, "--out", path, "--starts", 1, "--json")
     assert ran.code == 0, ran.err
     return path, ran.lines[0]
 

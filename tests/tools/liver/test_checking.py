@@ -72,13 +72,20 @@ def raystation(dvhs, plan="SBRT (CT 1)"):
     return "\n".join(lines)
 
 
-def check(folder, *words, goals=(LIVER_GOALS,), grade="A"):
-    """The JSON result, and the headline."""
-    words = ("liver", "check", folder, "--child-pugh", grade, *words)
-    words += tuple(word for goal in goals for word in ("--goal", goal))
-    ran = foredose(*words, "--json")
+def run(folder, *words, goals=(LIVER_GOALS,), grade="A"):
+    options = (word for goal in goals for word in ("--goal", goal))
+    ran = foredose("liver", "check", folder, "--child-pugh", grade, *words, *options)
     assert ran.code == 0, ran.err
-    return ran.lines[0], foredose(*words).out.splitlines()[1]
+    return ran
+
+
+def result_of(folder, *words, **given):
+    return run(folder, *words, "--json", **given).lines[0]
+
+
+def check(folder, *words, **given):
+    """The JSON result, and the headline."""
+    return result_of(folder, *words, **given), run(folder, *words, **given).out.splitlines()[1]
 
 
 def upload(client, *paths):
@@ -155,7 +162,7 @@ def test_the_starters_judge_each_liver_function_as_the_plan_tool_does(
 
 def test_a_target_named_for_a_lower_dose_is_held_to_that(tmp_path):
     write(tmp_path, dose(8, 51, 42), Duodenum=None, PTV_3000=BOXES["Duodenum"])
-    result, _ = check(tmp_path, "--target", "PTV", "--target", "PTV_3000", goals=())
+    result = result_of(tmp_path, "--target", "PTV", "--target", "PTV_3000", goals=())
     assert (result["verdict"], result["target_d95_pct"]) == ("goals_met", pytest.approx(102, abs=0.01))
     assert "“PTV_3000” is meant to receive 30 Gy, but its D95% is 42.0 Gy." in str(result["warnings"])
 
@@ -176,7 +183,7 @@ def test_an_underdosed_target_leads_the_headline(tmp_path, liver_training):
 
 def test_a_small_underdosed_target_is_not_hidden_by_a_large_one(tmp_path):
     write(tmp_path, dose(), PTV2=prism(3, [-2.5, 2.5], -30))  # 3% of the two together
-    result, _ = check(tmp_path, "--target", "PTV", "--target", "PTV2")
+    result = result_of(tmp_path, "--target", "PTV", "--target", "PTV2")
     assert (result["verdict"], result["target_d95_pct"]) == (
         "target_undercovered",
         pytest.approx(16, abs=0.01),
@@ -184,7 +191,7 @@ def test_a_small_underdosed_target_is_not_hidden_by_a_large_one(tmp_path):
 
 
 def test_a_liver_that_no_goal_covers_gets_no_reassurance(tmp_path, good_plan, liver_training):
-    alone, _ = check(write(tmp_path, dose(17)), grade="B")
+    alone = result_of(write(tmp_path, dose(17)), grade="B")
     others_met = check(tmp_path, goals=[LIVER_GOALS, DUODENUM_GOAL], grade="B")
     predicted = check(good_plan, "--model", liver_training[0], grade="B")
 
@@ -196,7 +203,7 @@ def test_a_liver_that_no_goal_covers_gets_no_reassurance(tmp_path, good_plan, li
 
 
 def test_a_narrow_miss_shows_the_digit_that_decides_it(tmp_path):
-    mean_gy = check(write(tmp_path, dose(8.04, 8.04, 8.04), (8, 5)))[0]["planned"]["Mean[Gy]"]
+    mean_gy = result_of(write(tmp_path, dose(8.04, 8.04, 8.04), (8, 5)))["planned"]["Mean[Gy]"]
     goal = "Liver, 5 fractions, Child-Pugh A: Mean[Gy] <= 8"
 
     shown = " ".join(foredose("liver", "check", tmp_path, "--child-pugh", "A", "--goal", goal).out.split())
@@ -218,8 +225,8 @@ def test_an_export_and_the_rtdose_give_one_verdict(tmp_path, doses, regimen, ver
     grid, goals = dose(**doses), [LIVER_GOALS, DUODENUM_GOAL]
     (write(tmp_path / "export", None, regimen) / "plan.dvh").write_text(raystation(curves(grid)))
 
-    exported, _ = check(tmp_path / "export", goals=goals)
-    computed, _ = check(write(tmp_path / "grid", grid, regimen), goals=goals)
+    exported = result_of(tmp_path / "export", goals=goals)
+    computed = result_of(write(tmp_path / "grid", grid, regimen), goals=goals)
 
     for result in exported, computed:
         assert (result["verdict"], result["plan"], result["fractions"]) == (verdict, "SBRT", regimen[1])
@@ -248,12 +255,12 @@ def test_a_replans_export_is_never_passed_over_for_the_old_rtdose(tmp_path, name
     asked = foredose("liver", "check", tmp_path, *regimen)
 
     assert (asked.code, asked.out) == (1, "") and f"“{name} (DVH export)”" in asked.err
-    assert check(tmp_path, *regimen, "--plan", f"{name} (DVH export)")[0]["verdict"] == "goals_not_met"
+    assert result_of(tmp_path, *regimen, "--plan", f"{name} (DVH export)")["verdict"] == "goals_not_met"
 
 
 def test_an_export_of_the_same_dose_asks_nothing(tmp_path):
     (write(tmp_path, dose()) / "same.dvh").write_text(raystation(curves(dose())))
-    assert check(tmp_path)[0]["verdict"] == "goals_met"
+    assert result_of(tmp_path)["verdict"] == "goals_met"
 
 
 def test_the_page_offers_a_replans_export(api, pages, tmp_path):
@@ -274,7 +281,7 @@ def test_a_nameless_table_is_used_once_its_patient_is_confirmed(tmp_path):
     np.savetxt(write(tmp_path) / "dvh.csv", rows, "%.3f", ",", header=header, comments="")
 
     assert "--same-patient" in foredose("liver", "check", tmp_path).err
-    assert check(tmp_path, "--same-patient")[0]["verdict"] == "goals_not_met"
+    assert result_of(tmp_path, "--same-patient")["verdict"] == "goals_not_met"
 
 
 def test_an_effective_dose_is_judged_only_on_the_users_word(tmp_path):
@@ -287,7 +294,7 @@ def test_an_effective_dose_is_judged_only_on_the_users_word(tmp_path):
 
     assert (result["verdict"], [goal["met"] for goal in result["goals"]]) == ("incomplete", [None, None])
     assert "is incomplete. Its dose is an effective dose" in headline
-    assert check(tmp_path, "--rbe-weighted")[0]["verdict"] == "goals_met"
+    assert result_of(tmp_path, "--rbe-weighted")["verdict"] == "goals_met"
     assert "effective dose" in foredose("liver", "train", tmp_path, "--out", tmp_path / "model.json").err
 
 
@@ -307,7 +314,7 @@ def test_a_liver_with_undrawn_slices_gives_the_whole_livers_result(tmp_path, und
     middle = planes[abs(planes) < 10]
     shapes = {"GTV": prism(10, middle, 30), "PTV": prism(12, middle, 30), "Duodenum": prism(10, planes, 80)}
 
-    result, _ = check(write(tmp_path, dose(), Liver=prism(50, np.delete(planes, undrawn)), **shapes))
+    result = result_of(write(tmp_path, dose(), Liver=prism(50, np.delete(planes, undrawn)), **shapes))
 
     assert result["organ_cc"] == pytest.approx(992, rel=0.03) and result["verdict"] == "goals_met"
     # Planes that are evenly spaced are the structure's own slices, with nothing to interpolate.

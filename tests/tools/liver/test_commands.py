@@ -76,6 +76,17 @@ def test_a_good_plan_passes_and_a_poor_one_is_flagged(liver, good_plan, poor_pla
     assert liver("check", poor_plan, "--threshold-gy", 20).lines[0]["savings_gy"] == {}
 
 
+def test_a_goal_that_no_plan_can_meet_points_to_the_prescription(liver_training, good_plan, poor_plan):
+    def shown(plan, limit_gy):
+        words = "--model", liver_training[0], "--goal", f"Liver: Mean <= {limit_gy}"
+        return foredose("liver", "check", plan, *words).out
+
+    (good,) = foredose("liver", "check", good_plan, "--json").lines
+    too_strict, within_reach = (shown(poor_plan, share * good["planned"]["Mean[Gy]"]) for share in (0.5, 1.1))
+    assert "consider a lower prescription" in too_strict and "Mean dose at each prescription" in too_strict
+    assert "misses a goal" in within_reach and "lower prescription" not in within_reach
+
+
 @pytest.mark.parametrize("function", [(), ("--child-pugh", "C")])
 def test_goals_that_do_not_cover_the_patient_are_not_judged(liver, good_plan, function):
     (result,) = liver("predict", good_plan, *function).lines
@@ -221,7 +232,7 @@ def test_a_model_of_another_organ_names_its_own_structures(shared_data, tmp_path
     paths = sorted((shared_data / "openkbp/train").iterdir())
     names = ("--organ", "Parotid_L", "--target", "PTV_All", "--high-target", "PTV_7000")
     out, dose = tmp_path / "model.json", ("--prescription-gy", 70)
-    assert foredose("liver", "train", *paths[:20], *names, *dose, "--out", out, "--starts", 1).code == 0
+    assert foredose("liver", "train", *paths[:6], *names, *dose, "--out", out).code == 0
 
     (result,) = foredose("liver", "check", paths[21], "--model", out, *dose, "--json").lines
 

@@ -32,7 +32,7 @@ def test_the_cohort_is_like_the_papers_and_marked_as_simulated(liver_cohort, new
     cases = find_cases(liver_cohort).cases
     plans = [case.plans[0] for case in cases]
 
-    assert len(cases) == 24 and all(case.simulated for case in cases)
+    assert len(cases) == 19 and all(case.simulated for case in cases)
     assert {len(plan.beams) for plan in plans} == {7, 9}
     assert all(plan.fractions == 5 and 25 <= plan.prescription_gy <= 50 for plan in plans)
     assert dicom_files(new_patient, "N", 0, with_dose=False) == dicom_files(

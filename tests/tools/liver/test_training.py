@@ -49,7 +49,7 @@ def test_training_on_dicom_gives_a_simulated_model_that_knows_its_conditions(liv
     path, report = liver_training
     candidates = report["candidates"]
 
-    assert (report["patients"], report["origin"], report["excluded"]) == (24, "simulated", [])
+    assert (report["patients"], report["origin"], report["excluded"]) == (19, "simulated", [])
     assert report["chosen"] == min(candidates, key=lambda name: candidates[name]["mse"])
     assert report["mse"] < 0.5 * candidates["The paper's network"]["mse"]
     assert list(report["network"]["Mean[Gy]"]["r"]) == [

@@ -8,7 +8,10 @@ from app.tools.liver.training.rows import DOSE_FIELDS, PlanRow
 from tests.support.browser import assert_accessible
 from tests.support.jobs import run_jobs
 from tests.support.lifecycle import activate
+from tests.support.shapes import prism
 from tests.support.web import text_of
+from tests.tools.liver.test_checking import MIDDLE_MM, dose, write
+from tests.tools.liver.test_training import entered
 
 PREDICTIONS = "/api/v1/liver/predictions"
 VOLUMES_CC = [30, 42, 55, 68, 80, 90, 95, 98, 96, 92, 85, 76, 66, 55, 45, 36, 28, 20, 14, 9]
@@ -76,6 +79,16 @@ def test_a_saved_check_feeds_monitoring_and_cohorts(api, active_model, good_plan
     row = PlanRow.model_validate(outcome["row"])
     assert row.simulated and row.geometry and row.definition == active_model.parameters.definition
     assert "the contours give it" in api().post(PREDICTIONS, json=case | TYPED).text
+
+
+def test_a_check_is_saved_though_its_plan_can_train_no_model(api, clinic, tmp_path):
+    activate(clinic, entered())
+    write(tmp_path, dose(), Stomach=prism(10, MIDDLE_MM, 900))  # too far out for a reference plan
+
+    saved = api().post("/api/v1/liver/checks", json={"case_id": upload(api(), tmp_path)})
+
+    (outcome,) = saved.json()["outcomes"]
+    assert outcome["row"] is None and outcome["observations"][0]["observed"] == pytest.approx(8.5, abs=0.3)
 
 
 def test_an_uploaded_plan_and_a_checked_one_give_the_same_row(api, pages, clinic, good_plan):

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -138,3 +140,15 @@ def test_the_page_goes_from_contours_to_a_record(browse, prostates):
     assert_accessible(page)
     page.get_by_role("button", name="Save record").click()
     page.get_by_role("link", name="Download objectives.csv").wait_for()
+
+
+def test_two_limits_on_one_metric_each_keep_their_own_achievable_line(prostates):
+    goals = "--goal", "Rectum: V40Gy <= 60", "--goal", "Rectum: V40Gy <= 50"
+    (result,) = foredose("plan", "check", prostates[0], *goals, "--achievable", "--json").lines
+    assert [goal["limit"] for goal in result["achievable"]] == [60, 50]
+
+
+def test_a_check_says_when_no_goal_is_about_the_target(prostates):
+    by_protocol = foredose("plan", "check", prostates[0]).out
+    with_goal = foredose("plan", "check", prostates[0], "--goal", "PTV: D95% >= 57").out
+    assert re.search(r"PTV_6000: D95% +60\.\d Gy", by_protocol) and "PTV_6000: D95%" not in with_goal

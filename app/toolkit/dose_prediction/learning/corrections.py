@@ -6,22 +6,14 @@ The first two have fixed penalties, and are shrunk toward no correction while th
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import model_validator
 
 from app.toolkit.contract.frozen import Frozen
 from app.toolkit.dose_prediction.anatomy import POINT_COUNT, POINT_VALUES
 from app.toolkit.dose_prediction.curves import LEVELS_PCT, OUTPUTS, SCORED_COLUMNS, Floats, curve_of_points
 from app.toolkit.dose_prediction.learning import voxels
 from app.toolkit.dose_prediction.learning.examples import PLACE_VALUES, USUAL, Examples
-from app.toolkit.dose_prediction.learning.kernels import (
-    fit_process,
-    matern,
-    process_kernel,
-    require_process_shapes,
-    require_scaling,
-    require_shapes,
-    standardiser,
-)
+from app.toolkit.dose_prediction.learning.kernels import Process, matern, require_shapes, standardiser
 from app.toolkit.dose_prediction.planning import SPARINGS
 from app.toolkit.models.arrays import Array
 
@@ -57,22 +49,14 @@ class CurveCorrection(Frozen):
         return examples.reference + _curve_terms(examples) @ self.coefficients.values()
 
 
-class VoxelCorrection(Frozen):
+class VoxelCorrection(voxels.VoxelRegression):
     """Kernel ridge regression of each point's error on its geometry and its reference doses."""
 
     type: Literal["voxel_correction"] = "voxel_correction"
-    scaling: Array
-    landmarks: Array
-    weights: Array
 
     @model_validator(mode="after")
     def _shapes(self) -> Self:
-        count = (*self.landmarks.shape, 0)[0]
-        require_scaling(self.scaling, len(_IMPORTANCE))
-        require_shapes(
-            landmarks=(self.landmarks, (count, len(_IMPORTANCE))), weights=(self.weights, (count,))
-        )
-        return self
+        return self.with_features(len(_IMPORTANCE))
 
     @classmethod
     def fit(cls, examples: Examples, random: np.random.Generator) -> Self:
@@ -93,43 +77,27 @@ class VoxelCorrection(Frozen):
         )
 
     def predict(self, examples: Examples) -> Floats:
-        (centre, spread), landmarks, weights = (
-            each.values() for each in (self.scaling, self.landmarks, self.weights)
-        )
-        added = [
-            matern(x, landmarks, voxels.LENGTH) @ weights
-            for x in (_voxel_features(examples) - centre) / spread
-        ]
+        added = self.at(_voxel_features(examples))
         doses = examples.reference_points[..., USUAL].astype(float)
         return examples.reference + curve_of_points(doses + added) - curve_of_points(doses)
 
 
-class ProcessCorrection(Frozen):
+class ProcessCorrection(Process):
     """Gaussian-process regression of the DVH's error on the whole organ's geometry and reference doses."""
 
     type: Literal["process_correction"] = "process_correction"
-    scaling: Array
-    cases: Array  # the training patients' scaled features
-    amplitude: NonNegativeFloat
-    length: PositiveFloat
-    mean: Array
-    dual: Array
 
     @model_validator(mode="after")
     def _shapes(self) -> Self:
-        require_process_shapes(self.scaling, self.cases, self.mean, self.dual, _PROCESS_FEATURES)
-        return self
+        return self.with_features(_PROCESS_FEATURES)
 
     @classmethod
     def fit(cls, examples: Examples, _random: np.random.Generator) -> Self:
         x = _organ_features(examples)
-        return cls(**fit_process(x, standardiser(x), examples.curves - examples.reference))
+        return cls.fitted(x, standardiser(x), examples.curves - examples.reference)
 
     def predict(self, examples: Examples) -> Floats:
-        centre, spread = self.scaling.values()
-        x = (_organ_features(examples) - centre) / spread
-        kernel = process_kernel(x, self.cases.values(), self.amplitude, self.length)
-        return examples.reference + self.mean.values() + kernel @ self.dual.values()
+        return examples.reference + self.at(_organ_features(examples))
 
 
 Correction = CurveCorrection | VoxelCorrection | ProcessCorrection
@@ -165,15 +133,8 @@ def _voxel_features(examples: Examples) -> Floats:
     own = examples.reference_points
     usual, extremes = own[..., [USUAL]], own[..., _EXTREMES]
     mean = np.repeat(examples.reference[:, None, -1:], POINT_COUNT, axis=1)
-    parts = [
-        voxels.point_features(examples),
-        usual,
-        extremes,
-        extremes - usual,
-        mean,
-        own[..., len(SPARINGS) :],
-    ]
-    return np.concatenate(parts, axis=-1, dtype=np.float32)
+    doses, place = [usual, extremes, extremes - usual, mean], own[..., len(SPARINGS) :]
+    return np.concatenate([voxels.point_features(examples), *doses, place], axis=-1, dtype=np.float32)
 
 
 def _organ_features(examples: Examples) -> Floats:

@@ -65,10 +65,8 @@ class Examples:
         def zeros(*shape: int) -> Floats:
             return np.zeros(shape, np.float32)
 
-        no_points, no_doses = (
-            zeros(POINT_COUNT, POINT_VALUES),
-            zeros(POINT_COUNT, len(SPARINGS) + PLACE_VALUES),
-        )
+        no_points = zeros(POINT_COUNT, POINT_VALUES)
+        no_doses = zeros(POINT_COUNT, len(SPARINGS) + PLACE_VALUES)
         return Examples(
             np.array([each.points.values() if each else no_points for each in geometries]),
             np.log([each.volumes_cc if each else (1, 1, 1) for each in geometries]),

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable
 from itertools import product
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat
 
+from app.toolkit.contract.frozen import Frozen
 from app.toolkit.dose_prediction.curves import OUTPUTS, SCORED_COLUMNS, Floats
 from app.toolkit.models.arrays import Array
 
@@ -40,7 +42,7 @@ def require_scaling(scaling: Array, columns: int) -> None:
         raise ValueError("the second row of scaling must be positive")
 
 
-def process_kernel(a: Floats, b: Floats, amplitude: float, length: float) -> Floats:
+def _process_kernel(a: Floats, b: Floats, amplitude: float, length: float) -> Floats:
     """A linear plus a Matérn 3/2 kernel."""
     return a @ b.T + amplitude * matern(a, b, length)
 
@@ -57,36 +59,52 @@ def best_fit(kernel: Floats, y: Floats) -> tuple[float, Floats]:
     return min(fits, key=lambda fit: fit[0])
 
 
-def fit_process(
-    features: Floats, scaling: Floats, y: Floats, tick: Callable[[], None] = lambda: None
-) -> dict[str, Any]:
-    """The stored fields of the Gaussian process that predicts left-out patients best.
+class Process(Frozen):
+    """A fitted Gaussian process, with one linear plus Matérn 3/2 kernel for all the outputs."""
 
-    `scaling` has each feature's centre and spread, as from `standardiser`.
-    """
-    centre, spread = scaling[0], scaling[1] * np.sqrt(features.shape[1])
-    x, mean = (features - centre) / spread, y.mean(axis=0)
-    y = y - mean
-    some, errors = slice(None, None, math.ceil(len(x) / _MOST_TUNING_PATIENTS)), {}
-    for shape in product(_AMPLITUDES, _LENGTHS):
-        errors[shape], _ = best_fit(process_kernel(x[some], x[some], *shape), y[some])
-        tick()
-    amplitude, length = min(errors, key=lambda shape: errors[shape])
-    _, dual = best_fit(process_kernel(x, x, amplitude, length), y)
-    return {
-        "scaling": Array.of([centre, spread]),
-        "cases": Array.of(x),
-        "amplitude": amplitude,
-        "length": length,
-        "mean": Array.of(mean + LEVEL_VARIANCE * dual.sum(axis=0)),
-        "dual": Array.of(dual),
-    }
+    type: str
+    scaling: Array
+    cases: Array  # the training patients' scaled features
+    amplitude: NonNegativeFloat
+    length: PositiveFloat
+    mean: Array
+    dual: Array
 
+    @classmethod
+    def fitted(
+        cls, raw: Floats, scaling: Floats, y: Floats, tick: Callable[[], None] = lambda: None, **more: Any
+    ) -> Self:
+        """The process that predicts left-out patients best. `scaling` is `standardiser`'s, of `raw`."""
+        centre, spread = scaling[0], scaling[1] * np.sqrt(raw.shape[1])
+        x, mean = (raw - centre) / spread, y.mean(axis=0)
+        y = y - mean
+        some, errors = slice(None, None, math.ceil(len(x) / _MOST_TUNING_PATIENTS)), {}
+        for shape in product(_AMPLITUDES, _LENGTHS):
+            errors[shape], _ = best_fit(_process_kernel(x[some], x[some], *shape), y[some])
+            tick()
+        amplitude, length = min(errors, key=lambda shape: errors[shape])
+        _, dual = best_fit(_process_kernel(x, x, amplitude, length), y)
+        return cls(
+            scaling=Array.of([centre, spread]),
+            cases=Array.of(x),
+            amplitude=amplitude,
+            length=length,
+            mean=Array.of(mean + LEVEL_VARIANCE * dual.sum(axis=0)),
+            dual=Array.of(dual),
+            **more,
+        )
 
-def require_process_shapes(scaling: Array, cases: Array, mean: Array, dual: Array, columns: int) -> None:
-    """Check a stored Gaussian process's arrays against each other, and against its number of features."""
-    count = (*cases.shape, 0)[0]
-    require_scaling(scaling, columns)
-    require_shapes(
-        cases=(cases, (count, columns)), mean=(mean, (len(OUTPUTS),)), dual=(dual, (count, len(OUTPUTS)))
-    )
+    def at(self, features: Floats) -> Floats:
+        """The outputs for each row of features."""
+        centre, spread = self.scaling.values()
+        x = (features - centre) / spread
+        kernel = _process_kernel(x, self.cases.values(), self.amplitude, self.length)
+        return self.mean.values() + kernel @ self.dual.values()
+
+    def with_features(self, columns: int) -> Self:
+        """Itself, provided that its arrays fit each other and this number of features."""
+        count, outputs = (*self.cases.shape, 0)[0], len(OUTPUTS)
+        require_scaling(self.scaling, columns)
+        require_shapes(cases=(self.cases, (count, columns)))
+        require_shapes(mean=(self.mean, (outputs,)), dual=(self.dual, (count, outputs)))
+        return self

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from app.dosimetry.dvh import Dvh, compute_dvh
-from app.dosimetry.metrics import Metric, MetricUnavailable, evaluate
+from app.dosimetry.metrics import MetricUnavailable, evaluate
 from app.errors import AmbiguousError, InputError
 from app.formats.cases.case import Case
 from app.formats.cases.plan_dvhs import PlanDvhs, dvh_choices, plan_dvhs
@@ -40,22 +40,19 @@ class Planned:
     def prescription_gy(self) -> float:
         return required_prescription(self.regimen.prescription_gy)
 
-    def value(self, metric: str | Metric) -> float:
-        """A metric of the organ. It raises where that is not evaluable."""
-        if not self.is_physical:
-            cause = "An effective dose is not judged against limits or predictions of physical dose."
-            raise MetricUnavailable(cause, "Export the physical dose, or say that it is RBE-weighted only.")
-        return evaluate(self.dvh, metric, self.prescription_gy)
-
     def doses_gy(self) -> tuple[dict[str, float | None], MetricUnavailable | None]:
         """The organ's outputs, and why the last of those that are missing is not evaluable."""
-        doses: dict[str, float | None] = {}
+        doses: dict[str, float | None] = dict.fromkeys(OUTPUTS)
+        if not self.is_physical:
+            cause = "An effective dose is not compared with limits or predictions of physical dose."
+            remedy = "Export the physical dose, or say that it is RBE-weighted only."
+            return doses, MetricUnavailable(cause, remedy)
         withheld = None
         for metric in OUTPUTS:
             try:
-                doses[metric] = self.value(metric)
+                doses[metric] = evaluate(self.dvh, metric)
             except MetricUnavailable as error:
-                doses[metric], withheld = None, error
+                withheld = error
         return doses, withheld
 
     @cached_property
@@ -83,12 +80,9 @@ def read_planned(case: Case, found: Contoured, inputs: CheckInputs) -> Planned:
     dvhs = plan_dvhs(case, found.structure_set, choice)
     if dvhs.grid and inputs.dvh_structure:
         raise InputError("The chosen plan is not a DVH export.", "Name no curve.", field="dvh_structure")
-    dvh = (
-        compute_dvh(found.anatomy.organ, dvhs.grid)
-        if dvhs.grid
-        else _curve(dvhs, found, inputs.dvh_structure)
-    )
-    if dvhs.grid and not choice:
+    organ, grid = found.anatomy.organ, dvhs.grid
+    dvh = compute_dvh(organ, grid) if grid else _curve(dvhs, found, inputs.dvh_structure)
+    if grid and not choice:
         _require_no_replan(case, found, dvh)
     stated = plan_regimen(dvhs.plan, highest_level=bool(found.definition.high_target))
     if inputs.fractions and not stated.admits(inputs.fractions):

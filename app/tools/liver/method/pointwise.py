@@ -1,7 +1,7 @@
 """Voxel-wise regression: learn the dose at a point from where it lies, then read the DVH off the points.
 
 Every patient gives hundreds of points, so this learns the fall-off from far fewer patients than a model of
-whole curves needs. It is kernel ridge regression on a few hundred landmark points (Nyström's method).
+whole curves needs.
 """
 
 from typing import Literal, Self
@@ -9,14 +9,14 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import model_validator
 
-from app.toolkit.contract.frozen import Frozen
 from app.toolkit.dose_prediction.anatomy import POINT_COUNT
 from app.toolkit.dose_prediction.curves import OUTPUTS, curve_of_points, scored_mse
-from app.toolkit.dose_prediction.learning.kernels import matern, require_scaling, require_shapes
+from app.toolkit.dose_prediction.learning.kernels import matern, require_shapes
 from app.toolkit.dose_prediction.learning.voxels import (
     IMPORTANCE,
     LANDMARKS,
     LENGTH,
+    VoxelRegression,
     point_features,
     scaling_and_landmarks,
 )
@@ -28,24 +28,17 @@ _PENALTIES = (1e-6, 1e-5, 5e-5, 2e-4, 1e-3)
 _INNER_FOLDS = 5
 
 
-class Pointwise(Frozen):
+class Pointwise(VoxelRegression):
+    """The regression of the dose itself, on each point's geometry."""
+
     type: Literal["pointwise"] = "pointwise"
-    scaling: Array
-    landmarks: Array
-    weights: Array
     # A line for each output. Predicted points vary less than real ones, so their DVH is too steep.
     correction: Array
 
     @model_validator(mode="after")
     def _shapes(self) -> Self:
-        count = (*self.landmarks.shape, 0)[0]
-        require_scaling(self.scaling, len(IMPORTANCE))
-        require_shapes(
-            landmarks=(self.landmarks, (count, len(IMPORTANCE))),
-            weights=(self.weights, (count,)),
-            correction=(self.correction, (2, len(OUTPUTS))),
-        )
-        return self
+        require_shapes(correction=(self.correction, (2, len(OUTPUTS))))
+        return self.with_features(len(IMPORTANCE))
 
     @classmethod
     def fit(cls, patients: Patients, random: np.random.Generator) -> Self:
@@ -57,10 +50,8 @@ class Pointwise(Frozen):
         smoothness = matern(landmarks, landmarks, LENGTH) + 1e-6 * np.eye(LANDMARKS)
 
         fold = np.arange(len(x)) % _INNER_FOLDS
-        grams, moments = (
-            np.zeros((_INNER_FOLDS, LANDMARKS, LANDMARKS)),
-            np.zeros((_INNER_FOLDS, LANDMARKS)),
-        )
+        grams = np.zeros((_INNER_FOLDS, LANDMARKS, LANDMARKS))
+        moments = np.zeros((_INNER_FOLDS, LANDMARKS))
         for own, points, doses in zip(fold, x, patients.point_doses, strict=True):
             basis = matern(points, landmarks, LENGTH)
             grams[own] += basis.T @ basis
@@ -93,13 +84,8 @@ class Pointwise(Frozen):
         )
 
     def predict(self, patients: Patients) -> Floats:
-        (centre, spread), (offset, slope) = self.scaling.values(), self.correction.values()
-        landmarks, weights = self.landmarks.values(), self.weights.values()
-        doses = [
-            matern(points, landmarks, LENGTH) @ weights
-            for points in (point_features(patients) - centre) / spread
-        ]
-        return offset + slope * curve_of_points(np.array(doses))
+        offset, slope = self.correction.values()
+        return offset + slope * curve_of_points(self.at(point_features(patients)))
 
 
 def _line(predicted: Floats, achieved: Floats) -> Floats:

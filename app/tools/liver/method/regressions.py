@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import model_validator
 
 from app.toolkit.commands.batch import core_count
 from app.toolkit.contract.frozen import Frozen
@@ -15,10 +15,8 @@ from app.toolkit.dose_prediction.curves import METRIC_COLUMNS, OUTPUTS, from_met
 from app.toolkit.dose_prediction.learning.examples import Examples, ReferenceDoses
 from app.toolkit.dose_prediction.learning.kernels import (
     LEVEL_VARIANCE,
+    Process,
     best_fit,
-    fit_process,
-    process_kernel,
-    require_process_shapes,
     require_scaling,
     require_shapes,
     standardiser,
@@ -80,22 +78,21 @@ class Linear(Frozen):
         return coefficients[0] + patients.rings @ coefficients[1:]
 
 
-class GaussianProcess(Frozen):
-    """Gaussian-process regression, with one linear plus Matérn 3/2 kernel for all the outputs."""
+class _OnFeatures(Frozen):
+    """The fields that come first in a model file, whose hash depends on their order."""
+
+    type: str
+    features: Features
+
+
+class GaussianProcess(Process, _OnFeatures):
+    """Gaussian-process regression of the DVH on the rings, or on the whole organ's geometry."""
 
     type: Literal["gaussian_process"] = "gaussian_process"
-    features: Features
-    scaling: Array
-    cases: Array  # the training patients' scaled features
-    amplitude: NonNegativeFloat
-    length: PositiveFloat
-    mean: Array
-    dual: Array
 
     @model_validator(mode="after")
     def _shapes(self) -> Self:
-        require_process_shapes(self.scaling, self.cases, self.mean, self.dual, _FEATURE_COUNTS[self.features])
-        return self
+        return self.with_features(_FEATURE_COUNTS[self.features])
 
     @classmethod
     def fit(cls, patients: Patients, features: Features, tick: Callable[[], None]) -> Self:
@@ -103,13 +100,10 @@ class GaussianProcess(Frozen):
         scaling = standardiser(x)
         if features == "rings":
             scaling[1] = np.sqrt(np.mean(scaling[1] ** 2))  # They share a unit, so their sizes matter.
-        return cls(features=features, **fit_process(x, scaling, patients.curves, tick))
+        return cls.fitted(x, scaling, patients.curves, tick, features=features)
 
     def predict(self, patients: Patients) -> Floats:
-        centre, spread = self.scaling.values()
-        x = (_features(patients, self.features) - centre) / spread
-        kernel = process_kernel(x, self.cases.values(), self.amplitude, self.length)
-        return self.mean.values() + kernel @ self.dual.values()
+        return self.at(_features(patients, self.features))
 
 
 class Networks(Frozen):
