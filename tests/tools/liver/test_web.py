@@ -83,9 +83,10 @@ def test_a_saved_check_feeds_monitoring_and_cohorts(api, active_model, good_plan
 
 def test_a_check_is_saved_though_its_plan_can_train_no_model(api, clinic, tmp_path):
     activate(clinic, entered())
-    write(tmp_path, dose(), Stomach=prism(10, MIDDLE_MM, 900))  # too far out for a reference plan
+    stray = prism(10, MIDDLE_MM, 900)  # too far out for a reference plan
+    folder = write(tmp_path / "case", dose(), Stomach=stray)
 
-    saved = api().post("/api/v1/liver/checks", json={"case_id": upload(api(), tmp_path)})
+    saved = api().post("/api/v1/liver/checks", json={"case_id": upload(api(), folder)})
 
     (outcome,) = saved.json()["outcomes"]
     assert outcome["row"] is None and outcome["observations"][0]["observed"] == pytest.approx(8.5, abs=0.3)
