@@ -11,6 +11,7 @@ from app.formats.vocabulary import ORGANS, ORGANS_WITH_SIDES
 from app.toolkit.protocols.prescriptions import is_target
 
 _STANDARD = (*ORGANS, *(f"{organ}_{side}" for organ in ORGANS_WITH_SIDES for side in "LR"))
+_MOST_USUAL_GY = 100  # only brachytherapy gives more
 _UPPER_ONLY = ("Max", "CI_RTOG", "R50%", "GI", "D2cm", "HI", "HI_RTOG", "NTCP")
 
 
@@ -24,17 +25,26 @@ def questions(goals: Sequence[Goal], known: Iterable[str] = ()) -> list[str]:
 
 
 def doubtful_limits(goals: Sequence[Goal]) -> Iterator[str]:
-    """Each sign that looks reversed, percentage that looks like a fraction, and goal that stands twice."""
+    """Each sign that looks reversed, value that looks like another unit, and goal that stands twice."""
     for goal in goals:
         if _expects_upper(goal) == (not goal.is_upper):
             usual = "a lower" if goal.is_upper else "an upper"
             yield f"{goal.structure} {goal}: is the sign reversed? This metric usually has {usual} limit."
         elif goal.metric.unit == "%" and not goal.is_upper and 0 < goal.limits[0].value <= 1:
             yield f"{goal.structure} {goal}: the limit is in %, but looks like a fraction."
+        elif _highest_gy(goal) > _MOST_USUAL_GY:
+            yield f"{goal.structure} {goal}: the dose is in Gy, but looks like cGy."
     alike = Counter((goal.structure, str(goal.metric), goal.is_upper, goal.whom) for goal in goals)
     for (structure, metric, _, _), count in alike.items():
         if count > 1:
             yield f"{structure} {metric} has {count} limits for the same patients."
+
+
+def _highest_gy(goal: Goal) -> float:
+    """The physical dose in Gy that a goal states, in its metric or as its limit; or else 0."""
+    metric = goal.metric
+    stated = (metric.amount, metric.amount_unit), (goal.limits[0].value, metric.unit)
+    return 0 if metric.conversion else max((value for value, unit in stated if unit == "Gy"), default=0)
 
 
 def _unknown(structure: str, accepted: Collection[str]) -> Iterator[str]:

@@ -32,6 +32,9 @@ def test_a_goal_reads_the_same_however_it_is_typed(line):
         ("PTV #2: boost: V90% = 100%", "PTV #2: boost", "V90%[%] ≥ 100"),
         ("Cord, C1 + 5 mm: Max<4500cGy", "Cord, C1 + 5 mm", "Max[cGy] < 4500"),
         ("Cord: D0.03cc(α/β=2)[EQD2Gy] <= 50/54", "Cord", "D0.03cc(α/β=2)[EQD2Gy] ≤ 50 / 54"),
+        ("Cord: Maximum dose at most 4 500 cGy", "Cord", "Max[cGy] ≤ 4500"),
+        ("PTV: At least 98 % volume at 47.5 Gy dose", "PTV", "V47.5Gy[%] ≥ 98"),
+        ("PTV: D95% ⩾ 100% of prescription # at most: 3", "PTV", "D95%[%] ≥ 100"),
         ("PTV: CI_Paddick >= 0,8 / 0,7", "PTV", "CI_Paddick ≥ 0.8 / 0.7"),
     ],
 )
@@ -130,6 +133,8 @@ def test_names_give_prescriptions_unless_all_contradict_the_plans():
         (["Liver: CV15Gy[cc] <= 700"], "sign reversed"),
         (["PTV: V100% <= 95"], "sign reversed"),
         (["PTV: V100% >= 0.95"], "looks like a fraction"),
+        (["Lens_L: Max <= 200"], "looks like cGy"),
+        (["Lungs: V2000Gy <= 30"], "looks like cGy"),
         (["Heart: Mean <= 3", "Heart: Mean <= 5"], "2 limits"),
     ],
 )

@@ -1,9 +1,11 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from app.errors import InputError
 from app.formats.sources import Source
 from app.notices import collecting
-from app.toolkit.protocols.goal_text import parse_goals
+from app.toolkit.protocols.goal_text import goal_line, parse_goals
 from app.toolkit.protocols.protocol import Protocol
 from app.toolkit.protocols.starters import starters
 from app.toolkit.protocols.table import protocol_csv, read_protocol
@@ -141,3 +143,31 @@ def test_whatever_an_import_passes_over_is_listed():
         "Row 1 was skipped. It is above the header.",
         "Row 3 was skipped. It has no limit.",
     ]
+
+
+HEADINGS = [
+    "Constraint",
+    "Metric",
+    "Sign",
+    "Limit (cGy)",
+    "Mandatory",
+    "Value",
+    "Fractions",
+    "Unit",
+    "At",
+    "",
+]
+CELLS = ["", "-", "Cord", "Max", "V5Gy < 3", "<=", "?", "45", "2.250", "<4 Gy", "5 fx", "a: b", "50 Gy"]
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(
+    st.lists(st.sampled_from(HEADINGS), min_size=3, max_size=3),
+    st.lists(st.lists(st.sampled_from(CELLS), min_size=4, max_size=4), max_size=2),
+)
+def test_any_table_gives_goals_that_read_back_or_a_clear_error(headings, rows):
+    try:
+        lines = read_protocol("\n".join(map("\t".join, [["Organ", *headings], *rows])))["goals"]
+    except InputError:
+        return
+    assert tuple(map(goal_line, parse_goals(lines))) == lines
