@@ -139,10 +139,10 @@ def variational(
 # 13.4 mm and the DVH's bias from −1.3 to −0.2 points, and didn't significantly improve EUD or D5%.
 
 
-def leave_one_out(patients: list[Floats]) -> Iterator[tuple[Floats, Population]]:
-    """Each patient's scans, with the population that is fitted without them."""
-    for index, scans in enumerate(patients):
-        yield scans, fit_population(patients[:index] + patients[index + 1 :])
+def leave_one_out(patients: Sequence[Floats], step: int = 1) -> Iterator[tuple[Floats, Population]]:
+    """Each patient's scans, or every `step`th's, with the population that is fitted without them."""
+    for index in range(0, len(patients), step):
+        yield patients[index], fit_population([*patients[:index], *patients[index + 1 :]])
 
 
 def dice(voxels: NDArray[np.intp], others: NDArray[np.intp]) -> float:

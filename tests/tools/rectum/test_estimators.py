@@ -53,7 +53,7 @@ def test_a_patient_has_no_part_in_the_model_that_judges_them():
     random = np.random.default_rng(1)
     patients = [2 * random.normal(size=40) + random.normal(size=(4, 40)) for _ in range(6)]
     tuning = tune(patients, fit_population(patients), None, TrainingOptions(), lambda *_: None)
-    fold, others = tuning.folds[0].population, fit_population(patients[1:])
+    fold, others = next(tuning.folds()).population, fit_population(patients[1:])
     assert fit_population(patients).mean + fold.mean @ tuning.basis == pytest.approx(others.mean)
     assert dense(fold.between @ tuning.basis) == pytest.approx(dense(others.between), abs=1e-8)
     # The λ that judges a patient is the one that a cohort without them would choose.

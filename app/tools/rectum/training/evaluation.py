@@ -41,7 +41,8 @@ class Evaluation:
 
 def evaluate_folds(rows: Sequence[ShapeRow], tuning: Tuning, progress: Progress) -> Evaluation:
     found = Evaluation()
-    for index, (row, fold, settings) in enumerate(zip(rows, tuning.folds, tuning.fold_settings, strict=True)):
+    folds = zip(rows, tuning.folds(), tuning.fold_settings, strict=True)
+    for index, (row, fold, settings) in enumerate(folds):
         progress(index / len(rows), f"Comparing shapes for patient {index + 1} of {len(rows)}")
         scans, used = vectors_of(row), tuning.several
         # What the fold's coordinates leave out of a scan (a turn, the finest detail) is put back unchanged.

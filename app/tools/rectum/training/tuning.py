@@ -4,7 +4,7 @@ A patient is estimated from their first scans, and judged against the mean of th
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,7 +24,6 @@ from app.tools.rectum.paper import (
 from app.tools.rectum.schemas import METHOD_NAMES, Method, Settings, TrainingOptions
 
 _SEVERAL = 3
-_LARGE_COHORT = 100
 _MOST_DELTA_FOLDS = 60  # ample to choose among a dozen pairs, and the slowest part of a fold
 
 
@@ -48,7 +47,7 @@ class Fold:
 @dataclass(frozen=True)
 class Tuning:
     basis: Floats  # a vector is the population's mean + coordinates @ basis
-    folds: list[Fold]
+    folds: Callable[[], Iterator[Fold]]  # fitted anew each time, since together they are too large to keep
     several: int  # the number of scans that the methods for several were tried with; 1 if they couldn't be
     squared_error: Polynomial  # of shrinkage, against λ
     settings: Settings
@@ -69,15 +68,14 @@ def tune(
     anchor = anchor and Anchor(anchor.reads @ basis.T, anchor.moves @ basis.T)
     several = int(np.clip(np.median([len(scans) for scans in patients]) - 1, 1, _SEVERAL))
     candidates = _delta_candidates(population, options.nu)
-    # Every fold is kept for the evaluation, which in a large cohort is much of the memory.
-    precision = np.float32 if len(patients) > _LARGE_COHORT else np.float64
-    folds, misses = [], np.zeros((len(patients), len(candidates)))
-    for index, (scans, others) in enumerate(leave_one_out(patients)):
+
+    def folds(step: int = 1) -> Iterator[Fold]:
+        return (Fold(scans, others, anchor) for scans, others in leave_one_out(patients, step))
+
+    misses, step = np.zeros((len(patients), len(candidates))), math.ceil(len(patients) / _MOST_DELTA_FOLDS)
+    for index, fold in zip(range(0, len(patients), step), folds(step), strict=True):
         progress(index / len(patients), f"Leaving out patient {index + 1} of {len(patients)}")
-        kept = Population(others.mean, others.within.astype(precision), others.between.astype(precision))
-        folds.append(fold := Fold(scans, kept, anchor))
-        if index % math.ceil(len(patients) / _MOST_DELTA_FOLDS):
-            continue
+        scans, others = fold.scans, fold.population
         for used in {1, min(several, len(scans) - 1)}:
             means = (variational(scans[:used], others, options.nu, pair, 1e-4).mean for pair in candidates)
             misses[index] += [fold.miss(mean, used) for mean in means]
@@ -95,7 +93,7 @@ def tune(
     summaries = np.array([(scans[0], scans[1:].mean(axis=0), scans.mean(axis=0)) for scans in patients])
     curve, miss = _shrinkage_error(summaries), misses.sum(axis=0)
     apart = [chosen(_shrinkage_error(np.delete(summaries, i, 0)), miss - own) for i, own in enumerate(misses)]
-    errors = np.array([_errors(fold, own, several) for fold, own in zip(folds, apart, strict=True)])
+    errors = np.array([_errors(fold, own, several) for fold, own in zip(folds(), apart, strict=True)])
     total = errors.sum(axis=0)
     apart = [_calibrated(each, total - own) for each, own in zip(apart, errors, strict=True)]
     return Tuning(basis, folds, several, curve, _calibrated(chosen(curve, miss), total), apart)
