@@ -12,7 +12,7 @@ from app.errors import InputError
 from app.formats.cases.case import Case
 from app.formats.cases.intake import find_cases
 from app.toolkit.commands.aliases import given_aliases
-from app.toolkit.commands.batch import Json, Paths, SamePatient, for_each_case  # noqa: F401
+from app.toolkit.commands.batch import for_each_case
 from app.toolkit.commands.terminal import json_line, readable, say
 from app.toolkit.contract.analysis import Analysis, Answer, Context
 from app.toolkit.contract.inputs import Inputs

@@ -20,12 +20,10 @@ class Array(Frozen):
 
     @classmethod
     def of(cls, values: ArrayLike, dtype: Literal["<f4", "<f8"] = "<f8") -> Self:
-
         array = np.asarray(values, dtype=dtype)
         return cls(shape=array.shape, dtype=dtype, data=base64.b64encode(array.tobytes()).decode())
 
     def values(self) -> NDArray[Any]:
-
         flat = np.frombuffer(base64.b64decode(self.data, validate=True), dtype=self.dtype)
         if flat.size != math.prod(self.shape):
             raise ValueError("the array's data doesn't match its shape")
@@ -33,7 +31,6 @@ class Array(Frozen):
 
     @model_validator(mode="after")
     def _finite(self) -> Self:
-
         if not np.isfinite(self.values()).all():
             raise ValueError("the array holds NaN or infinity")
         return self

@@ -23,13 +23,18 @@ _GET_AGAIN = "Use a file as Foredose trained or downloaded it, or see the model 
 
 
 class Check(Frozen):
+    """A check case: inputs, and the outputs that the model must give for them."""
+
     inputs: dict[str, JsonValue]
     outputs: dict[str, float] = Field(min_length=1)
     tolerance: float = Field(1e-6, gt=0, le=0.06)  # wide enough for a value printed to one decimal
 
 
 class ModelFile(Frozen, Generic[P]):
-    """It names no patient. `parameters` also hold the covariance or the conformal scores."""
+    """A model with its origin, validation and check cases. It names no patient.
+
+    `parameters` also hold the covariance or the conformal scores.
+    """
 
     format_version: Literal[1] = 1
     kind: str
@@ -86,6 +91,8 @@ class ManualEntry:
 
 @dataclass(frozen=True)
 class ModelKind(Generic[P]):
+    """What a tool says about its models, so that they can be built, checked and shown."""
+
     name: str  # the tool's
     parameters: type[P]
     predict: Callable[[P, Mapping[str, Any]], Mapping[str, float]]  # what the check cases go through
@@ -139,7 +146,7 @@ def load_model(data: bytes, kinds: Iterable[ModelKind[Any]], file: str | None = 
     kind = by_name.get(str(content.get("kind")))
     if kind is None:
         cause = f"The model is of the kind “{content.get('kind')!s:.40}”."
-        raise InputError(cause, f"Give one of the kind {' or '.join(by_name)}.", file=file)
+        raise InputError(cause, f"Give a {' or '.join(by_name)} model.", file=file)
     try:
         model = kind.schema.model_validate(content)
     except ValidationError as error:

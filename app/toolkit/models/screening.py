@@ -37,11 +37,8 @@ def screen(patients: Sequence[Traits], places: Sequence[str]) -> list[Verdict]:
         for index in group:
             own = patients[index]
             if own.definition not in ("", usual):
-                verdicts[
-                    index
-                ].reason = (
-                    f"It is measured on {own.definition}, and most patients on {usual}. Check its structures."
-                )
+                measured = f"It is measured on {own.definition}, and most patients on {usual}."
+                verdicts[index].reason = f"{measured} Check its structures."
             elif own.fingerprint and (twin := first.setdefault(own.fingerprint, index)) != index:
                 verdicts[index].reason = f"It has the same anatomy and doses as {places[twin]}."
         kept = [index for index in group if not verdicts[index].reason]

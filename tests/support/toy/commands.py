@@ -1,7 +1,8 @@
 import typer
 
+from app.toolkit.commands.batch import Json
 from app.toolkit.commands.options import with_options
-from app.toolkit.commands.running import Json, Model, model_from, run_analysis
+from app.toolkit.commands.running import Model, model_from, run_analysis
 from app.toolkit.contract.analysis import Context
 
 from .tool import ANALYSIS, KIND, Volume

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from app.errors import InputError
 from app.formats.sources import Source
+from app.toolkit.commands.training import train_command
 from app.toolkit.contract.inputs import entry
 from app.toolkit.models import cohort_rows
 from app.toolkit.models.model_file import load_model
 from app.toolkit.models.trainer import Row
-from app.toolkit.models.training import train_command
 from tests.support import toy
 from tests.support.lifecycle import TABLE
 

@@ -98,10 +98,7 @@ def fit_scale(rows: Sequence[ImplantRow], options: TrainingOptions) -> ModelFile
         items=(
             ("Scale", f"{scale.mean:.3f} times the published {compared} for {PRESCRIPTION_GY} Gy"),
             ("Its 95% confidence interval", f"{scale.mean - half:.3f} to {scale.mean + half:.3f}"),
-            (
-                "SD between implants",
-                f"{scale.sd / scale.mean:.1%}, and never taken as under {_LEAST_SPREAD:.0%}",
-            ),
+            ("SD between implants", f"{scale.sd / scale.mean:.1%} (at least {_LEAST_SPREAD:.0%} is assumed)"),
             ("Ran short, each left out in turn", f"{result.short_pct * len(used) / 100:.0f} of {len(used)}"),
             ("Mean leftovers", f"{result.leftovers_mean:.1f} seeds"),
         )
