@@ -94,7 +94,9 @@ def test_the_form_takes_decimal_commas_and_keeps_what_was_typed(pages):
 
 
 def test_the_form_and_the_blank_nomograms_follow_the_active_model(pages, clinic, wall_model):
-    assert 'name="wall_cc"' not in pages().get("/spacer").text
+    empty = pages().get("/spacer").text
+    assert 'name="wall_cc"' not in empty
+    assert "Otherwise, spacer." in empty and "Cut-off ω2 = 3.5" in empty
     assert "13.88" in pages().get("/spacer/nomograms/pre-rv55?variant=1").text
     assert "0.67 + 1.37" not in pages().get("/spacer/nomograms/delta-rv55").text
     activate(clinic, wall_model)

@@ -1,5 +1,6 @@
 """The spacer's pages: the assessment, the blank nomograms and the cut-off explorer."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from fastapi import Request, Response
@@ -8,12 +9,14 @@ from app.clinic.models import approval
 from app.clinic.records.answering import Setting
 from app.errors import NotFoundError
 from app.toolkit.contract.inputs import validate
+from app.toolkit.display.drawings import Drawing
 from app.tools.spacer.display import cutoffs
 from app.tools.spacer.display.card import input_table
 from app.tools.spacer.display.flowchart import flowchart_drawing
 from app.tools.spacer.display.nomogram import nomogram_drawing
+from app.tools.spacer.method.equations import SpacerParameters
 from app.tools.spacer.paper import QUANTITIES, Quantity
-from app.tools.spacer.schemas import VARIANT_TITLES
+from app.tools.spacer.schemas import VARIANT_TITLES, Limits
 from app.tools.spacer.tool import ASSESSMENT
 from app.tools.spacer.web import queries
 from app.ui.access import ModelBuilder, TheClinic
@@ -31,6 +34,13 @@ def _initial(setting: Setting) -> dict[str, Any]:
     return {"variant": setting.model.file.parameters.variant()[0]}
 
 
+def _blanks(parameters: SpacerParameters, number: int, limits: Limits) -> Iterator[Drawing]:
+    """What the page shows until it has a result. They are drawn only if the template asks for them."""
+    yield flowchart_drawing(parameters.metric, limits)
+    for quantity in QUANTITIES:
+        yield nomogram_drawing(parameters, number, quantity, limits.of(quantity))
+
+
 def _extras(setting: Setting) -> dict[str, Any]:
     """The template's values. The form asks for what the active models read, and nothing else."""
     assert setting.model is not None
@@ -45,10 +55,7 @@ def _extras(setting: Setting) -> dict[str, Any]:
         "parameters": parameters,
         "default_regimen": setting.context.policy.regimen,
         "has_variants": len({number for each in models for number in each.variants}) > 1,
-        "preview": (
-            flowchart_drawing(parameters.metric, limits),
-            *(nomogram_drawing(parameters, number, each, limits.of(each)) for each in QUANTITIES),
-        ),
+        "preview": _blanks(parameters, number, limits),
         "asked_always": [name for name in wall if name in always],
         "asked_for_model_1": [name for name in wall if name in ever - always],
     }
