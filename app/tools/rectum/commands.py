@@ -12,11 +12,12 @@ from app.errors import InputError
 from app.formats.cases.case import Case
 from app.formats.whole_files import replacing
 from app.toolkit.commands.aliases import given_aliases
+from app.toolkit.commands.batch import Json, Paths, for_each_case
 from app.toolkit.commands.options import Options, with_options
-from app.toolkit.commands.running import Json, Model, ModelOut, Paths, for_each_case, model_from, printable
+from app.toolkit.commands.running import Model, ModelOut, model_from, printable
 from app.toolkit.commands.terminal import say
+from app.toolkit.commands.training import train_command
 from app.toolkit.contract.analysis import Context
-from app.toolkit.models.training import train_command
 from app.tools.rectum.model import KIND
 from app.tools.rectum.schemas import EstimateInputs, ScanInputs, TrainingOptions
 from app.tools.rectum.tool import ESTIMATE, TOOL
