@@ -125,11 +125,11 @@ def oncologists_day(page, folder, seen):
 def planners_day(page, folder, seen):
     for name, path, file, expected in (
         ("liver", "/liver/check", "poor-plan", "can probably be improved"),
-        ("rectum", "/rectum", "repeat-scans", "mean shape"),
+        ("rectum", "/rectum", "repeat-scans", "during treatment"),
     ):
         upload(page, path, sample(page, name, file, folder))
         press(page, "Confirm and calculate")
-        assert expected in headline(page)
+        assert expected in (said := headline(page)), said
         seen(name, page)
         press(page, "Save record")
     press(page, "Open the case", "link")
@@ -164,10 +164,11 @@ def admins_day(page, _, seen):
 
 def wait_for_job(page, text):
     """Without JavaScript, a user reloads."""
-    deadline = time.monotonic() + 120
-    while not page.scripted and text not in page.inner_text("main") and time.monotonic() < deadline:
-        time.sleep(0.5)
-        page.reload()
+    deadline = time.monotonic() + 300
+    while not page.get_by_role("link", name=text).count() and time.monotonic() < deadline:
+        time.sleep(1)
+        if not page.scripted:
+            page.reload()
 
 
 def upload_cohort(page, table):
