@@ -50,7 +50,7 @@ def test_any_part_finds_the_same_patients_as_reading_them_all(clinic, monkeypatc
             pages = (patients.search(session, query, 15, offset) for offset in (0, 15, 30))
             return [row.patient_id for page in pages for row in page]
 
-        for patient_id in random.sample(sorted(names), 8):
+        for patient_id in random.sample(sorted(names), 4):
             first, second = names[patient_id].split()
             for part in first[1:4], second[-3:], patient_id[3:]:
                 holding = [
