@@ -202,9 +202,7 @@ def plant(clinic, api, pages):
 
 
 @pytest.mark.both_engines
-def test_no_byte_of_a_planted_patient_stays_and_no_one_elses_changes(
-    clinic, api, pages, database_url, request
-):
+def test_no_byte_of_a_planted_patient_stays_and_no_one_elses_changes(clinic, api, pages, request):
     treat(clinic, api, pages, OTHER, "Lasting Phantom")
     others_rows, others_files = rows_by_table(clinic), set(clinic.files.folder.glob("*/*"))
     plant(clinic, api, pages)
@@ -231,7 +229,7 @@ def test_no_byte_of_a_planted_patient_stays_and_no_one_elses_changes(
     assert [path for path, data in bytes_by_file(clinic).items() if has_trace(data)] == []
     for folder in FOLDERS_EMPTIED:
         assert any(path.parts[0] == folder for path in files) and not any(clinic.folder(folder).iterdir())
-    if database_url:
+    if database_url := clinic.settings.database_url:
         pg_dump = request.getfixturevalue("postgres").programs / "pg_dump"
         dump = subprocess.check_output([pg_dump, database_url])
         assert OTHER.encode() in dump and not has_trace(dump)
