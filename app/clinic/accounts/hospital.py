@@ -67,7 +67,7 @@ def _bring_up_to_date(session: Session, link: Link[Any], user: User, person: Per
     user.identity.confirmed_at = now() if person.roles else None
     user.identity.valid_minutes = link.settings.confirm_minutes
     if user.roles != list(person.roles):
-        changed = {"roles": {"from": user.roles, "to": person.roles}}
+        changed = audit.changes({"roles": user.roles}, {"roles": list(person.roles)})
         audit.log(session, SYSTEM, "user.change", user.name, changed=changed, source=link.kind.title)
         user.roles = list(person.roles)
     if not person.roles:
@@ -130,6 +130,5 @@ def _note_failure(session: Session, identity: Identity, error: Exception) -> Non
         _log.warning("A hospital account could not be confirmed. %s", error.cause)
     elif identity.confirmed_at and not identity.holds:
         identity.confirmed_at = None
-        theirs = Credential.user_name == identity.user_name
-        session.execute(delete(Credential).where(theirs, Credential.kind == "sign-in"))
+        session.execute(delete(Credential).filter_by(user_name=identity.user_name, kind="sign-in"))
         audit.log(session, SYSTEM, "user.unconfirmed", identity.user_name)

@@ -94,9 +94,7 @@ def change_password(clinic: Clinic, actor: Actor, change: accounts.PasswordChang
     password_hash = accounts.PASSWORDS.hash(change.password)
     with clinic.transaction() as session:
         accounts.get(session, actor.name).password_hash = password_hash
-        session.execute(
-            delete(Credential).where(Credential.user_name == actor.name, Credential.kind == "sign-in")
-        )
+        session.execute(delete(Credential).filter_by(user_name=actor.name, kind="sign-in"))
         audit.log(session, actor, "user.change_password", actor.name)
         return credentials.issue(session, "sign-in", actor.name)[1]
 

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import httpx2
 from pydantic import AfterValidator
 
-from app.clinic.links.failures import failures_explained
 from app.clinic.links.link import Link, LinkSettings
 from app.toolkit.contract.inputs import entry
 
@@ -42,7 +41,7 @@ def connected(link: Link[Any]) -> Iterator[httpx2.Client]:
     """A client that verifies certificates, times out, follows no redirect and raises only LinkError."""
     settings: HttpSettings = link.settings
     with (
-        failures_explained(link, httpx2.HTTPError, httpx2.InvalidURL),
+        link.failures_explained(httpx2.HTTPError, httpx2.InvalidURL),
         httpx2.Client(
             verify=settings.tls(),
             timeout=settings.timeout_s,

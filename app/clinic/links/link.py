@@ -1,7 +1,9 @@
 """What a link to a hospital system is: its settings, its kind, and the ways in which it fails."""
 
+import socket
 import ssl
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, get_args
 
@@ -12,6 +14,7 @@ from app.toolkit.contract.inputs import Inputs, Secret, entry
 
 TRY_LATER = "Try again later, or ask an admin to test the connection."
 CHECK_SETTINGS = "Ask an admin to check the link’s settings."
+_CHECK_CERTIFICATE = "An admin must check the host name, and enter the authority that signed the certificate."
 
 
 class LinkError(UnavailableError):
@@ -108,3 +111,32 @@ class Link(Generic[S]):
     def outage(self, what: str, remedy: str = TRY_LATER) -> LinkDownError:
         """A failure that may pass, so that a job tries again."""
         return LinkDownError(f"{self.system} {what}.", remedy)
+
+    @contextmanager
+    def failures_explained(self, *library_errors: type[Exception]) -> Iterator[None]:
+        """Turn socket and TLS errors, and a client library's, into a LinkError.
+
+        A library's own text is never repeated, since it can quote a secret or a patient's ID.
+        """
+        expected: tuple[type[Exception], ...] = (OSError, *library_errors)
+        try:
+            yield
+        except expected as error:
+            raise self.explain(error) from None
+
+    def explain(self, error: BaseException | None) -> LinkError:
+        """The error in words, from the socket's or TLS error among its causes."""
+        while error:
+            if isinstance(error, ssl.SSLCertVerificationError):
+                what = f"has a certificate that isn't trusted ({error.verify_message.rstrip('.')})"
+                return self.error(what, _CHECK_CERTIFICATE)
+            if isinstance(error, TimeoutError):
+                return self.outage(f"didn't answer within {self.settings.timeout_s:g} s")
+            if isinstance(error, ssl.SSLError) and error.errno == ssl.SSL_ERROR_SSL:
+                return self.error(f"didn't accept a TLS connection ({error.reason})")
+            if isinstance(error, socket.gaierror):
+                return self.outage("has a host name that can't be looked up")
+            if isinstance(error, ConnectionRefusedError):
+                return self.outage("refused the connection")
+            error = error.__cause__ or error.__context__
+        return self.outage("can't be reached, or broke off the connection")

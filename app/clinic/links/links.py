@@ -17,7 +17,6 @@ from sqlalchemy.orm import Session
 from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
-from app.clinic.links.failures import failures_explained
 from app.clinic.links.link import (
     CHECK_SETTINGS,
     TRY_LATER,
@@ -200,7 +199,7 @@ def try_out(clinic: Clinic, actor: Actor, kind: Kind[Any], link_id: str) -> Stor
         row = get(session, link_id)
     try:
         link = _opened(clinic, kind, row)
-        with failures_explained(link):
+        with link.failures_explained():
             row.test_passed, row.test_message = True, kind.test(link)
     except LinkError as error:
         only_names_an_admin = error.remedy in (CHECK_SETTINGS, TRY_LATER)

@@ -89,9 +89,7 @@ def request(clinic: Clinic, actor: Actor, record_id: str, offer: Offer, issue: I
         if refusal := obstacle(stands, offer.item):
             raise refusal
         if _decision_id(stands, offer.item) != _decision_id(seen, offer.item):
-            raise ConflictError(
-                "Nothing was sent: the decision has just changed.", "Read it, and send again."
-            )
+            raise ConflictError("The decision has just changed, so nothing was sent.", "Send it again.")
         if delivery := existing(of_record(session, record_id), stands, offer):
             _retry(session, actor, stands.record, delivery)
             return delivery

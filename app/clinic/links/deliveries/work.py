@@ -13,7 +13,6 @@ from app.clinic.links import kinds, links
 from app.clinic.links.deliveries import deliveries
 from app.clinic.links.deliveries.destination import Parcel
 from app.clinic.links.deliveries.orm import Delivery
-from app.clinic.links.failures import failures_explained
 from app.clinic.links.link import LinkDownError
 from app.clinic.records import records, standing
 from app.clinic.storage.database import lock
@@ -40,7 +39,7 @@ def deliver(
     try:
         link = links.use(clinic, destination.kind, delivery.link_id)
         parcel = Parcel(delivery, clinic.files.read(delivery.sha256), stands, earlier)
-        with failures_explained(link):
+        with link.failures_explained():
             if recalling and destination.recall:
                 destination.recall(clinic, link, parcel)
             else:

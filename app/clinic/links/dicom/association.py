@@ -13,7 +13,6 @@ from pynetdicom.status import STATUS_FAILURE, STATUS_UNKNOWN, code_to_category
 
 from app.clinic.links.dicom.entity import MAX_PDU_BYTES, READ_SYNTAXES, Entity, size_limit
 from app.clinic.links.dicom.settings import PeerSettings
-from app.clinic.links.failures import explain, failures_explained
 from app.clinic.links.link import Link, LinkError
 from app.formats.limits import FILE_BYTES
 
@@ -44,7 +43,7 @@ class Connection:
         entity.network_timeout = None
         contexts = [build_context(each, PROPOSED_SYNTAX) for each in sop_classes]
         contexts += [build_context(each, syntax) for each in incoming for syntax in READ_SYNTAXES]
-        with failures_explained(self.peer):
+        with self.peer.failures_explained():
             self.association = entity.associate(
                 settings.host,
                 settings.port,
@@ -110,7 +109,7 @@ class Connection:
         if self._too_large:
             return self.peer.error(f"sent an object of over {FILE_BYTES.most:,} bytes", FILE_BYTES.remedy)
         if self._has_timed_out():
-            return explain(self.peer, TimeoutError())
+            return self.peer.explain(TimeoutError())
         remedy = "Try again. If it recurs, an admin must check TLS, and that the node permits Foredose this."
         return self.peer.outage("broke off the association", remedy)
 
@@ -140,7 +139,7 @@ def connected(peer: Peer, sop_classes: Sequence[str], incoming: Sequence[str] = 
     connection = Connection(peer)
     connection.open(sop_classes, incoming)
     try:
-        with failures_explained(peer, RuntimeError):  # a request on an association that has just ended
+        with peer.failures_explained(RuntimeError):  # a request on an association that has just ended
             yield connection
     except BaseException:
         connection.association.abort()

@@ -1,4 +1,4 @@
-"""A FHIR R4 server's RESTful API: searching, reading and writing, and the test of the connection."""
+"""A FHIR R4 server's RESTful API: authenticating, searching, reading, writing, and the connection's test."""
 
 import re
 from collections.abc import Iterator
@@ -7,11 +7,12 @@ from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import httpx2
+from authlib.integrations.httpx_client import OAuth2ClientAuth
+from authlib.oauth2.rfc7523 import PrivateKeyJWT
 from pydantic import ValidationError
 
-from app.clinic.links import http
+from app.clinic.links import http, oauth
 from app.clinic.links.fhir import resources
-from app.clinic.links.fhir.authentication import authenticate
 from app.clinic.links.fhir.resources import Bundle, CapabilityStatement, Element, Found, Resource
 from app.clinic.links.fhir.settings import FhirSettings
 from app.clinic.links.link import Kind, Link, LinkError
@@ -20,6 +21,7 @@ E = TypeVar("E", bound=Element)
 R = TypeVar("R", bound=Resource)
 MOST_PAGES = 20
 _JSON = "application/fhir+json"
+_ASSERTION_LASTS_S = 240  # SMART allows five minutes
 _NOBODY = "foredose-connection-test"
 # Of an OperationOutcome only these codes are shown, since its text can name a patient.
 _ISSUE_TYPES = (
@@ -132,8 +134,32 @@ def _faults(outcome: Found) -> str:
 @contextmanager
 def connected(link: Link[FhirSettings]) -> Iterator[Server]:
     with http.connected(link) as client:
-        authenticate(link, client)
+        _authenticate(link, client)
         yield Server(link, client)
+
+
+def _authenticate(link: Link[FhirSettings], client: httpx2.Client) -> None:
+    """Have the client present the link's credentials. An access token is asked for anew, and kept nowhere."""
+    settings, secret = link.settings, link.settings.secret or ""
+    if settings.authentication == "basic":
+        client.auth = httpx2.BasicAuth(settings.client_id, secret)
+    elif settings.authentication != "none":
+        token = secret.strip() if settings.authentication == "bearer" else _access_token(link, client)
+        client.headers["Authorization"] = f"Bearer {token}"
+
+
+def _access_token(link: Link[FhirSettings], client: httpx2.Client) -> str:
+    """A token from the client credentials grant (RFC 6749 §4.4)."""
+    settings, url = link.settings, str(link.settings.token_url)
+    if settings.authentication == "private_key":  # RFC 7523 §2.2, as SMART Backend Services has it
+        signed = PrivateKeyJWT(
+            url, headers={"kid": settings.key_id}, alg="RS384", expires_in=_ASSERTION_LASTS_S
+        )
+        identity = OAuth2ClientAuth(settings.client_id, (settings.private_key or "").strip(), signed)
+    else:
+        identity = OAuth2ClientAuth(settings.client_id, settings.secret)
+    grant = {"grant_type": "client_credentials"} | ({"scope": settings.scopes} if settings.scopes else {})
+    return oauth.request_tokens(link, client, url, identity, **grant)["access_token"]
 
 
 def _test(link: Link[FhirSettings]) -> str:

@@ -13,9 +13,8 @@ from ldap3.core.exceptions import LDAPException, LDAPInvalidFilterError, LDAPSta
 from ldap3.utils.conv import escape_bytes
 from pydantic import field_validator
 
-from app.clinic.links.failures import explain, failures_explained
 from app.clinic.links.link import CHECK_SETTINGS, Kind, Link, LinkError
-from app.clinic.links.sign_on.person import Person, SignOnSettings, confirm_entry, groups_entry, in_turn
+from app.clinic.links.sign_on.person import Person, SignOnSettings, in_turn
 from app.clinic.storage.schema import now
 from app.toolkit.contract.inputs import Secret, entry
 
@@ -57,10 +56,6 @@ class DirectorySettings(SignOnSettings):
         min_length=1,
         max_length=500,
     )
-    oncologist_groups: tuple[str, ...] = groups_entry("oncologist", "Distinguished names, one per line.")
-    planner_groups: tuple[str, ...] = groups_entry("planner")
-    admin_groups: tuple[str, ...] = groups_entry("admin")
-    confirm_minutes: int = confirm_entry()
     name_attribute: str = entry(
         "User name attribute", "", hint="By default sAMAccountName or uid.", pattern=_ATTRIBUTE
     )
@@ -136,7 +131,7 @@ class _Directory:
         except (LDAPException, OSError) as error:
             if isinstance(error, LDAPStartTLSError) and not self.tls.failure:
                 raise self.link.error("doesn't offer StartTLS") from None
-            raise explain(self.link, self.tls.failure or error) from None
+            raise self.link.explain(self.tls.failure or error) from None
         if not accepted:
             raise self.link.error(f"refused the service account ({self.connection.result['description']})")
 
@@ -224,7 +219,7 @@ def _first_to_answer(link: Link[DirectorySettings]) -> _Directory:
 
 @contextmanager
 def _connected(link: Link[DirectorySettings]) -> Iterator[_Directory]:
-    with in_turn(link), failures_explained(link, LDAPException), closing(_first_to_answer(link)) as directory:
+    with in_turn(link), link.failures_explained(LDAPException), closing(_first_to_answer(link)) as directory:
         yield directory
 
 
@@ -250,7 +245,7 @@ def _test(link: Link[DirectorySettings]) -> str:
     settings = link.settings
     for url in settings.urls:
         try:
-            with failures_explained(link, LDAPException), closing(_Directory(link, url)) as directory:
+            with link.failures_explained(LDAPException), closing(_Directory(link, url)) as directory:
                 directory.open()
                 _require_people_and_groups(directory)
         except LinkError as error:

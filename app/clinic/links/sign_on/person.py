@@ -17,19 +17,26 @@ _TURNS = threading.Semaphore(10)
 _WAIT_FOR_TURN_S = 2
 
 
-def groups_entry(role: Role, hint: str = "") -> Any:
-    """The field that lists the groups which give a role."""
-    return entry(f"{role.capitalize()} groups", (), hint=hint, lines=2, max_length=50)
-
-
-def confirm_entry() -> Any:
-    """The field that limits how long a person's groups are believed."""
-    hint = "Someone removed from every group is signed out, and loses their API tokens, within this time."
-    return entry("Recheck group membership within", 15, unit="minutes", hint=hint, ge=1, le=1440)
-
-
 class SignOnSettings(LinkSettings):
-    """Each kind declares `ROLE_groups` for every role, and `confirm_minutes`, below its own fields."""
+    """The groups that give each role, and how long a person's groups are believed."""
+
+    oncologist_groups: tuple[str, ...] = entry(
+        "Oncologist groups",
+        (),
+        hint="One per line: for LDAP the distinguished name, and for OpenID the name in the groups claim.",
+        lines=2,
+        max_length=50,
+    )
+    planner_groups: tuple[str, ...] = entry("Planner groups", (), lines=2, max_length=50)
+    admin_groups: tuple[str, ...] = entry("Admin groups", (), lines=2, max_length=50)
+    confirm_minutes: int = entry(
+        "Recheck group membership within",
+        15,
+        unit="minutes",
+        hint="Someone removed from every group is signed out, and loses their API tokens, within this time.",
+        ge=1,
+        le=1440,
+    )
 
     def groups(self) -> list[tuple[Role, str]]:
         return [(role, group) for role in ROLES for group in getattr(self, f"{role}_groups")]

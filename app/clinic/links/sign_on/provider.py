@@ -20,14 +20,7 @@ from joserfc.jws import JWSRegistry
 from app.clinic.clinic import Clinic
 from app.clinic.links import http, links, oauth
 from app.clinic.links.link import Kind, Link
-from app.clinic.links.sign_on.person import (
-    Person,
-    SignOnSettings,
-    UnconfirmedError,
-    confirm_entry,
-    groups_entry,
-    in_turn,
-)
+from app.clinic.links.sign_on.person import Person, SignOnSettings, UnconfirmedError, in_turn
 from app.clinic.storage.files import writing
 from app.clinic.storage.schema import digest
 from app.errors import InputError
@@ -49,12 +42,6 @@ class ProviderSettings(SignOnSettings, http.HttpSettings):
     client_secret: Secret | None = entry(
         "Client secret", None, hint="Leave it empty for a public client.", max_length=1000
     )
-    oncologist_groups: tuple[str, ...] = groups_entry(
-        "oncologist", "Group names as in the groups claim, one per line."
-    )
-    planner_groups: tuple[str, ...] = groups_entry("planner")
-    admin_groups: tuple[str, ...] = groups_entry("admin")
-    confirm_minutes: int = confirm_entry()
     scopes: str = entry(
         "Scopes",
         "profile offline_access",
