@@ -78,6 +78,17 @@ def test_a_refusal_fails_at_once_with_its_reason(clinic, chart, order):
     )
 
 
+def test_a_removed_link_leaves_only_its_recalls_to_retry(clinic, chart, order, api):
+    chart.troubles = [LinkError("The chart refused it.", "Check the ID.")]
+    order.send()
+    run_jobs(clinic)
+    api("admin").delete("/api/v1/links/chart").raise_for_status()
+    assert api("admin").get("/api/v1/installation").json()["failed_deliveries"] == []
+    order.withdraw()
+    run_jobs(clinic)
+    assert len(api("admin").get("/api/v1/installation").json()["failed_deliveries"]) == 1
+
+
 def test_only_an_identified_decided_record_in_force_is_sent(clinic, chart, order, api):
     assert "after the decision" in Order(api(), **PATIENT).send().text
     assert "second identifier" in Order(api(), patient_id="A-1").decide().send().text

@@ -40,10 +40,13 @@ def of_record(session: Session, record_id: str) -> Sequence[Delivery]:
 
 
 def failed(session: Session) -> list[Delivery]:
-    """The deliveries that someone has to retry, newest first."""
+    """The deliveries that someone has to retry, newest first. Nothing can be sent to a removed link."""
     ended_badly = select(Delivery).join(Job).where(Job.state.in_(("failed", "cancelled")))
     found = session.scalars(ended_badly.order_by(Job.arrival.desc()))
-    return [each for each in found if each.state == "failed"]
+    linked = {row.id for row in links.stored(session)}
+    return [
+        each for each in found if each.state == "failed" and (each.link_id in linked or each.needs_recall)
+    ]
 
 
 def offers(clinic: Clinic, destinations: Sequence[Destination[Any]], record: Record) -> Iterator[Offer]:
