@@ -12,7 +12,7 @@ from itertools import count
 
 from dbos import DBOS, DBOSPortableJSONSerializer, EnqueueOptions
 from pebble import ProcessExpired, concurrent
-from sqlalchemy import ColumnElement, exists, select
+from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
 from app.clinic.cases import removal
@@ -43,16 +43,22 @@ def working(clinic: Clinic, load_tools: work.LoadTools) -> Iterator[None]:
     # Pebble's annotations say `mp_context`, which it would ignore.
     start = concurrent.process(daemon=False, context=context)(work.run_apart)  # type: ignore[call-overload]
 
-    def wanted(piece_id: str, *conditions: ColumnElement[bool]) -> bool:
+    def job_if_due(piece_id: str) -> str | None:
         with clinic.reading() as session:
-            stored = select(exists().where(Piece.id == piece_id, *conditions))
-            return not stop.is_set() and bool(session.scalar(stored))
+            return session.scalar(select(Piece.job_id).where(Piece.id == piece_id, Piece.is_due()))
+
+    def is_called_off(job_id: str) -> bool:
+        with clinic.reading() as session:
+            return stop.is_set() or jobs.find(session, job_id).state == "cancelled"
 
     def attempt(piece_id: str) -> BaseException | None:
+        """Run a piece in a process, if it is still to do. Returns what made that fail."""
+        if stop.is_set() or (job_id := job_if_due(piece_id)) is None:
+            return None
         running = start(clinic.settings, load_tools, piece_id)
         try:
             while not wait([running], _TICK_S).done:
-                if not wanted(piece_id):
+                if is_called_off(job_id):
                     # It may just have finished, and Pebble raises if a result comes after the cancellation.
                     wait([running], 2 * _TICK_S)
                     return None
@@ -65,7 +71,7 @@ def working(clinic: Clinic, load_tools: work.LoadTools) -> Iterator[None]:
         try:
             for _ in range(MOST_ATTEMPTS):
                 with cores:
-                    if not wanted(piece_id, Piece.is_due()) or (error := attempt(piece_id)) is None:
+                    if (error := attempt(piece_id)) is None:
                         return
                 _log.error("A piece of a job failed (%s).", code_of(error))
                 message = _explain(error)
