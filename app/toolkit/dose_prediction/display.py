@@ -151,14 +151,10 @@ def out_of_reach_words(goals: Sequence[PredictedGoal]) -> str:
     return ""
 
 
-def planned_cells(goal: GoalResult, plan: str = "") -> dict[str, str]:
-    """A goal's value in a plan, and its status. A `plan` is named in the headings."""
-    of = plan and f": {plan}"
-    return {
-        plan or "Planned": display.value_words(goal),
-        f"To limit{of}": display.margin_words(goal),
-        f"Status{of}": display.STATUS_WORDS[goal.status],
-    }
+def planned_cells(goal: GoalResult) -> dict[str, str]:
+    """A goal's value in a plan, and its status."""
+    status = display.STATUS_WORDS[goal.status]
+    return {"Planned": display.value_words(goal), "To limit": display.margin_words(goal), "Status": status}
 
 
 def predicted_cells(goal: PredictedGoal) -> dict[str, str]:
@@ -169,7 +165,7 @@ def predicted_cells(goal: PredictedGoal) -> dict[str, str]:
     value = beside_limit(band.value, lambda each: meets(each, goal.sign, limit), _decimals(band.value, unit))
     cells = {"Achievable (90% interval)": f"{with_unit(value, unit)} ({range_words(band, unit)})"}
     chance = chance_words(goal.chance).capitalize() if goal.chance else None
-    return cells | ({"Probability of meeting the limit": chance} if chance else {})
+    return cells | ({"Probability within limit": chance} if chance else {})
 
 
 def goals_table(

@@ -181,5 +181,5 @@ def run_prediction(inputs: PredictionInputs, context: Context) -> Answer:
         "reference_plan" in predicted.result.basis.values(),
         any(each.code.endswith("_outside_range") for each in notices),
     )
-    shown, files = (partial(each, predicted, marks) for each in (prediction.present, prediction.files))
-    return Answer(predicted.result, shown, files)
+    files = partial(prediction.files, predicted, marks)
+    return Answer(predicted.result, partial(prediction.present, predicted, marks), files)

@@ -6,7 +6,10 @@ import pytest
 from app.dosimetry.dvh import compute_dvh
 from app.formats.dicom import writing
 from app.formats.patient import Patient
+from app.notices import Notice
+from app.toolkit.dose_prediction.organ_model import UNTESTED
 from app.toolkit.models.training import train
+from app.tools.plan.method.prediction import _one_of_each_kind
 from app.tools.plan.simulate import write_samples
 from app.tools.plan.tool import TOOL
 from app.tools.plan.training.rows import PlanRow, TrainingOptions
@@ -152,3 +155,12 @@ def test_a_check_says_when_no_goal_is_about_the_target(prostates):
     by_protocol = foredose("plan", "check", prostates[0]).out
     with_goal = foredose("plan", "check", prostates[0], "--goal", "PTV: D95% >= 57").out
     assert re.search(r"PTV_6000: D95% +60\.\d Gy", by_protocol) and "PTV_6000: D95%" not in with_goal
+
+
+def test_organs_outside_a_models_range_share_one_caution():
+    left, right = (Notice(code="anatomy_outside_range", message=f"{n} is large. {UNTESTED}") for n in "LR")
+    other = Notice(code="lower_level_assumed", message="Another matter.")
+    assert [each.message for each in _one_of_each_kind([left, other, right])] == [
+        "Another matter.",
+        f"L is large. R is large. {UNTESTED}",
+    ]

@@ -82,8 +82,9 @@ def _goals_table(result: PlanCheck) -> Iterator[Block]:
     other, achievable = result.compared, {goal.label: goal for goal in result.achievable}
 
     def cells(goal: GoalResult) -> dict[str, str]:
-        own = display.planned_cells(goal, f"“{result.plan}”" if other else "")
-        own |= _paired(goal, other, result.plan) if other else {}
+        own = display.planned_cells(goal)
+        if other:
+            own = {f"1: {result.plan}": _in_one_cell(goal), f"2: {other.plan}": _paired(goal, other)}
         return own | (display.predicted_cells(achievable[goal.label]) if goal.label in achievable else {})
 
     # A structure that only the other plan has keeps its rows.
@@ -95,20 +96,25 @@ def _goals_table(result: PlanCheck) -> Iterator[Block]:
     return display.goals_table(result.protocol, goals, cells)
 
 
-def _paired(goal: GoalResult, other: PlanResult, first: str) -> dict[str, str]:
-    """The second plan's cells for one of the first's goals. Whatever differs stands beside its value."""
+def _in_one_cell(goal: GoalResult) -> str:
+    value = "" if goal.value is None else f": {words.value_words(goal)}"
+    margin = "" if goal.margin is None else f" ({words.margin_words(goal)} to limit)"
+    return words.STATUS_WORDS[goal.status] + value + margin
+
+
+def _paired(goal: GoalResult, other: PlanResult) -> str:
+    """The second plan's cell for one of the first's goals, with whatever differs between them."""
     key = goal.protocol_structure, goal.metric, goal.sign
     alike: Sequence[GoalResult] = [g for g in other.goals if (g.protocol_structure, g.metric, g.sign) == key]
     alike = [each for each in alike if each.structure == goal.structure] or alike
     alike = [each for each in alike if each.goal == goal.goal] or alike
     if len({each.label for each in alike}) != 1:
-        alike = [goal.model_copy(update={"value": None, "margin": None, "status": "not_evaluable"})]
-    own, heading = alike[0], f"“{other.plan}”" + " (the second)" * (other.plan == first)
+        return words.STATUS_WORDS["not_evaluable"]
+    own = alike[0]
     differences = [own.structure] * (own.structure != goal.structure and not own.absent)
     differences += [words.goal_words(own)] * (own.goal != goal.goal)
     differences += [own.withheld] * (own.withheld not in ("", goal.withheld))
-    cells = display.planned_cells(own, heading)
-    return cells | ({heading: f"{cells[heading]} ({', '.join(differences)})"} if differences else {})
+    return "; ".join([_in_one_cell(own), *differences])
 
 
 def _chart(checked: Checked, other: Checked | None) -> Iterator[Chart]:
