@@ -7,21 +7,22 @@ import tracemalloc
 import contourpy
 import numpy as np
 
+from app.dosimetry.dvh import compute_dvh
 from app.dosimetry.geometry.structure import Structure
 from app.dosimetry.reference_plan.intent import NINE_FIELDS_DEG, Organ, Target, Technique
-from app.dosimetry.reference_plan.planner import Planner
+from app.dosimetry.reference_plan.optimiser import Optimiser
 from benchmarks import harness
 from tests.support.reference_plans import CLINICAL, ball, only_case
 
 
 def row(size, targets, organs, technique, body, **peer):
-    """From contours to every organ's DVH and band."""
+    """From contours to every organ's DVH. It goes past `Planner`, which would keep the plan."""
 
     def cpu_seconds():
         start = time.process_time()
-        plan = Planner(targets, organs, technique, body).plan()
+        dose = Optimiser(targets, organs, technique, body).optimum(organs).dose
         for organ in organs:
-            plan.banded(organ.structure)
+            compute_dvh(organ.structure, dose)
         return time.process_time() - start
 
     seconds = min(cpu_seconds() for _ in range(3))
