@@ -58,7 +58,8 @@ def _plan_pairs() -> Iterator[Check]:
     drawn, dose, cases = contoured({"PTV": rod}, 2), LinearDose(60, 0.1, 2).grid(rod), Gathered[PatientRows]()
     factors = np.array([1.01, 1.02, 1.03])
     for number, rise in enumerate(factors):
-        patient, files = Patient(f"SIM-PAIR-{number}", "Simulated, Pair"), {}
+        patient = Patient(f"SIM-PAIR-{number}", "Simulated, Pair")
+        files: dict[str, bytes] = {}
         for label, factor in ("Old", 1), ("New", rise):
             beams = [Beam(n, f"G{90 * n}", 90 * n, 0, 0, 100 * n * factor**2) for n in (1, 2)]
             files |= course_files(drawn, dose.scaled(factor), (60, 20), label, patient=patient, beams=beams)
