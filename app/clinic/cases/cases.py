@@ -97,7 +97,7 @@ def load(clinic: Clinic, stored: StoredCase, hashes: Collection[str] | None = No
 def _set_aside_notice(aside: SetAside) -> Notice:
     message = (
         f"A newer version of one of this case's files ({aside.name}) was received on "
-        f"{aside.at.astimezone():%Y-%m-%d} and is set aside, so it is not used here. Review it in the inbox."
+        f"{aside.at.astimezone():%Y-%m-%d} and is held for review in the inbox, so it is not used here."
     )
     return Notice(code="newer_version_set_aside", message=message)
 

@@ -23,7 +23,7 @@ REPLACED, LEFT_OUT = "replaced", "left_out"
 DISUSES = {
     REPLACED: "It was replaced by a newer version.",
     LEFT_OUT: "Its frame of reference matches no structure set (a QA phantom dose, for example).",
-    "undone": "It was set aside again.",
+    "undone": "It was returned to the inbox for review.",
     "wrong_patient": "It was removed as another patient's.",
     "wrong_file": "It was removed as the wrong scan, plan or export.",
     "duplicate": "It was removed as a duplicate.",

@@ -114,5 +114,5 @@ def _versions(stored: StoredCase, uid: str) -> list[CaseFile]:
 def _find(session: Session, sha256: str) -> SetAside:
     found = session.get(SetAside, sha256)
     if found is None:
-        raise NotFoundError("No such object is set aside.", "Someone may have dealt with it already.")
+        raise NotFoundError("No such file awaits review.", "Someone may have dealt with it already.")
     return found

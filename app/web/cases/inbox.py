@@ -138,7 +138,7 @@ def set_aside_form(sha256: str, clinic: TheClinic, actor: User, posted: Posted) 
 @pages.post("/kept/{case_id}/{sha256}/undo")
 def undo_form(case_id: str, sha256: str, clinic: TheClinic, actor: User, _: Posted) -> Response:
     set_aside.undo(clinic, actor, case_id, sha256)
-    return redirect("/inbox", "The changed file is set aside again, and the earlier version is in use.")
+    return redirect("/inbox", "The changed file is back in the inbox, and the earlier version is in use.")
 
 
 @api.get("")

@@ -151,14 +151,14 @@ def test_a_planner_reviews_a_change_uses_it_and_goes_back(clinic, browse):
     assert "“Rectum” is recontoured: from 36.0 cc to 64.0 cc." in page.inner_text("form.notice")
     assert_accessible(page)
     page.click("tbody >> text=Spacer assessment")
-    assert "is set aside, so it is not used here" in page.inner_text("main")
+    assert "is held for review in the inbox, so it is not used here" in page.inner_text("main")
 
     page.goto("/inbox")
     page.click("text=Use the new version")
     assert "64.00" in page.inner_text(".structures tr:has-text('Rectum')")
     assert "replaced by a newer version" in page.inner_text("main")
     assert_accessible(page)
-    page.click("text=Undo, and set it aside again")
+    page.click("text=Undo, and return it to the inbox")
     page.click("text=their case")
     assert "36.00" in page.inner_text(".structures tr:has-text('Rectum')")
 
