@@ -4,8 +4,6 @@ import statistics
 import subprocess
 import time
 
-from app.clinic.jobs.processes import IDLE_S
-
 from app.clinic.accounts.roles import SYSTEM
 from app.clinic.records import answering, entries, saving
 from app.formats.tables.csv_export import write_csv
@@ -105,7 +103,7 @@ def measure():
         time.sleep(5)
         fresh_mb = resident_mb(client.process.pid)
         rows = [*imports(client), *training(client), *calculator(client), *monitoring(client)]
-        time.sleep(IDLE_S + 2)
+        time.sleep(2)
         used_mb = resident_mb(client.process.pid)
         note = f"idle server and worker: {fresh_mb:.0f} MB when started, {used_mb:.0f} MB after all this"
         return [
