@@ -12,7 +12,8 @@ from app.toolkit.models.model_file import ModelFile
 from app.tools.spacer import paper
 from app.tools.spacer.display.result import present, reason
 from app.tools.spacer.display.text import rounded
-from app.tools.spacer.method import applicability, regimens
+from app.tools.spacer.method import applicability
+from app.tools.spacer.method.applicability import completed
 from app.tools.spacer.method.equations import PUBLISHED, SpacerParameters
 from app.tools.spacer.method.facts import PatientFacts, case_facts, stated_regimen, typed_facts
 from app.tools.spacer.schemas import Assessment, AssessmentInputs, Limits, SpacerPolicy
@@ -37,8 +38,8 @@ def slots_for(
     inputs: AssessmentInputs, context: Context, active: Mapping[str, SpacerParameters]
 ) -> list[str]:
     """The active model of the patient's regimen."""
-    regimen = regimens.completed(stated_regimen(inputs, context.case), context.policy.regimen)
-    return regimens.fitting_slots(regimen, active)
+    regimen = completed(stated_regimen(inputs, context.case), context.policy.regimen)
+    return applicability.fitting_slots(regimen, active)
 
 
 def run(inputs: AssessmentInputs, context: Context) -> Answer:
@@ -55,7 +56,7 @@ def run(inputs: AssessmentInputs, context: Context) -> Answer:
     limits = parameters.limits(context.policy or Limits())
     # A command has no clinic, and its default is the regimen of the model that it was given.
     default = (context.policy if isinstance(context.policy, SpacerPolicy) else parameters.treatment).regimen
-    regimen = regimens.completed(regimens.completed(facts.regimen, default), parameters.treatment.regimen)
+    regimen = completed(completed(facts.regimen, default), parameters.treatment.regimen)
     result = assess(facts, regimen, parameters, number, limits)
     advice = result.decision if result.decision in CHOICES else None
     shown = partial(present, result, facts, regimen, context.model, limits)
@@ -65,14 +66,14 @@ def run(inputs: AssessmentInputs, context: Context) -> Answer:
 def recorded_regimen(outputs: Mapping[str, Any], model: ModelFile[Any] | None) -> Regimen:
     """The regimen that a saved assessment is for, with the model's where it was assumed."""
     stated = Regimen(outputs["prescription_gy"], outputs["fractions"])
-    return regimens.completed(stated, model.parameters.treatment.regimen) if model else stated
+    return completed(stated, model.parameters.treatment.regimen) if model else stated
 
 
 def assess(
     facts: PatientFacts, regimen: Regimen, parameters: SpacerParameters, number: int, limits: Limits
 ) -> Assessment:
     """The advice. `regimen` is the patient's, with whatever is not stated filled in."""
-    named = regimens.read_for(parameters, regimen)
+    named = applicability.read_for(parameters, regimen)
     # An outcome with no regimen joins a cohort as the paper's, so any other is recorded even if assumed.
     recorded = regimen if regimen.differs_from(PUBLISHED.treatment.regimen) else facts.regimen
     variant = parameters.variants[number]

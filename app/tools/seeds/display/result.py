@@ -232,19 +232,19 @@ def _sheet(inputs: OrderInputs, result: OrderResult) -> Facts:
     """What to ask the supplier for: one quantity and one strength."""
     prescription = f"{result.prescription_gy:g} Gy" if result.prescription_gy else "Not stated"
     quantities = quantity_rows(result, result.orders["recommended"])
-    items = [
-        ("Quantity to order", quantities["Quantity to order"]),
-        ("Strength to order", _strength_to_order(result, with_mci=True)),
-        ("Radionuclide", result.isotope),
-        ("Prescription", prescription + ", by extrapolation" * result.extrapolation),
-    ]
+    rows = {
+        "Quantity to order": quantities["Quantity to order"],
+        "Strength to order": _strength_to_order(result, with_mci=True),
+        "Radionuclide": result.isotope,
+        "Prescription": prescription + ", by extrapolation" * result.extrapolation,
+    }
     if inputs.reference_date:
         days = counted(result.decay_days or 0, "day")
-        decay = f"× {result.decay_factor:.4f} over {days}, at a half-life of {HALF_LIFE_DAYS} days"
-        items += [("Supplier's reference date", inputs.reference_date.isoformat()), ("Decay", decay)]
+        rows["Supplier's reference date"] = inputs.reference_date.isoformat()
+        rows["Decay"] = f"× {result.decay_factor:.4f} over {days}, at a half-life of {HALF_LIFE_DAYS} days"
     if inputs.implant_date:
-        items.append(("Implant date", inputs.implant_date.isoformat()))
-    return Facts(items=tuple((dict(items) | quantities).items()))
+        rows["Implant date"] = inputs.implant_date.isoformat()
+    return Facts(items=tuple((rows | quantities).items()))
 
 
 def _comparison(result: OrderResult, abacus: Abacus) -> Table:

@@ -83,7 +83,6 @@ def with_order(implant: OrderResult, abacus: Abacus, inputs: OrderInputs, policy
         "assay_seeds": assay_seeds,
         "decay_days": days,
         "decay_factor": None if days is None else decay,
-        "warnings": (*_cautions(abacus, implant, demand, strength_u, inputs, policy), *implant.warnings),
     }
     if strength_u:
         total_u, order_u = demand.expected_seeds * strength_u, strength_u / decay
@@ -96,7 +95,9 @@ def with_order(implant: OrderResult, abacus: Abacus, inputs: OrderInputs, policy
     elif estimate_u := estimated_strength_u(abacus, volume_cc):
         fields |= {"strength_u": estimate_u, "strength_mci": paper.to_mci(estimate_u)}
         fields["strength_estimated"] = True
-    return implant.model_copy(update=fields)
+    result = implant.model_copy(update=fields)
+    cautions = _cautions(result, abacus, demand, inputs)
+    return result.model_copy(update={"warnings": (*cautions, *implant.warnings)})
 
 
 def _packed(demand: Demand | None, seeds: int, cartridge_size: int, assay_seeds: int) -> Order:
@@ -140,16 +141,9 @@ def _obstacles(implant: OrderResult, abacus: Abacus, entered_u: float | None) ->
         yield Notice(code="other_prescription", message=message)
 
 
-def _cautions(
-    abacus: Abacus,
-    implant: OrderResult,
-    demand: Demand,
-    strength_u: float | None,
-    inputs: OrderInputs,
-    policy: SeedPolicy,
-) -> Iterator[Notice]:
+def _cautions(result: OrderResult, abacus: Abacus, demand: Demand, inputs: OrderInputs) -> Iterator[Notice]:
     """What qualifies an order that is given, with the gravest first."""
-    if implant.extrapolation:
+    if result.extrapolation:
         message = (
             f"This is an extrapolation: the published total strength for {paper.PRESCRIPTION_GY} Gy, scaled "
             f"to {abacus.prescription}. It assumes the paper's technique. Clinics that implant with a margin "
@@ -168,7 +162,7 @@ def _cautions(
             f"implants had. The paper's order and strengths are for {paper.PRESCRIPTION_GY} Gy."
         )
         yield Notice(code="prescription_unknown", message=message)
-    model_u = paper.seed_strength_u(abacus, implant.volume_cc)
+    strength_u, model_u = result.implant_strength_u, paper.seed_strength_u(abacus, result.volume_cc)
     if model_u is None:
         message = "The model's cohort recorded no strengths. The count holds only for your usual seeds."
         yield Notice(code="strength_unknown", message=message)
@@ -184,16 +178,16 @@ def _cautions(
             "those are assumed. Check that they are your clinic's."
         )
         yield Notice(code="strength_assumed", message=message)
-    if demand.lowest_risk > policy.accepted_risk_pct / 100 + 1e-12:
+    if demand.lowest_risk > result.accepted_risk_pct / 100 + 1e-12:
         message = (
             f"A model of {len(abacus.scores)} implants can't show a risk below {demand.lowest_risk:.1%}. "
-            f"{policy.accepted_risk_pct:g}% needs {math.ceil(100 / policy.accepted_risk_pct) - 1} implants."
+            f"{result.accepted_risk_pct:g}% needs {math.ceil(100 / result.accepted_risk_pct) - 1} implants."
         )
         yield Notice(code="cohort_too_small", message=message)
     if (inputs.decay_days or 0) < 0:
         message = "The reference date is after the implant, so the seeds are stronger on the day than stated."
         yield Notice(code="reference_after_implant", message=message)
-    if not abacus.fitted and not implant.extrapolation:
+    if not abacus.fitted and not result.extrapolation:
         message = (
             f"The risk assumes that the number implanted varies with an SD of {demand.sd_seeds:.2g} seeds. "
             "Train a model on your own implants to measure this."

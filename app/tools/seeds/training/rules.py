@@ -8,7 +8,7 @@ import numpy as np
 from app.toolkit.models.model_file import ModelFile
 from app.toolkit.models.trainer import Progress
 from app.tools.seeds.method.demand import Demand
-from app.tools.seeds.paper import PRESCRIPTION_GY, PUBLISHED, Floats, folds, margin_order
+from app.tools.seeds.paper import PRESCRIPTION_GY, PUBLISHED, Floats, folds
 from app.tools.seeds.schemas import FEWEST_CASES, Abacus
 from app.tools.seeds.training.cohort import Cohort
 from app.tools.seeds.training.quantile import FOLDS, fit_quantile_model
@@ -76,9 +76,10 @@ class Rule:
     at_equal_risk: Tally
 
 
-def _strengths_u(cohort: Cohort) -> list[float | None]:
-    """The strength that each patient had. A rule orders that, so that the counts can be compared."""
-    return [None] * len(cohort) if cohort.bands.relative else cohort.strengths.tolist()
+def _demands(abacus: Abacus, cohort: Cohort) -> list[Demand]:
+    """Each patient's demand at the strength that they had, so that the counts can be compared."""
+    strengths_u = [None] * len(cohort) if cohort.bands.relative else cohort.strengths.tolist()
+    return [Demand.of(abacus, *pair) for pair in zip(cohort.volumes_cc.tolist(), strengths_u, strict=True)]
 
 
 def _rule(key: str, name: str, demands: list[Demand], needed: Floats, risk: float) -> Rule:
@@ -96,10 +97,8 @@ def quantile_rule(cohort: Cohort, risk: float, progress: Progress) -> Rule | Non
     demands, needed = [], []
     for number, (fit, held) in enumerate(splits):
         progress(number / len(splits), "Testing the quantile model")
-        abacus, unseen = fit_quantile_model(cohort.take(fit)), cohort.take(held)
-        pairs = zip(unseen.volumes_cc.tolist(), _strengths_u(unseen), strict=True)
-        demands += [Demand.of(abacus, volume_cc, strength_u) for volume_cc, strength_u in pairs]
-        needed += unseen.seeds.tolist()
+        demands += _demands(fit_quantile_model(cohort.take(fit)), cohort.take(held))
+        needed += cohort.seeds[held].tolist()
     return _rule("quantile", "Quantile model", demands, np.array(needed), risk)
 
 
@@ -107,12 +106,11 @@ def published_rules(cohort: Cohort, risk: float) -> Iterator[Rule]:
     cohort = cohort.take(np.flatnonzero([PUBLISHED.covers(volume) for volume in cohort.volumes_cc]))
     if not len(cohort) or cohort.prescription_gy not in (None, PRESCRIPTION_GY):
         return
-    pairs = list(zip(cohort.volumes_cc.tolist(), _strengths_u(cohort), strict=True))
-    demands = [Demand.of(PUBLISHED, *pair) for pair in pairs]
+    demands = _demands(PUBLISHED, cohort)
     recommended = _rule(
         "published_recommended", "Published nomogram, recommended", demands, cohort.seeds, risk
     )
-    orders = np.array([margin_order(PUBLISHED, *pair) for pair in pairs], float)
+    orders = np.array([demand.least_order for demand in demands], float)  # the paper's own orders
     yield Rule(
         "published", "Published nomogram, +10% volume", tally(orders, cohort.seeds), recommended.at_equal_risk
     )

@@ -1,7 +1,7 @@
 """A model from a few implants: the published total strength times a fitted scale, and its spread."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 
 import numpy as np
 from scipy.special import stdtrit
@@ -26,23 +26,15 @@ _LEAST_SPREAD = 0.04
 _MOST_SPREAD = 0.25
 
 
-@dataclass(frozen=True)
 class Scale:
     """The mean of the implants' total strength over the paper's, and the SD of one implant about it."""
 
-    mean: float
-    sd: float
-    implants: int
-
-    @classmethod
-    def of(cls, ratios: Floats) -> "Scale":
-        mean = float(ratios.mean())
-        return cls(mean, max(float(ratios.std(ddof=1)), _LEAST_SPREAD * mean), len(ratios))
-
-    @property
-    def predictive_sd(self) -> float:
-        """The SD of a new implant's ratio, which allows for the error of the mean."""
-        return float(self.sd * np.sqrt(1 + 1 / self.implants))
+    def __init__(self, ratios: Floats) -> None:
+        self.implants = len(ratios)
+        self.mean = float(ratios.mean())
+        self.sd = max(float(ratios.std(ddof=1)), _LEAST_SPREAD * self.mean)
+        # The SD of a new implant's ratio, which allows for the error of the mean.
+        self.predictive_sd = float(self.sd * np.sqrt(1 + 1 / self.implants))
 
     def demand(self, published_seeds: float) -> Demand:
         expected, sd = published_seeds * self.mean, published_seeds * self.predictive_sd
@@ -67,13 +59,12 @@ def fit_scale(rows: Sequence[ImplantRow], options: TrainingOptions) -> ModelFile
     if strengths_u is None:
         notes.append(NO_STRENGTHS)
         bands = replace(PAPER_BANDS, relative=True)
+        strengths_u = bands.at(volumes_cc)
     else:
         bands = _bands(volumes_cc, strengths_u)
-    published_seeds = _published_seeds(
-        volumes_cc, bands.at(volumes_cc) if strengths_u is None else strengths_u
-    )
+    published_seeds = _published_seeds(volumes_cc, strengths_u)
     ratios = needed / published_seeds
-    scale = Scale.of(ratios)
+    scale = Scale(ratios)
     if scale.sd > _MOST_SPREAD * scale.mean:
         cause = (
             f"The implants' total strengths are {ratios.min():.2f} to {ratios.max():.2f} times the paper's."
@@ -81,7 +72,7 @@ def fit_scale(rows: Sequence[ImplantRow], options: TrainingOptions) -> ModelFile
         raise InputError(cause, "One scale can't fit them. Check the table for a mistyped value.")
 
     risk = options.accepted_risk_pct / 100
-    held_out = [Scale.of(np.delete(ratios, n)).demand(seeds) for n, seeds in enumerate(published_seeds)]
+    held_out = [Scale(np.delete(ratios, n)).demand(seeds) for n, seeds in enumerate(published_seeds)]
     result = tally(np.array([demand.recommended_order(risk) for demand in held_out], float), needed)
     abacus = _abacus(scale, bands, prescription_gy)
     validation = {
@@ -93,7 +84,7 @@ def fit_scale(rows: Sequence[ImplantRow], options: TrainingOptions) -> ModelFile
         "notes": notes,
     }
     half = float(stdtrit(scale.implants - 1, 0.975)) * scale.sd / scale.implants**0.5
-    compared = "seed count" if strengths_u is None else "total strength"
+    compared = "seed count" if bands.relative else "total strength"
     figures = Facts(
         items=(
             ("Scale", f"{scale.mean:.3f} times the published {compared} for {PRESCRIPTION_GY} Gy"),

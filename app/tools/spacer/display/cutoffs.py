@@ -100,9 +100,9 @@ def _sweep(pool: Pool, step: int) -> Chart:
     field, omega, now_pct = f"omega{step + 1}_pct", f"ω{step + 1}", pool.limits.pair[step]
     x = np.union1d(np.linspace(0, max(now_pct, SWEEP_TO_PCT), _SWEEP_STEPS + 1).round(2), now_pct).tolist()
     pools = [replace(pool, limits=pool.limits.model_copy(update={field: value})) for value in x]
-    sparing, implanted, misjudged = zip(
-        *((p.sparing_pct, p.implanted_pct, p.misjudged_pct) for p in pools), strict=True
-    )
+    sparing = tuple(each.sparing_pct for each in pools)
+    implanted = tuple(each.implanted_pct for each in pools)
+    misjudged = tuple(each.misjudged_pct for each in pools)
     return Chart(
         title=f"Moving {omega}",
         description=f"The shares implanted and misclassified, and the sparing gained, at each {omega}.",

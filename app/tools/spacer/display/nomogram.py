@@ -6,8 +6,6 @@ the widest effect spans 100 points, and the total maps back to the outcome.
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 
 from app.toolkit.contract.results import Interval
@@ -23,44 +21,42 @@ _NUMBERS_APART, _TICKS_APART = 26, 4  # the least, in pixels
 _MEANINGS = {"pre_rv55_pct": "{} without a spacer", "delta_rv55_pct": "reduction in {} with a spacer"}
 
 
-@dataclass(frozen=True)
 class Ruler:
-    """One predictor's scale. Its ends are in the unit that users read: cm for the inverse cube too."""
+    """One predictor's scale, which covers its fitted range, and stretches to a patient who is outside it.
 
-    predictor: PredictorName
-    coefficient: float
-    low: float
-    high: float
-    fitted: Range
+    Its ends are in the unit that users read: cm for the inverse cube too.
+    """
+
+    def __init__(self, name: PredictorName, beta: float, fitted: Range, values: Values | None) -> None:
+        self.predictor, self.beta, self.fitted = PREDICTORS[name], beta, fitted
+        ends = (*fitted, values[self.predictor.read_as]) if values else fitted
+        step = round_step((max(ends) - min(ends)) / 12)
+        self.low = math.floor(min(ends) / step + 1e-9) * step
+        self.high = math.ceil(max(ends) / step - 1e-9) * step
+        if self.low == 0 and self.predictor.read_as != name:  # zero has no inverse
+            self.low = min(ends)
+        self.least_term = min(self.term(self.low), self.term(self.high))
+        self.effect = abs(self.term(self.high) - self.term(self.low))
 
     def term(self, reading: float) -> float:
-        return self.coefficient * PREDICTORS[self.predictor].transform(reading)
-
-    @cached_property
-    def least_term(self) -> float:
-        return min(self.term(self.low), self.term(self.high))
-
-    @cached_property
-    def effect(self) -> float:
-        return abs(self.term(self.high) - self.term(self.low))
+        return self.beta * self.predictor.transform(reading)
 
 
-@dataclass(frozen=True)
 class Nomogram:
-    intercept: float
-    rulers: tuple[Ruler, ...]
+    """An equation's rulers, how their points give the outcome, and the height of each scale."""
 
-    @cached_property
-    def pct_per_point(self) -> float:
-        return max(ruler.effect for ruler in self.rulers) / 100
-
-    @cached_property
-    def most_points(self) -> float:
-        return sum(ruler.effect for ruler in self.rulers) / self.pct_per_point
-
-    @cached_property
-    def pct_at_no_points(self) -> float:
-        return self.intercept + sum(ruler.least_term for ruler in self.rulers)
+    def __init__(
+        self, equation: Equation, ranges: Mapping[PredictorName, Range], values: Values | None
+    ) -> None:
+        self.rulers = [
+            Ruler(name, beta, ranges[PREDICTORS[name].read_as], values) for name, beta in equation.terms
+        ]
+        self.pct_per_point = max(ruler.effect for ruler in self.rulers) / 100
+        self.pct_at_no_points = equation.intercept + sum(ruler.least_term for ruler in self.rulers)
+        most_points = sum(ruler.effect for ruler in self.rulers) / self.pct_per_point
+        self.full_total = math.ceil(most_points / 10 - 1e-9) * 10
+        self.ruler_ys = [float(_POINTS_Y + _ROW * row) for row in range(1, len(self.rulers) + 1)]
+        self.total_y, self.outcome_y = self.ruler_ys[-1] + 64, self.ruler_ys[-1] + 102
 
     def points(self, ruler: Ruler, reading: float) -> float:
         return (ruler.term(reading) - ruler.least_term) / self.pct_per_point
@@ -68,25 +64,9 @@ class Nomogram:
     def outcome_pct(self, total_points: float) -> float:
         return self.pct_at_no_points + total_points * self.pct_per_point
 
-    def total_points(self, outcome_pct: float) -> float:
-        return (outcome_pct - self.pct_at_no_points) / self.pct_per_point
-
-
-def _nomogram(
-    equation: Equation, fitted_ranges: Mapping[PredictorName, Range], values: Values | None
-) -> Nomogram:
-    """The nomogram whose rulers cover the fitted ranges, and stretch to a patient who is outside them."""
-    rulers = []
-    for name, beta in equation.terms:
-        read_as = PREDICTORS[name].read_as
-        ends = (*fitted_ranges[read_as], *([values[read_as]] if values else []))
-        low, high = min(ends), max(ends)
-        step = round_step((high - low) / 12)
-        start = math.floor(low / step + 1e-9) * step
-        if start == 0 and read_as != name:  # zero has no inverse
-            start = low
-        rulers.append(Ruler(name, beta, start, math.ceil(high / step - 1e-9) * step, fitted_ranges[read_as]))
-    return Nomogram(equation.intercept, tuple(rulers))
+    def outcome_x(self, outcome_pct: float) -> float:
+        total_points = (outcome_pct - self.pct_at_no_points) / self.pct_per_point
+        return _x(total_points / self.full_total)
 
 
 def nomogram_drawing(
@@ -97,7 +77,7 @@ def nomogram_drawing(
     values: Values | None = None,
 ) -> Drawing:
     equation, name = parameters.variants[number].equations[quantity], parameters.names[quantity]
-    nomogram = _nomogram(equation, parameters.fitted_ranges, values)
+    nomogram = Nomogram(equation, parameters.fitted_ranges, values)
     shapes = _blank(nomogram, quantity, name, limit_pct)
     description = (
         "Read each predictor's points on the top scale, add them, and read the outcome below the total."
@@ -107,36 +87,20 @@ def nomogram_drawing(
         description = f"{said}{UNITS[quantity]} as {name}."
         shapes += marks
     else:
-        ruler_ys, total_y, outcome_y = _rows(nomogram)
-        to_write_on = tuple(
-            ((_RIGHT + 34, y + 6), (_READINGS, y + 6)) for y in (*ruler_ys, total_y, outcome_y)
-        )
+        ys = (*nomogram.ruler_ys, nomogram.total_y, nomogram.outcome_y)
+        to_write_on = tuple(((_RIGHT + 34, y + 6), (_READINGS, y + 6)) for y in ys)
         shapes += (Lines(paths=to_write_on, ink="grey", stroke="dotted", width=1),)
     return Drawing(
         title=f"{name} nomogram: {_MEANINGS[quantity].format(parameters.metric)}",
         description=description,
         width=720,
-        height=_rows(nomogram)[2] + 48,
+        height=nomogram.outcome_y + 48,
         shapes=shapes,
     )
 
 
-def _rows(nomogram: Nomogram) -> tuple[list[float], float, float]:
-    """The heights of the predictors' rulers, the total's and the outcome's."""
-    rulers = [float(_POINTS_Y + _ROW * row) for row in range(1, len(nomogram.rulers) + 1)]
-    return rulers, rulers[-1] + 64, rulers[-1] + 102
-
-
 def _x(share: float) -> float:
     return round(_LEFT + share * (_RIGHT - _LEFT), 1)
-
-
-def _full_total(nomogram: Nomogram) -> int:
-    return math.ceil(nomogram.most_points / 10 - 1e-9) * 10
-
-
-def _outcome_x(nomogram: Nomogram, outcome_pct: float) -> float:
-    return _x(nomogram.total_points(outcome_pct) / _full_total(nomogram))
 
 
 def _scale(y: float, low: float, high: float, place: Callable[[float], float], above: bool = False) -> Scale:
@@ -169,18 +133,18 @@ def _name(y: float, title: str, unit: str = "") -> list[Shape]:
 
 def _blank(nomogram: Nomogram, quantity: Quantity, name: str, limit_pct: float) -> tuple[Shape, ...]:
     """The nomogram's scales and labels, with its cut-off."""
-    ruler_ys, total_y, outcome_y = _rows(nomogram)
+    total_y, outcome_y = nomogram.total_y, nomogram.outcome_y
     shapes = [*_name(_POINTS_Y, "Points"), _scale(_POINTS_Y, 0, 100, lambda p: _x(p / 100), above=True)]
     bands = []
-    for y, ruler in zip(ruler_ys, nomogram.rulers, strict=True):
-        predictor = PREDICTORS[PREDICTORS[ruler.predictor].read_as]
+    for y, ruler in zip(nomogram.ruler_ys, nomogram.rulers, strict=True):
+        predictor = PREDICTORS[ruler.predictor.read_as]
         place = lambda reading, ruler=ruler: _x(nomogram.points(ruler, reading) / 100)  # noqa: E731
         shapes += _name(y, predictor.label, f"{predictor.symbol}, {predictor.unit}")
         shapes.append(_scale(y, ruler.low, ruler.high, place))
         bands.append(_band(place(ruler.fitted[0]), place(ruler.fitted[1]), y))
     fitted_band = Lines(paths=tuple(bands), closed=True, fill=0.16, width=0, ink="grey", label="Fitted range")
 
-    full = _full_total(nomogram)
+    full = nomogram.full_total
     low, high = nomogram.outcome_pct(0), nomogram.outcome_pct(full)
     if clip_pct(low) < clip_pct(high):
         low, high = clip_pct(low), clip_pct(high)
@@ -188,10 +152,10 @@ def _blank(nomogram: Nomogram, quantity: Quantity, name: str, limit_pct: float) 
         *_name(total_y, "Total points"),
         _scale(total_y, 0, full, lambda points: _x(points / full), above=True),
         *_name(outcome_y, name, "% of rectum" if quantity == "pre_rv55_pct" else "percentage points"),
-        _scale(outcome_y, low, high, lambda pct: _outcome_x(nomogram, pct)),
+        _scale(outcome_y, low, high, nomogram.outcome_x),
     ]
     if low <= limit_pct <= high:
-        x, text = _outcome_x(nomogram, limit_pct), f"Cut-off {OMEGAS[quantity]} = {limit_pct:g}"
+        x, text = nomogram.outcome_x(limit_pct), f"Cut-off {OMEGAS[quantity]} = {limit_pct:g}"
         ticks = (((x, outcome_y - 13), (x, outcome_y + 5)), ((x, outcome_y + 23), (x, outcome_y + 29)))
         shapes.append(Lines(paths=ticks, ink="orange", width=2))
         shapes.append(
@@ -208,12 +172,12 @@ def _patient(
     nomogram: Nomogram, values: Values, interval: Interval, limit_pct: float
 ) -> tuple[tuple[Shape, ...], str]:
     """A patient's marks and their description. The readings have a column that no guide can cross."""
-    ruler_ys, total_y, outcome_y = _rows(nomogram)
+    total_y, outcome_y = nomogram.total_y, nomogram.outcome_y
     guides: list[tuple[Point, ...]] = []
     marks: list[Shape] = []
     said, earned = [], []
-    for y, ruler in zip(ruler_ys, nomogram.rulers, strict=True):
-        read_as = PREDICTORS[ruler.predictor].read_as
+    for y, ruler in zip(nomogram.ruler_ys, nomogram.rulers, strict=True):
+        read_as = ruler.predictor.read_as
         earned.append(nomogram.points(ruler, values[read_as]))
         x, points = _x(earned[-1] / 100), f"{earned[-1]:.1f} points"
         reading = f"{PREDICTORS[read_as].symbol} = {values[read_as]:.4g}"
@@ -221,9 +185,9 @@ def _patient(
         marks += [Dot(x=x, y=y), Dot(x=x, y=_POINTS_Y, radius=3), *_reading(y, points, reading)]
         said.append(f"{reading} earns {points}")
 
-    x = _x(sum(earned) / _full_total(nomogram))
+    x = _x(sum(earned) / nomogram.full_total)
     guides.append(((x, total_y), (x, outcome_y)))
-    start, end = (min(max(_outcome_x(nomogram, pct), _LEFT), _RIGHT) for pct in (interval.low, interval.high))
+    start, end = (min(max(nomogram.outcome_x(pct), _LEFT), _RIGHT) for pct in (interval.low, interval.high))
     total = f"{sum(round(points, 1) for points in earned):.1f} points"  # as the column adds up
     answer = against(interval.value, limit_pct)
     band = (_band(start, end, outcome_y),)

@@ -12,9 +12,9 @@ from app.toolkit.models.model_file import ModelFile
 from app.tools.spacer.display.flowchart import flowchart_drawing
 from app.tools.spacer.display.nomogram import nomogram_drawing
 from app.tools.spacer.display.text import UNITS, Rounded, definitions, formula, rounded
+from app.tools.spacer.method.applicability import read_for
 from app.tools.spacer.method.equations import SpacerParameters
 from app.tools.spacer.method.facts import PatientFacts
-from app.tools.spacer.method.regimens import read_for
 from app.tools.spacer.paper import PREDICTORS, QUANTITIES, Contours, Step, Values
 from app.tools.spacer.schemas import VARIANT_TITLES, Assessment, Limits
 
@@ -30,13 +30,10 @@ def present(
 ) -> Presentation:
     verdict = _VERDICTS[result.decision] + (", by extrapolation" if result.extrapolation else "")
     headline = f"{verdict}: {result.reason[0].lower()}{result.reason[1:]}"
-    anatomy: tuple[Section, ...] = ()
-    entered: tuple[Block, ...] = (_measured(result, facts),)
-    if facts.contours:
-        anatomy, entered = (
-            (Section(title="Anatomy", blocks=(*_pictures(facts.contours, result), *entered)),),
-            (),
-        )
+    measured = _measured(result, facts)
+    pictures = _pictures(facts.contours, result) if facts.contours else ()
+    anatomy = [Section(title="Anatomy", blocks=(*pictures, measured))] if pictures else []
+    entered = [] if pictures else [measured]
     scope = _scope(result, model, limits)
     if not (result.pre_rv55_pct and result.delta_rv55_pct):
         basis = Section(title="Basis", blocks=(*entered, scope))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -33,7 +32,7 @@ def predictions(variant: Variant, rows: Sequence[CohortRow]) -> list[list[float]
     return [[each.mean(row.predictors) for each in equations] for row in rows]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Pool:
     """A cohort, split by the flowchart into those who are kept for an implant and those who are dropped.
 
@@ -54,32 +53,16 @@ class Pool:
         measured = np.array([(row.pre_rv55_pct, row.delta_rv55_pct) for row in rows])
         return cls(labels, measured, np.clip(predicted, 0, 100), limits, dose_level_gy)
 
+    def __post_init__(self) -> None:
+        self.kept = self._advised(self.predicted)
+        self.misjudged: Mask = self.kept != self._advised(self.measured)
+        self.wrongly_kept = self.misjudged & self.kept
+        self.wrongly_dropped = self.misjudged & ~self.kept
+        self.implanted_pct = 100 * int(self.kept.sum()) / len(self.labels)
+        self.misjudged_pct = 100 * int(self.misjudged.sum()) / len(self.labels)
+
     def _advised(self, values: Floats) -> Mask:
         return reaches(values, np.array(self.limits.pair)).all(axis=1)
-
-    @cached_property
-    def kept(self) -> Mask:
-        return self._advised(self.predicted)
-
-    @cached_property
-    def misjudged(self) -> Mask:
-        return self.kept != self._advised(self.measured)
-
-    @property
-    def wrongly_kept(self) -> Mask:
-        return self.misjudged & self.kept
-
-    @property
-    def wrongly_dropped(self) -> Mask:
-        return self.misjudged & ~self.kept
-
-    @property
-    def implanted_pct(self) -> float:
-        return 100 * int(self.kept.sum()) / len(self.labels)
-
-    @property
-    def misjudged_pct(self) -> float:
-        return 100 * int(self.misjudged.sum()) / len(self.labels)
 
     @property
     def sparing_pct(self) -> float | None:

@@ -78,8 +78,8 @@ def train(
     }
     notes = list(_assumptions(rows, options, treatment, assumed))
     if method == "refit":
-        variants = _refit(varying, measured, quantity_names(level_gy), progress, notes)
-        notes += _unused_columns(rows)
+        variants = _refit(varying, measured, level_gy, progress)
+        notes += _about_the_refit(rows, varying, variants)
     else:
         variants, ranges = _update(columns, measured)
         notes += _about_the_update(unlike_paper)
@@ -89,12 +89,11 @@ def train(
         f"model_{number}": Variant(**{quantity: each.equation for quantity, each in pair.items()})
         for number, pair in variants.items()
     }
-    regimen_assumed = "prescription_gy" in assumed or "fractions" in assumed
     parameters = SpacerParameters(
         **fitted,
         treatment=treatment,
         fitted_ranges=ranges,
-        regimen_assumed=regimen_assumed,
+        regimen_assumed="prescription_gy" in assumed or "fractions" in assumed,
         dose_level_gy=level_gy,
         largest_reduction_pct=max(float(measured["delta_rv55_pct"].max()), PAPER_LARGEST_REDUCTION_PCT),
     )
@@ -120,7 +119,7 @@ def train(
         source=f"{own}, {how} {CITATION}",
         patients=len(rows),
         validation=validation,
-        report=report(validation, variants, measured, pool),
+        report=report(validation, variants, pool),
     )
 
 
@@ -136,6 +135,15 @@ def _assumptions(
     lacking = sum(not row.prescription_gy for row in rows)
     if not options.prescription_gy and 0 < lacking < len(rows):
         yield f"Rows with no prescription, assumed to have the others' {treatment.regimen}: {lacking}."
+
+
+def _about_the_refit(rows: Sequence[CohortRow], columns: Columns, variants: Variants) -> Iterator[str]:
+    if _OF_THE_WALL & columns.keys() and 1 not in variants:
+        yield "There is no Model 1, since the selection kept the rectal wall in neither equation."
+    for name in ("wall_cc", "distance_cm"):
+        if 0 < (lacking := sum(getattr(row, name) is None for row in rows)) < len(rows):
+            title = CohortRow.model_fields[name].title
+            yield f"{title} was not a candidate: {lacking} of {len(rows)} rows lack it."
 
 
 def _about_the_update(unlike_paper: bool) -> Iterator[str]:
@@ -182,11 +190,7 @@ def _method(count: int, method: str, as_in_paper: bool, unlike_paper: bool) -> s
 
 
 def _refit(
-    columns: Columns,
-    measured: Mapping[Quantity, Floats],
-    names: Mapping[Quantity, str],
-    progress: Progress,
-    notes: list[str],
+    columns: Columns, measured: Mapping[Quantity, Floats], level_gy: float, progress: Progress
 ) -> Variants:
     fits = {quantity: Fits(columns, outcome) for quantity, outcome in measured.items()}
     variants: Variants = {}
@@ -196,7 +200,7 @@ def _refit(
             n: c for n, c in columns.items() if number == 1 or PREDICTORS[n].read_as not in _OF_THE_WALL
         }
         pair: dict[Quantity, Fitted] = {}
-        for quantity, name in names.items():
+        for quantity, name in quantity_names(level_gy).items():
             progress(0.4 * len(variants) + 0.2 * len(pair), f"Fitting {name}, Model {number}")
             varies = np.ptp(measured[quantity]) > 1e-9
             if varies and (found := fitting.refit(fits[quantity], candidate_pools(offered, number))):
@@ -209,8 +213,6 @@ def _refit(
         used = {PREDICTORS[name].read_as for each in pair.values() for name in each.equation.coefficients}
         if number == 2 or (len(pair) == 2 and used & _OF_THE_WALL):
             variants[number] = pair
-        else:
-            notes.append("There is no Model 1, since the selection kept the rectal wall in neither equation.")
     return variants
 
 
@@ -226,13 +228,6 @@ def _update(
         if name != "distance_cm"
     }
     return {2: pair}, ranges
-
-
-def _unused_columns(rows: Sequence[CohortRow]) -> Iterator[str]:
-    for name in ("wall_cc", "distance_cm"):
-        if 0 < (lacking := sum(getattr(row, name) is None for row in rows)) < len(rows):
-            title = CohortRow.model_fields[name].title
-            yield f"{title} was not a candidate: {lacking} of {len(rows)} rows lack it."
 
 
 def _correlations(columns: Columns, measured: Mapping[Quantity, Floats]) -> dict[str, dict[str, float]]:

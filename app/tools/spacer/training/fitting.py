@@ -1,7 +1,7 @@
 """One equation from a cohort: afresh by the paper's recipe, or as an update of the published one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,9 @@ _LEAST_SD_PCT = 1e-6  # an exact fit would have no interval and no covariance
 @dataclass(frozen=True)
 class Fitted:
     equation: Equation
+    measured: Floats
     held_out: Floats  # each patient's prediction by a model that was made without them
-    figures: dict[str, Any] = field(default_factory=dict)
+    figures: dict[str, Any]
 
 
 def refit(fits: Fits, pools: Sequence[Subset]) -> Fitted | None:
@@ -53,7 +54,7 @@ def refit(fits: Fits, pools: Sequence[Subset]) -> Fitted | None:
         **error_figures(measured, fits.fit(names)[1]),
         "nested": error_figures(measured, nested_errors),
     }
-    return Fitted(equation, measured - nested_errors, _estimates(equation) | figures)
+    return Fitted(equation, measured, measured - nested_errors, _estimates(equation) | figures)
 
 
 def update(prior: Equation, columns: Columns, measured: Floats) -> Fitted:
@@ -83,7 +84,7 @@ def update(prior: Equation, columns: Columns, measured: Floats) -> Fitted:
         **error_figures(measured, errors),
         "published": {"mae": float(np.abs(published_errors).mean()), "bias": float(published_errors.mean())},
     }
-    return Fitted(equation, measured - errors, _estimates(equation) | figures)
+    return Fitted(equation, measured, measured - errors, _estimates(equation) | figures)
 
 
 def _design(columns: Columns, names: Subset) -> Floats:

@@ -20,21 +20,18 @@ _ERRORS = {
 
 
 def report(
-    validation: Mapping[str, Any],
-    variants: Mapping[int, Mapping[Quantity, Fitted]],
-    measured: Mapping[Quantity, Floats],
-    pool: Pool,
+    validation: Mapping[str, Any], variants: Mapping[int, Mapping[Quantity, Fitted]], pool: Pool
 ) -> tuple[Section, ...]:
     names = quantity_names(pool.dose_level_gy)
     fits = {
-        f"{names[quantity]}, Model {number}": (fitted, measured[quantity])
+        f"{names[quantity]}, Model {number}": fitted
         for number, pair in variants.items()
         for quantity, fitted in pair.items()
     }
-    figures = {title: fitted.figures for title, (fitted, _) in fits.items()}
+    figures = {title: fitted.figures for title, fitted in fits.items()}
     refitted = validation["method"] == "refit"
     accuracy: list[Block] = [*_refit_accuracy(figures)] if refitted else [_update_accuracy(figures)]
-    accuracy += [_scatter(title, outcome, fitted.held_out) for title, (fitted, outcome) in fits.items()]
+    accuracy += [_scatter(title, fitted.measured, fitted.held_out) for title, fitted in fits.items()]
     if validation["notes"]:
         accuracy.insert(0, Text(title="Notes on the fit", paragraphs=tuple(validation["notes"])))
     coefficients = [_coefficients(*each) for each in figures.items()]

@@ -18,7 +18,7 @@ add_analysis_api(router, ASSESSMENT, "/spacer/assessments")
 @router.get("/spacer/nomograms")
 def blank_nomograms(choice: Annotated[queries.NomogramChoice, Query()], clinic: TheClinic) -> dict[str, Any]:
     """The active model's two nomograms as SVG, each with its equation."""
-    blanks = queries.blank_nomograms(clinic, choice)
+    blanks = queries.Blanks(clinic, choice)
     return {
         "model_id": blanks.model.version.id,
         "origin": blanks.model.version.origin,

@@ -80,7 +80,7 @@ def _sheet(request: Request, clinic: TheClinic, sheet: str | None) -> Response:
     choice = validate(
         queries.NomogramChoice, {name: request.query_params.get(name) for name in ("variant", "slot")}
     )
-    blanks = queries.blank_nomograms(clinic, choice)
+    blanks = queries.Blanks(clinic, choice)
     shown = [_SHEETS[sheet]] if sheet else list(QUANTITIES)
     parameters = blanks.model.file.parameters
     return render(

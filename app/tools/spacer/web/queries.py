@@ -14,10 +14,8 @@ from app.errors import InputError, NotFoundError
 from app.notices import Notice
 from app.toolkit.contract.inputs import entry
 from app.toolkit.contract.regimen import Regimen
-from app.toolkit.display.drawings import Drawing
 from app.tools.spacer.display.nomogram import nomogram_drawing
 from app.tools.spacer.display.text import formula
-from app.tools.spacer.paper import Quantity
 from app.tools.spacer.schemas import AssessmentInputs, Limits, VariantChoice, cutoff_before, cutoff_reduction
 from app.tools.spacer.tool import ASSESSMENT
 from app.tools.spacer.training import cutoffs
@@ -46,30 +44,23 @@ class NomogramChoice(VariantChoice):
     )
 
 
-@dataclass(frozen=True)
 class Blanks:
     """The active model's nomograms with no patient marked, and the equation behind each."""
 
-    model: LoadedModel
-    limits: Limits
-    variant: int
-    nomograms: dict[Quantity, tuple[str, Drawing]]
-    slots: tuple[str, ...]  # every regimen that has a model
-
-
-def blank_nomograms(clinic: Clinic, choice: NomogramChoice) -> Blanks:
-    setting = prepare(clinic, ASSESSMENT, slot=choice.slot)
-    assert setting.model is not None  # the published model answers where no other does
-    model, parameters = setting.model, setting.model.file.parameters
-    limits, (number, variant) = parameters.limits(setting.context.policy), parameters.variant(choice.variant)
-    nomograms = {
-        quantity: (
-            f"{parameters.names[quantity]} = {formula(equation)}",
-            nomogram_drawing(parameters, number, quantity, limits.of(quantity)),
-        )
-        for quantity, equation in variant.equations.items()
-    }
-    return Blanks(model, limits, number, nomograms, tuple(setting.active))
+    def __init__(self, clinic: Clinic, choice: NomogramChoice) -> None:
+        setting = prepare(clinic, ASSESSMENT, slot=choice.slot)
+        assert setting.model is not None  # the published model answers where no other does
+        self.model, parameters = setting.model, setting.model.file.parameters
+        self.slots = tuple(setting.active)  # every regimen that has a model
+        self.limits = parameters.limits(setting.context.policy)
+        self.variant, variant = parameters.variant(choice.variant)
+        self.nomograms = {
+            quantity: (
+                f"{parameters.names[quantity]} = {formula(equation)}",
+                nomogram_drawing(parameters, self.variant, quantity, self.limits.of(quantity)),
+            )
+            for quantity, equation in variant.equations.items()
+        }
 
 
 class Trial(VariantChoice):
