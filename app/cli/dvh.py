@@ -7,9 +7,8 @@ from typing import Annotated
 from app.errors import InputError
 from app.formats.cases.case import Case
 from app.formats.names import candidates
-from app.toolkit.commands.aliases import given_aliases
 from app.toolkit.commands.batch import Json, Paths, SamePatient, for_each_case
-from app.toolkit.commands.options import Options, with_options
+from app.toolkit.commands.options import Options, given_aliases, with_options
 from app.toolkit.commands.terminal import json_line, readable
 from app.toolkit.dvh.display import leading_notices, present
 from app.toolkit.dvh.schemas import DvhRequest

@@ -3,19 +3,37 @@
 import functools
 import inspect
 from collections.abc import Callable, Collection, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import date
+from pathlib import Path
+from types import MappingProxyType
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import typer
 
+from app.formats.alias_files import read_aliases
 from app.formats.numbers import parse_number
-from app.toolkit.commands import aliases
+from app.formats.sources import Source
 from app.toolkit.contract.field_types import FieldType
 from app.toolkit.contract.inputs import Inputs, detail, validate
 from app.toolkit.contract.mapping import CaseInputs
 
 _METAVARS = {float: "NUMBER", int: "NUMBER", date: "YYYY-MM-DD"}
+_ALIASES_HELP = "The clinic's own structure names: a table of each name and its standard name."
+# `--aliases FILE`, which every command that matches structures by name has.
+_ALIASES = inspect.Parameter(
+    "aliases",
+    inspect.Parameter.KEYWORD_ONLY,
+    default=None,
+    annotation=Annotated[Path | None, typer.Option("--aliases", metavar="FILE", help=_ALIASES_HELP)],
+)
+_given_aliases: ContextVar[Mapping[str, str]] = ContextVar("aliases", default=MappingProxyType({}))
+
+
+def given_aliases() -> dict[str, str]:
+    """The aliases that the running command was given."""
+    return dict(_given_aliases.get())
 
 
 @dataclass(frozen=True)
@@ -44,7 +62,7 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
             expanded[name] = schema, fields
             parameters |= {each: _option(schema, each, options) for each in fields if each not in parameters}
             if issubclass(schema, CaseInputs) or options.names_structures:
-                parameters["aliases"] = aliases.PARAMETER
+                parameters["aliases"] = _ALIASES
         else:
             parameters[name] = parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
 
@@ -53,8 +71,12 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
         arguments = {name: given.get(name) for name in inspect.signature(command).parameters}
         for name, (schema, fields) in expanded.items():
             arguments[name] = validate(schema, {each: _value(schema, each, given[each]) for each in fields})
-        with aliases.using_aliases(given.get("aliases")):
+        path = given.get("aliases")
+        token = _given_aliases.set(read_aliases(Source.from_path(path)) if path else {})
+        try:
             command(**arguments)
+        finally:
+            _given_aliases.reset(token)
 
     run.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
     run.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}

@@ -1,22 +1,25 @@
-"""What the analysis commands share: the model, and printing each patient's answer."""
+"""What the analysis commands share: the model, printing each patient's answer, and running a study."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 from app.errors import InputError
 from app.formats.cases.case import Case
 from app.formats.cases.intake import find_cases
-from app.toolkit.commands.aliases import given_aliases
-from app.toolkit.commands.batch import for_each_case
+from app.toolkit.commands.batch import for_each_case, map_cases
+from app.toolkit.commands.options import given_aliases
 from app.toolkit.commands.terminal import json_line, readable, say
 from app.toolkit.contract.analysis import Analysis, Answer, Context
-from app.toolkit.contract.inputs import Inputs
+from app.toolkit.contract.inputs import Inputs, InvalidFields
+from app.toolkit.contract.study import CaseReader, Gathered, LeftOut, Study, read_case
 from app.toolkit.models.model_file import MAX_MODEL_BYTES, ModelFile, ModelKind, load_model
+
+T = TypeVar("T")
 
 ModelOut = Annotated[Path, typer.Option(metavar="FILE", help="Where to write the model.")]
 Model = Annotated[
@@ -93,3 +96,25 @@ def _answer_with_files(
 
 def _answer_case(analysis: Analysis, inputs: Inputs, context: Context, as_json: bool, case: Case) -> str:
     return printable(analysis.evaluate(inputs, replace(context, case=case))[1], as_json, case)
+
+
+def read_cases(paths: Sequence[Path], reader: CaseReader[T], same_patient: bool = False) -> Gathered[T]:
+    """Read each patient in `paths`. The reader travels to other processes, so it must pickle."""
+    intake = find_cases(paths, same_patient)
+    if not intake.cases:
+        raise InvalidFields(intake.errors)
+    gathered = Gathered[T](refused=[LeftOut(where="A file", why=str(each)[:2000]) for each in intake.errors])
+    for case, outcome in map_cases(partial(read_case, reader, given_aliases()), intake.cases):
+        gathered.add(case, outcome)
+    return gathered
+
+
+def run_study(analysis: Analysis, study: Study, csv: Path | None) -> Answer:
+    """Answer a study, list what it left out on standard error, and write its first export to a new file."""
+    answer = analysis.evaluate(study, Context())[1]
+    for each in study.left_out:
+        say(f"Left out: {each.where}. {each.why}")
+    if csv:
+        with csv.open("xb") as file:
+            file.write(next(iter(answer.files().values())))
+    return answer

@@ -11,9 +11,8 @@ from app.errors import ForedoseError, InputError
 from app.formats.cases.intake import find_cases
 from app.formats.sources import Source
 from app.formats.whole_files import replacing
-from app.notices import Notice
-from app.toolkit.commands.aliases import given_aliases
 from app.toolkit.commands.batch import map_cases
+from app.toolkit.commands.options import given_aliases
 from app.toolkit.commands.terminal import json_line, progress_bar, readable, say
 from app.toolkit.contract.inputs import Inputs
 from app.toolkit.contract.mapping import CaseInputs
@@ -134,16 +133,6 @@ def _of_one_regimen(entries: Sequence[Entry], options: Inputs) -> list[Entry]:
     ]
 
 
-def _noticed(entries: Sequence[Entry]) -> list[tuple[Entry, Notice]]:
-    """What was noticed in the files of the patients who are used, but for each plan's own regimen."""
-    return [
-        (entry, notice)
-        for entry in entries
-        for notice in entry.notices
-        if entry.row and notice.code != "regimen_from_plan"
-    ]
-
-
 def _say_left_out(entries: Sequence[Entry]) -> None:
     for entry in entries:
         if entry.row is None:
@@ -154,7 +143,14 @@ def _report(
     model: ModelFile[Any], out: Path, entries: Sequence[Entry], notes: Sequence[str], as_json: bool
 ) -> None:
     warnings = [SIMULATED_MODEL] if model.origin == "simulated" else []
-    excluded, noticed = [entry for entry in entries if entry.row is None], _noticed(entries)
+    excluded = [entry for entry in entries if entry.row is None]
+    # What was noticed in the files of the patients who are used, but for each plan's own regimen.
+    noticed = [
+        (entry, notice)
+        for entry in entries
+        for notice in entry.notices
+        if entry.row and notice.code != "regimen_from_plan"
+    ]
     if as_json:
         own = {"patients": model.patients, "origin": model.origin, "file": str(out), "import_notes": notes}
         left_out = [{"place": entry.place, "reason": entry.reason} for entry in excluded]

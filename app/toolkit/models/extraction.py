@@ -99,17 +99,13 @@ def read_patient(
         cells.append(_plan_cell(case, scan, options, corrections))
     with collecting() as notices:
         try:
-            outcome: Row | ForedoseError = _row(extraction, options, aliases, case)
+            row = extraction.extract(case, options, aliases)
+            # Whose row it is, and whether it is simulated, come from the files.
+            marks = {"patient_id": case.patient.id or None, "simulated": row.simulated or case.simulated}
+            outcome: Row | ForedoseError = row.model_copy(update=marks)
         except ForedoseError as error:
             outcome = error
     return outcome, survey.model_copy(update={"cells": tuple(cells), "notices": tuple(notices)})
-
-
-def _row(extraction: Extraction, options: CaseInputs, aliases: Mapping[str, str], case: Case) -> Row:
-    """Whose row it is, and whether it is simulated, come from the files."""
-    row = extraction.extract(case, options, aliases)
-    marks = {"patient_id": case.patient.id or None, "simulated": row.simulated or case.simulated}
-    return row.model_copy(update=marks)
 
 
 def _with_corrections(

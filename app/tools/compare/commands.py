@@ -13,8 +13,7 @@ from app.formats.limits import TABLE_BYTES
 from app.formats.sources import Source
 from app.toolkit.commands.batch import Json, SamePatient
 from app.toolkit.commands.options import Options, with_options
-from app.toolkit.commands.running import printable
-from app.toolkit.commands.studies import read_cases, run_study
+from app.toolkit.commands.running import printable, read_cases, run_study
 from app.toolkit.commands.terminal import json_line, readable, say
 from app.toolkit.contract.inputs import Inputs, validate
 from app.toolkit.display.presentation import Presentation, Section, Table

@@ -11,9 +11,8 @@ import typer
 from app.errors import AmbiguousError, ForedoseError, InputError
 from app.formats.cases.case import Case
 from app.formats.whole_files import replacing
-from app.toolkit.commands.aliases import given_aliases
 from app.toolkit.commands.batch import Json, Paths, SamePatient, for_each_case
-from app.toolkit.commands.options import with_options
+from app.toolkit.commands.options import given_aliases, with_options
 from app.toolkit.commands.running import FilesOut, ModelOut, run_analysis
 from app.toolkit.commands.terminal import json_line, readable, say
 from app.toolkit.commands.training import train_command

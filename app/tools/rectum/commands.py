@@ -11,9 +11,8 @@ import typer
 from app.errors import InputError
 from app.formats.cases.case import Case
 from app.formats.whole_files import replacing
-from app.toolkit.commands.aliases import given_aliases
 from app.toolkit.commands.batch import Json, Paths, for_each_case
-from app.toolkit.commands.options import Options, with_options
+from app.toolkit.commands.options import Options, given_aliases, with_options
 from app.toolkit.commands.running import Model, ModelOut, model_from, printable
 from app.toolkit.commands.terminal import say
 from app.toolkit.commands.training import train_command
