@@ -9,6 +9,7 @@ from app.errors import InputError
 from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.inputs import validate
 from app.toolkit.models.training import train
+from app.tools.seeds.display.abacus import abacus_chart
 from app.tools.seeds.method.demand import Demand, sd_seeds
 from app.tools.seeds.outcome import SeedCount, review
 from app.tools.seeds.paper import (
@@ -169,6 +170,20 @@ def test_a_thriftier_clinic_is_not_held_to_the_published_order():
     result, _ = order(trained(rows_of(200, Practice((3, 3), scale=0.8))), volume_cc=45)
     assert result.published_order == 74
     assert result.recommended_order == pytest.approx(0.8 * 68 + 5, abs=2)
+
+
+def test_the_chart_gives_the_papers_order_in_the_clinics_own_seeds():
+    weak = [
+        row
+        | {"strength_u": 0.45, "implanted_seeds": round(row["implanted_seeds"] * row["strength_u"] / 0.45)}
+        for row in rows_of(60)
+    ]
+    model = trained(weak)
+    (series,) = (s for s in abacus_chart(model.parameters, 5).series if s.label == "Order by Boussion 2021")
+    # At 44 cc, the paper's total strength is four fifths of the way from its 40 cc row to its 45 cc row.
+    at_40, at_45 = (total_strength_u(PUBLISHED, volume_cc) for volume_cc in (40, 45))
+    assert series.y[series.x.index(40)] == pytest.approx((at_40 + 0.8 * (at_45 - at_40)) / 0.45, abs=1)
+    assert series.y[series.x.index(40)] == order(model, volume_cc=40)[0].published_order
 
 
 def test_a_mistyped_count_or_volume_moves_no_order_by_more_than_a_seed():

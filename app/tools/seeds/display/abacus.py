@@ -105,7 +105,7 @@ def order_lines(abacus: Abacus, accepted_risk_pct: float, step_cc: int) -> list[
     lines = []
     for volume_cc in sorted(volume for volume in volumes_cc if abacus.covers(volume)):
         demand, strength_u = Demand.of(abacus, volume_cc), seed_strength_u(abacus, volume_cc)
-        published = published_order(abacus, volume_cc, strength_u)
+        published = published_order(abacus, volume_cc)
         recommended = demand.recommended_order(accepted_risk_pct / 100)
         lines.append(
             OrderLine(

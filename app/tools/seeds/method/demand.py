@@ -102,8 +102,12 @@ def sd_seeds(abacus: Abacus, volume_cc: float, strength_u: float | None = None) 
     return spread * paper.per_seed_u(abacus, volume_cc) / paper.per_seed_u(abacus, volume_cc, strength_u)
 
 
-def published_order(abacus: Abacus, volume_cc: float, strength_u: float | None) -> int | None:
-    """A table's own order or, beside a fitted model, the paper's, unless the paper is known not to apply."""
+def published_order(abacus: Abacus, volume_cc: float, strength_u: float | None = None) -> int | None:
+    """A table's own order or, beside a fitted model, the paper's, unless the paper is known not to apply.
+
+    It is for seeds of the model's strength, unless another is given.
+    """
+    strength_u = strength_u or paper.seed_strength_u(abacus, volume_cc)
     if abacus.margin_pct is not None:
         return paper.margin_order(abacus, volume_cc, strength_u)
     if paper.PUBLISHED.covers(volume_cc) and abacus.prescription_gy in (None, paper.PRESCRIPTION_GY):
