@@ -4,7 +4,7 @@ from typing import Any
 
 from fastapi import Request, Response
 
-from app.ui.forms.form import without_null
+from app.toolkit.contract.inputs import without_null
 from app.ui.rendering.pages import render
 from app.ui.routing import Router
 

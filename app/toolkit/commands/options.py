@@ -5,7 +5,6 @@ import inspect
 from collections.abc import Callable, Collection, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from datetime import date
 from pathlib import Path
 from types import MappingProxyType
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
@@ -15,11 +14,10 @@ import typer
 from app.formats.alias_files import read_aliases
 from app.formats.numbers import parse_number
 from app.formats.sources import Source
-from app.toolkit.contract.field_types import FieldType
-from app.toolkit.contract.inputs import Inputs, detail, validate
+from app.toolkit.contract.inputs import Inputs, Spec, specs_of, validate
 from app.toolkit.contract.mapping import CaseInputs
 
-_METAVARS = {float: "NUMBER", int: "NUMBER", date: "YYYY-MM-DD"}
+_METAVARS = {"number": "NUMBER", "integer": "NUMBER", "date": "YYYY-MM-DD"}
 _ALIASES_HELP = "The clinic's own structure names: a table of each name and its standard name."
 # `--aliases FILE`, which every command that matches structures by name has.
 _ALIASES = inspect.Parameter(
@@ -70,7 +68,8 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
     def run(**given: Any) -> None:
         arguments = {name: given.get(name) for name in inspect.signature(command).parameters}
         for name, (schema, fields) in expanded.items():
-            arguments[name] = validate(schema, {each: _value(schema, each, given[each]) for each in fields})
+            specs = specs_of(schema)
+            arguments[name] = validate(schema, {each: _value(specs[each], given[each]) for each in fields})
         path = given.get("aliases")
         token = _given_aliases.set(read_aliases(Source.from_path(path)) if path else {})
         try:
@@ -83,25 +82,25 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _help(schema: type[Inputs], name: str, kind: FieldType) -> str:
+def _help(schema: type[Inputs], spec: Spec) -> str:
     """What the page says of a field: its title, unit, hint, choices and default."""
-    info, unit = schema.model_fields[name], detail(schema, name, "unit")
-    hint = (info.description or "").replace("Left empty", "If omitted").replace("Leave it empty", "Omit it")
+    name, info = spec.name, schema.model_fields[spec.name]
+    hint = spec.hint.replace("Left empty", "If omitted").replace("Leave it empty", "Omit it")
     title = info.title or name
-    if title.lower() == name and not hint:  # the title alone would only repeat the option's name
-        if kind.types == (int,):
+    if title.lower() == name and not (hint or spec.several or spec.choices):  # it would only repeat the name
+        if spec.type == "integer":
             title = f"The number of {name}"
-        elif kind.types == (str,) and issubclass(schema, CaseInputs):
+        elif spec.type == "string" and issubclass(schema, CaseInputs):
             title += " structure, if its name isn't recognised"
-    sentences = [f"{title}, in {unit}." if unit else f"{title}.", hint]
+    sentences = [f"{title}, in {spec.unit}." if spec.unit else f"{title}.", hint]
     meanings = [
-        f"{value} = {label}" for value, label in kind.labels.items() if label.lower() != str(value).lower()
+        f"{value} = {label}" for value, label in spec.labels.items() if label.lower() != value.lower()
     ]
     if meanings:
         sentences.append(f"{'; '.join(meanings).rstrip('.')}.")
-    if tuple in kind.types:
+    if spec.several:
         sentences.append("Repeat it for more.")
-    if info.is_required():
+    if spec.required:
         sentences.append("Required.")
     elif info.default is True:
         sentences.append("On by default.")
@@ -112,19 +111,18 @@ def _help(schema: type[Inputs], name: str, kind: FieldType) -> str:
 
 def _option(schema: type[Inputs], name: str, options: Options) -> inspect.Parameter:
     """A field's option. Values arrive as text, so that a mistake gets the message that the page gives."""
-    kind = FieldType.of(schema, name)
-    metavar = "|".join(map(str, kind.labels)) or _METAVARS.get(kind.types[-1], "TEXT")
-    option = typer.Option(*options.flags.get(name, ()), help=_help(schema, name, kind), metavar=metavar)
-    taken: Any = bool if bool in kind.types else list[str] if tuple in kind.types else str
+    spec = specs_of(schema)[name]
+    metavar = "|".join(spec.choices) or _METAVARS.get(spec.type, "TEXT")
+    option = typer.Option(*options.flags.get(name, ()), help=_help(schema, spec), metavar=metavar)
+    taken: Any = bool if spec.type == "boolean" else list[str] if spec.several else str
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[taken | None, option]
     )
 
 
-def _value(schema: type[Inputs], name: str, given: Any) -> Any:
+def _value(spec: Spec, given: Any) -> Any:
     if isinstance(given, list):
-        return [_value(schema, name, each) for each in given] or None
+        return [_value(spec, each) for each in given] or None
     if not isinstance(given, str):
         return given
-    kind = FieldType.of(schema, name)
-    return parse_number(given, field=name) if kind.is_number else kind.choice(given)
+    return parse_number(given, field=spec.name) if spec.is_number else spec.choice(given)

@@ -1,6 +1,8 @@
 """What a user enters. A field's title, unit and hint label it in forms, the API's reference and errors."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
 from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 from pydantic import (
@@ -73,6 +75,77 @@ def detail(schema: type[BaseModel], field: str, key: str, default: Any = "") -> 
     """What `entry` was given as a field's "unit", "labels" or "lines"."""
     extra = schema.model_fields[field].json_schema_extra
     return extra.get(f"x-{key}", default) if isinstance(extra, dict) else default
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What a field is, whether it is read from a form, a command's option or a table's cell."""
+
+    name: str
+    label: str
+    hint: str
+    unit: str
+    type: str  # JSON Schema's, or "date" or "password"; of the items, where there are `several`
+    several: bool
+    required: bool
+    optional: bool  # it may be left without any value
+    lines: int
+    choices: Mapping[str, Any]  # the values, by their text
+    labels: Mapping[str, str]
+    default: Sequence[str]
+
+    @property
+    def is_number(self) -> bool:
+        """Whether it takes any number, and not one of some fixed choices."""
+        return self.type in ("number", "integer") and not self.choices
+
+    def choice(self, text: str) -> Any:
+        """The choice that has this value or label, in any case. Other text is returned as it is."""
+        for key, choice in self.choices.items():
+            if text.casefold() in (key.casefold(), self.labels[key].casefold()):
+                return choice
+        return text
+
+
+def without_null(described: dict[str, Any]) -> dict[str, Any]:
+    """A field's JSON Schema, with the type and limits of an optional one brought to the top."""
+    return described | next((each for each in described.get("anyOf", ()) if each.get("type") != "null"), {})
+
+
+@cache
+def specs_of(schema: type[Inputs]) -> dict[str, Spec]:
+    whole = schema.model_json_schema()
+    specs = {}
+    for name, described in whole.get("properties", {}).items():
+        merged = without_null(described)
+        item = merged.get("items") or merged
+        values = item.get("enum") or ([item["const"]] if "const" in item else [])
+        labels, field = merged.get("x-labels", {}), schema.model_fields[name]
+        specs[name] = Spec(
+            name=name,
+            label=merged.get("title", name),
+            hint=merged.get("description", ""),
+            unit=merged.get("x-unit", ""),
+            type=item["format"] if item.get("format") in ("date", "password") else item.get("type", "string"),
+            several=merged.get("type") == "array",
+            required=field.is_required(),
+            optional=field.default is None,
+            lines=merged.get("x-lines", 1),
+            choices={_text(value): value for value in values},
+            labels={_text(value): labels.get(str(value), str(value)) for value in values},
+            default=tuple(texts_of(merged.get("default"))),
+        )
+    return specs
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def texts_of(value: Any) -> list[str]:
+    return [_text(one) for one in (value if isinstance(value, list | tuple) else [value]) if one is not None]
 
 
 class InvalidFields(InputError):

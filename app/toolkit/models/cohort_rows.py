@@ -15,8 +15,7 @@ from app.formats.tables.csv_export import write_csv
 from app.formats.tables.roles import may_be_summary
 from app.formats.tables.table import Table, read_table
 from app.notices import Notice
-from app.toolkit.contract.field_types import FieldType
-from app.toolkit.contract.inputs import detail, validate
+from app.toolkit.contract.inputs import detail, specs_of, validate
 from app.toolkit.models.cohort_columns import Match, fields_of, is_named_for, match_columns, title_of
 from app.toolkit.models.trainer import Row, Trainer
 
@@ -107,8 +106,8 @@ def _row(schema: type[Row], given: Mapping[str, Any], cells: Sequence[str]) -> R
 
 
 def _values(schema: type[Row], field: str, table: Table, match: Match) -> list[Any]:
-    kind, texts = FieldType.of(schema, field), [row[match.index].strip() for row in table.rows]
-    values: list[Any] = list(table.numbers(match.index) if kind.is_number else map(kind.choice, texts))
+    spec, texts = specs_of(schema)[field], [row[match.index].strip() for row in table.rows]
+    values: list[Any] = list(table.numbers(match.index) if spec.is_number else map(spec.choice, texts))
     if match.factor != 1:
         # Rounding keeps 2500 cGy at 25 Gy exactly, for a limit or a whole number.
         values = [float(f"{v * match.factor:.12g}") if isinstance(v, float) else v for v in values]

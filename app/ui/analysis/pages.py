@@ -20,28 +20,25 @@ from app.clinic.records.orm import Record
 from app.errors import ConflictError, InputError
 from app.formats.sources import Source
 from app.toolkit.contract.analysis import Analysis
+from app.toolkit.contract.inputs import Spec, specs_of
 from app.ui.access import Posted, TheClinic, User
 from app.ui.analysis import patient_lookup
 from app.ui.cases import case_mapping
-from app.ui.forms.form import Form, Spec, specs_of
-from app.ui.forms.once import save_key
+from app.ui.forms.form import Form
 from app.ui.forms.uploads import uploaded
 from app.ui.rendering.pages import is_live, redirect, render
+from app.ui.routing import save_key
 
 _READY_CASES = 6
 _CASE_FIELDS = ("case_id", "slot")
-
-
-def _nothing(_: Setting) -> Mapping[str, Any]:
-    return {}
 
 
 @dataclass(frozen=True)
 class AnalysisPage:
     analysis: Analysis
     template: str  # it extends analysis.html
-    initial: Callable[[Setting], Mapping[str, Any]] = _nothing  # values that a new form starts with
-    extras: Callable[[Setting], Mapping[str, Any]] = _nothing  # more for the template
+    initial: Callable[[Setting], Mapping[str, Any]] = lambda _: {}  # values that a new form starts with
+    extras: Callable[[Setting], Mapping[str, Any]] = lambda _: {}  # more for the template
 
     def add_to(self, router: APIRouter) -> None:
         router.add_api_route(self.analysis.page, self.open, methods=["GET"])
@@ -210,8 +207,7 @@ def _is_plain(spec: Spec) -> bool:
 
 
 def _structure_fields(setting: Setting) -> list[str]:
-    needs = setting.analysis.structures(setting.context.model) if setting.analysis.structures else ()
-    return ["structure_set", *(need.field for need in needs)]
+    return ["structure_set", *(need.field for need in case_mapping.needs_of(setting))]
 
 
 def _scans(stored: StoredCase) -> str:

@@ -6,10 +6,9 @@ from typing import Any
 from app.clinic.clinic import Clinic
 from app.clinic.records.orm import Record
 from app.notices import Notice
-from app.toolkit.contract.inputs import Inputs
+from app.toolkit.contract.inputs import Inputs, specs_of
 from app.toolkit.contract.mapping import NO_STRUCTURE
 from app.toolkit.display.presentation import Facts
-from app.ui.forms.form import specs_of
 from app.ui.rendering.pages import when
 
 _MAX_LISTED = 24

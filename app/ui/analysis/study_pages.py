@@ -26,9 +26,9 @@ from app.toolkit.contract.inputs import Inputs, validate
 from app.toolkit.contract.study import Study
 from app.ui.access import Posted
 from app.ui.forms.form import Form
-from app.ui.forms.once import save_key
 from app.ui.forms.uploads import uploaded
 from app.ui.rendering.pages import is_live, redirect, render
+from app.ui.routing import save_key
 
 # Encoded, it must fit one field of a form.
 TABLE_BYTES = Limit(4 * MB, "bytes", "Keep only the columns that you need, or use the command or the API.")

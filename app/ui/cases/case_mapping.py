@@ -55,7 +55,7 @@ def propose(setting: Setting, form: Form[Any]) -> CaseMapping:
     structure_set = _structure_set(setting, case, form)
     form.set("structure_set", choice_of(case, structure_set))
     parts = []
-    for need in _needs(setting):
+    for need in needs_of(setting):
         found = matches(structure_set, need, setting.context.aliases)
         if not any(form.texts[need.field]):
             settled = found if len(found) == 1 or need.all_matches else []
@@ -81,18 +81,17 @@ def reset_if_moved(setting: Setting, form: Form[Any], proposed_for: object) -> b
     """Clear the choices if the structure set or the model's parts have changed, and say whether they had."""
     if proposed_for in (None, _proposed_for(setting, form)):
         return False
-    for name in ("plan", *(need.field for need in _needs(setting))):
+    for name in ("plan", *(need.field for need in needs_of(setting))):
         form.set(name, None)
     return True
 
 
-def _needs(setting: Setting) -> Sequence[StructureNeed]:
-    assert setting.analysis.structures is not None
-    return setting.analysis.structures(setting.context.model)
+def needs_of(setting: Setting) -> Sequence[StructureNeed]:
+    return setting.analysis.structures(setting.context.model) if setting.analysis.structures else ()
 
 
 def _proposed_for(setting: Setting, form: Form[Any]) -> str:
-    return "|".join([form["structure_set"].text, *(need.standard or "" for need in _needs(setting))])
+    return "|".join([form["structure_set"].text, *(need.standard or "" for need in needs_of(setting))])
 
 
 def _scans(case: Case) -> dict[str, str]:
@@ -112,7 +111,7 @@ def _structure_set(setting: Setting, case: Case, form: Form[Any]) -> StructureSe
     # The page shows which, and offers the others.
     if analysis.default_structure_set:
         return analysis.default_structure_set(case)
-    needs = _needs(setting)
+    needs = needs_of(setting)
     return next((scan for scan in scans if has_parts(scan, needs, setting.context.aliases)), scans[0])
 
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Generic, TypeVar
 
 from starlette.datastructures import ImmutableMultiDict
@@ -12,68 +11,9 @@ from starlette.datastructures import ImmutableMultiDict
 from app.clinic.links.link import LinkError
 from app.errors import ConflictError, ForedoseError, InputError
 from app.formats.numbers import parse_number
-from app.toolkit.contract.inputs import Inputs, InvalidFields, problems_of, validate
+from app.toolkit.contract.inputs import Inputs, InvalidFields, Spec, problems_of, specs_of, texts_of, validate
 
 S = TypeVar("S", bound=Inputs)
-
-
-@dataclass(frozen=True)
-class Spec:
-    """What a field is, whatever has been typed into it."""
-
-    name: str
-    label: str
-    hint: str
-    unit: str
-    type: str  # JSON Schema's, or "date" or "password"; of the items, where there are `several`
-    several: bool
-    required: bool
-    optional: bool  # it may be left without any value
-    lines: int
-    choices: Mapping[str, Any]  # the values, by the form's text for them
-    labels: Mapping[str, str]
-    default: Sequence[str]
-
-
-def without_null(described: dict[str, Any]) -> dict[str, Any]:
-    """A field's JSON Schema, with the type and limits of an optional one brought to the top."""
-    return described | next((each for each in described.get("anyOf", ()) if each.get("type") != "null"), {})
-
-
-@cache
-def specs_of(schema: type[Inputs]) -> dict[str, Spec]:
-    whole = schema.model_json_schema()
-    specs = {}
-    for name, described in whole.get("properties", {}).items():
-        merged = without_null(described)
-        item = merged.get("items") or merged
-        values = item.get("enum") or ([item["const"]] if "const" in item else [])
-        labels, field = merged.get("x-labels", {}), schema.model_fields[name]
-        specs[name] = Spec(
-            name=name,
-            label=merged.get("title", name),
-            hint=merged.get("description", ""),
-            unit=merged.get("x-unit", ""),
-            type=item["format"] if item.get("format") in ("date", "password") else item.get("type", "string"),
-            several=merged.get("type") == "array",
-            required=field.is_required(),
-            optional=field.default is None,
-            lines=merged.get("x-lines", 1),
-            choices={_text(value): value for value in values},
-            labels={_text(value): labels.get(str(value), str(value)) for value in values},
-            default=tuple(_texts(merged.get("default"))),
-        )
-    return specs
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-
-
-def _texts(value: Any) -> list[str]:
-    return [_text(one) for one in (value if isinstance(value, list | tuple) else [value]) if one is not None]
 
 
 @dataclass(frozen=True)
@@ -114,7 +54,7 @@ class Form(Generic[S]):
                 self.set(name, (values or {}).get(name, (initial or {}).get(name, spec.default)))
 
     def set(self, name: str, value: Any) -> None:
-        self.texts[name] = _texts(value)
+        self.texts[name] = texts_of(value)
 
     def touched(self, names: Sequence[str]) -> bool:
         """Whether any of these fields has a problem, or differs from its default."""
@@ -170,19 +110,17 @@ class Form(Generic[S]):
 
 
 def _value(spec: Spec, texts: Sequence[str]) -> Any:
-    numeric = spec.type in ("number", "integer")
-
     def one(text: str) -> Any:
         if text in spec.choices:
             return spec.choices[text]
-        return parse_number(text) if numeric and not spec.choices else text.replace("\r\n", "\n")
+        return parse_number(text) if spec.is_number else text.replace("\r\n", "\n")
 
     if not spec.several:
         if texts and texts[-1].strip():
             return one(texts[-1])
         # Clearing a box of text means no text, and not the default again.
         return "" if texts and spec.type == "string" and not (spec.required or spec.optional) else None
-    if numeric and not spec.choices:
+    if spec.is_number:
         texts = _pasted_numbers(" ".join(texts))
     else:
         texts = [line for text in texts for line in text.splitlines()]

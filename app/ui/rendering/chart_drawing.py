@@ -2,7 +2,7 @@
 
 import io
 import threading
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import matplotlib
@@ -42,18 +42,13 @@ _STYLE: dict[Any, Any] = {
     "lines.linewidth": 2,
     "svg.hashsalt": "foredose",  # the same chart gives the same bytes
 }
-
-
-@cache
-def _add_fonts() -> None:
-    fontManager.addfont(FONTS / "Inter-Regular.otf")
+fontManager.addfont(FONTS / "Inter-Regular.otf")
 
 
 @lru_cache(maxsize=64)
 def chart_svg(chart: Chart) -> bytes:
     width, height = size_px(chart)
     with _DRAWING, matplotlib.rc_context(_STYLE):
-        _add_fonts()
         figure = Figure((width / _POINTS_PER_INCH, height / _POINTS_PER_INCH), layout="constrained")
         axes = figure.add_subplot()
         key: list[tuple[Any, str]] = []

@@ -99,4 +99,4 @@ def _scale(scale: Scale) -> str:
 
 def printable(text: str) -> str:
     """Text without control characters, which XML forbids and a name from a file can hold."""
-    return text if text.isprintable() else "".join(letter if letter.isprintable() else " " for letter in text)
+    return "".join(letter if letter.isprintable() else " " for letter in text)

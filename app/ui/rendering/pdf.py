@@ -97,14 +97,12 @@ def _rows(blocks: Sequence[Block]) -> list[list[dict[str, Any]]]:
 def _block(block: Block) -> dict[str, Any]:
     if not isinstance(block, Chart | Drawing):
         return block.model_dump()
-    svg, key = (
-        (chart_svg(block).decode(), []) if isinstance(block, Chart) else (drawing_svg(block), block.key)
-    )
+    key = block.key if isinstance(block, Drawing) else []
     return {
         "type": "picture",
         "title": block.title,
         "description": block.description,
         "half": block.half_width,
-        "svg": svg,
+        "svg": drawing_svg(block) if isinstance(block, Drawing) else chart_svg(block).decode(),
         "key": [each.model_dump(exclude={"paths"}) | {"ink": INKS[each.ink]} for each in key],
     }

@@ -7,7 +7,7 @@ from typing import Any
 from app.clinic import policies
 from app.clinic.audit.orm import AuditEntry
 from app.clinic.clinic import Clinic
-from app.ui.forms.form import Spec, specs_of
+from app.toolkit.contract.inputs import Spec, specs_of
 
 ACTIONS = {
     "alias.add": "Added a structure alias",

@@ -56,7 +56,7 @@ def test_back_after_save_shows_what_was_saved_with_its_own_result_and_saves_no_t
     back = tab.get(result.url)
     assert [value(back, name) for name in ORDER] == list(ORDER.values())
     assert "Order 72 seeds" in text_of(back)
-    monkeypatch.setattr("app.ui.forms.once._SAME_CLICK_S", 0)
+    monkeypatch.setattr("app.ui.routing._SAME_CLICK_S", 0)
     assert tab.press(back, "/seeds", ORDER | {"action": "save"}).url == record.url
     assert len(saved(api)) == 1
     assert value(tab.get("/seeds"), "volume_cc") == ""
