@@ -11,7 +11,8 @@ from app.tools.compare.lkb_schemas import LkbStudy
 from app.tools.compare.lkb_service import LKB
 from app.tools.compare.method.patient_level import MeanDifference, decide
 from app.tools.compare.paper import interval_of_mean, wilcoxon_p
-from app.tools.compare.simulate import TUMOUR, controlled, correlated_beams, followed
+from app.tools.compare.simulate import correlated_beams, followed
+from tests.support.outcome_files import TUMOUR, controlled
 
 STUDIES = 20_000
 PAPER_STUDIES = 1000  # the paper's bootstrap is slow

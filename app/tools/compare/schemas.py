@@ -12,6 +12,7 @@ from app.toolkit.contract.regimen import EffectiveDoseInputs
 from app.toolkit.contract.results import Result
 from app.toolkit.contract.study import Study
 from app.tools.compare.method.endpoints import Key, Margin, margins_of
+from app.tools.compare.method.groups import Estimate, WorstPatient
 from app.tools.compare.method.patient_level import Tolerance, Verdict
 
 MOST_PAIRS = 100_000
@@ -185,21 +186,6 @@ class PlanOptions(EffectiveDoseInputs, Methods):
     same_target: bool = entry(
         "Each patient's two plans treat the same target, even where they seem not to", False
     )
-
-
-class Estimate(Frozen):
-    """A mean with its 95% interval. What the data can't give is None, and a notice says why."""
-
-    value: float | None = None
-    low: float | None = None
-    high: float | None = None
-
-
-class WorstPatient(Frozen):
-    """The patient whose mean difference is largest in size. A pair with no ID is named by its place."""
-
-    patient: str
-    difference: float  # on the group's `basis`
 
 
 class GroupResult(Frozen):

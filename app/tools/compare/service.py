@@ -19,45 +19,25 @@ from app.tools.compare.display.exports import exports
 from app.tools.compare.display.result import present
 from app.tools.compare.display.wording import group_notices, most_important_first, sentence, study_notices
 from app.tools.compare.method.endpoints import Key, primary_groups
-from app.tools.compare.method.groups import Differences, Group
+from app.tools.compare.method.groups import Estimate, Group
 from app.tools.compare.method.patient_level import decide, holm
-from app.tools.compare.schemas import (
-    Comparison,
-    ComparisonResult,
-    Estimate,
-    GroupResult,
-    Pair,
-    PairedRows,
-    Settings,
-    WorstPatient,
-)
+from app.tools.compare.schemas import Comparison, ComparisonResult, GroupResult, Pair, PairedRows, Settings
 
 
 def split(study: Comparison) -> dict[Key, Group]:
     """Each group's pairs as arrays with its margin, under its values in the group columns."""
-    keys = {patient: patient_key(patient) for patient in {pair.patient for pair in study.pairs}}
-    units, margins = study.group_units(), study.group_margins()
-    return {
-        key: Group.of(
-            np.array([pair.a for pair in pairs], float),
-            np.array([pair.b for pair in pairs], float),
-            [keys[pair.patient] for pair in pairs],
-            units[key],
-            margins.get(key),
-        )
-        for key, pairs in _members(study).items()
-    }
-
-
-def _members(rows: PairedRows) -> dict[Key, list[Pair]]:
-    members: dict[Key, list[Pair]] = {key: [] for key in rows.group_keys()}
-    for pair in rows.pairs:
+    members: dict[Key, list[Pair]] = {key: [] for key in study.group_keys()}
+    for pair in study.pairs:
         members[pair.group].append(pair)
-    return members
+    units, margins, groups = study.group_units(), study.group_margins(), {}
+    for key, pairs in members.items():
+        a, b = np.array([pair.a for pair in pairs], float), np.array([pair.b for pair in pairs], float)
+        groups[key] = Group.of(a, b, [pair.patient for pair in pairs], units[key], margins.get(key))
+    return groups
 
 
 def run(study: Comparison, context: Context) -> Answer:
-    groups, members = split(study), _members(study)
+    groups = split(study)
     if study.detail_group and study.detail_group > len(groups):
         raise InputError("The study has no such group.", f"Choose 1 to {len(groups)}.", field="detail_group")
     primary = primary_groups(study.primary, groups)
@@ -76,7 +56,6 @@ def run(study: Comparison, context: Context) -> Answer:
                 holm_p=holm_p,
                 patients_needed=decision.patients_needed,
                 sentence=sentence(group, decision, study, tested),
-                worst_patient=_worst_patient(group, members[key]),
                 warnings=group_notices(group, decision, study, lost[key]),
                 **_figures(group),
             )
@@ -102,13 +81,6 @@ def _corrected(family: Mapping[Key, Group]) -> dict[Key, tuple[float | None, int
     return {key: (holm_p, tested) for key, holm_p in zip(family, holm(p_values), strict=True)}
 
 
-def _worst_patient(group: Group, pairs: Sequence[Pair]) -> WorstPatient | None:
-    if (worst := group.worst()) is None:
-        return None
-    row, difference = worst
-    return WorstPatient(patient=pairs[row].patient or f"Pair {row + 1}", difference=difference)
-
-
 def _figures(group: Group) -> dict[str, Any]:
     """The fields of a group's result that don't depend on the other groups."""
     percent = group.percent.values
@@ -116,20 +88,19 @@ def _figures(group: Group) -> dict[str, Any]:
     agreement = Estimate()
     if len(percent) >= 3:
         low, high = paper.limits_of_agreement(percent)
-        agreement = Estimate(value=(low + high) / 2, low=low, high=high)
-    student = Estimate()
-    if summary := group.judged.summary:
-        student = Estimate(value=summary.mean, low=summary.t_interval[0], high=summary.t_interval[1])
+        agreement = Estimate.of((low + high) / 2, low, high)
+    summary = group.judged.summary
     return {
         "patients": len(group.own.means),
         "pairs": len(group.a),
         "basis": "percent" if group.in_percent else "unit",
-        "difference_pct": _estimate(group.percent),
-        "difference": _estimate(group.own),
-        "t_interval": student,
+        "difference_pct": group.percent.estimate,
+        "difference": group.own.estimate,
+        "t_interval": Estimate.of(summary.mean, *summary.t_interval) if summary else Estimate(),
         "unit": group.own.unit,
         "margin": group.margin,
         "patients_past_margin": group.patients_past_margin(),
+        "worst_patient": group.worst(),
         "p": group.p,
         "wilcoxon_p": paper.wilcoxon_p(group.own.values),
         "shapiro_w": shapiro_w,
@@ -138,13 +109,6 @@ def _figures(group: Group) -> dict[str, Any]:
         "spearman_r": paper.spearman_r(group.a, group.b),
         "agreement_pct": agreement,
     }
-
-
-def _estimate(differences: Differences) -> Estimate:
-    if summary := differences.summary:
-        low, high = summary.interval
-        return Estimate(value=summary.mean, low=low, high=high)
-    return Estimate(value=float(differences.means.mean()) if len(differences.means) else None)
 
 
 def extend(earlier: Comparison, added: PairedRows) -> Comparison:

@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
 
 from app.dosimetry.dose import DoseGrid
 from app.dosimetry.dvh import Dvh
 from app.dosimetry.geometry.structure import Structure
-from app.dosimetry.radiobiology import RECTUM_LKB, Lkb, geud, ntcp
+from app.dosimetry.radiobiology import RECTUM_LKB, Lkb, ntcp
 from app.formats.dicom import writing
 from app.formats.dicom.plan import Beam
 from app.formats.patient import Patient
@@ -23,7 +22,6 @@ from app.tools.compare.reading.lkb_rows import binned
 SITES = {"Lung": (4.0, 2.0), "Head and neck": (1.2, 2.2), "Brain": (0.0, 0.6)}
 FRACTIONS = 39
 PAPER_PATIENTS = 6  # at each site
-TUMOUR = {"eud_a": -10, "m": 0.2, "td50_gy": 52}  # made up, for α/β 10 Gy; γ50 is 2
 _BEAMS = 6
 
 
@@ -45,14 +43,9 @@ def monitor_units(patients: int, seed: int) -> list[dict[str, Any]]:
         new = rng.uniform(60, 180, (patients, _BEAMS))
         old = new * (1 - (mean_pct + sd_pct * correlated_beams(rng, patients, _BEAMS)) / 100)
         for (patient, beam), b in np.ndenumerate(new):
-            who = {
-                "patient": f"SIM-MU-{order * patients + patient + 1:02d}",
-                "group": [site],
-                "item": str(beam + 1),
-            }
-            pairs.append(
-                who | {"a": round(float(old[patient, beam]), 1), "b": round(float(b), 1), "unit": "MU"}
-            )
+            patient_id = f"SIM-MU-{order * patients + patient + 1:02d}"
+            values = {"a": round(float(old[patient, beam]), 1), "b": round(float(b), 1), "unit": "MU"}
+            pairs.append({"patient": patient_id, "group": [site], "item": str(beam + 1), **values})
     return pairs
 
 
@@ -69,11 +62,8 @@ def _ball(name: str, centre_x_mm: float, radius_mm: float) -> Structure:
     for z_mm in np.arange(-24.0, 25, 3):
         if abs(z_mm) < radius_mm:
             across_mm = np.sqrt(radius_mm**2 - z_mm**2)
-            contours.append(
-                np.stack(
-                    [centre_x_mm + across_mm * np.cos(turn), across_mm * np.sin(turn), np.full(32, z_mm)], 1
-                )
-            )
+            x_mm, y_mm = centre_x_mm + across_mm * np.cos(turn), across_mm * np.sin(turn)
+            contours.append(np.stack([x_mm, y_mm, np.full(32, z_mm)], 1))
     return Structure.from_contours(name, contours)
 
 
@@ -81,25 +71,15 @@ def plan_pair(number: int, seed: int) -> dict[str, bytes]:
     """One patient's files, by name. “New” has about 3% more monitor units, and its beams reordered."""
     rng = np.random.default_rng([seed, number])
     patient = Patient(f"SIM-PAIR-{number:02d}", f"Simulated, Pair {number:02d}")
-    frame, marks = (
-        writing.new_uid("pair", seed, number),
-        dict[str, Any](simulated=True, seed=seed, date="2024-01-15"),
-    )
+    frame = writing.new_uid("pair", seed, number)
+    marks = dict[str, Any](simulated=True, seed=seed, date="2024-01-15")
     radius_mm = rng.uniform(14, 20)
     structures = [_ball("PTV", 0, radius_mm), _ball("Rectum", radius_mm + 8, 12)]
     files = {"RS.dcm": writing.structure_set_file(patient, structures, frame, **marks)}
-    old = [
-        Beam(
-            index + 1,
-            f"G{60 * index}",
-            60.0 * index,
-            0,
-            0,
-            round(rng.uniform(60, 120), 1),
-            isocentre_mm=(0, 0, 0),
-        )
-        for index in range(6)
-    ]
+    old = []
+    for index in range(6):
+        meterset = round(rng.uniform(60, 120), 1)
+        old.append(Beam(index + 1, f"G{60 * index}", 60.0 * index, 0, 0, meterset, isocentre_mm=(0, 0, 0)))
     factors = 1.03 + 0.01 * correlated_beams(rng, 1, 6)[0]
     new = [
         replace(old[index], number=place, meterset=round((old[index].meterset or 0) * factors[index], 1))
@@ -120,10 +100,8 @@ def plan_pair(number: int, seed: int) -> dict[str, bytes]:
             **marks,
         )
         dose = DoseGrid.regular(values_gy, [-48] * 3, [4] * 3)
-        files |= {
-            f"RP-{label}.dcm": plan,
-            f"RD-{label}.dcm": writing.dose_file(patient, dose, frame, plan=plan, **marks),
-        }
+        files[f"RP-{label}.dcm"] = plan
+        files[f"RD-{label}.dcm"] = writing.dose_file(patient, dose, frame, plan=plan, **marks)
     return files
 
 
@@ -142,24 +120,8 @@ def followed(count: int, seed: int, truth: Lkb = RECTUM_LKB) -> Iterator[dict[st
         }
 
 
-def controlled(count: int, seed: int) -> Iterator[dict[str, Any]]:
-    """Patients whose tumour control is drawn from `TUMOUR`. Cold spots vary apart from the dose."""
-    rng, volume = np.random.default_rng(seed), np.linspace(1, 0, 61)
-    for number in range(1, count + 1):
-        top_gy, depth, cold_share = rng.uniform(55, 90), rng.uniform(0, 0.5), rng.uniform(0.02, 0.4)
-        dose_gy = top_gy * (1 - 0.05 * volume) * (1 - depth * np.exp((volume - 1) / cold_share))
-        dvh = Dvh.from_cumulative(dose_gy, volume)
-        excess = geud(dvh, TUMOUR["eud_a"], FRACTIONS, 10) / TUMOUR["td50_gy"] - 1
-        yield {
-            "patient": f"SIM-TCP-{number:03d}",
-            "event": bool(rng.random() < ndtr(excess / TUMOUR["m"])),
-            "fractions": FRACTIONS,
-            **binned(dvh),
-        }
-
-
 def dvh_exports(patients: Iterable[Mapping[str, Any]], structure: str) -> Iterator[tuple[str, bytes]]:
-    """The name and content of a DVH export for each patient from `followed` or `controlled`."""
+    """The name and content of a DVH export for each patient, as `followed` gives them."""
     edges_gy = np.arange(0, 106, 0.5)
     for each in patients:
         shares = (np.array(each["dose_gy"]) >= edges_gy[:, None]) @ each["volume_fraction"]

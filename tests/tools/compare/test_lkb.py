@@ -13,8 +13,9 @@ from app.tools.compare.lkb_service import extend, run
 from app.tools.compare.method.lkb_fit import N_GRID, best_fit, bootstrap_fits, geud_table
 from app.tools.compare.paper import draw
 from app.tools.compare.reading.lkb_rows import binned, read_outcomes
-from app.tools.compare.simulate import TUMOUR, controlled, followed
+from app.tools.compare.simulate import followed
 from tests.support.commands import foredose
+from tests.support.outcome_files import TUMOUR, controlled
 
 PATIENTS = list(followed(150, seed=1))
 

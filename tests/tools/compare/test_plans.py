@@ -22,8 +22,7 @@ from app.toolkit.commissioning import phantom_cases
 from app.toolkit.commissioning.phantom_cases import contoured, course_files
 from app.tools.compare.reading.beams import pair_beams
 from app.tools.compare.reading.pairing import pair
-from app.tools.compare.reading.plan_rows import patient_rows
-from app.tools.compare.reading.quantities import parse_quantity
+from app.tools.compare.reading.plan_rows import parse_quantity, patient_rows
 from app.tools.compare.schemas import PlanOptions
 from app.tools.compare.simulate import plan_pair, write_samples
 from tests.support.commands import foredose

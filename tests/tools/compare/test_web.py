@@ -10,10 +10,10 @@ import pytest
 from app.clinic.accounts.roles import SYSTEM
 from app.clinic.patients import erasure
 from app.clinic.records import records
-from app.tools.compare.simulate import controlled, plan_pair, table
+from app.tools.compare.simulate import plan_pair, table
 from tests.support.browser import assert_accessible
 from tests.support.commands import foredose
-from tests.support.outcome_files import write_dvh_exports
+from tests.support.outcome_files import controlled, write_dvh_exports
 from tests.support.web import text_of
 
 API = "/api/v1/compare"

@@ -10,7 +10,8 @@ from app.toolkit.display.drawings import Dot, Drawing, Label, Lines, Scale, Shap
 from app.toolkit.display.numbers import formatted, p_value
 from app.tools.compare.display.wording import Finding, finding, finding_label, hides_a_patient, judged_unit
 from app.tools.compare.method.endpoints import Margin
-from app.tools.compare.schemas import Comparison, Estimate, GroupResult
+from app.tools.compare.method.groups import Estimate
+from app.tools.compare.schemas import Comparison, GroupResult
 
 ROWS = 36  # as many as fit a printed page
 _WIDTH, _RIGHT, _TOP, _STEP = 760, 532, 30, 21

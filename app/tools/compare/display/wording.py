@@ -145,7 +145,7 @@ def _outside_margin(group: Group) -> str:
         return ""
     return (
         f" {count:,} of {counted(len(group.judged.means), 'patient')} {'is' if count == 1 else 'are'} "
-        f"outside the margin; the largest difference is {amount(worst[1], group.unit, signed=True)}."
+        f"outside the margin; the largest difference is {amount(worst.difference, group.unit, signed=True)}."
     )
 
 

@@ -3,16 +3,38 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from app.formats.patient import patient_key
+from app.toolkit.contract.frozen import Frozen
 from app.tools.compare.method.endpoints import Margin, own_unit
 from app.tools.compare.method.patient_level import FEWEST_PATIENTS, MeanDifference
 from app.tools.compare.paper import Values, percent_difference
 
 _ZERO = 1e-30  # anything smaller is zero but for rounding, and dividing by it would overflow
 _ROUNDING = 1e-13  # a spreadsheet's 0.1 + 0.2 beside 0.3 is no difference, however consistent
+
+
+class Estimate(Frozen):
+    """A mean with its 95% interval. What the data can't give is None, and a notice says why."""
+
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+    @classmethod
+    def of(cls, value: float, low: float, high: float) -> Self:
+        return cls(value=value, low=low, high=high)
+
+
+class WorstPatient(Frozen):
+    """The patient whose mean difference is largest in size. A pair with no ID is named by its place."""
+
+    patient: str
+    difference: float  # on the group's `basis`
 
 
 @dataclass(frozen=True)
@@ -33,29 +55,35 @@ class Differences:
     def summary(self) -> MeanDifference | None:
         return MeanDifference.of(self.means) if len(self.means) >= FEWEST_PATIENTS else None
 
+    @property
+    def estimate(self) -> Estimate:
+        if self.summary:
+            return Estimate.of(self.summary.mean, *self.summary.interval)
+        return Estimate(value=float(self.means.mean()) if len(self.means) else None)
+
 
 @dataclass(frozen=True)
 class Group:
     a: Values
     b: Values
+    ids: Sequence[str]  # each pair's patient
     has_percent: NDArray[np.bool_]
     own: Differences
     percent: Differences  # without the rows whose B is zero
     stated_margin: Margin | None = None
 
     @classmethod
-    def of(
-        cls, a: Values, b: Values, patient_keys: Sequence[str], unit: str, margin: Margin | None = None
-    ) -> "Group":
-        """A pair with an empty key counts as a patient of its own."""
+    def of(cls, a: Values, b: Values, ids: Sequence[str], unit: str, margin: Margin | None = None) -> Self:
+        """A pair with an empty ID counts as a patient of its own."""
         if (np.abs(b - a) <= _ROUNDING * np.abs(a)).all():
             b = a
         numbers: dict[str | int, int] = {}
-        keys = (key or row for row, key in enumerate(patient_keys))
+        key_of = {each: patient_key(each) for each in set(ids)}
+        keys = (key_of[each] or row for row, each in enumerate(ids))
         patients = np.array([numbers.setdefault(key, len(numbers)) for key in keys], dtype=np.intp)
         kept = np.abs(b) > _ZERO
         percent = Differences(percent_difference(a[kept], b[kept]), patients[kept], "%")
-        return cls(a, b, kept, Differences(b - a, patients, unit), percent, margin)
+        return cls(a, b, ids, kept, Differences(b - a, patients, unit), percent, margin)
 
     @cached_property
     def has_percentages(self) -> bool:
@@ -88,14 +116,15 @@ class Group:
     def own_unit(self) -> str:
         return self.margin.unit if self.margin and not self.margin.is_percent else own_unit(self.own.unit)
 
-    def worst(self) -> tuple[int, float] | None:
-        """The first row and the mean difference of the patient who differs most, if any differs."""
+    def worst(self) -> WorstPatient | None:
+        """The patient who differs most, if any differs."""
         means = self.judged.means
         if not means.any():
             return None
         index = np.abs(means).argmax()
         patient = np.unique(self.judged.patients)[index]
-        return int(np.argmax(self.own.patients == patient)), float(means[index])
+        row = int(np.argmax(self.own.patients == patient))
+        return WorstPatient(patient=self.ids[row] or f"Pair {row + 1}", difference=float(means[index]))
 
     def patients_past_margin(self) -> int | None:
         """How many patients' mean differences are larger than the margin, rounding apart."""

@@ -29,7 +29,7 @@ from app.toolkit.display.numbers import counted
 from app.tools.compare.lkb_schemas import Endpoint, Followed, LkbRequest, LkbStudy, Outcome
 from app.tools.compare.reading.picking import find_structure, listed, pick
 from app.tools.compare.reading.table_columns import named_like, patient_like
-from app.tools.compare.reading.table_rows import is_simulated
+from app.tools.compare.reading.table_rows import SUMMARY_ROW, is_simulated
 from app.tools.compare.schemas import LONGEST_NAME
 
 _BINS = 200
@@ -67,11 +67,8 @@ def read_outcomes(source: Source, endpoint: Endpoint) -> Outcomes:
     failures = named_like(table, _FAILURE) if endpoint == "control" else []
     patients, events = patient_like(table), named_like(table, _HEADINGS[endpoint]) + failures
     if not patients or len(events) != 1:
-        raise InputError(
-            "The table needs one column of patients and one of outcomes.",
-            _COLUMNS[endpoint],
-            file=source.name,
-        )
+        cause = "The table needs one column of patients and one of outcomes."
+        raise InputError(cause, _COLUMNS[endpoint], file=source.name)
     counts = named_like(table, "(numberof)?fractions")
     fractions = table.numbers(counts[0]) if counts else [None] * len(table.rows)
     rows: dict[int, Outcome] = {}
@@ -80,11 +77,7 @@ def read_outcomes(source: Source, endpoint: Endpoint) -> Outcomes:
     for row, cells, count in zip(table.row_numbers, table.rows, fractions, strict=True):
         who, answer = shortened(cells[patients[0]], LONGEST_NAME), cells[events[0]].strip().casefold()
         if is_summary(who) or not (who and answer):
-            why = (
-                "It is a summary of other rows."
-                if is_summary(who)
-                else "It lacks the patient or the outcome."
-            )
+            why = SUMMARY_ROW if is_summary(who) else "It lacks the patient or the outcome."
             left_out.append(LeftOut(where=f"Row {row}", why=why, patient=who))
             continue
         # Leaving out the rows with a grade of 2 or 3 would drop the very events that matter.

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from app.dosimetry.metrics import Metric, ntcp_metric, parse_metric
+from app.dosimetry.radiobiology import RECTUM_LKB
 from app.errors import InputError
 from app.formats.cases.case import Case
 from app.formats.cases.plan_dvhs import plans_of
@@ -17,7 +19,6 @@ from app.toolkit.contract.study import Gathered, LeftOut, Provenance, case_name,
 from app.tools.compare.reading.beams import total_meterset
 from app.tools.compare.reading.pairing import Pairing, choose, pair
 from app.tools.compare.reading.picking import find_structure
-from app.tools.compare.reading.quantities import Quantity, parse_quantity
 from app.tools.compare.schemas import LONGEST_NAME, Pair, PairedRows, PlanOptions
 
 USUAL_METRICS = ("Mean[Gy]", "D95%[Gy]", "D2%[Gy]")
@@ -33,6 +34,39 @@ class PatientRows:
     pairing: tuple[str, str, str, str]  # the case, plan A, plan B, and what is compared
     pairs: list[Pair]
     left_out: list[LeftOut]
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A metric to compare, for every structure or for one: `D95%[Gy]`, `PTV: CI` or `NTCP`."""
+
+    metric: Metric
+    structure: str = ""  # the only one that it is for
+
+    @property
+    def label(self) -> str:
+        """The name of its group. Saved studies call the gEUD of physical dose EUD."""
+        metric = self.metric
+        is_plain_geud = metric == Metric("gEUD", "Gy", metric.amount)
+        return f"EUD(a={metric.amount:g})" if is_plain_geud else str(metric)
+
+
+def parse_quantity(text: str) -> Quantity:
+    """`Rectum: V55Gy[%]` is for that structure alone, and `NTCP` alone is the rectum's."""
+    structure, _, wanted = (part.strip() for part in text.rpartition(":"))
+    if wanted.upper() == "NTCP":
+        if structure and standard_name(structure) != "Rectum":
+            remedy = f"Give the structure's own, as in {ntcp_metric(RECTUM_LKB)}."
+            raise InputError("Only the rectum has default NTCP parameters.", remedy, field="metrics")
+        return Quantity(ntcp_metric(RECTUM_LKB), structure or "Rectum")
+    if wanted.upper().startswith("TCP"):
+        remedy = "Compare the target's gEUD, as in “PTV: gEUD(a=-10)”, on which TCP depends."
+        raise InputError("TCP is not available as a metric.", remedy, field="metrics")
+    try:
+        return Quantity(parse_metric(wanted), structure)
+    except InputError as error:
+        error.field = "metrics"
+        raise
 
 
 def quantities_of(options: PlanOptions) -> list[Quantity]:
@@ -114,13 +148,12 @@ def _in_common(pairing: Pairing, aliases: Mapping[str, str]) -> dict[str, str]:
     names = [name for name in pairing.a.structures if name.casefold() in theirs]
     known = {alias.casefold(): standard for alias, standard in aliases.items()}
     standards = [known.get(name.casefold()) or standard_name(name) for name in names]
-    return {
+    common = {}
+    for name, standard in zip(names, standards, strict=True):
         # A target keeps its own name, which carries its dose level.
-        standard
-        if standard and standard not in TARGET_CLASSES and standards.count(standard) == 1
-        else name: name
-        for name, standard in zip(names, standards, strict=True)
-    }
+        is_usable = standard not in TARGET_CLASSES and standards.count(standard) == 1
+        common[standard if standard and is_usable else name] = name
+    return common
 
 
 def combine(options: PlanOptions, cases: Gathered[PatientRows]) -> PairedRows:

@@ -38,7 +38,7 @@ class Layout:
     a: int
     b: int
     patient: int | None
-    by: tuple[int, ...]
+    by: dict[int, str]  # each with its name as it was asked for, which is the key that a script expects
     item: int | None
     unit: int | None
 
@@ -123,7 +123,7 @@ def _is_numeric(table: Table, index: int) -> bool:
 
 def lay_out(table: Table, chosen: Columns) -> Layout:
     a, b = (_find(table, name, field) if name else None for name, field in ((chosen.a, "a"), (chosen.b, "b")))
-    by = tuple(dict.fromkeys(_find(table, name, "by") for name in chosen.by or ()))
+    by = {_find(table, name, "by"): name for name in chosen.by or ()}
     patient = _patient_column(table, chosen.patient, [a, b, *by])
     if a is None or b is None:
         spare, wanted = _value_columns(table, [a, b, patient, *by]), (a is None) + (b is None)

@@ -27,6 +27,7 @@ from app.tools.compare.reading.table_columns import (
 )
 from app.tools.compare.schemas import LARGEST_VALUE, LONGEST_NAME, MOST_PAIRS, Columns, Pair, PairedRows
 
+SUMMARY_ROW = "It is a summary of other rows."
 _ROWS = Limit(MOST_PAIRS, "rows", "Split the table.")
 
 
@@ -64,7 +65,7 @@ def table_rows(source: Source, table: Table, chosen: Columns) -> PairedRows:
         "left_out": left_out,
         "a_label": labels[0] if distinct else "A",
         "b_label": labels[1] if distinct else "B",
-        "group_columns": _group_names(table, layout, chosen),
+        "group_columns": list(layout.by.values()),
         "patient_column": chosen.patient if layout.patient is None else table.columns[layout.patient],
         "notices": [*filled, *_notices(table, layout, chosen, scale)],
         "origins": [Origin.of(source)],
@@ -81,12 +82,6 @@ def _label(table: Table, index: int) -> str:
     """The header without its unit."""
     name = table.columns[index] if table.has_header else ""
     return _tidy(split_unit(name)[0] if _header_unit(table, index) else name)
-
-
-def _group_names(table: Table, layout: Layout, chosen: Columns) -> Sequence[str]:
-    """The group columns' names as they were asked for, which are the keys that a script expects."""
-    asked = {table.column(name): name for name in chosen.by or ()}
-    return [asked[index] for index in layout.by]
 
 
 def _header_unit(table: Table, index: int) -> str:
@@ -199,7 +194,7 @@ def _read(
     ):
         where, (patient, item, own_unit), group = f"Row {number}", row[:3], row[3:]
         if number in summaries:
-            yield LeftOut(where=where, why="It is a summary of other rows.")
+            yield LeftOut(where=where, why=SUMMARY_ROW)
         elif why := _fault(where, names, (a, b)):
             is_note = not isinstance(a, float) and not isinstance(b, float) and not all(group)
             yield LeftOut(where=where, why=why, group=None if is_note else group, patient=patient)

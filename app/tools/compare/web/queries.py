@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from app.clinic.cases import cases
 from app.clinic.cases.orm import StoredCase
@@ -22,7 +21,7 @@ from app.tools.compare.schemas import PairedRows, PlanOptions
 Choices = Mapping[str, tuple[str | None, str | None]]  # plan A and plan B, by case ID
 
 
-@dataclass(frozen=True)
+@dataclass
 class Proposal:
     """One patient's pairing, for the user to confirm. With a `problem`, the patient isn't used."""
 
@@ -68,21 +67,18 @@ def propose(clinic: Clinic, options: PlanOptions, choices: Choices) -> list[Prop
     proposals = []
     for stored in stored_cases(clinic, choices):
         own = _for_case(options, choices[stored.id])
-        found: dict[str, Any] = {}
+        proposal = Proposal(stored)
         try:
             plans = plans_of(cases.load(clinic, stored))
-            found["plans"] = tuple(plan.label for plan in plans)
+            proposal.plans = tuple(plan.label for plan in plans)
             a, b = choose(plans, own.a, own.b)
-            found |= {"a": a.label, "b": b.label}
+            proposal.a, proposal.b = a.label, b.label
             pairing = pair(a, b, options.same_target)
-            found |= {
-                "compared": pairing.compared,
-                "cautions": pairing.cautions,
-                "beams": pairing.beam_table(),
-            }
+            proposal.compared, proposal.cautions = pairing.compared, pairing.cautions
+            proposal.beams = pairing.beam_table()
         except InputError as error:
-            found["problem"] = str(error)
-        proposals.append(Proposal(stored, **found))
+            proposal.problem = str(error)
+        proposals.append(proposal)
     return proposals
 
 
