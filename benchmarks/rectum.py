@@ -61,8 +61,8 @@ def estimates(folder, file, client, scans):
     command = FOREDOSE, "rectum", "estimate", patient, "--model", file, "--out", folder / "out"
     ways = {
         "function": lambda: ESTIMATE.evaluate(EstimateInputs(), context(case=find_cases([patient]).cases[0])),
-        "API": lambda: client.post("/api/v1/rectum/estimates", {"case_id": case_id}),
-        "page": lambda: client.submit("/rectum", {"case_id": case_id, "action": "calculate"}),
+        "API, second look": lambda: client.post("/api/v1/rectum/estimates", {"case_id": case_id}),
+        "page, second look": lambda: client.submit("/rectum", {"case_id": case_id, "action": "calculate"}),
     }
     seconds = {"command": command_seconds(*command)} | {way: best_of(work) for way, work in ways.items()}
     size = f"{scans} scan{'s' * (scans > 1)}"

@@ -13,7 +13,7 @@ from app.errors import AmbiguousError, InputError
 from app.formats.cases.choices import Option, choose, distinct, matching
 from app.formats.cases.exported_plans import ExportedPlan, exported_plans
 from app.formats.cases.grouping import by_patient, is_nameless
-from app.formats.cases.kept import RESULT_BYTES
+from app.formats.cases.kept import LARGE_RESULT_BYTES, MOST_LARGE_RESULTS, RESULT_BYTES, KeptResults
 from app.formats.cases.scans import is_derived
 from app.formats.cases.summation import PlanDose, plan_doses, same_frame
 from app.formats.dicom.dose import EXPORT_PLAN_DOSE, DoseFile
@@ -110,6 +110,11 @@ class Case:
         has_dicom = any(header.kind is not Kind.DVH_TEXT for header in self.headers)
         return list(exported_plans(self.dvh_exports, self.plans, undosed, has_dicom))
 
+    @cached_property
+    def kept(self) -> KeptResults:
+        """A few large results that draw on several files. Each dose keeps its own DVHs."""
+        return KeptResults(MOST_LARGE_RESULTS)
+
     def bytes_when_read(self) -> int:
         """About the most memory that it takes, once every contour, dose grid and DVH has been asked for."""
         try:
@@ -118,7 +123,7 @@ class Case:
             doses = []  # One damaged dose keeps all from being read.
         voxels, plans = sum(math.prod(dose.shape) for dose in doses), {dose.plan_uids for dose in doses}
         others = sum(header.source.size for header in self.headers if header.kind is not Kind.DOSE)
-        return 4 * voxels + RESULT_BYTES * len(plans) + _BYTES_PER_FILE_BYTE * others
+        return 4 * voxels + RESULT_BYTES * len(plans) + LARGE_RESULT_BYTES + _BYTES_PER_FILE_BYTE * others
 
     def check(self) -> None:
         """Raise for a damaged file. It reads every file to its end, and is for use before storing."""

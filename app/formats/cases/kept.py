@@ -1,4 +1,4 @@
-"""Small results from a dose, such as DVHs, kept for as long as its case is."""
+"""Results from a case's files, such as DVHs, kept for as long as the case is loaded."""
 
 from collections.abc import Callable, Hashable
 from threading import Lock
@@ -11,13 +11,15 @@ from app.notices import Notice, collecting, report
 T = TypeVar("T")
 _MOST_RESULTS = 800
 RESULT_BYTES = _MOST_RESULTS * 20_000  # The largest kind is a DVH.
+MOST_LARGE_RESULTS = 8
+LARGE_RESULT_BYTES = MOST_LARGE_RESULTS * 2_000_000  # Such as a rectum's coverage map.
 
 
 class KeptResults:
     """The latest results. Each one's notices are reported whenever it is used."""
 
-    def __init__(self) -> None:
-        results = LRUCache[Hashable, Any](_MOST_RESULTS)
+    def __init__(self, most: int = _MOST_RESULTS) -> None:
+        results = LRUCache[Hashable, Any](most)
         self._recall = cached(results, key=lambda key, _: key, lock=Lock())(_with_notices)
 
     def get(self, key: Hashable, compute: Callable[[], T]) -> T:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from app.dosimetry.radiobiology import declared
 from app.errors import ConflictError, InputError
@@ -12,12 +12,13 @@ from app.toolkit.contract.analysis import Answer, Context
 from app.toolkit.contract.regimen import Regimen, plan_regimen, settle_regimen
 from app.toolkit.models.model_file import ModelFile
 from app.tools.rectum.display.export import export
+from app.tools.rectum.display.pictures import slice_sections
 from app.tools.rectum.display.result import present
 from app.tools.rectum.follow_up import finding
 from app.tools.rectum.method import applicability
 from app.tools.rectum.method.dose import dose_figures, interval
 from app.tools.rectum.method.estimation import Estimate, estimate, own_estimate, population_of, prior_for
-from app.tools.rectum.method.forecast import Treatment, forecast
+from app.tools.rectum.method.forecast import Forecast, Treatment, forecast
 from app.tools.rectum.method.scans import Scan, Series, read_series
 from app.tools.rectum.method.surface import as_shape, rms_mm, volume_cc
 from app.tools.rectum.schemas import (
@@ -27,6 +28,7 @@ from app.tools.rectum.schemas import (
     EstimateResult,
     Estimator,
     Method,
+    ScanInputs,
     ScanUsed,
     ShapeParameters,
 )
@@ -55,38 +57,47 @@ def run(inputs: EstimateInputs, context: Context) -> Answer:
     if model is None and inputs.method not in ("auto", "own_scans"):
         cause = f"The method “{ESTIMATOR_NAMES[inputs.method]}” needs a population model, and there is none."
         raise InputError(cause, "Leave the method automatic, for the patient's own mean.", field="method")
-    series = _series(case, inputs, context)
+    # The coverage probability only picks a level of the coverage map, so editing it recomputes nothing else.
+    asked = inputs.model_dump_json(exclude={"coverage_pct"})
+    key = asked, model and model.sha256(), frozenset(context.aliases.items())
+    worked, figures = case.kept.get(("rectum estimate", key), partial(_estimated, case, inputs, context))
+    slices = partial(case.kept.get, ("rectum slices", key), partial(slice_sections, worked))
+    covered = worked.coverage_volume(inputs.coverage_pct)
+    if covered.is_empty:
+        message = f"The coverage volume is empty: no point is in it in {inputs.coverage_pct}% of fractions."
+        report(Notice(code="empty_coverage", message=message))
+    result = EstimateResult(coverage_structure=covered.name, coverage_cc=covered.volume_cc, **figures)
+    used = None if result.method == "own_scans" else model
+    return Answer(
+        result,
+        present=lambda: present(result, worked, used, slices()),
+        files=partial(export, case, worked, covered, used),
+        finding=partial(finding, case, worked, model) if len(result.scans) > 1 else None,
+    )
+
+
+def _estimated(case: Case, inputs: EstimateInputs, context: Context) -> tuple[Forecast, dict[str, Any]]:
+    """The forecast, and every field of the result but the coverage volume's."""
+    series, model = _series(case, inputs, context), context.model
     if model is None or inputs.method == "own_scans":
         basis = _from_own_scans(series, has_model=model is not None)
     else:
         basis = _from_population(series, model, inputs.method)
-    treatment = _treatment(case, inputs)
-    worked = forecast(series, basis.estimate, treatment, inputs.coverage_pct)
-    if worked.coverage_volume.is_empty:
-        message = f"The coverage volume is empty: no point is in it in {inputs.coverage_pct}% of fractions."
-        report(Notice(code="empty_coverage", message=message))
-    volumes_cc = [volume_cc(as_shape(each)) for each in worked.courses]
-    result = EstimateResult(
-        method=basis.method,
-        population_weight=basis.population_weight,
-        scans=tuple(map(_described, series.scans)),
-        planning_cc=series.planning.rectum.volume_cc,
-        mean_cc=interval(worked.mean.volume_cc, volumes_cc, worked.estimate.stretch),
-        shift_mm=rms_mm(as_shape(worked.estimate.mean) - series.planning.shape),
-        population_distance_mm=basis.population_distance_mm,
-        coverage_structure=worked.coverage_volume.name,
-        coverage_cc=worked.coverage_volume.volume_cc,
-        fractions=treatment.fractions,
-        warnings=basis.warnings,
-        **dose_figures(worked),
-    )
-    used = None if basis.method == "own_scans" else model
-    return Answer(
-        result,
-        present=partial(present, result, worked, used),
-        files=partial(export, case, worked, used),
-        finding=partial(finding, case, worked, model) if len(series.scans) > 1 else None,
-    )
+    found = basis.estimate.moved(series.anchor_mm)
+    worked, samples = forecast(series, found, _treatment(case, inputs))
+    volumes_cc = [volume_cc(as_shape(each)) for each in samples.courses]
+    return worked, {
+        "method": basis.method,
+        "population_weight": basis.population_weight,
+        "scans": tuple(map(_described, series.scans)),
+        "planning_cc": series.planning.rectum.volume_cc,
+        "mean_cc": interval(worked.mean.volume_cc, volumes_cc, found.stretch),
+        "shift_mm": rms_mm(as_shape(found.mean) - series.planning.shape),
+        "population_distance_mm": basis.population_distance_mm,
+        "fractions": worked.treatment.fractions,
+        "warnings": basis.warnings,
+        **dose_figures(worked, samples),
+    }
 
 
 def _series(case: Case, inputs: EstimateInputs, context: Context) -> Series:
@@ -97,7 +108,9 @@ def _series(case: Case, inputs: EstimateInputs, context: Context) -> Series:
         raise InputError(cause, "Choose another planning scan first.", field="leave_out")
     if inputs.method == "shrinkage":
         left_out = [each for each in case.structure_sets if each is not planning]
-    return read_series(case, inputs, context.aliases, left_out)
+    asked = inputs.model_dump_json(include=set(ScanInputs.model_fields))
+    key = "rectum scans", asked, frozenset(left_out), frozenset(context.aliases.items())
+    return case.kept.get(key, partial(read_series, case, inputs, context.aliases, left_out))
 
 
 def _from_population(

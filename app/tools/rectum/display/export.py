@@ -3,6 +3,7 @@
 import hashlib
 from typing import Any
 
+from app.dosimetry.geometry.structure import Structure
 from app.errors import InputError
 from app.formats.cases.case import Case
 from app.formats.dicom.writing import structure_set_file
@@ -10,7 +11,9 @@ from app.toolkit.models.model_file import ModelFile
 from app.tools.rectum.method.forecast import Forecast
 
 
-def export(case: Case, worked: Forecast, model: ModelFile[Any] | None) -> dict[str, bytes]:
+def export(
+    case: Case, worked: Forecast, covered: Structure, model: ModelFile[Any] | None
+) -> dict[str, bytes]:
     """The RTSTRUCT of the mean shape and the coverage volume, by its file name."""
     planning = worked.series.planning.structure_set
     if not planning.frame_of_reference:
@@ -19,7 +22,7 @@ def export(case: Case, worked: Forecast, model: ModelFile[Any] | None) -> dict[s
             "Export it again from the planning system.",
             file=planning.source.name,
         )
-    structures = [worked.mean, worked.coverage_volume]
+    structures = [worked.mean, covered]
     label = "Rectum own mean"
     if model:
         label = "SIMULATED model" if model.origin == "simulated" else "Rectum estimate"

@@ -9,6 +9,7 @@ from app.toolkit.display.charts import Axis, Chart, Series, Stroke
 from app.toolkit.display.drawings import Drawing
 from app.toolkit.display.looks import isodose_look, look_of
 from app.toolkit.display.numbers import fixed
+from app.toolkit.display.presentation import Section
 from app.toolkit.display.slices import Layer, View, slice_drawing
 from app.tools.rectum.method.forecast import Forecast, to_structure
 from app.tools.rectum.method.surface import bounds_mm
@@ -20,7 +21,19 @@ _ISODOSE_SHARES = (0.95, 0.5)
 _MOST_REPEATS_DRAWN = 5
 
 
-class Views:
+def slice_sections(worked: Forecast) -> list[Section]:
+    """The contours and the coverage on the main planes, and the contours on four more slices."""
+    views = _Views(worked)
+    planes = views.main_planes_mm().items()
+    main = [draw(view, at_mm) for draw in (views.contours, views.coverage) for view, at_mm in planes]
+    more = [views.contours("axial", views.axial_mm(share)) for share in (0.85, 0.6, 0.35, 0.1)]
+    return [
+        Section(title="Shape", blocks=tuple(main)),
+        Section(title="More slices", blocks=tuple(more), folded=True),
+    ]
+
+
+class _Views:
     """Draws a forecast's slices. Those of one direction share a window, to be compared by eye."""
 
     def __init__(self, worked: Forecast) -> None:

@@ -8,9 +8,8 @@ from app.toolkit.display.numbers import counted, fixed
 from app.toolkit.display.presentation import Facts, KeyNumber, Presentation, Section, Table, Text
 from app.toolkit.models.model_file import ModelFile
 from app.tools.rectum.display.card import EVIDENCE, LIMITS, OWN_SCANS_LIMITS
-from app.tools.rectum.display.pictures import Views, dvh_chart
+from app.tools.rectum.display.pictures import dvh_chart
 from app.tools.rectum.method.forecast import COURSES_SAMPLED, DAYS_SAMPLED, Forecast
-from app.tools.rectum.method.surface import spread_mm
 from app.tools.rectum.schemas import (
     ALIGNMENT_NAMES,
     BAND,
@@ -26,22 +25,17 @@ _DOUBTFUL = {"outside_population", "unlike_planning_scan"}
 
 
 def present(
-    result: EstimateResult, worked: Forecast, model: ModelFile[ShapeParameters] | None
+    result: EstimateResult, worked: Forecast, model: ModelFile[ShapeParameters] | None, slices: list[Section]
 ) -> Presentation:
-    views = Views(worked)
-    planes = views.main_planes_mm().items()
-    pictures = [draw(view, at_mm) for draw in (views.contours, views.coverage) for view, at_mm in planes]
-    slices = [views.contours("axial", views.axial_mm(share)) for share in (0.85, 0.6, 0.35, 0.1)]
     sections = []
     if result.dvh:
-        course, daily = (dvh_chart(result.dvh, views.planning.name, daily) for daily in (False, True))
+        course, daily = (dvh_chart(result.dvh, result.scans[0].structure, daily) for daily in (False, True))
         sections += [
             Section(title="Dose", blocks=(course, _dvh_table(result.dvh, with_model=model is not None))),
             Section(title="Dose in a single fraction", blocks=(daily,), folded=True),
         ]
     sections += [
-        Section(title="Shape", blocks=tuple(pictures)),
-        Section(title="More slices", blocks=tuple(slices), folded=True),
+        *slices,
         Section(title="Scans and export", blocks=(_scans(result), _exported(result))),
         Section(title="Basis", blocks=_basis(result, worked, model)),
     ]
@@ -145,8 +139,8 @@ def _basis(
         "Method": f"{ESTIMATOR_NAMES[result.method]}, from {counted(count, 'scan')}",
         "Estimated shape": equation[0].upper() + equation[1:],
         "Change from the planning shape": f"{result.shift_mm:.1f} mm RMS",
-        "Uncertainty of the mean shape": f"{spread_mm(worked.estimate.doubt):.1f} mm RMS",
-        "Motion from day to day": f"{spread_mm(worked.estimate.daily):.1f} mm RMS",
+        "Uncertainty of the mean shape": f"{worked.doubt_mm:.1f} mm RMS",
+        "Motion from day to day": f"{worked.daily_mm:.1f} mm RMS",
         "Shapes sampled": f"{DAYS_SAMPLED} fractions for coverage, {COURSES_SAMPLED} courses for intervals",
     }
     if model:

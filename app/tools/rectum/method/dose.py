@@ -13,7 +13,7 @@ from app.dosimetry.geometry.structure import Structure
 from app.dosimetry.radiobiology import RECTUM_LKB, ntcp
 from app.notices import Notice, collecting, report
 from app.toolkit.contract.results import Interval
-from app.tools.rectum.method.forecast import Forecast
+from app.tools.rectum.method.forecast import Forecast, Samples
 from app.tools.rectum.method.surface import Indices, Lattice
 from app.tools.rectum.paper import Floats, d5_gy, eud_gy
 from app.tools.rectum.schemas import BAND, DoseFigure, DvhBand
@@ -79,15 +79,15 @@ def _ntcp_interval(value_pct: float, samples_pct: Sequence[float], stretch: floa
     return Interval(value=value_pct, low=min(low, value_pct), high=max(high, value_pct))
 
 
-def dose_figures(worked: Forecast) -> dict[str, Any]:
+def dose_figures(worked: Forecast, samples: Samples) -> dict[str, Any]:
     """The result's EUD, D5%, NTCP and DVH, by their keys. There are none without a dose."""
     dose, fractions, lattice = worked.treatment.dose, worked.treatment.fractions, worked.coverage.lattice
     if dose is None:
         return {}
     planned, estimated = compute_dvh(worked.series.planning.rectum, dose), compute_dvh(worked.mean, dose)
-    sampled = dvhs_of_voxels(dose, lattice, [*lattice.voxels_of(worked.courses), *worked.days])
-    courses, days = sampled[: len(worked.courses)], sampled[len(worked.courses) :]
-    measures, stretch = dict(MEASURES), worked.estimate.stretch
+    sampled = dvhs_of_voxels(dose, lattice, [*lattice.voxels_of(samples.courses), *samples.days])
+    courses, days = sampled[: len(samples.courses)], sampled[len(samples.courses) :]
+    measures, stretch = dict(MEASURES), samples.stretch
     if fractions:
         measures["ntcp_pct"] = lambda dvh: 100 * ntcp(dvh, RECTUM_LKB, fractions)
     figures = {}

@@ -12,7 +12,7 @@ from app.dosimetry.geometry.structure import Structure
 from app.errors import InputError
 from app.tools.rectum.method.estimation import Estimate
 from app.tools.rectum.method.scans import Series
-from app.tools.rectum.method.surface import Indices, Lattice, as_shape, bounds_mm, to_contours
+from app.tools.rectum.method.surface import Indices, Lattice, as_shape, bounds_mm, spread_mm, to_contours
 from app.tools.rectum.paper import Floats
 from app.tools.rectum.schemas import MEAN_NAME
 
@@ -26,7 +26,8 @@ class Coverage:
     """How often the rectum occupies each voxel."""
 
     lattice: Lattice
-    probability: Floats  # [z, y, x]
+    hits: Floats  # [z, y, x]: how many of the shapes occupy it
+    shapes: int
 
     @classmethod
     def of(cls, lattice: Lattice, voxels: list[Indices]) -> Self:
@@ -34,19 +35,20 @@ class Coverage:
         hits = np.zeros(lattice.size, np.int16)
         for each in voxels:
             hits[each] += 1
-        return cls(lattice, (hits / len(voxels)).reshape(lattice.counts))
+        return cls(lattice, hits.reshape(lattice.counts), len(voxels))
+
+    @property
+    def probability(self) -> Floats:
+        return self.hits / self.shapes
 
     def axial(self, z_mm: float, level: float) -> list[Floats]:
         """The closed outlines (x, y) of the places with at least this probability."""
-        plane = _between(self.probability, self.lattice.z_mm, z_mm)
+        plane = _between(self.hits, self.lattice.z_mm, z_mm) / self.shapes
         return _outlines(self.lattice.x_mm, self.lattice.y_mm, plane, level)
 
     def sagittal(self, x_mm: float, level: float) -> list[Floats]:
-        plane = _between(np.moveaxis(self.probability, 2, 0), self.lattice.x_mm, x_mm)
+        plane = _between(np.moveaxis(self.hits, 2, 0), self.lattice.x_mm, x_mm) / self.shapes
         return _outlines(self.lattice.y_mm, self.lattice.z_mm, plane, level)
-
-    def contours(self, slices_mm: Floats, level: float) -> list[Floats]:
-        return [np.insert(each, 2, z_mm, axis=1) for z_mm in slices_mm for each in self.axial(z_mm, level)]
 
 
 @dataclass(frozen=True)
@@ -57,35 +59,48 @@ class Treatment:
 
 
 @dataclass(frozen=True)
+class Samples:
+    """Shapes drawn from an estimate. At about 30 MB, they are too large to keep with a case."""
+
+    courses: Floats  # mean shapes that the course of treatment could have, one a row
+    days: list[Indices]  # the voxels of shapes that one day could have
+    stretch: float  # the estimate's
+
+
+@dataclass(frozen=True)
 class Forecast:
-    """An estimate and the shapes sampled from it, in the planning scan's frame."""
+    """An estimate's mean shape and coverage, in the planning scan's frame."""
 
     series: Series
     treatment: Treatment
-    estimate: Estimate
     mean: Structure
     coverage: Coverage
-    coverage_volume: Structure
-    courses: Floats  # mean shapes that the course of treatment could have, one a row
-    days: list[Indices]  # the voxels of shapes that one day could have
+    doubt_mm: float  # the RMS uncertainty of the mean shape
+    daily_mm: float  # the RMS motion from day to day
+
+    def coverage_volume(self, coverage_pct: int) -> Structure:
+        """Every point that the rectum occupies in at least this % of fractions."""
+        slices_mm = extended(self.series.planning.rectum.slices_mm, *self.coverage.lattice.z_mm[[0, -1]])
+        contours = [
+            np.insert(outline, 2, z_mm, axis=1)
+            for z_mm in slices_mm
+            for outline in self.coverage.axial(z_mm, coverage_pct / 100)
+        ]
+        return Structure.from_contours(f"zRectum_Cov{coverage_pct:02}", contours, slices_mm)
 
 
-def forecast(series: Series, found: Estimate, treatment: Treatment, coverage_pct: int) -> Forecast:
-    """Sample shapes from an estimate, and draw its mean and its coverage volume on the planning scan."""
-    found = found.moved(series.anchor_mm)
+def forecast(series: Series, found: Estimate, treatment: Treatment) -> tuple[Forecast, Samples]:
+    """Sample shapes from an estimate, and draw its mean and its coverage on the planning scan."""
     days, courses = found.sample(DAYS_SAMPLED), found.sample(COURSES_SAMPLED, treatment.fractions or np.inf)
     lattice = Lattice.around(days.reshape(-1, 3), courses.reshape(-1, 3))
     voxels = lattice.voxels_of(days)
-    coverage = Coverage.of(lattice, voxels)
-    slices_mm = extended(series.planning.rectum.slices_mm, *lattice.z_mm[[0, -1]])
-    likely = Structure.from_contours(
-        f"zRectum_Cov{coverage_pct:02}", coverage.contours(slices_mm, coverage_pct / 100), slices_mm
-    )
     mean = to_structure(MEAN_NAME, as_shape(found.mean), series)
     if mean.is_empty:
         cause = "The estimate has no volume, so this model doesn't describe this rectum."
         raise InputError(cause, "Check the structure and the model.")
-    return Forecast(series, treatment, found, mean, coverage, likely, courses, voxels)
+    coverage = Coverage.of(lattice, voxels)
+    worked = Forecast(series, treatment, mean, coverage, spread_mm(found.doubt), spread_mm(found.daily))
+    return worked, Samples(courses, voxels, found.stretch)
 
 
 def to_structure(name: str, shape: Floats, series: Series) -> Structure:
