@@ -63,9 +63,9 @@ def history(session: Session, key: str) -> list[Version]:
     return versions
 
 
-def latest(clinic: Clinic, key: str) -> Version:
+def read_history(clinic: Clinic, key: str) -> list[Version]:
     with clinic.reading() as session:
-        return history(session, key)[0]
+        return history(session, key)
 
 
 def numbered(versions: Sequence[Version], number: int | None) -> Version:

@@ -1,7 +1,7 @@
 """The checks that were saved against one protocol."""
 
 from datetime import date, datetime, time, timedelta
-from typing import Any, Self
+from typing import Self
 
 from pydantic import model_validator
 from sqlalchemy import ColumnElement, select
@@ -16,9 +16,10 @@ from app.toolkit.protocols.across import SavedCheck, goal_columns
 from app.toolkit.protocols.judging import GoalResult
 
 
-class Period(Inputs):
+class Selection(Inputs):
     since: date | None = entry("Saved from", None, ge=date(1970, 1, 2), le=date(9000, 1, 1))
     until: date | None = entry("Saved until", None, ge=date(1970, 1, 2), le=date(9000, 1, 1))
+    record: str | None = entry("Record", None, hint="The check whose place is shown.", max_length=64)
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -27,7 +28,7 @@ class Period(Inputs):
         return self
 
 
-def of_protocol(clinic: Clinic, session: Session, key: str, period: Period) -> list[SavedCheck]:
+def of_protocol(clinic: Clinic, session: Session, key: str, period: Selection) -> list[SavedCheck]:
     """The newest check of each patient's plan, oldest first, without withdrawn records and plan sums.
 
     Simulated patients count only while there are no real ones.
@@ -66,13 +67,11 @@ def _checks(
         .where(Record.outputs["protocol"]["key"].as_string() == key, *conditions)
         .order_by(Record.number)
     )
-    return [_check(*row) for row in rows if with_sums or not row.outputs.get("added")]
-
-
-def _check(
-    record_id: str, patient_id: str, at: datetime, simulated: bool, outputs: dict[str, Any]
-) -> SavedCheck:
-    fields = GoalResult.model_fields.keys()
-    goals = (GoalResult(**{name: goal[name] for name in fields & goal.keys()}) for goal in outputs["goals"])
-    version = outputs["protocol"]["version"]
-    return SavedCheck(record_id, patient_id, outputs["plan"], at, version, simulated, goal_columns(goals))
+    checks, fields = [], GoalResult.model_fields.keys()
+    for record_id, patient_id, at, simulated, outputs in rows:
+        if with_sums or not outputs.get("added"):
+            stored = ({name: goal[name] for name in fields & goal.keys()} for goal in outputs["goals"])
+            goals = goal_columns(GoalResult(**each) for each in stored)
+            version = outputs["protocol"]["version"]
+            checks.append(SavedCheck(record_id, patient_id, outputs["plan"], at, version, simulated, goals))
+    return checks

@@ -47,6 +47,11 @@ def steps_of(text: str) -> list[Step]:
     return [Step(sign, _operand(sign, part)) for sign, part in zip(signs, parts[::2], strict=True)]
 
 
+def operands(text: str, signs: str = "+-&") -> list[str]:
+    """The structures that a derived one is made of, or only those with one of these signs."""
+    return [step.operand for step in steps_of(text) if step.sign in signs and isinstance(step.operand, str)]
+
+
 def _operand(sign: str, text: str) -> str | float:
     margin = _MARGIN.fullmatch(text)
     if not margin or sign == "&":

@@ -120,25 +120,15 @@ class Goal:
             span = f"{places[0]:g} to {places[-1]:g} {self.depends_on}"
             cause = f"The limits are for {span}, and the {what} is {place:.4g} {self.depends_on}."
             raise MetricUnavailable(cause, "Judge it by hand, or extend the protocol.")
-        below, above = (
-            self.limits[int(places.searchsorted(place, "right")) - 1],
-            self.limits[int(places.searchsorted(place))],
-        )
-        limit = self._stricter(below, above) if by_dose else _interpolated(below, above, place)
-        return replace(self, limits=(limit,), depends_on="")
+        below = self.limits[int(places.searchsorted(place, "right")) - 1]
+        above = self.limits[int(places.searchsorted(place))]
 
-    def _stricter(self, one: Limit, other: Limit) -> Limit:
-        """The limit between two listed prescriptions, which a protocol's table doesn't interpolate."""
-        strictest = min if self.is_upper else max
-        if one.variation is None or other.variation is None:
-            return Limit(strictest(one.value, other.value))
-        return Limit(strictest(one.value, other.value), strictest(one.variation, other.variation))
+        def between(low: float, high: float) -> float:
+            if by_dose:  # A protocol's table isn't interpolated between two listed prescriptions.
+                return min(low, high) if self.is_upper else max(low, high)
+            return float(f"{np.interp(place, [below.at or 0, above.at or 0], [low, high]):.4g}")
 
-
-def _interpolated(below: Limit, above: Limit, place: float) -> Limit:
-    def between(low: float, high: float) -> float:
-        return float(f"{np.interp(place, [below.at or 0, above.at or 0], [low, high]):.4g}")
-
-    if below.variation is None or above.variation is None:
-        return Limit(between(below.value, above.value))
-    return Limit(between(below.value, above.value), between(below.variation, above.variation))
+        variation = None
+        if below.variation is not None and above.variation is not None:
+            variation = between(below.variation, above.variation)
+        return replace(self, limits=(Limit(between(below.value, above.value), variation),), depends_on="")

@@ -1,8 +1,9 @@
-"""One expected value beside what this installation gives, and a set of them with a common basis."""
+"""Expected values beside what this installation gives: one check, a trial of several, and a whole run."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from app.toolkit.contract.analysis import Analysis, Context
@@ -46,6 +47,41 @@ class Trial:
     title: str
     basis: str  # what is given, and where the expected values come from
     checks: Callable[[], Iterable[Check]]
+
+
+class TrialResult(Frozen):
+    part: str  # "Dosimetry", or a tool
+    title: str
+    basis: str
+    checks: tuple[Check, ...]
+
+
+class Run(Frozen):
+    """A commissioning run, as it is printed and stored."""
+
+    at: datetime
+    installation: dict[str, str]
+    libraries: dict[str, str]
+    trials: tuple[TrialResult, ...]
+
+    def checks(self) -> Iterator[tuple[TrialResult, Check]]:
+        return ((trial, check) for trial in self.trials for check in trial.checks)
+
+    @property
+    def count(self) -> int:
+        return sum(len(trial.checks) for trial in self.trials)
+
+    @property
+    def misses(self) -> list[tuple[TrialResult, Check]]:
+        return [(trial, check) for trial, check in self.checks() if not check.passed]
+
+    def as_json(self) -> dict[str, object]:
+        checks = [
+            {"part": trial.part, "trial": trial.title, **check.model_dump(), "passed": check.passed}
+            for trial, check in self.checks()
+        ]
+        about = self.model_dump(mode="json", exclude={"trials"})
+        return {"passed": not self.misses, "misses": len(self.misses), **about, "checks": checks}
 
 
 def result_of(analysis: Analysis, values: Mapping[str, Any], context: Context) -> Any:

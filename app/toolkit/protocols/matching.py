@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import Annotated
 
 from pydantic import Field
@@ -10,7 +9,7 @@ from pydantic import Field
 from app.dosimetry.geometry.booleans import union
 from app.dosimetry.geometry.structure import Structure
 from app.dosimetry.metrics import MetricUnavailable
-from app.dosimetry.protocols.derived import applied, steps_of
+from app.dosimetry.protocols.derived import applied, operands, steps_of
 from app.errors import AmbiguousError, InputError
 from app.formats.dicom.structure_set import StructureSet, is_one_piece
 from app.formats.names import candidates, standard_name
@@ -139,9 +138,8 @@ class Matcher:
         if not self.is_derived(wanted):
             yield wanted
             return
-        for step in steps_of(wanted):
-            if isinstance(step.operand, str):
-                yield from self.parts(step.operand)
+        for operand in operands(wanted):
+            yield from self.parts(operand)
 
     def require_clear(self, wanted: str, one_target: bool = False) -> None:
         """Ask which is meant where several structures fit. With `one_target`, that holds for a class too."""
@@ -157,12 +155,7 @@ class Matcher:
         """Why a structure can't be had, if it can't. One that is partly there doesn't count as absent."""
         parts = list(self.parts(wanted))
         missing = [part for part in parts if not self.find(part)]
-        added = [
-            p
-            for s in steps_of(wanted)
-            if s.sign == "+" and isinstance(s.operand, str)
-            for p in self.parts(s.operand)
-        ]
+        added = [part for operand in operands(wanted, "+") for part in self.parts(operand)]
         if all(part in missing for part in (added if self.is_derived(wanted) else parts)):
             if wanted.casefold() not in self.chosen and (relatives := self.relatives(wanted)):
                 cause = f"{wanted} wasn't found. Choose whether “{relatives[0]}” stands for it."
@@ -188,12 +181,12 @@ class Matcher:
     def _built(self, wanted: str) -> Structure:
         if not self.is_derived(wanted):
             return union(*(self.drawn(name) for name in self.find(wanted)))
-        first, *rest = (
-            (step.sign, self._built(step.operand) if isinstance(step.operand, str) else step.operand)
-            for step in steps_of(wanted)
-        )
-        assert isinstance(first[1], Structure)
-        return reduce(lambda so_far, step: applied(so_far, *step), rest, first[1])
+        first, *rest = steps_of(wanted)
+        built = self._built(str(first.operand))
+        for step in rest:
+            operand = self._built(step.operand) if isinstance(step.operand, str) else step.operand
+            built = applied(built, step.sign, operand)
+        return built
 
     def drawn(self, name: str) -> Structure:
         """One of the plan's own structures, unless it is an organ with a long stretch undrawn."""
@@ -207,15 +200,12 @@ class Matcher:
         """The plan's own structures that it is made of, in words."""
         if not self.is_derived(wanted):
             return ", ".join(self.find(wanted))
-        words = [
-            (
-                step.sign,
-                self.derivation(step.operand) if isinstance(step.operand, str) else f"{step.operand:g} mm",
-            )
-            for step in steps_of(wanted)
-        ]
-        signs = {"+": "plus", "-": "minus", "&": "within"}
-        return " ".join(f"{signs[sign]} {text}" for sign, text in words if text).removeprefix("plus ")
+        signs, words = {"+": "plus", "-": "minus", "&": "within"}, []
+        for step in steps_of(wanted):
+            text = self.derivation(step.operand) if isinstance(step.operand, str) else f"{step.operand:g} mm"
+            if text:
+                words.append(f"{signs[step.sign]} {text}")
+        return " ".join(words).removeprefix("plus ")
 
 
 def _letters(name: str) -> str:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
-from app.dosimetry.protocols.derived import steps_of
+from app.dosimetry.protocols.derived import operands, steps_of
 from app.dosimetry.protocols.goals import Goal
 from app.formats.names import standard_name
 from app.formats.vocabulary import ORGANS, ORGANS_WITH_SIDES
@@ -50,7 +50,7 @@ def _highest_gy(goal: Goal) -> float:
 def _unknown(structure: str, accepted: Collection[str]) -> Iterator[str]:
     if standard_name(structure) or structure.casefold() in accepted:
         return
-    parts = [step.operand for step in steps_of(structure) if isinstance(step.operand, str)]
+    parts = operands(structure)
     yield from (name for part in parts for name in _unknown(part, accepted)) if parts else [structure]
 
 

@@ -1,6 +1,5 @@
 """The estimate for one patient: what the page, the API and the command all call."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
@@ -26,7 +25,6 @@ from app.tools.rectum.schemas import (
     MIN_PATIENTS,
     EstimateInputs,
     EstimateResult,
-    Estimator,
     Method,
     ScanInputs,
     ScanUsed,
@@ -38,16 +36,7 @@ _LEAST_PEAK, _MOST_PEAK = 0.9, 1.6
 _ENOUGH_OWN_SCANS = 5
 _SCAN_LEFT_OUT = {"no_rectum", "copied_scan", "same_scan", "other_length"}
 
-
-@dataclass(frozen=True)
-class _Basis:
-    """An estimate, with how it was reached."""
-
-    method: Estimator
-    estimate: Estimate
-    warnings: tuple[Notice, ...]
-    population_weight: float | None
-    population_distance_mm: float | None = None
+Fields = dict[str, Any]  # some of an EstimateResult's
 
 
 def run(inputs: EstimateInputs, context: Context) -> Answer:
@@ -76,26 +65,23 @@ def run(inputs: EstimateInputs, context: Context) -> Answer:
     )
 
 
-def _estimated(case: Case, inputs: EstimateInputs, context: Context) -> tuple[Forecast, dict[str, Any]]:
+def _estimated(case: Case, inputs: EstimateInputs, context: Context) -> tuple[Forecast, Fields]:
     """The forecast, and every field of the result but the coverage volume's."""
     series, model = _series(case, inputs, context), context.model
     if model is None or inputs.method == "own_scans":
-        basis = _from_own_scans(series, has_model=model is not None)
+        found, basis = _from_own_scans(series, has_model=model is not None)
     else:
-        basis = _from_population(series, model, inputs.method)
-    found = basis.estimate.moved(series.anchor_mm)
+        found, basis = _from_population(series, model, inputs.method)
+    found = found.moved(series.anchor_mm)
     worked, samples = forecast(series, found, _treatment(case, inputs))
     volumes_cc = [volume_cc(as_shape(each)) for each in samples.courses]
     return worked, {
-        "method": basis.method,
-        "population_weight": basis.population_weight,
+        **basis,
         "scans": tuple(map(_described, series.scans)),
         "planning_cc": series.planning.rectum.volume_cc,
         "mean_cc": interval(worked.mean.volume_cc, volumes_cc, found.stretch),
         "shift_mm": rms_mm(as_shape(found.mean) - series.planning.shape),
-        "population_distance_mm": basis.population_distance_mm,
         "fractions": worked.treatment.fractions,
-        "warnings": basis.warnings,
         **dose_figures(worked, samples),
     }
 
@@ -115,7 +101,8 @@ def _series(case: Case, inputs: EstimateInputs, context: Context) -> Series:
 
 def _from_population(
     series: Series, model: ModelFile[ShapeParameters], wanted: Literal["auto", Method]
-) -> _Basis:
+) -> tuple[Estimate, Fields]:
+    """An estimate with the population model, and how it was reached."""
     population, settings = population_of(model.parameters), model.parameters.settings
     vectors = series.vectors()
     prior = prior_for(vectors[0], population)
@@ -129,11 +116,15 @@ def _from_population(
         )
         report(Notice(code="own_shape_kept", message=message, severity="note"))
     weights = {"shrinkage": settings.shrinkage, "niw": settings.kappa / (settings.kappa + len(vectors))}
-    found = estimate(method, vectors, prior, settings)
-    return _Basis(method, found, doubts, weights.get(method), rms_mm(vectors[0] - prior.mean))
+    return estimate(method, vectors, prior, settings), {
+        "method": method,
+        "population_weight": weights.get(method),
+        "population_distance_mm": rms_mm(vectors[0] - prior.mean),
+        "warnings": doubts,
+    }
 
 
-def _from_own_scans(series: Series, has_model: bool) -> _Basis:
+def _from_own_scans(series: Series, has_model: bool) -> tuple[Estimate, Fields]:
     count = len(series.scans)
     if count == 1:
         unused = "".join(f" {each.message}" for each in series.notices if each.code in _SCAN_LEFT_OUT)
@@ -150,7 +141,13 @@ def _from_own_scans(series: Series, has_model: bool) -> _Basis:
         message += " So few scans understate daily motion: the coverage volume is likely to be too small."
     label = Notice(code="own_scans", message=message, severity="caution" if few else "note")
     doubts = (*applicability.unlike_scans(series), label)
-    return _Basis("own_scans", own_estimate(series.vectors()), doubts, population_weight=0)
+    basis = {
+        "method": "own_scans",
+        "population_weight": 0,
+        "population_distance_mm": None,
+        "warnings": doubts,
+    }
+    return own_estimate(series.vectors()), basis
 
 
 def _described(scan: Scan) -> ScanUsed:

@@ -4,8 +4,7 @@ import math
 from itertools import groupby
 
 from app.toolkit.commands.terminal import readable
-from app.toolkit.commissioning.checks import Check
-from app.toolkit.commissioning.results import Run, TrialResult
+from app.toolkit.commissioning.checks import Check, Run, TrialResult
 from app.toolkit.display.presentation import Facts, Presentation, Section, Table, Text
 
 _COLUMNS = ("Check", "Expected", "Obtained", "Tolerance", "Result")

@@ -13,7 +13,7 @@ from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
 from app.clinic.commissioning_runs import CommissioningRun
 from app.clinic.storage.schema import new_id
-from app.toolkit.commissioning.results import Run
+from app.toolkit.commissioning.checks import Run
 from app.ui.access import ModelBuilder, TheClinic
 from app.ui.rendering.pages import download, redirect, render
 from app.ui.rendering.paging import PageNumber, page_of

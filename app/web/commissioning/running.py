@@ -11,8 +11,7 @@ import shapely
 
 import app
 from app.toolkit.commissioning import dosimetry, plan_metrics
-from app.toolkit.commissioning.checks import Check, Trial, same
-from app.toolkit.commissioning.results import Run, TrialResult
+from app.toolkit.commissioning.checks import Check, Run, Trial, TrialResult, same
 from app.tools import TOOL_NAMES, tool_module
 
 _TOOL_CHECKS = [tool_module(name, "commissioning") for name in TOOL_NAMES]

@@ -87,26 +87,16 @@ def _starting_from(protocol: Protocol, key: str | None, **values: Any) -> Editor
 def new_page(request: Request, clinic: TheClinic, _: Admin, copy: str = "") -> Response:
     if not copy:
         return Editor(Form(Edit, {"confirmed": True}), []).show(request)
-    original = protocols.latest(clinic, copy).protocol
+    original = protocols.read_history(clinic, copy)[0].protocol
     return _starting_from(original, None, name=f"{original.name} (copy)").show(request)
 
 
 @pages.get("/{key}/edit")
 def edit_page(key: str, request: Request, clinic: TheClinic, _: Admin) -> Response:
-    protocol = protocols.latest(clinic, key).protocol
+    protocol = protocols.read_history(clinic, key)[0].protocol
     # A starter's confirmation is of its limits as they were, so a change calls for a new one.
     is_ticked = protocol.confirmed and not protocol.starter
     return _starting_from(protocol, key, based_on=protocol.version, confirmed=is_ticked).show(request)
-
-
-@pages.post("/new")
-def new_form(request: Request, clinic: TheClinic, actor: Admin, posted: Posted) -> Response:
-    return _submit(request, clinic, actor, posted, None)
-
-
-@pages.post("/{key}/edit")
-def edit_form(key: str, request: Request, clinic: TheClinic, actor: Admin, posted: Posted) -> Response:
-    return _submit(request, clinic, actor, posted, key)
 
 
 def _typed_rows(posted: FormData) -> list[dict[str, str]]:
@@ -118,7 +108,10 @@ def _typed_rows(posted: FormData) -> list[dict[str, str]]:
     return rows
 
 
-def _submit(request: Request, clinic: Clinic, actor: Admin, posted: FormData, key: str | None) -> Response:
+@pages.post("/new")
+@pages.post("/{key}/edit")
+def editor_form(request: Request, clinic: TheClinic, actor: Admin, posted: Posted) -> Response:
+    key = request.path_params.get("key")
     editor = Editor(Form(Edit, posted), _typed_rows(posted), key, str(posted.get("pasted", "")))
     files = [part for part in posted.getlist("files") if getattr(part, "filename", "")]
     with editor.form.catching():

@@ -9,8 +9,7 @@ from fastapi import Query, Request, Response
 from app.clinic.audit import audit
 from app.clinic.clinic import Clinic
 from app.clinic.protocols import protocols, saved_checks
-from app.clinic.protocols.saved_checks import Period
-from app.toolkit.contract.inputs import entry
+from app.clinic.protocols.saved_checks import Selection
 from app.toolkit.display.charts import Axis, Chart, Guide, Series
 from app.toolkit.display.numbers import ABSENT, significant
 from app.toolkit.display.presentation import Block, Table
@@ -35,10 +34,6 @@ _MOST_CHARTED_GOALS, _MOST_CHARTED_PLANS = 60, 300
 _WIDEST_PCT = 200
 _FEWEST_RANKED = 5
 _STATUSES = {"met": "Met", "variation": "Variation", "not_met": "Not met", "not_evaluable": "Not evaluable"}
-
-
-class Selection(Period):
-    record: str | None = entry("Record", None, hint="The check whose place is shown.", max_length=64)
 
 
 @dataclass(frozen=True)

@@ -45,8 +45,7 @@ def list_protocols(clinic: TheClinic) -> dict[str, Any]:
 
 @pages.get("/{key}")
 def protocol_page(key: str, request: Request, clinic: TheClinic, version: VersionNumber = None) -> Response:
-    with clinic.reading() as session:
-        versions = protocols.history(session, key)
+    versions = protocols.read_history(clinic, key)
     shown = protocols.numbered(versions, version)
     return render(request, "protocols/protocol.html", shown=shown, versions=versions)
 
@@ -54,8 +53,7 @@ def protocol_page(key: str, request: Request, clinic: TheClinic, version: Versio
 @api.get("/{key}")
 def read_a_protocol(key: str, clinic: TheClinic, version: VersionNumber = None) -> dict[str, Any]:
     """The newest version or the one asked for, and the numbers of all."""
-    with clinic.reading() as session:
-        versions = protocols.history(session, key)
+    versions = protocols.read_history(clinic, key)
     numbers = [each.protocol.version for each in versions]
     return version_json(protocols.numbered(versions, version)) | {"versions": numbers}
 
@@ -64,8 +62,7 @@ def read_a_protocol(key: str, clinic: TheClinic, version: VersionNumber = None) 
 @api.get("/{key}/protocol.csv", response_class=Response)
 def export_a_protocol(key: str, clinic: TheClinic, version: VersionNumber = None) -> Response:
     """The editor imports this file, and `foredose plan check --protocol` takes it."""
-    with clinic.reading() as session:
-        protocol = protocols.numbered(protocols.history(session, key), version).protocol
+    protocol = protocols.numbered(protocols.read_history(clinic, key), version).protocol
     return download(protocol_csv(protocol), f"{protocol.name}-v{protocol.version}.csv", "text/csv")
 
 

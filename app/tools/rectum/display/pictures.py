@@ -69,21 +69,12 @@ class _Views:
         return self._drawing("Contours", layers, view, position_mm)
 
     def coverage(self, view: View, position_mm: float) -> Drawing:
-        trace = self.worked.coverage.axial if view == "axial" else self.worked.coverage.sagittal
-        layers = [
-            Layer(
-                f"{level}% of fractions",
-                trace(position_mm, level / 100),
-                "grey",
-                stroke,
-                fill=0.18,
-                width=1.2,
-            )
-            for level, stroke in _LEVELS.items()
-        ]
-        return self._drawing(
-            "Coverage probability", [*layers, self._planned(view, position_mm)], view, position_mm
-        )
+        layers = []
+        for level, stroke in _LEVELS.items():
+            outlines = self.worked.coverage.outlines(view, position_mm, level / 100)
+            layers.append(Layer(f"{level}% of fractions", outlines, "grey", stroke, fill=0.18, width=1.2))
+        layers.append(self._planned(view, position_mm))
+        return self._drawing("Coverage probability", layers, view, position_mm)
 
     def _planned(self, view: View, position_mm: float) -> Layer:
         ink, _ = look_of(self.planning.name)

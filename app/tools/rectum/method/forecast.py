@@ -41,14 +41,19 @@ class Coverage:
     def probability(self) -> Floats:
         return self.hits / self.shapes
 
-    def axial(self, z_mm: float, level: float) -> list[Floats]:
-        """The closed outlines (x, y) of the places with at least this probability."""
-        plane = _between(self.hits, self.lattice.z_mm, z_mm) / self.shapes
-        return _outlines(self.lattice.x_mm, self.lattice.y_mm, plane, level)
-
-    def sagittal(self, x_mm: float, level: float) -> list[Floats]:
-        plane = _between(np.moveaxis(self.hits, 2, 0), self.lattice.x_mm, x_mm) / self.shapes
-        return _outlines(self.lattice.y_mm, self.lattice.z_mm, plane, level)
+    def outlines(self, view: str, position_mm: float, level: float) -> list[Floats]:
+        """The closed outlines of the places with at least this probability: (x, y) if axial, else (y, z)."""
+        x_mm, y_mm, z_mm = self.lattice.x_mm, self.lattice.y_mm, self.lattice.z_mm
+        if view == "axial":
+            axes_mm, hits = (x_mm, y_mm), _between(self.hits, z_mm, position_mm)
+        else:
+            axes_mm, hits = (y_mm, z_mm), _between(np.moveaxis(self.hits, 2, 0), x_mm, position_mm)
+        plane = hits / self.shapes
+        if plane.max() < level:
+            return []
+        # Probabilities are ratios of counts, and a level equal to one would run along its plateau.
+        lines = contour_generator(*axes_mm, plane).lines(level - 1e-4)
+        return [np.asarray(line)[:-1] for line in lines if len(line) > _SPECK_POINTS]
 
 
 @dataclass(frozen=True)
@@ -84,7 +89,7 @@ class Forecast:
         contours = [
             np.insert(outline, 2, z_mm, axis=1)
             for z_mm in slices_mm
-            for outline in self.coverage.axial(z_mm, coverage_pct / 100)
+            for outline in self.coverage.outlines("axial", z_mm, coverage_pct / 100)
         ]
         return Structure.from_contours(f"zRectum_Cov{coverage_pct:02}", contours, slices_mm)
 
@@ -113,11 +118,3 @@ def _between(planes: Floats, positions_mm: Floats, position_mm: float) -> Floats
     place = float(np.interp(position_mm, positions_mm, np.arange(len(positions_mm))))
     below = min(int(place), len(planes) - 2)
     return planes[below] + (place - below) * (planes[below + 1] - planes[below])
-
-
-def _outlines(across_mm: Floats, up_mm: Floats, plane: Floats, level: float) -> list[Floats]:
-    if plane.max() < level:
-        return []
-    # Probabilities are ratios of counts, and a level equal to one would run along its plateau.
-    lines = contour_generator(across_mm, up_mm, plane).lines(level - 1e-4)
-    return [np.asarray(line)[:-1] for line in lines if len(line) > _SPECK_POINTS]

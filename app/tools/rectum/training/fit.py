@@ -23,12 +23,15 @@ from app.tools.rectum.training.tuning import tune
 _LEAST_MOTION_MM = 0.05
 _USUAL_DISTANCES = 4
 _COHORT_SCANS = Limit(10_000, "scans in the cohort", "Keep the most recent patients.")
+_OUTLIER = "The rectum's shape or volume on one scan is far outside the other patients'. Check its contours."
 
 
 def fit(rows: Sequence[ShapeRow], options: TrainingOptions, progress: Progress) -> ModelFile[ShapeParameters]:
     """Fit the population, tune its settings, and evaluate it by leaving each patient out."""
     _COHORT_SCANS.check(sum(row.scans for row in rows), None)
-    rows, far = _split_outliers(rows)
+    outliers = unsuited(rows)
+    far = [rows[index] for index in outliers]
+    rows = [row for index, row in enumerate(rows) if index not in outliers]
     if len(rows) < MIN_PATIENTS:
         besides = f", besides {len(far)} with a shape far outside the rest" if far else ""
         raise InputError(
@@ -67,16 +70,7 @@ def fit(rows: Sequence[ShapeRow], options: TrainingOptions, progress: Progress) 
 
 
 def unsuited(rows: Sequence[ShapeRow]) -> dict[int, str]:
-    """The patients whom training leaves out."""
-    far = {id(row) for row in _split_outliers(rows)[1]}
-    reason = (
-        "The rectum's shape or volume on one scan is far outside the other patients'. Check its contours."
-    )
-    return {index: reason for index, row in enumerate(rows) if id(row) in far}
-
-
-def _split_outliers(rows: Sequence[ShapeRow]) -> tuple[list[ShapeRow], list[ShapeRow]]:
-    """Split a cohort into typical patients and outliers, by each scan's distance from the median shape."""
+    """The patients whom training leaves out: the outliers, by each scan's distance from the median shape."""
     typical = np.median([row.shapes.values()[0].flatten() for row in rows], axis=0)
     typical_cc = np.median([row.planning_cc for row in rows])
     distances_mm, factors = [], []
@@ -86,11 +80,11 @@ def _split_outliers(rows: Sequence[ShapeRow]) -> tuple[list[ShapeRow], list[Shap
         ratios = [volume_cc(as_shape(each)) / typical_cc for each in scans]
         factors.append(max(*ratios, 1 / min(ratios)))
     limit_mm = max(REFUSED_FROM_MM, _USUAL_DISTANCES * np.median(np.concatenate(distances_mm)))
-    usual: list[ShapeRow] = []
-    far: list[ShapeRow] = []
-    for row, own_mm, factor in zip(rows, distances_mm, factors, strict=True):
-        (far if max(own_mm) > limit_mm or factor > REFUSED_VOLUME_FACTOR else usual).append(row)
-    return usual, far
+    return {
+        index: _OUTLIER
+        for index, (own_mm, factor) in enumerate(zip(distances_mm, factors, strict=True))
+        if max(own_mm) > limit_mm or factor > REFUSED_VOLUME_FACTOR
+    }
 
 
 class _Patients(Sequence[Floats]):
