@@ -67,7 +67,8 @@ def fed_by(clinic: Clinic, stored: StoredCase, scans: Sequence[StructureSet]) ->
     for analysis in clinic.analyses.values():
         if not analysis.structures or (analysis.needs_dose and not kinds & {"dose", "dvh"}):
             continue
-        needs = map(analysis.structures, [model for model in models if model.kind == analysis.tool] or [None])
+        needs = [analysis.structures(model) for model in models if model.kind == analysis.tool]
+        needs = needs or [analysis.structures(None)]
         if not analysis.needs_contours or any(has_parts(s, each, known) for each in needs for s in scans):
             fed.append(analysis)
     return fed
