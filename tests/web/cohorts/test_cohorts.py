@@ -170,6 +170,18 @@ def test_columns_are_matched_and_rows_set_aside_without_javascript(pages):
     assert "It was cancelled" in text_of(planner.submit(f"{job.url.path}/cancel"))
 
 
+def test_a_wrong_file_added_to_a_cohort_is_refused_on_its_page(clinic, api, pages):
+    started = api("planner").post(f"{API}/dicom", data={"tool": "toy", "name": "Plans"}, files=dicom(1))
+    url = f"/cohorts/{finished(clinic, api('planner'), started)['cohort_id']}"
+    before = api("planner").get(f"/api/v1{url}/rows").json()
+
+    refused = pages("planner").submit(f"{url}/files", files={"files": ("letter.pdf", b"%PDF-1.7")})
+    assert refused.status_code == 422
+    assert "letter.pdf: It is neither DICOM nor a DVH export." in text_of(refused)
+    assert "Add more patients’ files" in text_of(refused)
+    assert api("planner").get(f"/api/v1{url}/rows").json() == before
+
+
 @pytest.mark.both_engines
 def test_a_retry_with_the_same_key_makes_nothing_new(clinic, api):
     def twice(path, **options):
