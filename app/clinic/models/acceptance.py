@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,6 +13,8 @@ from app.clinic import policies
 from app.clinic.clinic import Clinic
 from app.clinic.models import registry, review
 from app.clinic.models.orm import ModelVersion
+from app.errors import InputError
+from app.formats.numbers import parse_number
 
 _LIMIT = re.compile(r"(.+?)\s*(<=|>=|≤|≥|<|>)\s*([-−]?\d+(?:[.,]\d+)?)\s*%?")
 _HOLDS = {"<": operator.lt, ">": operator.gt}
@@ -57,6 +60,7 @@ def judge(text: str, figures: Mapping[str, float | None]) -> Criterion:
         begun = [value for label, value in by_name.items() if label.startswith(name.casefold())]
         value = by_name.get(name.casefold(), begun[0] if len(begun) == 1 else None)
         if value is not None:
-            met = _HOLDS[sign](value, float(number.replace(",", ".").replace("−", "-")))
-            return Criterion(text, "met" if met else "not_met", value)
+            with suppress(InputError):  # "1,000" has two readings, so the approver judges it
+                met = _HOLDS[sign](value, parse_number(number))
+                return Criterion(text, "met" if met else "not_met", value)
     return Criterion(text, "to_confirm")

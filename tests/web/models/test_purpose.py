@@ -98,6 +98,14 @@ def test_a_limit_is_judged_only_on_the_one_figure_that_it_names(text, status):
     assert judge(text, figures).status == status
 
 
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [("Patients >= 1,000", "to_confirm"), ("Patients >= 1000", "not_met"), ("Patients >= 29,5", "met")],
+)
+def test_a_limit_with_two_readings_is_left_to_the_approver(text, status):
+    assert judge(text, {"Patients": 30}).status == status
+
+
 def test_activation_needs_the_prescription_of_a_model_that_states_none(api, pages, upload):
     url = upload()
     refused = api("admin").post(f"/api/v1{url}/activation", json=CHECKED)
