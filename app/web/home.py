@@ -7,7 +7,7 @@ from app import __version__
 from app.clinic.accounts.roles import Permission
 from app.clinic.operations import first_steps
 from app.clinic.operations.status import status_of
-from app.clinic.records import search, standing
+from app.clinic.records import records, standing
 from app.clinic.records.worklist import Step
 from app.ui.access import ModelBuilder, TheClinic, User
 from app.ui.rendering.pages import render
@@ -26,7 +26,7 @@ _SHOWN = 6
 @pages.get("/")
 def home(request: Request, clinic: TheClinic, actor: User) -> Response:
     with clinic.reading() as session:
-        recent = standing.of_each(session, search.newest(session, _SHOWN))
+        recent = standing.of_each(session, records.newest(session, _SHOWN))
     step: Step = "decision" if actor.may(Permission.DECIDE) else "outcome"
     work = worklist.listed(clinic, step, size=_SHOWN)
     tasks = [

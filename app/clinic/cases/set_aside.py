@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.clinic.accounts.roles import Actor
@@ -29,10 +28,6 @@ class Changed:
     kind: str
     changes: Sequence[str]
     can_replace: bool
-
-
-def waiting(session: Session) -> Sequence[SetAside]:
-    return session.scalars(select(SetAside).order_by(SetAside.at)).all()
 
 
 def compared(clinic: Clinic, aside: SetAside) -> Changed:

@@ -9,8 +9,7 @@ from sqlalchemy.orm import Session
 from app.clinic.cases import cases
 from app.clinic.cases.orm import StoredCase
 from app.clinic.patients import index
-from app.clinic.records import search as record_search
-from app.clinic.records import standing
+from app.clinic.records import records, standing
 from app.clinic.records.orm import Record
 from app.clinic.records.standing import Standing
 from app.errors import NotFoundError
@@ -42,7 +41,7 @@ class PatientFile:
 def search(session: Session, query: str, count: int, offset: int = 0) -> list[PatientRow]:
     """One row for each patient found by part of their ID or name. With no query, the most recent patients."""
     found: dict[str, PatientRow] = {}
-    for fetch in record_search.search, cases.search:
+    for fetch in records.search, cases.search:
         size = offset + count
         while True:
             rows = fetch(session, query, size)
@@ -68,16 +67,15 @@ def file_of(session: Session, row_id: str) -> PatientFile:
     if row is None:
         raise NotFoundError("There is no such patient.", "Search for them by name or ID.")
     if patient_key(row.patient_id):
-        records = list(session.scalars(select(Record).where(index.of_patient(Record, row.patient_id))))
+        theirs = index.of_patient(Record, row.patient_id)
         case_ids = index.items_of(session, StoredCase, [row.patient_id])[row.patient_id]
     else:
-        records = list(
-            session.scalars(select(Record).where((Record.case_id == _key(row)) | (Record.id == row.id)))
-        )
+        theirs = (Record.case_id == _key(row)) | (Record.id == row.id)
         case_ids = [row.id]
-    case_ids += [each.case_id for each in records if each.case_id]
+    saved = session.scalars(select(Record).where(theirs)).all()
+    case_ids += [each.case_id for each in saved if each.case_id]
     stored = session.scalars(select(StoredCase).where(StoredCase.id.in_(case_ids), StoredCase.in_use()))
-    standings = standing.of_each(session, sorted(records, key=lambda record: record.number))
+    standings = standing.of_each(session, sorted(saved, key=lambda record: record.number))
     return PatientFile(
         row,
         sorted(stored, key=lambda case: case.created_at),

@@ -11,7 +11,7 @@ from app.clinic.clinic import Clinic
 from app.clinic.links.fhir import patients
 from app.clinic.patients import identity
 from app.clinic.patients.orm import patient_columns
-from app.clinic.records import records, versions, withdrawal, worklist
+from app.clinic.records import records, studies, withdrawal, worklist
 from app.clinic.records.answering import Evaluation
 from app.clinic.records.orm import Record, RecordEntry
 from app.clinic.request_keys import request_key
@@ -78,7 +78,7 @@ def save(clinic: Clinic, actor: Actor, evaluation: Evaluation, key: str | None =
             names = [name for scan in setting.context.case.structure_sets for name in scan.names]
             aliases.learn(session, actor, parts, answer.confirmed, names, patient)
         audit.log(session, actor, "record.save", record.id, kind=analysis.kind, model=record.model_id)
-        versions.link(session, record)
+        studies.link_version(session, record)
         worklist.add(clinic, session, record, has_outcome=finding is not None)
         if evaluation.subject.replaces:
             withdrawal.replace(clinic, session, actor, evaluation.subject.replaces, record)

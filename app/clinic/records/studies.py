@@ -1,4 +1,4 @@
-"""Studies in the clinic: reading stored cases for one, keeping what was read until Save, and extending one.
+"""Studies in the clinic: reading stored cases for one, keeping what was read until Save, and their versions.
 
 A reading is the rows that the server took from files, with their provenance. It waits in the data folder and
 the client holds only its key, so a study's file hashes and its mark of simulated data are the server's own.
@@ -8,15 +8,19 @@ import hashlib
 import json
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from app.clinic.cases import aliases, cases
 from app.clinic.cases.orm import StoredCase
 from app.clinic.clinic import Clinic
 from app.clinic.records import records
 from app.clinic.records.answering import Evaluation, Subject, evaluate, prepare
+from app.clinic.records.orm import Record, StudyVersion
 from app.errors import InputError, LimitError, NotFoundError
 from app.formats.whole_files import replacing
 from app.notices import Notice
@@ -112,3 +116,30 @@ def extended(clinic: Clinic, analysis: Analysis, rows: Study, record_id: str | N
 
 def evaluate_study(clinic: Clinic, analysis: Analysis, study: Study) -> Evaluation:
     return evaluate(prepare(clinic, analysis), study, Subject())
+
+
+def link_version(session: Session, record: Record) -> None:
+    """Link a new study to the one that it extends, if that still exists."""
+    earlier_id = record.inputs.get("extends")
+    if earlier_id and session.scalar(select(Record.number).where(Record.id == earlier_id)):
+        session.add(StudyVersion(record_id=record.id, earlier_id=earlier_id))
+
+
+def earlier_versions(session: Session, record: Record) -> list[Record]:
+    """The versions that led to a study, oldest first."""
+    found: list[Record] = []
+    while record.study and (step := session.get(StudyVersion, record.id)):
+        record = records.get(session, step.earlier_id)
+        found.insert(0, record)
+    return found
+
+
+def later_versions(session: Session, record: Record) -> Sequence[Record]:
+    """The versions made from a study, or from those, oldest first."""
+    found: list[Record] = []
+    ids = [record.id] if record.study else []
+    while ids:
+        made = select(Record).join(StudyVersion, StudyVersion.record_id == Record.id)
+        step = session.scalars(made.where(StudyVersion.earlier_id.in_(ids))).all()
+        found, ids = [*found, *step], [each.id for each in step]
+    return sorted(found, key=lambda each: each.number)

@@ -12,8 +12,7 @@ from app.clinic.cases.orm import StoredCase
 from app.clinic.cases.removal import Removal
 from app.clinic.clinic import Clinic
 from app.clinic.models import registry
-from app.clinic.records import flags, standing
-from app.clinic.records import search as record_search
+from app.clinic.records import flags, records, standing
 from app.clinic.storage.files import DamagedFileError
 from app.errors import InputError
 from app.formats.cases.case import Case
@@ -88,12 +87,8 @@ def _list(
 
 
 @pages.get("")
-def list_page(request: Request, clinic: TheClinic, page: PageNumber = 1) -> Response:
-    return _list(request, clinic, Form(CaseSearch), page)
-
-
 @pages.post("/search")
-def search_form(request: Request, clinic: TheClinic, posted: Posted, page: PageNumber = 1) -> Response:
+def list_page(request: Request, clinic: TheClinic, posted: Posted, page: PageNumber = 1) -> Response:
     return _list(request, clinic, Form(CaseSearch, posted), page)
 
 
@@ -116,7 +111,7 @@ def _show(request: Request, clinic: Clinic, case_id: str, **sent: Form[Any]) -> 
     forms: dict[str, Form[Any]] = {"form": Form(Inputs), "removal_form": Form(Removal), **sent}
     with clinic.reading() as session:
         stored = cases.get(session, case_id, even_removed=True)
-        own = record_search.of_case(session, case_id)
+        own = records.of_case(session, case_id)
         theirs = (
             cases.newest(session, _OTHER_CASES, patient_id=stored.patient_id) if stored.patient_id else ()
         )

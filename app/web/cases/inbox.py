@@ -87,7 +87,7 @@ def waiting(clinic: Clinic, _: Actor) -> Iterable[tuple[str, str]]:
 def _contents(clinic: Clinic, number: int) -> tuple[Page[Row], list[Changed]]:
     with clinic.reading() as session:
         page = page_of(partial(cases.newest, session, origin=cases.RECEIVED), number, _PAGE_SIZE)
-        waiting = set_aside.waiting(session)
+        waiting = session.scalars(select(SetAside).order_by(SetAside.at)).all()
     rows = [_row(clinic, stored) for stored in page.rows]
     return Page(rows, number, page.has_next), [set_aside.compared(clinic, each) for each in waiting]
 

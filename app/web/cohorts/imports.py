@@ -5,9 +5,7 @@ from typing import Any
 
 from fastapi import Request, Response
 from pydantic import create_model
-from starlette.datastructures import FormData
 
-from app.clinic.accounts.roles import Actor
 from app.clinic.clinic import Clinic
 from app.clinic.cohorts import cohorts, from_cases, imports
 from app.clinic.cohorts.cohorts import Naming
@@ -125,8 +123,10 @@ def _matching_schema(schema: type[Row]) -> type[Inputs]:
     return create_model("Matching", __base__=Inputs, **fields)
 
 
-def _import(
-    request: Request, clinic: Clinic, actor: Actor, import_id: str, posted: FormData | None
+@pages.get("/imports/{import_id}")
+@pages.post("/imports/{import_id}")
+def import_page(
+    import_id: str, request: Request, clinic: TheClinic, actor: ModelBuilder, posted: Posted
 ) -> Response:
     name, source = imports.kept_table(clinic, import_id)
     trainer = trainer_of(clinic.tool(name))
@@ -137,7 +137,7 @@ def _import(
     seen = imports.preview(clinic, name, source, columns, units)
     if seen.error:
         form.problems += problems_of(seen.error)
-    elif posted and "import" in posted:
+    elif request.method == "POST" and "import" in posted:
         with naming.catching():
             cohort = imports.from_table(clinic, actor, name, naming.parse().name, seen, import_id)
             return redirect(f"/cohorts/{cohort.id}", "The cohort is imported.")
@@ -176,15 +176,3 @@ def _import(
     }
     status = max(form.status, naming.status) if posted else 200
     return render(request, "cohorts/import.html", status, form=form, naming=naming, **values)
-
-
-@pages.get("/imports/{import_id}")
-def import_page(import_id: str, request: Request, clinic: TheClinic, actor: ModelBuilder) -> Response:
-    return _import(request, clinic, actor, import_id, None)
-
-
-@pages.post("/imports/{import_id}")
-def import_form(
-    import_id: str, request: Request, clinic: TheClinic, actor: ModelBuilder, posted: Posted
-) -> Response:
-    return _import(request, clinic, actor, import_id, posted)

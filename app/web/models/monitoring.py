@@ -39,13 +39,11 @@ def waiting(clinic: Clinic, actor: Actor) -> list[tuple[str, str]]:
 
 
 def _active(clinic: Clinic, session: Session) -> list[tuple[ModelVersion, list[Figures]]]:
-    return [
-        (
-            version,
-            [monitoring.figures(t.observations) for t in monitoring.tracks(clinic, session, version.id)],
-        )
-        for version in registry.all_active(clinic, session)
-    ]
+    active = []
+    for version in registry.all_active(clinic, session):
+        tracks = monitoring.tracks(clinic, session, version.id)
+        active.append((version, [monitoring.figures(track.observations) for track in tracks]))
+    return active
 
 
 @pages.get("/monitoring")

@@ -75,23 +75,17 @@ def history_page(request: Request, clinic: TheClinic) -> Response:
     return render(request, "models/history.html", form.status, form=form, periods=periods, choices=choices)
 
 
-def _entry(request: Request, clinic: Clinic, tool: str, form: Form[Any]) -> Response:
-    title = drafts.manual_entry_of(clinic, tool).title
-    return render(request, "models/entry.html", form.status, tool=clinic.tool(tool), title=title, form=form)
-
-
 @pages.get("/entry/{tool}")
-def entry_page(tool: str, request: Request, clinic: TheClinic, _: Admin) -> Response:
-    return _entry(request, clinic, tool, Form(drafts.manual_entry_of(clinic, tool).inputs))
-
-
 @pages.post("/entry/{tool}")
-def entry_form(tool: str, request: Request, clinic: TheClinic, actor: Admin, posted: Posted) -> Response:
-    form = Form(drafts.manual_entry_of(clinic, tool).inputs, posted)
-    with form.catching():
-        version = drafts.enter(clinic, actor, tool, form.parse())
-        return redirect(f"/models/{version.id}/review", "The model is stored as a draft.")
-    return _entry(request, clinic, tool, form)
+def entry_page(tool: str, request: Request, clinic: TheClinic, actor: Admin, posted: Posted) -> Response:
+    manual = drafts.manual_entry_of(clinic, tool)
+    form = Form(manual.inputs, posted)
+    if request.method == "POST":
+        with form.catching():
+            version = drafts.enter(clinic, actor, tool, form.parse())
+            return redirect(f"/models/{version.id}/review", "The model is stored as a draft.")
+    values = {"tool": clinic.tool(tool), "title": manual.title, "form": form}
+    return render(request, "models/entry.html", form.status, **values)
 
 
 def _show(

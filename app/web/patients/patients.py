@@ -34,23 +34,16 @@ def _found(clinic: Clinic, search: PatientSearch, page: int) -> Page[PatientRow]
         return page_of(partial(patients.search, session, search.query), page)
 
 
-def _list(request: Request, clinic: Clinic, form: Form[PatientSearch], page: int) -> Response:
+@pages.get("")
+@pages.post("")
+def list_page(request: Request, clinic: TheClinic, posted: Posted, page: PageNumber = 1) -> Response:
+    """A search is posted, to keep the patient out of the URL."""
+    form = Form(PatientSearch, posted)
     found: Page[PatientRow] = Page([], 1, False)
     with form.catching():
         found = _found(clinic, form.parse(), page)
     template = "patients/found.html" if is_live(request) else "patients/list.html"
     return render(request, template, form=form, page=found)
-
-
-@pages.get("")
-def list_page(request: Request, clinic: TheClinic, page: PageNumber = 1) -> Response:
-    return _list(request, clinic, Form(PatientSearch), page)
-
-
-@pages.post("")
-def search_form(request: Request, clinic: TheClinic, posted: Posted, page: PageNumber = 1) -> Response:
-    """A search is posted, to keep the patient out of the URL."""
-    return _list(request, clinic, Form(PatientSearch, posted), page)
 
 
 def _read(clinic: Clinic, row_id: str) -> tuple[PatientFile, dict[str, list[Flag]]]:

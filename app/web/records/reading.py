@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from app.clinic.clinic import Clinic
-from app.clinic.records import flags, records, standing, versions
+from app.clinic.records import flags, records, standing, studies
 from app.clinic.records.flags import Flag
 from app.clinic.records.orm import IssuedPdf, Record, RecordEntry, Withdrawal
 from app.clinic.records.standing import Standing
@@ -33,10 +33,9 @@ class Reading:
         with clinic.reading() as session:
             record = records.get(session, record_id)
             stands, found = standing.of(session, record), flags.of(clinic, session, record)
-            earlier = standing.of_each(session, versions.earlier(session, record))
-            return cls(
-                clinic, stands, found, earlier, standing.of_each(session, versions.later(session, record))
-            )
+            earlier = standing.of_each(session, studies.earlier_versions(session, record))
+            later = standing.of_each(session, studies.later_versions(session, record))
+        return cls(clinic, stands, found, earlier, later)
 
     @property
     def record(self) -> Record:

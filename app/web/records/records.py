@@ -8,7 +8,6 @@ from fastapi.responses import JSONResponse
 
 from app.clinic.clinic import Clinic
 from app.clinic.records import entries, issued_pdfs, records, standing, withdrawal
-from app.clinic.records import search as record_search
 from app.clinic.records.entries import Decision
 from app.clinic.records.standing import Standing
 from app.clinic.records.withdrawal import Reason, Replacement
@@ -35,27 +34,20 @@ class Search(Inputs):
 
 def _found(clinic: Clinic, search: Search, page: int) -> Page[Standing]:
     with clinic.reading() as session:
-        found = page_of(partial(record_search.search, session, search.query, tool=search.tool), page)
+        found = page_of(partial(records.search, session, search.query, tool=search.tool), page)
         return Page(standing.of_each(session, found.rows), found.number, found.has_next)
 
 
-def _list(request: Request, clinic: Clinic, form: Form[Search], page: int) -> Response:
+@pages.get("")
+@pages.post("")
+def list_page(request: Request, clinic: TheClinic, posted: Posted, page: PageNumber = 1) -> Response:
+    """A search is posted, to keep the patient out of the URL."""
+    form = Form(Search, posted)
     found: Page[Standing] = Page([], 1, False)
     with form.catching():
         found = _found(clinic, form.parse(), page)
     template = "records/found.html" if is_live(request) else "records/list.html"
     return render(request, template, form=form, page=found)
-
-
-@pages.get("")
-def list_page(request: Request, clinic: TheClinic, page: PageNumber = 1) -> Response:
-    return _list(request, clinic, Form(Search), page)
-
-
-@pages.post("")
-def search_form(request: Request, clinic: TheClinic, posted: Posted, page: PageNumber = 1) -> Response:
-    """A search is posted, to keep the patient out of the URL."""
-    return _list(request, clinic, Form(Search, posted), page)
 
 
 def show(request: Request, clinic: Clinic, record_id: str, **refused: Form[Any]) -> Response:
@@ -110,21 +102,17 @@ def download_an_export(record_id: str, name: str, clinic: TheClinic) -> Response
     return download(data, f"WITHDRAWN-{name}" if stands.withdrawal else name)
 
 
-def _list_json(clinic: Clinic, search: Search, page: int) -> dict[str, Any]:
-    found = _found(clinic, search, page)
-    return {"records": [summary_json(each) for each in found.rows], **found.place_json()}
-
-
 @api.get("")
 def list_records(clinic: TheClinic, tool: str = "", page: PageNumber = 1) -> dict[str, Any]:
     """Newest first."""
-    return _list_json(clinic, Search.model_construct(tool=tool), page)
+    return search_records(Search.model_construct(tool=tool), clinic, page)
 
 
 @api.post("/search")
 def search_records(search: Search, clinic: TheClinic, page: PageNumber = 1) -> dict[str, Any]:
     """By any part of a patient's ID or name."""
-    return _list_json(clinic, search, page)
+    found = _found(clinic, search, page)
+    return {"records": [summary_json(each) for each in found.rows], **found.place_json()}
 
 
 def whole_json(clinic: Clinic, record_id: str) -> dict[str, Any]:

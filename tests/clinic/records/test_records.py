@@ -6,7 +6,7 @@ from sqlalchemy.exc import IntegrityError
 
 from app.clinic import policies
 from app.clinic.audit.orm import AuditEntry
-from app.clinic.records import entries, records, saving, search, standing, worklist
+from app.clinic.records import entries, records, saving, standing, worklist
 from app.clinic.records.answering import Subject, evaluate, prepare
 from app.clinic.records.entries import Decision
 from app.clinic.records.orm import Record
@@ -95,7 +95,7 @@ def test_search_finds_any_part_of_a_name_or_an_id_once(clinic):
         "": ["RT-2027-8", "RT-2027-7", "00123"],
     }
     with clinic.reading() as session:
-        found = {query: [r.patient_id for r in search.search(session, query, 9)] for query in expected}
+        found = {query: [r.patient_id for r in records.search(session, query, 9)] for query in expected}
         assert found == expected
-        assert [r.patient_id for r in search.search(session, "sim", 1, 1)] == ["00123"]
-        assert search.search(session, "sim", 9, tool="seeds") == []
+        assert [r.patient_id for r in records.search(session, "sim", 1, 1)] == ["00123"]
+        assert records.search(session, "sim", 9, tool="seeds") == []
