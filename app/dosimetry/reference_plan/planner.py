@@ -50,7 +50,9 @@ class ReferencePlan:
 
     @cached(LRUCache(KEPT_DVHS), key=lambda plan, each: (plan.request, each.fingerprint), lock=Lock())
     def _relative_dvh(self, structure: Structure) -> Dvh:
-        return compute_dvh(structure, self.optimum.dose)
+        dvh = compute_dvh(structure, self.optimum.dose)
+        dvh.volume_fraction.flags.writeable = False  # Every caller gets this same array.
+        return dvh
 
     def banded(self, organ: Structure) -> BandedDvh:
         """An organ's DVH, with the band of the reference plan's errors on public plans."""
@@ -133,4 +135,6 @@ class Planner:
 
     @cached(LRUCache(KEPT_BYTES, lambda optimum: optimum.dose.values_gy.nbytes), key=_request, lock=Lock())
     def _optimum(self, organs: Sequence[Organ]) -> Optimum:
-        return self._optimiser.optimum(organs)
+        optimum = self._optimiser.optimum(organs)
+        optimum.dose.values_gy.flags.writeable = False  # Every caller gets this same array.
+        return optimum

@@ -140,3 +140,10 @@ def test_a_plan_is_optimised_again_only_when_its_relative_dose_could_differ(monk
     for count, (name, value) in enumerate(changes.items(), 2):
         mean_gy(**{name: value})
         assert len(asked) == count
+
+
+def test_no_caller_can_change_what_is_kept_for_the_next(planner):
+    plan = planner.plan()
+    for kept in plan.optimum.dose.values_gy, plan.dvh(LEFT).volume_fraction:
+        with pytest.raises(ValueError, match="read-only"):
+            kept *= 1
