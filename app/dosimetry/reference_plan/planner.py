@@ -46,7 +46,8 @@ class ReferencePlan:
     def dvh(self, structure: Structure) -> Dvh:
         """The DVH of a target, an organ or a part of one."""
         dvh, top_gy = self._relative_dvh(structure), self.top_gy
-        return replace(dvh, dose_gy=top_gy * dvh.dose_gy, covered_mean_gy=top_gy * dvh.covered_mean_gy)
+        mean_gy, edge_gy = top_gy * dvh.covered_mean_gy, dvh.edge_gy and top_gy * dvh.edge_gy
+        return replace(dvh, dose_gy=top_gy * dvh.dose_gy, covered_mean_gy=mean_gy, edge_gy=edge_gy)
 
     @cached(LRUCache(KEPT_DVHS), key=lambda plan, each: (plan.request, each.fingerprint), lock=Lock())
     def _relative_dvh(self, structure: Structure) -> Dvh:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from app.dosimetry.dvh import compute_dvh
 from app.dosimetry.metrics import evaluate
 from app.dosimetry.reference_plan.intent import NINE_FIELDS_DEG, Limit, Organ, Target, Technique
 from app.dosimetry.reference_plan.optimiser import Optimiser
@@ -147,3 +148,9 @@ def test_no_caller_can_change_what_is_kept_for_the_next(planner):
     for kept in plan.optimum.dose.values_gy, plan.dvh(LEFT).volume_fraction:
         with pytest.raises(ValueError, match="read-only"):
             kept *= 1
+
+
+def test_every_dose_of_a_dvh_is_in_gy_where_a_structure_leaves_the_grid(planner):
+    plan, beyond = planner.plan(), ball(500, (90, 0, 0))
+    direct = compute_dvh(beyond, plan.dose)
+    assert direct.edge_gy > 1 and plan.dvh(beyond).edge_gy == pytest.approx(direct.edge_gy, rel=1e-4)
