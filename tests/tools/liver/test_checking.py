@@ -387,3 +387,9 @@ def test_an_unrelated_structure_changes_nothing(tmp_path, seed):
     plain, more = (check(folder, goals=[LIVER_GOALS, DUODENUM_GOAL]) for folder in folders)
 
     assert more == plain
+
+
+def test_the_json_lists_what_is_not_judged_as_phrases_and_the_headline_as_sentences(tmp_path):
+    result, headline = check(write(tmp_path, dose()), goals=[LIVER_GOALS, "Stomach: D0.5cc[Gy] <= 30"])
+    assert result["not_judged"] == ["1 goal for Stomach"]
+    assert headline.endswith("is incomplete. 1 goal is not evaluable (Stomach).")

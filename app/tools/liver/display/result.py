@@ -16,6 +16,7 @@ from app.tools.liver.display import pictures, tables
 from app.tools.liver.display.card import conditions
 from app.tools.liver.display.exports import marks_for
 from app.tools.liver.display.tables import organ_words
+from app.tools.liver.method import checking
 from app.tools.liver.method.planned import COVERED_PCT, Planned
 from app.tools.liver.method.prediction import Predicted
 from app.tools.liver.method.structures import Contoured
@@ -138,7 +139,7 @@ def of_check(result: PlanCheck, predicted: Predicted, planned: Planned) -> Prese
     if planned.dvhs.grid:
         slices.append(pictures.dose_slice(planned.found, planned.dvhs.grid, planned.prescription_gy))
     goals = _named(result.goals, predicted)
-    gaps = [each for each in result.not_judged if each != words.absent_words(goals)]
+    gaps = [sentence for _, sentence in checking.gaps(predicted, planned, result.goals) if sentence]
     is_good = result.verdict in _GOOD and not (result.extrapolation or gaps or result.above_reference_plan)
     is_extrapolated = result.extrapolation and result.verdict in _FROM_MODEL
 

@@ -7,9 +7,10 @@ from app.toolkit.contract.analysis import Context
 from app.toolkit.contract.planned import PlannedDose
 from app.toolkit.contract.regimen import Regimen
 from app.toolkit.contract.results import Interval
+from app.toolkit.display.numbers import counted
 from app.toolkit.dose_prediction.curves import SCORED
 from app.toolkit.dose_prediction.schemas import PredictedGoal
-from app.toolkit.protocols.display import absent_words, metric_words, unevaluable_words
+from app.toolkit.protocols.display import metric_words, structure_words, unevaluable_words
 from app.toolkit.protocols.judging import GoalResult, PlanUnderCheck, every_name, verdict_of
 from app.toolkit.protocols.matching import Matcher, parse_choices
 from app.tools.liver.method.planned import COVERED_PCT, Planned
@@ -69,9 +70,8 @@ def check(predicted: Predicted, planned: Planned, inputs: CheckInputs, context: 
             f"{', '.join(map(metric_words, above))}. This doesn't change the verdict."
         )
         warnings.append(Notice(code="above_reference_plan", message=message))
-    uncovered = any(notice.code == "goals_not_judged" for notice in warnings)
     # With no liver function given and no goal in force, the verdict is that of the prediction alone.
-    lacks_goals = uncovered and bool(goals or (result.child_pugh and verdicts))
+    lacks_goals = _is_uncovered(result) and bool(goals or (result.child_pugh and verdicts))
     return PlanCheck(
         **dict(result) | {"goals": goals, "warnings": tuple(warnings)},
         plan=planned.dvhs.name,
@@ -79,7 +79,7 @@ def check(predicted: Predicted, planned: Planned, inputs: CheckInputs, context: 
         planned_from=planned.dvhs.description,
         target_d95_pct=cover_pct,
         above_reference_plan=above,
-        not_judged=tuple(_gaps(predicted, planned, goals, uncovered)),
+        not_judged=tuple(entry for entry, _ in gaps(predicted, planned, goals)),
         threshold_gy=threshold_gy,
         verdict=_verdict(verdicts, goals, planned, undercovered, lacks_goals),
         metric_verdicts=verdicts,
@@ -129,27 +129,37 @@ def _least_cover_pct(result: Prediction, context: Context) -> float:
     return min(trained[0], COVERED_PCT) if trained and result.organ != "Liver" else COVERED_PCT
 
 
-def _gaps(
-    predicted: Predicted, planned: Planned, goals: Sequence[GoalResult], uncovered: bool
-) -> Iterator[str]:
-    """What the verdict doesn't speak for, as sentences."""
-    result = predicted.result
+def gaps(predicted: Predicted, planned: Planned, goals: Sequence[GoalResult]) -> Iterator[tuple[str, str]]:
+    """What the verdict doesn't speak for: its entry in `not_judged`, and any sentence for the headline."""
+    result, organ = predicted.result, predicted.result.organ
     if not planned.is_physical:
-        yield "Its dose is an effective dose, so limits of physical dose don't apply."
+        yield "an effective dose", "Its dose is an effective dose, so limits of physical dose don't apply."
         return
-    if uncovered and result.goals:
-        yield "The goals that depend on the Child-Pugh class are not checked."
-    elif uncovered:
-        yield f"No dose limit for {result.organ} is known to apply to this patient."
+    if _is_uncovered(result) and result.goals:
+        sentence = "The goals that depend on the Child-Pugh class are not checked."
+        yield "the goals that depend on the liver function", sentence
+    elif _is_uncovered(result):
+        sentence = f"No dose limit for {organ} is known to apply to this patient."
+        yield f"the dose limits for {organ}, as no goal is known to cover this patient", sentence
     if predicted.parameters and not result.predicted:
-        yield "The model doesn't apply, so the sparing is not assessed."
-    yield from filter(None, (unevaluable_words(goals), absent_words(goals)))
+        sentence = "The model doesn't apply, so the sparing is not assessed."
+        yield "the sparing, as the model doesn't apply", sentence
+    if needed := [goal for goal in goals if goal.status == "not_evaluable" and not goal.is_excused]:
+        yield f"{counted(len(needed), 'goal')} for {structure_words(needed)}", unevaluable_words(needed)
+    if excused := [goal for goal in goals if goal.is_excused]:
+        names = structure_words(excused)
+        yield f"{counted(len(excused), 'goal')} for absent optional structures ({names})", ""
     if planned.doses_gy()[1]:
-        yield f"Part of {result.organ} is outside the dose grid."
-    if unseen := [name for name, doses in planned.targets_gy.items() if not doses]:
-        yield f"The coverage of {', '.join(unseen)} is unknown."
+        yield "the dose outside the grid", f"Part of {organ} is outside the dose grid."
+    if unseen := ", ".join(name for name, doses in planned.targets_gy.items() if not doses):
+        yield f"the coverage of {unseen}", f"The coverage of {unseen} is unknown."
     if result.fractions and not planned.regimen.fractions:
-        yield f"The model's {result.fractions} fractions are assumed."
+        sentence = f"The model's {result.fractions} fractions are assumed."
+        yield f"the number of fractions, which is assumed to be {result.fractions}", sentence
+
+
+def _is_uncovered(result: Prediction) -> bool:
+    return any(notice.code == "goals_not_judged" for notice in result.warnings)
 
 
 def _verdict(
