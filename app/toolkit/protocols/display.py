@@ -19,6 +19,12 @@ STATUS_WORDS = {
     "variation": "△ Variation",
     "met": "✓ Met",
 }
+_COUNT_WORDS = {
+    "not_met": "not met",
+    "variation": "within variation",
+    "not_evaluable": "not evaluable",
+    "excused": "more optional and not contoured",
+}
 _MOST_NAMED = 4
 _COLD_VOLUME = "CV is the volume that receives less than that dose."
 
@@ -129,14 +135,12 @@ def tone_of(
 
 
 def goals_met(label: str, goals: Sequence[GoalResult]) -> KeyNumber:
-    """How many of the evaluable goals are met, with the other counts."""
-    counts = Counter[str](goal.status for goal in goals)
-    evaluated = len(goals) - counts["not_evaluable"]
-    if not evaluated:
+    """How many goals are met, with the other counts. Only absent optional structures are left out."""
+    counts = Counter[str]("excused" if goal.is_excused else goal.status for goal in goals)
+    if all(goal.status == "not_evaluable" for goal in goals):
         return KeyNumber(label=label, value="Not evaluable")
-    words = {"not_met": "not met", "variation": "within variation", "not_evaluable": "more not evaluable"}
-    note = ", ".join(f"{counts[status]} {text}" for status, text in words.items() if counts[status])
-    return KeyNumber(label=label, value=f"{counts['met']} of {evaluated}", note=note)
+    note = ", ".join(f"{counts[status]} {text}" for status, text in _COUNT_WORDS.items() if counts[status])
+    return KeyNumber(label=label, value=f"{counts['met']} of {len(goals) - counts['excused']}", note=note)
 
 
 def goals_note(goals: Sequence[GoalResult]) -> str:

@@ -393,3 +393,8 @@ def test_the_json_lists_what_is_not_judged_as_phrases_and_the_headline_as_senten
     result, headline = check(write(tmp_path, dose()), goals=[LIVER_GOALS, "Stomach: D0.5cc[Gy] <= 30"])
     assert result["not_judged"] == ["1 goal for Stomach"]
     assert headline.endswith("is incomplete. 1 goal is not evaluable (Stomach).")
+
+
+def test_a_required_organ_that_is_absent_counts_against_the_goals_met(tmp_path):
+    shown = run(write(tmp_path, dose()), goals=[LIVER_GOALS, "Stomach: D0.5cc[Gy] <= 30"]).out
+    assert "2 of 3" in shown and "2 of 2" not in shown
