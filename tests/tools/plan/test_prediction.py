@@ -164,3 +164,13 @@ def test_organs_outside_a_models_range_share_one_caution():
         "Another matter.",
         f"L is large. R is large. {UNTESTED}",
     ]
+
+
+def test_the_goals_do_not_all_look_achievable_while_a_required_organ_is_absent(tmp_path):
+    (tmp_path / "RS.dcm").write_bytes(writing.structure_set_file(Patient(id="P"), [PTV, LEFT], "1.2.3"))
+    goals = "--goal", "Parotid_L: Mean <= 45", "--goal", "SpinalCord: Max <= 45"
+
+    shown = foredose("plan", "predict", tmp_path, "--prescription-gy", 50, *goals).out
+
+    assert "1 of 2 organ goals looks achievable at 50 Gy. 1 goal is not evaluable (SpinalCord)." in shown
+    assert "1 of 1" not in shown

@@ -42,12 +42,13 @@ def present(predicted: Predicted, marks: list[str]) -> Presentation:
 
 
 def _headline(result: PlanPrediction) -> str:
-    regimen, judged = (
-        Regimen(result.prescription_gy, result.fractions),
-        [g for g in result.goals if g.predicted],
-    )
+    regimen, needed = Regimen(result.prescription_gy, result.fractions), _needed(result)
+    judged = [goal for goal in result.goals if goal.predicted]
     if missed := display.out_of_reach_words(judged):
         finding = f"At {regimen}, {missed}"
+    elif 0 < len(judged) < needed:
+        look = "look" if judged[1:] else "looks"
+        finding = f"{len(judged)} of {needed} organ goals {look} achievable at {regimen}."
     elif judged:
         which = {1: "The organ goal looks", 2: "Both organ goals look"}
         finding = f"{which.get(len(judged), f'All {len(judged)} organ goals look')} achievable at {regimen}."
@@ -65,7 +66,12 @@ def _numbers(result: PlanPrediction) -> Iterator[KeyNumber]:
     yield display.prescription_number("Highest prescription", result.prescription_gy, result.fractions)
     if judged := [goal for goal in result.goals if goal.predicted]:
         within = sum(not display.is_missed(goal) for goal in judged)
-        yield KeyNumber(label="Organ goals within reach", value=f"{within} of {len(judged)}")
+        yield KeyNumber(label="Organ goals within reach", value=f"{within} of {_needed(result)}")
+
+
+def _needed(result: PlanPrediction) -> int:
+    """The number of goals, without those of absent optional structures."""
+    return sum(not goal.is_excused for goal in result.goals)
 
 
 def _by_dose(result: PlanPrediction) -> list[str]:
