@@ -19,6 +19,7 @@ from app.clinic.cohorts import cohorts, from_cases
 from app.clinic.jobs import jobs
 from app.clinic.settings import Settings
 from app.clinic.startup import open_clinic
+from app.toolkit.contract.demo_kit import write_files
 from app.tools import load_tools
 from app.tools.liver import simulate
 from app.tools.liver.simulated_patients import simulate_patient
@@ -37,7 +38,7 @@ def write_plans(folder, count):
             renamed = {
                 name: data.replace(f"-{_LABEL}".encode(), b"-%05d" % number) for name, data in files.items()
             }
-            simulate.write_files(folder / str(number), renamed)
+            write_files(folder / str(number), renamed)
 
 
 def read_cohort(clinic, folder, cores, kill=False):

@@ -29,6 +29,14 @@ class DemoKit:
     training_options: Mapping[str, Any] = field(default_factory=dict)
 
 
+def write_files(folder: Path, files: Mapping[str, bytes]) -> Path:
+    """Write files by name into a folder, and return it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, data in files.items():
+        (folder / name).write_bytes(data)
+    return folder
+
+
 def write_zip(path: Path, members: Iterable[tuple[str, bytes]]) -> None:
     """Write a zip whose members carry a fixed date, so that the same files give the same bytes."""
     with zipfile.ZipFile(path, "w") as archive:

@@ -9,7 +9,7 @@ import numpy as np
 from app.formats.dicom import writing
 from app.formats.dicom.plan import Beam
 from app.formats.patient import Patient
-from app.toolkit.contract.demo_kit import DemoKit, Example, write_zip
+from app.toolkit.contract.demo_kit import DemoKit, Example, write_files, write_zip
 from app.tools.liver.paper import FRACTIONS, PAPER_PATIENTS
 from app.tools.liver.simulated_patients import LiverPatient, simulate_patient
 
@@ -21,7 +21,7 @@ def dicom_files(simulated: LiverPatient, label: str, seed: int, with_dose: bool 
     """The structure set, the plan and its dose, by file name. `label` tells patients apart."""
     patient = Patient(id=f"SIM-LIVER-{label}", name=f"Simulated, Liver {label}")
     frame = writing.new_uid("liver", label, seed)
-    structures = simulated.structures()
+    structures = simulated.structures
     isocentre_mm = tuple(structures[-1].centroid_mm.round(1).tolist())
     beams = [
         Beam(number, f"G{angle:.0f}", angle, 0, 0, isocentre_mm=isocentre_mm)
@@ -49,13 +49,6 @@ def dicom_files(simulated: LiverPatient, label: str, seed: int, with_dose: bool 
             patient, dose, frame, plan=plan, date=_DATE, simulated=True, seed=seed
         )
     return files
-
-
-def write_files(folder: Path, files: dict[str, bytes]) -> Path:
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, data in files.items():
-        (folder / name).write_bytes(data)
-    return folder
 
 
 def write_samples(folder: Path, count: int = PAPER_PATIENTS, seed: int = 0) -> list[Path]:

@@ -68,12 +68,9 @@ class LiverPatient:
         parts = [self.liver.right, self.liver.left, *(each.grown(self.margin_mm) for each in self.lesions)]
         return _axes(parts, steps_mm, border_mm)
 
+    @cached_property
     def structures(self) -> list[Structure]:
         """The body, the liver, each GTV and the PTV."""
-        return self._structures
-
-    @cached_property
-    def _structures(self) -> list[Structure]:
         x, y, z = self.axes_mm((GRID_MM, GRID_MM, SLICE_MM), 12)
         outline = np.column_stack([np.cos(_CIRCLE), np.sin(_CIRCLE)]) * self.body_radii_mm
         found = [
@@ -88,7 +85,7 @@ class LiverPatient:
 
     def dose(self) -> DoseGrid:
         """The reference plan's dose, scaled until it covers the PTV as the starter protocols ask."""
-        body, liver, *_, ptv = self.structures()
+        body, liver, *_, ptv = self.structures
         aimed_at = expand(ptv, Margins.uniform(self.field_margin_mm))
         organs = [Organ(liver, weight=self.liver_weight)]
         plan = Planner([Target(aimed_at, self.prescription_gy)], organs, self.technique, body).plan()

@@ -12,7 +12,7 @@ from app.dosimetry.phantoms import Cylinder, Ellipsoid, Sphere
 from app.formats.dicom import writing
 from app.formats.patient import Patient
 from app.toolkit.commissioning.phantom_cases import contoured
-from app.toolkit.contract.demo_kit import DemoKit, Example, write_zip
+from app.toolkit.contract.demo_kit import DemoKit, Example, write_files, write_zip
 
 PAPER_PATIENTS = 24  # the tool follows no paper, and this is enough for a distribution
 PRESCRIPTION_GY, FRACTIONS = 60, 20
@@ -78,10 +78,7 @@ def write_samples(folder: Path, count: int = PAPER_PATIENTS, seed: int = 0) -> l
     folders = []
     for number in range(1, count + 1):
         label = f"{seed}-{number:03}" if seed else f"{number:03}"
-        folders.append(folder / f"plan-{label}")
-        folders[-1].mkdir(parents=True, exist_ok=True)
-        for name, data in dicom_files(label, seed, number).items():
-            (folders[-1] / name).write_bytes(data)
+        folders.append(write_files(folder / f"plan-{label}", dicom_files(label, seed, number)))
     return folders
 
 

@@ -6,8 +6,9 @@ import pytest
 from app.clinic.accounts.roles import SYSTEM
 from app.clinic.models import registry
 from app.toolkit.commands.running import model_from
+from app.toolkit.contract.demo_kit import write_files
 from app.tools.liver.model import KIND
-from app.tools.liver.simulate import dicom_files, write_files, write_samples
+from app.tools.liver.simulate import dicom_files, write_samples
 from app.tools.liver.simulated_patients import simulate_patient
 from tests.support.commands import foredose
 

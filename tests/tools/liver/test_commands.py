@@ -111,13 +111,13 @@ def test_what_the_model_never_saw_is_marked(liver, good_plan, tmp_path):
 
 
 def test_a_gtv_given_as_the_target_is_marked_and_gets_no_dose(liver, good_plan, new_patient):
-    (result,) = liver("predict", good_plan, *FIVE_A, "--target", new_patient.structures()[2].name).lines
+    (result,) = liver("predict", good_plan, *FIVE_A, "--target", new_patient.structures[2].name).lines
     assert result["extrapolation"] and "target_outside_range" in codes(result)
     assert (result["predicted"], result["highest_prescription_gy"]) == (None, None)
 
 
 def test_a_high_dose_target_that_the_model_lacks_changes_nothing(liver, good_plan, new_patient):
-    high = ("--high-target", new_patient.structures()[2].name)
+    high = ("--high-target", new_patient.structures[2].name)
     (plain,), (given,) = liver("predict", good_plan).lines, liver("predict", good_plan, *high).lines
     assert given["predicted"] == plain["predicted"] and "high_target_unused" in codes(given)
 
@@ -213,7 +213,7 @@ def eclipse_export(curves):
 
 
 def test_a_text_export_gives_the_doses_of_the_grid(liver, new_patient, good_plan, tmp_path):
-    _, whole, gtv, ptv = new_patient.structures()
+    _, whole, gtv, ptv = new_patient.structures
     shapes = {"Liver": whole, "Liver-GTV": difference(whole, gtv), "PTV": ptv}
     dose = new_patient.dose()
     curves = {name: compute_dvh(shape, dose) for name, shape in shapes.items()}

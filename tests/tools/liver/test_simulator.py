@@ -9,12 +9,12 @@ from app.tools.liver.simulate import DEMO, dicom_files
 
 
 def test_the_good_plan_meets_the_starter_protocols_coverage(new_patient):
-    dvh = compute_dvh(new_patient.structures()[-1], new_patient.dose())
+    dvh = compute_dvh(new_patient.structures[-1], new_patient.dose())
     assert evaluate(dvh, "V100%[%]", 50) >= 95 and evaluate(dvh, "V90%[%]", 50) == 100
 
 
 def test_the_same_contours_get_another_dose_from_other_beams(new_patient):
-    _, liver, _, ptv = new_patient.structures()
+    _, liver, _, ptv = new_patient.structures
     turned = replace(
         new_patient.technique, gantry_deg=tuple(a + 180 for a in new_patient.technique.gantry_deg)
     )

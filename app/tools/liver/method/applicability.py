@@ -85,9 +85,8 @@ def _other_targets(found: Contoured, wanted: Definition) -> Iterator[Notice]:
         # A class, such as PTV, stands for any of its structures. A name stands for one.
         if all(name in structure_set.names and name not in TARGET_CLASSES for name in names):
             models = merged(structure_set, names)
-            differs |= bool(
-                models and models.volume_cc and abs(measured.volume_cc / models.volume_cc - 1) > _SAME_VOLUME
-            )
+            if models and models.volume_cc:
+                differs |= abs(measured.volume_cc / models.volume_cc - 1) > _SAME_VOLUME
         if differs:
             message = f"The model's {role} is {', '.join(names)}, but this is {', '.join(own)}."
             yield Notice(code="target_outside_range", message=message)

@@ -155,30 +155,24 @@ def score(model: ModelFile[Parameters], rows: Sequence[PlanRow]) -> dict[str, fl
         if not _misfit(row, parameters.definition, parameters.fraction_counts)
         and (parameters.from_rings or row.reference)
     ]
-    found = [
-        (
-            forecast(parameters, row.ring_fractions, row.geometry, row.reference),
-            row.doses_gy,
-            row.prescription_gy,
-        )
-        for row in fitting
-    ]
+    found = []
+    for row in fitting:
+        predicted = forecast(parameters, row.ring_fractions, row.geometry, row.reference)
+        found.append((predicted, row.doses_gy, row.prescription_gy))
     return {"Plans": len(fitting), **cohort.scores(found, slot(parameters))}
 
 
 def _definition(rows: Sequence[PlanRow], options: TrainingOptions) -> Definition:
     """The definition of the organ that most of the plans have."""
-    defined = Counter(row.definition for row in rows if row.definition)
+    defined = [row.definition for row in rows if row.definition]
     if options.organ:
         wanted = organ_of(options.organ).casefold()
-        defined = Counter(
-            {d: count for d, count in defined.items() if organ_of(d.organ).casefold() == wanted}
-        )
+        defined = [each for each in defined if organ_of(each.organ).casefold() == wanted]
     elif len(organs := {organ_of(each.organ) for each in defined}) > 1:
         cause = f"The cohort has several organs ({', '.join(sorted(organs))})."
         raise InputError(cause, "Name the one to train for.", field="organ")
     if defined:
-        return defined.most_common(1)[0][0]
+        return Counter(defined).most_common(1)[0][0]
     return Definition.of_table(options.organ)
 
 

@@ -89,13 +89,10 @@ def _summary(figures: Mapping[str, Any]) -> Text:
             f"held {found['coverage']:.0%} of the doses."
         )
 
-    rings = figures["from_rings"]
-    typed = (
-        [f"For typed rings: {words(rings)}"]
-        if rings["candidates"].keys() != figures["candidates"].keys()
-        else []
-    )
-    return Text(paragraphs=(f"Chosen: {words(figures)}", *typed))
+    paragraphs, rings = [f"Chosen: {words(figures)}"], figures["from_rings"]
+    if rings["candidates"].keys() != figures["candidates"].keys():
+        paragraphs.append(f"For typed rings: {words(rings)}")
+    return Text(paragraphs=tuple(paragraphs))
 
 
 def _candidates(figures: Mapping[str, Any]) -> Table:

@@ -86,11 +86,8 @@ def fit_candidates(patients: Patients, contoured: Mask, starts: int, seed: int, 
         curves = {n: np.mean([held_out[part][among] for part in CANDIDATES[n]], axis=0) for n in names}
         return Comparison(among, curves, *choose(curves, patients.curves[among], fold[among]))
 
-    on_contours = (
-        compare([n for n, own in CANDIDATES.items() if set(own) <= parts.keys()], contoured)
-        if contoured.any()
-        else None
-    )
+    available = [name for name, own in CANDIDATES.items() if set(own) <= parts.keys()]
+    on_contours = compare(available, contoured) if contoured.any() else None
     return Fitted(parts, split, compare(list(FROM_RINGS), fold >= 0), on_contours)
 
 
@@ -172,10 +169,8 @@ def _performance(comparison: Comparison, achieved: Floats, prescriptions_gy: Flo
 def _papers_tables(fitted: Fitted, patients: Patients) -> dict[str, Any]:
     """The networks' R and MSE, and each dose's correlation with each ring."""
     achieved = patients.curves[:, METRIC_COLUMNS]
-    predicted, held_out = (
-        fitted.networks.metrics(patients),
-        fitted.on_rings.held_out[NETWORK][:, METRIC_COLUMNS],
-    )
+    predicted = fitted.networks.metrics(patients)
+    held_out = fitted.on_rings.held_out[NETWORK][:, METRIC_COLUMNS]
     network, correlations = {}, {}
     for i, metric in enumerate(METRICS):
         network[metric] = paper.accuracy(predicted[:, i], achieved[:, i], held_out[:, i], fitted.split)
