@@ -1,3 +1,3 @@
 """Foredose: radiotherapy decision support."""
 
-__version__ = "0.2.0"
+__version__ = "0.2.1"
