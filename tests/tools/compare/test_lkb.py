@@ -85,6 +85,15 @@ def test_a_column_of_recurrences_is_read_as_the_opposite_of_control(heading, eve
     assert [each.event for each in read_outcomes(source, "control").rows.values()] == [event]
 
 
+def test_outcomes_may_have_a_spreadsheets_decimals_but_not_be_grades():
+    table = "Patient;Outcome\nP1;1,0\nP2;0,00\nP3;1.00\nP4;No\n"
+    rows = read_outcomes(Source.from_bytes("Outcomes", table.encode()), "complication").rows
+    assert [each.event for each in rows.values()] == [True, False, True, False]
+    for answer in "2", "0,5", "10":
+        with pytest.raises(InputError, match="neither yes nor no"):
+            read_outcomes(Source.from_bytes("Outcomes", f"{table}P5;{answer}\n".encode()), "complication")
+
+
 def test_the_two_endpoints_are_not_mixed():
     with pytest.raises(InputError, match="“control” or “recurrence”"):
         read_outcomes(Source.from_bytes("Outcomes", b"Patient,Event\nP1,1\n"), "control")

@@ -1,5 +1,6 @@
 """From patients' plans and a table of outcomes to the rows of a dose-response fit."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -34,9 +35,7 @@ from app.tools.compare.schemas import LONGEST_NAME
 
 _BINS = 200
 _COVERED = 0.999  # at a small n, any part outside the grid could hold the dose that decides
-_ANSWERS = dict.fromkeys(("1", "1.0", "yes", "y", "true"), True) | dict.fromkeys(
-    ("0", "0.0", "no", "n", "false"), False
-)
+_YES, _NO = re.compile(r"1([.,]0+)?|y(es)?|true"), re.compile(r"0([.,]0+)?|no?|false")
 # The headings under which 1 is the endpoint's event. For a tumour, "event" could mean either.
 _HEADINGS: dict[Endpoint, str] = {
     "complication": "outcome|event|toxicity|complication",
@@ -81,7 +80,8 @@ def read_outcomes(source: Source, endpoint: Endpoint) -> Outcomes:
             left_out.append(LeftOut(where=f"Row {row}", why=why, patient=who))
             continue
         # Leaving out the rows with a grade of 2 or 3 would drop the very events that matter.
-        if answer not in _ANSWERS:
+        is_yes = bool(_YES.fullmatch(answer))
+        if not (is_yes or _NO.fullmatch(answer)):
             remedy = (
                 "Write 1 or yes for the event and 0 or no for none, not a grade. Leave it empty if unknown."
             )
@@ -94,7 +94,7 @@ def read_outcomes(source: Source, endpoint: Endpoint) -> Outcomes:
             cause = f"Rows {first} and {row} are the same patient."
             raise InputError(cause, "Keep one row for each patient.", file=source.name)
         given = int(count) if isinstance(count, float) else None
-        rows[row] = Outcome(patient=who, event=_ANSWERS[answer] != bool(failures), fractions=given)
+        rows[row] = Outcome(patient=who, event=is_yes != bool(failures), fractions=given)
     read = Provenance(left_out=tuple(left_out), origins=(Origin.of(source),), simulated=is_simulated(table))
     return Outcomes(rows, index, read)
 
