@@ -124,7 +124,7 @@ def oncologists_day(page, folder, seen):
 
 def planners_day(page, folder, seen):
     for name, path, file, expected in (
-        ("liver", "/liver/check", "poor-plan", "can probably be improved"),
+        ("liver", "/liver/check", "poor-plan", "may be improvable"),
         ("rectum", "/rectum", "repeat-scans", "during treatment"),
     ):
         upload(page, path, sample(page, name, file, folder))

@@ -162,7 +162,7 @@ def test_from_upload_through_prediction_to_a_poor_plan_being_flagged(browse, act
     page.get_by_role("button", name="Save record").click()
 
     page.get_by_text("The record is saved.").wait_for()
-    assert page.get_by_text("can probably be improved").first.is_visible()
+    assert page.get_by_text("may be improvable").first.is_visible()
     assert "Too high" in page.get_by_role("row", name=re.compile(r"^Dmean \d")).inner_text()
     assert page.get_by_text("trained on simulated patients").first.is_visible()
 

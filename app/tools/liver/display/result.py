@@ -241,7 +241,7 @@ def _faults(result: PlanCheck, goals: Sequence[PredictedGoal]) -> Iterator[str]:
     if metric := _largest_saving(result):
         what = f"{organ_words(result)}'s {'mean dose' if metric == MEAN else words.metric_words(metric)}"
         saving = gy_words(result.savings_gy[metric].value)
-        yield f"can probably be improved: the {what} could be about {saving} Gy lower"
+        yield f"may be improvable: the {what} could be about {saving} Gy lower"
     if not missed and (varied := words.variation_words(goals)):
         yield varied
 
