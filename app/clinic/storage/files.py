@@ -38,6 +38,13 @@ def sync_folder(folder: Path) -> None:
             os.close(handle)
 
 
+def chunks_of(source: Source) -> Iterator[bytes]:
+    """A source's bytes, a little at a time. An error in writing them is not taken for the source's."""
+    with source.open() as stream:
+        while chunk := stream.read(_CHUNK_BYTES):
+            yield chunk
+
+
 class FileStore:
     """Put a file here before committing the row that names it, so that no row ever lacks its file."""
 
@@ -58,9 +65,9 @@ class FileStore:
         if not path.parent.is_dir():
             path.parent.mkdir(mode=0o700, exist_ok=True)
             sync_folder(self.folder)
-        with source.open() as stream, writing(path) as file:
+        with writing(path) as file:
             written = hashlib.sha256()
-            while chunk := stream.read(_CHUNK_BYTES):
+            for chunk in chunks_of(source):
                 file.write(chunk)
                 written.update(chunk)
             if written.hexdigest() != source.sha256:
