@@ -21,8 +21,8 @@ def test_the_gravest_caution_comes_first_and_notes_last():
 
 def test_a_page_shows_every_caution_in_order_and_folds_the_notes():
     shown, _, folded = templates().get_template("parts/show.html").module.notices(GIVEN).partition("<details")
-    assert (
-        shown.index("[above_reference_plan]") < shown.index("[goals_not_judged]") < shown.index("[simulated")
-    )
+    folded, _, after = folded.partition("</details>")
+    assert shown.index("[above_reference_plan]") < shown.index("[goals_not_judged]")
+    assert "Simulated</span> [simulated_case]" in after
     assert "[ptv_built]" in folded
     assert "[regimen_from_plan]" in folded
