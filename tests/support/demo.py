@@ -124,8 +124,8 @@ def oncologists_day(page, folder, seen):
 
 def planners_day(page, folder, seen):
     for name, path, file, expected in (
-        ("liver", "/liver/check", "poor-plan", "may be improvable"),
         ("rectum", "/rectum", "repeat-scans", "during treatment"),
+        ("liver", "/liver/check", "poor-plan", "may be improvable"),
     ):
         upload(page, path, sample(page, name, file, folder))
         press(page, "Confirm and calculate")

@@ -198,7 +198,7 @@ def test_a_liver_that_no_goal_covers_gets_no_reassurance(tmp_path, good_plan, li
     assert alone["verdict"] == "not_judged"
     for result, headline in others_met, predicted:
         assert result["verdict"] == "incomplete"
-        assert "is incomplete. No dose limit for Liver is known to apply" in headline
+        assert "is incomplete. The dose to Liver was not checked against any limit" in headline
         assert "keeps" not in headline and "meets" not in headline
 
 

@@ -97,7 +97,7 @@ def test_import_train_approve_and_roll_back(clinic, api, browse):
 
         admin.goto("/")
         admin.get_by_role("link", name="review the draft").click()
-        admin.get_by_text("No saved result would change (1 recalculated)").wait_for()
+        admin.get_by_text("No saved advice would change (1 recalculated)").wait_for()
     assert admin.get_by_role("columnheader", name="Active (version 1)").is_visible()
     assert_accessible(admin)
     assert seen_by_the_doctor() == [form, nomogram, old_record]

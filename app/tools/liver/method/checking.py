@@ -139,7 +139,7 @@ def gaps(predicted: Predicted, planned: Planned, goals: Sequence[GoalResult]) ->
         sentence = "The goals that depend on the Child-Pugh class are not checked."
         yield "the goals that depend on the liver function", sentence
     elif _is_uncovered(result):
-        sentence = f"No dose limit for {organ} is known to apply to this patient."
+        sentence = f"The dose to {organ} was not checked against any limit."
         yield f"the dose limits for {organ}, as no goal is known to cover this patient", sentence
     if predicted.parameters and not result.predicted:
         sentence = "The model doesn't apply, so the sparing is not assessed."
