@@ -8,7 +8,7 @@ from sqlalchemy import select
 from app.clinic.accounts import credentials
 from app.clinic.accounts.roles import ROLES, SYSTEM
 from app.clinic.cases import inbox
-from app.clinic.cases.set_aside import waiting
+from app.clinic.cases.orm import SetAside
 from app.clinic.records import records
 from app.clinic.records.orm import Record
 from app.tools.compare import simulate as paired
@@ -53,7 +53,7 @@ def known(clinic, client, folder, links, archived):
     for label in b"Volume study", b"VOLUME STUDY", b"Volume Study":
         inbox.receive(clinic, "TPS", scan.replace(b"Volume study", label))
     with clinic.reading() as session:
-        set_aside = [each.sha256 for each in waiting(session)]
+        set_aside = list(session.scalars(select(SetAside.sha256)))
     kept = client.post(f"/api/v1/inbox/set-aside/{set_aside[0]}", {"keep": True})
     requests.append(
         ("inbox/kept/{case_id}/{sha256}/undo", {"{case_id}": kept["id"], "{sha256}": set_aside[0]})
