@@ -50,5 +50,6 @@ CONTOUR_POINTS = Limit(10_000_000, "contour points in one structure", "Export it
 
 TABLE_BYTES = Limit(50 * MB, "bytes", _ONLY_NEEDED)
 WORKBOOK_BYTES = Limit(200 * MB, "bytes once unpacked", "Save the sheet that you need as CSV.")
+SHEET_ROWS = Limit(1_048_576, "rows", "Save the sheet that you need as CSV.")  # all that Excel has
 TABLE_COLUMNS = Limit(2_000, "columns", _ONLY_NEEDED)
 TABLE_CELLS = Limit(5_000_000, "cells", _ONLY_NEEDED)

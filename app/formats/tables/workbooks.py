@@ -39,7 +39,10 @@ def _rows(name: str, sheet: Any, first_rows: int | None) -> list[list[str]]:
     rows: list[list[str]] = []
     cells_read = 0
     for number, cells in enumerate(islice(sheet.iter_rows(), first_rows), 1):
-        cells_read += len(cells) or 1
+        limits.SHEET_ROWS.check(number, name)
+        if not cells:
+            continue
+        cells_read += len(cells)
         limits.TABLE_CELLS.check(cells_read, name)
         texts = [_text(cell) for cell in cells]
         while texts and not texts[-1]:

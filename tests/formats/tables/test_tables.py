@@ -1,5 +1,6 @@
 import csv
 import io
+import zipfile
 
 import openpyxl
 import pytest
@@ -149,6 +150,18 @@ def test_whole_numbers_under_one_heading_are_not_guessed_to_be_decimals():
 def test_a_far_cell_is_refused_before_the_sheet_is_allocated():
     with pytest.raises(LimitError, match="17,179,869,184 cells"):
         table_of(workbook(lambda sheet: _set(sheet, "XFD1048576", 1)))
+
+
+def test_a_row_beyond_the_end_of_any_sheet_is_refused():
+    damaged = io.BytesIO()
+    with (
+        zipfile.ZipFile(io.BytesIO(workbook(lambda sheet: _set(sheet, "A77", 1)))) as whole,
+        zipfile.ZipFile(damaged, "w") as archive,
+    ):
+        for name in whole.namelist():
+            archive.writestr(name, whole.read(name).replace(b'<row r="77"', b'<row r="1e308"'))
+    with pytest.raises(LimitError, match="rows, and the limit is 1,048,576"):
+        table_of(damaged.getvalue())
 
 
 def test_a_column_is_not_found_in_another_unit_or_among_twins():
