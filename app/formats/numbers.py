@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from app.errors import AmbiguousError, InputError
 
-_LARGEST = 1e50  # far past any measurement, and no product or quotient of such numbers overflows
+LARGEST = 1e50  # far past any measurement, and no product or quotient of such numbers overflows
 _SIGNS = str.maketrans("−–－＋．，０１２３４５６７８９\xa0\u202f\u2009’", "---+.,0123456789   '")
 
 
@@ -31,7 +31,7 @@ def read_with(text: str, mark: str) -> float | None:
     if not _PATTERNS[mark].fullmatch(text):
         return None
     value = float(text.translate(_TO_PLAIN[mark]))
-    return None if abs(value) > _LARGEST else value if abs(value) > 1 / _LARGEST else 0.0
+    return None if abs(value) > LARGEST else value if abs(value) > 1 / LARGEST else 0.0
 
 
 def decimal_marks(texts: Iterable[str]) -> set[str]:

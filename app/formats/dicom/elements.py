@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from app.errors import InputError
 from app.formats import limits
 from app.formats.dicom.tags import TAGS
+from app.formats.numbers import LARGEST
 
 EXPORT_AGAIN = "Export it again from the planning system."
 NO_END = 1 << 32
@@ -175,7 +176,7 @@ class Item:
             values = [float(part) for part in raw.split(b"\\")] if raw else []
         except ValueError:
             values = [math.nan]
-        if not all(map(math.isfinite, values)) or count not in (None, len(values)):
+        if not all(abs(value) < LARGEST for value in values) or count not in (None, len(values)):
             raise self.stream.damaged(f"Its {keyword} is missing or isn't valid.")
         return values
 

@@ -196,6 +196,7 @@ def test_the_parts_of_a_plan_are_added(files, total_gy):
         ([dose(uniform_gy=0)], "zero everywhere"),
         ([dose(DoseType="ERROR")], "difference between doses"),
         ([dose(offsets_mm=(0,))], "single plane"),
+        ([dose(offsets_mm=(0,), ImagePositionPatient=[1e308, 0, 0])], "ImagePositionPatient"),
         ([dose(DoseGridScaling=None)], "DoseGridScaling"),
         ([dose(Rows=6)], "don't match the size"),
         ([dose(offsets_mm=(7, 12, 17))], "frame offsets"),
