@@ -143,11 +143,17 @@ def test_a_nameless_export_takes_the_plans_prescription_once_confirmed(tmp_path)
     assert [line["patient_id"] for line in ran.lines] == ["P1"]
 
 
-def test_dicom_files_load_no_library_that_they_do_not_need(case):
-    unused = {"chardet", "clevercsv", "matplotlib", "pydicom", "rich.console", "scipy", "sqlalchemy"}
+@pytest.mark.parametrize(
+    "words",
+    [["dvh", "--metric", "D2cm", "--metric", "CI"], ["plan", "check", "--goal", "PTV: D95%[Gy] >= 40"]],
+    ids=["dvh", "plan check"],
+)
+def test_dicom_files_load_no_library_that_they_do_not_need(case, words):
+    unused = {"chardet", "clevercsv", "matplotlib", "pydicom", "rich.console", "sqlalchemy"}
+    unused |= {"scipy"} if words[0] == "dvh" else {"scipy.ndimage", "scipy.sparse", "scipy.special"}
     script = (
         "import sys; from app.cli.main import main\n"
-        f"try: main(['dvh', {str(case)!r}, '--metric', 'D2cm', '--metric', 'CI'])\n"
+        f"try: main({[*words, str(case)]})\n"
         f"finally: print(sorted({unused} & set(sys.modules)))"
     )
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import map_coordinates
-from scipy.special import ndtr
+import scipy  # it loads each subpackage on first use, and a protocol check uses none
 
 from app.dosimetry.geometry.structure import Structure
 from app.dosimetry.reference_plan.grid import Grid
@@ -106,9 +105,11 @@ def _depths_mm(grid: Grid, tissue: np.ndarray, frame: np.ndarray) -> np.ndarray:
         np.interp(along_mm, axis_mm, np.arange(len(axis_mm)), left=-1, right=-1)
         for along_mm, axis_mm in ((y_mm, grid.y_mm), (x_mm, grid.x_mm))
     ]
-    density = map_coordinates(tissue.reshape(len(grid.y_mm), -1), indices, order=1)
+    density = scipy.ndimage.map_coordinates(tissue.reshape(len(grid.y_mm), -1), indices, order=1)
     depths_mm = (density.cumsum(axis=1) - density / 2) * _RAY_STEP_MM
-    return map_coordinates(depths_mm, (in_beam_mm - low).T / _RAY_STEP_MM, order=1, mode="nearest")
+    return scipy.ndimage.map_coordinates(
+        depths_mm, (in_beam_mm - low).T / _RAY_STEP_MM, order=1, mode="nearest"
+    )
 
 
 def _profile(offset_mm: np.ndarray, width_mm: float, scale: np.ndarray | float = 1) -> np.ndarray:
@@ -116,7 +117,7 @@ def _profile(offset_mm: np.ndarray, width_mm: float, scale: np.ndarray | float =
 
     def edge(inside_mm: np.ndarray) -> np.ndarray:
         scattered = 0.5 - 0.5 * np.sign(inside_mm) * np.expm1(-np.abs(inside_mm) / TAIL_MM)
-        return (1 - TAIL_SHARE) * ndtr(inside_mm / PENUMBRA_MM) + TAIL_SHARE * scattered
+        return (1 - TAIL_SHARE) * scipy.special.ndtr(inside_mm / PENUMBRA_MM) + TAIL_SHARE * scattered
 
     table_mm = np.arange(0, 15 * TAIL_MM, 0.1)
     table = edge(width_mm / 2 - table_mm) - edge(-width_mm / 2 - table_mm)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
+import scipy  # it loads each subpackage on first use, and a protocol check uses none
 
 from app.dosimetry.dose import DoseGrid
 
@@ -39,7 +39,7 @@ class Grid:
     def areas_mm2(self) -> np.ndarray:
         return np.outer(np.gradient(self.y_mm), np.gradient(self.x_mm)).ravel()
 
-    def interpolation(self, points_mm: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
+    def interpolation(self, points_mm: np.ndarray) -> tuple[np.ndarray, "scipy.sparse.csr_array"]:
         """The pixels that points touch, and the trilinear matrix from [plane, those pixels] to points."""
         (i, wx), (j, wy), (k, wz) = map(_neighbours, (self.x_mm, self.y_mm, self.z_mm), points_mm.T)
         pixel = (j[:, :, None] * len(self.x_mm) + i[:, None, :]).reshape(-1, 1, 4)
@@ -49,7 +49,7 @@ class Grid:
         shares = np.einsum("nk,nj,ni->nkji", wz, wy, wx).astype(np.float32)
         starts = 8 * np.arange(len(points_mm) + 1)
         shape = len(points_mm), len(self.z_mm) * len(pixels)
-        return pixels, sparse.csr_array((shares.ravel(), columns.ravel(), starts), shape)
+        return pixels, scipy.sparse.csr_array((shares.ravel(), columns.ravel(), starts), shape)
 
     def dose(self, values_gy: np.ndarray) -> DoseGrid:
         axes_mm = self.x_mm, self.y_mm, self.z_mm

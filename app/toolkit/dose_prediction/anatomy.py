@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import scipy  # it loads each subpackage on first use, and a protocol check uses none
 from pydantic import PositiveFloat, model_validator
-from scipy import ndimage
 
 from app.dosimetry.geometry.distances import signed_distance_mm
 from app.dosimetry.geometry.sampling import Samples, sample
@@ -109,11 +109,11 @@ def _interpolated_distance_mm(points_mm: Floats, volume_cc: float, target: Struc
     needed[tuple(place.astype(np.intp))] = True
     for axis in range(3):
         needed |= np.roll(needed, 1, axis)
-    needed = ndimage.binary_dilation(needed)
+    needed = scipy.ndimage.binary_dilation(needed)
     grid_mm = np.zeros(needed.shape)
     grid_mm[needed] = signed_distance_mm(low_mm + (np.argwhere(needed) - 1) * step_mm, target)
     # Straight lines between nodes overstate a curved field by a twelfth of its second differences.
-    return ndimage.map_coordinates(grid_mm - ndimage.laplace(grid_mm) / 12, place, order=1)
+    return scipy.ndimage.map_coordinates(grid_mm - scipy.ndimage.laplace(grid_mm) / 12, place, order=1)
 
 
 def _past_slices_mm(points_mm: Floats, target: Structure) -> Floats:

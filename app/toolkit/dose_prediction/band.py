@@ -10,8 +10,8 @@ import math
 from typing import Self
 
 import numpy as np
+import scipy  # it loads each subpackage on first use, and a protocol check uses none
 from pydantic import model_validator
-from scipy.special import ndtri, stdtrit
 
 from app.dosimetry.reference_plan.band import DOSE_EDGES, KNOTS, MEAN_EDGES
 from app.toolkit.contract.frozen import Frozen
@@ -56,7 +56,7 @@ class Band(Frozen):
         half_widths = [
             np.interp(_KNOTS**2, KNOTS, np.ptp(each, axis=0) / 2) for each in (DOSE_EDGES, MEAN_EDGES)
         ]
-        usual = np.repeat(half_widths, [len(OUTPUTS) - 1, 1], axis=0) / ndtri((1 + LEVEL) / 2)
+        usual = np.repeat(half_widths, [len(OUTPUTS) - 1, 1], axis=0) / scipy.special.ndtri((1 + LEVEL) / 2)
         squares = (((achieved - predicted) / _at(usual, predicted))[:, SCORED_COLUMNS] ** 2).mean(axis=1)
         plans = _PUBLIC_PLANS + len(squares)
         scale = math.sqrt((_PUBLIC_PLANS + squares.sum()) / plans)
@@ -83,7 +83,7 @@ class Band(Frozen):
 
 def t_scores(degrees_of_freedom: int) -> Floats:
     """Evenly spaced quantiles of Student's t, which stand for the scores of patients."""
-    return stdtrit(degrees_of_freedom, np.arange(1, _QUANTILES + 1) / (_QUANTILES + 1))
+    return scipy.special.stdtrit(degrees_of_freedom, np.arange(1, _QUANTILES + 1) / (_QUANTILES + 1))
 
 
 def held_out_coverage(predicted: Floats, achieved: Floats) -> Floats:
