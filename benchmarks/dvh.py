@@ -65,10 +65,14 @@ def single_cases():
     peer = os.environ.get("FOREDOSE_DICOMPYLER_PYTHON")
     rows = []
     for folder in CASES:
-        row = Row("All DVHs from files", "function", folder.name, best_of(partial(all_dvhs, folder), 7))
+        # In turns, since a shared machine's speed drifts.
+        own, theirs = [], []
+        for _ in range(3):
+            own.append(best_of(partial(all_dvhs, folder), 5))
+            theirs += [printed_number(peer, "-c", DICOMPYLER, folder)] if peer else []
+        row = Row("All DVHs from files", "function", folder.name, min(own))
         if peer:
-            row.peer = "dicompyler-core"
-            row.peer_seconds = min(printed_number(peer, "-c", DICOMPYLER, folder) for _ in range(2))
+            row.peer, row.peer_seconds = "dicompyler-core", min(theirs)
         row.note = memory_note(folder) if peer else "Set FOREDOSE_DICOMPYLER_PYTHON to compare"
         rows.append(row)
     total = Row("All DVHs from files", "function", "the three cases", sum(row.seconds for row in rows))
