@@ -37,14 +37,8 @@ _GRAVE_CODES = {
     "target_underdosed",
 }
 # These come with every result of a model, a protocol or the demo, and say nothing of this patient.
-_STANDING_CODES = {
-    "protocol_unconfirmed",
-    "reference_plan",
-    "simulated",
-    "simulated_case",
-    "simulated_data",
-    "simulated_model",
-}
+SIMULATED_CODES = {"simulated", "simulated_case", "simulated_data", "simulated_model"}
+_STANDING_CODES = {"protocol_unconfirmed", "reference_plan", *SIMULATED_CODES}
 
 
 def ranked(notices: Iterable[Notice]) -> list[Notice]:

@@ -1,6 +1,5 @@
 """Who is asking. The gate has already refused strangers; routes take what they need from here."""
 
-import hashlib
 import hmac
 from collections.abc import Awaitable, Callable
 from typing import Annotated
@@ -12,6 +11,7 @@ from starlette.datastructures import FormData
 from app.clinic.accounts.roles import Actor, Permission
 from app.clinic.clinic import Clinic
 from app.clinic.drafts import Drafts
+from app.clinic.storage.schema import digest
 from app.errors import ForbiddenError
 from app.ui.forms.uploads import FORM_LIMITS
 
@@ -76,7 +76,7 @@ def set_secret(response: Response, clinic: Clinic, secret: str) -> None:
 
 def csrf_token(secret: str) -> str:
     """The token that a form posts, which only a page served to the cookie's holder can know."""
-    return hashlib.sha256(f"csrf {secret}".encode(errors="replace")).hexdigest()
+    return digest(f"csrf {secret}")
 
 
 def _is_from_earlier_sign_in(request: Request, token: str) -> bool:

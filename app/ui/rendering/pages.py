@@ -18,7 +18,7 @@ from app.clinic.accounts.roles import Permission
 from app.clinic.links.dicom import peer
 from app.formats.patient import without_direction_marks
 from app.formats.tables.csv_export import write_csv
-from app.notices import ranked
+from app.notices import SIMULATED_CODES, ranked
 from app.toolkit.display.charts import INKS
 from app.toolkit.display.numbers import counted
 from app.ui.access import csrf_token
@@ -60,6 +60,7 @@ def templates() -> Environment:
         Permission=Permission,
         INKS=INKS,
         DASHES=DASHES,
+        SIMULATED_CODES=SIMULATED_CODES,
         chart_size=size_px,
         drawing_svg=drawing_svg,
     )
